@@ -1,0 +1,1 @@
+"""Find the main moving object in a video, with no prompt and no training."""

@@ -1,0 +1,53 @@
+"""What both methods return."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Result(NamedTuple):
+    """The main moving object in each of `T` frames. `KeyObjectTracker.step` leaves out the first dimension.
+
+    Attributes:
+        saliency: `(T, H, W)` float in [0, 1].
+        mask: `(T, H, W)` bool.
+        boxes: `(T, 4)` float `x1, y1, x2, y2` as in `torchvision.ops`; zeros where there is no object.
+        confidence: `(T,)` float in [0, 1].
+    """
+
+    saliency: Tensor
+    mask: Tensor
+    boxes: Tensor
+    confidence: Tensor
+
+
+class FrameResult(NamedTuple):
+    """One frame of a stream, on the model's device.
+
+    Attributes:
+        frame: `(3, H, W)`, as it was passed in.
+        saliency: `(H, W)` float in [0, 1].
+        mask: `(H, W)` bool.
+        box: `(4,)` float `x1, y1, x2, y2`; zeros where there is no object.
+        confidence: a scalar in [0, 1].
+        shot: the number of cuts before this frame.
+        anchor: whether the long-term method learned the object's appearance from this frame.
+    """
+
+    frame: Tensor
+    saliency: Tensor
+    mask: Tensor
+    box: Tensor
+    confidence: Tensor
+    shot: int
+    anchor: bool
+
+
+def mask_boxes(mask: Tensor) -> Tensor:
+    """Return the `(T, 4)` boxes around `(T, H, W)` masks: right and bottom exclusive, zeros for an empty mask."""
+    rows, columns = mask.any(2).to(torch.uint8), mask.any(1).to(torch.uint8)
+    right = mask.shape[2] - columns.flip(1).argmax(1)
+    bottom = mask.shape[1] - rows.flip(1).argmax(1)
+    boxes = torch.stack([columns.argmax(1), rows.argmax(1), right, bottom], 1)
+    return (boxes * rows.amax(1, keepdim=True)).float()
