@@ -1,0 +1,140 @@
+"""Scores for saliency maps.
+
+A map is scored as its 8-bit file would be. F, E, S and MAE then depend only on how many pixels have each level,
+inside and outside the truth, in four parts of the frame. So one histogram a frame gives them all, exactly.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchsal.metrics.overlap import check_pair, overlap, ratio
+from torchsal.result import mask_boxes
+
+EPS = torch.finfo(torch.float64).eps
+
+
+class MapScores(NamedTuple):
+    """Float64 scores of `T` maps. A curve is `(T, 256)`; its entry `k` keeps the pixels at level `k` or above.
+
+    Attributes:
+        precision: a curve.
+        recall: a curve.
+        f: the F-measure curve, with beta squared 0.3.
+        e: the enhanced-alignment curve (Fan et al., 2018).
+        s: `(T,)` structure measure (Fan et al., 2017).
+        mae: `(T,)` mean absolute error.
+    """
+
+    precision: Tensor
+    recall: Tensor
+    f: Tensor
+    e: Tensor
+    s: Tensor
+    mae: Tensor
+
+
+def map_scores(saliency: Tensor, truth: Tensor) -> MapScores:
+    """Score `(T, H, W)` maps, uint8 or float in [0, 1], against bool `truth`. Each map is min-max scaled first."""
+    check_pair(saliency, truth)
+    parts = torch.stack([_histogram(_levels(one), true) for one, true in zip(saliency, truth, strict=True)]).double()
+    counts = parts.sum(1)
+    values = _scaled_levels(counts.sum(1))
+    bins = (values * 255).long().clamp(0, 255)[:, None].expand_as(counts)
+    kept = torch.zeros_like(counts).scatter_add(2, bins, counts).flip(2).cumsum(2).flip(2)
+    precision, recall, f = overlap(kept[:, 1], kept.sum(1), kept[:, 1, :1], alpha=0.3)
+    mae = (counts[:, 0] * values + counts[:, 1] * (1 - values)).sum(1) / truth[0].numel()
+    return MapScores(precision, recall, f, _alignment(kept), _structure(parts, values), mae)
+
+
+def delta_fb(saliency: Tensor, truth: Tensor, grow: float = 0.2) -> Tensor:
+    """Return `(T,)` mean min-max scaled saliency on the object less that around it; NaN for an empty truth.
+
+    Only the true box counts, grown about its centre by the share `grow` of its width and height.
+    """
+    check_pair(saliency, truth)
+    boxes = mask_boxes(truth).double()
+    margin = (grow / 2 * (boxes[:, 2:] - boxes[:, :2])).round()
+    windows = torch.cat([boxes[:, :2] - margin, boxes[:, 2:] + margin], 1).clamp(min=0).long().tolist()
+    gaps = []
+    for one, true, (left, top, right, bottom) in zip(saliency, truth, windows, strict=True):
+        levels = _levels(one)
+        low, high = levels.aminmax()
+        counts = _count(levels[top:bottom, left:right], true[top:bottom, left:right]).double()
+        values = (torch.arange(256, device=one.device) - low).double() / torch.where(high > low, high - low, 1)
+        around, inside = ratio(counts @ values, counts.sum(1))
+        gaps.append(inside - around)
+    return torch.where(boxes[:, 2] > 0, torch.stack(gaps), torch.nan)
+
+
+def _levels(saliency: Tensor) -> Tensor:
+    if saliency.dtype == torch.uint8:
+        return saliency
+    low, high = saliency.aminmax()
+    if not (low >= 0 and high <= 1):
+        raise ValueError(f"expected saliency as uint8 or in [0, 1], got values from {low.item()} to {high.item()}")
+    return saliency.detach().float().mul(255).round_().to(torch.uint8)
+
+
+def _count(levels: Tensor, truth: Tensor) -> Tensor:
+    """Return `(2, 256)` counts of each level outside and inside the truth."""
+    codes = truth.to(torch.int16).mul_(256).add_(levels)
+    return torch.bincount(codes.flatten(), minlength=512).view(2, 256)
+
+
+def _histogram(levels: Tensor, truth: Tensor) -> Tensor:
+    """Return `(4, 2, 256)` counts, for the four parts that meet just past the truth's centroid."""
+    sides = []
+    for across in (1, 0):
+        mass = truth.view(torch.uint8).sum(across, dtype=torch.int32).double()
+        cut = int(ratio((mass * torch.arange(len(mass), device=mass.device)).sum(), mass.sum()).round()) + 1
+        sides.append((slice(cut), slice(cut, None)))
+    return torch.stack([_count(levels[ys, xs], truth[ys, xs]) for ys in sides[0] for xs in sides[1]])
+
+
+def _scaled_levels(counts: Tensor) -> Tensor:
+    """Return what each of the `(T, 256)` levels becomes under min-max scaling. A flat map stays as it is."""
+    # Divided on the host: a GPU multiplies by the reciprocal, and one bit decides a level's threshold.
+    values = torch.tensor([level / 255 for level in range(256)], dtype=torch.float64, device=counts.device)
+    low = torch.where(counts > 0, values, 1).amin(1, keepdim=True)
+    high = torch.where(counts > 0, values, 0).amax(1, keepdim=True)
+    return torch.where(high > low, (values - low) / (high - low), values)
+
+
+def _alignment(kept: Tensor) -> Tensor:
+    """Return the E curve from `(T, 2, 256)` counts of the pixels kept outside and inside the truth."""
+    sizes = kept[:, :, :1]
+    total, true, chosen = sizes.sum(1), sizes[:, 1], kept.sum(1)
+    score = torch.zeros_like(chosen)
+    for predicted, pixels in ((0, sizes - kept), (1, kept)):
+        for label in (0, 1):
+            a, b = predicted - chosen / total, label - true / total
+            score += pixels[:, label] * (1 + 2 * a * b / (a * a + b * b + EPS)) ** 2 / 4
+    score = torch.where(true == 0, total - chosen, torch.where(true == total, chosen, score))
+    return score / (total - 1 + EPS)
+
+
+def _moments(counts: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean and sample variance of histograms. The variance of a single level is exactly zero."""
+    size = counts.sum(-1, keepdim=True)
+    mean = (ratio(counts, size) * values).sum(-1, keepdim=True)
+    return mean[..., 0], (counts * (values - mean) ** 2 / (size - 1).clamp(min=1)).sum(-1)
+
+
+def _structure(parts: Tensor, values: Tensor) -> Tensor:
+    """Return S from `(T, 4, 2, 256)` counts and the `(T, 256)` value of each level."""
+    counts = parts.sum(1)
+    share = counts.sum(2) / counts.sum((1, 2))[:, None]
+    right, spread = _moments(counts, torch.stack([1 - values, values], 1))
+    objects = (share * 2 * right / (right**2 + 1 + spread.sqrt() + EPS)).sum(1)
+
+    sizes = parts.sum((2, 3))
+    x, x_variance = _moments(parts.sum(2), values[:, None])
+    y, y_variance = _moments(parts.sum(3), torch.arange(2, device=parts.device))
+    covariance = (parts[:, :, 1] * (values[:, None] - x[..., None])).sum(2) / (sizes - 1).clamp(min=1)
+    agreement = 4 * x * y * covariance * (y < 1)
+    scale = (x**2 + y**2) * (x_variance + y_variance)
+    regions = (torch.where(scale == 0, 1, agreement / (scale + EPS)) * sizes).sum(1) / sizes.sum(1)
+
+    return torch.where(share.amin(1) == 0, (share * right).sum(1), ((objects + regions) / 2).clamp(min=0))
