@@ -1,0 +1,7 @@
+"""Reading footage and writing results."""
+
+from torchsal.io.errors import FileError
+from torchsal.io.read import iter_frames, open_source, read_video
+from torchsal.io.source import Source, Stamp
+
+__all__ = ["FileError", "Source", "Stamp", "iter_frames", "open_source", "read_video"]

@@ -1,0 +1,55 @@
+"""Turns a decoded video frame into what a player shows."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, Interpolation, VideoReformatter
+
+UNSPECIFIED = 2
+# Without accurate rounding, FFmpeg's RGB is over one level too dark.
+ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
+
+
+class Display:
+    """The pixel aspect, rotation and mirroring of a stream, which its first frame declares."""
+
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None) -> None:
+        self.width = max(1, round(first.width * (pixel_aspect or 1)))
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        # The matrix sends (x, y) to (a x + c y, b x + d y).
+        self.transposed = abs(b) > abs(a)
+        self.flips = [axis for axis, sign in enumerate((b, c) if self.transposed else (d, a), 1) if sign < 0]
+        self.size = (self.width, first.height) if self.transposed else (first.height, self.width)
+        self.reformatter = VideoReformatter()
+
+    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+        """Return `(3, H, W)` uint8 RGB. What is transparent is shown over black."""
+        high_definition = frame.width >= 1280 or frame.height > 576
+        untagged = frame.colorspace == UNSPECIFIED and not frame.format.is_rgb
+        hdr = frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+        alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+        planar = self.reformatter.reformat(
+            frame,
+            width=self.width,
+            format="gbrap" if alpha else "gbrp",
+            src_colorspace=Colorspace.ITU709 if untagged and high_definition else None,
+            interpolation=ACCURATE,
+            dst_color_trc=ColorTrc.BT709 if hdr else None,
+            dst_color_primaries=ColorPrimaries.BT709 if hdr else None,
+            threads=1,
+        )
+        green, blue, red, *cover = (
+            np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+            for plane in planar.planes
+        )
+        image = np.stack([red, green, blue])
+        if cover:
+            image = over_black(image, cover[0])
+        return np.ascontiguousarray(np.flip(image.swapaxes(1, 2) if self.transposed else image, self.flips))
+
+
+def over_black(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Composite `(C, H, W)` uint8 pixels with an `(H, W)` alpha over black."""
+    return ((image.astype(np.uint16) * alpha + 127) // 255).astype(np.uint8)
