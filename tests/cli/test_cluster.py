@@ -1,0 +1,79 @@
+"""`batch --ray` on a real Ray instance."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.cli.support import ROOT, contents, environment, scene, started, wait_until
+from tests.io.footage import write_video
+
+pytest.importorskip("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Yield the head's process, its address, the environment, and the file that holds workers mid-clip."""
+    hold = tmp_path_factory.mktemp("ray") / "hold"
+    env = environment(
+        HOLD_WHILE_EXISTS=str(hold),
+        CUDA_VISIBLE_DEVICES="98,99",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system: use 127.0.0.1, and probe no outside address.
+    )
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,  # Short enough for a socket's name.
+        subprocess.Popen(
+            [sys.executable, ROOT / "tests/cli/ray_head.py", scratch],
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as head,
+    ):
+        address = head.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        yield psutil.Process(head.pid), address, env, hold
+
+
+def writers(head, folder):
+    """Return the cluster's processes that have a file open under `folder`."""
+    found = []
+    for child in head.children(recursive=True):
+        with suppress(psutil.Error):
+            if any(file.path.startswith(str(folder)) for file in child.open_files()):
+                found.append(child)
+    return found
+
+
+def test_killing_a_worker_mid_clip_changes_nothing(cli, tmp_path, cluster):
+    head, address, env, hold = cluster
+    (tmp_path / "in").mkdir()
+    for count in (8, 10, 12):
+        write_video(tmp_path / f"in/{count}.mp4", scene(count)[0], audio="aac")
+    (tmp_path / "in/bad.mp4").touch()
+    hold.touch()
+    with started("batch", "in", "-o", "spread", "--ray", address, env=env, cwd=tmp_path) as process:
+        wait_until(lambda: len(list(tmp_path.glob("spread/**/masks/00003.png"))) == 2, process)
+        workers = writers(head, tmp_path / "spread")
+        assert len(workers) == 2
+        workers[0].kill()
+        hold.unlink()
+        log = process.communicate()[1]
+    assert process.returncode == 1
+    assert log.count("its worker died") == 1
+    assert "bad.mp4: the file is empty" in log
+    assert "3 done, 0 skipped, 1 failed" in log
+    cli("batch", "in", "-o", "local", "--device", "cpu")
+    assert contents(tmp_path / "spread") == contents(tmp_path / "local")
+
+
+def test_a_model_that_workers_cannot_load_is_one_error(tmp_path, clip, cluster):
+    _, address, env, _ = cluster
+    arguments = ("--ray", address, "--refine", "sam2", "--device", "cpu")
+    with started("batch", clip, "-o", tmp_path / "out", *arguments, env=env) as process:
+        assert process.communicate()[1].splitlines()[-1] == "error: --refine sam2 needs the sam extra"
+    assert process.returncode == 1

@@ -1,0 +1,5 @@
+"""The `torchsal` command."""
+
+from torchsal.cli.app import main
+
+__all__ = ["main"]

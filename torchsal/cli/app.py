@@ -1,0 +1,206 @@
+"""The commands and their options. Each command imports what it needs, so that `--help` stays quick."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, load_model, parse_save
+from torchsal.cli.terminal import EXPECTED, describe, printable, progress_bars, say
+
+app = typer.Typer(
+    help="Find the main moving object in a video, with no prompt and no training.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Method(StrEnum):
+    longterm = "longterm"
+    paper = "paper"
+    online = "online"
+
+
+class Features(StrEnum):
+    color = "color"
+    dinov2 = "dinov2"
+
+
+class Refine(StrEnum):
+    sam2 = "sam2"
+
+
+class Page(StrEnum):
+    report = "report"
+
+
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
+MethodOption = Annotated[Method, typer.Option(help="longterm looks ahead; online does not; paper is a baseline.")]
+FeaturesOption = Annotated[Features, typer.Option(help="What appearance is matched on. dinov2 downloads weights.")]
+RefineOption = Annotated[Refine | None, typer.Option(help="Refine the masks with SAM 2, which downloads weights.")]
+FeaturesFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --features.")]
+RefineFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --refine.")]
+Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cuda:1. By default a GPU, if any.")]
+Save = Annotated[str, typer.Option(metavar="LIST", help="Any of maps, masks, boxes, overlay, cutout and report.")]
+Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what torchsal wrote in the output folder.")]
+OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def demo(output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False) -> None:
+    """Render a clip, find its object, and show the result."""
+    from torchsal.cli.demo import STRIP, run_demo
+
+    with progress_bars() as bars:
+        score = run_demo(output, device, overwrite, bars)
+    print(f"J = {score:.3f} against the rendered truth, with a moving camera and an object that pauses.")
+    print(printable(f"Pictures: {output / STRIP}"))
+    print(f"Report:   {(output / 'report.html').resolve().as_uri()}")
+
+
+@app.command()
+def run(
+    clip: Annotated[Path, typer.Argument(metavar="INPUT", help="A video file or a folder of frames.", readable=False)],
+    output: Folder,
+    method: MethodOption = Method.longterm,
+    features: FeaturesOption = Features.color,
+    refine: RefineOption = None,
+    features_from: FeaturesFrom = None,
+    refine_from: RefineFrom = None,
+    device: Device = None,
+    save: Save = DEFAULT_SAVE,
+    fps: Fps = 24.0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the main moving object in one clip."""
+    from torchsal.cli.run import run_clip
+    from torchsal.io import open_source
+
+    refiner = refine and refine.value
+    settings = Settings(
+        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device
+    )
+    with progress_bars() as bars:
+        run_clip(open_source(clip, fps), output, settings, lambda: load_model(settings), overwrite, bars)
+    say(f"Wrote {', '.join(settings.save)} to {output}")
+
+
+@app.command()
+def batch(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Videos, frame folders, or folders of them.", readable=False),
+    ],
+    output: Folder,
+    method: MethodOption = Method.longterm,
+    features: FeaturesOption = Features.color,
+    refine: RefineOption = None,
+    features_from: FeaturesFrom = None,
+    refine_from: RefineFrom = None,
+    device: Device = None,
+    save: Save = DEFAULT_SAVE,
+    fps: Fps = 24.0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="With --ray. By default one a GPU.")] = None,
+) -> None:
+    """Run many clips, each into DIR/NAME. Finished ones are skipped."""
+    from torchsal.cli.batch import follow, plan, run_here
+    from torchsal.cli.cluster import run_on_ray
+    from torchsal.io.collection import find_clips
+
+    if workers and not ray:
+        raise ValueError("--workers needs --ray")
+    refiner = refine and refine.value
+    settings = Settings(
+        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device
+    )
+    jobs, refused = plan(find_clips(inputs, output), output, overwrite)
+    with progress_bars() as bars:
+        outcomes = run_on_ray(jobs, settings, ray, workers) if ray else run_here(jobs, settings, bars)
+        if not follow(chain(refused, outcomes), len(jobs) + len(refused), bars):
+            raise typer.Exit(1)
+
+
+@app.command("eval")
+def evaluate(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", help="What run or batch wrote.")],
+    truth: Annotated[
+        Path, typer.Argument(metavar="TRUTH", help="A clip's masks, a folder of such, or a DAVIS folder.")
+    ],
+    as_json: Json = False,
+    clips: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score only the clips that this file lists.")
+    ] = None,
+    save: Annotated[Page | None, typer.Option(help="Also write a page with PR curves and the worst clips.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The page. By default RESULTS/eval.html.")
+    ] = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Score results against ground-truth masks."""
+    from contextlib import nullcontext
+
+    from torchsal.cli import evaluate
+    from torchsal.io.dataset import labelled_clips
+    from torchsal.io.output import result_file
+
+    page = output or (results / "eval.html" if save else None)
+    labelled = labelled_clips(results, truth, clips)
+    with result_file(page, overwrite) if page else nullcontext() as staged, progress_bars() as bars:
+        scored = evaluate.score_clips(labelled, bars)
+        if staged:
+            evaluate.write_report(staged, results.resolve().name, scored)
+    print(evaluate.as_json(scored) if as_json else evaluate.as_table(scored))
+    if page:
+        say(f"Wrote {page}")
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The TorchScript file to write.")],
+    method: MethodOption = Method.longterm,
+    features: FeaturesOption = Features.color,
+    features_from: FeaturesFrom = None,
+    native: Annotated[bool, typer.Option("--native", help="Call torchsal's kernels: faster, but needs them.")] = False,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Save a model as TorchScript that loads with torch alone."""
+    from torchsal.export import export_model
+    from torchsal.io.output import result_file
+
+    with result_file(output, overwrite) as staged:
+        model = load_model(Settings(method.value, features.value, features_from=features_from, device="cpu"))
+        export_model(model, staged, native=native)
+    say(f"Wrote {output}")
+
+
+@app.command()
+def info(as_json: Json = False) -> None:
+    """Show versions, devices, and which kernels are loaded and why."""
+    from torchsal.cli.info import as_text, installation
+
+    print(json.dumps(installation(), indent=1) if as_json else as_text(installation()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 1 after an error, 2 after wrong usage, and 130 or 143 when stopped."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
+    try:
+        app(arguments, prog_name="torchsal")
+    except EXPECTED as error:
+        say(f"error: {describe(error)}")
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,112 @@
+"""Spreads a batch over a Ray cluster, one model to a worker."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.progress import Progress
+
+from torchsal.cli.batch import Job, Outcome, Worker
+from torchsal.cli.settings import Settings
+from torchsal.cli.terminal import EXPECTED, describe, say
+from torchsal.errors import UnavailableError
+from torchsal.io.manifest import MANIFEST
+
+ATTEMPTS = 3
+
+
+class RemoteWorker:
+    """A `Worker` as a Ray actor."""
+
+    def start(self, settings: Settings) -> str | None:
+        """Load the model. Return what is wrong, if anything."""
+        self.worker = Worker(settings)
+        try:
+            self.worker.load()
+        except EXPECTED as error:
+            return describe(error)
+        return None
+
+    def run(self, job: Job) -> Outcome:
+        return self.worker.run(job, Progress(disable=True))
+
+
+def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int | None) -> Iterator[Outcome]:
+    """Run the jobs on a worker for each GPU of the cluster at `address`, or for each two CPUs if it has none."""
+    try:
+        import ray
+    except ImportError as error:
+        raise UnavailableError(
+            '--ray needs the ray extra: run `pip install ".[ray]"` in the torchsal folder'
+        ) from error
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UnavailableError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from error
+    try:
+        resources = ray.cluster_resources()
+        cpus, gpus = (
+            max(1, int(resources.get("CPU", 1))),
+            0 if settings.device == "cpu" else int(resources.get("GPU", 0)),
+        )
+        count = workers or gpus or max(1, cpus // 2)
+        # Ray starts each GPU worker with only its own GPU visible.
+        actor = ray.remote(num_cpus=max(1, min(2, cpus // count)), num_gpus=min(gpus, 1))(RemoteWorker)
+        # The workers have other working folders.
+        settings = settings._replace(
+            features_from=_absolute(settings.features_from), refine_from=_absolute(settings.refine_from)
+        )
+        yield from _dispatch(ray, actor, jobs, settings, min(count, len(jobs)))
+    finally:
+        ray.shutdown()
+
+
+def _absolute(weights: str | None) -> str | None:
+    return str(Path(weights).absolute()) if weights and Path(weights).exists() else weights
+
+
+def _dispatch(ray: Any, actor: Any, jobs: list[Job], settings: Settings, count: int) -> Iterator[Outcome]:
+    """Hand a job only to a worker that is up and idle, so that none waits on a node that is gone."""
+    waiting = deque(job._replace(input=job.input.absolute(), folder=job.folder.absolute()) for job in jobs)
+    calls: dict[Any, tuple[Any, Job | None]] = {}
+    idle: list[Any] = []
+    deaths = Counter[Job | None]()
+
+    def hire() -> None:
+        worker = actor.remote()
+        calls[worker.start.remote(settings)] = worker, None
+
+    for _ in range(count):
+        hire()
+    while waiting or any(job for _, job in calls.values()):
+        while waiting and idle:
+            worker, task = idle.pop(), waiting.popleft()
+            calls[worker.run.remote(task)] = worker, task
+        call = ray.wait(list(calls))[0][0]
+        worker, job = calls.pop(call)
+        try:
+            answer = ray.get(call)
+        except ray.exceptions.RayError as error:
+            ray.kill(worker)
+            deaths[job] += 1
+            if job is None and deaths[job] >= ATTEMPTS * count:
+                cause = str(error).strip().splitlines()[-1]
+                raise UnavailableError(f"Ray's workers do not start; is torchsal on every node? {cause}") from error
+            if job and deaths[job] >= ATTEMPTS:
+                yield Outcome.failure(job, f"its worker died {ATTEMPTS} times")
+            elif job:
+                say(f"retry   {job.input}: its worker died")
+                waiting.append(job)
+            hire()
+            continue
+        idle.append(worker)
+        if job is None:
+            if answer:
+                raise UnavailableError(answer)
+            deaths[None] = 0
+        elif answer.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
+            yield Outcome.failure(job, f"its results are not in {job.folder} here; all nodes must share that folder")
+        else:
+            yield answer

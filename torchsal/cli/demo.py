@@ -1,0 +1,57 @@
+"""Renders a clip with known truth, runs the default model on it, and shows the result."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from rich.progress import Progress
+from torch import Tensor
+
+from torchsal.cli.run import queue_depth, records
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, load_model, parse_save
+from torchsal.io import Stamp, open_source
+from torchsal.io.draw import strip
+from torchsal.io.encode import H264, VideoWriter
+from torchsal.io.manifest import read_manifest
+from torchsal.io.output import result_folder
+from torchsal.io.writers import OUTPUTS, write_results
+from torchsal.metrics import score_clip, summarize
+from torchsal.synthetic import render_clip
+
+CLIP, STRIP = "clip.mp4", "strip.png"
+IDENTITY = {"name": CLIP, "digest": "demo"}
+RATE = Fraction(24)
+
+
+def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
+    """Write the clip, its results and a strip of pictures to `folder`, in place of any earlier demo. Return J."""
+    settings = Settings(save=parse_save(DEFAULT_SAVE + ",report"), device=device)
+    earlier = read_manifest(folder)
+    with result_folder(
+        folder,
+        [CLIP, STRIP, *(OUTPUTS[kind] for kind in settings.save)],
+        overwrite=overwrite or (earlier is not None and earlier.input == IDENTITY),
+        identity=IDENTITY,
+        settings=settings.recorded(),
+    ) as stage:
+        video, truth = render_clip()
+        _encode(video, stage / CLIP)
+        source = open_source(stage / CLIP)
+        results = list(records(load_model(settings), source, bars))
+        write_results(results, source, stage, settings.save, queue_depth(source))
+        step = max(1, len(results) // 5)
+        Image.fromarray(strip(results[step // 2 :: step][:5])).save(stage / STRIP)
+    mask = torch.from_numpy(np.stack([result.mask for result in results]) > 0)
+    return summarize([score_clip(None, mask, None, truth)])["J"]
+
+
+def _encode(video: Tensor, path: Path) -> None:
+    writer = VideoWriter(path, (video.shape[2], video.shape[3]), RATE, H264._replace(options={"crf": "14", "bf": "0"}))
+    try:
+        for index, frame in enumerate(video):
+            writer.write(Stamp("", index / RATE, 1 / RATE), frame.permute(1, 2, 0).contiguous().numpy())
+        writer.finish()
+    finally:
+        writer.close()

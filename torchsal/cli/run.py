@@ -1,0 +1,79 @@
+"""Takes one clip through a model and into a result folder."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from rich.progress import Progress
+from torch import Tensor, nn
+
+from torchsal.cli.settings import Settings
+from torchsal.cli.terminal import printable
+from torchsal.io import FileError, Source, Stamp
+from torchsal.io.draw import Record
+from torchsal.io.manifest import identify
+from torchsal.io.output import result_folder
+from torchsal.io.threads import prefetch
+from torchsal.io.writers import OUTPUTS, write_results
+
+# Larger frames are decoded a second time for the output, so that the look-ahead need not hold them.
+HELD_PIXELS = 1920 * 1088
+# The model takes and gives frames in bursts. Queues of this many pixels keep the other threads busy in between.
+QUEUED_PIXELS = 24_000_000
+
+
+def queue_depth(source: Source) -> int:
+    """Return how many frames may wait between two threads."""
+    return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
+
+
+def records(model: nn.Module, source: Source, bars: Progress) -> Generator[Record, None, None]:
+    """Yield the model's result for each frame, while another thread decodes."""
+    from torchsal.streaming import stream
+
+    stamps: deque[Stamp] = deque()
+
+    def noted(frames: Iterator[tuple[Stamp, Tensor]]) -> Iterator[Tensor]:
+        for stamp, image in frames:
+            stamps.append(stamp)
+            bars.advance(reading)
+            yield image
+
+    with ExitStack() as stack:
+
+        def decoded() -> Iterator[tuple[Stamp, Tensor]]:
+            frames = stack.enter_context(closing(source.frames()))
+            return stack.enter_context(closing(prefetch(frames, queue_depth(source))))
+
+        name = printable(source.path.name)
+        reading, writing = (bars.add_task(f"{verb} {name}", total=source.count) for verb in ("Reading", "Writing"))
+        for task in (reading, writing):
+            stack.callback(bars.remove_task, task)
+        replay = (image for _, image in decoded()) if source.size[0] * source.size[1] > HELD_PIXELS else None
+        try:
+            for result in stream(model, noted(decoded()), replay):
+                yield Record.of(stamps.popleft(), result)
+                bars.advance(writing)
+        except FileError:
+            raise
+        except ValueError as error:
+            raise FileError(f"{source.path}: {error}") from error
+
+
+def run_clip(
+    source: Source, folder: Path, settings: Settings, model: Callable[[], nn.Module], overwrite: bool, bars: Progress
+) -> None:
+    """Write a clip's results to `folder`. `model` is called only once the folder is known to be usable."""
+    with (
+        result_folder(
+            folder,
+            [OUTPUTS[kind] for kind in settings.save],
+            overwrite=overwrite,
+            inputs=[source.path, *source.files],
+            identity=identify(source.path, source.files),
+            settings=settings.recorded(),
+        ) as stage,
+        closing(records(model(), source, bars)) as results,
+    ):
+        write_results(results, source, stage, settings.save, queue_depth(source))

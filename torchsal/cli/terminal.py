@@ -1,0 +1,44 @@
+"""Messages and progress, on stderr."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from torchsal.errors import UnavailableError
+
+EXPECTED = (ValueError, OSError, UnavailableError, MemoryError, torch.OutOfMemoryError)
+"""Errors that a user can mend, and so get one line and no traceback."""
+
+
+def printable(text: object) -> str:
+    """Escape what would break a line or command the terminal: a file's name can hold anything."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def describe(error: BaseException) -> str:
+    """Return one line that says what went wrong."""
+    if isinstance(error, OSError) and error.filename:
+        return printable(f"{error.filename}: {error.strerror}")
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return "out of memory on the GPU; try --device cpu" if "CUDA" in str(error) else "out of memory"
+    return printable(error if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}")
+
+
+def say(text: str) -> None:
+    """Print one line."""
+    print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Show bars in a terminal while the block runs. A log or a pipe gets none."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
+    ) as bars:
+        yield bars

@@ -1,0 +1,48 @@
+"""Reads masks and maps, however they were saved."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from torchsal.io.images import open_image, rgb
+
+DAVIS_VOID = (224, 224, 192)
+
+
+def read_map(path: Path) -> np.ndarray:
+    """Return a saliency map as `(H, W)` uint8."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.array(image if image.mode == "L" else Image.fromarray(rgb(image).transpose(1, 2, 0)).convert("L"))
+
+
+def mask_threshold(paths: Iterable[Path]) -> int:
+    """Return the level above which a clip's masks show the object.
+
+    It is half of white, which suits soft edges. In a clip that never gets that bright, the levels are labels.
+    """
+    return 127 if any(mask_levels(path).max() > 127 for path in paths) else 0
+
+
+def mask_levels(path: Path) -> np.ndarray:
+    """Return a mask as `(H, W)` uint8: grey levels or small labels as they are, and coloured objects as 255."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        stored = np.array(image)
+        if image.mode == "L" or (image.mode[0] == "I" and stored.max() <= 255):
+            return stored.astype(np.uint8, copy=False)
+        colours = rgb(image)
+        brightest = colours.max(0)
+        if not brightest.any():  # Black on transparent, or indices with no palette: only those tell.
+            last = stored if image.mode == "P" else stored[..., -1] if image.mode in ("LA", "RGBA") else brightest
+            return last if image.mode == "P" or last.min() == 0 else brightest
+        if (colours == brightest).all():
+            return brightest
+        if image.mode == "P":
+            background = brightest == 0 if brightest.min() == 0 else stored == 0
+            void = (stored == 255) & (colours.transpose(1, 2, 0) == DAVIS_VOID).all(2)
+            return np.uint8(255) * ~(background | void)
+        # Bright paint is cut at half, as grey is. Label colours are darker: DAVIS's start at 64.
+        return np.uint8(255) * (brightest > (127 if brightest.max() > max(DAVIS_VOID) else 31))

@@ -1,0 +1,39 @@
+"""Lets decoding, computing and writing overlap. The codecs release the interpreter lock."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Lane(ThreadPoolExecutor):
+    """One thread that runs calls in order and falls at most `depth` calls behind. Leaving it drops waiting calls."""
+
+    def __init__(self, depth: int) -> None:
+        super().__init__(max_workers=1)
+        self.depth = depth
+        self.pending: deque[Future[Any]] = deque()
+
+    def put(self, call: Callable[..., Any], *arguments: Any) -> None:
+        """Queue a call. Raises what an earlier call raised."""
+        self.drain(self.depth - 1)
+        self.pending.append(self.submit(call, *arguments))
+
+    def drain(self, keep: int = 0) -> None:
+        """Wait until only `keep` calls are left."""
+        while len(self.pending) > keep:
+            self.pending.popleft().result()
+
+    def __exit__(self, *error: object) -> None:
+        self.shutdown(cancel_futures=True)
+
+
+def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+    """Yield `items`, none of which is None, while a thread reads up to `depth` ahead."""
+    with Lane(depth) as lane:
+        ahead = deque(lane.submit(next, items, None) for _ in range(depth))
+        while (item := ahead.popleft().result()) is not None:
+            ahead.append(lane.submit(next, items, None))
+            yield item
