@@ -1,4 +1,4 @@
-"""Stands in for `torchsal.models` and `torchsal.streaming`, so that the commands' tests have exact answers.
+"""Stands in for the model, its stream and its export, so that the commands' tests have exact answers.
 
 The object is whatever is more red than green. Every fifth frame is an anchor, and a shot lasts eight frames.
 """
@@ -12,13 +12,17 @@ import torch
 from torchsal.errors import UnavailableError
 from torchsal.result import FrameResult, mask_boxes
 
-MODULES = ("torchsal.models", "torchsal.streaming")
+MODULES = ("torchsal.models", "torchsal.streaming", "torchsal.export")
 
 
 def build_model(method="longterm", features="color", refine=None, features_from=None, refine_from=None):
     if refine:
         raise UnavailableError("--refine sam2 needs the sam extra")
     return torch.nn.Identity()
+
+
+def export_model(model, path, native=False):
+    Path(path).write_text(f"native={native}")
 
 
 def stream(model, frames, replay=None):

@@ -1,5 +1,6 @@
 """`batch --ray` on a real Ray instance."""
 
+import socket
 import subprocess
 import sys
 import tempfile
@@ -77,3 +78,10 @@ def test_a_model_that_workers_cannot_load_is_one_error(tmp_path, clip, cluster):
     with started("batch", clip, "-o", tmp_path / "out", *arguments, env=env) as process:
         assert process.communicate()[1].splitlines()[-1] == "error: --refine sam2 needs the sam extra"
     assert process.returncode == 1
+
+
+def test_an_address_with_no_cluster(cli, clip):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        assert f"cannot reach a Ray cluster at {address}" in cli("batch", clip, "-o", "out", "--ray", address).error()

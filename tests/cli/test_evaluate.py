@@ -138,7 +138,7 @@ def test_a_prediction_of_another_size_is_an_error(cli, tmp_path, dataset):
         ("00003,", "00002,", "line 5: a second row"),
         ("00003,0,10", "00003,0,nan", "line 5: nan, 10, 20, 30 is not a box"),
         ("00003,0,10", "00003,0,", "line 5: could not convert"),
-        (",", ";", "line 1: expected a comma-separated header"),
+        ("x1", "left", "line 1: expected a header"),
     ],
 )
 def test_a_bad_row_of_boxes_is_named(cli, tmp_path, dataset, old, new, message):
@@ -147,11 +147,12 @@ def test_a_bad_row_of_boxes_is_named(cli, tmp_path, dataset, old, new, message):
     assert f"boxes.csv: {message}" in cli("eval", "results", "truth").error()
 
 
-def test_boxes_saved_by_a_spreadsheet(cli, tmp_path, dataset):
+@pytest.mark.parametrize("separator", ",;\t")
+def test_boxes_saved_by_a_spreadsheet(cli, tmp_path, dataset, separator):
     before, boxes = scores(cli, "results", "truth"), tmp_path / "results/off/boxes.csv"
     header, *lines = boxes.read_text().splitlines()
     saved = [header.title(), *(str(index) + line[5:] for index, line in enumerate(lines)), ",,,,,,"]
-    boxes.write_bytes("\r\n".join(saved).encode("utf-8-sig"))
+    boxes.write_bytes("\r\n".join(saved).replace(",", separator).encode("utf-8-sig"))
     assert scores(cli, "results", "truth") == before
 
 

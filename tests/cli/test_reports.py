@@ -2,11 +2,10 @@
 
 import base64
 import io
-import json
 import os
-import re
 import shutil
 import subprocess
+import threading
 from html.parser import HTMLParser
 
 import av
@@ -17,16 +16,11 @@ from tests.io.footage import write_folder, write_video
 from torchsal.io import report
 
 NAME = '<img src=x onerror=alert(1)> "a" & {{ b }} 猫'
-# A slow image would hold the load event back, but a video does not; so the page is dumped when virtual time ends.
 PROBE = """<script>
-const state = {};
-const note = () => document.body.dataset.state = JSON.stringify(state);
-const spin = () => "seeked" in state || fetch("data:,").then(spin);
-video.onerror = () => { state.seeked = video.error.message; note(); };
-video.onseeked = () => { Object.assign(state, {seeked: video.currentTime, width: video.videoWidth}); note(); };
+video.onerror = () => console.log(`STATE ${video.error.message}`);
+video.onseeked = () => console.log(`STATE ${video.videoWidth} wide at ${video.currentTime.toFixed(2)}.`);
 video.onloadeddata = () => document.querySelectorAll("td button")[1].click();
 video.load();
-spin();
 </script>"""
 
 
@@ -94,10 +88,15 @@ def test_the_videos_play_in_a_browser(cli, tmp_path, source):
     swap = f"<script>video.src = '{source}'</script>" if source else ""
     page.write_text(page.read_text(encoding="utf-8") + swap + PROBE, encoding="utf-8")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync dump-dom virtual-time-budget=5000"
+    flags += " disable-sync enable-logging=stderr"
     flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     command += ["--host-resolver-rules=MAP * ~NOTFOUND", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
-    state = json.loads(re.search('data-state="(.*?)"', dom)[1].replace("&quot;", '"'))
-    assert state == {"seeked": pytest.approx(8 / 25, abs=0.002), "width": 66}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
+        watchdog = threading.Timer(120, process.terminate)
+        watchdog.start()
+        state = next((line for line in process.stderr if "STATE" in line), "no answer")
+        watchdog.cancel()
+        process.terminate()
+        process.communicate()
+    assert "STATE 66 wide at 0.32." in state

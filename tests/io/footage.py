@@ -6,7 +6,7 @@ import av
 import numpy as np
 from PIL import Image
 
-CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4", ".flv": "flv"}
+CODECS = {".webm": "libvpx-vp9", ".avi": "mpeg4", ".flv": "flv", ".ogv": "libvpx", ".wmv": "wmv2", ".y4m": "rawvideo"}
 OPTIONS = {
     "libx264": {"crf": "8", "preset": "veryfast"},
     "libvpx-vp9": {"crf": "8", "b": "0", "cpu-used": "8"},

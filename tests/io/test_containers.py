@@ -34,12 +34,12 @@ def packets(path):
         return [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size]
 
 
-@pytest.mark.parametrize("name", [*WRITERS, "clip.gif", "clip.ts", "clip.flv"])
+@pytest.mark.parametrize("name", [*WRITERS, "clip.gif", "clip.ts", "clip.flv", "clip.ogv", "clip.wmv", "clip.y4m"])
 def test_a_file_cut_anywhere_is_truncated(tmp_path, name):
     path = (write_gif if name == "clip.gif" else WRITERS.get(name, write_video))(tmp_path / name, NOISY)
     data = path.read_bytes()
     assert len(read_video(path)) == len(NOISY)
-    for share in (0.3, 0.5, 0.77, 0.97):
+    for share in (0.3, 0.51, 0.77, 0.97):
         path.write_bytes(data[: int(share * len(data)) | 1])
         refused(path, "truncated")
 

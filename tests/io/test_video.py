@@ -103,6 +103,17 @@ def test_grey(tmp_path, pixels):
     assert difference(read_video(write_video(tmp_path / "a.mkv", frames, codec="ffv1", pixels=pixels)), frames) <= 1
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "ffv1")])
+@pytest.mark.parametrize(("colour_range", "stored"), [(1, 213), (2, 229)], ids=["limited", "full"])
+def test_grey_in_either_range(tmp_path, name, codec, colour_range, stored):
+    def setup(_, stream):
+        stream.codec_context.color_range = colour_range
+
+    frames = np.full((2, 16, 16, 3), stored, np.uint8)
+    path = write_video(tmp_path / name, frames, codec=codec, pixels="gray", setup=setup)
+    assert difference(read_video(path), np.full_like(frames, 229)) <= 1
+
+
 @pytest.mark.parametrize("pixels", ["yuv420p", "yuv420p10le"])
 @pytest.mark.parametrize("colour_range", [1, 2], ids=["limited", "full"])
 @pytest.mark.parametrize(("matrix", "tag"), [("ITU601", 6), ("ITU709", 1)])

@@ -1,6 +1,7 @@
 """Spreads a batch over a Ray cluster, one model to a worker."""
 
 import logging
+import socket
 from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,8 +43,11 @@ def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int |
             '--ray needs the ray extra: run `pip install ".[ray]"` in the torchsal folder'
         ) from error
     try:
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if port.isdigit():  # Ray would keep trying a wrong address for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise UnavailableError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from error
     try:
         resources = ray.cluster_resources()

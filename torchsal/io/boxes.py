@@ -38,11 +38,13 @@ def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:
     """Return the box of each named frame, as zeros where there is no object. Each needs exactly one row."""
     found: dict[str, list[float]] = {}
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        rows = csv.reader(file)
+        separator = max(",;\t", key=file.readline().count)  # A spreadsheet saves with that of its locale.
+        file.seek(0)
+        rows = csv.reader(file, delimiter=separator)
         try:
             header = [cell.strip().lower() for cell in next(rows, [])]
             if not {"frame", *CORNERS} <= set(header):
-                raise ValueError("expected a comma-separated header with frame, x1, y1, x2 and y2")
+                raise ValueError("expected a header with frame, x1, y1, x2 and y2")
             for row in rows:
                 if not "".join(row).strip():
                     continue
@@ -54,7 +56,7 @@ def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:
                     raise ValueError(f"a second row for frame {name}")
                 found[name] = _box([row[header.index(corner)].strip() for corner in CORNERS])
         except (ValueError, csv.Error) as error:
-            raise FileError(f"{path}: line {rows.line_num}: {error}") from error
+            raise FileError(f"{path}: line {max(rows.line_num, 1)}: {error}") from error
     boxes = {}
     for name in names:
         # A spreadsheet saves frame 00012 as 12.

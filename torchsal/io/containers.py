@@ -14,6 +14,7 @@ from torchsal.io.errors import FileError
 
 MP4_BOXES = {b"ftyp", b"styp", b"moov", b"mdat", b"moof", b"sidx", b"free", b"skip", b"wide"}
 EBML, SEGMENT, CLUSTER = 0x1A45DFA3, 0x18538067, 0x1F43B675
+ASF = bytes.fromhex("3026b2758e66cf11")
 CHECKSUM = b"\xbf\x84"
 
 
@@ -44,7 +45,7 @@ class _Reader:
 
 
 def check_complete(path: Path) -> None:
-    """Raise if an MP4, MOV, MKV, WebM, AVI, GIF, FLV or MPEG-TS file is cut short or has a hole. Pass other files."""
+    """Raise if a file is cut short or has a hole. A format that is not known here passes."""
     with path.open("rb") as file:
         head, reader = file.read(600), _Reader(path, file)
         if head[4:8] in MP4_BOXES:
@@ -56,9 +57,13 @@ def check_complete(path: Path) -> None:
         elif head[:6] in (b"GIF87a", b"GIF89a"):
             _walk_gif(reader)
         elif head[:4] == b"FLV\x01":
-            reader.skip(int.from_bytes(head[5:9]) + 4)
+            _walk_flv(reader)
+        elif head[:4] == b"OggS":
             while reader.at < reader.size:
-                reader.skip(int.from_bytes(reader.read(11)[1:4]) + 4)
+                reader.skip(sum(reader.read(reader.read(27)[26])))
+        elif head[:8] == ASF:
+            for _ in ("header", "data"):
+                reader.skip(max(0, int.from_bytes(reader.read(24)[16:], "little") - 24))
         else:
             for start, packet in ((0, 188), (4, 192)):
                 if head[start::packet] == b"GGGG":
@@ -151,3 +156,9 @@ def _walk_gif(reader: _Reader) -> None:
         reader.skip(1)
         while size := reader.read(1)[0]:
             reader.skip(size)
+
+
+def _walk_flv(reader: _Reader) -> None:
+    reader.skip(int.from_bytes(reader.read(9)[5:]) - 5)
+    while reader.at < reader.size:
+        reader.skip(int.from_bytes(reader.read(11)[1:4]) + 4)

@@ -4,9 +4,10 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc, Interpolation, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
 UNSPECIFIED = 2
+FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 # Without accurate rounding, FFmpeg's RGB is over one level too dark.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 
@@ -45,6 +46,8 @@ class Display:
             for plane in planar.planes
         )
         image = np.stack([red, green, blue])
+        if frame.format.name.startswith("gray") and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
+            image = FULL_RANGE[image]
         if cover:
             image = over_black(image, cover[0])
         return np.ascontiguousarray(np.flip(image.swapaxes(1, 2) if self.transposed else image, self.flips))

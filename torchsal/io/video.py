@@ -94,7 +94,7 @@ class VideoSource:
             for stream in (*container.streams.video, *container.streams.audio):
                 if any(entry.pos + entry.size > end for entry in stream.index_entries):
                     raise FileError(f"{self.path}: truncated; its index lists data past the end of the file")
-        count = 0
+        count, used = 0, end
         with blaming(self.path, "truncated or damaged"):
             for packet in container.demux():
                 ours = packet.stream.index == self._index and packet.size > 0
@@ -102,6 +102,9 @@ class VideoSource:
                 if packet.is_corrupt or (codec in ("h264", "hevc") and has_blanked_slice(bytes(packet), codec)):
                     raise FileError(f"{self.path}: truncated or damaged after {count} frames")
                 count += ours and not packet.is_discard
+                used = (packet.pos or 0) + packet.size if ours else used
+        if container.format.name == "yuv4mpegpipe" and used < end:
+            raise FileError(f"{self.path}: truncated in the middle of frame {count}")
         return count
 
     def _decode(self) -> Generator[tuple[Fraction | None, Fraction, av.VideoFrame], None, None]:
