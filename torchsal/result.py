@@ -46,7 +46,8 @@ class FrameResult(NamedTuple):
 
 def mask_boxes(mask: Tensor) -> Tensor:
     """Return the `(T, 4)` boxes around `(T, H, W)` masks: right and bottom exclusive, zeros for an empty mask."""
-    rows, columns = mask.any(2).to(torch.uint8), mask.any(1).to(torch.uint8)
+    marks = mask.to(torch.uint8)
+    rows, columns = marks.amax(2), marks.amax(1)
     right = mask.shape[2] - columns.flip(1).argmax(1)
     bottom = mask.shape[1] - rows.flip(1).argmax(1)
     boxes = torch.stack([columns.argmax(1), rows.argmax(1), right, bottom], 1)

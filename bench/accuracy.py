@@ -1,0 +1,90 @@
+"""Score the long-term method and its ablations: python -m bench.accuracy"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from torchsal import LongTermSaliency
+from torchsal.longterm.appearance import AppearanceModel
+from torchsal.longterm.diffusion import NoDiffusion
+from torchsal.longterm.fusion import Fusion
+from torchsal.longterm.learning import EvenTrust, Learned, SelfLearning
+from torchsal.longterm.scene import FrontEnd, Scene
+from torchsal.longterm.transfer import Transfer
+from torchsal.metrics import score_clip, summarize
+
+from .clips import clips, parser, print_table
+
+COLUMNS = ["maxF", "MAE", "J", "S", "maxE", "boundaryF"]
+
+
+class SharedFrontEnd(FrontEnd):
+    """Measures a clip once for all the variants that differ only in later stages."""
+
+    scene: Scene | None = None
+
+    def forward(self, *arguments: Any) -> Scene:
+        self.scene = self.scene or super().forward(*arguments)
+        return self.scene
+
+
+class NoLearning(nn.Module):
+    def forward(self, scene: Scene, features: Tensor, low_level: Tensor, *_: Any) -> Learned:
+        return Learned(low_level, *[None] * 5)
+
+
+class FixedFusion(Fusion):
+    """Half of each map in every frame."""
+
+    def forward(self, low_level: Tensor, transferred: Tensor, blend: Tensor) -> Tensor:
+        return (low_level + transferred) / 2
+
+
+def low_level_of_paper() -> LongTermSaliency:
+    model = LongTermSaliency.paper()
+    model.learning = NoLearning()
+    return model
+
+
+def variants(front_end: FrontEnd) -> dict[str, Callable[[], nn.Module]]:
+    def default(**stages: Any) -> Callable[[], nn.Module]:
+        return lambda: LongTermSaliency(front_end=front_end, **stages)
+
+    return {
+        "default": default(),
+        "without topology": default(learning=SelfLearning(transfer=Transfer(topology=None))),
+        "without low-rank anchors and fusion": default(
+            learning=SelfLearning(coherency=EvenTrust(), fusion=FixedFusion())
+        ),
+        "without the model update": default(learning=SelfLearning(appearance=AppearanceModel(buffer=None))),
+        "without any learning": default(learning=NoLearning()),
+        "low-level only": default(learning=NoLearning(), diffusion=NoDiffusion()),
+        "paper()": LongTermSaliency.paper,
+        "paper(), low-level only": low_level_of_paper,
+    }
+
+
+def main() -> None:
+    front_end = SharedFrontEnd()
+    builders = variants(front_end)
+    arguments = parser(__doc__)
+    arguments.add_argument("--rows", nargs="*", choices=list(builders), default=list(builders))
+    options = arguments.parse_args()
+    models = {name: builders[name]().to(options.device) for name in options.rows}
+    scores, by_clip = defaultdict(list), {}
+    for clip in clips(options):
+        front_end.scene = None
+        for name, model in models.items():
+            with torch.inference_mode():
+                out = model(clip.video)
+            scores[name].append(score_clip(out.saliency, out.mask, out.boxes, clip.truth))
+        by_clip[clip.name] = summarize(scores[options.rows[0]][-1:])
+    print_table(f"Clip ({options.rows[0]})", by_clip, COLUMNS)
+    print_table("Model", {name: summarize(rows) for name, rows in scores.items()}, COLUMNS)
+
+
+if __name__ == "__main__":
+    main()

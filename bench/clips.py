@@ -1,0 +1,54 @@
+"""Labelled clips on disk, and tables of scores."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor
+
+import torchsal
+
+DATA = Path(__file__).parents[2] / "shared/davis-train"
+
+
+class Labelled(NamedTuple):
+    name: str
+    video: Tensor
+    truth: Tensor
+
+
+def read_clip(data: Path, name: str) -> Labelled:
+    """Read `data/videos/NAME.mp4` and the masks in `data/masks/NAME/`."""
+    masks = [np.asarray(Image.open(path).convert("L")) > 127 for path in sorted((data / "masks" / name).glob("*.png"))]
+    return Labelled(name, torchsal.read_video(data / "videos" / f"{name}.mp4"), torch.from_numpy(np.stack(masks)))
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("--data", type=Path, default=DATA, help="holds videos/NAME.mp4 and masks/NAME/*.png")
+    options.add_argument("--clips", nargs="*", help="only these clips")
+    options.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    return options
+
+
+def clips(options: argparse.Namespace) -> Iterator[Labelled]:
+    names = options.clips or sorted(path.stem for path in (options.data / "videos").glob("*.mp4"))
+    if not names:
+        raise SystemExit(f"no clips in {options.data / 'videos'}; pass --data")
+    for name in track(names, "clips", console=Console(stderr=True), transient=True):
+        _, video, truth = read_clip(options.data, name)
+        yield Labelled(name, video.to(options.device), truth.to(options.device))
+
+
+def print_table(title: str, rows: dict[str, dict[str, float]], columns: list[str]) -> None:
+    """Print a Markdown table, with a blank where a row lacks a column."""
+    print(f"\n| {title} | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for name, row in rows.items():
+        cells = [format(row[c], ".3f" if abs(row[c]) < 10 else ".0f") if c in row else "" for c in columns]
+        print(f"| {name} | {' | '.join(cells)} |")

@@ -1,0 +1,81 @@
+// What a kernel body may use. A body is a plain struct that compiles for the CPU and for CUDA, in one of three forms:
+//   items   operator()(int64_t i)                                 one call an item
+//   pixels  template <bool Edge> at(int64_t plane, int y, int x)  one call a pixel, vectorised along x on the CPU
+//   teams   template <class Team> run(int64_t i, Team team)       a CUDA block, or one CPU thread, an item
+// Calls of one launch run in any order, so none may read what another writes.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define TS_FN __device__ __forceinline__
+#define TS_UNROLL _Pragma("unroll")
+#define TS_SIMD
+#define TS_SIMD_SUM(...)
+#else
+#define TS_FN inline __attribute__((always_inline))
+#define TS_UNROLL _Pragma("GCC unroll 32")
+#define TS_SIMD _Pragma("omp simd")
+#define TS_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define TS_SIMD_SUM(...) TS_PRAGMA(omp simd reduction(+ : __VA_ARGS__))
+#endif
+
+namespace torchsal {
+// Internal linkage keeps the CPU and CUDA libraries, which share every name, from binding to each other.
+namespace {
+
+// Neighbouring elements that one call takes where a body vectorises by itself. On a GPU, threads are the lanes.
+#if defined(__CUDACC__) || defined(TS_EMULATE_CUDA)
+constexpr int kVector = 1, kStrip = 1;
+#else
+constexpr int kVector = 8, kStrip = 32;
+#endif
+constexpr int strips(int64_t count) { return static_cast<int>((count + kStrip - 1) / kStrip); }
+
+// Unlike std::min and std::max, these vectorise and exist on the device. A NaN in `a` gives `b`.
+template <class T> TS_FN T lesser(T a, T b) { return a < b ? a : b; }
+template <class T> TS_FN T greater(T a, T b) { return a > b ? a : b; }
+template <class T> TS_FN T clamped(T value, T low, T high) { return lesser(greater(value, low), high); }
+
+// `Count` values that arithmetic treats as one.
+template <class T, int Count> struct LanesOf {
+#ifndef __CUDACC__
+  typedef T type __attribute__((vector_size(Count * sizeof(T))));
+#endif
+};
+template <class T> struct LanesOf<T, 1> { using type = T; };
+template <class T, int Count> using Lanes = typename LanesOf<T, Count>::type;
+
+template <class V, class T> TS_FN V load(const T* source) {
+  if constexpr (sizeof(V) == sizeof(T)) {
+    return *source;
+  } else {
+    V value;
+    std::memcpy(&value, source, sizeof value);
+    return value;
+  }
+}
+
+template <class V, class T> TS_FN void store(T* target, V value) {
+  if constexpr (sizeof(V) == sizeof(T)) {
+    *target = value;
+  } else {
+    std::memcpy(target, &value, sizeof value);
+  }
+}
+
+// Column `x`, held inside the row. The launcher promises that calls with Edge == false need no such care.
+template <bool Edge> TS_FN int column(int x, int width) { return Edge ? clamped(x, 0, width - 1) : x; }
+
+// A contiguous stack of height x width planes. Offsets are 64-bit.
+template <class T> struct Planes {
+  T* data;
+  int height, width;
+  TS_FN T* row(int64_t plane, int y) const { return data + (plane * height + y) * width; }
+  TS_FN T* clamped_row(int64_t plane, int y) const { return row(plane, clamped(y, 0, height - 1)); }
+};
+
+}  // namespace
+}  // namespace torchsal

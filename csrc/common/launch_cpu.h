@@ -1,0 +1,75 @@
+// Runs kernel bodies on torch's CPU threads, with AVX2 where the processor has it.
+#pragma once
+
+#include <algorithm>
+
+#include "body.h"
+#include "tensors.h"
+
+namespace torchsal {
+namespace {
+
+template <class F> __attribute__((flatten)) void run_portable(const F& f, int64_t begin, int64_t end) { f(begin, end); }
+
+#if defined(__x86_64__)
+template <class F>
+__attribute__((flatten, target("avx2,fma"))) void run_avx2(const F& f, int64_t begin, int64_t end) { f(begin, end); }
+#endif
+
+template <class F> void parallel(int64_t count, int64_t grain, const F& f) {
+  if (count == 0) return;
+  ++launches;
+  torch::stable::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_avx2(f, begin, end);
+#endif
+    run_portable(f, begin, end);
+  });
+}
+
+struct SoloTeam {
+  static constexpr int lane = 0, lanes = 1, group = 0, groups = 1;
+  void sync() const {}
+  bool any(bool flag) const { return flag; }
+  void lower(int* target, int value) const { *target = std::min(*target, value); }
+  void raise(int* target, int value) const { *target = std::max(*target, value); }
+  template <class T> T group_sum(T value) const { return value; }
+};
+
+struct Launcher {
+  explicit Launcher(const Tensor&) {}
+
+  template <class Body> void items(int64_t count, const Body& shared) const {
+    parallel(count, 16, [&](int64_t begin, int64_t end) {
+      const Body body = shared;
+      for (int64_t i = begin; i < end; ++i) body(i);
+    });
+  }
+
+  // Calls with Edge == false lie at least `margin` columns from both ends of the row.
+  template <class Body> void pixels(int64_t planes, int height, int width, int margin, const Body& shared) const {
+    if (width == 0) return;
+    parallel(planes * height, 1 + 4096 / width, [&](int64_t begin, int64_t end) {
+      const Body body = shared;  // A local copy cannot alias the output, so its fields stay in registers.
+      const int left = std::min(margin, width), right = std::max(left, width - margin), last = width;
+      int64_t plane = begin / height;
+      int y = begin % height;
+      for (int64_t row = begin; row < end; ++row) {
+        for (int x = 0; x < left; ++x) body.template at<true>(plane, y, x);
+#pragma GCC ivdep
+        for (int x = left; x < right; ++x) body.template at<false>(plane, y, x);
+        for (int x = right; x < last; ++x) body.template at<true>(plane, y, x);
+        if (++y == height) y = 0, ++plane;
+      }
+    });
+  }
+
+  template <class Body> void teams(int64_t count, const Body& body) const {
+    parallel(count, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) body.run(i, SoloTeam{});
+    });
+  }
+};
+
+}  // namespace
+}  // namespace torchsal

@@ -1,0 +1,38 @@
+// The CUDA library.
+#include <cuda_runtime.h>
+#include <torch/csrc/stable/accelerator.h>
+
+#include "common/tensors.h"
+
+namespace torchsal {
+namespace {
+
+struct Device {
+  static constexpr int kTeam = 1024;
+  static constexpr int64_t kMaxBlocks = 65535;
+  torch::stable::accelerator::DeviceGuard guard;
+  void* stream = nullptr;
+
+  explicit Device(const Tensor& tensor) : guard(index_of(tensor)) {
+    TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(tensor.get_device_index(), &stream));
+  }
+
+  static int index_of(const Tensor& tensor) {
+    STD_TORCH_CHECK(tensor.is_cuda(), "all arguments must be on the same device");
+    return tensor.get_device_index();
+  }
+
+  template <bool Cooperative, class... Args> void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
+    kernel<<<grid, block, 0, static_cast<cudaStream_t>(stream)>>>(args...);
+    const cudaError_t error = cudaGetLastError();
+    STD_TORCH_CHECK(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error));
+  }
+};
+
+}  // namespace
+}  // namespace torchsal
+
+#include "common/launch_cuda.h"
+#include "operators.h"
+
+STABLE_TORCH_LIBRARY_IMPL(torchsal, CUDA, m) { TS_OPERATORS(TS_IMPLEMENT) }

@@ -1,0 +1,115 @@
+// One warp of variational flow: linearise a robust matching term about the current flow, add edge-aware total
+// variation, and relax the resulting linear system by Jacobi steps with momentum.
+#pragma once
+
+#include "../common/sampling.h"
+
+namespace torchsal {
+namespace {
+
+// Writes eight planes a frame: the mean of the two aligned images, then their difference.
+template <class T> struct AlignFrames {
+  QuadImage<T> first, second;
+  Planes<const T> flow;
+  Planes<T> aligned;
+
+  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
+    const Quad<T> a = load_quad(first.pixel(frame, y, x));
+    const Quad<T> b = second.sample(frame, second.tap(x + flow.row(frame * 2, y)[x], y + flow.row(frame * 2 + 1, y)[x]));
+    const Quad<T> mean = (a + b) * T(0.5), change = b - a;
+    TS_UNROLL for (int c = 0; c < 4; ++c) {
+      aligned.row(frame * 8 + c, y)[x] = mean[c];
+      aligned.row(frame * 8 + 4 + c, y)[x] = change[c];
+    }
+  }
+};
+
+// How strongly each pixel's flow is tied to that of its neighbours on the right and below.
+template <class T> struct FlowTies {
+  Planes<const T> flow, stiffness;
+  Planes<T> ties;
+
+  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
+    const int next = column<Edge>(x + 1, flow.width);
+    T across = T(kFlat * kFlat), down = across;
+    TS_UNROLL for (int c = 0; c < 2; ++c) {
+      const T* row = flow.row(frame * 2 + c, y);
+      const T dx = row[next] - row[x], dy = flow.clamped_row(frame * 2 + c, y + 1)[x] - row[x];
+      across += dx * dx, down += dy * dy;
+    }
+    ties.row(frame * 2, y)[x] = T(next > x) * stiffness.row(frame * 2, y)[x] / std::sqrt(across);
+    ties.row(frame * 2 + 1, y)[x] = T(y + 1 < flow.height) * stiffness.row(frame * 2 + 1, y)[x] / std::sqrt(down);
+  }
+
+  static constexpr double kFlat = 0.03;  // Differences in flow below this many pixels are penalised quadratically.
+};
+
+template <class T> struct Neighbours {
+  T left, right, up, down;
+
+  template <bool Edge> TS_FN static Neighbours ties(const Planes<const T>& ties, int64_t frame, int y, int x) {
+    const T* across = ties.row(frame * 2, y);
+    return {Edge && x == 0 ? 0 : across[column<Edge>(x - 1, ties.width)], across[x],
+            T(y > 0) * ties.clamped_row(frame * 2 + 1, y - 1)[x], ties.row(frame * 2 + 1, y)[x]};
+  }
+
+  template <bool Edge> TS_FN static Neighbours values(const Planes<const T>& image, int64_t plane, int y, int x) {
+    const T* row = image.row(plane, y);
+    return {row[column<Edge>(x - 1, image.width)], row[column<Edge>(x + 1, image.width)],
+            image.clamped_row(plane, y - 1)[x], image.clamped_row(plane, y + 1)[x]};
+  }
+
+  TS_FN T dot(const Neighbours& b) const { return left * b.left + right * b.right + up * b.up + down * b.down; }
+};
+
+// Writes five planes a frame: the inverse of each pixel's symmetric 2 x 2 block, then its right-hand side.
+template <class T> struct FlowSystem {
+  Planes<const T> aligned, flow, ties;
+  QuadImage<T> second;
+  Planes<T> system;
+  T texture;
+
+  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
+    const T u = flow.row(frame * 2, y)[x], v = flow.row(frame * 2 + 1, y)[x];
+    const T visible = second.contains(x + u, y + v) ? 1 : 0;
+    T xx = 0, xy = 0, yy = 0, xt = 0, yt = 0;
+    TS_UNROLL for (int c = 0; c < 4; ++c) {
+      const auto around = Neighbours<T>::template values<Edge>(aligned, frame * 8 + c, y, x);
+      const T dx = (around.right - around.left) * T(0.5), dy = (around.down - around.up) * T(0.5);
+      const T dt = aligned.row(frame * 8 + 4 + c, y)[x], contrast = dx * dx + dy * dy + texture * texture;
+      const T weight = visible / std::sqrt(contrast * (dt * dt + T(kMatched * kMatched) * contrast));
+      xx += weight * dx * dx, xy += weight * dx * dy, yy += weight * dy * dy;
+      xt += weight * dx * dt, yt += weight * dy * dt;
+    }
+    const auto tie = Neighbours<T>::template ties<Edge>(ties, frame, y, x);
+    xx += T(kDamping), yy += T(kDamping);
+    const T pull = tie.left + tie.right + tie.up + tie.down, scale = 1 / ((xx + pull) * (yy + pull) - xy * xy);
+    system.row(frame * 5, y)[x] = (yy + pull) * scale;
+    system.row(frame * 5 + 1, y)[x] = -xy * scale;
+    system.row(frame * 5 + 2, y)[x] = (xx + pull) * scale;
+    system.row(frame * 5 + 3, y)[x] = xx * u + xy * v - xt;
+    system.row(frame * 5 + 4, y)[x] = xy * u + yy * v - yt;
+  }
+
+  static constexpr double kMatched = 0.1;  // Mismatches below this many pixels are penalised quadratically.
+  static constexpr double kDamping = 0.05;
+};
+
+template <class T> struct RelaxFlow {
+  Planes<const T> system, ties, current, previous;
+  Planes<T> next;  // May be `previous`, of which a call reads its own pixel only.
+  T momentum;
+
+  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
+    const auto tie = Neighbours<T>::template ties<Edge>(ties, frame, y, x);
+    const T p = system.row(frame * 5 + 3, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2, y, x));
+    const T q = system.row(frame * 5 + 4, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2 + 1, y, x));
+    const T a = system.row(frame * 5, y)[x], b = system.row(frame * 5 + 1, y)[x], d = system.row(frame * 5 + 2, y)[x];
+    const T u = previous.row(frame * 2, y)[x], v = previous.row(frame * 2 + 1, y)[x];
+    next.row(frame * 2, y)[x] = u + momentum * (a * p + b * q - u);
+    next.row(frame * 2 + 1, y)[x] = v + momentum * (b * p + d * q - v);
+  }
+};
+
+}  // namespace
+}  // namespace torchsal

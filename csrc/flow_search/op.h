@@ -1,0 +1,28 @@
+#pragma once
+
+#include "../common/frame_pair.h"
+#include "kernel.h"
+
+namespace torchsal {
+namespace {
+
+Tensor flow_search(Tensor first, Tensor second, Tensor flow, Tensor proposals, double ceiling) {
+  const Launcher launch(flow);
+  const FramePair pair(first, second, flow);
+  proposals = checked("proposals", proposals, {kAny, 6}, flow);
+  const int count = proposals.size(0), height = pair.height, width = pair.width;
+  STD_TORCH_CHECK(count > 0, "there must be a proposal");
+  const Tensor costs = pair.scratch(count), sums = pair.scratch(count), out = pair.scratch(2);
+  with_real(flow, [&](auto zero) {
+    using T = decltype(zero);
+    const Proposals<T> table{planes<const T>(pair.flow), data<Proposal<T>>(proposals), count};
+    const QuadImage<T> from = pair.image<T>(pair.first), to = pair.image<T>(pair.second);
+    launch.pixels(pair.frames * count, height, strips(width), 0, ProposalCosts<T>{from, to, table, planes<T>(costs), T(ceiling)});
+    launch.pixels(pair.frames * count, height, width, 2, WindowRows<T>{planes<const T>(costs), planes<T>(sums)});
+    launch.pixels(pair.frames, height, strips(width), 0, BestProposal<T>{planes<const T>(sums), table, to, planes<T>(out)});
+  });
+  return out;
+}
+
+}  // namespace
+}  // namespace torchsal

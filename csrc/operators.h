@@ -1,0 +1,32 @@
+// Every operator, with its schema. Include a launcher first.
+#pragma once
+
+#include "assignment/op.h"
+#include "diffuse/op.h"
+#include "flow_refine/op.h"
+#include "flow_search/op.h"
+#include "pool/op.h"
+#include "resize/op.h"
+#include "rpca/op.h"
+#include "slic/op.h"
+#include "smooth/op.h"
+#include "topology/op.h"
+#include "upsample/op.h"
+
+#define TS_OPERATORS(X)                                                                                             \
+  X(assign, "(Tensor costs) -> Tensor")                                                                             \
+  X(diffuse, "(Tensor source, Tensor links, Tensor weights, int steps, float momentum) -> Tensor") \
+  X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
+  X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")           \
+  X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                      \
+  X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                   \
+  X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                           \
+  X(resize, "(Tensor image, int height, int width) -> Tensor")                                                      \
+  X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                   \
+  X(sparse_step, "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)") \
+  X(topology_columns, "(Tensor distances, Tensor rings, Tensor gates) -> Tensor")                                   \
+  X(topology_cost, "(Tensor distances, Tensor rings, Tensor gates, float unmatched) -> Tensor") \
+  X(upsample, "(Tensor values, Tensor guide, Tensor frames, float tolerance) -> Tensor")
+
+#define TS_DEFINE(name, schema) m.def(#name schema);
+#define TS_IMPLEMENT(name, schema) m.impl(#name, TORCH_BOX(&torchsal::name));

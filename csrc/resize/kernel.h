@@ -1,0 +1,64 @@
+// Resizing with a triangle filter, as torch's antialiased bilinear mode, one axis at a time.
+#pragma once
+
+#include "../common/body.h"
+
+namespace torchsal {
+namespace {
+
+// For each output position, the first source position and the weights of `taps` positions from there.
+template <class T> struct TriangleTaps {
+  int* first;
+  T* weights;
+  int source, target, taps;
+
+  TS_FN void operator()(int64_t i) const {
+    const double scale = double(source) / target, support = greater(scale, 1.0), centre = scale * (i + 0.5);
+    const int start = clamped(int(centre - support + 0.5), 0, source - taps);
+    const auto weight = [&](int k) { return greater(1 - std::fabs(start + k + 0.5 - centre) / support, 0.0); };
+    double total = 0;
+    for (int k = 0; k < taps; ++k) total += weight(k);
+    for (int k = 0; k < taps; ++k) weights[i * taps + k] = T(weight(k) / total);
+    first[i] = start;
+  }
+};
+
+// One call sums a strip of columns, so that the loop over the strip vectorises whatever the number of taps.
+template <class In, class T> struct ResizeRows {
+  Planes<const In> image;
+  Planes<T> out;
+  TriangleTaps<T> filter;
+  T gain;
+
+  template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
+    const int x = strip * kStrip;
+    if (x + kStrip <= out.width) return sum<kStrip>(plane, y, x);
+    for (int rest = x; rest < out.width; ++rest) sum<1>(plane, y, rest);
+  }
+
+  template <int Count> TS_FN void sum(int64_t plane, int y, int x) const {
+    T total[Count] = {};
+    for (int k = 0; k < filter.taps; ++k) {
+      const In* source = image.row(plane, filter.first[y] + k) + x;
+      const T weight = filter.weights[int64_t(y) * filter.taps + k];
+      TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weight * T(source[i]);
+    }
+    TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = gain * total[i];
+  }
+};
+
+template <class T> struct ResizeColumns {
+  Planes<const T> image;
+  Planes<T> out;
+  TriangleTaps<T> filter;
+
+  template <bool Edge> TS_FN void at(int64_t plane, int y, int x) const {
+    const T *source = image.row(plane, y) + filter.first[x], *weights = filter.weights + int64_t(x) * filter.taps;
+    T total = 0;
+    for (int k = 0; k < filter.taps; ++k) total += weights[k] * source[k];
+    out.row(plane, y)[x] = total;
+  }
+};
+
+}  // namespace
+}  // namespace torchsal

@@ -1,0 +1,1 @@
+"""Long-term video saliency (Chen, Wang and Peng, 2019)."""

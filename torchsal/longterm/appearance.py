@@ -1,0 +1,69 @@
+"""The appearance model: a fixed number of patterns from the anchor frames, renewed as they go stale."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..vision.batched import stretch
+from ..vision.stage import Stage, seeded_uniform
+from .patterns import Patterns, combine, pick
+from .transfer import Votes
+
+
+class Model(NamedTuple):
+    """One copy of the model for each batch: its `patterns`, and the `(B, P)` `buffers` of Eq. 12."""
+
+    patterns: Patterns
+    buffers: Tensor
+
+
+class AppearanceModel(Stage):
+    """Builds the model (Sec. V-B) and updates it (Eq. 10 to 12).
+
+    Args:
+        capacity: patterns in the model.
+        buffer: the paper's delta: how many more strikes than reprieves a pattern survives. `None` never updates.
+        seed: for the draws.
+    """
+
+    draws: Tensor
+
+    def __init__(self, capacity: int = 192, buffer: int | None = 3, seed: int = 0) -> None:
+        super().__init__()
+        self.capacity, self.buffer = capacity, buffer or 0
+        self.register_buffer("draws", seeded_uniform(seed + 1, 32, capacity))
+
+    def build(self, anchors: Patterns, copies: int) -> Model:
+        """Make a copy for each of the last `copies` anchors: a third each from it, those beside it, and any."""
+        count, size = anchors.weight.shape[0], anchors.weight.shape[1]
+        slots = torch.arange(self.capacity, device=anchors.weight.device)
+        own = torch.arange(count - copies, count, device=slots.device)[:, None]
+        beside = (own + 2 * (slots % 2) - 1).clamp(0, count - 1)
+        anywhere = (self.draws[0] * count).long().clamp(max=count - 1)
+        source = torch.where(slots % 3 == 0, own, torch.where(slots % 3 == 1, beside, anywhere))
+        index = source * size + (slots // 3 + slots % 3 * (size // 3)) % size
+        a, b, c, d = [field.flatten(0, 1)[index] for field in list(anchors)]
+        return Model(Patterns(a, b, c, d), torch.full_like(index, self.buffer))
+
+    def chances(self, residuals: Tensor, fresh: int) -> Tensor:
+        """Eq. 11: the largest `fresh / log(fresh)` residuals map to [0.5, 1], and the others to [0, 0.5]."""
+        worst = min(int(fresh / math.log(max(fresh, 3))), residuals.shape[1])
+        flagged = torch.zeros_like(residuals).scatter(1, residuals.topk(worst, 1)[1], 1.0)
+        return (stretch(residuals, 1e-3) + flagged) / 2
+
+    def forward(self, model: Model, votes: Votes, before: Tensor, fresh: Patterns, step: int) -> Model:
+        """Update `model`, whose patterns cast the first of `votes`, against the `(B, N)` saliency `before` them."""
+        if self.buffer == 0:
+            return model
+        shares = votes.shares.detach()[:, :, : self.capacity]
+        errors = (before - votes.saliency).detach().abs()
+        residuals = ((errors[:, None] @ shares)[:, 0] + 1e-2) / (shares.sum(1) + 1e-2)  # 1 if it matches nothing.
+        count = fresh.weight.shape[1]
+        struck = self.chances(residuals, count) > self.draws[1 + step % 31]
+        buffers = torch.where(struck, model.buffers - 1, (model.buffers + 1).clamp(max=self.buffer))
+        spent = buffers <= 0
+        slots = torch.arange(self.capacity, device=spent.device)
+        index = torch.where(spent, self.capacity + (spent.cumsum(1) - 1) % count, slots)
+        return Model(pick(combine([model.patterns, fresh]), index), buffers.masked_fill(spent, self.buffer))

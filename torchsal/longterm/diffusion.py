@@ -1,0 +1,78 @@
+"""Spreading saliency between alike superpixels, within frames and along the flow."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops.diffuse import Diffuse
+from ..vision.batched import length, stretch
+from ..vision.stage import Stage, weight
+from .evidence import Evidence
+from .scene import Scene
+
+
+class Graph(NamedTuple):
+    """`links`, `(T * N, K)` int32, and their `weights`."""
+
+    links: Tensor
+    weights: Tensor
+
+
+class Diffusion(Stage):
+    """Replace each superpixel's evidence with a weighted mean of the evidence that a random walk from it meets.
+
+    Frames without evidence, as in a pause, are thereby filled from both sides.
+
+    Args:
+        space: the weight of a link within a frame, against 1 for average evidence.
+        time: the weight of a link along the flow.
+        colour: a link fades by `exp(-colour * difference)`.
+        steps: the longest walk.
+        momentum: as in `ops.diffuse.Diffuse`.
+    """
+
+    def __init__(
+        self, space: float = 20.0, time: float = 60.0, colour: float = 20.0, steps: int = 40, momentum: float = 1.7
+    ) -> None:
+        super().__init__()
+        self.space, self.time, self.colour, self.steps = weight(space), weight(time), weight(colour), steps
+        self.diffuse, self.momentum = Diffuse(), momentum
+
+    def graph(self, scene: Scene, features: Tensor) -> Graph:
+        frames, regions = scene.areas.shape[0], scene.areas.shape[1]
+        offsets = regions * torch.arange(frames, device=scene.areas.device)[:, None, None]
+        links = torch.cat([scene.neighbours + offsets, scene.successors], 2).flatten(0, 1)
+        colours = scene.colours.flatten(0, 1)
+        difference = length(colours.index_select(0, links.flatten()).view(links.shape[0], -1, 5) - colours[:, None])
+        strength = torch.cat([self.space.abs() * scene.contact, self.time.abs() * scene.overlap], 2).flatten(0, 1)
+        return Graph(links.int(), strength * torch.exp(-self.colour.abs() * difference))
+
+    def solve(self, evidence: Evidence, graph: Graph, steps: int) -> Tensor:
+        """Diffuse the weighted evidence and its weight, and divide: so it need not converge to be right in scale."""
+        given = evidence.weight.reshape(-1, 1)
+        total = given + graph.weights.sum(1, keepdim=True) + 1e-6
+        source = torch.cat([given * evidence.saliency.reshape(-1, 1), given], 1) / total
+        reached = self.diffuse(source, graph.links, graph.weights / total, steps, self.momentum)
+        return (reached[:, 0] / (reached[:, 1].abs() + 1e-3)).clamp(0, 1).view(evidence.saliency.shape)
+
+    def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
+        """Return `(T, N)`, scaled so that the object's edge lies near one half; 0 where no evidence is in reach."""
+        return (1.5 * stretch(self.solve(evidence, graph, self.steps), 0.3)).clamp(max=1)
+
+    def settle(self, saliency: Tensor, graph: Graph) -> Tensor:
+        """Smooth `(T, N)` lightly, which hides the seams between batches."""
+        return self.solve(Evidence(saliency, torch.full_like(saliency, 5.0)), graph, self.steps // 2)
+
+
+class NoDiffusion(Stage):
+    """Stands in for `Diffusion` to leave every map as it is."""
+
+    def graph(self, scene: Scene, features: Tensor) -> Graph:
+        return Graph(scene.neighbours, scene.contact)
+
+    def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
+        return evidence.saliency
+
+    def settle(self, saliency: Tensor, graph: Graph) -> Tensor:
+        return saliency

@@ -1,0 +1,30 @@
+"""The strongest points of the spatial-temporal gradient, which stand for the paper's non-zero elements."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..vision.batched import distances
+
+
+class Points(NamedTuple):
+    """`places`, `(T, M, 2)` in short sides, and `(T, M)` `weights` that sum to 1 in each frame."""
+
+    places: Tensor
+    weights: Tensor
+
+
+def strongest_points(gradient: Tensor, fraction: float = 0.04) -> Points:
+    """Keep the strongest `fraction` of `(T, h, w)` gradient maps at half their size."""
+    small = F.avg_pool2d(gradient.detach(), 2)
+    height, width = small.shape[1], small.shape[2]
+    index = small.flatten(1).topk(max(int(fraction * height * width), 6), 1)[1]
+    places = (torch.stack([index % width, index // width], 2).to(gradient.dtype) + 0.5) / min(height, width)
+    return Points(places, torch.full_like(places[..., 0], 1 / index.shape[1]))
+
+
+def inner_range(centres: Tensor, points: Points, reach: float) -> Tensor:
+    """Eq. A2: `reach` times the share of the points within `reach` of each of the `(T, N, 2)` centres."""
+    return reach * ((distances(centres, points.places) <= reach) * points.weights[:, None]).sum(2)

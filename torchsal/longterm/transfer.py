@@ -1,0 +1,51 @@
+"""Saliency transfer from patterns to a frame's superpixels."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops.topology import TopologyCost
+from ..vision.batched import distances
+from ..vision.stage import Stage, weight
+from .patterns import Patterns, Targets
+
+
+class Votes(NamedTuple):
+    """The transferred `saliency`, `(B, N)`, and each pattern's `shares` of it, `(B, N, P)`, which sum to 1."""
+
+    saliency: Tensor
+    shares: Tensor
+
+
+class Transfer(Stage):
+    """Eq. 4 and 6: each superpixel takes the mean saliency of the patterns, weighted by likeness and nearness.
+
+    Args:
+        appearance: the paper's omega 1, on the distance between features.
+        topology: its omega 2, on the cost of matching the pattern's constraints to the ring. `None` leaves it out.
+        spatial: on the distance between places, in the object's radii.
+        unmatched: what a constraint costs when the ring has no member left for it.
+    """
+
+    __constants__ = ("matching",)
+
+    def __init__(
+        self, appearance: float = 20.0, topology: float | None = 8.0, spatial: float = 3.0, unmatched: float = 0.3
+    ) -> None:
+        super().__init__()
+        self.appearance, self.spatial, self.unmatched = weight(appearance), weight(spatial), unmatched
+        self.matching = topology is not None
+        if topology is not None:
+            self.topology, self.match = weight(topology), TopologyCost()
+
+    def forward(self, targets: Targets, patterns: Patterns) -> Votes:
+        score = torch.log(patterns.weight + 1e-30)[:, None]
+        score = score.addcmul(distances(targets.features, patterns.features[:, :, 0]), -self.appearance)
+        score = score.addcmul(distances(targets.places, patterns.places), -self.spatial)
+        if self.matching:
+            constraints = patterns.features[:, :, 1:].transpose(1, 2)
+            apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
+            score = score.addcmul(self.match(apart, targets.rings, targets.gates, self.unmatched), -self.topology)
+        shares = (score - score.detach().amax(2, keepdim=True)).clamp(min=-40.0).softmax(2)  # No slow denormals.
+        return Votes((shares @ patterns.saliency[..., None])[..., 0], shares)

@@ -1,0 +1,62 @@
+"""Exact assignment of up to 8 rows to distinct columns, for many small problems at once."""
+
+import torch
+from torch import Tensor
+
+from .native import Operator, register
+
+
+def subset_step(least: list[Tensor], costs: list[Tensor]) -> list[Tensor]:
+    """Offer one more column, at `costs[row]`. `least[s]` is the least cost of matching the rows in the bit set `s`."""
+    result = [least[0]]
+    for subset in range(1, len(least)):
+        best = least[subset]
+        for row in range(len(costs)):
+            if (subset >> row) & 1 == 1:
+                best = torch.minimum(best, least[subset ^ (1 << row)] + costs[row])
+        result.append(best)
+    return result
+
+
+def subset_start(like: Tensor, rows: int) -> list[Tensor]:
+    return [torch.full_like(like, float("inf") if subset > 0 else 0.0) for subset in range(1 << rows)]
+
+
+def assign_reference(costs: Tensor) -> Tensor:
+    costs = costs.detach()
+    count, rows, columns = costs.shape[0], costs.shape[1], costs.shape[2]
+    bits = torch.ones(rows, dtype=torch.long, device=costs.device) << torch.arange(rows, device=costs.device)
+    least = subset_start(costs.new_zeros(count), rows)
+    tables = [torch.stack(least, 1)]
+    for column in range(columns):
+        least = subset_step(least, costs[:, :, column].unbind(1))
+        tables.append(torch.stack(least, 1))
+
+    sizes = ((torch.arange(1 << rows, device=costs.device)[:, None] & bits) > 0).sum(1)
+    matched = costs[:, 0].isfinite().sum(1, keepdim=True).clamp(max=rows)
+    subset = tables[-1].masked_fill(sizes != matched, float("inf")).argmin(1, keepdim=True)
+    chosen = torch.full([count, rows], -1, dtype=torch.int32, device=costs.device)
+    for column in range(columns - 1, -1, -1):
+        through = tables[column].gather(1, subset & ~bits) + costs[:, :, column]
+        price, row = through.masked_fill((subset & bits) == 0, float("inf")).min(1, keepdim=True)
+        taken = (bits == bits[row]) & (price < tables[column].gather(1, subset))
+        chosen = chosen.masked_fill(taken, column)
+        subset = subset - (taken * bits).sum(1, keepdim=True)
+    return chosen
+
+
+register("assign", assign_reference, lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32))
+
+
+class Assign(Operator):
+    """Return the `(B, rows)` int32 columns of least total cost, for `(B, rows, columns)` costs.
+
+    A column that is infinite in every row is padding; all other costs must be finite. Where columns are too few,
+    the rows that are best left out get -1.
+    """
+
+    def forward(self, costs: Tensor) -> Tensor:
+        if self.native:
+            return torch.ops.torchsal.assign(costs)
+        else:
+            return assign_reference(costs)

@@ -1,0 +1,58 @@
+"""One warp of variational flow."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .grids import neighbours, stays_inside, warp
+from .native import Operator, register
+
+
+def flow_refine_reference(
+    first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
+) -> Tensor:
+    flat, matched, damping = 0.03, 0.1, 0.05  # As in csrc/flow_refine/kernel.h.
+    first, second = first.permute(0, 3, 1, 2).contiguous(), warp(second.permute(0, 3, 1, 2).contiguous(), flow)
+    left, right, up, down = neighbours((first + second) / 4)
+    dx, dy, dt = right - left, down - up, second - first
+    contrast = dx * dx + dy * dy + texture * texture
+    weight = stays_inside(flow) * (contrast * (dt * dt + matched * matched * contrast)).rsqrt()
+    wx, wy = weight * dx, weight * dy
+    xx, xy, yy = (wx * dx).sum(1) + damping, (wx * dy).sum(1), (wy * dy).sum(1) + damping
+    u, v = flow[:, 0], flow[:, 1]
+    target = torch.stack([xx * u + xy * v - (wx * dt).sum(1), xy * u + yy * v - (wy * dt).sum(1)], 1)
+
+    across = stiffness[:, :1, :, :-1] * (flow.diff(dim=3).square().sum(1, keepdim=True) + flat * flat).rsqrt()
+    along = stiffness[:, 1:, :-1] * (flow.diff(dim=2).square().sum(1, keepdim=True) + flat * flat).rsqrt()
+    ties = [F.pad(across, [1, 0]), F.pad(across, [0, 1]), F.pad(along, [0, 0, 1, 0]), F.pad(along, [0, 0, 0, 1])]
+    pull = (ties[0] + ties[1] + ties[2] + ties[3])[:, 0]
+    determinant = ((xx + pull) * (yy + pull) - xy * xy)[:, None]
+    from_u, from_v = torch.stack([yy + pull, -xy], 1) / determinant, torch.stack([-xy, xx + pull], 1) / determinant
+
+    previous, momentum = flow, 1.0
+    for step in range(steps):
+        left, right, up, down = neighbours(flow)
+        side = target.addcmul(ties[0], left).addcmul(ties[1], right).addcmul(ties[2], up).addcmul(ties[3], down)
+        solved = torch.addcmul(from_u * side[:, :1], from_v, side[:, 1:])
+        previous, flow = flow, torch.lerp(previous, solved, momentum)
+        momentum = 1 / (1 - (0.24 * momentum if step > 0 else 0.48))
+    return flow.contiguous()
+
+
+register("flow_refine", flow_refine_reference, lambda first, second, flow, *_: flow.new_empty(flow.shape))
+
+
+class FlowRefine(Operator):
+    """Improve `flow`, `(B, 2, H, W)`, between the `(B, H, W, 4)` features `first` and `second`, in `steps` steps.
+
+    `stiffness`, `(B, 2, H, W)`, weighs the total variation between a pixel and the one on its right, and below it.
+    Gradients weaker than `texture` count for less.
+    """
+
+    def forward(
+        self, first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
+    ) -> Tensor:
+        if self.native:
+            return torch.ops.torchsal.flow_refine(first, second, flow, stiffness, texture, steps)
+        else:
+            return flow_refine_reference(first, second, flow, stiffness, texture, steps)

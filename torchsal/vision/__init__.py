@@ -1,0 +1,1 @@
+"""Image and motion stages that both methods use."""

@@ -1,0 +1,69 @@
+"""Which frames to measure motion between, so that repeated frames and high frame rates still show some."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ops.resize import Resize
+from .batched import quantile
+from .colour import luma
+from .contours import gradient_norm
+from .stage import Stage
+
+
+def adjacent_frames(count: int, device: torch.device) -> Tensor:
+    """Return `(count, 2)`: each frame's next and last, or at the clip's ends the one that exists."""
+    index = torch.arange(count, device=device)
+    return torch.stack([count - 1 - (count - 2 - index).abs(), (index - 1).abs()], 1).clamp(0, count - 1)
+
+
+class Activity(Stage):
+    """A cheap estimate of how far the fastest part of the picture moved, in pixels of a quarter-size frame."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.resize = Resize()
+
+    def thumbnails(self, frames: Tensor) -> Tensor:
+        return luma(self.resize(frames.detach(), frames.shape[2] // 4, frames.shape[3] // 4))
+
+    def texture(self, thumbnails: Tensor) -> Tensor:
+        return F.avg_pool2d(gradient_norm(thumbnails), 4) + 0.01
+
+    def forward(self, first: Tensor, second: Tensor, texture: Tensor) -> Tensor:
+        """Compare two batches of `thumbnails`, given the first's `texture`. Returns `(B,)`."""
+        return quantile((F.avg_pool2d((second - first).abs(), 4) / texture).flatten(1), 0.99)[:, 0]
+
+
+class Partners(Stage):
+    """For each frame, the nearest frame ahead and the nearest behind that differ from it enough.
+
+    Args:
+        enough: the `Activity` that is enough. At 0, partners are adjacent frames.
+        gaps: the distances to try, in frames. The last serves if none is enough.
+    """
+
+    def __init__(self, enough: float = 0.25, gaps: tuple[int, ...] = (1, 2, 3, 4, 6, 8)) -> None:
+        super().__init__()
+        self.enough, self.gaps = enough, list(gaps)
+        self.activity = Activity()
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Return `(T, 2)` frame indices, ahead and behind. With no change on one side, both lie on the other."""
+        count = frames.shape[0]
+        small = self.activity.thumbnails(frames)
+        texture = self.activity.texture(small)
+        index = torch.arange(count, device=frames.device)
+        partners = torch.stack([index, index], 1)
+        found = small.new_full([count, 2], -1.0)
+        for gap in self.gaps:
+            if gap < count:
+                moved = self.activity(small[:-gap], small[gap:], texture[:-gap])
+                moved = torch.stack([F.pad(moved, [0, gap], value=-1.0), F.pad(moved, [gap, 0], value=-1.0)], 1)
+                better = (found < self.enough) & (moved >= 0)
+                partners = torch.where(better, torch.stack([index + gap, index - gap], 1), partners)
+                found = torch.where(better, moved, found)
+        # Only at the clip's ends: in a pause, the still side is what links the frame to the rest of the pause.
+        end = torch.stack([index >= count - self.gaps[-1], index < self.gaps[-1]], 1)
+        idle = (found < 0) | (end & (found < self.enough / 4) & (found.flip(1) >= self.enough))
+        return torch.where(idle, partners.flip(1), partners)
