@@ -5,6 +5,7 @@
 #include "diffuse/op.h"
 #include "flow_refine/op.h"
 #include "flow_search/op.h"
+#include "overlaps/op.h"
 #include "pool/op.h"
 #include "resize/op.h"
 #include "rpca/op.h"
@@ -15,11 +16,12 @@
 
 #define TS_OPERATORS(X)                                                                                             \
   X(assign, "(Tensor costs) -> Tensor")                                                                             \
-  X(diffuse, "(Tensor source, Tensor links, Tensor weights, int steps, float momentum) -> Tensor") \
+  X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor") \
   X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")           \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                      \
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                   \
+  X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)") \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                           \
   X(resize, "(Tensor image, int height, int width) -> Tensor")                                                      \
   X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                   \

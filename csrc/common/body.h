@@ -34,6 +34,16 @@ constexpr int kVector = 8, kStrip = 32;
 #endif
 constexpr int strips(int64_t count) { return static_cast<int>((count + kStrip - 1) / kStrip); }
 
+// Calls `f(Width<n>{}, x)` so that runs of n columns from x cover strip `strip` of a row. The last strip moves back
+// to overlap the one before it, which the same CPU thread has written with the same values.
+template <int N> struct Width { static constexpr int value = N; };
+template <class F> TS_FN void for_strip(int strip, int width, const F& f) {
+  if (width >= kStrip) return f(Width<kStrip>{}, strip * kStrip + kStrip <= width ? strip * kStrip : width - kStrip);
+  int x = 0;
+  for (; x + kVector <= width; x += kVector) f(Width<kVector>{}, x);
+  for (; x < width; ++x) f(Width<1>{}, x);
+}
+
 // Unlike std::min and std::max, these vectorise and exist on the device. A NaN in `a` gives `b`.
 template <class T> TS_FN T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> TS_FN T greater(T a, T b) { return a > b ? a : b; }

@@ -49,7 +49,7 @@ struct Launcher {
   // Calls with Edge == false lie at least `margin` columns from both ends of the row.
   template <class Body> void pixels(int64_t planes, int height, int width, int margin, const Body& shared) const {
     if (width == 0) return;
-    parallel(planes * height, 1 + 4096 / width, [&](int64_t begin, int64_t end) {
+    parallel(planes * height, 16, [&](int64_t begin, int64_t end) {
       const Body body = shared;  // A local copy cannot alias the output, so its fields stay in registers.
       const int left = std::min(margin, width), right = std::max(left, width - margin), last = width;
       int64_t plane = begin / height;

@@ -15,14 +15,11 @@ template <class T> struct Quad {
   TS_FN Quad operator-(const Quad& b) const { return *this + b * T(-1); }
 };
 template <class T> TS_FN Quad<T> load_quad(const T* p) { return {{p[0], p[1], p[2], p[3]}}; }
-template <class T> TS_FN T absolute_sum(const Quad<T>& q) { return (fabs(q[0]) + fabs(q[2])) + (fabs(q[1]) + fabs(q[3])); }
+template <class T> TS_FN void store_quad(T* p, const Quad<T>& q) { p[0] = q[0], p[1] = q[1], p[2] = q[2], p[3] = q[3]; }
 #else
 template <class T> using Quad = Lanes<T, 4>;
 template <class T> TS_FN Quad<T> load_quad(const T* p) { return load<Quad<T>>(p); }
-template <class T> TS_FN T absolute_sum(const Quad<T>& q) {
-  const Quad<T> size = q > -q ? q : -q, pairs = size + Quad<T>{size[2], size[3], size[2], size[3]};
-  return pairs[0] + pairs[1];
-}
+template <class T> TS_FN void store_quad(T* p, const Quad<T>& q) { store(p, q); }
 #endif
 
 // Needs at least 2 x 2 pixels. A position outside the image, or NaN, is moved to the border.
@@ -34,22 +31,18 @@ template <class T> struct QuadImage {
 
   TS_FN bool contains(T x, T y) const { return (x >= T(-0.5)) & (x <= width - T(0.5)) & (y >= T(-0.5)) & (y <= height - T(0.5)); }
 
-  struct Tap {
-    int x, y;
-    T right, down;
-  };
-
-  TS_FN Tap tap(T x, T y) const {
+  // Finds the top left of the four pixels around a position, as an offset within a frame, and the position from it.
+  TS_FN void locate(T x, T y, int& offset, T& right, T& down) const {
     x = clamped(x, T(0), T(width - 1)), y = clamped(y, T(0), T(height - 1));
     const int left = lesser(int(x), width - 2), top = lesser(int(y), height - 2);
-    return {left, top, x - T(left), y - T(top)};
+    offset = (top * width + left) * 4, right = x - T(left), down = y - T(top);
   }
 
-  TS_FN Quad<T> sample(int64_t frame, const Tap& at) const {
-    const T *p = pixel(frame, at.y, at.x), *q = p + int64_t(width) * 4;
-    const Quad<T> a = load_quad(p), b = load_quad(p + 4);
-    const Quad<T> left = a + (load_quad(q) - a) * at.down, right = b + (load_quad(q + 4) - b) * at.down;
-    return left + (right - left) * at.right;
+  TS_FN Quad<T> blend(const T* top, T right, T down) const {
+    const T* bottom = top + width * 4;
+    const Quad<T> a = load_quad(top), b = load_quad(top + 4);
+    const Quad<T> first = a + (load_quad(bottom) - a) * down, second = b + (load_quad(bottom + 4) - b) * down;
+    return first + (second - first) * right;
   }
 };
 

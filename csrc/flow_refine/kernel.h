@@ -13,13 +13,22 @@ template <class T> struct AlignFrames {
   Planes<const T> flow;
   Planes<T> aligned;
 
-  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
-    const Quad<T> a = load_quad(first.pixel(frame, y, x));
-    const Quad<T> b = second.sample(frame, second.tap(x + flow.row(frame * 2, y)[x], y + flow.row(frame * 2 + 1, y)[x]));
-    const Quad<T> mean = (a + b) * T(0.5), change = b - a;
-    TS_UNROLL for (int c = 0; c < 4; ++c) {
-      aligned.row(frame * 8 + c, y)[x] = mean[c];
-      aligned.row(frame * 8 + 4 + c, y)[x] = change[c];
+  template <bool Edge> TS_FN void at(int64_t frame, int y, int strip) const {
+    for_strip(strip, flow.width, [&](auto run, int x) { align<decltype(run)::value>(frame, y, x); });
+  }
+
+  template <int Count> TS_FN void align(int64_t frame, int y, int x) const {
+    const T *u = flow.row(frame * 2, y) + x, *v = flow.row(frame * 2 + 1, y) + x;
+    const T *own = first.pixel(frame, y, x), *other = second.pixel(frame, 0, 0);
+    T right[Count], down[Count], warped[Count * 4];
+    int offsets[Count];
+    TS_SIMD for (int i = 0; i < Count; ++i) second.locate(T(x + i) + u[i], T(y) + v[i], offsets[i], right[i], down[i]);
+    for (int i = 0; i < Count; ++i) store_quad<T>(warped + i * 4, second.blend(other + offsets[i], right[i], down[i]));
+    TS_SIMD for (int i = 0; i < Count; ++i) {
+      TS_UNROLL for (int c = 0; c < 4; ++c) {
+        aligned.row(frame * 8 + c, y)[x + i] = (own[i * 4 + c] + warped[i * 4 + c]) * T(0.5);
+        aligned.row(frame * 8 + 4 + c, y)[x + i] = warped[i * 4 + c] - own[i * 4 + c];
+      }
     }
   }
 };

@@ -33,20 +33,32 @@ template <class T> struct ProposalCosts {
   T ceiling;
 
   template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
+    for_strip(strip, costs.width, [&](auto run, int x) { price<decltype(run)::value>(plane, y, x); });
+  }
+
+  template <int Count> TS_FN void price(int64_t plane, int y, int x) const {
     const int64_t frame = plane / proposals.count;
-    const Proposal<T> proposal = proposals.table[plane % proposals.count];
-    const int begin = strip * kStrip, count = lesser(kStrip, costs.width - begin);
-    int left[kStrip], top[kStrip];
-    T right[kStrip], down[kStrip];
-    for (int i = 0; i < kStrip; ++i) {
-      T u, v;
-      proposals.get(frame, proposal, y, begin + i, u, v);
-      const auto tap = second.tap(T(begin + i) + u, T(y) + v);
-      left[i] = tap.x, top[i] = tap.y, right[i] = tap.right, down[i] = tap.down;
+    const Proposal<T> p = proposals.table[plane % proposals.count];
+    const int from_y = y + proposals.offset(p.dy), from_x = x + proposals.offset(p.dx);
+    const T *us = proposals.flow.clamped_row(frame * 2, from_y), *vs = proposals.flow.clamped_row(frame * 2 + 1, from_y);
+    T u[Count], v[Count], right[Count], down[Count], errors[Count * 4];
+    int offsets[Count];
+    if (from_x >= 0 && from_x + Count <= costs.width) {
+      TS_SIMD for (int i = 0; i < Count; ++i) u[i] = us[from_x + i], v[i] = vs[from_x + i];
+    } else {
+      for (int i = 0; i < Count; ++i) u[i] = us[column<true>(from_x + i, costs.width)], v[i] = vs[column<true>(from_x + i, costs.width)];
     }
-    for (int i = 0; i < (kStrip == 1 ? 1 : count); ++i) {
-      const Quad<T> error = second.sample(frame, {left[i], top[i], right[i], down[i]}) - load_quad(first.pixel(frame, y, begin + i));
-      costs.row(plane, y)[begin + i] = lesser(absolute_sum<T>(error), ceiling);
+    TS_SIMD for (int i = 0; i < Count; ++i) {
+      second.locate(T(x + i) + (p.keep * u[i] + p.du), T(y) + (p.keep * v[i] + p.dv), offsets[i], right[i], down[i]);
+    }
+    const T *own = first.pixel(frame, y, x), *other = second.pixel(frame, 0, 0);
+    for (int i = 0; i < Count; ++i) {
+      store_quad<T>(errors + i * 4, second.blend(other + offsets[i], right[i], down[i]) - load_quad(own + i * 4));
+    }
+    T* out = costs.row(plane, y) + x;
+    TS_SIMD for (int i = 0; i < Count; ++i) {
+      const T* e = errors + i * 4;
+      out[i] = lesser(std::fabs(e[0]) + std::fabs(e[1]) + std::fabs(e[2]) + std::fabs(e[3]), ceiling);
     }
   }
 };
@@ -69,11 +81,7 @@ template <class T> struct BestProposal {
   Planes<T> out;
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int strip) const {
-    const int x = strip * kStrip;
-    if (x + kStrip <= out.width) return choose<kStrip>(frame, y, x);
-    int rest = x;
-    for (; rest + kVector <= out.width; rest += kVector) choose<kVector>(frame, y, rest);
-    for (; rest < out.width; ++rest) choose<1>(frame, y, rest);
+    for_strip(strip, out.width, [&](auto run, int x) { choose<decltype(run)::value>(frame, y, x); });
   }
 
   template <int Count> TS_FN void choose(int64_t frame, int y, int x) const {

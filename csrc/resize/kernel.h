@@ -31,9 +31,7 @@ template <class In, class T> struct ResizeRows {
   T gain;
 
   template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
-    const int x = strip * kStrip;
-    if (x + kStrip <= out.width) return sum<kStrip>(plane, y, x);
-    for (int rest = x; rest < out.width; ++rest) sum<1>(plane, y, rest);
+    for_strip(strip, out.width, [&](auto run, int x) { sum<decltype(run)::value>(plane, y, x); });
   }
 
   template <int Count> TS_FN void sum(int64_t plane, int y, int x) const {
@@ -47,7 +45,8 @@ template <class In, class T> struct ResizeRows {
   }
 };
 
-template <class T> struct ResizeColumns {
+// `Taps` is the number of taps where the usual halving fixes it, and otherwise 0.
+template <class T, int Taps> struct ResizeColumns {
   Planes<const T> image;
   Planes<T> out;
   TriangleTaps<T> filter;
@@ -55,7 +54,7 @@ template <class T> struct ResizeColumns {
   template <bool Edge> TS_FN void at(int64_t plane, int y, int x) const {
     const T *source = image.row(plane, y) + filter.first[x], *weights = filter.weights + int64_t(x) * filter.taps;
     T total = 0;
-    for (int k = 0; k < filter.taps; ++k) total += weights[k] * source[k];
+    for (int k = 0; k < (Taps ? Taps : filter.taps); ++k) total += weights[k] * source[k];
     out.row(plane, y)[x] = total;
   }
 };

@@ -37,7 +37,10 @@ Tensor resize(Tensor image, int64_t height, int64_t width) {
     } else {
       launch.pixels(count, height, spans, 0, ResizeRows<T, T>{planes<const T>(image), planes<T>(rows), down.filter, 1});
     }
-    launch.pixels(count, height, width, 0, ResizeColumns<T>{planes<const T>(rows), planes<T>(out), across.filter});
+    const auto finish = [&](auto taps) {
+      launch.pixels(count, height, width, 0, ResizeColumns<T, decltype(taps)::value>{planes<const T>(rows), planes<T>(out), across.filter});
+    };
+    across.filter.taps == 4 ? finish(Width<4>{}) : finish(Width<0>{});
   });
   return out;
 }

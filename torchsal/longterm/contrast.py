@@ -14,16 +14,17 @@ class ContrastSaliency(Stage):
     """Eq. A1 to A5: motion contrast times colour contrast, over a range that starts beyond the object.
 
     Args:
-        reach: the paper's `l`, as a fraction of the short side.
+        reach: the `l` of Eq. A2, as a fraction of the short side. The range has no outer bound, which would
+            draw a halo around the object.
     """
 
-    def __init__(self, reach: float = 0.5) -> None:
+    def __init__(self, reach: float = 0.2) -> None:
         super().__init__()
         self.reach = reach
 
     def contrast(self, centres: Tensor, areas: Tensor, motion: Tensor, colours: Tensor, points: Points) -> Tensor:
         apart, inner = distances(centres, centres), inner_range(centres, points, self.reach)[:, :, None]
-        nearness = ((apart >= inner) & (apart <= inner + self.reach) & (areas[:, None] > 0)) / apart
+        nearness = ((apart >= inner) & (areas[:, None] > 0)) / apart
         motion = motion - motion.mean(1, keepdim=True)
         moving = (nearness * (distances(motion, motion) - 0.01)).sum(2).clamp(min=0)
         return moving * (nearness * distances(colours, colours)).sum(2) * (areas > 0)

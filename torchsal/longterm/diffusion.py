@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.diffuse import Diffuse
@@ -29,7 +30,7 @@ class Diffusion(Stage):
         time: the weight of a link along the flow.
         colour: a link fades by `exp(-colour * difference)`.
         steps: the longest walk.
-        momentum: as in `ops.diffuse.Diffuse`.
+        momentum: from 1, for plain Jacobi steps, to below 2, which gets as far in about their square root.
     """
 
     def __init__(
@@ -53,7 +54,8 @@ class Diffusion(Stage):
         given = evidence.weight.reshape(-1, 1)
         total = given + graph.weights.sum(1, keepdim=True) + 1e-6
         source = torch.cat([given * evidence.saliency.reshape(-1, 1), given], 1) / total
-        reached = self.diffuse(source, graph.links, graph.weights / total, steps, self.momentum)
+        schedule = F.pad(source.new_full([steps, 2], self.momentum), [0, 1], value=1 - self.momentum)
+        reached = self.diffuse(source, graph.links, graph.weights / total, schedule)
         return (reached[:, 0] / (reached[:, 1].abs() + 1e-3)).clamp(0, 1).view(evidence.saliency.shape)
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..vision.adjacency import Links, geodesic, link_differences
-from ..vision.batched import length, quantile
+from ..vision.batched import above_median, length, quantile, saturate
 from ..vision.camera import from_middle
 from ..vision.stage import Stage, weight
 from .scene import Scene
@@ -17,11 +17,6 @@ class Evidence(NamedTuple):
 
     saliency: Tensor
     weight: Tensor
-
-
-def saturate(values: Tensor) -> Tensor:
-    """Scale `(T, N)` so that each frame's top 2% reach 1."""
-    return (values / (quantile(values, 0.98) + 1e-6)).clamp(max=1)
 
 
 class MotionSaliency(Stage):
@@ -45,7 +40,7 @@ class MotionSaliency(Stage):
         places = from_middle(scene.centres, scene.labels.shape[1], scene.labels.shape[2])
         factors = self.share * torch.log(0.1 + scene.share) + self.enclosure * torch.log(0.2 + self.enclosed(scene))
         score = scene.residual * torch.exp(factors - self.centrality * places.square().sum(2))
-        saliency = saturate((score - quantile(score, 0.5)).clamp(min=0))
+        saliency = saturate(above_median(score))
 
         # Flow spills from an object onto flat ground. Motion that explains nothing there is no evidence either way.
         spilled = saturate(scene.residual) * (1 - (scene.gain / (quantile(scene.gain, 0.95) + 1e-6)).clamp(max=1))

@@ -17,12 +17,13 @@ class Points(NamedTuple):
 
 
 def strongest_points(gradient: Tensor, fraction: float = 0.04) -> Points:
-    """Keep the strongest `fraction` of `(T, h, w)` gradient maps at half their size."""
-    small = F.avg_pool2d(gradient.detach(), 2)
+    """Keep the strongest `fraction` of `(T, h, w)` gradient maps at half their size, weighted by squared strength."""
+    small = F.avg_pool2d(gradient, 2)
     height, width = small.shape[1], small.shape[2]
-    index = small.flatten(1).topk(max(int(fraction * height * width), 6), 1)[1]
+    strength, index = small.flatten(1).topk(max(int(fraction * height * width), 6), 1)
     places = (torch.stack([index % width, index // width], 2).to(gradient.dtype) + 0.5) / min(height, width)
-    return Points(places, torch.full_like(places[..., 0], 1 / index.shape[1]))
+    weights = (strength - strength[:, -1:]).square() + 1e-12
+    return Points(places, weights / weights.sum(1, keepdim=True))
 
 
 def inner_range(centres: Tensor, points: Points, reach: float) -> Tensor:

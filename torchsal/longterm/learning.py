@@ -96,7 +96,7 @@ class SelfLearning(Stage):
         off_middle = (batches.slots % size - size // 2).abs()
         order = outward(batches, sparse.detach() + 1e-3 * off_middle + (scene.clarity < 0.5))
         anchors = order.members[:, 0]
-        first = self.patterns(_rows(targets, anchors), labels[anchors], anchors)
+        first = self.patterns(_rows(targets, anchors), labels[anchors], low_level[anchors], anchors)
 
         model = self.appearance.build(first if carried is None else combine([carried, first], 0), anchors.shape[0])
         recent = [first]
@@ -110,7 +110,7 @@ class SelfLearning(Stage):
             fused.append(self.fusion(before, votes.saliency, blend[frames]))
             if step > 0 and step < size - 1:
                 relabelled = self.labelling(fused[-1], current.areas, shape.radius[frames], aspect)
-                recent.append(self.patterns(current, relabelled, frames))
+                recent.append(self.patterns(current, relabelled, fused[-1], frames))
                 model = self.appearance(model, votes, before, recent[-1], step)
         maps = [torch.stack(steps, 1).flatten(0, 1)[order.slots] for steps in [fused, transferred]]
         return Learned(maps[0], maps[1], labels, sparse, anchors, first)

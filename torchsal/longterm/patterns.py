@@ -116,18 +116,22 @@ class PatternSampler(Stage):
     Args:
         constraints: a module that picks each pattern's constraints.
         count: patterns for each frame.
+        vote_labels: whether a pattern votes its label, or its saliency as in the paper.
         seed: for the draws.
     """
 
     draws: Tensor
 
-    def __init__(self, constraints: nn.Module | None = None, count: int = 128, seed: int = 0) -> None:
+    def __init__(
+        self, constraints: nn.Module | None = None, count: int = 128, vote_labels: bool = True, seed: int = 0
+    ) -> None:
         super().__init__()
         self.constraints, self.count = constraints or NeighbourConstraints(), count
+        self.vote_labels = vote_labels
         self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())
 
-    def forward(self, targets: Targets, labels: Tensor, frames: Tensor) -> Patterns:
-        """Take `(B, N)` labels and the `(B,)` numbers of the frames. The patterns come in the order drawn."""
+    def forward(self, targets: Targets, labels: Tensor, saliency: Tensor, frames: Tensor) -> Patterns:
+        """Take `(B, N)` labels and saliency, and `(B,)` frame numbers. The patterns come in the order drawn."""
         regions = labels.shape[1]
         nearness = 1 / (1 + (targets.places.square().sum(2) / 4).square()) + 0.01
         odds = torch.stack([labels, (1 - labels) * nearness]) * targets.areas
@@ -137,4 +141,5 @@ class PatternSampler(Stage):
         parts = torch.cat([chosen[..., None], self.constraints(targets, chosen, labels)], 2)
         # A pattern speaks for the area that it was drawn from, or the oversampled object would grow at each step.
         voice = (priority > 0) * (targets.areas / (odds + 1e-9)).gather(1, chosen)
-        return Patterns(take(targets.features, parts), take(targets.places, chosen), labels.gather(1, chosen), voice)
+        votes = (labels if self.vote_labels else saliency).gather(1, chosen)
+        return Patterns(take(targets.features, parts), take(targets.places, chosen), votes, voice)

@@ -126,7 +126,7 @@ class LongTermSaliency(Stage):
             shape=ShapePrior(),
             labelling=AdaptiveLabelling(),
             rings=RangeRings(),
-            patterns=PatternSampler(SectorConstraints(), seed=seed),
+            patterns=PatternSampler(SectorConstraints(), vote_labels=False, seed=seed),
             transfer=Transfer(appearance=10.0, topology=20.0),
             fusion=Fusion(eta1=0.7, eta2=0.7),
             appearance=AppearanceModel(seed=seed),
@@ -137,6 +137,7 @@ class LongTermSaliency(Stage):
             low_level=ContrastSaliency(),
             diffusion=NoDiffusion(),
             learning=learning,
+            painting=Painting(level=0.25),
             chunk_size=chunk_size,
         )
 

@@ -30,7 +30,7 @@ class RangeRings(Stage):
         reach: the `l` of Eq. A2.
     """
 
-    def __init__(self, size: int = 32, theta: float = 2.0, reach: float = 0.5) -> None:
+    def __init__(self, size: int = 32, theta: float = 2.0, reach: float = 0.2) -> None:
         super().__init__()
         self.size, self.theta, self.reach = size, theta, reach
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from ..ops.resize import Resize
-from ..vision.adjacency import following, on_border, touching
+from ..vision.adjacency import Adjacency, on_border
 from ..vision.batched import join
 from ..vision.camera import CameraCompensation
 from ..vision.colour import pattern_colours
@@ -86,6 +86,7 @@ class FrontEnd(Stage):
         self.smoothing = smoothing or DomainTransform()
         self.contours = contours or Contours()
         self.partners = partners or Partners()
+        self.adjacency = Adjacency()
         self.camera, self.resize, self.means = CameraCompensation(), Resize(), RegionMeans()
 
     def measure(self, frames: Tensor, others: Tensor, flow: Tensor) -> list[Tensor]:
@@ -94,13 +95,13 @@ class FrontEnd(Stage):
         superpixels = self.superpixels(self.smoothing(frames.detach()))
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         colours = pattern_colours(self.means(frames, labels, regions))
-        neighbours, contact = touching(labels_at(labels, height, width), regions)
+        neighbours, contact = self.adjacency(labels_at(labels, height, width), regions)
         small = self.resize(frames, height, width)
         contours = self.contours(small)[:, 0]
         gradient = contours * gradient_norm(flow.flatten(0, 1)).view(-1, 2, height, width).amin(1)
         motion = self.camera(small, others, flow, superpixels)
         around = [neighbours, contact.to(frames.dtype), on_border(labels, regions), contours, gradient, flow]
-        return [labels, superpixels.centres, superpixels.areas, colours] + around + list(motion)
+        return [labels, superpixels.centres, superpixels.areas, colours] + around + list(motion)[:5]
 
     def link(self, labels: Tensor, partners: Tensor, flow: Tensor, regions: int, chunk: int) -> list[Tensor]:
         """Return `successors` and `overlap`."""
@@ -108,7 +109,7 @@ class FrontEnd(Stage):
         chunks: list[list[Tensor]] = []
         for start in range(0, labels.shape[0], chunk):
             own, pairs = small[start : start + chunk].repeat_interleave(2, 0), partners[start : start + chunk].flatten()
-            index, overlap = following(own, small[pairs], flow[start : start + chunk].flatten(0, 1), regions)
+            index, overlap = self.adjacency.along(own, small[pairs], flow[start : start + chunk].flatten(0, 1), regions)
             both = [index + pairs[:, None, None] * regions, overlap.to(flow.dtype)]
             chunks.append([part.unflatten(0, [-1, 2]).transpose(1, 2).flatten(2) for part in both])
         return join(chunks)

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..vision.batched import length, quantile
+from ..vision.batched import length, take
 from ..vision.stage import Stage
 from .batches import Batches, batch_means
 from .gradient import strongest_points
@@ -20,18 +21,20 @@ class Shape(NamedTuple):
     outline: Tensor
 
 
-def _trimmed_mean(values: Tensor) -> Tensor:
-    kept = (values >= quantile(values, 0.05)) & (values <= quantile(values, 0.95))
-    return (values * kept).sum(1) / kept.sum(1).clamp(min=1)
+def _trimmed_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Return the weighted mean of `(T, M)` values between their 5th and 95th percentiles."""
+    ranked, order = values.sort(dim=1, stable=True)
+    edges = F.pad(weights.gather(1, order).cumsum(1), [1, 0]).clamp(0.05, 0.95)
+    return (ranked * edges.diff(dim=1)).sum(1) / 0.9
 
 
-def _two_means(points: Tensor, middle: Tensor) -> Tensor:
-    """Return the `(T, 2, 2)` centres of two clusters, started from the farthest point and its mirror image."""
-    farthest = points.gather(1, length(points - middle).argmax(1)[:, None, None].expand(-1, 1, 2))
-    centres = torch.cat([farthest, 2 * middle - farthest], 1)
+def _two_means(points: Tensor, weights: Tensor, middle: Tensor) -> Tensor:
+    """Return the `(T, 2, 2)` centres of two clusters, started from an outlying point and its mirror image."""
+    outlier = take(points, (weights * length(points - middle)).argmax(1, keepdim=True))
+    centres = torch.cat([outlier, 2 * middle - outlier], 1)
     for _ in range(4):
         nearest = length(points[:, None] - centres[:, :, None]).argmin(1)
-        members = torch.stack([1 - nearest, nearest], 1).to(points.dtype)
+        members = torch.stack([1 - nearest, nearest], 1) * weights[:, None]
         centres = (members @ points + 1e-6 * middle) / (members.sum(2, keepdim=True) + 1e-6)
     return centres
 
@@ -49,12 +52,13 @@ class ShapePrior(Stage):
         self.split, self.inertia = split, inertia
 
     def forward(self, scene: Scene, saliency: Tensor, batches: Batches) -> Shape:
-        points = strongest_points(scene.gradient).places
-        middle = points.mean(1, keepdim=True)
-        pair = _two_means(points, middle)
+        points, weights = strongest_points(scene.gradient)
+        middle = weights[:, None] @ points
+        pair = _two_means(points, weights, middle)
         apart = length(points[:, None] - pair[:, :, None])
-        two = (_trimmed_mean(apart[:, 0]) + _trimmed_mean(apart[:, 1])) / 2
-        radius = torch.where(length(pair - middle).sum(1) <= self.split, _trimmed_mean(length(points - middle)), two)
+        one = _trimmed_mean(length(points - middle), weights)
+        two = (_trimmed_mean(apart[:, 0], weights) + _trimmed_mean(apart[:, 1], weights)) / 2
+        radius = torch.where(length(pair - middle).sum(1) <= self.split, one, two)
 
         owner = batches.slots // batches.members.shape[1]
         order = torch.arange(batches.members.shape[0], device=owner.device)

@@ -25,7 +25,7 @@ def upsample_reference(values: Tensor, guide: Tensor, frames: Tensor, tolerance:
             tap = wide.index_select(2, rows)
             weight = down[:, None] * across / ((frames - tap[:, :3]).square().sum(1) + tolerance)
             total, weights = total.addcmul(weight, tap[:, 3]), weights + weight
-    return (total / weights).contiguous()
+    return (total / weights).clamp(0, 1).contiguous()
 
 
 def _fake(values: Tensor, guide: Tensor, frames: Tensor, tolerance: float) -> Tensor:
@@ -36,7 +36,7 @@ register("upsample", upsample_reference, _fake)
 
 
 class Upsample(Operator):
-    """Bring `values`, `(B, h, w)`, to the size of `frames`, `(B, 3, H, W)`, following their edges.
+    """Bring `values`, `(B, h, w)` in [0, 1], to the size of `frames`, `(B, 3, H, W)`, following their edges.
 
     `guide` is the frames at the size of `values`. A squared difference in colour of `tolerance` halves a weight.
     """

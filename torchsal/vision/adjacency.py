@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.grids import pixel_grid, stays_inside
+from ..ops.overlaps import Overlaps
 from .batched import take
+from .stage import Stage
 
 
 class Links(NamedTuple):
@@ -16,31 +19,29 @@ class Links(NamedTuple):
     strength: Tensor
 
 
-def strongest_pairs(first: Tensor, second: Tensor, counted: Tensor, regions: int, keep: int) -> Links:
-    """Count the `(B, M)` pairs of labels where `counted`, and keep the `keep` commonest partners of each `first`."""
-    # Whole numbers add up the same in any order, and starting from the partner's index breaks ties.
-    table = torch.arange(regions, dtype=torch.int32, device=first.device).repeat(first.shape[0], regions)
-    table = table.scatter_add_(1, first.long() * regions + second, counted.int() * regions)
-    best, index = table.view(-1, regions, regions).topk(min(keep, regions), 2)
-    return Links(index, best // regions)
+class Adjacency(Stage):
+    """Links each superpixel of `(B, H, W)` labels to its neighbours, by their shared border in superpixel widths."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.overlaps = Overlaps()
 
-def touching(labels: Tensor, regions: int, keep: int = 8) -> Links:
-    """Link each superpixel to its neighbours, by their shared border's length in superpixel widths."""
-    before = torch.cat([labels[:, :, :-1].flatten(1), labels[:, :-1].flatten(1)], 1)
-    after = torch.cat([labels[:, :, 1:].flatten(1), labels[:, 1:].flatten(1)], 1)
-    first, second = torch.cat([before, after], 1), torch.cat([after, before], 1)
-    index, count = strongest_pairs(first, second, first != second, regions, keep)
-    return Links(index, count * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
+    def forward(self, labels: Tensor, regions: int) -> Links:
+        wide = F.pad(labels, [1, 1, 1, 1], value=-1.0)
+        around = torch.stack([wide[:, 1:-1, :-2], wide[:, 1:-1, 2:], wide[:, :-2, 1:-1], wide[:, 2:, 1:-1]], 1)
+        index, count = self.overlaps(
+            labels, around.masked_fill(around == labels[:, None], -1), regions, min(8, regions)
+        )
+        return Links(index.long(), count * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
 
-
-def following(labels: Tensor, others: Tensor, flow: Tensor, regions: int, keep: int = 4) -> Links:
-    """Link each superpixel to those of `others` on which `flow` lands it, by overlap in superpixel areas."""
-    height, width = labels.shape[1], labels.shape[2]
-    x, y = (pixel_grid(flow) + flow.detach()).round().long().unbind(1)
-    landed = others.flatten(1).gather(1, (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1))
-    index, count = strongest_pairs(labels.flatten(1), landed, stays_inside(flow).flatten(1), regions, keep)
-    return Links(index, count * (regions / (height * width)))
+    def along(self, labels: Tensor, others: Tensor, flow: Tensor, regions: int) -> Links:
+        """Link each superpixel to those of `others` on which `flow` lands it, by overlap in superpixel areas."""
+        height, width = labels.shape[1], labels.shape[2]
+        x, y = (pixel_grid(flow) + flow.detach()).round().long().unbind(1)
+        landed = others.flatten(1).gather(1, (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1))
+        landed = landed.view(-1, 1, height, width).masked_fill(~stays_inside(flow), -1)
+        index, count = self.overlaps(labels, landed, regions, min(4, regions))
+        return Links(index.long(), count * (regions / (height * width)))
 
 
 def on_border(labels: Tensor, regions: int) -> Tensor:

@@ -36,6 +36,16 @@ def stretch(values: Tensor, floor: float) -> Tensor:
     return shifted / shifted.amax(-1, keepdim=True).clamp(min=floor)
 
 
+def saturate(values: Tensor) -> Tensor:
+    """Scale the last dimension so that its top 2% reach 1."""
+    return (values / (quantile(values, 0.98) + 1e-6)).clamp(max=1)
+
+
+def above_median(values: Tensor) -> Tensor:
+    """Return how far each value lies above the median of the last dimension, or 0."""
+    return (values - quantile(values, 0.5)).clamp(min=0)
+
+
 def join(chunks: list[list[Tensor]]) -> list[Tensor]:
     """Concatenate each field of `chunks` over the first dimension."""
     if len(chunks) == 1:

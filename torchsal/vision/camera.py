@@ -16,7 +16,7 @@ from .superpixels import RegionMeans, Superpixels, labels_at
 
 
 class Motion(NamedTuple):
-    """Per superpixel, in pixels of the flow's grid. All but `flow` take the lesser of the `K` partner frames.
+    """Per superpixel, in pixels of the flow's grid. Of `K` partner frames, the one that shows less counts.
 
     Attributes:
         flow: `(B, N, K, 2)`, the mean flow.
@@ -24,6 +24,7 @@ class Motion(NamedTuple):
         gain: `(B, N)`, how much better the flow matches the frames than the camera's motion does.
         share: `(B, N)`, that gain as a share of the camera's mismatch.
         clarity: `(B,)` in [0, 1], how sure it is that anything in the frame moves by itself.
+        camera: `(B, K, 6, 2)`, the fit, for `camera_flow`.
     """
 
     flow: Tensor
@@ -31,6 +32,7 @@ class Motion(NamedTuple):
     gain: Tensor
     share: Tensor
     clarity: Tensor
+    camera: Tensor
 
 
 def from_middle(places: Tensor, height: int, width: int) -> Tensor:
@@ -60,6 +62,13 @@ def fit_camera(places: Tensor, flow: Tensor, weights: Tensor, iterations: int) -
     return fit.to(flow.dtype)
 
 
+def camera_flow(fit: Tensor, like: Tensor) -> Tensor:
+    """Return the `(B * K, 2, h, w)` flow of a `fit_camera` result, on the grid of `like`."""
+    height, width = like.shape[-2], like.shape[-1]
+    grid = from_middle((pixel_grid(like).flatten(2).mT + 0.5) / min(height, width), height, width)
+    return (fit.mT @ _quadratic(grid).mT).view(-1, 2, height, width)
+
+
 class CameraCompensation(Stage):
     """Fit the camera's motion, mostly to the frame's rim, and measure what moves against it.
 
@@ -73,7 +82,8 @@ class CameraCompensation(Stage):
         self.resize, self.means = Resize(), RegionMeans()
 
     def detail(self, frames: Tensor, height: int, width: int) -> Tensor:
-        image = opponent(self.resize(frames, height, width))
+        sized = frames.shape[2] == height and frames.shape[3] == width
+        image = opponent(frames if sized else self.resize(frames, height, width))
         return image.sub(blur(image, 2), alpha=0.7)
 
     def forward(self, frames: Tensor, others: Tensor, flow: Tensor, superpixels: Superpixels) -> Motion:
@@ -94,8 +104,7 @@ class CameraCompensation(Stage):
         fit = fit_camera(places, mean_flow.transpose(1, 2), trusted, self.iterations)
         residual = length(mean_flow.transpose(1, 2) - _quadratic(places)[:, None] @ fit).amin(1) * (texture > 0)
 
-        grid = from_middle((pixel_grid(flow).flatten(2).mT + 0.5) / min(height, width), height, width)
-        camera = (fit.mT @ _quadratic(grid).mT).view(-1, 2, height, width)
+        camera = camera_flow(fit, flow)
         shared, own = stays_inside(camera) & inside, own.repeat_interleave(count, 0)
         by_camera, by_flow = warp(other, camera), warp(other, flat)
         exposure = exposure_ratio(own[:, :1], by_camera[:, :1], shared)
@@ -110,4 +119,4 @@ class CameraCompensation(Stage):
         unexplained = (gain - 0.1 * texture - 0.5 * flow_error.amin(2)).clamp(min=0) / (mismatch + 0.01)
         sized = (superpixels.areas * regions).clamp(max=1)
         proof = (unexplained * sized * residual / (residual + 0.15)).topk(min(2, regions), 1)[0].mean(1)
-        return Motion(mean_flow, residual, gain, gain / (mismatch + 0.003), ((proof - 0.06) / 0.1).clamp(0, 1))
+        return Motion(mean_flow, residual, gain, gain / (mismatch + 0.003), ((proof - 0.06) / 0.1).clamp(0, 1), fit)

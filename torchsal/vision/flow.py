@@ -17,6 +17,8 @@ def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
     """Resample `(B, 2, H, W)` flow, and express it in pixels of the new size."""
     if flow.shape[2] == height and flow.shape[3] == width:
         return flow
+    if flow.shape[2] == 2 * height and flow.shape[3] == 2 * width:
+        return F.avg_pool2d(flow, 2, divisor_override=8)
     resized = F.interpolate(flow, [height, width], mode="bilinear", antialias=height < flow.shape[2])
     return torch.cat([resized[:, :1] * (width / flow.shape[3]), resized[:, 1:] * (height / flow.shape[2])], 1)
 

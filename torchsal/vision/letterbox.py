@@ -6,6 +6,10 @@ from torch import Tensor
 from ..ops.tracing import can_read_back
 
 
+def _dark(video: Tensor) -> float:
+    return 0.1 if video.is_floating_point() else 25.5
+
+
 def _span(lit: Tensor) -> Tensor:
     """Return the first and one past the last line that `lit` marks; all lines if it marks none."""
     marks = lit.to(torch.uint8)
@@ -21,7 +25,7 @@ def picture_box(video: Tensor) -> list[int]:
     height, width = video.shape[2], video.shape[3]
     if not can_read_back():
         return [0, height, 0, width]
-    dark = 0.1 if video.is_floating_point() else 25.5
+    dark = _dark(video)
     ever = video.detach().amax(0).amax(0) > dark
     spans = torch.stack([_span(ever.any(1)), _span(ever.any(0))])
     some = video.detach()[:: (video.shape[0] + 7) // 8]
@@ -35,3 +39,12 @@ def picture_box(video: Tensor) -> list[int]:
         kept += [span[0] * barred, torch.where(barred, span[1], size)]
     box: list[int] = torch.stack(kept).tolist()
     return box
+
+
+def spills(video: Tensor, box: list[int]) -> bool:
+    """Whether there is picture in what `box`, from `picture_box`, took for bars, beyond the ringing at their edge."""
+    if box == [0, video.shape[2], 0, video.shape[3]]:
+        return False
+    light = video.amax(0).amax(0)
+    light[max(box[0] - 8, 0) : box[1] + 8, max(box[2] - 8, 0) : box[3] + 8] = 0
+    return bool(light.max() > 2 * _dark(video))

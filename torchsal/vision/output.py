@@ -22,7 +22,7 @@ class FullSize(Stage):
         """Take `(B, h, w)` maps of `guide`, which shows the top, bottom, left and right `box` of `frames`."""
         top, bottom, left, right = box
         picture = readable(frames[:, :, top:bottom, left:right], maps)
-        large = self.upsample(maps, guide, picture, self.tolerance).clamp(0, 1)
+        large = self.upsample(maps, guide, picture, self.tolerance)
         if picture.shape != frames.shape:
             large = F.pad(large, [left, frames.shape[3] - right, top, frames.shape[2] - bottom])
         return large

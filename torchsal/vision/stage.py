@@ -10,6 +10,8 @@ class Stage(nn.Module):
     """A module that keeps full precision under autocast: sub-pixel flow and small linear systems need it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
+            return super().__call__(*args, **kwargs)
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             return super().__call__(*args, **kwargs)
 

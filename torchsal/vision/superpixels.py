@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops.grids import pixel_grid
 from ..ops.pool import RegionSums
 from ..ops.resize import Resize
 from ..ops.slic import NearestCentre
@@ -37,6 +38,16 @@ def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
     rows = (2 * torch.arange(height, device=labels.device) + 1) * labels.shape[1] // (2 * height)
     columns = (2 * torch.arange(width, device=labels.device) + 1) * labels.shape[2] // (2 * width)
     return labels.index_select(1, rows).index_select(2, columns)
+
+
+def grid_cells(frames: Tensor, rows: int) -> Superpixels:
+    """Cut `(B, C, H, W)` frames into `rows` rows of about square cells."""
+    height, width, count = frames.shape[2], frames.shape[3], frames.shape[0]
+    columns = max(rows * width // height, 1)
+    cells = torch.arange(rows * columns, dtype=torch.int32, device=frames.device).view(1, rows, columns)
+    centres = (pixel_grid(frames[:1, :1, :rows, :columns]).flatten(2).mT + 0.5) * (height / rows / min(height, width))
+    areas = frames.new_full([count, rows * columns], 1 / (rows * columns))
+    return Superpixels(labels_at(cells, height, width).expand(count, -1, -1), centres.expand(count, -1, -1), areas)
 
 
 class RegionMeans(Stage):

@@ -1,0 +1,91 @@
+"""Score the online tracker, its parts and the second paper's baselines: python -m bench.tracking"""
+
+from collections import defaultdict
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from torchsal import KeyObjectTracker
+from torchsal.metrics import delta_fb, score_clip, summarize
+from torchsal.online.cues import Cues, Observer
+from torchsal.online.raw import stretch_map
+from torchsal.online.weights import compactness_weights
+
+from .baselines import detection, grab_cut, mean_shift, otsu_masks
+from .clips import Labelled, clips, parser, print_table
+
+
+class SharedObserver(Observer):
+    """Observes a pair of frames once for all the trackers that step through a clip together."""
+
+    cues: Cues | None = None
+
+    def forward(self, frame: Tensor, earlier: Tensor) -> Cues:
+        self.cues = self.cues or super().forward(frame, earlier)
+        return self.cues
+
+
+def relit(video: Tensor) -> Tensor:
+    """Dim the middle third of the clip to 40%, all at once."""
+    dimmed, third = video.clone(), len(video) // 3
+    dimmed[third : 2 * third] = (0.4 * video[third : 2 * third]).round()
+    return dimmed
+
+
+def separation(maps: list[Tensor], truth: Tensor) -> float:
+    large = F.interpolate(stretch_map(torch.stack(maps))[:, None], truth.shape[1:], mode="bilinear")[:, 0]
+    return float(delta_fb(large, truth).nanmean())
+
+
+def measure(clip: Labelled) -> tuple[dict, dict]:
+    """Return the clip's scores by method, and the delta fb of its static and dynamic maps."""
+    observer = SharedObserver()
+    trackers = {
+        "tracker (C3, S3)": KeyObjectTracker(observer=observer),
+        "static map only (C1)": KeyObjectTracker(observer=observer, segment=False, static_share=1.0),
+        "dynamic map only (C2)": KeyObjectTracker(observer=observer, segment=False, static_share=0.0),
+    }
+    steps, seen = defaultdict(list), []
+    for frame in clip.video:
+        observer.cues = None
+        for name, tracker in trackers.items():
+            steps[name].append(tracker.to(frame.device).step(frame))
+        seen.append(observer.cues or (seen[-1] if seen else None))
+    seen = [cues or next(filter(None, seen)) for cues in seen]
+    (saliency, mask, boxes, _), *others = ([torch.stack(f) for f in zip(*s, strict=True)] for s in steps.values())
+    size = torch.tensor(clip.truth.shape[1:]).flip(0).repeat(2)
+    mixed = [(cues.refined * compactness_weights(cues.refined)[:, None, None]).sum(0) for cues in seen]
+
+    boxed = dict(zip(list(trackers)[1:], (fields[2] for fields in others), strict=True))
+    boxed["mean shift from the true box (D1)"] = mean_shift(clip.video, clip.truth)
+    boxed["detection, static map (D2)"] = torch.stack([detection(cues.refined[0]) * size for cues in seen])
+    boxed["detection, mixed map"] = torch.stack([detection(fused) * size for fused in mixed])
+    boxed["tracker, dimmed"] = KeyObjectTracker(segment=False).to(mask.device)(relit(clip.video)).boxes
+    boxed["mean shift, dimmed"] = mean_shift(relit(clip.video), clip.truth)
+    scores = {"tracker (C3, S3)": score_clip(saliency, mask, boxes, clip.truth)}
+    scores |= {name: score_clip(None, None, found.to(mask.device), clip.truth) for name, found in boxed.items()}
+    scores["GrabCut with saliency (S1)"] = score_clip(None, grab_cut(clip.video, saliency, boxes), None, clip.truth)
+    scores["Otsu on the map (S2)"] = score_clip(None, otsu_masks(saliency, boxes), None, clip.truth)
+    return scores, {
+        kind: {key: separation([getattr(c, key)[index] for c in seen[1:-1]], clip.truth[1:-1]) for key in KEYS}
+        for index, kind in enumerate(("static", "dynamic"))
+    }
+
+
+KEYS = ["raw", "refined"]
+COLUMNS = ["boxF", "boxP", "boxR", "BDE", "J", "maskF", "maxF", "MAE"]
+
+
+@torch.inference_mode()
+def main() -> None:
+    results = {clip.name: measure(clip) for clip in clips(parser(__doc__).parse_args())}
+    scores, gaps = zip(*results.values(), strict=True)
+    print_table("Clip", {name: summarize([row["tracker (C3, S3)"]]) for name, (row, _) in results.items()}, COLUMNS)
+    print_table("Method", {name: summarize([row[name] for row in scores]) for name in scores[0]}, COLUMNS)
+    means = {kind: {key: sum(row[kind][key] for row in gaps) / len(gaps) for key in KEYS} for kind in gaps[0]}
+    print_table("Delta fb", means, KEYS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Online key-object discovery, tracking and segmentation (Zhang et al., 2013)."""

@@ -1,0 +1,123 @@
+"""Regions bounded by image edges: a constrained Delaunay triangulation, thinned to its Gabriel graph."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import pythoncdt as cdt
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+
+class Mesh(NamedTuple):
+    """`points` `(V, 2)`, and `(T, 3)` `corners`. Side k runs from corner k to the next; `across` it lies another
+    triangle or -1, and `fixed` says whether it is part of a fragment."""
+
+    points: NDArray
+    corners: NDArray
+    across: NDArray
+    fixed: NDArray
+
+
+class Regions(NamedTuple):
+    """`labels`, `(H, W)`, numbers `count` regions from 0. `bridges` is `(K, 2)`: the pairs, lower first, that meet
+    at a Delaunay edge which is no fragment."""
+
+    labels: NDArray
+    count: int
+    bridges: NDArray
+
+
+def edge_fragments(image: NDArray, tolerance: float = 1.0) -> NDArray:
+    """Link the edge pixels of `(H, W, 3)` uint8 into chains, and return their straight pieces as `(S, 2, 2)`."""
+    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    strong = max(1.5 * cv2.norm(cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.NORM_L1) / smooth.size, 10.0)
+    chains, _ = cv2.findContours(cv2.Canny(smooth, strong / 2, strong), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    pixels = np.concatenate([np.empty((0, 1, 2), np.int32), *chains])[:, 0]
+    # A trace runs along both sides of a thin edge. Only the first visit to a pixel counts.
+    fresh = np.sort(np.unique(pixels[:, 1] * image.shape[1] + pixels[:, 0], return_index=True)[1])
+    pixels = pixels[fresh]
+    bounds = np.concatenate([[0], np.flatnonzero(np.abs(np.diff(pixels, axis=0)).max(1) > 1) + 1, [len(pixels)]])
+    runs = np.stack([bounds[:-1], bounds[1:]], 1)[np.diff(bounds) >= 5].tolist()
+    lines = [cv2.approxPolyDP(pixels[start:end], tolerance, closed=False)[:, 0] for start, end in runs]
+    none = [np.empty((0, 2))]
+    return np.stack([np.concatenate(none + [line[part] for line in lines]) for part in (slice(-1), slice(1, None))], 1)
+
+
+def _keys(first: NDArray, second: NDArray) -> NDArray:
+    return np.minimum(first, second) << 32 | np.maximum(first, second)
+
+
+def triangulate(segments: NDArray, height: int, width: int, spacing: int) -> Mesh:
+    """Triangulate the frame, keeping `(S, 2, 2)` segments, which may cross, overlap or repeat, as sides.
+
+    A lattice of `spacing` adds points where there are no edges, so that no triangle is large.
+    """
+    xs, ys = (np.linspace(-0.5, size - 0.5, max(size // spacing, 1) + 1) for size in (width, height))
+    lattice = np.stack(np.meshgrid(xs, ys), 2).reshape(-1, 2)
+    ends = segments.reshape(-1, 2)
+    points, index = np.unique(np.concatenate([ends, lattice]) @ (1, 1j), return_inverse=True)
+    first, second = index[: len(ends)].reshape(-1, 2).T
+    sides = np.unique(_keys(first, second)[first != second])
+    mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-6)
+    mesh.insert_vertices(np.stack([points.real, points.imag], 1))
+    mesh.insert_edges(np.stack([sides >> 32, sides & 0xFFFFFFFF], 1).astype(np.uintc))
+    mesh.erase_super_triangle()
+
+    vertices, triangles = mesh.vertices_array(), mesh.triangles_array()
+    corners, across = triangles["vertices"].astype(np.int64), triangles["neighbors"].astype(np.int64)
+    pieces = np.array([edge.v1 << 32 | edge.v2 for edge, _ in mesh.piece_to_originals_iter()], np.int64)
+    fixed = np.isin(_keys(corners, np.roll(corners, -1, 1)), np.concatenate([sides, pieces]))
+    return Mesh(
+        np.stack([vertices["x"], vertices["y"]], 1), corners, np.where(across < len(corners), across, -1), fixed
+    )
+
+
+def gabriel_sides(mesh: Mesh) -> NDArray:
+    """Return `(T, 3)` bool: the sides whose diameter's circle holds neither of the two corners that face them."""
+    start = mesh.points[mesh.corners]
+    end, facing = np.roll(start, -1, 1), np.roll(start, -2, 1)
+    ends = mesh.corners + np.roll(mesh.corners, -1, 1)
+    beyond = mesh.points[np.where(mesh.across < 0, 0, mesh.corners.sum(1)[mesh.across] - ends)]
+    clear = [((start - corner) * (end - corner)).sum(2) > 1e-9 for corner in (facing, beyond)]
+    return clear[0] & (clear[1] | (mesh.across < 0))
+
+
+def rasterise(mesh: Mesh, height: int, width: int) -> NDArray:
+    """Return the `(H, W)` triangle under each pixel, by marking where each one's rows start."""
+    corners = mesh.points[mesh.corners] - (1.3e-3, 1.7e-3)  # No pixel's centre then lies on a side.
+    top = np.ceil(corners[:, :, 1].min(1)).astype(np.int64)
+    rows = np.ceil(corners[:, :, 1].max(1)).astype(np.int64) - top
+    owner = np.repeat(np.arange(len(rows)), rows)
+    y = top[owner] + np.arange(len(owner)) - np.repeat(rows.cumsum() - rows, rows)
+    start, end = corners[owner], np.roll(corners, -1, 1)[owner]
+    above, below = start[..., 1] - y[:, None], end[..., 1] - y[:, None]
+    crosses = above * below < 0
+    x = start[..., 0] + (end[..., 0] - start[..., 0]) * above / np.where(crosses, above - below, 1)
+    left, right = np.ceil(np.where(crosses, x, np.inf).min(1)), np.ceil(np.where(crosses, x, -np.inf).max(1))
+    filled = left < right
+    starts = np.zeros(height * width, np.int64)
+    starts[y[filled] * width + left[filled].astype(np.int64)] = np.flatnonzero(filled) + 1
+    last = np.maximum.accumulate(np.where(starts > 0, np.arange(len(starts)), 0))
+    return owner[starts[last] - 1].reshape(height, width)
+
+
+def gabriel_regions(segments: NDArray, moving: NDArray, spacing: int = 12) -> Regions:
+    """Merge triangles across each side that is no fragment, no Gabriel edge, and not on `moving`, `(H, W)` bool."""
+    height, width = moving.shape
+    mesh = triangulate(segments, height, width, spacing)
+    start = mesh.points[mesh.corners]
+    middle = np.clip(np.round((start + np.roll(start, -1, 1)) / 2).astype(np.int64), 0, (width - 1, height - 1))
+    kept = mesh.fixed | gabriel_sides(mesh) | moving[middle[..., 1], middle[..., 0]]
+    own, inner = np.broadcast_to(np.arange(len(start))[:, None], kept.shape), mesh.across >= 0
+    merged = inner & ~kept
+    graph = coo_array((np.ones(merged.sum()), (own[merged], mesh.across[merged])), (len(start), len(start)))
+    group = connected_components(graph, directed=False)[1]
+
+    pixels = group[rasterise(mesh, height, width)]
+    used = np.bincount(pixels.ravel(), minlength=len(group)) > 0
+    number = np.where(used, used.cumsum() - 1, -1)
+    bridging = inner & kept & ~mesh.fixed
+    pairs = number[group[np.stack([own[bridging], mesh.across[bridging]], 1)]]
+    return Regions(number[pixels], int(used.sum()), pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] < pairs[:, 1])])
