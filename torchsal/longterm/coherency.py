@@ -6,6 +6,8 @@ from torch import Tensor
 from ..ops.rpca import RobustPCA
 from ..vision.stage import Stage
 from .batches import frame_batches
+from .features import fold
+from .scene import Scene
 
 
 def histograms(values: Tensor, weights: Tensor, bins: int, width: float) -> Tensor:
@@ -23,17 +25,22 @@ class LowRankCoherency(Stage):
         bins: along each colour.
         width: of the Gaussian that blurs a histogram, in bins.
         span: the most frames in one matrix, which keeps the cost linear in the clip's length.
+        learned: count three sums of the features in place of the colours.
     """
 
-    def __init__(self, bins: int = 10, width: float = 0.7, span: int = 128) -> None:
+    def __init__(self, bins: int = 10, width: float = 0.7, span: int = 128, learned: bool = False) -> None:
         super().__init__()
-        self.bins, self.width, self.span = bins, width, span
+        self.bins, self.width, self.span, self.learned = bins, width, span, learned
         self.rpca = RobustPCA(tolerance=1e-2, max_iterations=20)
 
-    def forward(self, values: Tensor, labels: Tensor, areas: Tensor) -> Tensor:
-        """Take `(T, N, 3)` values and `(T, N)` labels and areas. Returns `(T,)`."""
+    def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
+        """Take `(T, N, F)` features and `(T, N)` labels. Returns `(T,)`."""
+        values = scene.colours[..., :3]
+        if self.learned:
+            values = fold(features, 3)
+            values = torch.sigmoid((values - values.mean([0, 1])) / (values.var([0, 1]) + 1e-6).sqrt())
         # Where nothing is labelled, the whole frame's colours stand out as they should; a zero column would not.
-        weights = (labels + 1e-4) * areas
+        weights = (labels + 1e-4) * scene.areas
         columns = histograms(values, weights / weights.sum(1, keepdim=True), self.bins, self.width)
         spans = frame_batches(columns.shape[0], self.span, columns.device)
         return self.rpca(columns[spans.members].mT).sparse.abs().sum(1).flatten()[spans.slots]

@@ -29,16 +29,26 @@ class Diffusion(Stage):
         space: the weight of a link within a frame, against 1 for average evidence.
         time: the weight of a link along the flow.
         colour: a link fades by `exp(-colour * difference)`.
+        features: the same for the difference in features, counted from the usual one.
+        gain: scales the result, whose peak is 1, so that the object's edge lies near one half.
         steps: the longest walk.
         momentum: from 1, for plain Jacobi steps, to below 2, which gets as far in about their square root.
     """
 
     def __init__(
-        self, space: float = 20.0, time: float = 60.0, colour: float = 20.0, steps: int = 40, momentum: float = 1.7
+        self,
+        space: float = 20.0,
+        time: float = 60.0,
+        colour: float = 20.0,
+        features: float = 0.0,
+        gain: float = 1.5,
+        steps: int = 40,
+        momentum: float = 1.7,
     ) -> None:
         super().__init__()
-        self.space, self.time, self.colour, self.steps = weight(space), weight(time), weight(colour), steps
-        self.diffuse, self.momentum = Diffuse(), momentum
+        self.space, self.time, self.colour = weight(space), weight(time), weight(colour)
+        self.features, self.gain, self.steps, self.momentum = features, gain, steps, momentum
+        self.diffuse = Diffuse()
 
     def graph(self, scene: Scene, features: Tensor) -> Graph:
         frames, regions = scene.areas.shape[0], scene.areas.shape[1]
@@ -47,7 +57,12 @@ class Diffusion(Stage):
         colours = scene.colours.flatten(0, 1)
         difference = length(colours.index_select(0, links.flatten()).view(links.shape[0], -1, 5) - colours[:, None])
         strength = torch.cat([self.space.abs() * scene.contact, self.time.abs() * scene.overlap], 2).flatten(0, 1)
-        return Graph(links.int(), strength * torch.exp(-self.colour.abs() * difference))
+        fading = self.colour.abs() * difference
+        if self.features > 0:
+            flat = features.flatten(0, 1)
+            unlike = torch.stack([length(flat[column] - flat) for column in links.unbind(1)], 1)
+            fading = fading + self.features * (unlike - unlike.mean())
+        return Graph(links.int(), strength * torch.exp(-fading))
 
     def solve(self, evidence: Evidence, graph: Graph, steps: int) -> Tensor:
         """Diffuse the weighted evidence and its weight, and divide: so it need not converge to be right in scale."""
@@ -59,8 +74,8 @@ class Diffusion(Stage):
         return (reached[:, 0] / (reached[:, 1].abs() + 1e-3)).clamp(0, 1).view(evidence.saliency.shape)
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
-        """Return `(T, N)`, scaled so that the object's edge lies near one half; 0 where no evidence is in reach."""
-        return (1.5 * stretch(self.solve(evidence, graph, self.steps), 0.3)).clamp(max=1)
+        """Return `(T, N)` in [0, 1]; 0 where no evidence is in reach."""
+        return (self.gain * stretch(self.solve(evidence, graph, self.steps), 0.3)).clamp(max=1)
 
     def settle(self, saliency: Tensor, graph: Graph) -> Tensor:
         """Smooth `(T, N)` lightly, which hides the seams between batches."""

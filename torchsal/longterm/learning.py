@@ -41,7 +41,7 @@ class Learned(NamedTuple):
 class EvenTrust(Stage):
     """Stands in for `LowRankCoherency` to trust all frames alike, so that a batch's middle frame is its anchor."""
 
-    def forward(self, values: Tensor, labels: Tensor, areas: Tensor) -> Tensor:
+    def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
         return torch.zeros_like(labels[:, 0])
 
 
@@ -90,7 +90,7 @@ class SelfLearning(Stage):
         targets = Targets(features, places, scene.areas, rings.members, rings.gates, outline)
 
         labels = self.labelling(low_level, scene.areas, shape.radius, aspect)
-        sparse = self.coherency(scene.colours[..., :3], labels, scene.areas)
+        sparse = self.coherency(scene, features, labels)
         blend = self.fusion.blend(sparse)
         size = batches.members.shape[1]
         off_middle = (batches.slots % size - size // 2).abs()

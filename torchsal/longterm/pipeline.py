@@ -8,16 +8,18 @@ from torch import Tensor, nn
 from ..ops.resize import Resize
 from ..result import Result
 from ..vision.batched import stretch
+from ..vision.dinov2 import DINOv2
 from ..vision.frames import check_video, readable, working_size
 from ..vision.letterbox import picture_box
 from ..vision.output import FullSize, result_of
 from ..vision.pacing import Partners
 from ..vision.stage import Stage
 from .appearance import AppearanceModel
+from .coherency import LowRankCoherency
 from .contrast import ContrastSaliency
 from .diffusion import Diffusion, NoDiffusion
 from .evidence import Evidence, MotionSaliency
-from .features import ColourFeatures
+from .features import ColourFeatures, LearnedFeatures
 from .fusion import Fusion
 from .inputs import MapPooling, both_ways, check_given
 from .labelling import AdaptiveLabelling
@@ -26,6 +28,7 @@ from .painting import Painting
 from .patterns import Patterns, PatternSampler, SectorConstraints
 from .rings import RangeRings
 from .scene import FrontEnd, Scene
+from .semantic import SemanticSaliency
 from .shape import ShapePrior
 from .transfer import Transfer
 
@@ -138,6 +141,30 @@ class LongTermSaliency(Stage):
             diffusion=NoDiffusion(),
             learning=learning,
             painting=Painting(level=0.25),
+            chunk_size=chunk_size,
+        )
+
+    @staticmethod
+    def semantic(
+        backbone: nn.Module | None = None,
+        *,
+        flow: nn.Module | None = None,
+        chunk_size: int | None = None,
+        seed: int = 0,
+    ) -> "LongTermSaliency":
+        """Return a model on the features of `backbone`: any module from frames to a feature map, or else `DINOv2`."""
+        learning = SelfLearning(
+            patterns=PatternSampler(seed=seed),
+            coherency=LowRankCoherency(learned=True),
+            transfer=Transfer(appearance=12.0, topology=3.0, spatial=2.0),
+            appearance=AppearanceModel(seed=seed),
+        )
+        return LongTermSaliency(
+            flow=flow,
+            features=LearnedFeatures(DINOv2() if backbone is None else backbone),
+            low_level=SemanticSaliency(),
+            diffusion=Diffusion(features=3.0, gain=1.15),
+            learning=learning,
             chunk_size=chunk_size,
         )
 

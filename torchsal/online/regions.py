@@ -57,7 +57,7 @@ def triangulate(segments: NDArray, height: int, width: int, spacing: int) -> Mes
     xs, ys = (np.linspace(-0.5, size - 0.5, max(size // spacing, 1) + 1) for size in (width, height))
     lattice = np.stack(np.meshgrid(xs, ys), 2).reshape(-1, 2)
     ends = segments.reshape(-1, 2)
-    points, index = np.unique(np.concatenate([ends, lattice]) @ (1, 1j), return_inverse=True)
+    points, index = np.unique(np.concatenate([ends, lattice]).view(complex)[:, 0], return_inverse=True)
     first, second = index[: len(ends)].reshape(-1, 2).T
     sides = np.unique(_keys(first, second)[first != second])
     mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-6)

@@ -1,0 +1,80 @@
+// Just enough of CUDA to run the kernels in csrc/ on the CPU. Blocks run one after another. The threads of a block
+// that synchronises are real threads, so that ThreadSanitizer sees a missing barrier; the others run last to first,
+// so that a kernel which relies on their order gives a wrong answer.
+#pragma once
+
+#include <atomic>
+#include <barrier>
+#include <deque>
+#include <thread>
+#include <vector>
+
+#define __global__
+#define __launch_bounds__(threads)
+
+namespace {
+
+struct dim3 {
+  unsigned x, y;
+  dim3(unsigned across = 1, unsigned down = 1) : x(across), y(down) {}
+};
+
+thread_local dim3 threadIdx;
+dim3 blockIdx, blockDim, gridDim;
+
+struct Block {
+  std::barrier<> all;
+  std::deque<std::barrier<>> warps;
+  std::vector<double> mail;
+
+  explicit Block(int threads) : all(threads), mail(threads) {
+    for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
+  }
+}* block;
+
+void __syncthreads() { block->all.arrive_and_wait(); }
+
+int __syncthreads_or(bool flag) {
+  block->mail[threadIdx.x] = flag;
+  __syncthreads();
+  bool any = false;
+  for (const double vote : block->mail) any |= vote != 0;
+  __syncthreads();
+  return any;
+}
+
+double __shfl_xor_sync(unsigned, double value, int step) {
+  std::barrier<>& warp = block->warps[threadIdx.x / 32];
+  block->mail[threadIdx.x] = value;
+  warp.arrive_and_wait();
+  value = block->mail[threadIdx.x ^ step];
+  warp.arrive_and_wait();
+  return value;
+}
+
+template <class Better> void improve(int* target, int value, Better better) {
+  const std::atomic_ref<int> shared(*target);
+  int seen = shared.load(std::memory_order_relaxed);
+  while (better(value, seen) && !shared.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
+
+void atomicMin(int* target, int value) { improve(target, value, std::less<>()); }
+void atomicMax(int* target, int value) { improve(target, value, std::greater<>()); }
+
+template <bool Cooperative, class Kernel> void emulate(dim3 grid, int threads, const Kernel& kernel) {
+  gridDim = grid, blockDim = dim3(threads);
+  for (unsigned index = grid.x * grid.y; index-- > 0;) {
+    blockIdx = dim3(index % grid.x, index / grid.x);
+    if constexpr (Cooperative) {
+      Block shared(threads);
+      block = &shared;
+      std::vector<std::jthread> team;
+      for (int t = 0; t < threads; ++t) team.emplace_back([&, t] { threadIdx = dim3(t), kernel(); });
+    } else {
+      for (int t = threads; t-- > 0;) threadIdx = dim3(t), kernel();
+    }
+  }
+}
+
+}  // namespace

@@ -1,0 +1,92 @@
+"""Arguments for every operator. `size` is a height and a width, chosen to hit both vector and leftover paths."""
+
+import torch
+
+from torchsal.ops import (
+    assignment,
+    diffuse,
+    flow_refine,
+    flow_search,
+    overlaps,
+    pool,
+    resize,
+    rpca,
+    slic,
+    smooth,
+    topology,
+    upsample,
+)
+
+
+def labels(low, high, *shape):
+    return torch.randint(low, high, shape, dtype=torch.int32)
+
+
+def pair(batch, size):
+    return [torch.rand(batch, *size, 4), torch.rand(batch, *size, 4), 2 * torch.randn(batch, 2, *size)]
+
+
+def ring(batch, size, rows):
+    return [torch.rand(batch, 7, rows, size[1]), labels(-3, 8, batch, size[0], 6), torch.rand(batch, size[0], 6)]
+
+
+def bytes_of(*shape):
+    return torch.randint(0, 256, shape, dtype=torch.uint8)
+
+
+PROPOSALS = [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0.011], [2, -1, 1, 0, 0, 0.013], [-40, 3, 1, 1.5, -2, 0.017]]
+
+# Each name starts with its operator's.
+CASES = {
+    "assign": (assignment.assign_reference, lambda b, s: [torch.rand(b * s[0], 4, s[1])]),
+    "diffuse": (
+        diffuse.diffuse_reference,
+        lambda b, s: [
+            torch.rand(b * s[1], 2),
+            labels(-2, b * s[1] + 2, b * s[1], 5),
+            torch.rand(b * s[1], 5) / 3,
+            torch.randn(4, 3),
+        ],
+    ),
+    "flow_refine": (flow_refine.flow_refine_reference, lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4]),
+    "flow_search": (flow_search.flow_search_reference, lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5]),
+    "nearest_centre": (
+        slic.nearest_centre_reference,
+        lambda b, s: [torch.rand(b, 3, *s), torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]), 0.01],
+    ),
+    "overlaps": (overlaps.overlaps_reference, lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5]),
+    "region_sums": (pool.region_sums_reference, lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8]),
+    "resize-halving": (resize.resize_reference, lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s]),
+    "resize-up": (resize.resize_reference, lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3]),
+    "resize-bytes": (resize.resize_reference, lambda b, s: [bytes_of(b, 3, 3 * s[0] + 1, 2 * s[1] + 1), *s]),
+    "smooth": (smooth.smooth_reference, lambda b, s: [torch.rand(b, 2, *s), torch.rand(b, 2, *s), 3]),
+    "sparse_step": (rpca.sparse_step_reference, lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6]),
+    **{
+        f"topology_cost-{rows}": (topology.topology_cost_reference, lambda b, s, r=rows: [*ring(b, s, r), 0.7])
+        for rows in (1, 2, 3, 5)
+    },
+    "topology_columns": (
+        topology.topology_columns_reference,
+        lambda b, s: [*ring(b, s, 3)[:1], torch.rand(b, s[0], 9).argsort(2)[..., :4].int() - 2, torch.rand(b, s[0], 4)],
+    ),
+    "upsample": (
+        upsample.upsample_reference,
+        lambda b, s: [torch.rand(b, 3, 4), torch.rand(b, 3, 3, 4), torch.rand(b, 3, *s), 0.1],
+    ),
+    "upsample-bytes": (
+        upsample.upsample_reference,
+        lambda b, s: [torch.rand(b, 4, 3), torch.rand(b, 3, 4, 3), bytes_of(b, 3, *s), 0.1],
+    ),
+}
+
+
+def case(name, device, batch=2, size=(5, 6), dtype=torch.float64):
+    """Return the operator, its reference, and arguments."""
+    reference, make = CASES[name]
+
+    def moved(value):
+        if not isinstance(value, torch.Tensor):
+            return value
+        return value.to(device, dtype if value.is_floating_point() else value.dtype, copy=True)
+
+    return getattr(torch.ops.torchsal, name.split("-")[0]), reference, [moved(value) for value in make(batch, size)]

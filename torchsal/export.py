@@ -1,0 +1,30 @@
+"""Saving a model as TorchScript."""
+
+import copy
+import warnings
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from .errors import UnavailableError
+from .online.tracker import KeyObjectTracker
+from .ops import kernel_status, use_kernels
+
+
+def export_model(model: nn.Module, path: str | Path, native: bool = False) -> None:
+    """Script `model` and write it to `path`, for clips of any length and size.
+
+    The file loads with torch alone. If `native`, it calls torchsal's kernels, which is several times faster and
+    needs their library loaded. A tracker is saved with `segment=False`, since its graph cut is not torch code.
+    """
+    status = kernel_status()
+    if native and not status["cpu_kernels"]:
+        raise UnavailableError(f"a native export needs the CPU kernels, and {status['cpu_reason']}")
+    model = use_kernels(copy.deepcopy(model), native)
+    if isinstance(model, KeyObjectTracker):
+        model.segment = False
+        model.reset()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*torch.jit.*")  # That TorchScript is deprecated is in the docs.
+        Path(path).write_bytes(torch.jit.script(model).save_to_buffer())

@@ -1,0 +1,55 @@
+"""Self-supervised DINOv2 features."""
+
+import math
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..ops.resize import Resize
+from .pretrained import optional, weights_folder
+
+DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
+
+
+class DINOv2(nn.Module):
+    """From `(B, 3, H, W)` RGB in [0, 1] to a `(B, C, h, w)` map of patch features. On CUDA it runs in float16.
+
+    Args:
+        source: a timm DINOv2 model with registers, as a name on the Hugging Face hub or a folder.
+        patches: about how many patches a frame is resized to.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, source: str | Path = DEFAULT, patches: int = 1032) -> None:
+        super().__init__()
+        timm = optional("timm", "semantic")
+        with weights_folder(source, "--features-from") as folder:
+            model = timm.create_model(f"local-dir:{folder}", pretrained=True)
+            prefix = torch.cat([model.cls_token, model.reg_token], 1)
+        self.embed, self.blocks, self.norm = model.patch_embed.proj, model.blocks, model.norm
+        self.prefix = nn.Parameter(prefix)
+        self.positions = nn.Parameter(model.pos_embed.mT.unflatten(2, model.patch_embed.grid_size).contiguous())
+        self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"]).view(3, 1, 1))
+        self.register_buffer("deviation", torch.tensor(model.pretrained_cfg["std"]).view(3, 1, 1))
+        self.patches, self.patch, self.resize = patches, self.embed.kernel_size[0], Resize()
+        self.requires_grad_(False).eval()
+
+    def encode(self, image: Tensor) -> Tensor:
+        grid = self.embed(image)
+        grid = grid + F.interpolate(self.positions, grid.shape[2:], mode="bicubic", antialias=True)
+        tokens = torch.cat([self.prefix.expand(grid.shape[0], -1, -1), grid.flatten(2).mT], 1)
+        return self.norm(self.blocks(tokens))[:, self.prefix.shape[1] :].mT.reshape(grid.shape)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        rows = max(int(math.sqrt(self.patches * frames.shape[2] / frames.shape[3]) + 0.5), 1)
+        image = self.resize(frames, rows * self.patch, max(self.patches // rows, 1) * self.patch)
+        image = ((image - self.mean) / self.deviation).to(self.prefix.dtype)
+        if not image.is_cuda:
+            return self.encode(image).to(frames.dtype)
+        with torch.autocast("cuda", torch.float16):
+            features = self.encode(image)
+        return features.to(frames.dtype)
