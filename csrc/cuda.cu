@@ -22,7 +22,8 @@ struct Device {
     return tensor.get_device_index();
   }
 
-  template <bool Cooperative, class... Args> void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
+  template <bool Cooperative, class... Args>
+  void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
     kernel<<<grid, block, 0, static_cast<cudaStream_t>(stream)>>>(args...);
     const cudaError_t error = cudaGetLastError();
     STD_TORCH_CHECK(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error));

@@ -3,6 +3,7 @@
 
 #include "assignment/op.h"
 #include "diffuse/op.h"
+#include "distances/op.h"
 #include "flow_refine/op.h"
 #include "flow_search/op.h"
 #include "overlaps/op.h"
@@ -14,20 +15,22 @@
 #include "topology/op.h"
 #include "upsample/op.h"
 
-#define TS_OPERATORS(X)                                                                                             \
-  X(assign, "(Tensor costs) -> Tensor")                                                                             \
-  X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor") \
+#define TS_OPERATORS(X)                                                                                              \
+  X(assign, "(Tensor costs) -> Tensor")                                                                              \
+  X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor")                             \
+  X(distances, "(Tensor first, Tensor second) -> Tensor")                                                            \
   X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
-  X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")           \
-  X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                      \
-  X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                   \
-  X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)") \
-  X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                           \
-  X(resize, "(Tensor image, int height, int width) -> Tensor")                                                      \
-  X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                   \
-  X(sparse_step, "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)") \
-  X(topology_columns, "(Tensor distances, Tensor rings, Tensor gates) -> Tensor")                                   \
-  X(topology_cost, "(Tensor distances, Tensor rings, Tensor gates, float unmatched) -> Tensor") \
+  X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
+  X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
+  X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
+  X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
+  X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
+  X(resize, "(Tensor image, int height, int width) -> Tensor")                                                       \
+  X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                    \
+  X(sparse_step,                                                                                                     \
+    "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)")          \
+  X(topology_columns, "(Tensor distances, Tensor rings, Tensor gates) -> Tensor")                                    \
+  X(topology_cost, "(Tensor distances, Tensor rings, Tensor gates, float unmatched) -> Tensor")                      \
   X(upsample, "(Tensor values, Tensor guide, Tensor frames, float tolerance) -> Tensor")
 
 #define TS_DEFINE(name, schema) m.def(#name schema);

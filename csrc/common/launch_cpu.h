@@ -12,8 +12,9 @@ namespace {
 template <class F> __attribute__((flatten)) void run_portable(const F& f, int64_t begin, int64_t end) { f(begin, end); }
 
 #if defined(__x86_64__)
-template <class F>
-__attribute__((flatten, target("avx2,fma"))) void run_avx2(const F& f, int64_t begin, int64_t end) { f(begin, end); }
+template <class F> __attribute__((flatten, target("avx2,fma"))) void run_avx2(const F& f, int64_t begin, int64_t end) {
+  f(begin, end);
+}
 #endif
 
 template <class F> void parallel(int64_t count, int64_t grain, const F& f) {

@@ -17,11 +17,12 @@ template <class Body> __global__ void __launch_bounds__(kBlock) items_kernel(int
 }
 
 // Planes lie along the grid's y, so that finding a pixel takes one 32-bit division.
-template <class Body>
-__global__ void __launch_bounds__(kBlock) pixels_kernel(int64_t planes, unsigned area, unsigned width, Body body) {
+template <class Body> __global__ void __launch_bounds__(kBlock)
+    pixels_kernel(int64_t planes, unsigned area, unsigned width, Body body) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= area) return;
-  for (int64_t plane = blockIdx.y; plane < planes; plane += gridDim.y) body.template at<true>(plane, i / width, i % width);
+  for (int64_t plane = blockIdx.y; plane < planes; plane += gridDim.y)
+    body.template at<true>(plane, i / width, i % width);
 }
 
 // A block whose groups are its warps.
@@ -62,8 +63,8 @@ struct Launcher {
     if (planes == 0 || area == 0) return;
     STD_TORCH_CHECK(area <= INT_MAX, "a plane must have under 2^31 elements, got ", height, " x ", width);
     ++launches;
-    device.start<false>(pixels_kernel<Body>, dim3((area + kBlock - 1) / kBlock, blocks(planes)), kBlock, planes, unsigned(area),
-                 unsigned(width), body);
+    device.start<false>(pixels_kernel<Body>, dim3((area + kBlock - 1) / kBlock, blocks(planes)), kBlock, planes,
+                        unsigned(area), unsigned(width), body);
   }
 
   template <class Body> void teams(int64_t count, const Body& body) const {

@@ -10,7 +10,9 @@ namespace {
 template <class T> struct Quad {
   T channel[4];
   TS_FN T operator[](int c) const { return channel[c]; }
-  TS_FN Quad operator+(const Quad& b) const { return {{channel[0] + b[0], channel[1] + b[1], channel[2] + b[2], channel[3] + b[3]}}; }
+  TS_FN Quad operator+(const Quad& b) const {
+    return {{channel[0] + b[0], channel[1] + b[1], channel[2] + b[2], channel[3] + b[3]}};
+  }
   TS_FN Quad operator*(T b) const { return {{channel[0] * b, channel[1] * b, channel[2] * b, channel[3] * b}}; }
   TS_FN Quad operator-(const Quad& b) const { return *this + b * T(-1); }
 };
@@ -18,7 +20,7 @@ template <class T> TS_FN Quad<T> load_quad(const T* p) { return {{p[0], p[1], p[
 template <class T> TS_FN void store_quad(T* p, const Quad<T>& q) { p[0] = q[0], p[1] = q[1], p[2] = q[2], p[3] = q[3]; }
 #else
 template <class T> using Quad = Lanes<T, 4>;
-template <class T> TS_FN Quad<T> load_quad(const T* p) { return load<Quad<T>>(p); }
+template <class T> TS_FN Quad<T> load_quad(const T* p) { return load<Quad<T> >(p); }
 template <class T> TS_FN void store_quad(T* p, const Quad<T>& q) { store(p, q); }
 #endif
 
@@ -29,7 +31,9 @@ template <class T> struct QuadImage {
 
   TS_FN const T* pixel(int64_t frame, int y, int x) const { return data + ((frame * height + y) * width + x) * 4; }
 
-  TS_FN bool contains(T x, T y) const { return (x >= T(-0.5)) & (x <= width - T(0.5)) & (y >= T(-0.5)) & (y <= height - T(0.5)); }
+  TS_FN bool contains(T x, T y) const {
+    return (x >= T(-0.5)) & (x <= width - T(0.5)) & (y >= T(-0.5)) & (y <= height - T(0.5));
+  }
 
   // Finds the top left of the four pixels around a position, as an offset within a frame, and the position from it.
   TS_FN void locate(T x, T y, int& offset, T& right, T& down) const {

@@ -7,7 +7,7 @@ namespace torchsal {
 namespace {
 
 template <class T> struct DiffuseStep {
-  const int* links;  // (nodes, degree); an entry outside [0, nodes) is padding
+  const int* links;                                // (nodes, degree); an entry outside [0, nodes) is padding
   const T *weights, *source, *current, *previous;  // `previous` is null for zeros, and may be `next`.
   T* next;
   int nodes, degree;

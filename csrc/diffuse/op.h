@@ -20,7 +20,8 @@ Tensor diffuse(Tensor source, Tensor links, Tensor weights, Tensor schedule) {
     const T *current = data<T>(source), *previous = nullptr;
     for (int64_t step = 0; step < steps; ++step) {
       T* next = data<T>(iterates[step % 2]);
-      launch.items(nodes, DiffuseStep<T>{data<int>(links), data<T>(weights), data<T>(source), current, previous, next, nodes, degree, data<T>(schedule) + 3 * step});
+      launch.items(nodes, DiffuseStep<T>{data<int>(links), data<T>(weights), data<T>(source), current, previous, next,
+                                         nodes, degree, data<T>(schedule) + 3 * step});
       previous = current, current = next;
     }
   });

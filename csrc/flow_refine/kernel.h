@@ -111,8 +111,10 @@ template <class T> struct RelaxFlow {
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
     const auto tie = Neighbours<T>::template ties<Edge>(ties, frame, y, x);
-    const T p = system.row(frame * 5 + 3, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2, y, x));
-    const T q = system.row(frame * 5 + 4, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2 + 1, y, x));
+    const T p =
+        system.row(frame * 5 + 3, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2, y, x));
+    const T q =
+        system.row(frame * 5 + 4, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2 + 1, y, x));
     const T a = system.row(frame * 5, y)[x], b = system.row(frame * 5 + 1, y)[x], d = system.row(frame * 5 + 2, y)[x];
     const T u = previous.row(frame * 2, y)[x], v = previous.row(frame * 2 + 1, y)[x];
     next.row(frame * 2, y)[x] = u + momentum * (a * p + b * q - u);

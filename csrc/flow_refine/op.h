@@ -19,7 +19,8 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
     const auto read = [](const Tensor& tensor) { return planes<const T>(tensor); };
     const auto run = [&](const auto& body) { launch.pixels(pair.frames, height, width, 1, body); };
     const QuadImage<T> to = pair.image<T>(pair.second);
-    launch.pixels(pair.frames, height, strips(width), 0, AlignFrames<T>{pair.image<T>(pair.first), to, read(pair.flow), planes<T>(aligned)});
+    launch.pixels(pair.frames, height, strips(width), 0,
+                  AlignFrames<T>{pair.image<T>(pair.first), to, read(pair.flow), planes<T>(aligned)});
     run(FlowTies<T>{read(pair.flow), read(stiffness), planes<T>(ties)});
     run(FlowSystem<T>{read(aligned), read(pair.flow), read(ties), to, planes<T>(system), T(texture)});
     Planes<const T> current = read(pair.flow), previous = current;

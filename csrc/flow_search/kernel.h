@@ -7,9 +7,7 @@ namespace torchsal {
 namespace {
 
 // A proposal is `keep * flow(x + dx, y + dy) + (du, dv)`, and pays `toll` on top of its matching cost.
-template <class T> struct Proposal {
-  T dx, dy, keep, du, dv, toll;
-};
+template <class T> struct Proposal { T dx, dy, keep, du, dv, toll; };
 
 template <class T> struct Proposals {
   Planes<const T> flow;
@@ -17,7 +15,8 @@ template <class T> struct Proposals {
   int count;
 
   TS_FN void get(int64_t frame, const Proposal<T>& p, int y, int x, T& u, T& v) const {
-    const int from_y = clamped(y + offset(p.dy), 0, flow.height - 1), from_x = clamped(x + offset(p.dx), 0, flow.width - 1);
+    const int from_y = clamped(y + offset(p.dy), 0, flow.height - 1),
+              from_x = clamped(x + offset(p.dx), 0, flow.width - 1);
     u = p.keep * flow.row(frame * 2, from_y)[from_x] + p.du;
     v = p.keep * flow.row(frame * 2 + 1, from_y)[from_x] + p.dv;
   }
@@ -40,13 +39,15 @@ template <class T> struct ProposalCosts {
     const int64_t frame = plane / proposals.count;
     const Proposal<T> p = proposals.table[plane % proposals.count];
     const int from_y = y + proposals.offset(p.dy), from_x = x + proposals.offset(p.dx);
-    const T *us = proposals.flow.clamped_row(frame * 2, from_y), *vs = proposals.flow.clamped_row(frame * 2 + 1, from_y);
+    const T *us = proposals.flow.clamped_row(frame * 2, from_y),
+            *vs = proposals.flow.clamped_row(frame * 2 + 1, from_y);
     T u[Count], v[Count], right[Count], down[Count], errors[Count * 4];
     int offsets[Count];
     if (from_x >= 0 && from_x + Count <= costs.width) {
       TS_SIMD for (int i = 0; i < Count; ++i) u[i] = us[from_x + i], v[i] = vs[from_x + i];
     } else {
-      for (int i = 0; i < Count; ++i) u[i] = us[column<true>(from_x + i, costs.width)], v[i] = vs[column<true>(from_x + i, costs.width)];
+      for (int i = 0; i < Count; ++i)
+        u[i] = us[column<true>(from_x + i, costs.width)], v[i] = vs[column<true>(from_x + i, costs.width)];
     }
     TS_SIMD for (int i = 0; i < Count; ++i) {
       second.locate(T(x + i) + (p.keep * u[i] + p.du), T(y) + (p.keep * v[i] + p.dv), offsets[i], right[i], down[i]);
@@ -90,8 +91,10 @@ template <class T> struct BestProposal {
     TS_SIMD for (int i = 0; i < Count; ++i) least[i] = T(INFINITY), best[i] = 0;
     for (int k = 0; k < proposals.count; ++k) {
       const int64_t plane = frame * proposals.count + k;
-      const T *a = sums.clamped_row(plane, y - 2) + x, *b = sums.clamped_row(plane, y - 1) + x, *c = sums.row(plane, y) + x;
-      const T *d = sums.clamped_row(plane, y + 1) + x, *e = sums.clamped_row(plane, y + 2) + x, toll = proposals.table[k].toll;
+      const T *a = sums.clamped_row(plane, y - 2) + x, *b = sums.clamped_row(plane, y - 1) + x,
+              *c = sums.row(plane, y) + x;
+      const T *d = sums.clamped_row(plane, y + 1) + x, *e = sums.clamped_row(plane, y + 2) + x,
+              toll = proposals.table[k].toll;
       TS_SIMD for (int i = 0; i < Count; ++i) {
         const T cost = (a[i] + b[i] + c[i] + d[i] + e[i]) * T(0.04) + toll;
         best[i] = cost < least[i] ? k : best[i];

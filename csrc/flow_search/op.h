@@ -17,9 +17,11 @@ Tensor flow_search(Tensor first, Tensor second, Tensor flow, Tensor proposals, d
     using T = decltype(zero);
     const Proposals<T> table{planes<const T>(pair.flow), data<Proposal<T>>(proposals), count};
     const QuadImage<T> from = pair.image<T>(pair.first), to = pair.image<T>(pair.second);
-    launch.pixels(pair.frames * count, height, strips(width), 0, ProposalCosts<T>{from, to, table, planes<T>(costs), T(ceiling)});
+    launch.pixels(pair.frames * count, height, strips(width), 0,
+                  ProposalCosts<T>{from, to, table, planes<T>(costs), T(ceiling)});
     launch.pixels(pair.frames * count, height, width, 2, WindowRows<T>{planes<const T>(costs), planes<T>(sums)});
-    launch.pixels(pair.frames, height, strips(width), 0, BestProposal<T>{planes<const T>(sums), table, to, planes<T>(out)});
+    launch.pixels(pair.frames, height, strips(width), 0,
+                  BestProposal<T>{planes<const T>(sums), table, to, planes<T>(out)});
   });
   return out;
 }

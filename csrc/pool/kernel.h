@@ -54,7 +54,8 @@ template <class T> struct RegionSums {
     int64_t xs = 0, ys = 0, area = 0;
     for (int y = box.top; y <= box.bottom; ++y) {
       const T* rows[kGroup];
-      TS_UNROLL for (int c = 0; c < kGroup; ++c) rows[c] = values.row(frame * channels + lesser(first + c, channels - 1), y);
+      TS_UNROLL for (int c = 0; c < kGroup; ++c) rows[c] =
+          values.row(frame * channels + lesser(first + c, channels - 1), y);
       const int* row = labels.row(frame, y);
       for (int x = box.left; x <= box.right; ++x) {
         if (row[x] != label) continue;

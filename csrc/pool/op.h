@@ -24,8 +24,9 @@ Tensor region_sums(Tensor values, Tensor labels, int64_t regions) {
   with_real(values, [&](auto zero) {
     using T = decltype(zero);
     const int groups = (channels + RegionSums<T>::kGroup - 1) / RegionSums<T>::kGroup;
-    launch.items(frames * regions * groups, RegionSums<T>{planes<const T>(values), planes<const int>(labels),
-                                                          data<Bounds>(bounds), data<T>(sums), count, channels, groups});
+    launch.items(frames * regions * groups,
+                 RegionSums<T>{planes<const T>(values), planes<const int>(labels), data<Bounds>(bounds), data<T>(sums),
+                               count, channels, groups});
   });
   return sums;
 }

@@ -38,7 +38,8 @@ Tensor resize(Tensor image, int64_t height, int64_t width) {
       launch.pixels(count, height, spans, 0, ResizeRows<T, T>{planes<const T>(image), planes<T>(rows), down.filter, 1});
     }
     const auto finish = [&](auto taps) {
-      launch.pixels(count, height, width, 0, ResizeColumns<T, decltype(taps)::value>{planes<const T>(rows), planes<T>(out), across.filter});
+      launch.pixels(count, height, width, 0,
+                    ResizeColumns<T, decltype(taps)::value>{planes<const T>(rows), planes<T>(out), across.filter});
     };
     across.filter.taps == 4 ? finish(Width<4>{}) : finish(Width<0>{});
   });

@@ -5,7 +5,8 @@
 namespace torchsal {
 namespace {
 
-std::tuple<Tensor, Tensor> sparse_step(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, double decay) {
+std::tuple<Tensor, Tensor> sparse_step(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds,
+                                       double decay) {
   const Launcher launch(matrix);
   matrix = checked("matrix", matrix, {kAny, kAny, kAny});
   const Shape shape{matrix.size(0), matrix.size(1), matrix.size(2)};

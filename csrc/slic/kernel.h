@@ -30,7 +30,8 @@ template <class T> struct NearestCentre {
 
   template <int Count> TS_FN void assign(int64_t frame, int y, int cell, int x, int end) const {
     const int cell_row = int64_t(y) * rows / image.height;
-    const T *p = image.row(frame * 3, y) + x, *q = image.row(frame * 3 + 1, y) + x, *r = image.row(frame * 3 + 2, y) + x;
+    const T *p = image.row(frame * 3, y) + x, *q = image.row(frame * 3 + 1, y) + x,
+            *r = image.row(frame * 3 + 2, y) + x;
     T least[Count];
     int best[Count];
     TS_SIMD for (int i = 0; i < Count; ++i) least[i] = T(INFINITY), best[i] = cell_row * columns + cell;

@@ -14,8 +14,9 @@ Tensor nearest_centre(Tensor image, Tensor centres, double spatial) {
   const Tensor labels = empty(image, {image.size(0), image.size(2), image.size(3)}, ScalarType::Int);
   with_real(image, [&](auto zero) {
     using T = decltype(zero);
-    launch.pixels(image.size(0), image.size(2), columns, 0,
-                  NearestCentre<T>{planes<const T>(image), data<T>(centres), planes<int>(labels), rows, columns, T(spatial)});
+    launch.pixels(
+        image.size(0), image.size(2), columns, 0,
+        NearestCentre<T>{planes<const T>(image), data<T>(centres), planes<int>(labels), rows, columns, T(spatial)});
   });
   return labels;
 }

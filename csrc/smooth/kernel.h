@@ -35,7 +35,8 @@ template <class T, bool Vertical> struct SmoothLines {
       for (int s = 0; s < squarings; ++s) {
         TS_UNROLL for (int i = 0; i < Count; ++i) weight[i] = weight[i] > T(1e-9) ? weight[i] * weight[i] : 0;
       }
-      TS_UNROLL for (int i = 0; i < Count; ++i) carry[i] = (1 - weight[i]) * values[at + i * across] + weight[i] * carry[i];
+      TS_UNROLL for (int i = 0; i < Count; ++i) carry[i] =
+          (1 - weight[i]) * values[at + i * across] + weight[i] * carry[i];
       TS_UNROLL for (int i = 0; i < Count; ++i) result[at + i * across] = carry[i];
     };
     TS_UNROLL for (int i = 0; i < Count; ++i) result[i * across] = carry[i] = in[i * across];

@@ -10,7 +10,8 @@ struct Topology {
   Tensor distances, rings, gates;
   int64_t frames, targets, patterns, rows;
 
-  Topology(const Tensor& d, const Tensor& r, const Tensor& g) : distances(checked("distances", d, {kAny, kAny, kAny, kAny})) {
+  Topology(const Tensor& d, const Tensor& r, const Tensor& g)
+      : distances(checked("distances", d, {kAny, kAny, kAny, kAny})) {
     rings = checked("rings", r, {d.size(0), kAny, kAny}, ScalarType::Int, d);
     gates = checked("gates", g, {d.size(0), r.size(1), r.size(2)}, d);
     frames = d.size(0), targets = r.size(1), patterns = d.size(3), rows = d.size(2);

@@ -59,7 +59,8 @@ template <class In, class T> struct BlendTaps {
       const In* pixels = frames.row(frame * 3 + c, y) + x;
       TS_SIMD for (int i = 0; i < Count; ++i) colour[c][i] = gain * T(pixels[i]);
     }
-    TS_SIMD for (int i = 0; i < Count; ++i) right[i] = Between<T>::share_of(x + i, small_width, out.width), total[i] = weights[i] = 0;
+    TS_SIMD for (int i = 0; i < Count; ++i) right[i] = Between<T>::share_of(x + i, small_width, out.width),
+                                            total[i] = weights[i] = 0;
     TS_UNROLL for (int k = 0; k < 4; ++k) {
       const int64_t plane = frame * 8 + k % 2 * 4;
       const int from = k / 2 ? row.second : row.first;

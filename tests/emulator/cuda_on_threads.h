@@ -30,7 +30,7 @@ struct Block {
   explicit Block(int threads) : all(threads), mail(threads) {
     for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
   }
-}* block;
+} * block;
 
 void __syncthreads() { block->all.arrive_and_wait(); }
 

@@ -5,6 +5,7 @@ import torch
 from torchsal.ops import (
     assignment,
     diffuse,
+    distances,
     flow_refine,
     flow_search,
     overlaps,
@@ -48,6 +49,7 @@ CASES = {
             torch.randn(4, 3),
         ],
     ),
+    "distances": (distances.distances_reference, lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)]),
     "flow_refine": (flow_refine.flow_refine_reference, lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4]),
     "flow_search": (flow_search.flow_search_reference, lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5]),
     "nearest_centre": (

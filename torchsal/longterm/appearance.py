@@ -57,7 +57,7 @@ class AppearanceModel(Stage):
         """Update `model`, whose patterns cast the first of `votes`, against the `(B, N)` saliency `before` them."""
         if self.buffer == 0:
             return model
-        shares = votes.shares.detach()[:, :, : self.capacity]
+        shares = votes.shares.detach().narrow(2, 0, self.capacity)
         errors = (before - votes.saliency).detach().abs()
         residuals = ((errors[:, None] @ shares)[:, 0] + 1e-2) / (shares.sum(1) + 1e-2)  # 1 if it matches nothing.
         count = fresh.weight.shape[1]

@@ -31,7 +31,7 @@ class LowRankCoherency(Stage):
     def __init__(self, bins: int = 10, width: float = 0.7, span: int = 128, learned: bool = False) -> None:
         super().__init__()
         self.bins, self.width, self.span, self.learned = bins, width, span, learned
-        self.rpca = RobustPCA(tolerance=1e-2, max_iterations=20)
+        self.rpca = RobustPCA(max_iterations=10, growth=2.0)  # Enough to rank the frames.
 
     def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
         """Take `(T, N, F)` features and `(T, N)` labels. Returns `(T,)`."""

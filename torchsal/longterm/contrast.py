@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..vision.batched import distances, stretch
+from ..ops.distances import Distances
+from ..vision.batched import stretch
 from ..vision.stage import Stage
 from .evidence import Evidence
 from .gradient import Points, inner_range, strongest_points
@@ -20,14 +21,17 @@ class ContrastSaliency(Stage):
 
     def __init__(self, reach: float = 0.2) -> None:
         super().__init__()
-        self.reach = reach
+        self.reach, self.distances = reach, Distances()
 
     def contrast(self, centres: Tensor, areas: Tensor, motion: Tensor, colours: Tensor, points: Points) -> Tensor:
-        apart, inner = distances(centres, centres), inner_range(centres, points, self.reach)[:, :, None]
+        apart, inner = (
+            self.distances(centres, centres),
+            inner_range(self.distances(centres, points.places), points, self.reach)[:, :, None],
+        )
         nearness = ((apart >= inner) & (areas[:, None] > 0)) / apart
         motion = motion - motion.mean(1, keepdim=True)
-        moving = (nearness * (distances(motion, motion) - 0.01)).sum(2).clamp(min=0)
-        return moving * (nearness * distances(colours, colours)).sum(2) * (areas > 0)
+        moving = (nearness * (self.distances(motion, motion) - 0.01)).sum(2).clamp(min=0)
+        return moving * (nearness * self.distances(colours, colours)).sum(2) * (areas > 0)
 
     def forward(self, scene: Scene, features: Tensor, chunk: int = 4) -> Evidence:
         parts: list[Tensor] = []

@@ -34,7 +34,7 @@ class MotionSaliency(Stage):
         links = Links(scene.neighbours, scene.contact)
         change = length(link_differences(scene.colours, links))
         usual = (change * scene.contact).sum([1, 2], keepdim=True) / (scene.contact.sum([1, 2], keepdim=True) + 1e-6)
-        return saturate(geodesic(scene.border, links, (change - 0.3 * usual).clamp(min=0), 14))
+        return saturate(geodesic(scene.border, links, (change - 0.3 * usual).clamp(min=0), 12))
 
     def forward(self, scene: Scene, features: Tensor, chunk: int = 4) -> Evidence:
         places = from_middle(scene.centres, scene.labels.shape[1], scene.labels.shape[2])

@@ -6,8 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..vision.batched import distances
-
 
 class Points(NamedTuple):
     """`places`, `(T, M, 2)` in short sides, and `(T, M)` `weights` that sum to 1 in each frame."""
@@ -26,6 +24,6 @@ def strongest_points(gradient: Tensor, fraction: float = 0.04) -> Points:
     return Points(places, weights / weights.sum(1, keepdim=True))
 
 
-def inner_range(centres: Tensor, points: Points, reach: float) -> Tensor:
-    """Eq. A2: `reach` times the share of the points within `reach` of each of the `(T, N, 2)` centres."""
-    return reach * ((distances(centres, points.places) <= reach) * points.weights[:, None]).sum(2)
+def inner_range(apart: Tensor, points: Points, reach: float) -> Tensor:
+    """Eq. A2: `reach` times the share of the points within `reach` of each superpixel, `(T, N, M)` `apart`."""
+    return reach * ((apart <= reach) * points.weights[:, None]).sum(2)

@@ -15,11 +15,17 @@ def check_given(name: str, given: Tensor, leading: list[int], layout: str) -> No
     """Raise unless `given` is finite, and its sizes are `leading`, where -1 is any, and then two more."""
     fits = given.dim() == len(leading) + 2 and given.is_floating_point()
     for index, size in enumerate(leading):
-        fits = fits and size in [-1, given.shape[index]]
+        fits = fits and (size == -1 or size == given.shape[index])
     if not fits:
         raise ValueError(f"expected {name} as floats of shape {layout}, got {given.dtype} of {list(given.shape)}")
     if can_read_back() and not bool(given.isfinite().all()):
         raise ValueError(f"expected {name} to be finite, got NaN or infinity")
+
+
+def check_saliency(given: Tensor, count: int) -> None:
+    check_given("low_level", given, [count], f"({count}, h, w)")
+    if can_read_back() and bool(((given < -1e-3) | (given > 1 + 1e-3)).any()):
+        raise ValueError(f"expected low_level in [0, 1], got {float(given.min())} to {float(given.max())}")
 
 
 def both_ways(flow: Tensor, frames: Tensor) -> Tensor:

@@ -46,8 +46,8 @@ class EvenTrust(Stage):
 
 
 def _rows(targets: Targets, frames: Tensor) -> Targets:
-    a, b, c, d, e, f = [field.index_select(0, frames) for field in list(targets)]
-    return Targets(a, b, c, d, e, f)
+    a, b, c, d, e = [field.index_select(0, frames) for field in list(targets)]
+    return Targets(a, b, c, d, e)
 
 
 class SelfLearning(Stage):
@@ -63,7 +63,7 @@ class SelfLearning(Stage):
         transfer: nn.Module | None = None,
         fusion: Fusion | None = None,
         appearance: AppearanceModel | None = None,
-        batch: int = 9,
+        batch: int = 8,
     ) -> None:
         super().__init__()
         self.shape = shape or SaliencyShape()
@@ -85,9 +85,8 @@ class SelfLearning(Stage):
         batches = frame_batches(low_level.shape[0], self.batch, low_level.device)
         shape = self.shape(scene, low_level, batches)
         rings = self.rings(scene, shape, chunk)
-        centre, radius = shape.centre[:, None], shape.radius[:, None, None]
-        places, outline = (scene.centres - centre) / radius, (shape.outline - centre) / radius
-        targets = Targets(features, places, scene.areas, rings.members, rings.gates, outline)
+        places = (scene.centres - shape.centre[:, None]) / shape.radius[:, None, None]
+        targets = Targets(features, places, scene.areas, rings.members, rings.gates)
 
         labels = self.labelling(low_level, scene.areas, shape.radius, aspect)
         sparse = self.coherency(scene, features, labels)
@@ -96,7 +95,7 @@ class SelfLearning(Stage):
         off_middle = (batches.slots % size - size // 2).abs()
         order = outward(batches, sparse.detach() + 1e-3 * off_middle + (scene.clarity < 0.5))
         anchors = order.members[:, 0]
-        first = self.patterns(_rows(targets, anchors), labels[anchors], low_level[anchors], anchors)
+        first = self.patterns(scene, shape, anchors, _rows(targets, anchors), labels[anchors], low_level[anchors])
 
         model = self.appearance.build(first if carried is None else combine([carried, first], 0), anchors.shape[0])
         recent = [first]
@@ -110,7 +109,7 @@ class SelfLearning(Stage):
             fused.append(self.fusion(before, votes.saliency, blend[frames]))
             if step > 0 and step < size - 1:
                 relabelled = self.labelling(fused[-1], current.areas, shape.radius[frames], aspect)
-                recent.append(self.patterns(current, relabelled, fused[-1], frames))
+                recent.append(self.patterns(scene, shape, frames, current, relabelled, fused[-1]))
                 model = self.appearance(model, votes, before, recent[-1], step)
         maps = [torch.stack(steps, 1).flatten(0, 1)[order.slots] for steps in [fused, transferred]]
         return Learned(maps[0], maps[1], labels, sparse, anchors, first)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..vision.batched import distances, length, take
+from ..ops.distances import Distances
+from ..vision.batched import length, take
 from ..vision.stage import Stage, seeded_uniform
+from .scene import Scene
+from .shape import Shape
 
 
 class Targets(NamedTuple):
@@ -19,7 +22,6 @@ class Targets(NamedTuple):
         areas: `(B, N)` as fractions of the frame.
         rings: `(B, N, R)` int32, padded with -1.
         gates: `(B, N, R)`.
-        outline: `(B, M, 2)` points on the moving contours, in the units of `places`.
     """
 
     features: Tensor
@@ -27,7 +29,6 @@ class Targets(NamedTuple):
     areas: Tensor
     rings: Tensor
     gates: Tensor
-    outline: Tensor
 
 
 class Patterns(NamedTuple):
@@ -49,7 +50,8 @@ class Patterns(NamedTuple):
 def pick(patterns: Patterns, index: Tensor) -> Patterns:
     """Return the patterns at `index`, `(B, K)`."""
     a, b, c, d = patterns
-    return Patterns(take(a, index), take(b, index), c.gather(1, index), d.gather(1, index))
+    rows = torch.arange(index.shape[0], device=index.device)[:, None]
+    return Patterns(a[rows, index], b[rows, index], c[rows, index], d[rows, index])
 
 
 def combine(groups: list[Patterns], dim: int = 1) -> Patterns:
@@ -72,42 +74,42 @@ class SectorConstraints(Stage):
 
     def __init__(self, count: int = 3, reach: float = 1.2, opening: float = 35.0) -> None:
         super().__init__()
-        self.count, self.reach, self.opening = count, reach, opening
+        self.count, self.reach, self.opening, self.distances = count, reach, opening, Distances()
 
-    def forward(self, targets: Targets, chosen: Tensor, labels: Tensor) -> Tensor:
-        """Return the `(B, P, count)` constraints of the superpixels `chosen`, `(B, P)`."""
-        places, directions = targets.places.detach(), 2 * self.count
+    def forward(self, scene: Scene, shape: Shape, frames: Tensor, chosen: Tensor, labels: Tensor) -> Tensor:
+        """Return the `(B, P, count)` constraints of the superpixels `chosen`, `(B, P)`, in `frames`."""
+        places, directions = scene.centres[frames], 2 * self.count
+        limit = self.reach * shape.radius[frames].detach()[:, None, None]
         origins = take(places, chosen)
-        rays = targets.outline.detach()[:, None] - origins[:, :, None]
+        rays = shape.outline[frames][:, None] - origins[:, :, None]
         sector = ((torch.atan2(rays[..., 1], rays[..., 0]) / math.tau + 0.5) * directions).long() % directions
         elsewhere = sector[:, :, None] != torch.arange(directions, device=chosen.device)[:, None]
         reach, nearest = length(rays)[:, :, None].masked_fill(elsewhere, float("inf")).min(3)
         ray = rays.gather(2, nearest[..., None].expand(-1, -1, -1, 2))
         exits, heading = (origins[:, :, None] + ray).flatten(1, 2), (ray / length(ray)[..., None]).flatten(1, 2)
 
-        background = ((labels < 0.5) & (targets.areas > 0))[:, None]
-        beyond = distances(exits, places)
+        background = ((labels < 0.5) & (scene.areas[frames] > 0))[:, None]
+        beyond = self.distances(exits, places)
         ahead = heading @ places.mT - (heading * exits).sum(2, keepdim=True)
-        inside = background & (beyond <= self.reach) & (ahead >= math.cos(math.radians(self.opening)) * beyond)
+        inside = background & (beyond <= limit) & (ahead >= math.cos(math.radians(self.opening)) * beyond)
         gap, candidates = beyond.masked_fill(~inside, float("inf")).unflatten(1, [-1, directions]).min(3)
-        candidates = torch.where(gap.isfinite() & (reach <= self.reach), candidates, chosen[..., None])
+        candidates = torch.where(gap.isfinite() & (reach <= limit), candidates, chosen[..., None])
 
         # Where the sectors give too few, the nearest other background superpixels make up the number.
-        apart = distances(origins, places)
+        apart = self.distances(origins, places)
         rank = (apart + 1e2 + 1e3 * ~background).scatter(2, candidates, apart.gather(2, candidates))
         return rank.scatter(2, chosen[..., None], 1e4).topk(min(self.count, rank.shape[2]), 2, largest=False)[1]
 
 
 class NeighbourConstraints(Stage):
-    """The first `count` members of the superpixel's own ring, so that a true match can cost nothing."""
+    """The `count` neighbours with the longest shared borders, so that a true match in a ring can cost nothing."""
 
     def __init__(self, count: int = 3) -> None:
         super().__init__()
         self.count = count
 
-    def forward(self, targets: Targets, chosen: Tensor, labels: Tensor) -> Tensor:
-        members = take(targets.rings[:, :, : self.count], chosen).long()
-        return torch.where(members >= 0, members, chosen[..., None])
+    def forward(self, scene: Scene, shape: Shape, frames: Tensor, chosen: Tensor, labels: Tensor) -> Tensor:
+        return scene.neighbours[:, :, : self.count][frames[:, None], chosen]
 
 
 class PatternSampler(Stage):
@@ -130,15 +132,17 @@ class PatternSampler(Stage):
         self.vote_labels = vote_labels
         self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())
 
-    def forward(self, targets: Targets, labels: Tensor, saliency: Tensor, frames: Tensor) -> Patterns:
-        """Take `(B, N)` labels and saliency, and `(B,)` frame numbers. The patterns come in the order drawn."""
+    def forward(
+        self, scene: Scene, shape: Shape, frames: Tensor, targets: Targets, labels: Tensor, saliency: Tensor
+    ) -> Patterns:
+        """Take `(B,)` frame numbers, and those frames' targets, `(B, N)` labels and saliency."""
         regions = labels.shape[1]
-        nearness = 1 / (1 + (targets.places.square().sum(2) / 4).square()) + 0.01
+        nearness = 16 / (16 + targets.places.square().sum(2).square()) + 0.01
         odds = torch.stack([labels, (1 - labels) * nearness]) * targets.areas
         odds = (odds / (odds.sum(2, keepdim=True) + 1e-4)).sum(0)
-        turns = (frames[:, None] * regions + torch.arange(regions, device=labels.device)) % self.draws.shape[0]
+        turns = torch.arange(regions, device=labels.device).add(frames[:, None], alpha=regions) % self.draws.shape[0]
         priority, chosen = (odds * self.draws[turns]).topk(min(self.count, regions), 1)
-        parts = torch.cat([chosen[..., None], self.constraints(targets, chosen, labels)], 2)
+        parts = torch.cat([chosen[..., None], self.constraints(scene, shape, frames, chosen, labels)], 2)
         # A pattern speaks for the area that it was drawn from, or the oversampled object would grow at each step.
         voice = (priority > 0) * (targets.areas / (odds + 1e-9)).gather(1, chosen)
         votes = (labels if self.vote_labels else saliency).gather(1, chosen)

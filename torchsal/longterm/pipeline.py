@@ -21,7 +21,7 @@ from .diffusion import Diffusion, NoDiffusion
 from .evidence import Evidence, MotionSaliency
 from .features import ColourFeatures, LearnedFeatures
 from .fusion import Fusion
-from .inputs import MapPooling, both_ways, check_given
+from .inputs import MapPooling, both_ways, check_given, check_saliency
 from .labelling import AdaptiveLabelling
 from .learning import Learned, SelfLearning
 from .painting import Painting
@@ -211,7 +211,7 @@ class LongTermSaliency(Stage):
         if low_level is None:
             evidence = self.low_level(scene, described, chunk)
         else:
-            check_given("low_level", low_level, [count], f"({count}, h, w)")
+            check_saliency(low_level, count)
             given = self.pooling(low_level[:, None], scene)[..., 0].clamp(0, 1)
             evidence, presence = Evidence(given, torch.ones_like(given)), torch.ones_like(presence)
         if memory is not None:

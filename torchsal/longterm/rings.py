@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..ops.distances import Distances
 from ..ops.grids import sample
-from ..vision.batched import distances, join, take
+from ..vision.batched import join, take
 from ..vision.stage import Stage
 from .gradient import inner_range, strongest_points
 from .scene import Scene
@@ -32,7 +33,7 @@ class RangeRings(Stage):
 
     def __init__(self, size: int = 32, theta: float = 2.0, reach: float = 0.2) -> None:
         super().__init__()
-        self.size, self.theta, self.reach = size, theta, reach
+        self.size, self.theta, self.reach, self.distances = size, theta, reach, Distances()
 
     def gates(self, contours: Tensor, centres: Tensor, members: Tensor) -> Tensor:
         """Return `exp(-G)`, with G the strongest contour near the line from each target to each member."""
@@ -50,9 +51,12 @@ class RangeRings(Stage):
         for start in range(0, scene.areas.shape[0], chunk):
             end = start + chunk
             centres = scene.centres[start:end]
-            kappa = inner_range(centres, strongest_points(scene.gradient[start:end]), self.reach)
+            points = strongest_points(scene.gradient[start:end])
+            kappa = inner_range(self.distances(centres, points.places), points, self.reach)
             radius = torch.minimum(1.1 * kappa, shape.radius[start:end, None] / 2).clamp(min=theta)
-            apart = distances(centres, centres).masked_fill(itself | (scene.areas[start:end, None] == 0), float("inf"))
+            apart = self.distances(centres, centres).masked_fill(
+                itself | (scene.areas[start:end, None] == 0), float("inf")
+            )
             apart, members = apart.topk(min(self.size, regions), 2, largest=False)
             gates = self.gates(scene.contours[start:end], centres, members)
             chunks.append([members.masked_fill(apart > radius[:, :, None], -1).int(), gates])

@@ -4,20 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..vision.batched import above_median, distances, saturate
+from ..ops.distances import Distances
+from ..vision.batched import above_median, saturate
 from ..vision.stage import Stage, weight
 from .diffusion import Diffusion
 from .evidence import Evidence, MotionSaliency
 from .scene import Scene
-
-
-def unlikeness(features: Tensor, background: Tensor, chunk: int, samples: int = 384) -> Tensor:
-    """Return `(T, N)`: the mean distance to the nearest sixth of samples drawn by `background`, `(T, N)`."""
-    total = (background.detach().flatten().double() + 1e-9).cumsum(0)
-    marks = (torch.arange(samples, device=total.device) + 0.5) * (total[-1] / samples)
-    bank = features.flatten(0, 1)[torch.searchsorted(total, marks).clamp(max=total.shape[0] - 1)][None]
-    nearest = [distances(part, bank).topk(samples // 6, 2, largest=False)[0].mean(2) for part in features.split(chunk)]
-    return torch.cat(nearest)
 
 
 def classify(features: Tensor, labels: Tensor, weights: Tensor, ridge: float = 0.003) -> Tensor:
@@ -41,12 +33,21 @@ class SemanticSaliency(Stage):
     def __init__(self, novelty: float = 0.7, motion: float = 0.3) -> None:
         super().__init__()
         self.novelty, self.motion = weight(novelty), weight(motion)
-        self.moving, self.diffusion = MotionSaliency(), Diffusion()
+        self.moving, self.diffusion, self.distances = MotionSaliency(), Diffusion(), Distances()
+
+    def unlikeness(self, features: Tensor, background: Tensor, chunk: int) -> Tensor:
+        """Return `(T, N)`: the mean distance to the nearest 64 of 384 samples of the `(T, N)` bool `background`."""
+        total = (background.flatten().double() + 1e-9).cumsum(0)
+        marks = (torch.arange(384, device=total.device) + 0.5) * (total[-1] / 384)
+        bank = features.flatten(0, 1)[torch.searchsorted(total, marks).clamp(max=total.shape[0] - 1)]
+        parts = features.flatten(0, 1).split(chunk * features.shape[1])
+        nearest = [self.distances(part[None], bank[None]).topk(64, 2, largest=False)[0].mean(2) for part in parts]
+        return torch.cat(nearest, 1).view(background.shape)
 
     def forward(self, scene: Scene, features: Tensor, chunk: int = 4) -> Evidence:
         moving, graph = self.moving(scene, features, chunk), self.diffusion.graph(scene, features)
         rim = scene.border & (self.diffusion(moving, graph) < 0.4)
-        novel = saturate(above_median(unlikeness(features, rim, chunk)))
+        novel = saturate(above_median(self.unlikeness(features, rim, chunk)))
         both = self.diffusion(Evidence(saturate((moving.saliency + 1e-4).sqrt() * novel), moving.weight), graph)
         fit = classify(features, torch.sigmoid((both - 0.45) / 0.07), scene.areas)
         score = (fit.clamp(0.2, 1) - 0.2) * (both + 1e-4) ** self.motion * (novel + 1e-4) ** self.novelty

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops.distances import Distances
 from ..ops.topology import TopologyCost
-from ..vision.batched import distances
 from ..vision.stage import Stage, weight
 from .patterns import Patterns, Targets
 
@@ -35,17 +35,18 @@ class Transfer(Stage):
     ) -> None:
         super().__init__()
         self.appearance, self.spatial, self.unmatched = weight(appearance), weight(spatial), unmatched
+        self.distances = Distances()
         self.matching = topology is not None
         if topology is not None:
             self.topology, self.match = weight(topology), TopologyCost()
 
     def forward(self, targets: Targets, patterns: Patterns) -> Votes:
         score = torch.log(patterns.weight + 1e-30)[:, None]
-        score = score.addcmul(distances(targets.features, patterns.features[:, :, 0]), -self.appearance)
-        score = score.addcmul(distances(targets.places, patterns.places), -self.spatial)
+        score = score.addcmul(self.distances(targets.features, patterns.features[:, :, 0]), -self.appearance)
+        score = score.addcmul(self.distances(targets.places, patterns.places), -self.spatial)
         if self.matching:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
-            apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
+            apart = self.distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
             score = score.addcmul(self.match(apart, targets.rings, targets.gates, self.unmatched), -self.topology)
         shares = (score - score.detach().amax(2, keepdim=True)).clamp(min=-40.0).softmax(2)  # No slow denormals.
         return Votes((shares @ patterns.saliency[..., None])[..., 0], shares)

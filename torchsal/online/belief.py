@@ -46,7 +46,8 @@ class Belief(Stage):
         mismatch, still = cues.mismatch.flatten(), 1 - cues.clarity
         held = held * torch.exp(-(mismatch / 0.15).square().clamp(max=20.0))
 
-        red, green, blue = (cues.image.flatten(1) * 8).long().clamp(0, 7).unbind(0)
+        # Colours count against the mean brightness, so that the model outlives a change of exposure.
+        red, green, blue = (cues.image.flatten(1) * (3.6 / (cues.image.mean() + 0.02))).long().clamp(0, 7).unbind(0)
         bins = (red * 8 + green) * 8 + blue
         odds = (2 * self.histograms[0] + 1) / (self.histograms.sum(0) + 1)
         seen = stretch(above_median(fused.flatten()), 0.3) * odds[bins] ** self.colour

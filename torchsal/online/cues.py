@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..ops.grids import pixel_grid, stays_inside, warp
 from ..ops.resize import Resize
-from ..vision.batched import above_median, length, saturate
+from ..vision.batched import above_median, length, stretch
 from ..vision.camera import CameraCompensation, camera_flow, from_middle
 from ..vision.colour import opponent
 from ..vision.flow import DenseFlow, exposure_ratio, resize_flow
@@ -61,7 +61,7 @@ class Observer(Stage):
         places = from_middle(pixel_grid(residual).flatten(2).mT / min(height, width), height, width)
         tempered = (0.1 + share.flatten(1)) ** 0.4 * torch.exp(-0.7 * places.square().sum(2))
         size = above_median(length(residual, 1).flatten(1)) * tempered
-        return saturate((size + 1e-9) ** 0.7 * (liu.flatten(1) + 1e-9) ** 0.3).view(1, height, width)
+        return stretch((size + 1e-9) ** 0.7 * (liu.flatten(1) + 1e-9) ** 0.3, 1e-3).view(1, height, width)
 
     def forward(self, frame: Tensor, earlier: Tensor) -> Cues:
         height, width = frame.shape[2] // 4, frame.shape[3] // 4

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 
 def minimum_cut(gains: NDArray, pairs: NDArray, costs: NDArray) -> NDArray:
-    """Return the `(N,)` bool labels with the greatest sum of `gains`, less `costs` for the `(K, 2)` pairs that differ."""
+    """Return the `(N,)` bool labels that gain most: their `gains`, less `costs` for the `(K, 2)` pairs that differ."""
     count = len(gains)
     source, sink, nodes = count, count + 1, np.arange(count)
     starts = np.concatenate([np.where(gains > 0, source, nodes), pairs[:, 0], pairs[:, 1]])

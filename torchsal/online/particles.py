@@ -61,9 +61,9 @@ class ParticleFilter(Stage):
         self,
         count: int = 384,
         level: float = 0.05,
-        sharpness: float = 150.0,
-        edge: float = 100.0,
-        loyalty: float = 6.0,
+        sharpness: float = 400.0,
+        edge: float = 400.0,
+        loyalty: float = 15.0,
         seed: int = 0,
     ) -> None:
         super().__init__()

@@ -74,7 +74,7 @@ class Segmenter:
         return pairs, self.smoothness * costs * np.where(bridged, 0.7, 1.0)
 
     def __call__(self, image: NDArray, saliency: NDArray, flow: NDArray, box: NDArray) -> NDArray:
-        """Take the `(H, W, 3)` uint8 frame, `(H, W)` saliency and `(H, W, 2)` flow to the last one. Returns the mask."""
+        """Take a `(H, W, 3)` uint8 frame, `(H, W)` saliency and `(H, W, 2)` flow to the last one. Returns the mask."""
         height, width = saliency.shape
         window = grown(box, 0.15, height, width)
         crop, motion = np.ascontiguousarray(image[window]), flow[window]

@@ -58,7 +58,7 @@ class SpectralRefinement(Stage):
     schedule: Tensor
 
     def __init__(
-        self, colour: float = 0.06, motion: float = 2.0, cutoff: float = 0.98, degree: int = 40, short_side: int = 60
+        self, colour: float = 0.045, motion: float = 4.0, cutoff: float = 0.98, degree: int = 40, short_side: int = 60
     ) -> None:
         super().__init__()
         self.colour, self.motion, self.short_side = weight(colour), weight(motion), short_side

@@ -18,6 +18,7 @@ from ..vision.stage import Stage, weight
 from .belief import Belief
 from .cues import Cues, Observer
 from .particles import ParticleFilter
+from .raw import stretch_map
 from .segmentation import Segmenter
 from .weights import compactness_weights
 
@@ -73,7 +74,7 @@ class KeyObjectTracker(Stage):
         self.static_share = -1.0 if static_share is None else float(static_share)
         self.observer, self.belief = observer or Observer(flow), Belief()
         self.particles, self.segmenter = particles or ParticleFilter(seed=seed), Segmenter()
-        self.level = weight(0.36)
+        self.level = weight(0.35)
         self.resize, self.activity, self.cut_score = Resize(), Activity(), CutScore()
         self.upsample, self.full_size = Upsample(), FullSize()
         for name in ("weights", "reference", "maps", "found"):
@@ -120,12 +121,15 @@ class KeyObjectTracker(Stage):
         else:
             self.weights = F.pad(cues.clarity.new_full([1], self.static_share), [0, 1], value=1 - self.static_share)
         flow = resize_flow(cues.flow[None], height, width)[0]
-        belief = self.belief((cues.refined * self.weights[:, None, None]).sum(0), cues, flow)
+        fused = (cues.refined * self.weights[:, None, None]).sum(0)
+        belief = self.belief(fused, cues, flow)
         if float(belief.max()) < 0.6:
             self.lose()
             return
         edges = (gradient_norm(cues.image[None])[0, 0] > 0.08).to(belief.dtype)
-        corners = self.particles(s_curve(belief, self.level, 0.04), edges, flow).view(2, 2)
+        # Thin, fast parts do not last in the belief, but they belong in the box.
+        target = torch.lerp(belief, stretch_map(fused[None], 0.3)[0], 0.3 * cues.clarity)
+        corners = self.particles(s_curve(target, self.level, 0.02), edges, flow).view(2, 2)
         x, y = corners[:, 0] / width, corners[:, 1] / height
         self.maps = self.upsample(s_curve(belief, self.level, 0.1)[None], cues.image[None], frame, 0.003)
         if self.segment:

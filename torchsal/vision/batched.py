@@ -6,9 +6,8 @@ from torch import Tensor
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Pick from `values`, `(B, N, ...)`, by `index`, `(B, K...)`, giving `(B, K..., ...)`."""
-    flat = values.reshape(values.shape[0], values.shape[1], -1)
-    picked = flat.gather(1, index.reshape(index.shape[0], -1, 1).expand(-1, -1, flat.shape[2]))
-    return picked.view(list(index.shape) + list(values.shape[2:]))
+    batch = torch.arange(values.shape[0], device=index.device).view([-1] + [1] * (index.dim() - 1))
+    return values[batch, index]
 
 
 def length(vectors: Tensor, dim: int = -1) -> Tensor:
@@ -16,18 +15,10 @@ def length(vectors: Tensor, dim: int = -1) -> Tensor:
     return (vectors.square().sum(dim) + 1e-10).sqrt()
 
 
-def distances(first: Tensor, second: Tensor) -> Tensor:
-    """Return `(B, N, M)` distances between `(B, N, F)` and `(B, M, F)`, rounded off below 0.01."""
-    a, b = first.square().sum(2, keepdim=True), second.square().sum(2, keepdim=True)
-    left = torch.cat([first, a + 1e-4, torch.ones_like(a)], 2)
-    right = torch.cat([-2 * second, torch.ones_like(b), b], 2)
-    return (left @ right.mT).clamp(min=1e-5).sqrt()
-
-
 def quantile(values: Tensor, fraction: float) -> Tensor:
     """Return the nearest-rank quantile of the last dimension, keeping that dimension."""
     size = values.shape[-1]
-    return values.topk(size - int(fraction * (size - 1) + 0.5), -1)[0][..., -1:]
+    return values.topk(size - int(fraction * (size - 1) + 0.5), -1)[0].narrow(-1, -1, 1)
 
 
 def stretch(values: Tensor, floor: float) -> Tensor:

@@ -48,18 +48,25 @@ def _quadratic(places: Tensor) -> Tensor:
 
 def fit_camera(places: Tensor, flow: Tensor, weights: Tensor, iterations: int) -> Tensor:
     """Fit a quadratic to `(B, K, N, 2)` flow at `(B, N, 2)` places, ignoring outliers. Returns `(B, K, 6, 2)`."""
-    terms, prior = _quadratic(places)[:, None].double(), weights[:, None].double()
-    target, current = flow.double(), prior
-    ridge = 1e-8 * torch.eye(6, dtype=terms.dtype, device=terms.device)
-    fit = target
+    count = flow.shape[1]
+    terms, prior = _quadratic(places).double().repeat_interleave(count, 0), weights.repeat_interleave(count, 0)[:, None]
+    target, turned = flow.double().flatten(0, 1), terms.mT
+    # Cameras mostly shift, turn and zoom. Unchecked, the quadratic terms would bend to a large object.
+    ridge = torch.diag(1e-8 + 1e-4 * (torch.arange(6, device=terms.device) > 2).double())
+    weighted, fit = turned * prior, target
     for iteration in range(iterations):
         if iteration > 0:
-            error = length(target - terms @ fit)
-            damped = 1 / (1 + (error / (quantile(error, 0.5) + 0.05)).square())
-            current = prior * (damped.sqrt() if iteration < 3 else damped)  # Convex first, then redescending.
-        weighted = (current[..., None] * terms).mT
-        fit = torch.linalg.inv_ex(weighted @ terms + ridge)[0] @ (weighted @ target)
-    return fit.to(flow.dtype)
+            squares = torch.baddbmm(target, terms, fit, alpha=-1).square().sum(2).unsqueeze(1)
+            spread = 1 + squares / ((quantile(squares, 0.5) + 1e-10).sqrt() + 0.05).square()
+            weighted = turned * (prior / (spread.sqrt() if iteration < 3 else spread))  # Convex, then redescending.
+        fit = torch.linalg.inv_ex(torch.baddbmm(ridge, weighted, terms))[0].bmm(weighted.bmm(target))
+    return fit.to(flow.dtype).unflatten(0, [-1, count])
+
+
+def _extent(places: Tensor, weights: Tensor) -> Tensor:
+    """Return the `(B,)` standard deviation of `(B, N, 2)` places along their wider axis; 0.58 for a whole frame."""
+    shares = (weights / (weights.sum(1, keepdim=True) + 1e-12))[:, None]
+    return ((shares @ places.square() - (shares @ places).square()).amax([1, 2]) + 1e-6).sqrt()
 
 
 def camera_flow(fit: Tensor, like: Tensor) -> Tensor:
@@ -76,7 +83,7 @@ class CameraCompensation(Stage):
     frames better than the camera's motion does.
     """
 
-    def __init__(self, iterations: int = 7) -> None:
+    def __init__(self, iterations: int = 6) -> None:
         super().__init__()
         self.iterations = iterations
         self.resize, self.means = Resize(), RegionMeans()
@@ -99,9 +106,12 @@ class CameraCompensation(Stage):
 
         places = from_middle(superpixels.centres, superpixels.labels.shape[1], superpixels.labels.shape[2])
         rim = torch.exp(-3.3 * (1 - places.abs().amax(2)))
-        trusted = rim * superpixels.areas * (visible + 0.01) * texture.square() / (texture.square() + 1e-4)
+        textured = texture.square() / (texture.square() + 1e-4)
+        trusted = rim * superpixels.areas * (visible + 0.01) * textured
         trusted = trusted / (trusted.sum(1, keepdim=True) + 1e-12)
         fit = fit_camera(places, mean_flow.transpose(1, 2), trusted, self.iterations)
+        # Where one compact thing is all there is to see, its motion is its own, not the camera's.
+        fit = fit * ((_extent(places, superpixels.areas * textured**4) - 0.28) / 0.08).clamp(0, 1).view(-1, 1, 1, 1)
         residual = length(mean_flow.transpose(1, 2) - _quadratic(places)[:, None] @ fit).amin(1) * (texture > 0)
 
         camera = camera_flow(fit, flow)

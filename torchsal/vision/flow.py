@@ -61,7 +61,7 @@ class DenseFlow(Stage):
 
     proposals: Tensor
 
-    def __init__(self, smoothness: float = 5.0, warps: int = 3, steps: int = 24, full_size: bool = True) -> None:
+    def __init__(self, smoothness: float = 5.0, warps: int = 3, steps: int = 20, full_size: bool = True) -> None:
         super().__init__()
         self.smoothness, self.warps, self.steps, self.full_size = smoothness, warps, steps, full_size
         self.register_buffer("proposals", _proposals(0.01), persistent=False)

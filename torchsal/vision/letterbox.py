@@ -28,16 +28,16 @@ def picture_box(video: Tensor) -> list[int]:
     dark = _dark(video)
     ever = video.detach().amax(0).amax(0) > dark
     spans = torch.stack([_span(ever.any(1)), _span(ever.any(0))])
-    some = video.detach()[:: (video.shape[0] + 7) // 8]
-    kept: list[Tensor] = []
-    for axis in range(2):
-        size, span, other = video.shape[2 + axis], spans[axis], spans[1 - axis]
-        inside = torch.stack([span[0] + 3, span[1] - 4]).clamp(0, size - 1)  # Past the ringing of compression.
-        lit = (some.index_select(2 + axis, inside).amax(1) > dark).sum() / (2 * some.shape[0] * (other[1] - other[0]))
-        even = (span.sum() - size).abs() <= 4 + size // 8
-        barred = even & (lit > 0.5) & (span[1] - span[0] >= max(size // 4, 8))
-        kept += [span[0] * barred, torch.where(barred, span[1], size)]
-    box: list[int] = torch.stack(kept).tolist()
+    sizes = torch.stack([spans.new_full([], height), spans.new_full([], width)])
+    lengths, some = spans.diff()[:, 0], video.detach()[:: (video.shape[0] + 7) // 8]
+    inside = (
+        torch.stack([spans[:, 0] + 3, spans[:, 1] - 4], 1).clamp(min=0).minimum(sizes[:, None] - 1)
+    )  # Past ringing.
+    lines = [some.index_select(2 + axis, inside[axis]).amax(1) > dark for axis in range(2)]
+    lit = torch.stack([line.sum() for line in lines]) / some.shape[0]  # Over two lines, so above a length is most.
+    plausible = ((spans.sum(1) - sizes).abs() <= 4 + sizes // 8) & (lengths >= (sizes // 4).clamp(min=8))
+    barred = (plausible & (lit > sizes.flip(0))) | (plausible & (lit > lengths.flip(0))).all()
+    box: list[int] = torch.stack([spans[:, 0] * barred, torch.where(barred, spans[:, 1], sizes)], 1).flatten().tolist()
     return box
 
 

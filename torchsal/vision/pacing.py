@@ -43,7 +43,7 @@ class Partners(Stage):
         gaps: the distances to try, in frames. The last serves if none is enough.
     """
 
-    def __init__(self, enough: float = 0.25, gaps: tuple[int, ...] = (1, 2, 3, 4, 6, 8)) -> None:
+    def __init__(self, enough: float = 0.25, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
         super().__init__()
         self.enough, self.gaps = enough, list(gaps)
         self.activity = Activity()

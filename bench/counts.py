@@ -1,0 +1,77 @@
+"""Count what would hold up a GPU: python -m bench.counts"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from torchsal import LongTermSaliency
+from torchsal.ops import native
+from torchsal.synthetic import render_clip
+
+# These make the host wait on CUDA: for a value, for an output's size, or for a solver's status.
+WAITING = [
+    "_local_scalar_dense",
+    "item",
+    "equal",
+    "is_nonzero",
+    "nonzero",
+    "masked_select",
+    "bincount",
+    "_unique2",
+    "unique_dim",
+    "unique_consecutive",
+    "_linalg_check_errors",
+    "_linalg_eigh",
+    "_linalg_svd",
+    "lift_fresh",
+]
+
+
+class Counts(NamedTuple):
+    """`calls` of torch's operators, views too, and of ours; the `launches` inside ours; and `read_backs`."""
+
+    calls: int
+    launches: int
+    read_backs: int
+
+
+class Operators(TorchDispatchMode):
+    calls = waits = 0
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.calls += 1
+        self.waits += function.overloadpacket.__name__ in WAITING
+        return function(*args, **(kwargs or {}))
+
+
+class Exports(TorchFunctionMode):
+    """These read a CPU tensor without dispatching."""
+
+    waits = 0
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.waits += function in (torch.Tensor.tolist, torch.Tensor.numpy)
+        return function(*args, **(kwargs or {}))
+
+
+def count(work: Callable[[], Any]) -> Counts:
+    """Count one call of `work` on the CPU. No kernel of ours waits for the device."""
+    launches = ctypes.CDLL(str(native.FOLDER / "_cpu.so")).torchsal_launches
+    before = launches()
+    with Exports() as exports, Operators() as operators:
+        work()
+    return Counts(operators.calls, launches() - before, operators.waits + exports.waits)
+
+
+def count_forward(frames: int, size: tuple[int, int]) -> Counts:
+    model, video = LongTermSaliency(chunk_size=frames), render_clip(frames, size).video
+    return count(lambda: model(video))
+
+
+if __name__ == "__main__":
+    for length in (80, 160):
+        print(length, "frames:", count_forward(length, (480, 854)))

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from tests.scenes import SMALL, empty, fit, moving
+from torchsal import KeyObjectTracker
+from torchsal.metrics import box_overlap
+from torchsal.result import mask_boxes
+
+
+@pytest.fixture(params=[True, False], ids=["masks", "boxes"])
+def tracker(request, device):
+    return KeyObjectTracker(segment=request.param).to(device)
+
+
+def test_steps_equal_the_whole_and_the_first_finds_nothing(tracker, device):
+    video, truth = (part.to(device) for part in moving(6))
+    whole = tracker(video)
+    tracker.reset()
+    for index, frame in enumerate(video):
+        assert all(torch.equal(one, every[index]) for one, every in zip(tracker.step(frame), whole, strict=True))
+    assert not any(field[0].any() for field in whole)
+    assert box_overlap(whole.boxes[1:], mask_boxes(truth[1:]))[2].min() > 0.85
+    assert tracker.weights.sum().item() == pytest.approx(1)
+
+
+def test_later_frames_do_not_change_earlier_results(tracker, device):
+    video = moving(6).video.to(device)
+    changed = torch.cat([video[:4], video[4:].flip(3)])
+    assert all(torch.equal(a[:4], b[:4]) for a, b in zip(tracker(video), tracker(changed), strict=True))
+
+
+@pytest.mark.parametrize("pan", [0.0, 0.01])
+def test_reports_none_while_the_object_is_gone_and_finds_it_again(tracker, pan, device):
+    video, truth = moving(18, pan=pan)
+    video[6:12] = empty(18, SMALL, pan=pan)[6:12]
+    out = tracker(video.to(device))
+    assert not out.boxes[8:12].any()
+    assert not out.mask[8:12].any()
+    assert fit(out.mask[14:], truth[14:]) > 0.8
+
+
+def test_lets_go_of_an_object_that_leaves_the_frame(tracker, device):
+    scene, ground = moving(1), empty(1, SMALL)
+    shifts = range(0, 100, 7)
+    frames = [
+        torch.where(scene.truth.roll(-s, 2) & (torch.arange(144) < 144 - s), scene.video.roll(-s, 3), ground)
+        for s in shifts
+    ]
+    out = tracker(torch.cat(frames).to(device))
+    assert out.mask[2].any()
+    assert not out.boxes[-2:].any()
+
+
+def test_holds_through_a_sudden_change_of_brightness(tracker, device):
+    video, truth = moving(9)
+    video[4:7] //= 3
+    assert fit(tracker(video.to(device)).mask[4:], truth[4:]) > 0.85
+    assert tracker.shot == 0
+
+
+def test_a_new_size_needs_a_reset(tracker, device):
+    tracker.step(torch.zeros(3, 16, 16, device=device))
+    with pytest.raises(ValueError, match=r"\[3, 16, 16\], got \[3, 16, 20\]; call reset"):
+        tracker.step(torch.zeros(3, 16, 20, device=device))

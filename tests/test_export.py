@@ -1,0 +1,82 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.scenes import assert_same, moving
+from torchsal import KeyObjectTracker, LongTermSaliency
+from torchsal.export import export_model
+from torchsal.ops import kernel_status, native
+
+MODELS = {
+    "longterm": LongTermSaliency,
+    "paper": LongTermSaliency.paper,
+    "online": lambda: KeyObjectTracker(segment=False),
+    "semantic": lambda: LongTermSaliency.semantic(torch.nn.Conv2d(3, 8, 4, 4).requires_grad_(False)),
+}
+ALONE = """
+import sys, torch
+sys.modules["torchsal"] = None
+model = torch.jit.load("model.pt")
+torch.save([tuple(model(video)) for video in torch.load("videos.pt")], "results.pt")
+"""
+needs_kernels = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_scripting_gives_the_eager_result(name, device):
+    model, video = MODELS[name]().to(device), moving(4).video.to(device)
+    scripted = torch.jit.script(model)
+    for _ in range(3):  # The executor optimises on its second and third call.
+        assert_same(scripted(video), model(video))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_portable_file_needs_only_torch(name, tmp_path):
+    model, videos = MODELS[name](), [moving(10).video, moving(3, (75, 61)).video / 255]
+    export_model(model, tmp_path / "model.pt")
+    torch.save(videos, tmp_path / "videos.pt")
+    subprocess.run([sys.executable, "-W", "ignore", "-c", ALONE], cwd=tmp_path, check=True)
+    for found, video in zip(torch.load(tmp_path / "results.pt"), videos, strict=True):
+        assert_same(found, model(video))
+
+
+def test_an_exported_tracker_keeps_its_state_between_steps(tmp_path):
+    export_model(KeyObjectTracker(), tmp_path / "model.pt")
+    tracker, video = torch.jit.load(tmp_path / "model.pt"), moving(4).video
+    first = [tracker.step(frame).boxes for frame in video]
+    tracker.reset()
+    assert not tracker.step(video[-1]).boxes.any()
+    torch.testing.assert_close(torch.stack(first), KeyObjectTracker()(video).boxes, atol=2, rtol=0)
+
+
+@needs_kernels
+@pytest.mark.packaging
+def test_both_files_run_from_cpp(tmp_path):
+    home, source = Path(torch.__file__).parent, Path(__file__).parents[1] / "examples/libtorch/main.cpp"
+    paths = [f"-I{home / 'include'}", f"-L{home / 'lib'}", f"-Wl,-rpath,{home / 'lib'}", "-ltorch_cpu", "-lc10"]
+    subprocess.run(["c++", "-std=c++20", source, *paths, "-o", tmp_path / "boxes"], check=True)
+    model, video = LongTermSaliency(), moving(4).video
+    for extra in ([], [native.FOLDER / "_cpu.so"]):
+        export_model(model, tmp_path / "model.pt", native=bool(extra))
+        command = [tmp_path / "boxes", tmp_path / "model.pt", "144", "96", *extra]
+        printed = subprocess.check_output(command, input=video.permute(0, 2, 3, 1).contiguous().numpy().tobytes())
+        boxes = torch.tensor([[float(value) for value in line.split()[:4]] for line in printed.splitlines()])
+        torch.testing.assert_close(boxes, model(video).boxes, atol=1, rtol=0)
+    assert "torchsal::" in str(torch.jit.load(tmp_path / "model.pt").inlined_graph)
+
+
+@pytest.mark.parametrize("name", ["longterm", "paper"])
+def test_torch_export_saves_and_loads(name, tmp_path, device):
+    model = MODELS[name]().to(device)
+    example, video = (moving(3, (48, 64), seed=seed).video.to(device) for seed in (0, 1))
+    torch.export.save(torch.export.export(model, (example,)), tmp_path / "model.pt2")
+    assert_same(torch.export.load(tmp_path / "model.pt2").module()(video), model(video))
+
+
+@needs_kernels
+def test_torch_compile_gives_the_eager_result(device):
+    model, video = LongTermSaliency().to(device), moving(3, (48, 64)).video.to(device)
+    assert_same(torch.compile(model, backend="aot_eager")(video), model(video))

@@ -1,0 +1,86 @@
+import gc
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.scenes import empty, fit, moving
+from torchsal import KeyObjectTracker, LongTermSaliency, stream
+from torchsal.synthetic import render_clip
+
+both = pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
+
+
+def field(results, name):
+    return torch.stack([getattr(result, name) for result in results])
+
+
+@both
+def test_a_short_shot_gives_the_result_of_the_model(method, device):
+    model, video = method().to(device), moving().video
+    results, expected = list(stream(model, video)), model(video.to(device))
+    assert torch.equal(field(results, "saliency"), expected.saliency)
+    assert torch.equal(field(results, "box"), expected.boxes)
+    assert torch.equal(field(results, "frame"), video)
+
+
+def test_windows_cost_no_accuracy_and_leave_no_seam(device):
+    model, (video, truth) = LongTermSaliency().to(device), moving(41, pan=0.002)
+    results = list(stream(model, video, window=16, overlap=6))
+    assert fit(field(results, "mask"), truth) > fit(model(video.to(device)).mask, truth) - 0.01
+    assert field(results, "saliency").mean((1, 2)).diff().abs().max() < 0.01
+    assert 3 <= sum(result.anchor for result in results) <= 8
+
+
+def test_a_pause_longer_than_a_window_keeps_the_object(device):
+    video, truth = render_clip(50, (96, 144), pause=(8, 50), pan=0, speed=0.03, noise=0.01)
+    assert (
+        fit(field(list(stream(LongTermSaliency().to(device), video, window=16, overlap=6)), "mask")[-8:], truth[-8:])
+        > 0.8
+    )
+
+
+@both
+def test_nothing_leaks_across_a_cut(method, device):
+    model = method().to(device)
+    shots = [moving(7).video, empty(5, (96, 144), seed=1), moving(6, seed=2).video]
+    results = list(stream(model, torch.cat(shots)))
+    assert [result.shot for result in results] == [0] * 7 + [1] * 5 + [2] * 6
+    assert torch.equal(field(results, "mask"), torch.cat([model(shot.to(device)).mask for shot in shots]))
+
+
+def test_a_change_of_exposure_is_no_cut(device):
+    video = moving().video
+    video[5:] //= 3
+    assert {result.shot for result in stream(LongTermSaliency().to(device), video)} == {0}
+
+
+def test_large_frames_are_replayed_at_full_size(device):
+    video, truth = moving(4, (800, 900))
+    video, truth = F.pad(video, (100, 100)), F.pad(truth, (100, 100))
+    assert fit(field(list(stream(LongTermSaliency().to(device), video, iter(video))), "mask"), truth) > 0.9
+
+
+def test_a_source_may_reuse_its_tensor(device):
+    video = moving(4).video
+    buffer = video[0].clone()
+    assert torch.equal(field(list(stream(LongTermSaliency().to(device), map(buffer.copy_, video))), "frame"), video)
+
+
+@both
+def test_memory_does_not_grow(method, device):
+    def held():
+        tensors = [item for item in gc.get_objects() if type(item) is torch.Tensor]
+        return sum({t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in tensors}.values())
+
+    video = moving(6, (48, 64)).video
+    results = stream(method().to(device), itertools.cycle([*video, *video.flip(0)]), window=8, overlap=2)
+    early, late = (held() for _ in (next(itertools.islice(results, count, None)) for count in (12, 35)))
+    assert late <= early + 1000
+
+
+@both
+def test_frames_of_mixed_sizes_are_refused(method):
+    with pytest.raises(ValueError, match=r"one size, got \[3, 16, 20\] after \[3, 16, 16\]"):
+        list(stream(method(), [torch.zeros(3, 16, 16), torch.zeros(3, 16, 20)]))

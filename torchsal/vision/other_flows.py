@@ -1,0 +1,35 @@
+"""Other people's flow, as stages. Each takes two `(B, 3, H, W)` batches of RGB in [0, 1]."""
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchvision.models import optical_flow
+
+from .colour import luma
+
+
+class DISFlow(nn.Module):
+    """OpenCV's DIS at its medium preset. It runs on the host, passes no gradient and cannot be scripted."""
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        grey = (255 * luma(torch.cat([first, second]).detach())[:, 0]).round().to(torch.uint8).cpu().numpy()
+        solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        flows = [solver.calc(a, b, None) for a, b in zip(*np.split(grey, 2), strict=True)]  # type: ignore[call-overload]
+        return torch.from_numpy(np.stack(flows)).permute(0, 3, 1, 2).to(first)
+
+
+class RAFTFlow(nn.Module):
+    """torchvision's RAFT: the `model` given, or else the large one, whose weights torchvision downloads."""
+
+    def __init__(self, model: nn.Module | None = None, updates: int = 12) -> None:
+        super().__init__()
+        model = model or optical_flow.raft_large(weights=optical_flow.Raft_Large_Weights.DEFAULT)
+        self.model, self.updates = model.eval().requires_grad_(False), updates
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        size = [max((side + 7) // 8 * 8, 128) for side in first.shape[2:]]  # What RAFT takes; the flow keeps it.
+        both = 2 * F.interpolate(torch.cat([first, second]), size, mode="bilinear") - 1
+        pairs = zip(*(half.split(8) for half in both.chunk(2)), strict=True)  # Its correlation volume is large.
+        return torch.cat([self.model(a, b, self.updates)[-1] for a, b in pairs])
