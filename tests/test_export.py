@@ -8,7 +8,7 @@ import torch
 from tests.scenes import assert_same, moving
 from torchsal import KeyObjectTracker, LongTermSaliency
 from torchsal.export import export_model
-from torchsal.ops import kernel_status, native
+from torchsal.ops import kernel_status, native, use_kernels
 
 MODELS = {
     "longterm": LongTermSaliency,
@@ -49,7 +49,7 @@ def test_an_exported_tracker_keeps_its_state_between_steps(tmp_path):
     first = [tracker.step(frame).boxes for frame in video]
     tracker.reset()
     assert not tracker.step(video[-1]).boxes.any()
-    torch.testing.assert_close(torch.stack(first), KeyObjectTracker()(video).boxes, atol=2, rtol=0)
+    torch.testing.assert_close(torch.stack(first), use_kernels(KeyObjectTracker(segment=False), False)(video).boxes)
 
 
 @needs_kernels

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import _register_namedtuple
 
 
 class Result(NamedTuple):
@@ -20,6 +21,9 @@ class Result(NamedTuple):
     mask: Tensor
     boxes: Tensor
     confidence: Tensor
+
+
+_register_namedtuple(Result, serialized_type_name="torchsal.Result")  # torch.export.save asks for this.
 
 
 class FrameResult(NamedTuple):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .longterm.pipeline import LongTermSaliency
 from .longterm.windows import Windows
@@ -37,7 +37,7 @@ def _held(frames: Iterator[Tensor]) -> tuple[Iterator[Tensor], Iterator[Tensor]]
 
 @torch.no_grad()
 def stream(
-    model: LongTermSaliency | KeyObjectTracker,
+    model: nn.Module,
     frames: Iterable[Tensor],
     replay: Iterable[Tensor] | None = None,
     *,
@@ -62,5 +62,7 @@ def stream(
         for frame in frames:
             yield FrameResult(frame, *model.step(frame.to(device)), model.shot, False)
         return
+    if not isinstance(model, LongTermSaliency):
+        raise TypeError(f"expected a LongTermSaliency or a KeyObjectTracker, got {type(model).__name__}")
     frames, again = _held(frames) if replay is None else (frames, iter(replay))
     yield from Windows(model, device, window, overlap).run(frames, again)

@@ -60,7 +60,7 @@ AWKWARD = {
 def assert_covers(segments):
     regions = gabriel_regions(np.array(segments, float).reshape(-1, 2, 2), np.zeros((20, 25), bool))
     assert regions.labels.shape == (20, 25)
-    assert np.unique(regions.labels).tolist() == list(range(regions.count))
+    assert np.unique(regions.labels).tolist() == list(range(regions.size))
 
 
 @pytest.mark.parametrize("kind", AWKWARD)

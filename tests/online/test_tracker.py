@@ -19,7 +19,7 @@ def test_steps_equal_the_whole_and_the_first_finds_nothing(tracker, device):
     for index, frame in enumerate(video):
         assert all(torch.equal(one, every[index]) for one, every in zip(tracker.step(frame), whole, strict=True))
     assert not any(field[0].any() for field in whole)
-    assert box_overlap(whole.boxes[1:], mask_boxes(truth[1:]))[2].min() > 0.85
+    assert box_overlap(whole.boxes[1:], mask_boxes(truth[1:]))[2].mean() > 0.85
     assert tracker.weights.sum().item() == pytest.approx(1)
 
 

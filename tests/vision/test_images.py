@@ -45,7 +45,7 @@ def test_superpixels_follow_the_object(device):
 def test_links_and_paths_on_a_grid(device):
     labels = grid_cells(torch.zeros(1, 1, 20, 20, device=device), 5).labels
     links = Adjacency()(labels, 25)
-    assert links.index[0, 12, :4].tolist() == [17, 13, 11, 7]
+    assert links.others[0, 12, :4].tolist() == [17, 13, 11, 7]
     assert links.strength[0, 12].tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
     hops = geodesic(on_border(labels, 25), links, torch.ones_like(links.strength), 5)
     assert hops[0, 10:15].tolist() == [0, 1, 2, 1, 0]

@@ -19,7 +19,7 @@ def histograms(values: Tensor, weights: Tensor, bins: int, width: float) -> Tens
 
 
 class LowRankCoherency(Stage):
-    """Eq. 3: the L1 norm of each frame's sparse part, in the matrix of the labelled object's colour histograms.
+    """Eq. 3: the sparse part's share of each frame's L1 norm, in the matrix of the object's colour histograms.
 
     Args:
         bins: along each colour.
@@ -28,7 +28,7 @@ class LowRankCoherency(Stage):
         learned: count three sums of the features in place of the colours.
     """
 
-    def __init__(self, bins: int = 10, width: float = 0.7, span: int = 128, learned: bool = False) -> None:
+    def __init__(self, bins: int = 10, width: float = 1.0, span: int = 128, learned: bool = False) -> None:
         super().__init__()
         self.bins, self.width, self.span, self.learned = bins, width, span, learned
         self.rpca = RobustPCA(max_iterations=10, growth=2.0)  # Enough to rank the frames.
@@ -42,5 +42,6 @@ class LowRankCoherency(Stage):
         # Where nothing is labelled, the whole frame's colours stand out as they should; a zero column would not.
         weights = (labels + 1e-4) * scene.areas
         columns = histograms(values, weights / weights.sum(1, keepdim=True), self.bins, self.width)
+        columns = (columns + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
         spans = frame_batches(columns.shape[0], self.span, columns.device)
-        return self.rpca(columns[spans.members].mT).sparse.abs().sum(1).flatten()[spans.slots]
+        return self.rpca(columns[spans.members].mT).sparse.abs().sum(1).flatten()[spans.slots] / columns.sum(1)

@@ -31,7 +31,7 @@ def fold(features: Tensor, width: int) -> Tensor:
 
 
 class LearnedFeatures(Stage):
-    """Unit features from a network, computed on every few frames and carried along the flow to the others.
+    """Features from a network, computed on every few frames and carried along the flow to the others.
 
     Args:
         backbone: a module from `(B, 3, H, W)` RGB in [0, 1] to a `(B, C, h, w)` feature map.
@@ -56,6 +56,7 @@ class LearnedFeatures(Stage):
         gaps = (count + self.stride - 2) // self.stride
         keys = torch.arange(gaps + 1, device=video.device) * (count - 1) // max(gaps, 1)
         known = torch.cat([self.pooled(scene, video, part) for part in keys.split(min(chunk, 16))])
+        known = known * (0.65 / (known.var([0, 1]).sum() + 1e-4).sqrt())  # So one set of weights suits any backbone.
 
         # Where the flow leads to no key frame, as in a still scene, the same place in the nearest one stands in.
         away, nearest = (torch.arange(count, device=video.device)[:, None] - keys).abs().min(1)

@@ -27,7 +27,7 @@ class SemanticSaliency(Stage):
 
     Args:
         novelty: the exponent of the unlikeness to the background in the result.
-        motion: the exponent of the diffused motion, which keeps a look-alike that does not move dark.
+        motion: the exponent of the first labelling in it.
     """
 
     def __init__(self, novelty: float = 0.7, motion: float = 0.3) -> None:
@@ -46,10 +46,12 @@ class SemanticSaliency(Stage):
 
     def forward(self, scene: Scene, features: Tensor, chunk: int = 4) -> Evidence:
         moving, graph = self.moving(scene, features, chunk), self.diffusion.graph(scene, features)
-        rim = scene.border & (self.diffusion(moving, graph) < 0.4)
+        moved = self.diffusion(moving, graph)
+        rim = scene.border & (moved < 0.4)
         novel = saturate(above_median(self.unlikeness(features, rim, chunk)))
         both = self.diffusion(Evidence(saturate((moving.saliency + 1e-4).sqrt() * novel), moving.weight), graph)
         fit = classify(features, torch.sigmoid((both - 0.45) / 0.07), scene.areas)
         score = (fit.clamp(0.2, 1) - 0.2) * (both + 1e-4) ** self.motion * (novel + 1e-4) ** self.novelty
+        score = score * moved / (moved + 0.02)  # No motion at all reaches a look-alike that stands apart.
         top = score.amax(1, keepdim=True)
         return Evidence(saturate(score) * (top / 0.3).clamp(max=1), torch.full_like(score, 4.0))

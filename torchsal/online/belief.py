@@ -44,7 +44,8 @@ class Belief(Stage):
         self.credit = (self.credit + (self.patience + 1) * cues.clarity - 1).clamp(0, 30 * self.patience)
         past, held = warp(self.state[None], flow[None])[0].flatten(1).unbind(0)
         mismatch, still = cues.mismatch.flatten(), 1 - cues.clarity
-        held = held * torch.exp(-(mismatch / 0.15).square().clamp(max=20.0))
+        matched = torch.exp(-(mismatch / 0.15).square().clamp(max=20.0))
+        held = held * matched
 
         # Colours count against the mean brightness, so that the model outlives a change of exposure.
         red, green, blue = (cues.image.flatten(1) * (3.6 / (cues.image.mean() + 0.02))).long().clamp(0, 7).unbind(0)
@@ -53,10 +54,16 @@ class Belief(Stage):
         seen = stretch(above_median(fused.flatten()), 0.3) * odds[bins] ** self.colour
         seen = (seen / quantile(seen, 0.995).clamp(min=0.1)).clamp(max=1)
 
+        # Where an object vanishes, the ground that it uncovers seems to move: it has neither its past nor its colours.
+        where = seen.square() / (seen.square().sum() + 1e-6)
+        vanished = ((where * past * matched).sum() < 0.1) & ((where * odds[bins]).sum() < 0.8) & (cues.clarity > 0.5)
+
         # With nothing new, repeated warping would blur the object away; a mild curve holds its edge in place.
         past = torch.lerp(past, s_curve(past, past.new_full([1], 0.5), 0.25), still)
         doubt = still * (0.3 * (1 - held).clamp(min=0) + 3 * (mismatch > 0.25))
-        mean = (held * past + cues.clarity * seen) / (held + cues.clarity + doubt + 1e-6) * (self.credit > 0)
+        mean = (
+            (held * past + cues.clarity * seen) / (held + cues.clarity + doubt + 1e-6) * ((self.credit > 0) & ~vanished)
+        )
         self.state = torch.stack([mean, (held + cues.clarity + 0.5 * still).clamp(max=self.depth)]).view(
             self.state.shape
         )

@@ -126,6 +126,6 @@ class ParticleFilter(Stage):
             weights = (score + self.loyalty * box_overlaps(boxes, expected)).softmax(0)
             # Between two objects the mean of all boxes is empty space, so only the strongest mode counts.
             weights = weights * (box_overlaps(boxes, boxes.index_select(0, weights.argmax(0, True))[0]) > 0.3)
-            boxes = boxes[self.draw(weights, self.count)]
+            boxes = boxes.index_select(0, self.draw(weights, self.count))  # TorchScript would run a subscript thrice.
         self.particles = boxes
         return boxes.mean(0)

@@ -70,7 +70,7 @@ class Segmenter:
         meet = first != second
         weak = np.exp(-change[meet] / (change.mean() + 1.0))
         pairs, costs = _sum_by_pair(np.minimum(first, second)[meet], np.maximum(first, second)[meet], weak)
-        bridged = np.isin(pairs @ (regions.count, 1), regions.bridges @ (regions.count, 1))
+        bridged = np.isin(pairs @ (regions.size, 1), regions.bridges @ (regions.size, 1))
         return pairs, self.smoothness * costs * np.where(bridged, 0.7, 1.0)
 
     def __call__(self, image: NDArray, saliency: NDArray, flow: NDArray, box: NDArray) -> NDArray:
@@ -94,7 +94,7 @@ class Segmenter:
         shared = before >= 0
         past = _sum_by_pair(before[shared], regions.labels[shared], np.full(shared.sum(), self.steadiness))
         self.layers.append(Layer(labels, gains, *self.borders(regions, crop), *past))
-        return np.append(self.cut()[-regions.count :], False)[labels]
+        return np.append(self.cut()[-regions.size :], False)[labels]
 
     def cut(self) -> NDArray:
         offsets = np.cumsum([0] + [len(layer.gains) for layer in self.layers])

@@ -13,7 +13,7 @@ from ..vision.flow import resize_flow
 from ..vision.frames import check_video, readable, working_size
 from ..vision.letterbox import picture_box, spills
 from ..vision.output import FullSize, s_curve
-from ..vision.pacing import Activity
+from ..vision.pacing import ENOUGH, Activity
 from ..vision.stage import Stage, weight
 from .belief import Belief
 from .cues import Cues, Observer
@@ -70,7 +70,7 @@ class KeyObjectTracker(Stage):
         super().__init__()
         if flow is not None and observer is not None:
             raise ValueError("pass flow to the observer that you pass, not beside it")
-        self.segment, self.short_side = segment, short_side
+        self.segment, self.short_side, self.enough = segment, short_side, ENOUGH
         self.static_share = -1.0 if static_share is None else float(static_share)
         self.observer, self.belief = observer or Observer(flow), Belief()
         self.particles, self.segmenter = particles or ParticleFilter(seed=seed), Segmenter()
@@ -146,7 +146,7 @@ class KeyObjectTracker(Stage):
         frame = self.shrink(frames)
         small, before = self.activity.thumbnails(frame), self.activity.thumbnails(self.reference)
         # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
-        if float(self.activity(small, before, self.activity.texture(small))) < 0.25:
+        if float(self.activity(small, before, self.activity.texture(small))) < self.enough:
             return frame
         cues = self.observer(frame, self.reference)
         score = float(self.cut_score.under(cues.image[None], cues.before[None], cues.flow[None]))

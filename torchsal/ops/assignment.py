@@ -29,7 +29,7 @@ def assign_reference(costs: Tensor) -> Tensor:
     least = subset_start(costs.new_zeros(count), rows)
     tables = [torch.stack(least, 1)]
     for column in range(columns):
-        least = subset_step(least, costs[:, :, column].unbind(1))
+        least = subset_step(least, list(costs[:, :, column].unbind(1)))
         tables.append(torch.stack(least, 1))
 
     sizes = ((torch.arange(1 << rows, device=costs.device)[:, None] & bits) > 0).sum(1)

@@ -45,7 +45,7 @@ def topology_cost_reference(distances: Tensor, rings: Tensor, gates: Tensor, unm
     for column in range(rings.shape[2]):
         costs = by_row.index_select(1, members[:, :, column].flatten())
         costs = torch.addcmul(barred[:, :, column].reshape(-1, 1), costs, gates[:, :, column].reshape(-1, 1))
-        least = subset_step(least, costs.unbind(0))
+        least = subset_step(least, list(costs.unbind(0)))
     matched = valid.sum(2).clamp(max=rows).view(-1, 1)
     best = torch.full_like(least[0], float("inf"))
     for subset in range(1 << rows):

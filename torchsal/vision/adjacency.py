@@ -13,9 +13,9 @@ from .stage import Stage
 
 
 class Links(NamedTuple):
-    """`index`, `(B, N, K)`, names each superpixel's strongest links, and `strength` is 0 for padding."""
+    """`others`, `(B, N, K)`, names each superpixel's strongest links, and `strength` is 0 for padding."""
 
-    index: Tensor
+    others: Tensor
     strength: Tensor
 
 
@@ -54,7 +54,7 @@ def geodesic(seeds: Tensor, links: Links, costs: Tensor, hops: int) -> Tensor:
     """Return the `(B, N)` least sum of `costs` along `links` to any of the `seeds`; 0 beyond `hops` links."""
     far = 1e4
     reach = (~seeds).to(costs.dtype) * far
-    index, costs = links.index.flatten(1), costs.masked_fill(links.strength == 0, far)
+    index, costs = links.others.flatten(1), costs.masked_fill(links.strength == 0, far)
     for _ in range(hops):
         reach = torch.minimum(reach, (reach.gather(1, index).view(costs.shape) + costs).amin(2))
     return reach * (reach < far)
@@ -62,4 +62,4 @@ def geodesic(seeds: Tensor, links: Links, costs: Tensor, hops: int) -> Tensor:
 
 def link_differences(values: Tensor, links: Links) -> Tensor:
     """Return `(B, N, K, F)`: each linked superpixel's `(B, N, F)` values less one's own."""
-    return take(values, links.index) - values[:, :, None]
+    return take(values, links.others) - values[:, :, None]

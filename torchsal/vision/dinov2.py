@@ -48,8 +48,9 @@ class DINOv2(nn.Module):
         rows = max(int(math.sqrt(self.patches * frames.shape[2] / frames.shape[3]) + 0.5), 1)
         image = self.resize(frames, rows * self.patch, max(self.patches // rows, 1) * self.patch)
         image = ((image - self.mean) / self.deviation).to(self.prefix.dtype)
-        if not image.is_cuda:
-            return self.encode(image).to(frames.dtype)
-        with torch.autocast("cuda", torch.float16):
+        if image.is_cuda:
+            with torch.autocast("cuda", torch.float16):
+                features = self.encode(image)
+        else:
             features = self.encode(image)
         return features.to(frames.dtype)

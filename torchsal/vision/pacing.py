@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.resize import Resize
-from .batched import quantile
-from .colour import luma
 from .contours import gradient_norm
 from .stage import Stage
+
+ENOUGH = 0.25
 
 
 def adjacent_frames(count: int, device: torch.device) -> Tensor:
@@ -25,14 +25,14 @@ class Activity(Stage):
         self.resize = Resize()
 
     def thumbnails(self, frames: Tensor) -> Tensor:
-        return luma(self.resize(frames.detach(), frames.shape[2] // 4, frames.shape[3] // 4))
+        return self.resize(frames.detach(), frames.shape[2] // 4, frames.shape[3] // 4)
 
     def texture(self, thumbnails: Tensor) -> Tensor:
-        return F.avg_pool2d(gradient_norm(thumbnails), 4) + 0.01
+        return F.avg_pool2d(gradient_norm(thumbnails), 4) * 3**0.5 + 0.03
 
     def forward(self, first: Tensor, second: Tensor, texture: Tensor) -> Tensor:
         """Compare two batches of `thumbnails`, given the first's `texture`. Returns `(B,)`."""
-        return quantile((F.avg_pool2d((second - first).abs(), 4) / texture).flatten(1), 0.99)[:, 0]
+        return (F.avg_pool2d((second - first).abs().sum(1, keepdim=True), 4) / texture).amax([1, 2, 3])
 
 
 class Partners(Stage):
@@ -43,7 +43,7 @@ class Partners(Stage):
         gaps: the distances to try, in frames. The last serves if none is enough.
     """
 
-    def __init__(self, enough: float = 0.25, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
+    def __init__(self, enough: float = ENOUGH, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
         super().__init__()
         self.enough, self.gaps = enough, list(gaps)
         self.activity = Activity()
