@@ -11,13 +11,14 @@ namespace {
 
 constexpr int kBlock = 256, kWarp = 32;
 
-template <class Body> __global__ void __launch_bounds__(kBlock) items_kernel(int64_t count, Body body) {
+// Asking for just two blocks a multiprocessor lets the compiler use registers where it would otherwise spill.
+template <class Body> __global__ void __launch_bounds__(kBlock, 2) items_kernel(int64_t count, Body body) {
   const int64_t step = int64_t(gridDim.x) * blockDim.x;
   for (int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < count; i += step) body(i);
 }
 
 // Planes lie along the grid's y, so that finding a pixel takes one 32-bit division.
-template <class Body> __global__ void __launch_bounds__(kBlock)
+template <class Body> __global__ void __launch_bounds__(kBlock, 2)
     pixels_kernel(int64_t planes, unsigned area, unsigned width, Body body) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= area) return;

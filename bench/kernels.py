@@ -1,0 +1,74 @@
+"""Time each kernel beside its floor and its torch reference, then the models: python -m bench.kernels
+
+Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames. Its floor is the time
+that a plain copy takes for as many bytes as it must read and write.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from torchsal import KeyObjectTracker, LongTermSaliency
+from torchsal.ops.native import Operator, use_kernels
+from torchsal.synthetic import render_clip
+
+from .clips import parser, print_table
+
+
+def milliseconds(work: Callable[[], Any], device: torch.device, repeats: int = 3) -> float:
+    """Return the best of `repeats` runs, after one to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        times.append(1000 * (time.perf_counter() - start))
+    return min(times[1:])
+
+
+def size(*values: Any) -> int:
+    return sum(leaf.nbytes for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
+
+
+def largest_calls(model: nn.Module, video: Tensor) -> dict[str, tuple[int, nn.Module, tuple]]:
+    calls: dict[str, tuple[int, nn.Module, tuple]] = {}
+
+    def note(module: nn.Module, arguments: tuple, output: Any) -> None:
+        name = type(module).__name__
+        if size(arguments, output) > calls.get(name, (0,))[0]:
+            calls[name] = size(arguments, output), module, arguments
+
+    hooks = [part.register_forward_hook(note) for part in model.modules() if isinstance(part, Operator)]
+    model(video)
+    for hook in hooks:
+        hook.remove()
+    return calls
+
+
+@torch.inference_mode()
+def main() -> None:
+    device = torch.device(parser(__doc__).parse_args().device)
+    model, video = LongTermSaliency().to(device), render_clip(80, (480, 854), pause=(0, 0)).video.to(device)
+    block = torch.zeros(2, 2**27, dtype=torch.uint8, device=device)
+    per_byte = milliseconds(lambda: block[0].copy_(block[1]), device) / block.nbytes
+    rows = {}
+    for name, (moved, module, arguments) in largest_calls(model, video).items():
+        rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte}
+        for column, native in (("reference ms", False), ("kernel ms", True)):
+            use_kernels(module, native)
+            rows[name][column] = milliseconds(lambda m=module, a=arguments: m(*a), device)
+    title = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
+    print_table(title, rows, ["MB", "floor ms", "kernel ms", "reference ms"])
+
+    models = {"default": model, "tracker, boxes": KeyObjectTracker(segment=False).to(device)}
+    rates = {name: 1000 * len(video) / milliseconds(lambda m=m: m(video), device, 2) for name, m in models.items()}
+    print_table("Model", {name: {"frames a second": rate} for name, rate in rates.items()}, ["frames a second"])
+
+
+if __name__ == "__main__":
+    main()
