@@ -63,7 +63,7 @@ def test_every_parameter_has_its_slope(name, video):
     model = MODELS[name]().to(video)
     names, values = zip(*model.named_parameters(), strict=True)
     call = torch.func.functional_call
-    assert_slope(lambda *weights: call(model, dict(zip(names, weights, strict=True)), video).saliency, values)
+    assert_slope(lambda *weights: call(model, dict(zip(names, weights, strict=True)), video).saliency, values, 1e-10)
     model.requires_grad_()(video).saliency.square().sum().backward()
     assert [name for name, value in model.named_parameters() if not value.grad.abs().sum() > 0] == []
 

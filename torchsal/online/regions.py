@@ -61,8 +61,8 @@ def triangulate(segments: NDArray, height: int, width: int, spacing: int) -> Mes
     first, second = index[: len(ends)].reshape(-1, 2).T
     sides = np.unique(_keys(first, second)[first != second])
     mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-6)
-    mesh.insert_vertices(np.stack([points.real, points.imag], 1).data)
-    mesh.insert_edges(np.stack([sides >> 32, sides & 0xFFFFFFFF], 1).astype(np.uintc).data)
+    mesh.insert_vertices(np.stack([points.real, points.imag], 1))  # type: ignore[call-overload]
+    mesh.insert_edges(np.stack([sides >> 32, sides & 0xFFFFFFFF], 1).astype(np.uintc))  # type: ignore[call-overload]
     mesh.erase_super_triangle()
 
     vertices, triangles = mesh.vertices_array(), mesh.triangles_array()

@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import pytest
+import torch
+
+from bench.clips import DATA
+
+PEERS = Path(__file__).parents[1] / ".peers"
+ROWS = []
+
+
+@pytest.fixture(autouse=True)
+def _two_threads():
+    torch.set_num_threads(2)
+    cv2.setNumThreads(2)
+
+
+@pytest.fixture(scope="session")
+def footage():
+    if not DATA.exists():
+        pytest.skip("needs the DAVIS training clips")
+    return DATA / "videos/bear.mp4"
+
+
+@pytest.fixture
+def with_peers():
+    """Runs a script that sees the packages in .peers, and returns the number that it prints."""
+    environment = os.environ | {"PYTHONPATH": str(PEERS), "PYTHONDONTWRITEBYTECODE": "1"}
+    return lambda *command: float(subprocess.check_output([sys.executable, *map(str, command)], env=environment))
+
+
+@pytest.fixture
+def race(benchmark):
+    """Times our work and the peer's in turns, so that both meet the same load, and notes the ratio of their bests.
+
+    `peer` returns its own seconds. A missed target shows in the table and does not fail: times are noisy.
+    """
+
+    def run(name, ours, peer, target, note="", rounds=3):
+        theirs = []
+        benchmark.pedantic(ours, setup=lambda: theirs.append(peer()), rounds=rounds)
+        best = benchmark.stats["min"]
+        benchmark.extra_info.update(peer=min(theirs), ratio=best / min(theirs))
+        ROWS.append(
+            (name, f"{1000 * best:.0f}", f"{1000 * min(theirs):.0f}", f"{best / min(theirs):.3f}", target, note)
+        )
+
+    return run
+
+
+@pytest.fixture
+def timed():
+    def seconds(work):
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return lambda work: lambda: seconds(work)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line("| Work | Ours, ms | Peer, ms | Ratio | Target | Quality |\n|---|---|---|---|---|---|")
+    for row in ROWS:
+        terminalreporter.write_line(f"| {' | '.join(map(str, row))} |")

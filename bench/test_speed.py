@@ -1,0 +1,157 @@
+"""Speed on two threads, each as a ratio to a peer in the same run: make bench"""
+
+import importlib
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy.optimize import linear_sum_assignment
+
+from bench.clips import DATA, read_clip
+from bench.conftest import PEERS
+from bench.warps import end_point_error, known_warps
+from torchsal import KeyObjectTracker, LongTermSaliency, iter_frames, read_video
+from torchsal.cli import main
+from torchsal.ops import use_kernels
+from torchsal.ops.assignment import Assign
+from torchsal.ops.resize import Resize
+from torchsal.ops.rpca import RobustPCA
+from torchsal.vision.contours import steps
+from torchsal.vision.flow import DenseFlow
+from torchsal.vision.other_flows import DISFlow
+from torchsal.vision.superpixels import SLIC
+
+MODELS = {
+    "Default": (LongTermSaliency, 1.25),
+    "Tracker, boxes": (lambda: KeyObjectTracker(segment=False), 1),
+    "Tracker, masks": (KeyObjectTracker, 2.5),
+    "Default on the references": (lambda: use_kernels(LongTermSaliency(), False), 10),
+    "DINOv2": (LongTermSaliency.semantic, 6),
+}
+
+
+@pytest.fixture
+def front_end(footage, with_peers):
+    count = sum(1 for _ in iter_frames(footage))
+    return lambda: with_peers(DATA.parent / "tools/opencv_front_end.py", footage, 2) * count / 1000
+
+
+@pytest.fixture(scope="module")
+def stills(footage):
+    """The middle frame of each clip and its mask, at 240p."""
+    clips = (read_clip(DATA, path.stem) for path in sorted(footage.parent.iterdir()))
+    pairs = [
+        torch.cat([video[len(video) // 2], 255 * truth[None, len(video) // 2].byte()]) for _, video, truth in clips
+    ]
+    return Resize()(torch.stack(pairs), 240, 427).split(3, 1)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_forward(name, footage, front_end, race):
+    model, video = MODELS[name][0](), read_video(footage)
+    race(name, lambda: model(video), front_end, MODELS[name][1], rounds=3 if MODELS[name][1] < 5 else 2)
+
+
+def test_run(footage, front_end, race, tmp_path):
+    turns = itertools.count()
+
+    def run():
+        with pytest.raises(SystemExit, match="0"):
+            main(["run", str(footage), "-o", str(tmp_path / str(next(turns))), "--device", "cpu"])
+
+    race("torchsal run", run, front_end, 2.5)
+
+
+def test_ten_times_the_frames(footage, race, timed):
+    model, short = LongTermSaliency(), read_video(footage)[:40]
+    long = torch.cat([short, short.flip(0)] * 5)
+    race("400 frames against 40", lambda: model(long), timed(lambda: model(short)), 11)
+
+
+@pytest.mark.parametrize("size", [(1080, 1920), (2160, 3840)])
+def test_large_frames(size, footage, race, timed):
+    model, small = LongTermSaliency(), read_video(footage)[:24]
+    large = F.interpolate(small, size, mode="bilinear").contiguous()
+    race(f"{size[0]}p against 480p", lambda: model(large), timed(lambda: model(small)), "")
+
+
+def test_flow(stills, race, timed):
+    first, second, truth = known_warps(Resize()(stills[0], 280, 467))
+    ours, dis = DenseFlow(), DISFlow()
+
+    def run():
+        return torch.cat([ours(*pair) for pair in zip(first.split(8), second.split(8), strict=True)])
+
+    errors = [end_point_error(flow, truth) for flow in (run(), dis(first, second))]
+    race(
+        "Flow against DIS", run, timed(lambda: dis(first, second)), 1.5, "error {:.2f} and {:.2f} px".format(*errors), 5
+    )
+
+
+def boundary_recall(labels, truth):
+    """The share of the true outline that has a superpixel's border within a pixel."""
+    borders, outline = (steps(image.float()).sum(1) > 0 for image in (labels[:, None], truth > 0.5))
+    return float((F.max_pool2d(borders.float(), 3, 1, 1) * outline).sum() / outline.sum())
+
+
+@pytest.mark.parametrize(("peer", "target"), [("opencv", 0.333), ("fast-slic", "")])
+def test_slic(peer, target, stills, race, with_peers, tmp_path):
+    if peer == "fast-slic" and not (PEERS / "fast_slic").exists():
+        pytest.skip("fast-slic did not build")
+    (images, truth), file, slic = stills, tmp_path / "images.npy", SLIC()
+
+    def ours():
+        return torch.cat([slic(part).labels for part in images.split(4)])
+
+    def theirs():
+        np.save(file, (255 * images).round().byte().permute(0, 2, 3, 1).contiguous().numpy())
+        return with_peers(Path(__file__).with_name("peers.py"), peer, file)
+
+    theirs()
+    recalls = [boundary_recall(labels, truth) for labels in (ours(), torch.from_numpy(np.load(file)))]
+    race(f"SLIC against {peer}", ours, theirs, target, "boundary recall {:.3f} and {:.3f}".format(*recalls), 5)
+
+
+def test_assignment(race, timed):
+    costs, assign = torch.rand(100_000, 3, 32), Assign()
+    arrays = costs.double().numpy()
+    loop = timed(lambda: [linear_sum_assignment(problem) for problem in arrays])
+    race("100,000 assignments against scipy", lambda: assign(costs), loop, 0.05, rounds=7)
+
+
+def test_assignment_against_torch_linear_assignment(race, timed, monkeypatch):
+    if not (PEERS / "torch_linear_assignment").exists():
+        pytest.skip("torch-linear-assignment did not build")
+    monkeypatch.syspath_prepend(PEERS)
+    peer, costs, assign = importlib.import_module("torch_linear_assignment"), torch.rand(100_000, 3, 32), Assign()
+    theirs = timed(lambda: peer.batch_linear_assignment(costs))
+    race("The same against torch-linear-assignment", lambda: assign(costs), theirs, "", rounds=7)
+
+
+def numpy_rpca(matrix, tolerance=1e-6):
+    """The iteration of `RobustPCA`, on NumPy's SVD."""
+    scale = np.linalg.norm(matrix)
+    matrix, threshold = matrix / scale, 0.5
+    low_rank, shifted = np.zeros_like(matrix), matrix
+    for iteration in range(1, 81):
+        multiplier, limit = (shifted - low_rank) / 1.5, threshold / len(matrix) ** 0.5
+        rest = matrix - low_rank + multiplier
+        sparse = rest - rest.clip(-limit, limit)
+        shifted = matrix - sparse + multiplier
+        left, values, right = np.linalg.svd(shifted, full_matrices=False)
+        low_rank, threshold = left * (values - threshold).clip(0) @ right, threshold / 1.5
+        if iteration % 10 == 0 and np.linalg.norm(matrix - low_rank - sparse) <= tolerance:
+            break
+    return scale * low_rank
+
+
+@pytest.mark.parametrize("columns", [100, 500])
+def test_robust_pca(columns, race, timed):
+    torch.manual_seed(0)
+    planted = (torch.randn(1000, 5) @ torch.randn(5, columns)).double()
+    matrix, solver = planted + 10 * torch.randn_like(planted) * (torch.rand_like(planted) < 0.05), RobustPCA()
+    np.testing.assert_allclose(solver(matrix).low_rank, numpy_rpca(matrix.numpy()), atol=1e-4)
+    race(f"Robust PCA, 1000 x {columns}", lambda: solver(matrix), timed(lambda: numpy_rpca(matrix.numpy())), 0.333)
