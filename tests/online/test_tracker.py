@@ -4,6 +4,8 @@ import torch
 from tests.scenes import SMALL, empty, fit, moving
 from torchsal import KeyObjectTracker
 from torchsal.metrics import box_overlap
+from torchsal.online.belief import Belief
+from torchsal.online.cues import Cues
 from torchsal.result import mask_boxes
 
 
@@ -37,6 +39,14 @@ def test_reports_none_while_the_object_is_gone_and_finds_it_again(tracker, pan, 
     assert not out.boxes[8:12].any()
     assert not out.mask[8:12].any()
     assert fit(out.mask[14:], truth[14:]) > 0.8
+
+
+def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
+    belief, image, blank, flow = Belief(), torch.rand(3, 20, 30).round(), torch.zeros(20, 30), torch.zeros(2, 20, 30)
+    blob = torch.nn.functional.pad(torch.ones(6, 6), [12, 12, 7, 7])
+    for fused, clarity in [(blank, 0.0)] * 10 + [(blob, 1.0)]:
+        found = belief(fused, Cues(image, image, None, None, flow, blank, torch.tensor(clarity)), flow)
+    assert torch.equal(found > 0.5, blob > 0)
 
 
 def test_lets_go_of_an_object_that_leaves_the_frame(tracker, device):

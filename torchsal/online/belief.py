@@ -56,7 +56,8 @@ class Belief(Stage):
 
         # Where an object vanishes, the ground that it uncovers seems to move: it has neither its past nor its colours.
         where = seen.square() / (seen.square().sum() + 1e-6)
-        vanished = ((where * past * matched).sum() < 0.1) & ((where * odds[bins]).sum() < 0.8) & (cues.clarity > 0.5)
+        strange = ((where * past * matched).sum() < 0.1) & ((where * odds[bins]).sum() < 0.8)
+        vanished = strange & (cues.clarity > 0.5) & (past.max() > 0.6)
 
         # With nothing new, repeated warping would blur the object away; a mild curve holds its edge in place.
         past = torch.lerp(past, s_curve(past, past.new_full([1], 0.5), 0.25), still)
