@@ -18,7 +18,7 @@ step build 100 "$python" setup.py --quiet build_ext --inplace
 "$python" -c 'from torchsal.ops import kernel_status as s; assert s()["cuda_kernels"], s()' || exit 1
 
 pytest=("$python" -m pytest -q --device cuda)
-small=(tests/ops/test_kernels.py -k "reference and size1 or orthogonal_rows_have or nan")
+small=(tests/ops/test_kernels.py -k "reference and size1 or large or orthogonal_rows_have or nan")
 step tests 160 "${pytest[@]}" tests/ops tests/vision tests/longterm tests/online tests/test_methods.py \
   tests/test_streaming.py -m "not pretrained" -k "not calls_and_read_backs and not real_clips"
 step memcheck 50 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \

@@ -15,6 +15,7 @@ from bench.conftest import PEERS
 from bench.warps import end_point_error, known_warps
 from torchsal import KeyObjectTracker, LongTermSaliency, iter_frames, read_video
 from torchsal.cli import main
+from torchsal.models import build_model
 from torchsal.ops import use_kernels
 from torchsal.ops.assignment import Assign
 from torchsal.ops.resize import Resize
@@ -30,6 +31,7 @@ MODELS = {
     "Tracker, masks": (KeyObjectTracker, 2.5),
     "Default on the references": (lambda: use_kernels(LongTermSaliency(), False), 10),
     "DINOv2": (LongTermSaliency.semantic, 6),
+    "DINOv2 and SAM 2": (lambda: build_model(features="dinov2", refine="sam2"), 30),
 }
 
 
@@ -52,7 +54,8 @@ def stills(footage):
 @pytest.mark.parametrize("name", MODELS)
 def test_forward(name, footage, front_end, race):
     model, video = MODELS[name][0](), read_video(footage)
-    race(name, lambda: model(video), front_end, MODELS[name][1], rounds=3 if MODELS[name][1] < 5 else 2)
+    model(video[:2])
+    race(name, lambda: model(video), front_end, MODELS[name][1], rounds=4 if MODELS[name][1] < 5 else 1)
 
 
 def test_run(footage, front_end, race, tmp_path):

@@ -26,7 +26,9 @@ struct Device {
   void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
     kernel<<<grid, block, 0, static_cast<cudaStream_t>(stream)>>>(args...);
     const cudaError_t error = cudaGetLastError();
-    STD_TORCH_CHECK(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error));
+    STD_TORCH_CHECK(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error),
+                    ". If it was built for another GPU or driver, reinstall torchsal on this machine, or call "
+                    "torchsal.ops.use_kernels(model, False)");
   }
 };
 

@@ -10,6 +10,7 @@ from torch import nn
 from .errors import UnavailableError
 from .online.tracker import KeyObjectTracker
 from .ops import kernel_status, use_kernels
+from .vision.sam2 import SAM2
 
 
 def export_model(model: nn.Module, path: str | Path, native: bool = False) -> None:
@@ -18,6 +19,8 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
     The file loads with torch alone. If `native`, it calls torchsal's kernels, which is several times faster and
     needs their library loaded. A tracker is saved with `segment=False`, since its graph cut is not torch code.
     """
+    if any(isinstance(part, SAM2) for part in model.modules()):
+        raise ValueError("SAM 2 cannot be scripted: export the model without its refinement")
     status = kernel_status()
     if native and not status["cpu_kernels"]:
         raise UnavailableError(f"a native export needs the CPU kernels, and {status['cpu_reason']}")

@@ -1,8 +1,10 @@
 """The models that the command line's options name."""
 
 from .longterm.pipeline import LongTermSaliency
+from .longterm.refinement import Refinement
 from .online.tracker import KeyObjectTracker
 from .vision.dinov2 import DINOv2
+from .vision.sam2 import SAM2
 
 
 def build_model(
@@ -13,7 +15,8 @@ def build_model(
     refine_from: str | None = None,
 ) -> LongTermSaliency | KeyObjectTracker:
     """Build a model from the options of `torchsal run`."""
-    if method not in ("longterm", "paper", "online") or features not in ("color", "dinov2") or refine not in (None,):
+    known = method in ("longterm", "paper", "online") and features in ("color", "dinov2") and refine in (None, "sam2")
+    if not known:
         raise ValueError(f"no such model: method {method}, features {features}, refine {refine}")
     if method != "longterm" and (features != "color" or refine):
         raise ValueError(f"--features and --refine work with --method longterm, not with {method}")
@@ -23,6 +26,7 @@ def build_model(
         return KeyObjectTracker()
     if method == "paper":
         return LongTermSaliency.paper()
+    refinement = Refinement(SAM2(refine_from) if refine_from else None) if refine else None
     if features == "color":
-        return LongTermSaliency()
-    return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None)
+        return LongTermSaliency(refinement=refinement)
+    return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None, refinement=refinement)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 from torchvision.utils import flow_to_image
 
+from .errors import optional
 from .longterm.pipeline import Analysis
 from .vision.contours import steps
-from .vision.pretrained import optional
 from .vision.superpixels import paint
 
 if TYPE_CHECKING:

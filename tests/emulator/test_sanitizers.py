@@ -33,7 +33,7 @@ def test_kernels_equal_their_references_with_no_bad_access(tmp_path, source):
     run(*HOST, *sanitize, "-shared", "-fPIC", ROOT / source, *LINK, "-o", tmp_path / "torchsal/ops/_cpu.so")
     preload = " ".join(run("c++", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so"))
     environment = os.environ | {"LD_PRELOAD": preload, "ASAN_OPTIONS": "detect_leaks=0"}
-    tests = ["tests/ops/test_kernels.py", "-q", "-x", "-s", "-k", "not opcheck and not gradient"]
+    tests = ["tests/ops/test_kernels.py", "-q", "-x", "-s", "-k", "not opcheck and not gradient and not large"]
     report = run(sys.executable, "-m", "pytest", *tests, cwd=tmp_path, env=environment)
     assert re.search(r"\d+ passed", report)
     assert "skipped" not in report

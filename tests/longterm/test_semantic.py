@@ -23,17 +23,22 @@ def test_any_feature_map_serves(device):
     assert not mask[:, twin].any()
 
 
-def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(UnavailableError, match=r"^timm is missing.*pip install '\.\[semantic\]'[^\n]*$"):
-        build_model(features="dinov2")
+@pytest.mark.parametrize(
+    ("package", "extra", "options"),
+    [("timm", "semantic", {"features": "dinov2"}), ("transformers", "sam", {"refine": "sam2"})],
+)
+def test_a_missing_extra_says_what_to_install(package, extra, options, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(UnavailableError, match=rf"^{package} is missing.*pip install '\.\[{extra}\]'[^\n]*$"):
+        build_model(**options)
 
 
-def test_weights_that_cannot_be_had_say_what_to_do(monkeypatch, tmp_path):
+@pytest.mark.parametrize(("option", "value"), [("features", "dinov2"), ("refine", "sam2")])
+def test_weights_that_cannot_be_had_say_what_to_do(option, value, monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     for source in (str(tmp_path), "timm/not-downloaded"):
-        with pytest.raises(UnavailableError, match=r"^cannot load .* --features-from a folder[^\n]*$"):
-            build_model(features="dinov2", features_from=source)
+        with pytest.raises(UnavailableError, match=rf"^cannot load .* --{option}-from a folder[^\n]*$"):
+            build_model(**{option: value, f"{option}_from": source})
 
 
 @pytest.mark.pretrained

@@ -30,6 +30,19 @@ def test_equals_its_reference(name, size, dtype, device):
 
 
 @every
+def test_large_input_equals_its_reference(name, device):
+    operator, reference, arguments = case(name, device, 1, (61, 107))
+    tolerance = 5e-5 if name == "resize-bytes" else 1e-9
+    torch.testing.assert_close(operator(*arguments), reference(*arguments), atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["sparse_step", "region_sums"])
+def test_large_batches_pass_the_limit_of_a_grid(name, device):
+    operator, reference, arguments = case(name, device, 66_000, (2, 2))
+    torch.testing.assert_close(operator(*arguments), reference(*arguments))
+
+
+@every
 def test_takes_strided_input(name, device):
     operator, _, arguments = case(name, device)
     strided = each_tensor(arguments, lambda value: torch.stack([value, value], -1)[..., 0])
@@ -80,7 +93,9 @@ def test_gradient(name, device):
     assert torch.autograd.gradcheck(operator, arguments, fast_mode=True, nondet_tol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [(3, 1, 4), (2, 2, 2), (3, 5, 37), (1, 6, 6), (0, 3, 3)])
+@pytest.mark.parametrize(
+    "shape", [(3, 1, 4), (2, 2, 2), (3, 5, 37), (1, 6, 6), pytest.param((1, 128, 128), id="large"), (0, 3, 3)]
+)
 def test_orthogonal_rows_have_the_singular_values(shape, device):
     matrix = torch.randn(shape[::-1], dtype=torch.float64, device=device).permute(2, 1, 0)
     rows = torch.ops.torchsal.orthogonal_rows(matrix)

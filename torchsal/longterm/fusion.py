@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..vision.batched import stretch
+from ..vision.batched import quantile, stretch
 from ..vision.stage import Stage, weight
 
 
@@ -15,7 +15,7 @@ class Fusion(Stage):
         eta2: what the product in Eq. 7 leaves of a superpixel to which nothing is transferred.
     """
 
-    def __init__(self, eta1: float = 0.15, eta2: float = 0.9) -> None:
+    def __init__(self, eta1: float = 0.7, eta2: float = 0.7) -> None:
         super().__init__()
         self.eta1, self.eta2 = weight(eta1), weight(eta2)
 
@@ -30,3 +30,15 @@ class Fusion(Stage):
         eta1, eta2 = blend.split(1, 1)
         mixed = stretch(torch.lerp(low_level, transferred, eta1), 0.5)
         return mixed * ((1 - eta2) * stretch(transferred, 0.5) + eta2)
+
+
+class MedianFusion(Fusion):
+    """Judges a frame against the median frame. Eq. 8's min-max scaling distrusts some frame wholly in every clip."""
+
+    def __init__(self, eta1: float = 0.3, eta2: float = 0.9) -> None:
+        super().__init__(eta1, eta2)
+
+    def blend(self, sparse: Tensor) -> Tensor:
+        odds = ((sparse + 1e-2) / (quantile(sparse, 0.5) + 1e-2)) ** 3
+        eta1 = self.eta1 + (1 - self.eta1) * (0.8 * odds / (2 + odds))
+        return torch.stack([eta1, self.eta2.expand_as(eta1)], 1)

@@ -9,7 +9,7 @@ from ..vision.stage import Stage
 from .appearance import AppearanceModel
 from .batches import frame_batches, outward
 from .coherency import LowRankCoherency
-from .fusion import Fusion
+from .fusion import Fusion, MedianFusion
 from .labelling import SoftLabelling
 from .patterns import Patterns, PatternSampler, Targets, combine
 from .rings import TouchingRings
@@ -72,7 +72,7 @@ class SelfLearning(Stage):
         self.patterns = patterns or PatternSampler()
         self.coherency = coherency or LowRankCoherency()
         self.transfer = transfer or Transfer()
-        self.fusion = fusion or Fusion()
+        self.fusion = fusion or MedianFusion()
         self.appearance = appearance or AppearanceModel()
         self.batch = batch
 

@@ -12,6 +12,21 @@ from ..vision.superpixels import labels_at, paint
 from .scene import Scene
 
 
+def colour_odds(maps: Tensor, frames: Tensor, level: Tensor) -> Tensor:
+    """Return how much more often each pixel's colour lies on the object in `(B, 1, H, W)` maps than just beside it."""
+    red, green, blue = (frames.detach() * 16).long().clamp(0, 15).unbind(1)
+    bins = blue.add(green, alpha=16).add(red, alpha=256)
+    inside = torch.sigmoid((maps[:, :, ::2, ::2] - level) * 15)
+    cell = max(min(inside.shape[2], inside.shape[3]) // 30, 1)
+    near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
+    votes = (torch.cat([inside, 1 - inside], 1) * near).flatten(2).double()
+    votes = votes + 2.0**16 - 2.0**16  # Multiples of 2 ** -36 add up the same in any order.
+    counts = votes.new_ones(maps.shape[0], 2, 4096).scatter_add(
+        2, bins[:, None, ::2, ::2].flatten(2).expand_as(votes), votes
+    )
+    return (counts[:, 0] / counts[:, 1]).to(maps.dtype).gather(1, bins.flatten(1)).view(maps.shape)
+
+
 class Painting(Stage):
     """Paint superpixel saliency, smooth it over time and along edges, and raise its contrast.
 
@@ -20,12 +35,19 @@ class Painting(Stage):
     Args:
         level: the saliency that becomes one half, and so the mask's edge.
         width: of the contrast curve.
+        colour: the exponent of each pixel's `colour_odds`, which finds parts thinner than a superpixel. `None`
+            leaves them out.
     """
 
-    def __init__(self, level: float = 0.4, width: float = 0.1) -> None:
+    __constants__ = ("tinted",)
+
+    def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
         self.level, self.width = weight(level), width
         self.smoothing = DomainTransform(0.03, 0.6)
+        self.tinted = colour is not None
+        if colour is not None:
+            self.colour = weight(colour)
 
     def forward(self, saliency: Tensor, scene: Scene, frames: Tensor, chunk: int = 4) -> Tensor:
         """Return `(T, H, W)` maps at the size of `frames`, for `(T, N)` saliency."""
@@ -36,6 +58,10 @@ class Painting(Stage):
             own = paint(saliency[start:end], scene.labels[start:end])[:, None]
             others = warp(small[scene.partners[start:end].flatten()], scene.flow[start:end].flatten(0, 1))
             others = F.interpolate(others.unflatten(0, [-1, 2]).mean(1), own.shape[2:], mode="bilinear")
-            smooth = self.smoothing(torch.lerp(own, others, 0.6), frames[start:end])
+            mean = torch.lerp(own, others, 0.6)
+            if self.tinted:
+                raised = mean * torch.exp(self.colour * colour_odds(mean, frames[start:end], self.level).log())
+                mean = raised / (raised + 1 - mean)
+            smooth = self.smoothing(mean, frames[start:end])
             maps.append(s_curve(smooth[:, 0], self.level, self.width))
         return torch.cat(maps)

@@ -26,6 +26,7 @@ from .labelling import AdaptiveLabelling
 from .learning import Learned, SelfLearning
 from .painting import Painting
 from .patterns import Patterns, PatternSampler, SectorConstraints
+from .refinement import NoRefinement
 from .rings import RangeRings
 from .scene import FrontEnd, Scene
 from .semantic import SemanticSaliency
@@ -77,6 +78,7 @@ class LongTermSaliency(Stage):
         diffusion: in place of `Diffusion`.
         learning: in place of `SelfLearning`.
         painting: in place of `Painting`.
+        refinement: a last stage on the maps, such as `Refinement` for SAM 2.
         front_end: in place of `FrontEnd`, and so of `flow`.
         short_side: the size at which frames are analysed.
         chunk_size: frames that the per-frame stages take at once; by default 4 on the CPU and 160 elsewhere. It
@@ -100,6 +102,7 @@ class LongTermSaliency(Stage):
         diffusion: Diffusion | NoDiffusion | None = None,
         learning: nn.Module | None = None,
         painting: nn.Module | None = None,
+        refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
         short_side: int = 240,
         chunk_size: int | None = None,
@@ -118,6 +121,7 @@ class LongTermSaliency(Stage):
             patterns=PatternSampler(seed=seed), appearance=AppearanceModel(seed=seed)
         )
         self.painting = painting or Painting()
+        self.refinement = refinement or NoRefinement()
         self.resize, self.pooling, self.full_size = Resize(), MapPooling(), FullSize()
         self.short_side, self.chunk_size = short_side, chunk_size or 0
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
@@ -131,7 +135,7 @@ class LongTermSaliency(Stage):
             rings=RangeRings(),
             patterns=PatternSampler(SectorConstraints(), vote_labels=False, seed=seed),
             transfer=Transfer(appearance=10.0, topology=20.0),
-            fusion=Fusion(eta1=0.7, eta2=0.7),
+            fusion=Fusion(),
             appearance=AppearanceModel(seed=seed),
         )
         return LongTermSaliency(
@@ -140,7 +144,7 @@ class LongTermSaliency(Stage):
             low_level=ContrastSaliency(),
             diffusion=NoDiffusion(),
             learning=learning,
-            painting=Painting(level=0.25),
+            painting=Painting(level=0.25, colour=None),
             chunk_size=chunk_size,
         )
 
@@ -149,6 +153,7 @@ class LongTermSaliency(Stage):
         backbone: nn.Module | None = None,
         *,
         flow: nn.Module | None = None,
+        refinement: nn.Module | None = None,
         chunk_size: int | None = None,
         seed: int = 0,
     ) -> "LongTermSaliency":
@@ -165,6 +170,7 @@ class LongTermSaliency(Stage):
             low_level=SemanticSaliency(),
             diffusion=Diffusion(features=3.0, gain=1.15),
             learning=learning,
+            refinement=refinement,
             chunk_size=chunk_size,
         )
 
@@ -223,7 +229,7 @@ class LongTermSaliency(Stage):
         learned = self.learning(scene, described, spread, chunk, None if memory is None else memory.patterns)
         saliency = stretch(self.diffusion.settle(learned.saliency, graph), 0.5) * presence
         confidence = (saliency.square() * scene.areas).sum(1) / ((saliency * scene.areas).sum(1) + 1e-6)
-        maps = self.painting(saliency, scene, frames, chunk)
+        maps = self.refinement(self.painting(saliency, scene, frames, chunk), picture, learned.anchors, chunk)
         return Analysis(box, frames, scene, described, evidence, spread, learned, maps, confidence)
 
     def forward(

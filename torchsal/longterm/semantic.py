@@ -5,15 +5,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.distances import Distances
-from ..vision.batched import above_median, saturate
+from ..vision.batched import above_median, quantile, saturate
 from ..vision.stage import Stage, weight
 from .diffusion import Diffusion
 from .evidence import Evidence, MotionSaliency
 from .scene import Scene
 
 
-def classify(features: Tensor, labels: Tensor, weights: Tensor, ridge: float = 0.003) -> Tensor:
+def classify(features: Tensor, labels: Tensor, weights: Tensor, ridge: float = 0.001) -> Tensor:
     """Fit `(T, N)` labels by weighted ridge regression on `(T, N, F)` features, and return the fit."""
+    mass = (weights * labels).sum(1)  # A passer-by that fills a few frames must not outweigh the object.
+    weights = weights * (1 - labels + labels * (quantile(mass, 0.5) / (mass + 1e-4)).clamp(max=1)[:, None])
     share = ((weights * labels).sum() / (weights.sum() + 1e-9)).clamp(1e-4, 0.9)
     weights = (weights * (labels / share**0.3 + (1 - labels) / (1 - share) ** 0.3)).flatten()
     terms = F.pad(features.flatten(0, 1), [0, 1], value=1.0)
@@ -25,24 +27,34 @@ def classify(features: Tensor, labels: Tensor, weights: Tensor, ridge: float = 0
 class SemanticSaliency(Stage):
     """Label what both moves and is unlike the clip's background, and fit a classifier of the features to that.
 
+    A second classifier learns from the first one's result, and so needs less of the two cues that tempered that.
+
     Args:
-        novelty: the exponent of the unlikeness to the background in the result.
+        novelty: the exponent of the unlikeness to the background in the first result.
         motion: the exponent of the first labelling in it.
+        second: the share of both exponents that is left in the second result.
     """
 
-    def __init__(self, novelty: float = 0.7, motion: float = 0.3) -> None:
+    def __init__(self, novelty: float = 0.7, motion: float = 0.3, second: float = 0.4) -> None:
         super().__init__()
-        self.novelty, self.motion = weight(novelty), weight(motion)
+        self.novelty, self.motion, self.second = weight(novelty), weight(motion), weight(second)
         self.moving, self.diffusion, self.distances = MotionSaliency(), Diffusion(), Distances()
 
     def unlikeness(self, features: Tensor, background: Tensor, chunk: int) -> Tensor:
         """Return `(T, N)`: the mean distance to the nearest 64 of 384 samples of the `(T, N)` bool `background`."""
-        total = (background.flatten().double() + 1e-9).cumsum(0)
-        marks = (torch.arange(384, device=total.device) + 0.5) * (total[-1] / 384)
-        bank = features.flatten(0, 1)[torch.searchsorted(total, marks).clamp(max=total.shape[0] - 1)]
+        total = (background | ~background.any()).flatten().cumsum(0)
+        marks = (2 * torch.arange(384, device=total.device) + 1) * total[-1] // 768
+        bank = features.flatten(0, 1).index_select(0, torch.searchsorted(total, marks, right=True))
         parts = features.flatten(0, 1).split(chunk * features.shape[1])
         nearest = [self.distances(part[None], bank[None]).topk(64, 2, largest=False)[0].mean(2) for part in parts]
         return torch.cat(nearest, 1).view(background.shape)
+
+    def mark(self, scene: Scene, features: Tensor, saliency: Tensor, prior: Tensor) -> Tensor:
+        """Learn from `(T, N)` saliency, and return the fit times `prior`. A frame that fits far worse goes dark."""
+        fit = classify(features, torch.sigmoid((saliency - 0.45) / 0.07), scene.areas)
+        score = (fit.clamp(0.2, 1) - 0.2) * prior
+        top = score.amax(1)
+        return saturate(score) * (top / (0.75 * quantile(top, 0.5)).clamp(min=0.3)).clamp(max=1)[:, None] ** 3
 
     def forward(self, scene: Scene, features: Tensor, chunk: int = 4) -> Evidence:
         moving, graph = self.moving(scene, features, chunk), self.diffusion.graph(scene, features)
@@ -50,8 +62,9 @@ class SemanticSaliency(Stage):
         rim = scene.border & (moved < 0.4)
         novel = saturate(above_median(self.unlikeness(features, rim, chunk)))
         both = self.diffusion(Evidence(saturate((moving.saliency + 1e-4).sqrt() * novel), moving.weight), graph)
-        fit = classify(features, torch.sigmoid((both - 0.45) / 0.07), scene.areas)
-        score = (fit.clamp(0.2, 1) - 0.2) * (both + 1e-4) ** self.motion * (novel + 1e-4) ** self.novelty
-        score = score * moved / (moved + 0.02)  # No motion at all reaches a look-alike that stands apart.
-        top = score.amax(1, keepdim=True)
-        return Evidence(saturate(score) * (top / 0.3).clamp(max=1), torch.full_like(score, 4.0))
+        cues = self.motion * torch.log(both + 1e-4) + self.novelty * torch.log(novel + 1e-4)
+        reached = moved / (moved + 0.02)  # No motion at all reaches a look-alike that stands apart.
+        first = self.mark(scene, features, both, cues.exp() * reached)
+        labels = self.diffusion.settle(first, graph) + 0.05
+        final = self.mark(scene, features, labels, (self.second * cues).exp() * reached)
+        return Evidence(final, torch.full_like(final, 4.0))

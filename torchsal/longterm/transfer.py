@@ -31,7 +31,7 @@ class Transfer(Stage):
     __constants__ = ("matching",)
 
     def __init__(
-        self, appearance: float = 20.0, topology: float | None = 8.0, spatial: float = 3.0, unmatched: float = 0.3
+        self, appearance: float = 22.0, topology: float | None = 4.0, spatial: float = 4.0, unmatched: float = 0.3
     ) -> None:
         super().__init__()
         self.appearance, self.spatial, self.unmatched = weight(appearance), weight(spatial), unmatched

@@ -86,9 +86,9 @@ class ParticleFilter(Stage):
 
     def draw(self, weights: Tensor, count: int) -> Tensor:
         """Return `count` indices in proportion to `weights`, by stratified sampling."""
-        total = weights.cumsum(0)
+        total = (weights * (2.0**30 / weights.max())).long().cumsum(0)  # Whole numbers add up the same in any order.
         marks = (torch.arange(count, device=weights.device) + self.noise(count, weights)[0]) * (total[-1] / count)
-        return torch.searchsorted(total, marks).clamp(max=weights.shape[0] - 1)
+        return torch.searchsorted(total, marks.long()).clamp(max=weights.shape[0] - 1)
 
     def proposals(self, saliency: Tensor, count: int) -> Tensor:
         """Draw boxes around salient pixels, of about the salient area."""

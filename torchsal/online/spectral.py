@@ -97,4 +97,4 @@ class SpectralRefinement(Stage):
         small = self.resize(saliency[:, None].to(guide.dtype), height, width)
         affinity = self.affinity(guide, None if flow is None else resize_flow(flow.to(guide.dtype), height, width))
         refined = self.filter(small.expand(-1, 2, -1, -1), affinity)[:, 0].clamp(0, 1)
-        return self.upsample(refined, guide, frames, 0.003).to(saliency.dtype)
+        return self.upsample(refined, guide, frames).to(saliency.dtype)

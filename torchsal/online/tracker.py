@@ -131,7 +131,7 @@ class KeyObjectTracker(Stage):
         target = torch.lerp(belief, stretch_map(fused[None], 0.3)[0], 0.3 * cues.clarity)
         corners = self.particles(s_curve(target, self.level, 0.02), edges, flow).view(2, 2)
         x, y = corners[:, 0] / width, corners[:, 1] / height
-        self.maps = self.upsample(s_curve(belief, self.level, 0.1)[None], cues.image[None], frame, 0.003)
+        self.maps = self.upsample(s_curve(belief, self.level, 0.1)[None], cues.image[None], frame)
         if self.segment:
             box = torch.stack([x * frame.shape[3], y * frame.shape[2]], 1).flatten()
             self.maps = torch.stack([self.maps[0], self.outline(frame, self.maps[0], cues.flow, box)])

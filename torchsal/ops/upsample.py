@@ -41,7 +41,7 @@ class Upsample(Operator):
     `guide` is the frames at the size of `values`. A squared difference in colour of `tolerance` halves a weight.
     """
 
-    def forward(self, values: Tensor, guide: Tensor, frames: Tensor, tolerance: float) -> Tensor:
+    def forward(self, values: Tensor, guide: Tensor, frames: Tensor, tolerance: float = 0.003) -> Tensor:
         if self.native:
             return torch.ops.torchsal.upsample(values, guide, frames, tolerance)
         else:

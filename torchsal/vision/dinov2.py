@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..errors import optional
 from ..ops.resize import Resize
-from .pretrained import optional, weights_folder
+from .pretrained import weights_folder
 
 DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 

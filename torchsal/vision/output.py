@@ -13,16 +13,15 @@ from .stage import Stage
 class FullSize(Stage):
     """Upsample maps along the edges of the input's frames."""
 
-    def __init__(self, tolerance: float = 0.003) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.tolerance = tolerance
         self.upsample = Upsample()
 
     def forward(self, maps: Tensor, guide: Tensor, frames: Tensor, box: list[int]) -> Tensor:
         """Take `(B, h, w)` maps of `guide`, which shows the top, bottom, left and right `box` of `frames`."""
         top, bottom, left, right = box
         picture = readable(frames[:, :, top:bottom, left:right], maps)
-        large = self.upsample(maps, guide, picture, self.tolerance)
+        large = self.upsample(maps, guide, picture)
         if picture.shape != frames.shape:
             large = F.pad(large, [left, frames.shape[3] - right, top, frames.shape[2] - bottom])
         return large

@@ -1,21 +1,10 @@
-"""Loading optional packages and pretrained weights, with a one-line error when they are not to be had."""
+"""Finding pretrained weights, with a one-line error when they are not to be had."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from ..errors import UnavailableError
-
-
-def optional(package: str, extra: str) -> ModuleType:
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise UnavailableError(
-            f"{package} is missing: run `pip install '.[{extra}]'` in torchsal's source folder"
-        ) from error
 
 
 @contextmanager

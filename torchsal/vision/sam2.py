@@ -1,0 +1,109 @@
+"""SAM 2.1: masks from prompts, and from the memory of other frames. It was trained on labelled masks."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..errors import optional
+from .pretrained import weights_folder
+
+DEFAULT = "facebook/sam2.1-hiera-tiny"
+NO_POINT, INSIDE, TOP_LEFT, BOTTOM_RIGHT = -1, 1, 2, 3
+
+
+class Embedding(NamedTuple):
+    """`B` images at a quarter, an eighth and a sixteenth of SAM's size, and the `places` code of the last."""
+
+    fine: Tensor
+    middle: Tensor
+    coarse: Tensor
+    places: Tensor
+
+
+class Answers(NamedTuple):
+    """`(B, K, size / 4, size / 4)` `logits` of rival masks, and the `(B, K)` overlap that SAM expects of each."""
+
+    logits: Tensor
+    quality: Tensor
+
+
+class SAM2(nn.Module):
+    """The four steps of SAM 2 on batches of square images. On CUDA they run in float16.
+
+    Args:
+        source: a SAM 2 video model for transformers, as a name on the Hugging Face hub or a folder.
+        size: the images' side, a multiple of 32. Multiples of 224 fill the encoder's windows without padding.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, source: str | Path = DEFAULT, size: int = 448) -> None:
+        super().__init__()
+        if size < 32 or size % 32:
+            raise ValueError(f"expected a size that is a multiple of 32, got {size}")
+        transformers = optional("transformers", "sam")
+        with weights_folder(source, "--refine-from") as folder:
+            config = transformers.Sam2VideoConfig.from_pretrained(folder)
+            config.image_size = config.prompt_encoder_config.image_size = size
+            config.vision_config.backbone_feature_sizes = [[size // step] * 2 for step in (4, 8, 16)]
+            config.memory_attention_rope_feat_sizes = [size // 16] * 2
+            self.model, report = transformers.Sam2VideoModel.from_pretrained(
+                folder, config=config, output_loading_info=True
+            )
+            if report["missing_keys"]:
+                raise ValueError("it is no SAM 2 video model")
+        self.size = size
+        self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
+        self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "SAM2":
+        return super().train(False)  # Its dropout would make results random.
+
+    def half_precision(self) -> torch.autocast:
+        return torch.autocast(self.mean.device.type, torch.float16, enabled=self.mean.is_cuda)
+
+    def embed(self, images: Tensor) -> Embedding:
+        """Take `(B, 3, size, size)` RGB in [0, 1]."""
+        with self.half_precision():
+            out = self.model.vision_encoder((images.to(self.mean) - self.mean) / self.deviation, return_dict=True)
+            (fine, middle, coarse), decoder = out.fpn_hidden_states, self.model.mask_decoder
+            return Embedding(decoder.conv_s0(fine), decoder.conv_s1(middle), coarse, out.fpn_position_encoding[-1])
+
+    def decode(self, image: Embedding, coarse: Tensor, points: Tensor, kinds: Tensor, rivals: bool) -> Answers:
+        points = (points * self.size - 0.5).to(self.mean)
+        sparse, dense = self.model.prompt_encoder(points[:, None], kinds[:, None], None, None)
+        places = self.model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
+        logits, quality = self.model.mask_decoder(coarse, places, sparse, dense, rivals, [image.fine, image.middle])[:2]
+        return Answers(logits[:, 0].float(), quality[:, 0].float())
+
+    def prompt(self, image: Embedding, points: Tensor, kinds: list[int]) -> Answers:
+        """Answer `(B, P, 2)` points, x and y in [0, 1], of `P` kinds such as `INSIDE`."""
+        labels = torch.tensor(kinds, device=points.device).expand(len(points), -1)
+        with self.half_precision():
+            coarse = image.coarse + self.model.no_memory_embedding.view(-1, 1, 1)
+            both = [self.decode(image, coarse, points, labels, rivals) for rivals in (False, True)]
+        return Answers(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
+
+    def remember(self, image: Embedding, logits: Tensor) -> Tensor:
+        """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its place code."""
+        config, mask = self.model.config, F.interpolate(logits[:, None], [self.size] * 2, mode="bilinear") > 0
+        mask = mask.to(self.mean) * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
+        with self.half_precision():
+            memory, places = self.model.memory_encoder(image.coarse, mask)
+        prompted = self.model.memory_temporal_positional_encoding[-1]
+        return torch.stack([memory.flatten(2).mT, places.flatten(2).mT + prompted], 1)
+
+    def recall(self, image: Embedding, memories: Tensor) -> Answers:
+        """Find in each image the object of its `K` memories, `(B, K, 2, tokens, C)`."""
+        own, places = (grid.flatten(2).permute(2, 0, 1) for grid in (image.coarse, image.places))
+        memory, memory_places = memories.permute(2, 1, 3, 0, 4).flatten(1, 2)
+        nothing = torch.full([len(memories), 1], NO_POINT, device=own.device)
+        with self.half_precision():
+            tokens = self.model.memory_attention(own, memory, places, memory_places)[0]
+            coarse = tokens.mT.reshape(image.coarse.shape)
+            return self.decode(image, coarse, own.new_zeros(len(memories), 1, 2), nothing, True)
