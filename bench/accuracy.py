@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torchsal import LongTermSaliency
+from torchsal import LongTermSaliency, Result, stream
 from torchsal.longterm.appearance import AppearanceModel
 from torchsal.longterm.diffusion import NoDiffusion
 from torchsal.longterm.fusion import Fusion
@@ -15,6 +15,8 @@ from torchsal.longterm.learning import EvenTrust, Learned, SelfLearning
 from torchsal.longterm.scene import FrontEnd, Scene
 from torchsal.longterm.transfer import Transfer
 from torchsal.metrics import score_clip, summarize
+from torchsal.models import build_model
+from torchsal.vision.other_flows import DISFlow
 
 from .clips import clips, parser, print_table
 
@@ -43,6 +45,18 @@ class FixedFusion(Fusion):
         return (low_level + transferred) / 2
 
 
+class Streamed(nn.Module):
+    """Windows of a quarter of the usual size, so that every clip has seams."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = LongTermSaliency()
+
+    def forward(self, video: Tensor) -> Result:
+        results = [result[1:5] for result in stream(self.model, video, window=32, overlap=6)]
+        return Result(*map(torch.stack, zip(*results, strict=True)))
+
+
 def low_level_of_paper() -> LongTermSaliency:
     model = LongTermSaliency.paper()
     model.learning = NoLearning()
@@ -64,6 +78,10 @@ def variants(front_end: FrontEnd) -> dict[str, Callable[[], nn.Module]]:
         "low-level only": default(learning=NoLearning(), diffusion=NoDiffusion()),
         "paper()": LongTermSaliency.paper,
         "paper(), low-level only": low_level_of_paper,
+        "default, on DIS flow": lambda: LongTermSaliency(flow=DISFlow()),
+        "default, streamed": Streamed,
+        "dinov2": lambda: build_model(features="dinov2"),
+        "dinov2+sam2": lambda: build_model(features="dinov2", refine="sam2"),
     }
 
 
@@ -71,7 +89,7 @@ def main() -> None:
     front_end = SharedFrontEnd()
     builders = variants(front_end)
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", nargs="*", choices=list(builders), default=list(builders))
+    arguments.add_argument("--rows", nargs="*", choices=list(builders), default=list(builders)[:-2])
     options = arguments.parse_args()
     models = {name: builders[name]().to(options.device) for name in options.rows}
     scores, by_clip = defaultdict(list), {}

@@ -43,7 +43,13 @@ def race(benchmark):
 
     def run(name, ours, peer, target, note="", rounds=3):
         theirs = []
-        benchmark.pedantic(ours, setup=lambda: theirs.append(peer()), rounds=rounds)
+
+        def turn():
+            time.sleep(0.3)  # Each side's idle threads spin for a while, and would slow the other's.
+            theirs.append(peer())
+            time.sleep(0.3)
+
+        benchmark.pedantic(ours, setup=turn, rounds=rounds)
         best = benchmark.stats["min"]
         benchmark.extra_info.update(peer=min(theirs), ratio=best / min(theirs))
         ROWS.append(

@@ -71,7 +71,8 @@ def test_run(footage, front_end, race, tmp_path):
 def test_ten_times_the_frames(footage, race, timed):
     model, short = LongTermSaliency(), read_video(footage)[:40]
     long = torch.cat([short, short.flip(0)] * 5)
-    race("400 frames against 40", lambda: model(long), timed(lambda: model(short)), 11)
+    ten = timed(lambda: [model(short) for _ in range(10)])  # One short run may slip between two bursts of load.
+    race("400 frames against 40", lambda: model(long), lambda: ten() / 10, 11, rounds=2)
 
 
 @pytest.mark.parametrize("size", [(1080, 1920), (2160, 3840)])

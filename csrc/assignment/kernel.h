@@ -72,8 +72,38 @@ template <class T> struct Assign {
   int* chosen;
 
   TS_FN void operator()(int64_t i) const {
+    if (kVector > 1 && take_cheapest(i)) return;
     const auto cost = [&](int row, int column) { return costs.row(i, row)[column]; };
     hungarian<T>(costs.height, costs.width, cost, chosen + i * costs.height);
+  }
+
+  // Gives each row its cheapest column, in vector steps. Returns whether those differ, and so are the answer.
+  TS_FN bool take_cheapest(int64_t i) const {
+    using V = Lanes<T, kVector>;
+    const int width = costs.width;
+    if (width < kVector || width > 1 << 24) return false;  // Columns are counted in T.
+    const auto least_of = [](V values) {
+      T lanes[kVector];
+      store(lanes, values);
+      TS_UNROLL for (int lane = 1; lane < kVector; ++lane) lanes[0] = lesser(lanes[lane], lanes[0]);
+      return lanes[0];
+    };
+    T order[kVector];
+    TS_UNROLL for (int lane = 0; lane < kVector; ++lane) order[lane] = lane;
+    int* columns = chosen + i * costs.height;
+    bool distinct = true;
+    for (int row = 0; row < costs.height; ++row) {
+      V least = V{} + T(INFINITY), place = V{};
+      for (int j = 0; j < width; j += kVector) {
+        const int at = lesser(j, width - kVector);
+        const V prices = load<V>(costs.row(i, row) + at);
+        place = prices < least ? load<V>(order) + T(at) : place, least = lesser(prices, least);
+      }
+      const T price = least_of(least);
+      columns[row] = least_of(least == price ? place : V{} + T(width)), distinct &= price < T(INFINITY);
+      for (int other = 0; other < row; ++other) distinct &= columns[other] != columns[row];
+    }
+    return distinct;
   }
 };
 

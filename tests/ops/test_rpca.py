@@ -9,11 +9,19 @@ def planted(rows, columns, rank):
     return low_rank, 10 * torch.randn(rows, columns) * (torch.rand(rows, columns) < 0.05)
 
 
-@pytest.mark.parametrize(("rows", "columns", "rank"), [(1000, 100, 5), (80, 300, 3), (300, 150, 6)])
-def test_recovers_planted_parts(rows, columns, rank, build, device):
+@pytest.mark.parametrize(("rows", "columns", "rank"), [(1000, 100, 5), (80, 300, 3), (300, 150, 6), (400, 240, 2)])
+@pytest.mark.parametrize("lapack", [True, False])
+def test_recovers_planted_parts(rows, columns, rank, lapack, build, device):
     parts = [part.to(device) for part in planted(rows, columns, rank)]
-    for found, part in zip(build(RobustPCA())(sum(parts)), parts, strict=True):
+    for found, part in zip(build(RobustPCA(lapack=lapack))(sum(parts)), parts, strict=True):
         assert (found - part).norm() / part.norm() < 1e-4
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.1])
+def test_the_fast_way_on_the_cpu_changes_nothing(noise):
+    matrix = (sum(planted(300, 200, 3)) + noise * torch.randn(300, 200)).double()
+    fast, plain = (RobustPCA(max_iterations=20, lapack=lapack)(matrix).low_rank for lapack in (True, False))
+    torch.testing.assert_close(fast, plain, atol=1e-4, rtol=0)
 
 
 DEGENERATE = {
@@ -29,7 +37,9 @@ DEGENERATE = {
 def test_degenerate_input_has_finite_parts_and_gradient(kind, build, device):
     matrix = DEGENERATE[kind]().to(device).requires_grad_()
     low_rank, sparse = build(RobustPCA())(matrix)
-    torch.testing.assert_close(low_rank + sparse, matrix, atol=1e-5 * float(matrix.detach().max()), rtol=0)
+    tolerance = 1e-5 * float(matrix.detach().max())
+    torch.testing.assert_close(low_rank + sparse, matrix, atol=tolerance, rtol=0)
+    torch.testing.assert_close(build(RobustPCA())(matrix.detach()).sparse, sparse, atol=tolerance, rtol=0)
     (sparse * torch.randn_like(sparse)).sum().backward()
     assert matrix.grad.abs().max() < 1e3
 

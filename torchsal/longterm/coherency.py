@@ -31,7 +31,8 @@ class LowRankCoherency(Stage):
     def __init__(self, bins: int = 10, width: float = 1.0, span: int = 128, learned: bool = False) -> None:
         super().__init__()
         self.bins, self.width, self.span, self.learned = bins, width, span, learned
-        self.rpca = RobustPCA(max_iterations=10, growth=2.0)  # Enough to rank the frames.
+        # Ten iterations are enough to rank the frames, and cheap enough to take the GPU's way on every device.
+        self.rpca = RobustPCA(max_iterations=10, growth=2.0, lapack=False)
 
     def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
         """Take `(T, N, F)` features and `(T, N)` labels. Returns `(T,)`."""

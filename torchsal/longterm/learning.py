@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..vision.batched import join
 from ..vision.stage import Stage
-from .appearance import AppearanceModel
+from .appearance import AppearanceModel, Model
 from .batches import frame_batches, outward
 from .coherency import LowRankCoherency
 from .fusion import Fusion, MedianFusion
@@ -14,7 +15,7 @@ from .labelling import SoftLabelling
 from .patterns import Patterns, PatternSampler, Targets, combine
 from .rings import TouchingRings
 from .scene import Scene
-from .shape import SaliencyShape
+from .shape import SaliencyShape, Shape
 from .transfer import Transfer
 
 
@@ -45,9 +46,13 @@ class EvenTrust(Stage):
         return torch.zeros_like(labels[:, 0])
 
 
-def _rows(targets: Targets, frames: Tensor) -> Targets:
-    a, b, c, d, e = [field.index_select(0, frames) for field in list(targets)]
-    return Targets(a, b, c, d, e)
+def _some(patterns: Patterns, start: int, count: int) -> Patterns:
+    a, b, c, d = [field[start : start + count] for field in list(patterns)]
+    return Patterns(a, b, c, d)
+
+
+def _aspect(scene: Scene) -> float:
+    return max(scene.labels.shape[1], scene.labels.shape[2]) / min(scene.labels.shape[1], scene.labels.shape[2])
 
 
 class SelfLearning(Stage):
@@ -76,40 +81,51 @@ class SelfLearning(Stage):
         self.appearance = appearance or AppearanceModel()
         self.batch = batch
 
+    def sweep(
+        self, scene: Scene, shape: Shape, fields: list[Tensor], visits: Tensor, model: Model, first: Patterns
+    ) -> list[Tensor]:
+        """Visit the `(steps, B)` frames of some batches. Returns their `(B, steps, N)` fused and transferred maps."""
+        by_step, recent = [field[visits].unbind(0) for field in fields], [first]
+        fused: list[Tensor] = []
+        transferred: list[Tensor] = []
+        for step, frames in enumerate(visits.unbind(0)):
+            a, b, c, d, e, low_level, blend, radius = [field[step] for field in by_step]
+            targets = Targets(a, b, c, d, e)
+            votes = self.transfer(targets, combine([model.patterns] + recent[-2:]))
+            transferred.append(votes.saliency)
+            fused.append(self.fusion(low_level, votes.saliency, blend))
+            if step > 0 and step < visits.shape[0] - 1:
+                labels = self.labelling(fused[-1], targets.areas, radius, _aspect(scene))
+                recent.append(self.patterns(scene, shape, frames, targets, labels, fused[-1]))
+                model = self.appearance(model, votes, low_level, recent[-1], step)
+        return [torch.stack(fused, 1), torch.stack(transferred, 1)]
+
     def forward(
         self, scene: Scene, features: Tensor, low_level: Tensor, chunk: int = 4, carried: Patterns | None = None
     ) -> Learned:
         """Improve `low_level`, `(T, N)`, by `(T, N, F)` features. `carried` holds anchors from before the clip."""
-        height, width = scene.labels.shape[1], scene.labels.shape[2]
-        aspect = max(height, width) / min(height, width)
         batches = frame_batches(low_level.shape[0], self.batch, low_level.device)
         shape = self.shape(scene, low_level, batches)
         rings = self.rings(scene, shape, chunk)
         places = (scene.centres - shape.centre[:, None]) / shape.radius[:, None, None]
         targets = Targets(features, places, scene.areas, rings.members, rings.gates)
 
-        labels = self.labelling(low_level, scene.areas, shape.radius, aspect)
+        labels = self.labelling(low_level, scene.areas, shape.radius, _aspect(scene))
         sparse = self.coherency(scene, features, labels)
         blend = self.fusion.blend(sparse)
         size = batches.members.shape[1]
         off_middle = (batches.slots % size - size // 2).abs()
         order = outward(batches, sparse.detach() + 1e-3 * off_middle + (scene.clarity < 0.5))
         anchors = order.members[:, 0]
-        first = self.patterns(scene, shape, anchors, _rows(targets, anchors), labels[anchors], low_level[anchors])
-
+        a, b, c, d, e = [field[anchors] for field in list(targets)]
+        first = self.patterns(scene, shape, anchors, Targets(a, b, c, d, e), labels[anchors], low_level[anchors])
         model = self.appearance.build(first if carried is None else combine([carried, first], 0), anchors.shape[0])
-        recent = [first]
-        fused: list[Tensor] = []
-        transferred: list[Tensor] = []
-        for step in range(size):
-            frames = order.members[:, step]
-            current, before = _rows(targets, frames), low_level[frames]
-            votes = self.transfer(current, combine([model.patterns] + recent[-2:]))
-            transferred.append(votes.saliency)
-            fused.append(self.fusion(before, votes.saliency, blend[frames]))
-            if step > 0 and step < size - 1:
-                relabelled = self.labelling(fused[-1], current.areas, shape.radius[frames], aspect)
-                recent.append(self.patterns(scene, shape, frames, current, relabelled, fused[-1]))
-                model = self.appearance(model, votes, before, recent[-1], step)
-        maps = [torch.stack(steps, 1).flatten(0, 1)[order.slots] for steps in [fused, transferred]]
-        return Learned(maps[0], maps[1], labels, sparse, anchors, first)
+
+        fields = list(targets) + [low_level, blend, shape.radius]
+        swept: list[list[Tensor]] = []
+        for start in range(0, anchors.shape[0], chunk):
+            own = Model(_some(model.patterns, start, chunk), model.buffers[start : start + chunk])
+            visits = order.members[start : start + chunk].T
+            swept.append(self.sweep(scene, shape, fields, visits, own, _some(first, start, chunk)))
+        fused, transferred = [maps.flatten(0, 1)[order.slots] for maps in join(swept)]
+        return Learned(fused, transferred, labels, sparse, anchors, first)

@@ -42,11 +42,12 @@ class Transfer(Stage):
 
     def forward(self, targets: Targets, patterns: Patterns) -> Votes:
         score = torch.log(patterns.weight + 1e-30)[:, None]
-        score = score.addcmul(self.distances(targets.features, patterns.features[:, :, 0]), -self.appearance)
-        score = score.addcmul(self.distances(targets.places, patterns.places), -self.spatial)
+        score = score.addcmul(self.distances(targets.features, patterns.features[:, :, 0]), self.appearance, value=-1)
+        score = score.addcmul(self.distances(targets.places, patterns.places), self.spatial, value=-1)
         if self.matching:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
             apart = self.distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
-            score = score.addcmul(self.match(apart, targets.rings, targets.gates, self.unmatched), -self.topology)
+            costs = self.match(apart, targets.rings, targets.gates, self.unmatched)
+            score = score.addcmul(costs, self.topology, value=-1)
         shares = (score - score.detach().amax(2, keepdim=True)).clamp(min=-40.0).softmax(2)  # No slow denormals.
         return Votes((shares @ patterns.saliency[..., None])[..., 0], shares)

@@ -75,7 +75,8 @@ class Observer(Stage):
 
         image, before = self.resize(frame, height, width), self.resize(earlier, height, width)
         static, liu = self.raw(torch.cat([opponent(image), F.pad(residual, [0, 0, 0, 0, 0, 1])])).chunk(2)
-        raw = torch.stack([static, self.moving(liu, residual, share)], 1)
+        # The root lifts the rest of an object towards its most striking spot.
+        raw = torch.stack([static.sqrt(), self.moving(liu, residual, share)], 1)
         refined = self.refinement.filter(raw, self.refinement.affinity(image, residual))[0].clamp(0, 1)
         aligned, inside = warp(before, small), stays_inside(small)
         aligned = (aligned * exposure_ratio(image, aligned, inside)).clamp(max=1)

@@ -48,6 +48,29 @@ def shrink_factor(gram: Tensor, squares: Tensor, basis: Tensor, threshold: Tenso
     return factor + basis.mT @ (slopes * (basis @ (gram - gram.detach()) @ basis.mT)) @ basis
 
 
+def shrink_leading(matrix: Tensor, gram: Tensor, threshold: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
+    """Lower the singular values of `matrix` by `threshold`. Also returns the next call's `start`, as rows.
+
+    At a large size and a low rank it tries subspace iteration from `start`. It keeps that only if it has converged
+    and, as a Cholesky factor proves, has missed no value above the threshold.
+    """
+    floor, vectors, squares, proven = threshold.square(), start.mT, threshold, False
+    if 8 * start.shape[1] + 100 <= gram.shape[1]:
+        for _ in range(8):
+            vectors = torch.linalg.qr(gram @ vectors)[0]
+        squares, turn = torch.linalg.eigh(vectors.mT @ gram @ vectors)
+        vectors = vectors @ turn
+        found, scaled = vectors * (squares > floor)[:, None], vectors * squares[:, None]
+        error = (gram @ found - scaled * (squares > floor)[:, None]).square().sum(1)
+        rest = torch.diag_embed(floor.expand(-1, gram.shape[1])) - gram + found @ scaled.mT
+        proven = bool((error <= 1e-16 * squares.abs()).all()) and not bool(torch.linalg.cholesky_ex(rest)[1].any())
+    if not proven:
+        squares, vectors = torch.linalg.eigh(gram)
+    first = max(int((squares <= floor).sum(1).min()) - 6, 0)
+    kept, vectors = 1 - threshold / squares[:, first:].clamp(min=floor).sqrt(), vectors[:, :, first:]
+    return (matrix @ vectors * kept[:, None]) @ vectors.mT, vectors.mT
+
+
 class Decomposition(NamedTuple):
     low_rank: Tensor
     sparse: Tensor
@@ -59,14 +82,18 @@ class RobustPCA(Operator):
     It works in float64 on the Gram matrix of the shorter side, and reads back once every ten iterations to ask
     whether the two parts add up to the input within `tolerance`, relative to its norm.
 
+    With `lapack`, CPU tensors that need no gradient take a faster way, which reads the rank on every iteration.
+
     Example:
         >>> RobustPCA()(torch.ones(20, 5)).sparse.abs().max() < 1e-4
         tensor(True)
     """
 
-    def __init__(self, tolerance: float = 1e-6, max_iterations: int = 80, growth: float = 1.5) -> None:
+    def __init__(
+        self, tolerance: float = 1e-6, max_iterations: int = 80, growth: float = 1.5, lapack: bool = True
+    ) -> None:
         super().__init__()
-        self.tolerance, self.max_iterations, self.growth = tolerance, max_iterations, growth
+        self.tolerance, self.max_iterations, self.growth, self.lapack = tolerance, max_iterations, growth, lapack
 
     def eigen(self, gram: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
         """Return the eigenvalues of `gram`, and its eigenvectors as rows, starting from the rows of `start`."""
@@ -98,8 +125,11 @@ class RobustPCA(Operator):
             for _iteration in range(10):
                 sparse, shifted = self.step(matrix, shifted, low_rank, threshold[:, 0] / math.sqrt(rows))
                 gram = shifted.mT @ shifted
-                squares, basis = self.eigen(gram.detach(), basis)
-                low_rank = shifted @ shrink_factor(gram, squares, basis, threshold)
+                if self.lapack and matrix.is_cpu and not matrix.requires_grad and can_read_back():
+                    low_rank, basis = shrink_leading(shifted, gram, threshold, basis)
+                else:
+                    squares, basis = self.eigen(gram.detach(), basis)
+                    low_rank = shifted @ shrink_factor(gram, squares, basis, threshold)
                 threshold = threshold / self.growth
             # A matrix keeps the answer with which it converged, so that its batch has no say in the result.
             best_low_rank = torch.where(done, best_low_rank, low_rank)

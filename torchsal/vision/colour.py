@@ -6,13 +6,14 @@ from torch import Tensor
 
 def luma(rgb: Tensor) -> Tensor:
     """Return the brightness of `(B, 3, ...)` RGB as `(B, 1, ...)`."""
-    return (0.299 * rgb[:, :1]).add(rgb[:, 1:2], alpha=0.587).add(rgb[:, 2:], alpha=0.114)
+    red, green, blue = rgb.split(1, 1)
+    return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
 
 
 def opponent(rgb: Tensor) -> Tensor:
     """Return brightness, red against green, and yellow against blue: a linear stand-in for Lab / 100."""
-    grey = luma(rgb)
-    return torch.cat([grey, rgb[:, :1] - rgb[:, 1:2], grey - rgb[:, 2:]], 1)
+    grey, (red, green, blue) = luma(rgb), rgb.split(1, 1)
+    return torch.cat([grey, red - green, grey - blue], 1)
 
 
 def pattern_colours(rgb: Tensor) -> Tensor:

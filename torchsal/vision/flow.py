@@ -51,7 +51,8 @@ class DenseFlow(Stage):
     Args:
         smoothness: the weight of total variation away from colour edges.
         warps: linearisations at each level.
-        steps: solver steps for each.
+        steps: solver steps for each, at the finest level. Coarser levels, which are cheap and must fill flat
+            regions, take up to 2.7 times as many.
         full_size: if false, return the finest level as it is, in its own pixels.
 
     Example:
@@ -61,7 +62,7 @@ class DenseFlow(Stage):
 
     proposals: Tensor
 
-    def __init__(self, smoothness: float = 5.0, warps: int = 3, steps: int = 20, full_size: bool = True) -> None:
+    def __init__(self, smoothness: float = 5.0, warps: int = 3, steps: int = 16, full_size: bool = True) -> None:
         super().__init__()
         self.smoothness, self.warps, self.steps, self.full_size = smoothness, warps, steps, full_size
         self.register_buffer("proposals", _proposals(0.01), persistent=False)
@@ -88,8 +89,9 @@ class DenseFlow(Stage):
             proposals = self.proposals[:-4] if level == 0 else self.proposals
             flow = resize_flow(flow, image.shape[2], image.shape[3])
             flow = self.search(source, target, flow, proposals.to(flow), 0.5)
+            solves = int(self.steps * 1.4 ** min(level, 3))
             for _ in range(self.warps):
-                flow = self.refine(source, target, flow, stiffness, 0.004, self.steps)
+                flow = self.refine(source, target, flow, stiffness, 0.004, solves)
             if level == len(pyramid) - 1:
                 gain = exposure_ratio(image[:count], warp(image[count:], flow), stays_inside(flow))
         return resize_flow(flow, first.shape[2], first.shape[3]) if self.full_size else flow
