@@ -25,7 +25,8 @@ step memcheck 50 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-
   --kernel-name kns=torchsal "${pytest[@]}" "${small[@]}"
 step synccheck 40 compute-sanitizer --tool synccheck --error-exitcode 1 --kernel-name kns=torchsal \
   "${pytest[@]}" "${small[@]}"
-step benchmarks 110 "$python" -m bench.kernels --device cuda
+step kernels 75 "$python" -m bench.kernels --device cuda
+step stages 35 "$python" -m bench.stages --device cuda
 
 if ((${#failed[@]})); then
   echo "failed: ${failed[*]}" >&2

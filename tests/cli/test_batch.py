@@ -89,4 +89,4 @@ def test_an_empty_folder_fails(cli, tmp_path):
 def test_what_fails_every_clip_is_said_once(cli, clip, monkeypatch):
     assert "sam extra" in cli("batch", clip, "-o", "out", "--refine", "sam2").error()
     monkeypatch.setitem(sys.modules, "ray", None)
-    assert "ray extra" in cli("batch", clip, "-o", "out", "--ray", "127.0.0.1:6379").error()
+    assert "pip install '.[ray]'" in cli("batch", clip, "-o", "out", "--ray", "127.0.0.1:6379").error()

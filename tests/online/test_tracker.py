@@ -68,6 +68,14 @@ def test_holds_through_a_sudden_change_of_brightness(tracker, device):
     assert tracker.shot == 0
 
 
+def test_a_trainable_stage_leaves_no_graph_and_results_are_plain_tensors(tracker, device):
+    tracker.requires_grad_().step(moving(1).video[0].to(device))
+    out = tracker.step(moving(2).video[1].to(device))
+    assert out.mask.any()
+    assert not any(tensor.requires_grad for tensor in (*out, *tracker.buffers()))
+    assert not any(field.is_inference() for field in out)
+
+
 def test_a_new_size_needs_a_reset(tracker, device):
     tracker.step(torch.zeros(3, 16, 16, device=device))
     with pytest.raises(ValueError, match=r"\[3, 16, 16\], got \[3, 16, 20\]; call reset"):

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from torchsal.cli.batch import Job, Outcome, Worker
 from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import EXPECTED, describe, say
-from torchsal.errors import UnavailableError
+from torchsal.errors import UnavailableError, optional
 from torchsal.io.manifest import MANIFEST
 
 ATTEMPTS = 3
@@ -36,12 +36,7 @@ class RemoteWorker:
 
 def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int | None) -> Iterator[Outcome]:
     """Run the jobs on a worker for each GPU of the cluster at `address`, or for each two CPUs if it has none."""
-    try:
-        import ray
-    except ImportError as error:
-        raise UnavailableError(
-            '--ray needs the ray extra: run `pip install ".[ray]"` in the torchsal folder'
-        ) from error
+    ray = optional("ray", "ray")
     try:
         host, _, port = address.removeprefix("ray://").rpartition(":")
         if port.isdigit():  # Ray would keep trying a wrong address for many minutes.

@@ -158,6 +158,12 @@ class KeyObjectTracker(Stage):
         self.update(frame, cues)
         return frame
 
+    @torch.jit.unused
+    def advance_eagerly(self, frames: Tensor) -> Tensor:
+        """Skip autograd: it slows these many small operators, and its graph would grow with every frame."""
+        with torch.inference_mode():
+            return self.advance(frames)
+
     @torch.jit.export
     def step(self, frame: Tensor) -> Result:
         """Take the next `(3, H, W)` RGB frame, uint8 or float in [0, 1], and return its result, without the `T`."""
@@ -168,7 +174,11 @@ class KeyObjectTracker(Stage):
         if len(self.size) > 0 and self.size != list(frame.shape):
             raise ValueError(f"expected a frame of shape {self.size}, got {list(frame.shape)}; call reset() first")
         self.size = list(frame.shape)
-        guide = self.advance(frames)
+        if torch.jit.is_scripting():
+            with torch.no_grad():
+                guide = self.advance(frames)
+        else:
+            guide = self.advance_eagerly(frames)
         saliency, box = self.full_size(self.maps[:1], guide, frames, self.picture)[0], self.found[:4].clone()
         if self.segment:
             mask = self.full_size(self.maps[1:], guide, frames, self.picture)[0] > 0.5
@@ -182,6 +192,11 @@ class KeyObjectTracker(Stage):
         """Start anew and `step` through `video`, `(T, 3, H, W)`."""
         check_video(video)
         self.reset()
-        steps = [list(self.step(frame)) for frame in video.unbind(0)]
-        a, b, c, d = [torch.stack([result[field] for result in steps]) for field in range(4)]
-        return Result(a, b, c, d)
+        fields: list[Tensor] = []
+        for index, frame in enumerate(video.unbind(0)):
+            found = list(self.step(frame))
+            if index == 0:
+                fields = [part.new_empty([video.shape[0]] + list(part.shape)) for part in found]
+            for field, part in enumerate(found):
+                fields[field][index] = part
+        return Result(fields[0], fields[1], fields[2], fields[3])
