@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -152,7 +153,10 @@ def test_boxes_saved_by_a_spreadsheet(cli, tmp_path, dataset, separator):
     before, boxes = scores(cli, "results", "truth"), tmp_path / "results/off/boxes.csv"
     header, *lines = boxes.read_text().splitlines()
     saved = [header.title(), *(str(index) + line[5:] for index, line in enumerate(lines)), ",,,,,,"]
-    boxes.write_bytes("\r\n".join(saved).replace(",", separator).encode("utf-8-sig"))
+    text = "\r\n".join(saved).replace(",", separator)
+    if separator == ";":  # Such locales also write decimal commas.
+        text = re.sub(r";(\d+)(?=;)", r";\1,0", text.replace(".", ","))
+    boxes.write_bytes(text.encode("utf-8-sig"))
     assert scores(cli, "results", "truth") == before
 
 

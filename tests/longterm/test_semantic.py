@@ -6,6 +6,7 @@ import torch
 from tests.scenes import assert_same, empty, fit, moving
 from torchsal import LongTermSaliency, stream
 from torchsal.errors import UnavailableError
+from torchsal.longterm.semantic import classify
 from torchsal.models import build_model
 
 
@@ -21,6 +22,14 @@ def test_any_feature_map_serves(device):
     mask = LongTermSaliency.semantic(torch.nn.AvgPool2d(4)).to(device)(video.to(device)).mask.cpu()
     assert fit(mask, truth) > 0.8
     assert not mask[:, twin].any()
+
+
+@pytest.mark.parametrize("frames", [3, 9, 20])
+def test_the_classifier_learns_an_object_that_few_frames_show(frames):
+    labels = torch.zeros(20, 100)
+    labels[:frames, :10] = 1
+    features = 0.1 * torch.randn(20, 100, 8) + 0.6 * labels[..., None]
+    assert classify(features, labels, torch.full_like(labels, 0.01))[labels > 0].mean() > 0.85
 
 
 @pytest.mark.parametrize(

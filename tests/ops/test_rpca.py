@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from torchsal.ops import kernel_status
 from torchsal.ops.rpca import RobustPCA
 
 
@@ -22,6 +23,15 @@ def test_the_fast_way_on_the_cpu_changes_nothing(noise):
     matrix = (sum(planted(300, 200, 3)) + noise * torch.randn(300, 200)).double()
     fast, plain = (RobustPCA(max_iterations=20, lapack=lapack)(matrix).low_rank for lapack in (True, False))
     torch.testing.assert_close(fast, plain, atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="the reference's eigensolver refuses NaN")
+def test_nan_spoils_only_its_own_matrix(device):
+    matrices = torch.ones(2, 20, 5, device=device)
+    matrices[0, 0, 0] = torch.nan
+    low_rank = RobustPCA()(matrices).low_rank
+    assert low_rank[0].isnan().any()
+    torch.testing.assert_close(low_rank[1], matrices[1], atol=1e-4, rtol=0)
 
 
 DEGENERATE = {

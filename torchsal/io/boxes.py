@@ -68,7 +68,8 @@ def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:
 
 
 def _box(cells: list[str]) -> list[float]:
-    box = [float(cell) for cell in cells] if any(cells) else [0.0] * 4
+    # A comma before one or two digits cannot mark thousands, so it is a locale's decimal sign.
+    box = [float(re.sub(r",(?=\d\d?$)", ".", cell)) for cell in cells] if any(cells) else [0.0] * 4
     if not all(map(math.isfinite, box)) or box[2] < box[0] or box[3] < box[1]:
         raise ValueError(f"{', '.join(cells)} is not a box x1, y1, x2, y2")
     return box

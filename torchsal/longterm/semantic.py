@@ -14,8 +14,11 @@ from .scene import Scene
 
 def classify(features: Tensor, labels: Tensor, weights: Tensor, ridge: float = 0.001) -> Tensor:
     """Fit `(T, N)` labels by weighted ridge regression on `(T, N, F)` features, and return the fit."""
-    mass = (weights * labels).sum(1)  # A passer-by that fills a few frames must not outweigh the object.
-    weights = weights * (1 - labels + labels * (quantile(mass, 0.5) / (mass + 1e-4)).clamp(max=1)[:, None])
+    # A passer-by that fills a few frames must not outweigh the object, which may itself be absent from most.
+    mass = (weights * labels).sum(1) + 1e-4
+    shown = (mass / (mass + 0.005)) ** 4
+    usual = torch.maximum(quantile(mass, 0.5), 0.6 * torch.exp((shown * mass.log()).sum() / shown.sum()))
+    weights = weights * (1 - labels + labels * (usual / mass).clamp(max=1)[:, None])
     share = ((weights * labels).sum() / (weights.sum() + 1e-9)).clamp(1e-4, 0.9)
     weights = (weights * (labels / share**0.3 + (1 - labels) / (1 - share) ** 0.3)).flatten()
     terms = F.pad(features.flatten(0, 1), [0, 1], value=1.0)

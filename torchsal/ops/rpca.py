@@ -121,11 +121,13 @@ class RobustPCA(Operator):
         best_low_rank, best_sparse = low_rank, sparse
         threshold = matrix.new_full([count, 1], 0.5)
         done = torch.zeros(count, 1, 1, dtype=torch.bool, device=matrix.device)
+        fast = self.lapack and matrix.is_cpu and not matrix.requires_grad and can_read_back()
+        fast = fast and bool(matrix.sum().isfinite())
         for _ in range((self.max_iterations + 9) // 10):
             for _iteration in range(10):
                 sparse, shifted = self.step(matrix, shifted, low_rank, threshold[:, 0] / math.sqrt(rows))
                 gram = shifted.mT @ shifted
-                if self.lapack and matrix.is_cpu and not matrix.requires_grad and can_read_back():
+                if fast:
                     low_rank, basis = shrink_leading(shifted, gram, threshold, basis)
                 else:
                     squares, basis = self.eigen(gram.detach(), basis)

@@ -52,7 +52,7 @@ class SAM2(nn.Module):
             config.vision_config.backbone_feature_sizes = [[size // step] * 2 for step in (4, 8, 16)]
             config.memory_attention_rope_feat_sizes = [size // 16] * 2
             self.model, report = transformers.Sam2VideoModel.from_pretrained(
-                folder, config=config, output_loading_info=True
+                folder, config=config, dtype=torch.float32, output_loading_info=True
             )
             if report["missing_keys"]:
                 raise ValueError("it is no SAM 2 video model")
