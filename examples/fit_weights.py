@@ -5,6 +5,7 @@ Every third clip is held out. With --small it runs on rendered clips in seconds.
 
 import random
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -56,7 +57,14 @@ def score(model: nn.Module, held_out: Iterable[Labelled]) -> dict[str, float]:
     return summarize([score_clip(model(clip.video).saliency, None, None, clip.truth) for clip in held_out])
 
 
-def fit(model: nn.Module, training: list[Labelled], steps: int, span: int = 16) -> None:
+def loss(saliency: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    """A soft F-measure of each frame at three thresholds. At one alone, the fit would only sharpen the maps."""
+    levels, truth = saliency.new_tensor([0.5, 0.7, 0.9]).view(-1, 1, 1, 1), truth[:, ::2, ::2]
+    masks = torch.sigmoid((saliency[:, ::2, ::2] - levels) / 0.05)
+    return -((1.3 * (masks * truth).sum([2, 3]) + 1) / (0.3 * truth.sum([1, 2]) + masks.sum([2, 3]) + 1)).mean().log()
+
+
+def fit(model: nn.Module, training: list[Labelled], steps: int, span: int = 12) -> None:
     for name in BAD:
         owner, _, leaf = name.rpartition(".")
         model.get_parameter(name).requires_grad_()
@@ -67,11 +75,9 @@ def fit(model: nn.Module, training: list[Labelled], steps: int, span: int = 16) 
     for step in range(steps):
         _, video, truth = training[step % len(training)]
         start = span * order.randrange(max(len(video) // span, 1))
-        saliency, truth = model(video[start : start + span]).saliency, truth[start : start + span]
-        loss = 1 - 1.3 * (saliency * truth).sum() / (0.3 * truth.sum() + saliency.sum() + 1)  # A soft F-measure.
         optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(weights, 0.1)
+        loss(model(video[start : start + span]).saliency, truth[start : start + span]).backward()
+        nn.utils.clip_grad_norm_(weights, 1.0)
         optimiser.step()
         schedule.step()
 
@@ -95,6 +101,8 @@ def main(arguments: list[str] | None = None) -> dict[str, dict[str, float]]:
     scores["spoiled"] = score(model, held_out)
     fit(model, training, 20 if given.small else 100)
     scores["fitted"] = score(model, held_out)
+    weights = {name: {"spoiled": bad, "fitted": float(attrgetter(name)(model).detach())} for name, bad in BAD.items()}
+    print_table("Weight", weights, ["spoiled", "fitted"])
     print_table("Held-out clips", scores, ["maxF", "MAE"])
     return scores
 

@@ -52,7 +52,7 @@ def stream(
         model: a `LongTermSaliency` or a `KeyObjectTracker`, on any device.
         frames: uint8, or float in [0, 1], on any device.
         replay: the same frames once more, read as results are yielded, so that only small copies of those ahead
-            need be held. It pays above 1080p.
+            need be held. It pays above 720p.
         window: frames that the long-term method analyses together.
         overlap: frames that two windows share, over which one fades into the other.
     """

@@ -18,7 +18,7 @@ from torchsal.io.threads import prefetch
 from torchsal.io.writers import OUTPUTS, write_results
 
 # Larger frames are decoded a second time for the output, so that the look-ahead need not hold them.
-HELD_PIXELS = 1920 * 1088
+HELD_PIXELS = 1280 * 720
 # The model takes and gives frames in bursts. Queues of this many pixels keep the other threads busy in between.
 QUEUED_PIXELS = 24_000_000
 
