@@ -52,7 +52,7 @@ class Painting(Stage):
     def forward(self, saliency: Tensor, scene: Scene, frames: Tensor, chunk: int = 4) -> Tensor:
         """Return `(T, H, W)` maps at the size of `frames`, for `(T, N)` saliency."""
         small = paint(saliency, labels_at(scene.labels, scene.flow.shape[3], scene.flow.shape[4]))[:, None]
-        maps: list[Tensor] = []
+        maps = saliency.new_empty(scene.labels.shape)
         for start in range(0, saliency.shape[0], chunk):
             end = start + chunk
             own = paint(saliency[start:end], scene.labels[start:end])[:, None]
@@ -63,5 +63,5 @@ class Painting(Stage):
                 raised = mean * torch.exp(self.colour * colour_odds(mean, frames[start:end], self.level).log())
                 mean = raised / (raised + 1 - mean)
             smooth = self.smoothing(mean, frames[start:end])
-            maps.append(s_curve(smooth[:, 0], self.level, self.width))
-        return torch.cat(maps)
+            maps[start:end] = s_curve(smooth[:, 0], self.level, self.width)
+        return maps
