@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.resize import Resize
@@ -180,14 +179,8 @@ class LongTermSaliency(Stage):
 
     def shrink(self, video: Tensor) -> Tensor:
         height, width = working_size(video.shape[2], video.shape[3], self.short_side)
-        count, chunk = video.shape[0], self.chunk(video)
-        frames = self.resize(readable(video[:chunk], self.precision), height, width)
-        if count > chunk:  # Filled in place: fresh memory costs more than the resizing does.
-            frames = F.pad(frames, [0, 0, 0, 0, 0, 0, 0, count - chunk])
-        for start in range(chunk, count, chunk):
-            part = readable(video[start : start + chunk], self.precision)
-            frames[start : start + chunk] = self.resize(part, height, width)
-        return frames
+        parts = video.split(self.chunk(video))
+        return torch.cat([self.resize(readable(part, self.precision), height, width) for part in parts])
 
     def recall(self, evidence: Evidence, scene: Scene, maps: Tensor) -> Evidence:
         """Let `maps` of the first frames stand in for evidence, as far as nothing moves in those frames."""
