@@ -21,6 +21,7 @@
   X(distances, "(Tensor first, Tensor second) -> Tensor")                                                            \
   X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
+  X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \

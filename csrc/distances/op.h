@@ -20,5 +20,18 @@ Tensor distances(Tensor first, Tensor second) {
   return out;
 }
 
+Tensor link_distances(Tensor points, Tensor links) {
+  const Launcher launch(points);
+  points = checked("points", points, {kAny, kAny, kAny});
+  links = checked("links", links, {points.size(0), points.size(1), kAny}, ScalarType::Long, points);
+  const Tensor out = empty(points, {links.size(0), links.size(1), links.size(2)});
+  with_real(points, [&](auto zero) {
+    using T = decltype(zero);
+    launch.pixels(out.size(0), out.size(1), out.size(2), 0,
+                  LinkDistances<T>{planes<const T>(points), planes<const int64_t>(links), planes<T>(out)});
+  });
+  return out;
+}
+
 }  // namespace
 }  // namespace torchsal

@@ -52,6 +52,10 @@ CASES = {
     "distances": (distances.distances_reference, lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)]),
     "flow_refine": (flow_refine.flow_refine_reference, lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4]),
     "flow_search": (flow_search.flow_search_reference, lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5]),
+    "link_distances": (
+        distances.link_distances_reference,
+        lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
+    ),
     "nearest_centre": (
         slic.nearest_centre_reference,
         lambda b, s: [torch.rand(b, 3, *s), torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]), 0.01],

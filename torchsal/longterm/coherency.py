@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops.rpca import RobustPCA
+from ..vision.batched import fill
 from ..vision.stage import Stage
 from .batches import frame_batches
 from .features import fold
@@ -34,7 +35,7 @@ class LowRankCoherency(Stage):
         # Ten iterations are enough to rank the frames, and cheap enough to take the GPU's way on every device.
         self.rpca = RobustPCA(max_iterations=10, growth=2.0, lapack=False)
 
-    def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, scene: Scene, features: Tensor, labels: Tensor, chunk: int = 4) -> Tensor:
         """Take `(T, N, F)` features and `(T, N)` labels. Returns `(T,)`."""
         values = scene.colours[..., :3]
         if self.learned:
@@ -42,7 +43,11 @@ class LowRankCoherency(Stage):
             values = torch.sigmoid((values - values.mean([0, 1])) / (values.var([0, 1]) + 1e-6).sqrt())
         # Where nothing is labelled, the whole frame's colours stand out as they should; a zero column would not.
         weights = (labels + 1e-4) * scene.areas
-        columns = histograms(values, weights / weights.sum(1, keepdim=True), self.bins, self.width)
-        columns = (columns + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
+        weights = weights / weights.sum(1, keepdim=True)
+        counted: list[Tensor] = []
+        for start in range(0, labels.shape[0], chunk):
+            some = histograms(values[start : start + chunk], weights[start : start + chunk], self.bins, self.width)
+            counted = fill(counted, [some], start, labels.shape[0])
+        columns = (counted[0] + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
         spans = frame_batches(columns.shape[0], self.span, columns.device)
         return self.rpca(columns[spans.members].mT).sparse.abs().sum(1).flatten()[spans.slots] / columns.sum(1)

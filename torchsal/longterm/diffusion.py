@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.diffuse import Diffuse
-from ..vision.batched import length, stretch
+from ..ops.distances import LinkDistances
+from ..vision.batched import stretch
 from ..vision.stage import Stage, weight
 from .evidence import Evidence
 from .scene import Scene
@@ -48,21 +49,18 @@ class Diffusion(Stage):
         super().__init__()
         self.space, self.time, self.colour = weight(space), weight(time), weight(colour)
         self.features, self.gain, self.steps, self.momentum = features, gain, steps, momentum
-        self.diffuse = Diffuse()
+        self.distances, self.diffuse = LinkDistances(), Diffuse()
 
     def graph(self, scene: Scene, features: Tensor) -> Graph:
         frames, regions = scene.areas.shape[0], scene.areas.shape[1]
         offsets = regions * torch.arange(frames, device=scene.areas.device)[:, None, None]
-        links = torch.cat([scene.neighbours + offsets, scene.successors], 2).flatten(0, 1)
-        colours = scene.colours.flatten(0, 1)
-        difference = length(colours.index_select(0, links.flatten()).view(links.shape[0], -1, 5) - colours[:, None])
+        links = torch.cat([scene.neighbours + offsets, scene.successors], 2).view(1, frames * regions, -1)
         strength = torch.cat([self.space.abs() * scene.contact, self.time.abs() * scene.overlap], 2).flatten(0, 1)
-        fading = self.colour.abs() * difference
+        fading = -self.colour.abs() * self.distances(scene.colours.reshape(1, frames * regions, -1), links)
         if self.features > 0:
-            flat = features.flatten(0, 1)
-            unlike = torch.stack([length(flat[column] - flat) for column in links.unbind(1)], 1)
-            fading = fading + self.features * (unlike - unlike.mean())
-        return Graph(links.int(), strength * torch.exp(-fading))
+            unlike = self.distances(features.reshape(1, frames * regions, -1), links)
+            fading = fading - self.features * (unlike - unlike.mean())
+        return Graph(links[0].int(), strength * fading[0].exp())
 
     def solve(self, evidence: Evidence, graph: Graph, steps: int) -> Tensor:
         """Diffuse the weighted evidence and its weight, and divide: so it need not converge to be right in scale."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.adjacency import Links, geodesic, link_differences
-from ..vision.batched import above_median, length, quantile, saturate
+from ..ops.distances import LinkDistances
+from ..vision.adjacency import Links, geodesic
+from ..vision.batched import above_median, quantile, saturate
 from ..vision.camera import from_middle
 from ..vision.stage import Stage, weight
 from .scene import Scene
@@ -28,11 +29,12 @@ class MotionSaliency(Stage):
     def __init__(self, share: float = 0.4, enclosure: float = 0.4, centrality: float = 0.7) -> None:
         super().__init__()
         self.share, self.enclosure, self.centrality = weight(share), weight(enclosure), weight(centrality)
+        self.distances = LinkDistances()
 
     def enclosed(self, scene: Scene) -> Tensor:
         """Return how much colour changes on the easiest path to the frame's edge."""
         links = Links(scene.neighbours, scene.contact)
-        change = length(link_differences(scene.colours, links))
+        change = self.distances(scene.colours, links.others)
         usual = (change * scene.contact).sum([1, 2], keepdim=True) / (scene.contact.sum([1, 2], keepdim=True) + 1e-6)
         return saturate(geodesic(scene.border, links, (change - 0.3 * usual).clamp(min=0), 12))
 

@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.distances import LinkDistances
 from ..ops.resize import Resize
-from ..vision.batched import length
 from ..vision.frames import readable, working_size
 from ..vision.stage import Stage
-from ..vision.superpixels import RegionMeans, labels_at
+from ..vision.superpixels import RegionMeans
 from .scene import Scene
 
 
@@ -42,13 +42,13 @@ class LearnedFeatures(Stage):
     def __init__(self, backbone: nn.Module, stride: int = 4, width: int = 128) -> None:
         super().__init__()
         self.backbone, self.stride, self.width = backbone, stride, width
-        self.resize, self.means = Resize(), RegionMeans()
+        self.resize, self.means, self.distances = Resize(), RegionMeans(), LinkDistances()
 
     def pooled(self, scene: Scene, video: Tensor, keys: Tensor) -> Tensor:
         height, width = working_size(video.shape[2], video.shape[3], 480)
         maps = self.backbone(self.resize(readable(video[keys], scene.areas), height, width)).to(scene.areas.dtype)
         maps = fold(F.normalize(maps, dim=1).permute(0, 2, 3, 1), self.width).permute(0, 3, 1, 2).contiguous()
-        labels = labels_at(scene.labels[keys], scene.flow.shape[3], scene.flow.shape[4])
+        labels = scene.coarse[keys]
         return self.means(F.interpolate(maps, labels.shape[1:], mode="bilinear"), labels, scene.areas.shape[1])
 
     def forward(self, scene: Scene, video: Tensor, chunk: int = 4) -> Tensor:
@@ -62,8 +62,9 @@ class LearnedFeatures(Stage):
         away, nearest = (torch.arange(count, device=video.device)[:, None] - keys).abs().min(1)
         seen = (away == 0).repeat_interleave(regions)[:, None]
         start = F.pad(known[nearest].flatten(0, 1), [0, 1], value=1.0) * (seen + 1e-4)
-        links, colours = scene.successors.flatten(0, 1), scene.colours.flatten(0, 1)
-        weights = (scene.overlap.flatten(0, 1) + 1e-3) * torch.exp(-10 * length(colours[links] - colours[:, None]))
+        links = scene.successors.flatten(0, 1)
+        unlike = self.distances(scene.colours.flatten(0, 1)[None], links[None])[0]
+        weights = (scene.overlap.flatten(0, 1) + 1e-3) * torch.exp(-10 * unlike)
         weights, carried = weights / weights.sum(1, keepdim=True), start
         for _ in range(self.stride - 1):
             spread = F.embedding_bag(links, carried, mode="sum", per_sample_weights=weights)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..vision.batched import join
+from ..vision.batched import fill
 from ..vision.stage import Stage
 from .appearance import AppearanceModel, Model
 from .batches import frame_batches, outward
@@ -42,7 +42,7 @@ class Learned(NamedTuple):
 class EvenTrust(Stage):
     """Stands in for `LowRankCoherency` to trust all frames alike, so that a batch's middle frame is its anchor."""
 
-    def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, scene: Scene, features: Tensor, labels: Tensor, chunk: int = 4) -> Tensor:
         return torch.zeros_like(labels[:, 0])
 
 
@@ -111,7 +111,7 @@ class SelfLearning(Stage):
         targets = Targets(features, places, scene.areas, rings.members, rings.gates)
 
         labels = self.labelling(low_level, scene.areas, shape.radius, _aspect(scene))
-        sparse = self.coherency(scene, features, labels)
+        sparse = self.coherency(scene, features, labels, chunk)
         blend = self.fusion.blend(sparse)
         size = batches.members.shape[1]
         off_middle = (batches.slots % size - size // 2).abs()
@@ -122,10 +122,11 @@ class SelfLearning(Stage):
         model = self.appearance.build(first if carried is None else combine([carried, first], 0), anchors.shape[0])
 
         fields = list(targets) + [low_level, blend, shape.radius]
-        swept: list[list[Tensor]] = []
+        swept: list[Tensor] = []
         for start in range(0, anchors.shape[0], chunk):
             own = Model(_some(model.patterns, start, chunk), model.buffers[start : start + chunk])
             visits = order.members[start : start + chunk].T
-            swept.append(self.sweep(scene, shape, fields, visits, own, _some(first, start, chunk)))
-        fused, transferred = [maps.flatten(0, 1)[order.slots] for maps in join(swept)]
+            some = self.sweep(scene, shape, fields, visits, own, _some(first, start, chunk))
+            swept = fill(swept, some, start, anchors.shape[0])
+        fused, transferred = [maps.flatten(0, 1)[order.slots] for maps in swept]
         return Learned(fused, transferred, labels, sparse, anchors, first)

@@ -5,10 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.grids import warp
+from ..vision.batched import fill
 from ..vision.output import s_curve
 from ..vision.smoothing import DomainTransform
 from ..vision.stage import Stage, weight
-from ..vision.superpixels import labels_at, paint
+from ..vision.superpixels import paint
 from .scene import Scene
 
 
@@ -51,17 +52,17 @@ class Painting(Stage):
 
     def forward(self, saliency: Tensor, scene: Scene, frames: Tensor, chunk: int = 4) -> Tensor:
         """Return `(T, H, W)` maps at the size of `frames`, for `(T, N)` saliency."""
-        small = paint(saliency, labels_at(scene.labels, scene.flow.shape[3], scene.flow.shape[4]))[:, None]
-        maps = saliency.new_empty(scene.labels.shape)
+        maps: list[Tensor] = []
         for start in range(0, saliency.shape[0], chunk):
             end = start + chunk
             own = paint(saliency[start:end], scene.labels[start:end])[:, None]
-            others = warp(small[scene.partners[start:end].flatten()], scene.flow[start:end].flatten(0, 1))
+            pairs = scene.partners[start:end].flatten()
+            others = warp(paint(saliency[pairs], scene.coarse[pairs])[:, None], scene.flow[start:end].flatten(0, 1))
             others = F.interpolate(others.unflatten(0, [-1, 2]).mean(1), own.shape[2:], mode="bilinear")
             mean = torch.lerp(own, others, 0.6)
             if self.tinted:
                 raised = mean * torch.exp(self.colour * colour_odds(mean, frames[start:end], self.level).log())
                 mean = raised / (raised + 1 - mean)
             smooth = self.smoothing(mean, frames[start:end])
-            maps[start:end] = s_curve(smooth[:, 0], self.level, self.width)
-        return maps
+            maps = fill(maps, [s_curve(smooth[:, 0], self.level, self.width)], start, saliency.shape[0])
+        return maps[0]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..ops.resize import Resize
 from ..result import Result
-from ..vision.batched import stretch
+from ..vision.batched import fill, stretch
 from ..vision.dinov2 import DINOv2
 from ..vision.frames import check_video, readable, working_size
 from ..vision.letterbox import picture_box
@@ -179,8 +179,12 @@ class LongTermSaliency(Stage):
 
     def shrink(self, video: Tensor) -> Tensor:
         height, width = working_size(video.shape[2], video.shape[3], self.short_side)
-        parts = video.split(self.chunk(video))
-        return torch.cat([self.resize(readable(part, self.precision), height, width) for part in parts])
+        count, chunk = video.shape[0], self.chunk(video)
+        frames: list[Tensor] = []
+        for start in range(0, count, chunk):
+            part = readable(video[start : start + chunk], self.precision)
+            frames = fill(frames, [self.resize(part, height, width)], start, count)
+        return frames[0]
 
     def recall(self, evidence: Evidence, scene: Scene, maps: Tensor) -> Evidence:
         """Let `maps` of the first frames stand in for evidence, as far as nothing moves in those frames."""
@@ -246,10 +250,11 @@ class LongTermSaliency(Stage):
             features: `(T, F, h, w)` to compare patterns by, on about the scale of colours in [0, 1].
         """
         found, chunk = self.analyse(video, flow, low_level, features), self.chunk(video)
-        saliency = found.maps.new_empty(video.shape[0], video.shape[2], video.shape[3])
+        maps, frames, confidence, box = found.maps, found.frames, found.confidence, found.box
+        del found  # The results can then take the scene's memory.
+        whole: list[Tensor] = []
         for start in range(0, video.shape[0], chunk):
             end = start + chunk
-            saliency[start:end] = self.full_size(
-                found.maps[start:end], found.frames[start:end], video[start:end], found.box
-            )
-        return result_of(saliency, found.confidence)
+            saliency = self.full_size(maps[start:end], frames[start:end], video[start:end], box)
+            whole = fill(whole, list(result_of(saliency, confidence[start:end])), start, video.shape[0])
+        return Result(whole[0], whole[1], whole[2], whole[3])

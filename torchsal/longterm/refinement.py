@@ -11,7 +11,6 @@ from torch import Tensor
 from ..ops.grids import pixel_grid
 from ..ops.resize import Resize
 from ..result import mask_boxes
-from ..vision.batched import join
 from ..vision.frames import readable
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
 from ..vision.stage import Stage
@@ -147,7 +146,7 @@ class Refinement(Stage):
             agreement, frames = overlap(logits, view.maps), torch.tensor(view.frames, device=logits.device)
             merits = agreement * quality * (agreement >= self.remembered)
             parts.append([frames, self.sam.remember(view.image, logits), merits])
-        return Memories(*join(parts))
+        return Memories(*map(torch.cat, zip(*parts, strict=True)))
 
     def learn(self, anchors: list[View]) -> Memories:
         first = self.memorise(anchors, self.prompt)

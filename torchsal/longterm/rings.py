@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..ops.distances import Distances
 from ..ops.grids import sample
-from ..vision.batched import join, take
+from ..vision.batched import fill, take
 from ..vision.stage import Stage
 from .gradient import inner_range, strongest_points
 from .scene import Scene
@@ -47,7 +47,7 @@ class RangeRings(Stage):
         height, width, regions = scene.labels.shape[1], scene.labels.shape[2], scene.areas.shape[1]
         theta = self.theta * (max(height, width) / min(height, width) / regions) ** 0.5
         itself = torch.eye(regions, dtype=torch.bool, device=scene.areas.device)
-        chunks: list[list[Tensor]] = []
+        whole: list[Tensor] = []
         for start in range(0, scene.areas.shape[0], chunk):
             end = start + chunk
             centres = scene.centres[start:end]
@@ -59,8 +59,8 @@ class RangeRings(Stage):
             )
             apart, members = apart.topk(min(self.size, regions), 2, largest=False)
             gates = self.gates(scene.contours[start:end], centres, members)
-            chunks.append([members.masked_fill(apart > radius[:, :, None], -1).int(), gates])
-        whole = join(chunks)
+            members = members.masked_fill(apart > radius[:, :, None], -1).int()
+            whole = fill(whole, [members, gates], start, scene.areas.shape[0])
         return Rings(whole[0], whole[1])
 
 

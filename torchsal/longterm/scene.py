@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..ops.resize import Resize
 from ..vision.adjacency import Adjacency, on_border
-from ..vision.batched import join
+from ..vision.batched import fill
 from ..vision.camera import CameraCompensation
 from ..vision.colour import pattern_colours
 from ..vision.contours import Contours, gradient_norm
@@ -22,6 +22,7 @@ class Scene(NamedTuple):
 
     Attributes:
         labels: `(T, H, W)` int32 superpixels.
+        coarse: `(T, h, w)` the same on the flow's grid.
         centres: `(T, N, 2)` x and y, as fractions of the short side.
         areas: `(T, N)` as fractions of the frame; 0 for an empty superpixel.
         colours: `(T, N, 5)` RGB and Lab's a and b.
@@ -42,6 +43,7 @@ class Scene(NamedTuple):
     """
 
     labels: Tensor
+    coarse: Tensor
     centres: Tensor
     areas: Tensor
     colours: Tensor
@@ -69,7 +71,7 @@ class FrontEnd(Stage):
         superpixels: a module from frames to `Superpixels`.
         smoothing: a module from frames to frames, run before `superpixels`.
         contours: a module from frames to `(B, 1, H, W)` strength.
-        partners: a module from frames to the `(T, 2)` frames that flow is measured to.
+        partners: a module from frames and the chunk size to the `(T, 2)` frames that flow is measured to.
     """
 
     def __init__(
@@ -95,30 +97,32 @@ class FrontEnd(Stage):
         superpixels = self.superpixels(self.smoothing(frames.detach()))
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         colours = pattern_colours(self.means(frames, labels, regions))
-        neighbours, contact = self.adjacency(labels_at(labels, height, width), regions)
+        coarse = labels_at(labels, height, width)
+        neighbours, contact = self.adjacency(coarse, regions)
         small = self.resize(frames, height, width)
         contours = self.contours(small)[:, 0]
         gradient = contours * gradient_norm(flow.flatten(0, 1)).view(-1, 2, height, width).amin(1)
         motion = self.camera(small, others, flow, superpixels)
         around = [neighbours, contact.to(frames.dtype), on_border(labels, regions), contours, gradient, flow]
-        return [labels, superpixels.centres, superpixels.areas, colours] + around + list(motion)[:5]
+        return [labels, coarse, superpixels.centres, superpixels.areas, colours] + around + list(motion)[:5]
 
-    def link(self, labels: Tensor, partners: Tensor, flow: Tensor, regions: int, chunk: int) -> list[Tensor]:
+    def link(self, coarse: Tensor, partners: Tensor, flow: Tensor, regions: int, chunk: int) -> list[Tensor]:
         """Return `successors` and `overlap`."""
-        small = labels_at(labels, flow.shape[3], flow.shape[4])
-        chunks: list[list[Tensor]] = []
-        for start in range(0, labels.shape[0], chunk):
-            own, pairs = small[start : start + chunk].repeat_interleave(2, 0), partners[start : start + chunk].flatten()
-            index, overlap = self.adjacency.along(own, small[pairs], flow[start : start + chunk].flatten(0, 1), regions)
+        links: list[Tensor] = []
+        for start in range(0, coarse.shape[0], chunk):
+            end = start + chunk
+            own, pairs = coarse[start:end].repeat_interleave(2, 0), partners[start:end].flatten()
+            index, overlap = self.adjacency.along(own, coarse[pairs], flow[start:end].flatten(0, 1), regions)
             both = [index + pairs[:, None, None] * regions, overlap.to(flow.dtype)]
-            chunks.append([part.unflatten(0, [-1, 2]).transpose(1, 2).flatten(2) for part in both])
-        return join(chunks)
+            both = [part.unflatten(0, [-1, 2]).transpose(1, 2).flatten(2) for part in both]
+            links = fill(links, both, start, coarse.shape[0])
+        return links
 
     def forward(self, frames: Tensor, chunk: int = 4, flow: Tensor | None = None) -> Scene:
         """`flow`, if given, is `(T, 2, 2, ., .)`: to the next frame and to the last, or the other at the ends."""
         count, height, width = frames.shape[0], (frames.shape[2] + 1) // 2, (frames.shape[3] + 1) // 2
-        partners = self.partners(frames) if flow is None else adjacent_frames(count, frames.device)
-        chunks: list[list[Tensor]] = []
+        partners = self.partners(frames, chunk) if flow is None else adjacent_frames(count, frames.device)
+        f: list[Tensor] = []
         for start in range(0, count, chunk):
             own, others = frames[start : start + chunk], frames[partners[start : start + chunk].flatten()]
             if flow is None:
@@ -126,10 +130,9 @@ class FrontEnd(Stage):
             else:
                 field = flow[start : start + chunk].flatten(0, 1)
             field = resize_flow(field.to(frames.dtype), height, width)
-            chunks.append(self.measure(own, others.unflatten(0, [-1, 2]), field.unflatten(0, [-1, 2])))
-        f = join(chunks)
-        successors, overlap = self.link(f[0], partners, f[9], f[2].shape[1], chunk)
+            f = fill(f, self.measure(own, others.unflatten(0, [-1, 2]), field.unflatten(0, [-1, 2])), start, count)
+        successors, overlap = self.link(f[1], partners, f[10], f[3].shape[1], chunk)
         return Scene(
-            f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13], f[14],
+            f[0], f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], f[12], f[13], f[14], f[15],
             partners, successors, overlap,
         )  # fmt: skip

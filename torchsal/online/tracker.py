@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from ..ops.resize import Resize
 from ..ops.upsample import Upsample
 from ..result import Result
+from ..vision.batched import fill
 from ..vision.contours import gradient_norm
 from ..vision.cuts import CutScore, is_cut
 from ..vision.flow import resize_flow
@@ -194,9 +195,5 @@ class KeyObjectTracker(Stage):
         self.reset()
         fields: list[Tensor] = []
         for index, frame in enumerate(video.unbind(0)):
-            found = list(self.step(frame))
-            if index == 0:
-                fields = [part.new_empty([video.shape[0]] + list(part.shape)) for part in found]
-            for field, part in enumerate(found):
-                fields[field][index] = part
+            fields = fill(fields, [part[None] for part in list(self.step(frame))], index, video.shape[0])
         return Result(fields[0], fields[1], fields[2], fields[3])

@@ -1,4 +1,4 @@
-"""Distances between two sets of points."""
+"""Distances between two sets of points, and along the links of a graph."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,14 @@ def distances_reference(first: Tensor, second: Tensor) -> Tensor:
     return torch.baddbmm(squares, first, second.mT, alpha=-2).clamp(min=1e-5).sqrt()
 
 
+def link_distances_reference(points: Tensor, links: Tensor) -> Tensor:
+    columns = links.clamp(0, points.shape[1] - 1)[..., None].expand(-1, -1, -1, points.shape[2]).unbind(2)
+    squares = [(points.gather(1, column) - points).square().sum(2) for column in columns]
+    return (torch.stack(squares, 2) + 1e-10).sqrt()
+
+
 register("distances", distances_reference, lambda first, second: first.new_empty(*first.shape[:2], second.shape[1]))
+register("link_distances", link_distances_reference, lambda points, links: points.new_empty(links.shape))
 
 
 class Distances(Operator):
@@ -25,3 +32,13 @@ class Distances(Operator):
             return torch.ops.torchsal.distances(first, second)
         else:
             return distances_reference(first, second)
+
+
+class LinkDistances(Operator):
+    """Return the `(B, N, K)` Euclidean distances from `(B, N, F)` points along `(B, N, K)` int64 `links`."""
+
+    def forward(self, points: Tensor, links: Tensor) -> Tensor:
+        if self.native:
+            return torch.ops.torchsal.link_distances(points, links)
+        else:
+            return link_distances_reference(points, links)

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ..ops.grids import pixel_grid, stays_inside
 from ..ops.overlaps import Overlaps
-from .batched import take
 from .stage import Stage
 
 
@@ -58,8 +57,3 @@ def geodesic(seeds: Tensor, links: Links, costs: Tensor, hops: int) -> Tensor:
     for _ in range(hops):
         reach = torch.minimum(reach, (reach.gather(1, index).view(costs.shape) + costs).amin(2))
     return reach * (reach < far)
-
-
-def link_differences(values: Tensor, links: Links) -> Tensor:
-    """Return `(B, N, K, F)`: each linked superpixel's `(B, N, F)` values less one's own."""
-    return take(values, links.others) - values[:, :, None]

@@ -37,8 +37,15 @@ def above_median(values: Tensor) -> Tensor:
     return (values - quantile(values, 0.5)).clamp(min=0)
 
 
-def join(chunks: list[list[Tensor]]) -> list[Tensor]:
-    """Concatenate each field of `chunks` over the first dimension."""
-    if len(chunks) == 1:
-        return chunks[0]
-    return [torch.cat([chunk[field] for chunk in chunks]) for field in range(len(chunks[0]))]
+def fill(whole: list[Tensor], parts: list[Tensor], start: int, count: int) -> list[Tensor]:
+    """Write one chunk's `parts` into `whole`, from row `start` of `count`. The chunk at 0 makes `whole`.
+
+    Concatenating at the end would hold every field twice, and a long clip pays for each page of memory that it touches.
+    """
+    if parts[0].shape[0] == count:
+        return parts
+    if start == 0:
+        whole = [part.new_empty([count] + list(part.shape[1:])) for part in parts]
+    for field, part in enumerate(parts):
+        whole[field][start : start + part.shape[0]] = part
+    return whole

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.resize import Resize
+from .batched import fill
 from .contours import gradient_norm
 from .stage import Stage
 
@@ -48,17 +49,31 @@ class Partners(Stage):
         self.enough, self.gaps = enough, list(gaps)
         self.activity = Activity()
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def changes(self, frames: Tensor, chunk: int) -> Tensor:
+        """Return the `(T, gaps)` activity from each frame to the one a gap later, or to the clip's last."""
+        count, gaps = frames.shape[0], len(self.gaps)
+        index = torch.arange(count, device=frames.device)
+        later = torch.stack([index + gap for gap in self.gaps], 1).clamp(max=count - 1)
+        small: list[Tensor] = []
+        for start in range(0, count, chunk):
+            small = fill(small, [self.activity.thumbnails(frames[start : start + chunk])], start, count)
+        changes: list[Tensor] = []
+        for start in range(0, count, chunk):
+            own, others = small[0][start : start + chunk], small[0][later[start : start + chunk].flatten()]
+            texture = self.activity.texture(own).repeat_interleave(gaps, 0)
+            moved = self.activity(own.repeat_interleave(gaps, 0), others, texture)
+            changes = fill(changes, [moved.view(-1, gaps)], start, count)
+        return changes[0]
+
+    def forward(self, frames: Tensor, chunk: int = 4) -> Tensor:
         """Return `(T, 2)` frame indices, ahead and behind. With no change on one side, both lie on the other."""
-        count = frames.shape[0]
-        small = self.activity.thumbnails(frames)
-        texture = self.activity.texture(small)
+        count, changes = frames.shape[0], self.changes(frames, chunk)
         index = torch.arange(count, device=frames.device)
         partners = torch.stack([index, index], 1)
-        found = small.new_full([count, 2], -1.0)
-        for gap in self.gaps:
+        found = changes.new_full([count, 2], -1.0)
+        for column, gap in enumerate(self.gaps):
             if gap < count:
-                moved = self.activity(small[:-gap], small[gap:], texture[:-gap])
+                moved = changes[:-gap, column]
                 moved = torch.stack([F.pad(moved, [0, gap], value=-1.0), F.pad(moved, [gap, 0], value=-1.0)], 1)
                 better = (found < self.enough) & (moved >= 0)
                 partners = torch.where(better, torch.stack([index + gap, index - gap], 1), partners)
