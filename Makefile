@@ -32,8 +32,8 @@ accuracy: .venv/.installed
 
 # The contrib build of OpenCV would overwrite the plain one, so the peers get a folder of their own.
 .peers: | .venv/.installed
-	$(BIN)/pip install --quiet --target $@ opencv-contrib-python-headless
-	-$(BIN)/pip install --quiet --target $@ --no-deps fast-slic
+	$(BIN)/pip install --quiet --target $@ opencv-contrib-python-headless cython
+	-PYTHONPATH=$(CURDIR)/$@ $(BIN)/pip install --quiet --target $@ --no-deps --no-build-isolation fast-slic
 	-$(BIN)/pip install --quiet --target $@ --no-deps --no-build-isolation torch-linear-assignment
 
 bench: .venv/.installed .peers

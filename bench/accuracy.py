@@ -89,7 +89,8 @@ def main() -> None:
     front_end = SharedFrontEnd()
     builders = variants(front_end)
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", nargs="*", choices=list(builders), default=list(builders)[:-2])
+    without_downloads = [name for name in builders if not name.startswith("dinov2")]
+    arguments.add_argument("--rows", nargs="*", choices=list(builders), default=without_downloads)
     options = arguments.parse_args()
     models = {name: builders[name]().to(options.device) for name in options.rows}
     scores, by_clip = defaultdict(list), {}

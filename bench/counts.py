@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torchsal import LongTermSaliency
+from torchsal import KeyObjectTracker, LongTermSaliency
 from torchsal.ops import native
 from torchsal.synthetic import render_clip
 
@@ -72,6 +72,14 @@ def count_forward(frames: int, size: tuple[int, int]) -> Counts:
     return count(lambda: model(video))
 
 
+def count_step(size: tuple[int, int]) -> Counts:
+    """Count a step of the tracker, for boxes, once it follows an object."""
+    tracker, video = KeyObjectTracker(segment=False), render_clip(5, size, pause=(0, 0)).video
+    tracker(video[:-1])
+    return count(lambda: tracker.step(video[-1]))
+
+
 if __name__ == "__main__":
     for length in (80, 160):
         print(length, "frames:", count_forward(length, (480, 854)))
+    print("A tracker step:", count_step((480, 854)))

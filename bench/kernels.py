@@ -1,9 +1,11 @@
 """Time each kernel beside its floor and its torch reference, then the models: python -m bench.kernels
 
-Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames. Its floor is the time
-that a plain copy takes for as many bytes as it must read and write.
+Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames, and the assignment
+100,000 problems of 3 x 32. A kernel's floor is the time that a plain copy takes for as many bytes as it must read and
+write. Where torch-linear-assignment is installed, it gets a row too.
 """
 
+import importlib.util
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from torchsal import KeyObjectTracker, LongTermSaliency
+from torchsal.ops.assignment import Assign
 from torchsal.ops.native import Operator, use_kernels
 from torchsal.synthetic import render_clip
 
@@ -35,7 +38,7 @@ def size(*values: Any) -> int:
     return sum(leaf.nbytes for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
 
 
-def largest_calls(model: nn.Module, video: Tensor) -> dict[str, tuple[int, nn.Module, tuple]]:
+def largest_calls(model: nn.Module, given: Tensor) -> dict[str, tuple[int, nn.Module, tuple]]:
     calls: dict[str, tuple[int, nn.Module, tuple]] = {}
 
     def note(module: nn.Module, arguments: tuple, output: Any) -> None:
@@ -44,7 +47,7 @@ def largest_calls(model: nn.Module, video: Tensor) -> dict[str, tuple[int, nn.Mo
             calls[name] = size(arguments, output), module, arguments
 
     hooks = [part.register_forward_hook(note) for part in model.modules() if isinstance(part, Operator)]
-    model(video)
+    model(given)
     for hook in hooks:
         hook.remove()
     return calls
@@ -56,12 +59,15 @@ def main() -> None:
     model, video = LongTermSaliency().to(device), render_clip(80, (480, 854), pause=(0, 0)).video.to(device)
     block = torch.zeros(2, 2**27, dtype=torch.uint8, device=device)
     per_byte = milliseconds(lambda: block[0].copy_(block[1]), device) / block.nbytes
-    rows = {}
-    for name, (moved, module, arguments) in largest_calls(model, video).items():
+    rows, costs = {}, torch.rand(100_000, 3, 32, device=device)
+    for name, (moved, module, arguments) in (largest_calls(model, video) | largest_calls(Assign(), costs)).items():
         rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte}
         for column, native in (("reference ms", False), ("kernel ms", True)):
             use_kernels(module, native)
             rows[name][column] = milliseconds(lambda m=module, a=arguments: m(*a), device)
+    if importlib.util.find_spec("torch_linear_assignment"):
+        peer = importlib.import_module("torch_linear_assignment").batch_linear_assignment
+        rows["torch-linear-assignment"] = {"kernel ms": milliseconds(lambda: peer(costs), device)}
     title = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     print_table(title, rows, ["MB", "floor ms", "kernel ms", "reference ms"])
 

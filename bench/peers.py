@@ -1,9 +1,8 @@
 """Times peers that need packages of their own, in a process of its own: python bench/peers.py NAME FILE
 
-Prints JSON. `make bench` installs those packages in .peers.
+Prints the seconds. `make bench` installs those packages in .peers.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable
@@ -29,9 +28,11 @@ def opencv_slic(count: int) -> Callable[[NDArray], NDArray]:
 
 
 def fast_slic(count: int) -> Callable[[NDArray], NDArray]:
-    from fast_slic import Slic
+    from fast_slic import Slic, supported_archs
+    from fast_slic.avx2 import SlicAvx2
 
-    return lambda image: Slic(num_components=count, compactness=15, num_threads=2).iterate(image, 5)
+    fastest = SlicAvx2 if "x64/avx2" in supported_archs else Slic
+    return lambda image: fastest(num_components=count, compactness=15, num_threads=2).iterate(image, 5)
 
 
 def main(name: str, file: str) -> None:
@@ -42,7 +43,7 @@ def main(name: str, file: str) -> None:
         labels = [run(image) for image in images]
         seconds.append(time.perf_counter() - start)
     np.save(Path(file), np.stack(labels))
-    print(json.dumps(min(seconds)))
+    print(min(seconds))
 
 
 if __name__ == "__main__":

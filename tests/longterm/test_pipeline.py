@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import masks_to_boxes
 
 from bench.clips import DATA, read_clip
@@ -23,6 +24,32 @@ def test_chunk_size_does_not_change_the_result(build, clip, device):
     first, *others = (build(chunk_size=size).to(device)(clip.video.to(device)) for size in (1, 4, 11))
     for other in others:
         assert_same(other, first, 1e-5, 0.999)
+
+
+def test_frames_far_above_the_working_size_go_out_one_by_one_with_the_same_result(clip, device):
+    model, video = LongTermSaliency(short_side=32, chunk_size=11).to(device), clip.video.to(device)
+    video = F.interpolate(video / 255, scale_factor=4)
+    found, sizes = model.analyse(video), []
+    expected = model.full_size(found.maps, found.frames, video, found.box)
+    model.full_size.register_forward_hook(lambda _stage, _arguments, out: sizes.append(len(out)))
+    assert torch.equal(model(video).saliency, expected)
+    assert sizes == [1] * 11
+
+
+def test_no_temporary_image_spans_the_clip(device):
+    video, makers = moving(23).video.to(device), set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            out = function(*args, **(kwargs or {}))
+            image = torch.is_tensor(out) and out.dim() > 2 and len(out) == len(video) and min(out.shape[-2:]) > 20
+            if image and not function.is_view:
+                makers.add(function)
+            return out
+
+    with Watch():
+        LongTermSaliency(chunk_size=2).to(device)(video)
+    assert makers == {torch.ops.aten.new_empty.default}
 
 
 def test_boxes_enclose_the_masks(clip, device):

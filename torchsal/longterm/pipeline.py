@@ -252,6 +252,8 @@ class LongTermSaliency(Stage):
         found, chunk = self.analyse(video, flow, low_level, features), self.chunk(video)
         maps, frames, confidence, box = found.maps, found.frames, found.confidence, found.box
         del found  # The results can then take the scene's memory.
+        # Large frames go fewer at a time, so that their temporaries stay the size of a usual chunk's.
+        chunk = min(chunk, max(8 * chunk * maps[0].numel() // (video.shape[2] * video.shape[3]), 1))
         whole: list[Tensor] = []
         for start in range(0, video.shape[0], chunk):
             end = start + chunk

@@ -55,8 +55,8 @@ def shrink_leading(matrix: Tensor, gram: Tensor, threshold: Tensor, start: Tenso
     and, as a Cholesky factor proves, has missed no value above the threshold.
     """
     floor, vectors, squares, proven = threshold.square(), start.mT, threshold, False
-    if 8 * start.shape[1] + 100 <= gram.shape[1]:
-        for _ in range(8):
+    if 4 * start.shape[1] + 50 <= gram.shape[1]:
+        for _ in range(4):
             vectors = torch.linalg.qr(gram @ vectors)[0]
         squares, turn = torch.linalg.eigh(vectors.mT @ gram @ vectors)
         vectors = vectors @ turn
