@@ -20,7 +20,7 @@ from torchsal.ops import use_kernels
 from torchsal.ops.assignment import Assign
 from torchsal.ops.resize import Resize
 from torchsal.ops.rpca import RobustPCA
-from torchsal.vision.contours import steps
+from torchsal.ops.stencils import Steps
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.other_flows import DISFlow
 from torchsal.vision.superpixels import SLIC
@@ -97,7 +97,7 @@ def test_flow(stills, race, timed):
 
 def boundary_recall(labels, truth):
     """The share of the true outline that has a superpixel's border within a pixel."""
-    borders, outline = (steps(image.float()).sum(1) > 0 for image in (labels[:, None], truth > 0.5))
+    borders, outline = (Steps()(image.float()).sum(1) > 0 for image in (labels[:, None], truth > 0.5))
     return float((F.max_pool2d(borders.float(), 3, 1, 1) * outline).sum() / outline.sum())
 
 

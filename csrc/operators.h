@@ -12,27 +12,34 @@
 #include "rpca/op.h"
 #include "slic/op.h"
 #include "smooth/op.h"
+#include "stencils/op.h"
 #include "topology/op.h"
 #include "upsample/op.h"
+#include "warp/op.h"
 
 #define TS_OPERATORS(X)                                                                                              \
   X(assign, "(Tensor costs) -> Tensor")                                                                              \
+  X(blur, "(Tensor image, int reach) -> Tensor")                                                                     \
   X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor")                             \
   X(distances, "(Tensor first, Tensor second) -> Tensor")                                                            \
   X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
+  X(gradient_norm, "(Tensor image) -> Tensor")                                                                       \
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
   X(resize, "(Tensor image, int height, int width) -> Tensor")                                                       \
+  X(sample, "(Tensor image, Tensor positions) -> Tensor")                                                            \
   X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                    \
   X(sparse_step,                                                                                                     \
     "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)")          \
+  X(steps, "(Tensor image, bool backward) -> Tensor")                                                                \
   X(topology_columns, "(Tensor distances, Tensor rings, Tensor gates) -> Tensor")                                    \
   X(topology_cost, "(Tensor distances, Tensor rings, Tensor gates, float unmatched) -> Tensor")                      \
-  X(upsample, "(Tensor values, Tensor guide, Tensor frames, float tolerance) -> Tensor")
+  X(upsample, "(Tensor values, Tensor guide, Tensor frames, float tolerance) -> Tensor")                             \
+  X(warp, "(Tensor image, Tensor flow) -> Tensor")
 
 #define TS_DEFINE(name, schema) m.def(#name schema);
 #define TS_IMPLEMENT(name, schema) m.impl(#name, TORCH_BOX(&torchsal::name));

@@ -8,7 +8,7 @@ from scipy import ndimage
 from tests.scenes import moving
 from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
-from torchsal.online.particles import ParticleFilter, box_sums, distance_transform, side_distances
+from torchsal.online.particles import ParticleFilter, distance_transform
 from torchsal.online.raw import RawSaliency
 from torchsal.online.weights import compactness_weights, otsu_threshold
 
@@ -81,7 +81,7 @@ def test_weights_are_inverse_to_variance(device):
 
 def test_box_sums_equal_slices(device):
     maps = torch.rand(2, 9, 12, device=device)
-    found = box_sums(maps, torch.tensor([[0, 0, 12, 9], [3, 2, 7.5, 5]], device=device))
+    found = ParticleFilter().box_sums(maps, torch.tensor([[0, 0, 12, 9], [3, 2, 7.5, 5]], device=device))
     expected = [maps.sum((1, 2)), maps[:, 2:5, 3:7].sum((1, 2)) + maps[:, 2:5, 7].sum(1) / 2]
     torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=0)
 
@@ -92,7 +92,7 @@ def test_distances_to_edges(device):
     np.testing.assert_allclose(distance_transform(edges.float().to(device), 6.5).cpu(), expected, atol=1e-5)
     distance = distance_transform(blob((10, 10, 30, 30)).to(device), 9.0)
     boxes = torch.tensor([[10.5, 10.5, 29.5, 29.5], [6.5, 10.5, 29.5, 29.5]], device=device)
-    assert side_distances(distance, boxes).tolist() == pytest.approx([0, 1], abs=1e-4)
+    assert ParticleFilter().side_distances(distance, boxes).tolist() == pytest.approx([0, 1], abs=1e-4)
 
 
 def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(device):

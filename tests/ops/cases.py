@@ -14,8 +14,10 @@ from torchsal.ops import (
     rpca,
     slic,
     smooth,
+    stencils,
     topology,
     upsample,
+    warp,
 )
 
 
@@ -40,6 +42,7 @@ PROPOSALS = [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0.011], [2, -1, 1, 0, 0, 0.013]
 # Each name starts with its operator's.
 CASES = {
     "assign": (assignment.assign_reference, lambda b, s: [torch.rand(b * s[0], 4, s[1])]),
+    "blur": (stencils.blur_reference, lambda b, s: [torch.rand(b, 2, *s), 2]),
     "diffuse": (
         diffuse.diffuse_reference,
         lambda b, s: [
@@ -52,6 +55,10 @@ CASES = {
     "distances": (distances.distances_reference, lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)]),
     "flow_refine": (flow_refine.flow_refine_reference, lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4]),
     "flow_search": (flow_search.flow_search_reference, lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5]),
+    **{
+        f"gradient_norm-{count}": (stencils.gradient_norm_reference, lambda b, s, c=count: [torch.rand(b, c, *s)])
+        for count in (2, 3, 5)
+    },
     "link_distances": (
         distances.link_distances_reference,
         lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
@@ -65,8 +72,12 @@ CASES = {
     "resize-halving": (resize.resize_reference, lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s]),
     "resize-up": (resize.resize_reference, lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3]),
     "resize-bytes": (resize.resize_reference, lambda b, s: [bytes_of(b, 3, 3 * s[0] + 1, 2 * s[1] + 1), *s]),
+    "sample": (warp.sample_reference, lambda b, s: [torch.rand(b, 2, 4, 7), 3 + 3 * torch.randn(b, 2, *s)]),
+    "sample-line": (warp.sample_reference, lambda b, s: [torch.rand(b, 1, 1, 5), 2 + 2 * torch.randn(b, 2, *s)]),
     "smooth": (smooth.smooth_reference, lambda b, s: [torch.rand(b, 2, *s), torch.rand(b, 2, *s), 3]),
     "sparse_step": (rpca.sparse_step_reference, lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6]),
+    "steps-ahead": (stencils.steps_reference, lambda b, s: [torch.rand(b, 3, *s), False]),
+    "steps-behind": (stencils.steps_reference, lambda b, s: [torch.rand(b, 1, *s), True]),
     **{
         f"topology_cost-{rows}": (topology.topology_cost_reference, lambda b, s, r=rows: [*ring(b, s, r), 0.7])
         for rows in (1, 2, 3, 5)
@@ -83,6 +94,7 @@ CASES = {
         upsample.upsample_reference,
         lambda b, s: [torch.rand(b, 4, 3), torch.rand(b, 3, 4, 3), bytes_of(b, 3, *s), 0.1],
     ),
+    "warp": (warp.warp_reference, lambda b, s: [torch.rand(b, 3, *s), 2 * torch.randn(b, 2, *s)]),
 }
 
 

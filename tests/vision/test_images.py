@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from tests.scenes import moving
+from torchsal.ops.stencils import GradientNorm
 from torchsal.vision.adjacency import Adjacency, geodesic, on_border
 from torchsal.vision.colour import pattern_colours
-from torchsal.vision.contours import gradient_norm
 from torchsal.vision.smoothing import DomainTransform
 from torchsal.vision.superpixels import SLIC, RegionMeans, grid_cells, paint
 
@@ -22,7 +22,7 @@ def test_lab_equals_kornias(device):
 def test_gradient_equals_kornias(device):
     image = torch.rand(2, 3, 9, 11, device=device)
     expected = kornia.filters.spatial_gradient(image, "diff").square().sum((1, 2)).sqrt()
-    torch.testing.assert_close(gradient_norm(image)[:, 0], expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(GradientNorm()(image)[:, 0], expected, atol=1e-3, rtol=0)
 
 
 def test_smoothing_removes_noise_and_keeps_an_edge(device):

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.grids import warp
+from ..ops.warp import Warp
 from ..vision.batched import fill
 from ..vision.output import s_curve
 from ..vision.smoothing import DomainTransform
@@ -45,7 +45,7 @@ class Painting(Stage):
     def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
         self.level, self.width = weight(level), width
-        self.smoothing = DomainTransform(0.03, 0.6)
+        self.warp, self.smoothing = Warp(), DomainTransform(0.03, 0.6)
         self.tinted = colour is not None
         if colour is not None:
             self.colour = weight(colour)
@@ -57,7 +57,8 @@ class Painting(Stage):
             end = start + chunk
             own = paint(saliency[start:end], scene.labels[start:end])[:, None]
             pairs = scene.partners[start:end].flatten()
-            others = warp(paint(saliency[pairs], scene.coarse[pairs])[:, None], scene.flow[start:end].flatten(0, 1))
+            others = paint(saliency[pairs], scene.coarse[pairs])[:, None]
+            others = self.warp(others, scene.flow[start:end].flatten(0, 1))
             others = F.interpolate(others.unflatten(0, [-1, 2]).mean(1), own.shape[2:], mode="bilinear")
             mean = torch.lerp(own, others, 0.6)
             if self.tinted:

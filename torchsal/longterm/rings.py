@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.distances import Distances
-from ..ops.grids import sample
+from ..ops.warp import Sample
 from ..vision.batched import fill, take
 from ..vision.stage import Stage
 from .gradient import inner_range, strongest_points
@@ -34,13 +34,14 @@ class RangeRings(Stage):
     def __init__(self, size: int = 32, theta: float = 2.0, reach: float = 0.2) -> None:
         super().__init__()
         self.size, self.theta, self.reach, self.distances = size, theta, reach, Distances()
+        self.sample = Sample()
 
     def gates(self, contours: Tensor, centres: Tensor, members: Tensor) -> Tensor:
         """Return `exp(-G)`, with G the strongest contour near the line from each target to each member."""
         along = torch.linspace(0.125, 0.875, 4, dtype=centres.dtype, device=centres.device)[:, None]
         places = torch.lerp(centres[:, :, None, None], take(centres, members)[:, :, :, None], along)
         places = places.flatten(2, 3).permute(0, 3, 1, 2) * min(contours.shape[1], contours.shape[2]) - 0.5
-        strongest = sample(F.max_pool2d(contours[:, None], 3, 1, 1), places)[:, 0].unflatten(2, [-1, 4]).amax(3)
+        strongest = self.sample(F.max_pool2d(contours[:, None], 3, 1, 1), places)[:, 0].unflatten(2, [-1, 4]).amax(3)
         return torch.exp(-strongest)
 
     def forward(self, scene: Scene, shape: Shape, chunk: int) -> Rings:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from ..ops.resize import Resize
+from ..ops.stencils import GradientNorm
 from ..vision.adjacency import Adjacency, on_border
 from ..vision.batched import fill
 from ..vision.camera import CameraCompensation
 from ..vision.colour import pattern_colours
-from ..vision.contours import Contours, gradient_norm
+from ..vision.contours import Contours
 from ..vision.flow import DenseFlow, resize_flow
 from ..vision.pacing import Partners, adjacent_frames
 from ..vision.smoothing import DomainTransform
@@ -89,6 +90,7 @@ class FrontEnd(Stage):
         self.contours = contours or Contours()
         self.partners = partners or Partners()
         self.adjacency = Adjacency()
+        self.gradient_norm = GradientNorm()
         self.camera, self.resize, self.means = CameraCompensation(), Resize(), RegionMeans()
 
     def measure(self, frames: Tensor, others: Tensor, flow: Tensor) -> list[Tensor]:
@@ -101,7 +103,7 @@ class FrontEnd(Stage):
         neighbours, contact = self.adjacency(coarse, regions)
         small = self.resize(frames, height, width)
         contours = self.contours(small)[:, 0]
-        gradient = contours * gradient_norm(flow.flatten(0, 1)).view(-1, 2, height, width).amin(1)
+        gradient = contours * self.gradient_norm(flow.flatten(0, 1)).view(-1, 2, height, width).amin(1)
         motion = self.camera(small, others, flow, superpixels)
         around = [neighbours, contact.to(frames.dtype), on_border(labels, regions), contours, gradient, flow]
         return [labels, coarse, superpixels.centres, superpixels.areas, colours] + around + list(motion)[:5]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..ops.grids import warp
+from ..ops.warp import Warp
 from ..vision.batched import above_median, quantile, stretch
 from ..vision.output import s_curve
 from ..vision.stage import Stage
@@ -29,6 +29,7 @@ class Belief(Stage):
     def __init__(self, depth: float = 3.0, colour: float = 0.25, patience: float = 8.0) -> None:
         super().__init__()
         self.depth, self.colour, self.patience = depth, colour, patience
+        self.warp = Warp()
         for name in ("state", "histograms", "credit"):
             self.register_buffer(name, torch.zeros(0), persistent=False)
 
@@ -42,7 +43,7 @@ class Belief(Stage):
             self.state = fused.new_zeros(2, fused.shape[0], fused.shape[1])
             self.histograms, self.credit = fused.new_zeros(2, 512), fused.new_zeros(1)
         self.credit = (self.credit + (self.patience + 1) * cues.clarity - 1).clamp(0, 30 * self.patience)
-        past, held = warp(self.state[None], flow[None])[0].flatten(1).unbind(0)
+        past, held = self.warp(self.state[None], flow[None])[0].flatten(1).unbind(0)
         mismatch, still = cues.mismatch.flatten(), 1 - cues.clarity
         matched = torch.exp(-(mismatch / 0.15).square().clamp(max=20.0))
         held = held * matched

@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.grids import pixel_grid, stays_inside, warp
+from ..ops.grids import pixel_grid, stays_inside
 from ..ops.resize import Resize
+from ..ops.warp import Warp
 from ..vision.batched import above_median, length, stretch
 from ..vision.camera import CameraCompensation, camera_flow, from_middle
 from ..vision.colour import opponent
@@ -53,7 +54,7 @@ class Observer(Stage):
         self.flow = flow or DenseFlow(warps=2, full_size=False)
         self.raw = raw or RawSaliency()
         self.refinement = refinement or SpectralRefinement()
-        self.camera, self.resize = CameraCompensation(iterations=5), Resize()
+        self.camera, self.resize, self.warp = CameraCompensation(iterations=5), Resize(), Warp()
 
     def moving(self, liu: Tensor, residual: Tensor, share: Tensor) -> Tensor:
         """Return the dynamic map. Liu's features find what differs; the residual's size says how much it moves."""
@@ -78,7 +79,7 @@ class Observer(Stage):
         # The root lifts the rest of an object towards its most striking spot.
         raw = torch.stack([static.sqrt(), self.moving(liu, residual, share)], 1)
         refined = self.refinement.filter(raw, self.refinement.affinity(image, residual))[0].clamp(0, 1)
-        aligned, inside = warp(before, small), stays_inside(small)
+        aligned, inside = self.warp(before, small), stays_inside(small)
         aligned = (aligned * exposure_ratio(image, aligned, inside)).clamp(max=1)
         mismatch = (aligned - image).abs().sum(1).masked_fill(~inside[0], 1.0)
         return Cues(image[0], before[0], raw[0], stretch_map(refined, 0.3), flow[0], mismatch[0], motion.clarity[0])

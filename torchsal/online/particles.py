@@ -4,17 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.grids import sample
+from ..ops.warp import Sample
 from ..vision.stage import Stage, seeded_uniform
-
-
-def box_sums(maps: Tensor, boxes: Tensor) -> Tensor:
-    """Sum `(C, H, W)` maps over `(P, 4)` boxes, through their integral images. Returns `(P, C)`."""
-    integral = F.pad(maps.cumsum(1).cumsum(2), [1, 0, 1, 0])
-    x1, y1, x2, y2 = boxes.unbind(1)
-    corners = torch.stack([torch.stack([x1, x2, x1, x2]), torch.stack([y1, y2, y2, y1])])
-    a, b, c, d = sample(integral[None], corners[None])[0].unbind(1)
-    return (a + b - c - d).T
 
 
 def distance_transform(edges: Tensor, limit: float) -> Tensor:
@@ -24,15 +15,6 @@ def distance_transform(edges: Tensor, limit: float) -> Tensor:
     squares = F.pad((1 - edges) * limit**2, [reach, reach, reach, reach], value=limit**2)
     squares = (squares.unfold(0, 2 * reach + 1, 1) + offsets).amin(2)
     return (squares.unfold(1, 2 * reach + 1, 1) + offsets).amin(2).sqrt()
-
-
-def side_distances(distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor:
-    """Return, for `(P, 4)` boxes, the mean over the four sides of the least `distance` along the side."""
-    along = torch.linspace(0, 1, samples, dtype=boxes.dtype, device=boxes.device)
-    x1, y1, x2, y2 = (boxes[:, :, None] - 0.5).expand(-1, -1, samples).unbind(1)
-    xs, ys = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
-    points = torch.stack([torch.cat([xs, xs, x1, x2]), torch.cat([y1, y2, ys, ys])])
-    return sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
 
 
 def box_overlaps(boxes: Tensor, other: Tensor) -> Tensor:
@@ -72,7 +54,7 @@ class ParticleFilter(Stage):
         self.register_buffer("uniform", draws[:, 0].clone())
         self.register_buffer("normal", 2**0.5 * torch.erfinv(2 * draws[:, 1:] - 1))
         self.register_buffer("particles", torch.zeros(0, 4), persistent=False)
-        self.turn = 0
+        self.turn, self.sample = 0, Sample()
 
     @torch.jit.export
     def reset(self) -> None:
@@ -106,6 +88,22 @@ class ParticleFilter(Stage):
         x1, y1 = x1.clamp(0, width - 1), y1.clamp(0, height - 1)
         return torch.stack([x1, y1, x2.maximum(x1 + 1).clamp(max=width), y2.maximum(y1 + 1).clamp(max=height)], 1)
 
+    def box_sums(self, maps: Tensor, boxes: Tensor) -> Tensor:
+        """Sum `(C, H, W)` maps over `(P, 4)` boxes, through their integral images. Returns `(P, C)`."""
+        integral = F.pad(maps.cumsum(1).cumsum(2), [1, 0, 1, 0])
+        x1, y1, x2, y2 = boxes.unbind(1)
+        corners = torch.stack([torch.stack([x1, x2, x1, x2]), torch.stack([y1, y2, y2, y1])])
+        a, b, c, d = self.sample(integral[None], corners[None])[0].unbind(1)
+        return (a + b - c - d).T
+
+    def side_distances(self, distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor:
+        """Return, for `(P, 4)` boxes, the mean over the four sides of the least `distance` along the side."""
+        along = torch.linspace(0, 1, samples, dtype=boxes.dtype, device=boxes.device)
+        x1, y1, x2, y2 = (boxes[:, :, None] - 0.5).expand(-1, -1, samples).unbind(1)
+        xs, ys = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
+        points = torch.stack([torch.cat([xs, xs, x1, x2]), torch.cat([y1, y2, ys, ys])])
+        return self.sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
+
     def forward(self, saliency: Tensor, edges: Tensor, flow: Tensor) -> Tensor:
         """Take `(H, W)` saliency and edges, and the `(2, H, W)` flow to the last frame. Returns the box."""
         short = min(saliency.shape[0], saliency.shape[1])
@@ -115,14 +113,15 @@ class ParticleFilter(Stage):
         if self.particles.shape[0] == 0:
             boxes, expected = self.proposals(saliency, self.count), saliency.new_zeros(4)
         else:
-            sums = box_sums(torch.cat([saliency[None], flow * saliency]), self.particles.mean(0, keepdim=True))
+            sums = self.box_sums(torch.cat([saliency[None], flow * saliency]), self.particles.mean(0, keepdim=True))
             moved = self.particles - (sums[:, 1:] / (sums[:, :1] + 1e-3)).repeat(1, 2)
             fresh = self.count // 4  # These find the object again if the others have lost it.
             boxes, expected = torch.cat([moved[fresh:], self.proposals(saliency, fresh)]), moved.mean(0)
         weights = boxes[:, 0]
         for spread in [0.1, 0.06, 0.03]:
             boxes = self.scatter(boxes, spread, saliency)
-            score = self.sharpness * box_sums(worth, boxes)[:, 0] - self.edge * side_distances(distance, boxes)
+            held, apart = self.box_sums(worth, boxes)[:, 0], self.side_distances(distance, boxes)
+            score = self.sharpness * held - self.edge * apart
             weights = (score + self.loyalty * box_overlaps(boxes, expected)).softmax(0)
             # Between two objects the mean of all boxes is empty space, so only the strongest mode counts.
             weights = weights * (box_overlaps(boxes, boxes.index_select(0, weights.argmax(0, True))[0]) > 0.3)

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.grids import blur, pixel_grid
+from ..ops.grids import pixel_grid
+from ..ops.stencils import Blur
 from ..vision.batched import stretch
 from ..vision.stage import Stage
 
@@ -21,18 +22,6 @@ class Features(NamedTuple):
 
 def stretch_map(maps: Tensor, floor: float = 1e-6) -> Tensor:
     return stretch(maps.flatten(1), floor).view(maps.shape)
-
-
-def multiscale_contrast(image: Tensor, levels: int = 4) -> Tensor:
-    """Sum, over a Gaussian pyramid, each pixel's mean squared difference to its window. Returns `(B, H, W)`."""
-    size, total = image.shape[2:], torch.zeros_like(image[:, :1])
-    for _ in range(levels):
-        energy = image.square().sum(1, keepdim=True)
-        means = blur(torch.cat([energy, image], 1), 2)
-        squares = energy + means[:, :1] - 2 * (image * means[:, 1:]).sum(1, keepdim=True)
-        total = total + F.interpolate(squares, size, mode="bilinear")
-        image = F.avg_pool2d(image, 2, ceil_mode=True)
-    return total[:, 0].clamp(min=0)
 
 
 def soft_clusters(image: Tensor, count: int, iterations: int = 3) -> Tensor:
@@ -103,15 +92,26 @@ class RawSaliency(Stage):
 
     def __init__(self, mix: tuple[float, float, float] = (0.3, 0.4, 0.3), clusters: int = 6) -> None:
         super().__init__()
-        self.mix, self.clusters = mix, clusters
+        self.mix, self.clusters, self.blur = mix, clusters, Blur()
         sides = [[size / aspect, size * aspect] for size in (0.12, 0.2, 0.33, 0.55) for aspect in (0.7, 1.0, 1.4)]
         self.register_buffer("sides", torch.tensor(sides), persistent=False)
+
+    def multiscale_contrast(self, image: Tensor, levels: int = 4) -> Tensor:
+        """Sum, over a Gaussian pyramid, each pixel's mean squared difference to its window. Returns `(B, H, W)`."""
+        size, total = image.shape[2:], torch.zeros_like(image[:, :1])
+        for _ in range(levels):
+            energy = image.square().sum(1, keepdim=True)
+            means = self.blur(torch.cat([energy, image], 1), 2)
+            squares = energy + means[:, :1] - 2 * (image * means[:, 1:]).sum(1, keepdim=True)
+            total = total + F.interpolate(squares, size, mode="bilinear")
+            image = F.avg_pool2d(image, 2, ceil_mode=True)
+        return total[:, 0].clamp(min=0)
 
     def features(self, image: Tensor) -> Features:
         members = soft_clusters(image, self.clusters)
         surround = centre_surround(F.avg_pool2d(members, 3), self.sides.to(image))
         surround = F.interpolate(surround[:, None], image.shape[2:], mode="bilinear")[:, 0]
-        contrast = (multiscale_contrast(image) + 1e-8).sqrt()
+        contrast = (self.multiscale_contrast(image) + 1e-8).sqrt()
         return Features(
             stretch_map(contrast, 1e-3), stretch_map(surround, 1e-3), stretch_map(spatial_spread(members), 0.1)
         )

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.resize import Resize
+from ..ops.stencils import GradientNorm
 from ..ops.upsample import Upsample
 from ..result import Result
 from ..vision.batched import fill
-from ..vision.contours import gradient_norm
 from ..vision.cuts import CutScore, is_cut
 from ..vision.flow import resize_flow
 from ..vision.frames import check_video, readable, working_size
@@ -77,7 +77,7 @@ class KeyObjectTracker(Stage):
         self.particles, self.segmenter = particles or ParticleFilter(seed=seed), Segmenter()
         self.level = weight(0.35)
         self.resize, self.activity, self.cut_score = Resize(), Activity(), CutScore()
-        self.upsample, self.full_size = Upsample(), FullSize()
+        self.gradient_norm, self.upsample, self.full_size = GradientNorm(), Upsample(), FullSize()
         for name in ("weights", "reference", "maps", "found"):
             self.register_buffer(name, torch.zeros(0), persistent=False)
         self.reset()
@@ -127,7 +127,7 @@ class KeyObjectTracker(Stage):
         if float(belief.max()) < 0.6:
             self.lose()
             return
-        edges = (gradient_norm(cues.image[None])[0, 0] > 0.08).to(belief.dtype)
+        edges = (self.gradient_norm(cues.image[None])[0, 0] > 0.08).to(belief.dtype)
         # Thin, fast parts do not last in the belief, but they belong in the box.
         target = torch.lerp(belief, stretch_map(fused[None], 0.3)[0], 0.3 * cues.clarity)
         corners = self.particles(s_curve(target, self.level, 0.02), edges, flow).view(2, 2)

@@ -4,15 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .grids import neighbours, stays_inside, warp
+from .grids import neighbours, stays_inside
 from .native import Operator, register
+from .warp import warp_reference
 
 
 def flow_refine_reference(
     first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
 ) -> Tensor:
     flat, matched, damping = 0.03, 0.1, 0.05  # As in csrc/flow_refine/kernel.h.
-    first, second = first.permute(0, 3, 1, 2).contiguous(), warp(second.permute(0, 3, 1, 2).contiguous(), flow)
+    first = first.permute(0, 3, 1, 2).contiguous()
+    second = warp_reference(second.permute(0, 3, 1, 2).contiguous(), flow)
     left, right, up, down = neighbours((first + second) / 4)
     dx, dy, dt = right - left, down - up, second - first
     contrast = dx * dx + dy * dy + texture * texture

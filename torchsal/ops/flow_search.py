@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .grids import stays_inside, warp
+from .grids import stays_inside
 from .native import Operator, register
+from .warp import warp_reference
 
 
 def _propose(flow: Tensor, proposals: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def _propose(flow: Tensor, proposals: Tensor) -> Tensor:
 def flow_search_reference(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
     first, second = first.detach().permute(0, 3, 1, 2).contiguous(), second.detach().permute(0, 3, 1, 2).contiguous()
     tried = _propose(flow, proposals)
-    costs = torch.stack([(warp(second, one) - first).abs().sum(1) for one in tried.detach().unbind(1)], 3)
+    costs = torch.stack([(warp_reference(second, one) - first).abs().sum(1) for one in tried.detach().unbind(1)], 3)
     costs = F.pad(costs.clamp(max=ceiling).permute(0, 3, 1, 2), [2, 2, 2, 2], mode="replicate")
     costs = F.avg_pool2d(F.avg_pool2d(costs, [1, 5], [1, 1]), [5, 1], [1, 1]) + proposals.detach()[:, 5, None, None]
     best = costs.min(1, keepdim=True)[1][:, :, None].expand(-1, -1, 2, -1, -1)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops.grids import blur, pixel_grid, stays_inside, warp
+from ..ops.grids import pixel_grid, stays_inside
 from ..ops.resize import Resize
+from ..ops.stencils import Blur, GradientNorm
+from ..ops.warp import Warp
 from .batched import length, quantile
 from .colour import opponent
-from .contours import gradient_norm
 from .flow import exposure_ratio
 from .stage import Stage
 from .superpixels import RegionMeans, Superpixels, labels_at
@@ -43,7 +44,7 @@ def from_middle(places: Tensor, height: int, width: int) -> Tensor:
 
 def _quadratic(places: Tensor) -> Tensor:
     x, y = places.unbind(-1)
-    return torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y], -1)
+    return torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y], -2).mT
 
 
 def fit_camera(places: Tensor, flow: Tensor, weights: Tensor, iterations: int) -> Tensor:
@@ -87,11 +88,12 @@ class CameraCompensation(Stage):
         super().__init__()
         self.iterations = iterations
         self.resize, self.means = Resize(), RegionMeans()
+        self.blur, self.gradient_norm, self.warp = Blur(), GradientNorm(), Warp()
 
     def detail(self, frames: Tensor, height: int, width: int) -> Tensor:
         sized = frames.shape[2] == height and frames.shape[3] == width
         image = opponent(frames if sized else self.resize(frames, height, width))
-        return image.sub(blur(image, 2), alpha=0.7)
+        return image.sub(self.blur(image, 2), alpha=0.7)
 
     def forward(self, frames: Tensor, others: Tensor, flow: Tensor, superpixels: Superpixels) -> Motion:
         """Take `(B, 3, H, W)` frames, `(B, K, 3, H, W)` partners and the `(B, K, 2, h, w)` flow to them."""
@@ -101,7 +103,7 @@ class CameraCompensation(Stage):
         flat = flow.flatten(0, 1)
         inside = stays_inside(flat)
         kept = inside.view(batch, count, height, width).all(1, keepdim=True).to(flow.dtype)
-        means = self.means(torch.cat([gradient_norm(own), kept, flow.flatten(1, 2)], 1), labels, regions)
+        means = self.means(torch.cat([self.gradient_norm(own), kept, flow.flatten(1, 2)], 1), labels, regions)
         texture, visible, mean_flow = means[..., 0], means[..., 1], means[..., 2:].unflatten(2, [count, 2])
 
         places = from_middle(superpixels.centres, superpixels.labels.shape[1], superpixels.labels.shape[2])
@@ -116,7 +118,7 @@ class CameraCompensation(Stage):
 
         camera = camera_flow(fit, flow)
         shared, own = stays_inside(camera) & inside, own.repeat_interleave(count, 0)
-        by_camera, by_flow = warp(other, camera), warp(other, flat)
+        by_camera, by_flow = self.warp(other, camera), self.warp(other, flat)
         exposure = exposure_ratio(own[:, :1], by_camera[:, :1], shared)
         errors = [
             ((aligned * exposure - own).abs().sum(1, keepdim=True) * shared).view(batch, count, height, width)

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..ops.grids import blur, stays_inside, warp
+from ..ops.grids import stays_inside
 from ..ops.resize import Resize
+from ..ops.stencils import Blur
+from ..ops.warp import Warp
 from .colour import opponent
 from .flow import DenseFlow, exposure_ratio, resize_flow
 from .stage import Stage
@@ -16,6 +18,7 @@ class CutScore(Stage):
     def __init__(self) -> None:
         super().__init__()
         self.resize, self.flow = Resize(), DenseFlow(smoothness=10.0, warps=2, steps=8, full_size=False)
+        self.blur, self.warp = Blur(), Warp()
 
     def thumbnail(self, frames: Tensor) -> Tensor:
         return self.resize(frames.detach(), 64, 96)
@@ -27,11 +30,11 @@ class CutScore(Stage):
     def under(self, first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
         """Compare two batches of frames, given the flow between them at any size."""
         flow = resize_flow(flow, 32, 48)
-        own, other = self.resize(first, 32, 48), warp(self.resize(second, 32, 48), flow)
-        burnt = blur((torch.maximum(own, other).amax(1, keepdim=True) > 0.95).to(own.dtype), 2) > 0
+        own, other = self.resize(first, 32, 48), self.warp(self.resize(second, 32, 48), flow)
+        burnt = self.blur((torch.maximum(own, other).amax(1, keepdim=True) > 0.95).to(own.dtype), 2) > 0
         shared = stays_inside(flow) * (1 - 0.95 * burnt.to(own.dtype))
         both = opponent(torch.cat([own, other]))
-        a, b = (both - blur(blur(both), 2)).chunk(2)
+        a, b = (both - self.blur(self.blur(both), 2)).chunk(2)
         b = b * exposure_ratio(a.abs(), b.abs(), shared)
         return ((a - b).abs() * shared).mean([1, 2, 3]) / (((a.abs() + b.abs()) * shared).mean([1, 2, 3]) + 2e-3)
 

@@ -6,10 +6,11 @@ from torch import Tensor
 
 from ..ops.flow_refine import FlowRefine
 from ..ops.flow_search import FlowSearch
-from ..ops.grids import blur, stays_inside, warp
+from ..ops.grids import stays_inside
 from ..ops.resize import Resize
+from ..ops.stencils import Blur, Steps
+from ..ops.warp import Warp, warp_reference
 from .colour import opponent
-from .contours import steps
 from .stage import Stage
 
 
@@ -25,7 +26,7 @@ def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
 
 def reverse_flow(flow: Tensor) -> Tensor:
     """Estimate the flow from the second frame to the first, given the `(B, 2, H, W)` flow the other way."""
-    return -warp(flow, -warp(flow, -flow))
+    return -warp_reference(flow, -warp_reference(flow, -flow))
 
 
 def exposure_ratio(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
@@ -67,11 +68,12 @@ class DenseFlow(Stage):
         self.smoothness, self.warps, self.steps, self.full_size = smoothness, warps, steps, full_size
         self.register_buffer("proposals", _proposals(0.01), persistent=False)
         self.resize, self.search, self.refine = Resize(), FlowSearch(), FlowRefine()
+        self.blur, self.changes, self.warp = Blur(), Steps(), Warp()
 
     def features(self, image: Tensor) -> Tensor:
         """Return `(B, H, W, 4)`: mostly fine detail and hue, which survive a change of lighting."""
         grey, red, yellow = opponent(image).split(1, 1)
-        return torch.stack([0.2 * grey, 2 * (grey - blur(grey, 2)), 1.5 * red, 1.5 * yellow], 4)[:, 0]
+        return torch.stack([0.2 * grey, 2 * (grey - self.blur(grey, 2)), 1.5 * red, 1.5 * yellow], 4)[:, 0]
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         count, height, width = first.shape[0], max((first.shape[2] + 1) // 2, 2), max((first.shape[3] + 1) // 2, 2)
@@ -85,7 +87,7 @@ class DenseFlow(Stage):
             image = pyramid[level]
             source, target = self.features(image).chunk(2)
             target = target * gain
-            stiffness = self.smoothness * 0.7**level * (0.2 + torch.exp(-16 * steps(image[:count])))
+            stiffness = self.smoothness * 0.7**level * (0.2 + torch.exp(-16 * self.changes(image[:count])))
             proposals = self.proposals[:-4] if level == 0 else self.proposals
             flow = resize_flow(flow, image.shape[2], image.shape[3])
             flow = self.search(source, target, flow, proposals.to(flow), 0.5)
@@ -93,5 +95,5 @@ class DenseFlow(Stage):
             for _ in range(self.warps):
                 flow = self.refine(source, target, flow, stiffness, 0.004, solves)
             if level == len(pyramid) - 1:
-                gain = exposure_ratio(image[:count], warp(image[count:], flow), stays_inside(flow))
+                gain = exposure_ratio(image[:count], self.warp(image[count:], flow), stays_inside(flow))
         return resize_flow(flow, first.shape[2], first.shape[3]) if self.full_size else flow

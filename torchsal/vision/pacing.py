@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.resize import Resize
+from ..ops.stencils import GradientNorm
 from .batched import fill
-from .contours import gradient_norm
 from .stage import Stage
 
 ENOUGH = 0.25
@@ -23,13 +23,13 @@ class Activity(Stage):
 
     def __init__(self) -> None:
         super().__init__()
-        self.resize = Resize()
+        self.resize, self.gradient_norm = Resize(), GradientNorm()
 
     def thumbnails(self, frames: Tensor) -> Tensor:
         return self.resize(frames.detach(), frames.shape[2] // 4, frames.shape[3] // 4)
 
     def texture(self, thumbnails: Tensor) -> Tensor:
-        return F.avg_pool2d(gradient_norm(thumbnails), 4) * 3**0.5 + 0.03
+        return F.avg_pool2d(self.gradient_norm(thumbnails), 4) * 3**0.5 + 0.03
 
     def forward(self, first: Tensor, second: Tensor, texture: Tensor) -> Tensor:
         """Compare two batches of `thumbnails`, given the first's `texture`. Returns `(B,)`."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..ops.smooth import Smooth
-from .contours import steps
+from ..ops.stencils import Steps
 from .stage import Stage
 
 
@@ -26,12 +26,12 @@ class DomainTransform(Stage):
     def __init__(self, spatial: float = 0.03, colour: float = 0.15, passes: int = 2) -> None:
         super().__init__()
         self.spatial, self.colour, self.passes = spatial, colour, passes
-        self.smooth = Smooth()
+        self.steps, self.smooth = Steps(), Smooth()
 
     def forward(self, image: Tensor, guide: Tensor | None = None) -> Tensor:
         """Smooth `image`, `(B, C, H, W)`, but not across the edges of `guide`, which is `image` by default."""
         sigma = self.spatial * min(image.shape[2], image.shape[3])
         rate = math.sqrt(2 * (4.0**self.passes - 1) / 3) / 2.0 ** (self.passes - 1)
-        change = steps(image if guide is None else guide, backward=True)
+        change = self.steps(image if guide is None else guide, backward=True)
         links = torch.exp((change * (-rate / self.colour) - rate / sigma).clamp(min=-20.0))
         return self.smooth(image, links, self.passes)
