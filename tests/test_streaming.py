@@ -5,8 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bench.counts import count
 from tests.scenes import empty, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
+from torchsal.ops import kernel_status, use_kernels
 from torchsal.synthetic import render_clip
 
 both = pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
@@ -23,6 +25,13 @@ def test_a_short_shot_gives_the_result_of_the_model(method, device):
     assert torch.equal(field(results, "saliency"), expected.saliency)
     assert torch.equal(field(results, "box"), expected.boxes)
     assert torch.equal(field(results, "frame"), video)
+
+
+@both
+@pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+def test_a_model_on_the_references_streams_without_a_kernel(method):
+    model, video = use_kernels(method(short_side=32), False), moving(3, (120, 180)).video
+    assert count(lambda: list(stream(model, video))).launches == 0
 
 
 def test_windows_cost_no_accuracy_and_leave_no_seam(device):

@@ -7,7 +7,7 @@ from torchvision.utils import flow_to_image
 
 from .errors import optional
 from .longterm.pipeline import Analysis
-from .ops.stencils import Steps
+from .ops.stencils import steps_reference
 from .vision.superpixels import paint
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def plot_frame(analysis: Analysis, index: int) -> "Figure":
     def painted(values: Tensor) -> Tensor:
         return paint(values[index, None], labels)[0]
 
-    outlines = Steps()(labels[None].float())[0].sum(0) > 0
+    outlines = steps_reference(labels[None].float(), False)[0].sum(0) > 0
     panels = {
         "Frame": frame.clamp(0, 1).permute(1, 2, 0),
         "Superpixels": frame.clamp(0, 1).masked_fill(outlines, 1).permute(1, 2, 0),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops.resize import Resize
+from ..ops.native import use_kernels
 from ..result import FrameResult
 from ..vision.cuts import CutScore, is_cut
 from ..vision.frames import check_video, readable, working_size
@@ -33,7 +33,8 @@ class Windows:
         if not 0 < 2 * overlap <= window:
             raise ValueError(f"expected an overlap from 1 to half the window of {window}, got {overlap}")
         self.model, self.device, self.window, self.overlap = model, device, window, overlap
-        self.resize, self.cut_score = Resize(), CutScore().to(device)
+        self.cut_score = CutScore().to(device)
+        use_kernels(self.cut_score, model.resize.native)
         self.pending: list[Tensor] = []
         self.fading: list[Sketch] = []
         self.memory: Memory | None = None
@@ -45,7 +46,7 @@ class Windows:
         copy, side = readable(frame[None].to(self.device), self.model.precision), self.model.short_side
         if min(frame.shape[1:]) <= 3 * side:
             return copy.clone()
-        small = self.resize(copy, *working_size(frame.shape[1], frame.shape[2], 2 * side))
+        small = self.model.resize(copy, *working_size(frame.shape[1], frame.shape[2], 2 * side))
         return (255 * small).round().to(torch.uint8) if frame.dtype == torch.uint8 else small
 
     def analyse(self, keep: int) -> list[Sketch]:
