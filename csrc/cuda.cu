@@ -18,7 +18,7 @@ struct Device {
   }
 
   static int index_of(const Tensor& tensor) {
-    STD_TORCH_CHECK(tensor.is_cuda(), "all arguments must be on the same device");
+    TS_REQUIRE(tensor.is_cuda(), "all arguments must be on the same device");
     return tensor.get_device_index();
   }
 
@@ -26,9 +26,8 @@ struct Device {
   void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
     kernel<<<grid, block, 0, static_cast<cudaStream_t>(stream)>>>(args...);
     const cudaError_t error = cudaGetLastError();
-    STD_TORCH_CHECK(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error),
-                    ". If it was built for another GPU or driver, reinstall torchsal on this machine, or call "
-                    "torchsal.ops.use_kernels(model, False)");
+    TS_REQUIRE(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error),
+               ". If it was built for another GPU or driver, reinstall torchsal on this machine");
   }
 };
 

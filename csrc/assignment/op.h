@@ -6,7 +6,7 @@ namespace torchsal {
 namespace {
 
 void check_rows(int64_t rows) {
-  STD_TORCH_CHECK(rows >= 1 && rows <= kMaxRows, "expected 1 to ", kMaxRows, " rows to match, got ", rows);
+  TS_REQUIRE(rows >= 1 && rows <= kMaxRows, "expected 1 to ", kMaxRows, " rows to match, got ", rows);
 }
 
 Tensor assign(Tensor costs) {

@@ -16,9 +16,8 @@ struct FramePair {
       : first(checked("first", a, {kAny, kAny, kAny, 4})), frames(a.size(0)), height(a.size(1)), width(a.size(2)) {
     second = checked("second", b, {frames, height, width, 4}, a);
     flow = checked("flow", motion, {frames, 2, height, width}, a);
-    STD_TORCH_CHECK(height > 1 && width > 1, "frames must be at least 2 x 2, got ", describe(a.sizes()));
-    STD_TORCH_CHECK(int64_t(height) * width <= INT_MAX / 4, "frames must have under 2^29 pixels, got ",
-                    describe(a.sizes()));
+    TS_REQUIRE(height > 1 && width > 1, "frames must be at least 2 x 2, got ", describe(a.sizes()));
+    TS_REQUIRE(int64_t(height) * width <= INT_MAX / 4, "frames must have under 2^29 pixels, got ", describe(a.sizes()));
   }
 
   Tensor scratch(int64_t channels) const { return empty(flow, {frames, channels, height, width}); }

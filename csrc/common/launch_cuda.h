@@ -62,7 +62,7 @@ struct Launcher {
   template <class Body> void pixels(int64_t planes, int height, int width, int, const Body& body) const {
     const int64_t area = int64_t(height) * width;
     if (planes == 0 || area == 0) return;
-    STD_TORCH_CHECK(area <= INT_MAX, "a plane must have under 2^31 elements, got ", height, " x ", width);
+    TS_REQUIRE(area <= INT_MAX, "a plane must have under 2^31 elements, got ", height, " x ", width);
     ++launches;
     device.start<false>(pixels_kernel<Body>, dim3((area + kBlock - 1) / kBlock, blocks(planes)), kBlock, planes,
                         unsigned(area), unsigned(width), body);

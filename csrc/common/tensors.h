@@ -7,6 +7,8 @@
 
 #include <atomic>
 #include <climits>
+#include <sstream>
+#include <stdexcept>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -25,6 +27,15 @@ constexpr int64_t kAny = -1;
 // Launches so far. A GPU pays for each, so a test holds their number down.
 std::atomic<int64_t> launches{0};
 
+template <class... Parts> [[noreturn]] __attribute__((noinline, cold)) void refuse(const Parts&... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw std::runtime_error(message.str());
+}
+
+// Unlike torch's own check, this leaves our file and line out of the message, which is about the caller's arguments.
+#define TS_REQUIRE(condition, ...) ((condition) ? void() : refuse(__VA_ARGS__))
+
 template <class Sizes> std::string describe(const Sizes& sizes) {
   std::string text;
   for (const int64_t size : sizes) text += (text.empty() ? "" : ", ") + (size == kAny ? "*" : std::to_string(size));
@@ -37,11 +48,10 @@ Tensor checked(const char* name, const Tensor& tensor, const Shape& shape, Scala
   for (size_t d = 0; fits && d < shape.size(); ++d) {
     fits = (shape[d] == kAny || shape[d] == tensor.size(d)) && tensor.size(d) <= INT_MAX / 2;
   }
-  STD_TORCH_CHECK(fits, name, " must have shape ", describe(shape), ", got ", describe(tensor.sizes()));
-  STD_TORCH_CHECK(tensor.scalar_type() == type, name, " must be ", toString(type), ", got ",
-                  toString(tensor.scalar_type()));
-  STD_TORCH_CHECK(tensor.is_cuda() == like.is_cuda() && tensor.get_device_index() == like.get_device_index(), name,
-                  " must be on the same device as the other arguments");
+  TS_REQUIRE(fits, name, " must have shape ", describe(shape), ", got ", describe(tensor.sizes()));
+  TS_REQUIRE(tensor.scalar_type() == type, name, " must be ", toString(type), ", got ", toString(tensor.scalar_type()));
+  TS_REQUIRE(tensor.is_cuda() == like.is_cuda() && tensor.get_device_index() == like.get_device_index(), name,
+             " must be on the same device as the other arguments");
   return torch::stable::contiguous(tensor);
 }
 
@@ -70,8 +80,8 @@ template <class T> Planes<T> planes(const Tensor& tensor) {
 // Calls `f` with a zero of the tensor's floating type.
 template <class F> void with_real(const Tensor& tensor, const F& f) {
   if (tensor.scalar_type() == ScalarType::Double) return f(0.0);
-  STD_TORCH_CHECK(tensor.scalar_type() == ScalarType::Float, "expected Float or Double, got ",
-                  toString(tensor.scalar_type()));
+  TS_REQUIRE(tensor.scalar_type() == ScalarType::Float, "expected Float or Double, got ",
+             toString(tensor.scalar_type()));
   f(0.0f);
 }
 

@@ -13,7 +13,7 @@ Tensor diffuse(Tensor source, Tensor links, Tensor weights, Tensor schedule) {
   weights = checked("weights", weights, {nodes, degree}, source);
   schedule = checked("schedule", schedule, {kAny, 3}, source);
   const int64_t steps = schedule.size(0);
-  STD_TORCH_CHECK(steps > 0, "the schedule must have a step");
+  TS_REQUIRE(steps > 0, "the schedule must have a step");
   const Tensor iterates[2] = {empty(source, {nodes, 2}), empty(source, {nodes, 2})};
   with_real(source, [&](auto zero) {
     using T = decltype(zero);

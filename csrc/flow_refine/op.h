@@ -11,7 +11,7 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
   const FramePair pair(first, second, flow);
   const int height = pair.height, width = pair.width;
   stiffness = checked("stiffness", stiffness, {pair.frames, 2, height, width}, flow);
-  STD_TORCH_CHECK(steps > 0, "steps must be positive, got ", steps);
+  TS_REQUIRE(steps > 0, "steps must be positive, got ", steps);
   const Tensor aligned = pair.scratch(8), ties = pair.scratch(2), system = pair.scratch(5);
   const Tensor iterates[2] = {pair.scratch(2), pair.scratch(2)};
   with_real(flow, [&](auto zero) {

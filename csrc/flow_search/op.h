@@ -11,7 +11,7 @@ Tensor flow_search(Tensor first, Tensor second, Tensor flow, Tensor proposals, d
   const FramePair pair(first, second, flow);
   proposals = checked("proposals", proposals, {kAny, 6}, flow);
   const int count = proposals.size(0), height = pair.height, width = pair.width;
-  STD_TORCH_CHECK(count > 0, "there must be a proposal");
+  TS_REQUIRE(count > 0, "there must be a proposal");
   const Tensor costs = pair.scratch(count), sums = pair.scratch(count), out = pair.scratch(2);
   with_real(flow, [&](auto zero) {
     using T = decltype(zero);

@@ -11,7 +11,7 @@ std::tuple<Tensor, Tensor> overlaps(Tensor labels, Tensor values, int64_t region
   labels = checked("labels", labels, {kAny, kAny, kAny}, ScalarType::Int, labels);
   const int64_t frames = labels.size(0);
   values = checked("values", values, {frames, kAny, labels.size(1), labels.size(2)}, labels);
-  STD_TORCH_CHECK(keep >= 0 && keep <= regions, "keep must be from 0 to ", regions, ", got ", keep);
+  TS_REQUIRE(keep >= 0 && keep <= regions, "keep must be from 0 to ", regions, ", got ", keep);
   const Tensor bounds = region_bounds(launch, labels, regions);
   const Tensor winners = empty(labels, {frames, regions, keep}), counts = empty(labels, {frames, regions, keep});
   launch.items(frames * regions,

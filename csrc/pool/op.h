@@ -6,7 +6,7 @@ namespace torchsal {
 namespace {
 
 Tensor region_bounds(const Launcher& launch, const Tensor& labels, int64_t regions) {
-  STD_TORCH_CHECK(regions >= 0 && regions <= INT_MAX, "regions must be a count, got ", regions);
+  TS_REQUIRE(regions >= 0 && regions <= INT_MAX, "regions must be a count, got ", regions);
   const Tensor bounds = empty(labels, {labels.size(0), regions, 4});
   launch.items(labels.size(0) * regions, ClearBounds{data<Bounds>(bounds)});
   launch.teams(labels.size(0), FindBounds{planes<const int>(labels), data<Bounds>(bounds), int(regions)});
@@ -19,7 +19,7 @@ Tensor region_sums(Tensor values, Tensor labels, int64_t regions) {
   const int64_t frames = values.size(0);
   const int channels = values.size(1), count = regions;
   labels = checked("labels", labels, {frames, values.size(2), values.size(3)}, ScalarType::Int, values);
-  STD_TORCH_CHECK(channels > 0, "values must have a channel, got ", describe(values.sizes()));
+  TS_REQUIRE(channels > 0, "values must have a channel, got ", describe(values.sizes()));
   const Tensor bounds = region_bounds(launch, labels, regions), sums = empty(values, {frames, regions, channels + 3});
   with_real(values, [&](auto zero) {
     using T = decltype(zero);

@@ -21,8 +21,8 @@ template <class T> struct Triangle {
 Tensor resize(Tensor image, int64_t height, int64_t width) {
   const Launcher launch(image);
   image = checked("image", image, {kAny, kAny, kAny, kAny});
-  STD_TORCH_CHECK(std::min({height, width, image.size(2), image.size(3)}) > 0 && std::max(height, width) < INT_MAX / 2,
-                  "cannot resize ", describe(image.sizes()), " to ", height, " x ", width);
+  TS_REQUIRE(std::min({height, width, image.size(2), image.size(3)}) > 0 && std::max(height, width) < INT_MAX / 2,
+             "cannot resize ", describe(image.sizes()), " to ", height, " x ", width);
   const bool bytes = image.scalar_type() == ScalarType::Byte;
   const int64_t count = image.size(0) * image.size(1);
   const Tensor rows = empty(image, {count, height, image.size(3)}, bytes ? ScalarType::Float : image.scalar_type());

@@ -10,7 +10,7 @@ Tensor nearest_centre(Tensor image, Tensor centres, double spatial) {
   image = checked("image", image, {kAny, 3, kAny, kAny});
   centres = checked("centres", centres, {image.size(0), kAny, kAny, 5}, image);
   const int rows = centres.size(1), columns = centres.size(2);
-  STD_TORCH_CHECK(rows > 0 && columns > 0, "centres must not be empty, got ", describe(centres.sizes()));
+  TS_REQUIRE(rows > 0 && columns > 0, "centres must not be empty, got ", describe(centres.sizes()));
   const Tensor labels = empty(image, {image.size(0), image.size(2), image.size(3)}, ScalarType::Int);
   with_real(image, [&](auto zero) {
     using T = decltype(zero);

@@ -10,7 +10,7 @@ Tensor smooth(Tensor image, Tensor links, int64_t passes) {
   image = checked("image", image, {kAny, kAny, kAny, kAny});
   const int channels = image.size(1), height = image.size(2), width = image.size(3);
   links = checked("links", links, {image.size(0), 2, height, width}, image);
-  STD_TORCH_CHECK(passes > 0, "passes must be positive, got ", passes);
+  TS_REQUIRE(passes > 0, "passes must be positive, got ", passes);
   const Tensor out = empty(image, {image.size(0), channels, height, width});
   if (out.numel() == 0) return out;
   with_real(image, [&](auto zero) {

@@ -20,17 +20,23 @@ template <class T> struct Blur {
   }
 };
 
+struct Direction {
+  int step;  // 1 looks right and down, and -1 left and up.
+};
+struct NoOptions {};
+
 template <class T, int Channels> struct Steps {
   Planes<const T> image;
   Planes<T> out;
-  int channels, direction;
+  int channels;
+  Direction direction;
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
     T across = 0, down = 0;
     for (int c = 0; c < (Channels ? Channels : channels); ++c) {
       const T* row = image.row(frame * channels + c, y);
-      across += std::fabs(row[column<Edge>(x + direction, image.width)] - row[x]);
-      down += std::fabs(image.clamped_row(frame * channels + c, y + direction)[x] - row[x]);
+      across += std::fabs(row[column<Edge>(x + direction.step, image.width)] - row[x]);
+      down += std::fabs(image.clamped_row(frame * channels + c, y + direction.step)[x] - row[x]);
     }
     out.row(frame * 2, y)[x] = across, out.row(frame * 2 + 1, y)[x] = down;
   }
@@ -40,6 +46,7 @@ template <class T, int Channels> struct GradientNorm {
   Planes<const T> image;
   Planes<T> out;
   int channels;
+  NoOptions options;
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
     T squares = 0;

@@ -12,7 +12,7 @@ Tensor upsample(Tensor values, Tensor guide, Tensor frames, double tolerance) {
   const bool bytes = frames.scalar_type() == ScalarType::Byte;
   frames = checked("frames", frames, {values.size(0), 3, kAny, kAny}, bytes ? ScalarType::Byte : values.scalar_type(),
                    values);
-  STD_TORCH_CHECK(values.size(1) > 0 && values.size(2) > 0, "values must have pixels, got ", describe(values.sizes()));
+  TS_REQUIRE(values.size(1) > 0 && values.size(2) > 0, "values must have pixels, got ", describe(values.sizes()));
   const Tensor out = empty(values, {frames.size(0), frames.size(2), frames.size(3)});
   const Tensor taps = empty(values, {frames.size(0), 8, values.size(1), frames.size(3)});
   with_real(values, [&](auto zero) {

@@ -11,7 +11,7 @@ template <bool Relative> Tensor sample_planes(const char* name, Tensor image, Te
   const int64_t frames = image.size(0), area = image.size(2) * image.size(3);
   positions =
       checked(name, positions, {frames, 2, Relative ? image.size(2) : kAny, Relative ? image.size(3) : kAny}, image);
-  STD_TORCH_CHECK(area > 0 && area <= INT_MAX, "image must have from 1 to 2^31 pixels, got ", describe(image.sizes()));
+  TS_REQUIRE(area > 0 && area <= INT_MAX, "image must have from 1 to 2^31 pixels, got ", describe(image.sizes()));
   const int channels = image.size(1), height = positions.size(2), width = positions.size(3);
   const Tensor out = empty(image, {frames, channels, height, width});
   with_real(image, [&](auto zero) {
