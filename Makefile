@@ -1,9 +1,11 @@
 # Everything runs in .venv, which the first call makes.
 PYTHON ?= python3
+DEVICE ?= cuda
+GPU_PYTHON_VERSION ?= 3.12
 BIN := .venv/bin
 SOURCES := $(shell find csrc -type f) setup.py
 
-.PHONY: demo test test-kernels test-packaging test-pretrained lint accuracy bench gpu-check
+.PHONY: demo test test-kernels test-packaging test-pretrained test-old-nvcc test-floors lint accuracy bench gpu-wheels gpu-check
 
 .venv/.installed: pyproject.toml $(SOURCES)
 	$(PYTHON) -m venv .venv
@@ -20,6 +22,24 @@ test: .venv/.installed
 
 test-kernels test-packaging test-pretrained: .venv/.installed
 	$(BIN)/pytest -q -m $(@:test-%=%)
+
+# The oldest nvcc that the kernels support, from conda-forge.
+.venv/old-nvcc: | .venv/.installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge \
+		cuda-nvcc-impl=12.0 cuda-cudart-dev=12.0 cuda-cudart-static=12.0
+
+test-old-nvcc: .venv/.installed .venv/old-nvcc
+	CUDA_HOME=$(CURDIR)/.venv/old-nvcc $(BIN)/pytest -q -m kernels -k "library_builds"
+
+# Every `>=` of pyproject.toml as `==`, on a copy of the source, so that the kernels are built for that torch too.
+test-floors:
+	$(PYTHON) -m venv .floors
+	grep -oE '"[A-Za-z-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .floors/floors.txt
+	.floors/bin/pip install --quiet --requirement .floors/floors.txt
+	rm -rf .floors/source && mkdir .floors/source
+	git ls-files --cached --others --exclude-standard | tar -c --ignore-failed-read -T - | tar -x -C .floors/source
+	.floors/bin/pip install --quiet --constraint .floors/floors.txt --no-build-isolation --editable ".floors/source[test]"
+	cd .floors/source && ../bin/pytest -q -m "not kernels and not packaging"
 
 lint: .venv/.installed
 	$(BIN)/ruff check
@@ -39,6 +59,12 @@ accuracy: .venv/.installed
 bench: .venv/.installed .peers
 	$(BIN)/pytest -q bench
 
-# Uses the packages that $(PYTHON) already has, so that it needs no network.
+# Run this where there is a network, and take .wheels along. These are what GPU images often lack.
+gpu-wheels:
+	rm -rf .wheels
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels --python-version $(GPU_PYTHON_VERSION) \
+		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_24 _2_17 2014) av PythonCDT kornia kornia-rs
+
+# Uses the packages that $(PYTHON) already has, and .wheels, so that it needs no network.
 gpu-check:
-	PYTHON=$(PYTHON) bench/gpu_check.sh
+	$(PYTHON) -m bench.gpu_check --device $(DEVICE) $(if $(CLIP),--clip "$(CLIP)")

@@ -9,14 +9,13 @@ from torch import Tensor, nn
 
 from torchsal import LongTermSaliency, Result, stream
 from torchsal.longterm.appearance import AppearanceModel
-from torchsal.longterm.diffusion import NoDiffusion
-from torchsal.longterm.fusion import Fusion
-from torchsal.longterm.learning import EvenTrust, Learned, SelfLearning
-from torchsal.longterm.scene import FrontEnd, Scene
+from torchsal.longterm.fusion import MedianFusion
+from torchsal.longterm.learning import Learned, SelfLearning
 from torchsal.longterm.transfer import Transfer
 from torchsal.metrics import score_clip, summarize
 from torchsal.models import build_model
 from torchsal.vision.other_flows import DISFlow
+from torchsal.vision.scene import FrontEnd, Scene
 
 from .clips import clips, parser, print_table
 
@@ -38,7 +37,14 @@ class NoLearning(nn.Module):
         return Learned(low_level, *[None] * 5)
 
 
-class FixedFusion(Fusion):
+class EvenTrust(nn.Module):
+    """Trusts all frames alike, so that a block's middle frame is its anchor."""
+
+    def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
+        return torch.zeros_like(labels[..., 0])
+
+
+class FixedFusion(MedianFusion):
     """Half of each map in every frame."""
 
     def forward(self, low_level: Tensor, transferred: Tensor, blend: Tensor) -> Tensor:
@@ -63,6 +69,11 @@ def low_level_of_paper() -> LongTermSaliency:
     return model
 
 
+def without_diffusion(model: LongTermSaliency) -> LongTermSaliency:
+    model.diffusion = None
+    return model
+
+
 def variants(front_end: FrontEnd) -> dict[str, Callable[[], nn.Module]]:
     def default(**stages: Any) -> Callable[[], nn.Module]:
         return lambda: LongTermSaliency(front_end=front_end, **stages)
@@ -75,7 +86,7 @@ def variants(front_end: FrontEnd) -> dict[str, Callable[[], nn.Module]]:
         ),
         "without the model update": default(learning=SelfLearning(appearance=AppearanceModel(buffer=None))),
         "without any learning": default(learning=NoLearning()),
-        "low-level only": default(learning=NoLearning(), diffusion=NoDiffusion()),
+        "low-level only": lambda: without_diffusion(default(learning=NoLearning())()),
         "paper()": LongTermSaliency.paper,
         "paper(), low-level only": low_level_of_paper,
         "default, on DIS flow": lambda: LongTermSaliency(flow=DISFlow()),

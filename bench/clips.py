@@ -1,6 +1,7 @@
 """Labelled clips on disk, and tables of scores."""
 
 import argparse
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,10 @@ from torch import Tensor
 
 import torchsal
 
-DATA = Path(__file__).parents[2] / "shared/davis-train"
+ROOT = Path(__file__).parents[1]
+# The labelled sets. docs/accuracy.md gives their layout.
+SETS = Path(os.environ.get("TORCHSAL_DATA", ROOT / "data"))
+DATA = SETS / "davis-train"
 
 
 class Labelled(NamedTuple):

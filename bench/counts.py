@@ -1,15 +1,17 @@
 """Count what would hold up a GPU: python -m bench.counts"""
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from torchsal import KeyObjectTracker, LongTermSaliency
-from torchsal.ops import native
+from torchsal.ops import native, use_kernels
 from torchsal.synthetic import render_clip
 
 # These make the host wait on CUDA: for a value, for an output's size, or for a solver's status.
@@ -79,7 +81,37 @@ def count_step(size: tuple[int, int]) -> Counts:
     return count(lambda: tracker.step(video[-1]))
 
 
+class LiveBytes(TorchDispatchMode):
+    """Follows the storage that operators return, until it is freed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.live: dict[int, int] = {}
+        self.peak = 0
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output = function(*args, **(kwargs or {}))
+        for storage in (leaf.untyped_storage() for leaf in tree_leaves(output) if torch.is_tensor(leaf)):
+            if id(storage) not in self.live:
+                self.live[id(storage)] = storage.nbytes()
+                weakref.finalize(storage, self.live.pop, id(storage))
+        self.peak = max(self.peak, sum(self.live.values()))
+        return output
+
+
+def working_memory(frames: int, size: tuple[int, int], kernels: bool) -> int:
+    """Return the default model's peak bytes beyond its input and output, chunked as on a GPU, on meta tensors."""
+    model = use_kernels(LongTermSaliency(), kernels).to("meta")
+    with LiveBytes() as tracked:
+        video = torch.empty(frames, 3, *size, dtype=torch.uint8, device="meta")
+        result = model(video)
+    return tracked.peak - sum(field.nbytes for field in (video, *result))
+
+
 if __name__ == "__main__":
     for length in (80, 160):
         print(length, "frames:", count_forward(length, (480, 854)))
     print("A tracker step:", count_step((480, 854)))
+    for shape in ((480, 854), (1080, 1920), (2160, 3840), (4320, 7680)):
+        used = [working_memory(160, shape, kernels) / 1e9 for kernels in (True, False)]
+        print("160 frames of {}p: {:.2f} GB, or {:.2f} on the references".format(shape[0], *used))

@@ -8,15 +8,15 @@ write. Where torch-linear-assignment is installed, it gets a row too.
 import importlib.util
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from torchsal import KeyObjectTracker, LongTermSaliency
-from torchsal.ops.assignment import Assign
-from torchsal.ops.native import Operator, use_kernels
+from torchsal import KeyObjectTracker, LongTermSaliency, ops
 from torchsal.synthetic import render_clip
 
 from .clips import parser, print_table
@@ -38,19 +38,18 @@ def size(*values: Any) -> int:
     return sum(leaf.nbytes for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
 
 
-def largest_calls(model: nn.Module, given: Tensor) -> dict[str, tuple[int, nn.Module, tuple]]:
-    calls: dict[str, tuple[int, nn.Module, tuple]] = {}
+class LargestCalls(TorchDispatchMode):
+    """Keeps, for each of our operators, the bytes and the arguments of its largest call."""
 
-    def note(module: nn.Module, arguments: tuple, output: Any) -> None:
-        name = type(module).__name__
-        if size(arguments, output) > calls.get(name, (0,))[0]:
-            calls[name] = size(arguments, output), module, arguments
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: dict[str, tuple[int, tuple]] = {}
 
-    hooks = [part.register_forward_hook(note) for part in model.modules() if isinstance(part, Operator)]
-    model(given)
-    for hook in hooks:
-        hook.remove()
-    return calls
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        output, name = function(*args, **(kwargs or {})), function.overloadpacket.__name__
+        if function.namespace == "torchsal" and size(args, output) > self.calls.get(name, (0,))[0]:
+            self.calls[name] = size(args, output), args
+        return output
 
 
 @torch.inference_mode()
@@ -60,11 +59,14 @@ def main() -> None:
     block = torch.zeros(2, 2**27, dtype=torch.uint8, device=device)
     per_byte = milliseconds(lambda: block[0].copy_(block[1]), device) / block.nbytes
     rows, costs = {}, torch.rand(100_000, 3, 32, device=device)
-    for name, (moved, module, arguments) in (largest_calls(model, video) | largest_calls(Assign(), costs)).items():
-        rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte}
-        for column, native in (("reference ms", False), ("kernel ms", True)):
-            use_kernels(module, native)
-            rows[name][column] = milliseconds(lambda m=module, a=arguments: m(*a), device)
+    with LargestCalls() as largest:
+        model(video)
+        ops.assign(costs)
+    for name, (moved, arguments) in largest.calls.items():
+        call = partial(getattr(ops, name, None) or getattr(ops.rpca, name), *arguments)
+        rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte, "kernel ms": milliseconds(call, device)}
+        with ops.references():
+            rows[name]["reference ms"] = milliseconds(call, device)
     if importlib.util.find_spec("torch_linear_assignment"):
         peer = importlib.import_module("torch_linear_assignment").batch_linear_assignment
         rows["torch-linear-assignment"] = {"kernel ms": milliseconds(lambda: peer(costs), device)}

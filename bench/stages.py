@@ -14,16 +14,15 @@ from .clips import parser, print_table
 
 # Each stage's modules. One with a minus is counted in another row.
 STAGES = {
-    "Shrinking": "resize",
+    "Shrinking": "shrink",
     "Flow": "front_end.flow",
-    "Smoothing": "front_end.smoothing",
-    "SLIC": "front_end.superpixels",
-    "Pooling, links and camera fit": "front_end -front_end.flow -front_end.smoothing -front_end.superpixels",
+    "Smoothing and SLIC": "front_end.superpixels",
+    "Pooling, links and camera fit": "front_end -front_end.flow -front_end.superpixels",
     "Evidence and diffusion": "low_level diffusion",
     "Histograms and robust PCA": "learning.coherency",
     "Patterns, transfer and update": "learning -learning.coherency",
     "Painting": "painting",
-    "Upsampling": "full_size",
+    "Upsampling, masks and boxes": "full_size",
 }
 
 

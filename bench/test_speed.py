@@ -13,17 +13,12 @@ from scipy.optimize import linear_sum_assignment
 from bench.clips import DATA, read_clip
 from bench.conftest import PEERS
 from bench.warps import end_point_error, known_warps
-from torchsal import KeyObjectTracker, LongTermSaliency, iter_frames, read_video
+from torchsal import KeyObjectTracker, LongTermSaliency, read_video
 from torchsal.cli import main
 from torchsal.models import build_model
-from torchsal.ops import use_kernels
-from torchsal.ops.assignment import Assign
-from torchsal.ops.resize import Resize
-from torchsal.ops.rpca import RobustPCA
-from torchsal.ops.stencils import Steps
+from torchsal.ops import assign, resize, robust_pca, slic, steps, use_kernels
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.other_flows import DISFlow
-from torchsal.vision.superpixels import SLIC
 
 MODELS = {
     "Default": (LongTermSaliency, 1.25),
@@ -37,8 +32,7 @@ MODELS = {
 
 @pytest.fixture
 def front_end(footage, with_peers):
-    count = sum(1 for _ in iter_frames(footage))
-    return lambda: with_peers(DATA.parent / "tools/opencv_front_end.py", footage, 2) * count / 1000
+    return lambda: with_peers(Path(__file__).with_name("front_end.py"), footage)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +42,7 @@ def stills(footage):
     pairs = [
         torch.cat([video[len(video) // 2], 255 * truth[None, len(video) // 2].byte()]) for _, video, truth in clips
     ]
-    return Resize()(torch.stack(pairs), 240, 427).split(3, 1)
+    return resize(torch.stack(pairs), 240, 427).split(3, 1)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -83,7 +77,7 @@ def test_large_frames(size, footage, race, timed):
 
 
 def test_flow(stills, race, timed):
-    first, second, truth = known_warps(Resize()(stills[0], 280, 467))
+    first, second, truth = known_warps(resize(stills[0], 280, 467))
     ours, dis = DenseFlow(), DISFlow()
 
     def run():
@@ -97,7 +91,7 @@ def test_flow(stills, race, timed):
 
 def boundary_recall(labels, truth):
     """The share of the true outline that has a superpixel's border within a pixel."""
-    borders, outline = (Steps()(image.float()).sum(1) > 0 for image in (labels[:, None], truth > 0.5))
+    borders, outline = (steps(image.float()).sum(1) > 0 for image in (labels[:, None], truth > 0.5))
     return float((F.max_pool2d(borders.float(), 3, 1, 1) * outline).sum() / outline.sum())
 
 
@@ -105,7 +99,7 @@ def boundary_recall(labels, truth):
 def test_slic(peer, target, stills, race, with_peers, tmp_path):
     if peer == "fast-slic" and not (PEERS / "fast_slic").exists():
         pytest.skip("fast-slic did not build")
-    (images, truth), file, slic = stills, tmp_path / "images.npy", SLIC()
+    (images, truth), file = stills, tmp_path / "images.npy"
 
     def ours():
         return torch.cat([slic(part).labels for part in images.split(4)])
@@ -120,7 +114,7 @@ def test_slic(peer, target, stills, race, with_peers, tmp_path):
 
 
 def test_assignment(race, timed):
-    costs, assign = torch.rand(100_000, 3, 32), Assign()
+    costs = torch.rand(100_000, 3, 32)
     arrays = costs.double().numpy()
     loop = timed(lambda: [linear_sum_assignment(problem) for problem in arrays])
     race("100,000 assignments against scipy", lambda: assign(costs), loop, 0.05, rounds=7)
@@ -130,13 +124,13 @@ def test_assignment_against_torch_linear_assignment(race, timed, monkeypatch):
     if not (PEERS / "torch_linear_assignment").exists():
         pytest.skip("torch-linear-assignment did not build")
     monkeypatch.syspath_prepend(PEERS)
-    peer, costs, assign = importlib.import_module("torch_linear_assignment"), torch.rand(100_000, 3, 32), Assign()
+    peer, costs = importlib.import_module("torch_linear_assignment"), torch.rand(100_000, 3, 32)
     theirs = timed(lambda: peer.batch_linear_assignment(costs))
     race("The same against torch-linear-assignment", lambda: assign(costs), theirs, "", rounds=7)
 
 
 def numpy_rpca(matrix, tolerance=1e-6):
-    """The iteration of `RobustPCA`, on NumPy's SVD."""
+    """The iteration of `robust_pca`, on NumPy's SVD."""
     scale = np.linalg.norm(matrix)
     matrix, threshold = matrix / scale, 0.5
     low_rank, shifted = np.zeros_like(matrix), matrix
@@ -156,6 +150,6 @@ def numpy_rpca(matrix, tolerance=1e-6):
 def test_robust_pca(columns, race, timed):
     torch.manual_seed(0)
     planted = (torch.randn(1000, 5) @ torch.randn(5, columns)).double()
-    matrix, solver = planted + 10 * torch.randn_like(planted) * (torch.rand_like(planted) < 0.05), RobustPCA()
-    np.testing.assert_allclose(solver(matrix).low_rank, numpy_rpca(matrix.numpy()), atol=1e-4)
-    race(f"Robust PCA, 1000 x {columns}", lambda: solver(matrix), timed(lambda: numpy_rpca(matrix.numpy())), 0.333)
+    matrix = planted + 10 * torch.randn_like(planted) * (torch.rand_like(planted) < 0.05)
+    np.testing.assert_allclose(robust_pca(matrix).low_rank, numpy_rpca(matrix.numpy()), atol=1e-4)
+    race(f"Robust PCA, 1000 x {columns}", lambda: robust_pca(matrix), timed(lambda: numpy_rpca(matrix.numpy())), 0.333)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchsal import KeyObjectTracker
 from torchsal.metrics import delta_fb, score_clip, summarize
-from torchsal.online.cues import Cues, Observer
+from torchsal.online.observer import Observation, Observer
 from torchsal.online.raw import stretch_map
 from torchsal.online.weights import compactness_weights
 
@@ -19,9 +19,9 @@ from .clips import Labelled, clips, parser, print_table
 class SharedObserver(Observer):
     """Observes a pair of frames once for all the trackers that step through a clip together."""
 
-    cues: Cues | None = None
+    cues: Observation | None = None
 
-    def forward(self, frame: Tensor, earlier: Tensor) -> Cues:
+    def forward(self, frame: Tensor, earlier: Tensor) -> Observation:
         self.cues = self.cues or super().forward(frame, earlier)
         return self.cues
 

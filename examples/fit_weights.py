@@ -46,7 +46,7 @@ class Remembered(nn.Module):
         self.front_end, self.scenes = front_end, {}
 
     def forward(self, frames: torch.Tensor, *others: Any) -> Any:
-        key = len(frames), float(frames[0].sum())
+        key = frames.shape, float(frames[:, 0].sum())
         if key not in self.scenes:
             self.scenes[key] = self.front_end(frames, *others)
         return self.scenes[key]

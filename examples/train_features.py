@@ -13,14 +13,13 @@ from torch import Tensor, nn
 from bench.clips import Labelled, clips, parser
 from torchsal import LongTermSaliency
 from torchsal.longterm.patterns import Patterns, Targets
-from torchsal.longterm.scene import Scene
 from torchsal.longterm.transfer import Transfer
+from torchsal.ops import region_means
 from torchsal.synthetic import render_clip
-from torchsal.vision.superpixels import RegionMeans
+from torchsal.vision.scene import Scene
 
 
 class Example(NamedTuple):
-    frames: Tensor
     scene: Scene
     labels: Tensor
 
@@ -28,19 +27,19 @@ class Example(NamedTuple):
 def prepare(clip: Labelled) -> Example:
     every = slice(0, None, (len(clip.video) + 2) // 3)
     found = LongTermSaliency(short_side=120).to(clip.video.device).analyse(clip.video[every])
-    truth = F.interpolate(clip.truth[every, None].float(), found.frames.shape[2:], mode="area")
-    return Example(found.frames, found.scene, RegionMeans()(truth, found.scene.labels, found.scene.areas.shape[1]))
+    truth = F.interpolate(clip.truth[every, None].float(), found.scene.frames.shape[2:], mode="area")
+    return Example(found.scene, region_means(truth, found.scene.labels, found.scene.regions.areas.shape[1]))
 
 
 def loss(network: nn.Module, example: Example) -> Tensor:
-    frames, scene, labels = example
-    features = RegionMeans()(network(frames - 0.5), scene.labels, scene.areas.shape[1])
-    rings = scene.neighbours.masked_fill(scene.contact == 0, -1).int()
-    targets = Targets(
-        *(part[1:] for part in (features, scene.centres, scene.areas, rings, torch.ones_like(scene.contact)))
-    )
-    described = torch.cat([features[0, :, None], features[0, scene.neighbours[0, :, :3]]], 1)
-    first = described, scene.centres[0], labels[0, :, 0], scene.areas[0]
+    scene, labels = example
+    frames = scene.frames
+    features = region_means(network(frames - 0.5), scene.labels, scene.regions.areas.shape[1])
+    neighbours, contact = scene.neighbours
+    rings = neighbours.masked_fill(contact == 0, -1).int()
+    targets = Targets(features[1:], scene.regions.centres[1:], rings[1:], torch.ones_like(contact[1:]))
+    described = torch.cat([features[0, :, None], features[0, neighbours[0, :, :3]]], 1)
+    first = described, scene.regions.centres[0], labels[0, :, 0], scene.regions.areas[0]
     patterns = Patterns(*(part[::2].expand(len(frames) - 1, *part[::2].shape) for part in first))
     voted = Transfer().to(frames.device)(targets, patterns).saliency
     return F.binary_cross_entropy(voted.clamp(1e-4, 1 - 1e-4), labels[1:, :, 0].clamp(0, 1))

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.scenes import assert_same, moving
-from torchsal import KeyObjectTracker, LongTermSaliency
+from tests.scenes import assert_same, fit, moving
+from torchsal import KeyObjectTracker, LongTermSaliency, SpectralRefinement, stream
 from torchsal.export import export_model
 from torchsal.ops import kernel_status, native, use_kernels
 
@@ -73,10 +73,33 @@ def test_torch_export_saves_and_loads(name, tmp_path, device):
     model = MODELS[name]().to(device)
     example, video = (moving(3, (48, 64), seed=seed).video.to(device) for seed in (0, 1))
     torch.export.save(torch.export.export(model, (example,)), tmp_path / "model.pt2")
-    assert_same(torch.export.load(tmp_path / "model.pt2").module()(video), model(video))
+    program = torch.export.load(tmp_path / "model.pt2")
+    assert_same(program.module()(video), model(video))
+    longer, truth = moving(6, (48, 64))
+    assert fit(torch.stack([result.mask for result in stream(program, longer)]), truth) > 0.7
 
 
 @needs_kernels
 def test_torch_compile_gives_the_eager_result(device):
     model, video = LongTermSaliency().to(device), moving(3, (48, 64)).video.to(device)
     assert_same(torch.compile(model, backend="aot_eager")(video), model(video))
+
+
+@needs_kernels
+def test_scripting_follows_use_kernels_in_any_order():
+    for enabled in (True, False, True):
+        graph = str(torch.jit.script(use_kernels(SpectralRefinement(), enabled)).inlined_graph)
+        assert ("torchsal::" in graph) == enabled
+
+
+@pytest.mark.parametrize("name", ["longterm", "online"])
+def test_an_exported_file_streams_and_takes_batches_as_its_model_does(name, tmp_path):
+    model, video = MODELS[name](), torch.cat([moving(9).video, moving(3, seed=2).video])
+    export_model(model, tmp_path / "model.pt", native=kernel_status()["cpu_kernels"])
+    exported = torch.jit.load(tmp_path / "model.pt")
+    streams = [stream(each, video, window=6, overlap=2) for each in (exported, exported, model)]
+    for first, second, expected in zip(*streams, strict=True):
+        torch.testing.assert_close(first, expected, atol=1e-3, rtol=0)
+        torch.testing.assert_close(second, first, atol=1e-3, rtol=0)
+    clips = video[:6].unflatten(0, (2, 3))
+    torch.testing.assert_close(exported(clips)[0], model(clips).saliency, atol=1e-3, rtol=0)

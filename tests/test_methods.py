@@ -7,8 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from tests.ops.hazards import UnorderedSums
 from tests.scenes import BAD, STILL, assert_same, assert_well_formed, fit, moving
-from torchsal import KeyObjectTracker, LongTermSaliency
+from torchsal import KeyObjectTracker, LongTermSaliency, SpectralRefinement, stream
 from torchsal.ops import use_kernels
 from torchsal.synthetic import render_clip
 
@@ -131,3 +132,33 @@ def test_repeated_frames_keep_the_object(best, clip, repeats, device):
 def test_a_high_frame_rate_keeps_the_object(best, device):
     video, truth = moving(30, speed=0.002, pan=0.0007, noise=0.01)
     assert fit(best(video.to(device)).mask[10:], truth[10:]) > 0.85
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_numpy_array_is_refused_with_the_way_to_convert_it(model, clip, channels_last):
+    array = (clip.video.permute(0, 2, 3, 1) if channels_last else clip.video).numpy()
+    calls = [lambda: model(array), lambda: list(stream(model, array)), lambda: SpectralRefinement()(array, clip.video)]
+    if isinstance(model, KeyObjectTracker):
+        calls += [lambda: model.step(array[0])]
+    else:
+        calls += [lambda: model.analyse(array), lambda: model(clip.video, flow=array)]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"torch\.Tensor.*got ndarray.*torch\.from_numpy"):
+            call()
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+def test_no_float_is_added_in_an_order_that_cuda_leaves_open(model, clip, kernels, device):
+    with UnorderedSums() as sums:
+        use_kernels(model, kernels)(clip.video[:3].to(device))
+    assert sums.found == set()
+
+
+@pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
+def test_a_networks_convolutions_run_without_tf32(method, clip):
+    model, allowed = method(), []
+    flow = model.observer.flow if method is KeyObjectTracker else model.front_end.flow
+    flow.register_forward_pre_hook(lambda *_: allowed.append(torch.backends.cudnn.allow_tf32))
+    model(clip.video[:2])
+    assert [torch.backends.cudnn.allow_tf32 for _ in stream(model, clip.video[:2])] == [True, True]
+    assert allowed == [False, False]

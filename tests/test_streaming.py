@@ -1,5 +1,6 @@
 import gc
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -93,3 +94,38 @@ def test_memory_does_not_grow(method, device):
 def test_frames_of_mixed_sizes_are_refused(method):
     with pytest.raises(ValueError, match=r"one size, got \[3, 16, 20\] after \[3, 16, 16\]"):
         list(stream(method(), [torch.zeros(3, 16, 16), torch.zeros(3, 16, 20)]))
+
+
+@both
+@pytest.mark.parametrize("wrap", [torch.nn.Sequential, torch.nn.DataParallel, partial(torch.compile, backend="eager")])
+def test_a_plain_wrapper_changes_nothing(method, wrap, device):
+    model, video = method().to(device), moving(9).video
+    found, expected = (list(stream(each, video, window=6, overlap=2)) for each in (wrap(model), model))
+    assert torch.equal(field(found, "saliency"), field(expected, "saliency"))
+
+
+class LeftHalf(torch.nn.Module):
+    """A wrapper that does change the result."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, video):
+        saliency, mask, boxes, confidence = self.model(video)
+        left = torch.arange(video.shape[3], device=video.device) < 40
+        return saliency * left, mask & left, boxes, confidence
+
+
+@both
+def test_a_module_of_ones_own_is_called_on_each_window(method, device):
+    video, truth = moving(10)
+    truth[..., 40:] = False
+    masks = field(list(stream(LeftHalf(method()).to(device), video, window=6, overlap=2)), "mask")
+    assert not masks[..., 40:].any()
+    assert fit(masks[1:], truth[1:]) > 0.8
+
+
+def test_a_module_that_returns_something_else_is_refused():
+    with pytest.raises(ValueError, match="returns saliency, mask, boxes and confidence"):
+        list(stream(torch.nn.Identity(), moving(4).video))

@@ -1,12 +1,20 @@
 """Find the main moving object in a video, with no prompt and no training."""
 
-from .io import iter_frames, read_video
-from .longterm.pipeline import LongTermSaliency
-from .online.spectral import SpectralRefinement
-from .online.tracker import KeyObjectTracker
-from .result import FrameResult, Result
-from .streaming import stream
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
+from . import metrics, ops  # A saved model needs the operators, and `Result`, as soon as this import returns.
+from .result import FrameResult, Result
+
+if TYPE_CHECKING:
+    from .io import iter_frames, read_video
+    from .longterm.pipeline import LongTermSaliency
+    from .online.spectral import SpectralRefinement
+    from .online.tracker import KeyObjectTracker
+    from .streaming import stream
+
+__version__ = "0.2.0"
 __all__ = [
     "FrameResult",
     "KeyObjectTracker",
@@ -14,6 +22,30 @@ __all__ = [
     "Result",
     "SpectralRefinement",
     "iter_frames",
+    "metrics",
+    "ops",
     "read_video",
     "stream",
 ]
+
+# These load on first use, each with only the packages that it needs.
+_HOMES = {
+    "KeyObjectTracker": "online.tracker",
+    "LongTermSaliency": "longterm.pipeline",
+    "SpectralRefinement": "online.spectral",
+    "iter_frames": "io",
+    "read_video": "io",
+    "stream": "streaming",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f".{name}", __name__):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -9,7 +9,9 @@ from torch import nn
 
 from .errors import UnavailableError
 from .online.tracker import KeyObjectTracker
-from .ops import kernel_status, use_kernels
+from .ops import use_kernels
+from .ops.native import CPU_FAULT
+from .ops.switch import script_with_kernels
 from .vision.sam2 import SAM2
 
 
@@ -21,13 +23,17 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
     """
     if any(isinstance(part, SAM2) for part in model.modules()):
         raise ValueError("SAM 2 cannot be scripted: export the model without its refinement")
-    status = kernel_status()
-    if native and not status["cpu_kernels"]:
-        raise UnavailableError(f"a native export needs the CPU kernels, and {status['cpu_reason']}")
+    if native and CPU_FAULT:
+        raise UnavailableError(f"a native export needs the CPU kernels, and {CPU_FAULT}")
     model = use_kernels(copy.deepcopy(model), native)
     if isinstance(model, KeyObjectTracker):
         model.segment = False
         model.reset()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.*")  # That TorchScript is deprecated is in the docs.
-        Path(path).write_bytes(torch.jit.script(model).save_to_buffer())
+        script_with_kernels(native)
+        try:
+            scripted = torch.jit.script(model)
+        finally:
+            script_with_kernels(True)
+    Path(path).write_bytes(scripted.save_to_buffer())

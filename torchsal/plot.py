@@ -6,8 +6,8 @@ from torch import Tensor
 from torchvision.utils import flow_to_image
 
 from .errors import optional
-from .longterm.pipeline import Analysis
-from .ops.stencils import steps_reference
+from .longterm.analysis import Analysis
+from .ops import steps
 from .vision.superpixels import paint
 
 if TYPE_CHECKING:
@@ -17,17 +17,18 @@ if TYPE_CHECKING:
 def plot_frame(analysis: Analysis, index: int) -> "Figure":
     """Plot frame `index` of `LongTermSaliency.analyse`. Show the figure in a notebook, or call its `savefig`."""
     scene, learned = analysis.scene, analysis.learned
-    frame, labels = analysis.frames[index], scene.labels[index, None]
+    frame, labels = scene.frames[index], scene.labels[index, None]
 
     def painted(values: Tensor) -> Tensor:
         return paint(values[index, None], labels)[0]
 
-    outlines = steps_reference(labels[None].float(), False)[0].sum(0) > 0
+    outlines = steps(labels[None].float())[0].sum(0) > 0
+    gradient = scene.gradient[index]
     panels = {
         "Frame": frame.clamp(0, 1).permute(1, 2, 0),
         "Superpixels": frame.clamp(0, 1).masked_fill(outlines, 1).permute(1, 2, 0),
         "Flow": flow_to_image(scene.flow[index, 0].detach().float()).permute(1, 2, 0),
-        "Gradient": scene.gradient[index] / (scene.gradient[index].max() + 1e-6),
+        "Gradient": gradient / (gradient.max() + 1e-6),
         "Low-level": painted(analysis.evidence.saliency),
         "Diffused": painted(analysis.low_level),
         "Labels": painted(learned.labels),

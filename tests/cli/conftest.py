@@ -1,9 +1,9 @@
-import sys
+from functools import partial
 from typing import NamedTuple
 
 import pytest
 
-from tests.cli import double
+from tests.cli.double import SeesRed
 from tests.cli.support import scene
 from tests.io.footage import write_video
 from torchsal.cli import main
@@ -25,21 +25,19 @@ def real_cli(capfd, tmp_path, monkeypatch):
     """Return a function that runs a command in this process, in `tmp_path`, and gives its `Exit`."""
     monkeypatch.chdir(tmp_path)
 
-    def call(*arguments):
+    def call(*arguments, engine=None):
         capfd.readouterr()
         with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
+            main([str(argument) for argument in arguments], engine)
         return Exit(stop.value.code, *capfd.readouterr())
 
     return call
 
 
 @pytest.fixture
-def cli(real_cli, monkeypatch):
+def cli(real_cli):
     """Return `real_cli` with the double in the model's place."""
-    for module in double.MODULES:
-        monkeypatch.setitem(sys.modules, module, double)
-    return real_cli
+    return partial(real_cli, engine=SeesRed())
 
 
 @pytest.fixture

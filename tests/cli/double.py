@@ -1,4 +1,4 @@
-"""Stands in for the model, its stream and its export, so that the commands' tests have exact answers.
+"""The commands on a stand-in for the models, so that their tests have exact answers: python -m tests.cli.double
 
 The object is whatever is more red than green. Every fifth frame is an anchor, and a shot lasts eight frames.
 """
@@ -9,31 +9,31 @@ from pathlib import Path
 
 import torch
 
+from torchsal.cli import Engine, main
 from torchsal.errors import UnavailableError
 from torchsal.result import FrameResult, mask_boxes
 
-MODULES = ("torchsal.models", "torchsal.streaming", "torchsal.export")
+
+class SeesRed(Engine):
+    def build(self, settings):
+        if settings.refine:
+            raise UnavailableError("--refine sam2 needs the sam extra")
+        return torch.nn.Identity()
+
+    def export(self, model, path, native):
+        Path(path).write_text(f"native={native}")
+
+    def stream(self, model, frames, replay):
+        for index, frame in enumerate(frames):
+            if min(frame.shape[1:]) < 8:
+                raise ValueError("expected frames of at least 8x8")
+            while index == 4 and Path(os.environ.get("HOLD_WHILE_EXISTS", "/no/such/file")).exists():
+                time.sleep(0.02)
+            mask = frame[0] > frame[1]
+            shown = frame if replay is None else next(replay)
+            box, confidence = mask_boxes(mask[None])[0], torch.tensor(1 / (1 + index % 8))
+            yield FrameResult(shown, frame[0] / 255, mask, box, confidence, index // 8, index % 5 == 0)
 
 
-def build_model(method="longterm", features="color", refine=None, features_from=None, refine_from=None):
-    if refine:
-        raise UnavailableError("--refine sam2 needs the sam extra")
-    return torch.nn.Identity()
-
-
-def export_model(model, path, native=False):
-    Path(path).write_text(f"native={native}")
-
-
-def stream(model, frames, replay=None):
-    for index, frame in enumerate(frames):
-        if min(frame.shape[1:]) < 8:
-            raise ValueError("expected frames of at least 8x8")
-        while index == 4 and Path(os.environ.get("HOLD_WHILE_EXISTS", "/no/such/file")).exists():
-            time.sleep(0.02)
-        mask = frame[0] > frame[1]
-        shown = frame if replay is None else next(replay)
-        confidence = torch.tensor(1 / (1 + index % 8))
-        yield FrameResult(
-            shown, frame[0] / 255, mask, mask_boxes(mask[None])[0], confidence, index // 8, index % 5 == 0
-        )
+if __name__ == "__main__":
+    main(engine=SeesRed())

@@ -38,13 +38,13 @@ def contents(folder):
 
 def environment(**extra):
     """Return the environment for a process that uses the double."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests/cli/site"), str(ROOT)])} | extra
+    return os.environ | {"PYTHONPATH": str(ROOT)} | extra
 
 
 @contextmanager
 def started(*arguments, env, **options):
-    """Start `torchsal` in a process of its own, which ends with the block."""
-    command = [sys.executable, "-m", "torchsal", *map(str, arguments)]
+    """Start `torchsal` on the double in a process of its own, which ends with the block."""
+    command = [sys.executable, "-m", "tests.cli.double", *map(str, arguments)]
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process

@@ -1,8 +1,10 @@
 import json
 
+import pytest
 import torch
 
 from tests.cli.support import contents
+from torchsal.cli import Engine
 from torchsal.ops import kernel_status
 
 
@@ -22,3 +24,28 @@ def test_export_replaces_a_file_only_when_asked(cli, tmp_path):
     assert contents(tmp_path) == {"models/a.pt": b"native=False"}
     assert cli("export", "-o", "models/a.pt", "--native", "--overwrite").code == 0
     assert contents(tmp_path) == {"models/a.pt": b"native=True"}
+
+
+@pytest.mark.parametrize("arguments", [["run"], ["run", "a", "-o", "b", "--method", "x"], ["nonsense"], ["info", "-x"]])
+def test_wrong_usage_gets_the_usage_and_no_traceback(cli, arguments):
+    result = cli(*arguments)
+    assert (result.code, result.err[:15]) == (2, "Usage: torchsal")
+
+
+class SmallGPU(Engine):
+    """Has room for the flow of two frames."""
+
+    def build(self, settings):
+        def allocate(stage, arguments):
+            if len(arguments[0]) > 4:
+                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.\nAnd more lines.")
+
+        model = super().build(settings)
+        model.front_end.flow.register_forward_pre_hook(allocate)
+        return model
+
+
+def test_running_out_of_gpu_memory_names_what_to_lower(real_cli, clip, tmp_path):
+    assert "lower --chunk-size" in real_cli("run", clip, "-o", "out", engine=SmallGPU()).error()
+    assert not (tmp_path / "out").exists()
+    assert real_cli("run", clip, "-o", "out", "--chunk-size", 2, engine=SmallGPU()).code == 0

@@ -85,3 +85,8 @@ def test_an_address_with_no_cluster(cli, clip):
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
         assert f"cannot reach a Ray cluster at {address}" in cli("batch", clip, "-o", "out", "--ray", address).error()
+
+
+def test_a_gpu_number_that_no_worker_sees_is_refused(cli, clip, tmp_path):
+    assert "use --device cuda," in cli("batch", clip, "-o", "out", "--ray", "auto", "--device", "cuda:1").error()
+    assert not (tmp_path / "out").exists()

@@ -13,7 +13,7 @@ import pytest
 
 from tests.cli.support import scene
 from tests.io.footage import write_folder, write_video
-from torchsal.io import report
+from torchsal.results import report
 
 NAME = '<img src=x onerror=alert(1)> "a" & {{ b }} 猫'
 PROBE = """<script>

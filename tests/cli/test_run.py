@@ -145,6 +145,8 @@ def test_names_stay_text_in_a_spreadsheet_and_pair_again_in_eval(cli, tmp_path):
         (["clip.mp4", "--save", "maps,movie"], "--save maps,movie: expected"),
         (["clip.mp4", "--device", "cuda:99"], "--device cuda:99: not available"),
         (["clip.mp4", "--device", "gpu"], "--device gpu: not available"),
+        (["clip.mp4", "--device", "mps"], "--device mps: not available (the models need float64"),
+        (["clip.mp4", "--device", "meta"], "--device meta: not available"),
         (["clip.mp4", "--refine", "sam2"], "needs the sam extra"),
     ],
 )

@@ -5,10 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+
+from tests.scenes import assert_same, fit, moving
+from torchsal import KeyObjectTracker, LongTermSaliency
 
 ROOT, TORCH = Path(__file__).parents[2], Path(torch.__file__).parent
 FLAGS = ["-std=c++20", "-DTORCH_TARGET_VERSION=0x020a000000000000", f"-I{TORCH / 'include'}"]
@@ -24,19 +28,42 @@ def run(*command, **options):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("source", ["tests/emulator/library.cpp", "csrc/cpu.cpp"])
-def test_kernels_equal_their_references_with_no_bad_access(tmp_path, source):
+@pytest.fixture(scope="module", params=["tests/emulator/library.cpp", "csrc/cpu.cpp"])
+def sanitised(request, tmp_path_factory):
+    """Return a function that runs Python in a copy of the package whose CPU library is the sanitised source."""
+    folder = tmp_path_factory.mktemp("package")
     for name in ("torchsal", "tests"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    shutil.copy(ROOT / "pyproject.toml", folder)
     sanitize = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    run(*HOST, *sanitize, "-shared", "-fPIC", ROOT / source, *LINK, "-o", tmp_path / "torchsal/ops/_cpu.so")
+    run(*HOST, *sanitize, "-shared", "-fPIC", ROOT / request.param, *LINK, "-o", folder / "torchsal/ops/_cpu.so")
     preload = " ".join(run("c++", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so"))
     environment = os.environ | {"LD_PRELOAD": preload, "ASAN_OPTIONS": "detect_leaks=0"}
+    return partial(run, sys.executable, cwd=folder, env=environment)
+
+
+def test_kernels_equal_their_references_with_no_bad_access(sanitised):
     tests = ["tests/ops/test_kernels.py", "-q", "-x", "-s", "-k", "not opcheck and not gradient and not large"]
-    report = run(sys.executable, "-m", "pytest", *tests, cwd=tmp_path, env=environment)
+    report = sanitised("-m", "pytest", *tests)
     assert re.search(r"\d+ passed", report)
     assert "skipped" not in report
+
+
+BOTH_MODELS = """
+import os, sys, torch, torchsal
+assert torchsal.ops.kernel_status()["cpu_kernels"] and torchsal.ops.native.FOLDER.is_relative_to(os.getcwd())
+video = torch.load(sys.argv[1])
+torch.save([tuple(model(video)) for model in (torchsal.LongTermSaliency(), torchsal.KeyObjectTracker())], sys.argv[1])
+"""
+
+
+def test_both_models_give_the_installed_kernels_result(sanitised, tmp_path):
+    video, truth = moving(6)
+    torch.save(video, tmp_path / "clip.pt")
+    sanitised("-c", BOTH_MODELS, tmp_path / "clip.pt")
+    for found, model in zip(torch.load(tmp_path / "clip.pt"), (LongTermSaliency(), KeyObjectTracker()), strict=True):
+        assert_same(found, model(video))
+        assert fit(found[1][1:], truth[1:]) > 0.8
 
 
 def test_cooperating_threads_do_not_race(tmp_path):

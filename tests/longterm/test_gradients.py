@@ -3,18 +3,19 @@ import torch
 
 from tests.scenes import moving
 from torchsal import LongTermSaliency
+from torchsal.cues.evidence import Evidence
+from torchsal.cues.motion import MotionSaliency
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.diffusion import Diffusion
-from torchsal.longterm.evidence import Evidence, MotionSaliency
-from torchsal.longterm.fusion import Fusion
-from torchsal.longterm.labelling import AdaptiveLabelling, SoftLabelling
+from torchsal.longterm.labelling import SoftLabelling
 from torchsal.longterm.painting import Painting
+from torchsal.longterm.paper import AdaptiveLabelling, MinMaxFusion
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Transfer
+from torchsal.ops import domain_transform
 from torchsal.vision.camera import CameraCompensation
-from torchsal.vision.contours import Contours
+from torchsal.vision.contours import contours
 from torchsal.vision.flow import DenseFlow
-from torchsal.vision.smoothing import DomainTransform
 from torchsal.vision.superpixels import grid_cells
 
 MODELS = {
@@ -80,43 +81,43 @@ def test_flat_and_identical_frames_have_finite_gradients(name, scene, device):
     assert all(value.grad.isfinite().all() for value in (frames, *model.parameters()))
 
 
-def stages(found):
-    scene, rand = found.scene, lambda *shape: torch.rand(*shape).to(found.maps)
-    rings, flow = torch.rand(1, 6, 7).argsort(2)[..., :4].int().to(found.maps.device) - 1, scene.flow[:1]
-    graph, areas = Diffusion().to(flow).graph(scene, None), rand(2, 9) / 5
+def stages(scene):
+    frames, rand = scene.frames[0], lambda *shape: torch.rand(*shape).to(scene.frames)
+    regions, scores = scene.regions.areas.shape, scene.regions.areas[:, None].shape
+    rings, flow = torch.rand(1, 6, 7).argsort(2)[..., :4].int().to(frames.device) - 1, scene.flow[0, :1]
+    graph, areas = Diffusion().to(flow).graph(scene), rand(2, 9) / 5
 
     def transfer(features, places, gates, *patterns):
-        return Transfer().to(flow)(Targets(features, places, None, rings, gates), Patterns(*patterns)).saliency
+        return Transfer().to(flow)(Targets(features, places, rings, gates), Patterns(*patterns)).saliency
 
     def camera(frames, others, field):
         return CameraCompensation()(frames, others, field, grid_cells(field[:, 0], 6)).residual
 
     def evidence(residual, share, gain, colours):
-        return MotionSaliency().to(flow)(
-            scene._replace(residual=residual, share=share, gain=gain, colours=colours), None
-        )
+        motion = scene.motion._replace(residual=residual, share=share, gain=gain)
+        return MotionSaliency().to(flow)(scene._replace(motion=motion, regions=scene.regions._replace(colours=colours)))
 
     return {
-        "smoothing": (DomainTransform(0.3, 2.0), [rand(1, 3, 6, 7)]),
-        "contours": (Contours(), [rand(1, 3, 6, 7)]),
-        "flow": (DenseFlow(warps=1, steps=3).to(flow), found.frames[:2, None].unbind()),
-        "camera": (camera, [found.frames[:1], found.frames[None, 1:3], flow]),
-        "evidence": (evidence, [rand(*scene.areas.shape) for _ in range(3)] + [rand(*scene.colours.shape)]),
-        "diffusion": (lambda *parts: Diffusion().to(flow)(Evidence(*parts), graph), rand(2, *scene.areas.shape)),
-        "soft labels": (lambda values: SoftLabelling().to(flow)(values, None, None, 1.0), [rand(2, 9)]),
-        "labels": (lambda values: AdaptiveLabelling(temperature=0.1)(values, areas, areas[:, 0], 1.0), [rand(2, 9)]),
-        "coherency": (lambda labels: LowRankCoherency()(scene, None, labels), [rand(*scene.areas.shape) ** 20]),
+        "smoothing": (lambda image: domain_transform(image, None, 0.3, 2.0), [rand(1, 3, 6, 7)]),
+        "contours": (lambda image: contours(image, 6, 7), [rand(1, 3, 6, 7)]),
+        "flow": (DenseFlow(warps=1, steps=3).to(flow), frames[:2, None].unbind()),
+        "camera": (camera, [frames[:1], frames[None, 1:3], flow]),
+        "evidence": (evidence, [*rand(3, *regions), rand(*regions, 5)]),
+        "diffusion": (lambda *parts: Diffusion().to(flow)(Evidence(*parts), graph), rand(2, *scores)),
+        "soft labels": (lambda values: SoftLabelling().to(flow)(values, None, None), [rand(2, 9)]),
+        "labels": (lambda values: AdaptiveLabelling(temperature=0.1)(values, areas, areas[:, 0]), [rand(2, 9)]),
+        "coherency": (lambda labels: LowRankCoherency()(scene, None, labels), [rand(*scores) ** 20]),
         "transfer": (
             transfer,
             [rand(1, 6, 2), rand(1, 6, 2), rand(1, 6, 4), rand(1, 5, 4, 2), rand(1, 5, 2), rand(1, 5), rand(1, 5)],
         ),
-        "fusion": (lambda a, b, c: (f := Fusion().to(flow))(a, b, f.blend(c)), [rand(3, 9), rand(3, 9), rand(3)]),
-        "painting": (lambda values: Painting().to(flow)(values, scene, found.frames), [rand(*scene.areas.shape)]),
+        "fusion": (lambda a, b, c: (f := MinMaxFusion().to(flow))(a, b, f.blend(c)), [rand(3, 9), rand(3, 9), rand(3)]),
+        "painting": (lambda values: Painting().to(flow)(values, scene), [rand(*scores)]),
     }
 
 
 def test_gradcheck_of_each_stage(video, subtests):
-    for name, (stage, inputs) in stages(LongTermSaliency().to(video).analyse(video)).items():
+    for name, (stage, inputs) in stages(LongTermSaliency().to(video).measure(video[None], None)).items():
         with subtests.test(name):
             inputs = [value.clone().requires_grad_() for value in inputs]
             assert torch.autograd.gradcheck(stage, inputs, eps=1e-7, fast_mode=True, nondet_tol=1e-9)

@@ -5,11 +5,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import masks_to_boxes
 
 from bench.clips import DATA, read_clip
-from bench.counts import count, count_forward
+from bench.counts import count, count_forward, working_memory
 from tests.scenes import assert_same, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency
 from torchsal.metrics import score_clip, summarize
-from torchsal.ops import kernel_status
+from torchsal.ops import kernel_status, upsample
 from torchsal.plot import plot_frame
 from torchsal.vision.other_flows import DISFlow
 
@@ -26,14 +26,29 @@ def test_chunk_size_does_not_change_the_result(build, clip, device):
         assert_same(other, first, 1e-5, 0.999)
 
 
-def test_frames_far_above_the_working_size_go_out_one_by_one_with_the_same_result(clip, device):
-    model, video = LongTermSaliency(short_side=32, chunk_size=11).to(device), clip.video.to(device)
-    video = F.interpolate(video / 255, scale_factor=4)
-    found, sizes = model.analyse(video), []
-    expected = model.full_size(found.maps, found.frames, video, found.box)
-    model.full_size.register_forward_hook(lambda _stage, _arguments, out: sizes.append(len(out)))
-    assert torch.equal(model(video).saliency, expected)
-    assert sizes == [1] * 11
+def test_large_frames_go_out_fewer_at_a_time_with_the_same_result(clip, device, monkeypatch):
+    model, sizes = LongTermSaliency(short_side=32, chunk_size=4).to(device), []
+    video = F.interpolate(clip.video[:5].to(device) / 255, (720, 1080))
+    found, step = model.analyse(video), model.full_size.each_chunk
+    monkeypatch.setattr(model.full_size, "each_chunk", lambda part: sizes.append(len(part.rows["maps"])) or step(part))
+    assert torch.equal(model(video).saliency, upsample(found.maps, found.scene.frames, video))
+    assert sizes == [2, 2, 1]
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+@pytest.mark.parametrize("size", [(480, 854), (2160, 3840), (1000, 8000)])
+def test_160_frames_need_under_3_gb_beyond_input_and_output(size, kernels):
+    assert 160 * 240 * 427 * 3 * 4 < working_memory(160, size, kernels) < 3e9  # The least is the shrunk frames.
+
+
+def test_running_out_of_gpu_memory_names_what_to_lower(clip):
+    def allocate(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    model = LongTermSaliency()
+    model.front_end.flow.register_forward_pre_hook(allocate)
+    with pytest.raises(torch.OutOfMemoryError, match=r"^[^\n]*lower the model's chunk_size[^\n]*$"):
+        model(clip.video)
 
 
 def test_no_temporary_image_spans_the_clip(device):
@@ -42,9 +57,8 @@ def test_no_temporary_image_spans_the_clip(device):
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             out = function(*args, **(kwargs or {}))
-            image = torch.is_tensor(out) and out.dim() > 2 and len(out) == len(video) and min(out.shape[-2:]) > 20
-            if image and not function.is_view:
-                makers.add(function)
+            if torch.is_tensor(out) and out.dim() > 2 and len(video) in out.shape[:-2] and min(out.shape[-2:]) > 20:
+                makers.update([] if function.is_view else [function])
             return out
 
     with Watch():

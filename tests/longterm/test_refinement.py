@@ -45,7 +45,8 @@ def boxes(*corners):
 
 def refine(ours, red, anchors, device):
     stage, video = Refinement(SeesRed()).to(device), red[:, None].expand(-1, 3, -1, -1)
-    return stage(ours.to(device), video.to(device), torch.tensor(anchors, device=device)).cpu(), stage.sam.seen
+    refined = stage(ours[None, None].to(device), video[None].to(device), torch.tensor([[anchors]], device=device))
+    return refined[0, 0].cpu(), stage.sam.seen
 
 
 def test_an_answer_counts_only_where_it_agrees(device):
@@ -92,7 +93,7 @@ def test_sam_keeps_both_parts_of_an_object(model, device):
     upper, lower = boxes((10, 30, 35, 50), (10, 30, 39, 54)), boxes((30, 45, 20, 65), (30, 45, 24, 69))
     video = torch.stack([0.2 + 0.7 * upper, torch.full_like(upper, 0.4), 0.2 + 0.7 * lower], 1)
     rough = F.avg_pool2d(F.max_pool2d(upper + lower, 3, 1, 1), 5, 1, 2)
-    refined = model.refinement(rough.to(device), video.to(device), torch.tensor([0], device=device))
+    refined = model.refinement.refine(rough.to(device), video.to(device), torch.tensor([0], device=device))
     assert fit(rough > 0.5, upper + lower > 0) < 0.9
     assert fit(refined > 0.5, upper + lower > 0) > 0.95
 

@@ -8,7 +8,14 @@ from scipy import ndimage
 from tests.scenes import moving
 from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
-from torchsal.online.particles import ParticleFilter, distance_transform
+from torchsal.online.particles import (
+    ParticleFilter,
+    Particles,
+    box_sums,
+    distance_transform,
+    integral_images,
+    side_distances,
+)
 from torchsal.online.raw import RawSaliency
 from torchsal.online.weights import compactness_weights, otsu_threshold
 
@@ -81,7 +88,7 @@ def test_weights_are_inverse_to_variance(device):
 
 def test_box_sums_equal_slices(device):
     maps = torch.rand(2, 9, 12, device=device)
-    found = ParticleFilter().box_sums(maps, torch.tensor([[0, 0, 12, 9], [3, 2, 7.5, 5]], device=device))
+    found = box_sums(integral_images(maps), torch.tensor([[0, 0, 12, 9], [3, 2, 7.5, 5]], device=device))
     expected = [maps.sum((1, 2)), maps[:, 2:5, 3:7].sum((1, 2)) + maps[:, 2:5, 7].sum(1) / 2]
     torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=0)
 
@@ -92,11 +99,13 @@ def test_distances_to_edges(device):
     np.testing.assert_allclose(distance_transform(edges.float().to(device), 6.5).cpu(), expected, atol=1e-5)
     distance = distance_transform(blob((10, 10, 30, 30)).to(device), 9.0)
     boxes = torch.tensor([[10.5, 10.5, 29.5, 29.5], [6.5, 10.5, 29.5, 29.5]], device=device)
-    assert ParticleFilter().side_distances(distance, boxes).tolist() == pytest.approx([0, 1], abs=1e-4)
+    assert side_distances(distance, boxes).tolist() == pytest.approx([0, 1], abs=1e-4)
 
 
 def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(device):
     follow, nothing = ParticleFilter().to(device), torch.zeros(2, 40, 60, device=device)
+    particles = Particles(torch.zeros(0, 4, device=device), 0)
     for shift in (0, 2, 4):
         saliency = blob((3 + shift, 4, 17 + shift, 20), (54, 35, 58, 39)).to(device)
-        assert follow(saliency, nothing[0], nothing).tolist() == pytest.approx([3 + shift, 4, 17 + shift, 20], abs=2)
+        particles = follow(particles, saliency, nothing[0], nothing)
+        assert particles.boxes.mean(0).tolist() == pytest.approx([3 + shift, 4, 17 + shift, 20], abs=2)

@@ -92,5 +92,5 @@ def test_the_cut_finds_the_outline_from_a_shifted_map():
     truth, image = truth[0].numpy(), video[0].permute(1, 2, 0).numpy()
     ys, xs = np.nonzero(truth)
     rough, box = 0.2 + 0.6 * np.roll(truth, 4, 1), np.array([xs.min(), ys.min(), xs.max(), ys.max()], float)
-    mask = Segmenter()(image, rough, np.zeros((160, 240, 2), np.float32), box)
+    _, mask = Segmenter()([], image, rough, np.zeros((160, 240, 2), np.float32), box)
     assert (mask != truth).sum() < 0.6 * ((rough > 0.5) != truth).sum()

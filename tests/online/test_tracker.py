@@ -1,11 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
 from tests.scenes import SMALL, empty, fit, moving
-from torchsal import KeyObjectTracker
+from torchsal import KeyObjectTracker, stream
 from torchsal.metrics import box_overlap
 from torchsal.online.belief import Belief
-from torchsal.online.cues import Cues
+from torchsal.online.observer import Observation
 from torchsal.result import mask_boxes
 
 
@@ -44,8 +46,11 @@ def test_reports_none_while_the_object_is_gone_and_finds_it_again(tracker, pan, 
 def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
     belief, image, blank, flow = Belief(), torch.rand(3, 20, 30).round(), torch.zeros(20, 30), torch.zeros(2, 20, 30)
     blob = torch.nn.functional.pad(torch.ones(6, 6), [12, 12, 7, 7])
+    state = None
     for fused, clarity in [(blank, 0.0)] * 10 + [(blob, 1.0)] * 3:
-        found = belief(fused, Cues(image, image, None, None, flow, blank, torch.tensor(clarity)), flow)
+        state, found = belief(
+            state, fused, Observation(image, image, None, None, flow, blank, torch.tensor(clarity)), flow
+        )
     assert torch.equal(found > 0.5, blob > 0)
 
 
@@ -80,3 +85,33 @@ def test_a_new_size_needs_a_reset(tracker, device):
     tracker.step(torch.zeros(3, 16, 16, device=device))
     with pytest.raises(ValueError, match=r"\[3, 16, 16\], got \[3, 16, 20\]; call reset"):
         tracker.step(torch.zeros(3, 16, 20, device=device))
+
+
+def test_a_state_can_be_advanced_twice_with_the_same_result(tracker, device):
+    video, state = moving(5).video.to(device), None
+    for frame in video[:3]:
+        state, _ = tracker.advance(state, frame)
+    first, _, again = (tracker.advance(state, frame)[1] for frame in (video[3], video[4].flip(2), video[3]))
+    assert first.mask.any()
+    assert all(torch.equal(*pair) for pair in zip(first, again, strict=True))
+    assert tracker.state is None
+
+
+def test_streams_steps_and_threads_on_one_tracker_keep_apart(tracker, device):
+    videos = [moving(5, seed=seed).video.to(device) for seed in range(3)]
+    expected = [tracker(video).boxes for video in videos]
+    tracker.reset()
+    together = zip(stream(tracker, videos[0]), stream(tracker, videos[1]), map(tracker.step, videos[2]), strict=True)
+    boxes = torch.stack([torch.stack([one.box, two.box, three.boxes]) for one, two, three in together], 1)
+    assert torch.equal(boxes, torch.stack(expected))
+    with ThreadPoolExecutor(3) as threads:
+        assert torch.equal(torch.stack([out.boxes for out in threads.map(tracker, videos)]), boxes)
+
+
+def test_steps_and_streams_keep_full_precision_under_autocast(tracker, device):
+    video = moving(4).video.to(device)
+    expected = tracker(video).saliency
+    tracker.reset()
+    with torch.autocast(device.type):
+        assert torch.equal(torch.stack([tracker.step(frame).saliency for frame in video]), expected)
+        assert torch.equal(torch.stack([result.saliency for result in stream(tracker, video)]), expected)

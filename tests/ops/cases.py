@@ -2,23 +2,7 @@
 
 import torch
 
-from torchsal.ops import (
-    assignment,
-    diffuse,
-    distances,
-    flow_refine,
-    flow_search,
-    overlaps,
-    pool,
-    resize,
-    rpca,
-    slic,
-    smooth,
-    stencils,
-    topology,
-    upsample,
-    warp,
-)
+from torchsal import ops
 
 
 def labels(low, high, *shape):
@@ -41,70 +25,62 @@ PROPOSALS = [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0.011], [2, -1, 1, 0, 0, 0.013]
 
 # Each name starts with its operator's.
 CASES = {
-    "assign": (assignment.assign_reference, lambda b, s: [torch.rand(b * s[0], 4, s[1])]),
-    "blur": (stencils.blur_reference, lambda b, s: [torch.rand(b, 2, *s), 2]),
+    "assign": lambda b, s: [torch.rand(b * s[0], 4, s[1])],
+    "blur": lambda b, s: [torch.rand(b, 2, *s), 2],
     "diffuse": (
-        diffuse.diffuse_reference,
         lambda b, s: [
             torch.rand(b * s[1], 2),
             labels(-2, b * s[1] + 2, b * s[1], 5),
             torch.rand(b * s[1], 5) / 3,
             torch.randn(4, 3),
-        ],
+        ]
     ),
-    "distances": (distances.distances_reference, lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)]),
-    "flow_refine": (flow_refine.flow_refine_reference, lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4]),
-    "flow_search": (flow_search.flow_search_reference, lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5]),
-    **{
-        f"gradient_norm-{count}": (stencils.gradient_norm_reference, lambda b, s, c=count: [torch.rand(b, c, *s)])
-        for count in (2, 3, 5)
-    },
-    "link_distances": (
-        distances.link_distances_reference,
-        lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
-    ),
-    "nearest_centre": (
-        slic.nearest_centre_reference,
-        lambda b, s: [torch.rand(b, 3, *s), torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]), 0.01],
-    ),
-    "overlaps": (overlaps.overlaps_reference, lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5]),
-    "region_sums": (pool.region_sums_reference, lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8]),
-    "resize-halving": (resize.resize_reference, lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s]),
-    "resize-up": (resize.resize_reference, lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3]),
-    "resize-bytes": (resize.resize_reference, lambda b, s: [bytes_of(b, 3, 3 * s[0] + 1, 2 * s[1] + 1), *s]),
-    "sample": (warp.sample_reference, lambda b, s: [torch.rand(b, 2, 4, 7), 3 + 3 * torch.randn(b, 2, *s)]),
-    "sample-line": (warp.sample_reference, lambda b, s: [torch.rand(b, 1, 1, 5), 2 + 2 * torch.randn(b, 2, *s)]),
-    "smooth": (smooth.smooth_reference, lambda b, s: [torch.rand(b, 2, *s), torch.rand(b, 2, *s), 3]),
-    "sparse_step": (rpca.sparse_step_reference, lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6]),
-    "steps-ahead": (stencils.steps_reference, lambda b, s: [torch.rand(b, 3, *s), False]),
-    "steps-behind": (stencils.steps_reference, lambda b, s: [torch.rand(b, 1, *s), True]),
-    **{
-        f"topology_cost-{rows}": (topology.topology_cost_reference, lambda b, s, r=rows: [*ring(b, s, r), 0.7])
-        for rows in (1, 2, 3, 5)
-    },
-    "topology_columns": (
-        topology.topology_columns_reference,
-        lambda b, s: [*ring(b, s, 3)[:1], torch.rand(b, s[0], 9).argsort(2)[..., :4].int() - 2, torch.rand(b, s[0], 4)],
-    ),
-    "upsample": (
-        upsample.upsample_reference,
-        lambda b, s: [torch.rand(b, 3, 4), torch.rand(b, 3, 3, 4), torch.rand(b, 3, *s), 0.1],
-    ),
-    "upsample-bytes": (
-        upsample.upsample_reference,
-        lambda b, s: [torch.rand(b, 4, 3), torch.rand(b, 3, 4, 3), bytes_of(b, 3, *s), 0.1],
-    ),
-    "warp": (warp.warp_reference, lambda b, s: [torch.rand(b, 3, *s), 2 * torch.randn(b, 2, *s)]),
+    "distances": lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)],
+    "flow_refine": lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4],
+    "flow_search": lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5],
+    **{f"gradient_norm-{count}": lambda b, s, c=count: [torch.rand(b, c, *s)] for count in (2, 3, 5)},
+    "link_distances": lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
+    "nearest_centre": lambda b, s: [
+        torch.rand(b, 3, *s),
+        torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]),
+        0.01,
+    ],
+    "overlaps": lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5],
+    "region_sums": lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8],
+    "resize-halving": lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s],
+    "resize-up": lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3],
+    "resize-bytes": lambda b, s: [bytes_of(b, 3, 3 * s[0] + 1, 2 * s[1] + 1), *s],
+    "sample": lambda b, s: [torch.rand(b, 2, 4, 7), 3 + 3 * torch.randn(b, 2, *s)],
+    "sample-line": lambda b, s: [torch.rand(b, 1, 1, 5), 2 + 2 * torch.randn(b, 2, *s)],
+    "smooth": lambda b, s: [torch.rand(b, 2, *s), torch.rand(b, 2, *s), 3],
+    "sparse_step": lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6],
+    "steps-ahead": lambda b, s: [torch.rand(b, 3, *s), False],
+    "steps-behind": lambda b, s: [torch.rand(b, 1, *s), True],
+    **{f"topology_cost-{rows}": lambda b, s, r=rows: [*ring(b, s, r), 0.7] for rows in (1, 2, 3, 5)},
+    "topology_columns": lambda b, s: [
+        *ring(b, s, 3)[:1],
+        torch.rand(b, s[0], 9).argsort(2)[..., :4].int() - 2,
+        torch.rand(b, s[0], 4),
+    ],
+    "upsample": lambda b, s: [torch.rand(b, 3, 4), torch.rand(b, 3, 3, 4), torch.rand(b, 3, *s), 0.1],
+    "upsample-bytes": lambda b, s: [torch.rand(b, 4, 3), torch.rand(b, 3, 4, 3), bytes_of(b, 3, *s), 0.1],
+    "warp": lambda b, s: [torch.rand(b, 3, *s), 2 * torch.randn(b, 2, *s)],
 }
+
+
+def function(name):
+    """Return the Python function of a case's operator."""
+    name = name.split("-")[0]
+    return getattr(ops, name, None) or getattr(ops.rpca, name)
 
 
 def case(name, device, batch=2, size=(5, 6), dtype=torch.float64):
     """Return the operator, its reference, and arguments."""
-    reference, make = CASES[name]
+    make, public = CASES[name], function(name)
 
     def moved(value):
         if not isinstance(value, torch.Tensor):
             return value
         return value.to(device, dtype if value.is_floating_point() else value.dtype, copy=True)
 
-    return getattr(torch.ops.torchsal, name.split("-")[0]), reference, [moved(value) for value in make(batch, size)]
+    return getattr(torch.ops.torchsal, public.__name__), public.reference, [moved(value) for value in make(batch, size)]

@@ -1,9 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 
-from torchsal.ops import use_kernels
+from torchsal.ops import references
 
 
 @pytest.fixture(params=["kernel", "reference"])
-def build(request):
-    """Switches a module to its kernels, and then to its references."""
-    return lambda module: use_kernels(module, request.param == "kernel")
+def both_ways(request):
+    """Runs a test on the kernels, and then on the references."""
+    with references() if request.param == "reference" else nullcontext():
+        yield

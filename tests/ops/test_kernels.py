@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.ops.cases import CASES, case
-from torchsal.ops import kernel_status
+from torchsal.ops import kernel_status, robust_pca
 
 pytestmark = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
 every = pytest.mark.parametrize("name", CASES)
@@ -68,7 +68,7 @@ def test_nan_gives_outputs_of_the_usual_shape(name, device):
 @every
 def test_names_a_wrong_shape(name, device):
     operator, _, arguments = case(name, device)
-    with pytest.raises(RuntimeError, match=r"must have shape \(.*\), got \(1, "):
+    with pytest.raises(RuntimeError, match=r"^\w+ must have shape \(.*\), got \(1, "):
         operator(arguments[0][None], *arguments[1:])
 
 
@@ -106,3 +106,11 @@ def test_orthogonal_rows_have_the_singular_values(shape, device):
 
 def test_orthogonal_rows_opcheck(device):
     torch.library.opcheck(torch.ops.torchsal.orthogonal_rows, [torch.randn(2, 4, 5, device=device).double()])
+
+
+def test_a_spoiled_matrix_spoils_no_other_decomposition(device):
+    matrices = torch.ones(2, 20, 5, device=device)
+    matrices[0, 0, 0] = torch.nan
+    low_rank = robust_pca(matrices).low_rank
+    assert low_rank[0].isnan().any()
+    torch.testing.assert_close(low_rank[1], matrices[1], atol=1e-4, rtol=0)

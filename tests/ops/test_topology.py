@@ -3,8 +3,9 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from torchsal.ops.assignment import Assign
-from torchsal.ops.topology import TopologyCost
+from torchsal.ops import assign, topology_cost
+
+pytestmark = pytest.mark.usefixtures("both_ways")
 
 UNMATCHED = 0.4
 
@@ -20,11 +21,11 @@ def random(ties, *shape):
 
 @pytest.mark.parametrize("rows", range(1, 9))
 @pytest.mark.parametrize("ties", [False, True])
-def test_costs_equal_scipys(rows, ties, build, device):
+def test_costs_equal_scipys(rows, ties, device):
     distances, gates = random(ties, 2, 12, rows, 9), random(ties, 2, 11, 10) + 1
     rings = torch.rand(2, 11, 12).argsort(2)[..., :10].int()
     rings[torch.rand(2, 11, 10).argsort(2) >= torch.arange(11)[:, None]] = -1  # Rings of 0 to 10, padded anywhere.
-    found = build(TopologyCost())(distances.to(device), rings.to(device), gates.to(device), UNMATCHED).cpu()
+    found = topology_cost(distances.to(device), rings.to(device), gates.to(device), UNMATCHED).cpu()
     for frame, target, pattern in np.ndindex(2, 11, 9):
         valid = rings[frame, target] >= 0
         costs = distances[frame, rings[frame, target, valid].long(), :, pattern].T * gates[frame, target, valid]
@@ -34,18 +35,18 @@ def test_costs_equal_scipys(rows, ties, build, device):
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 32), (8, 8), (8, 11), (5, 2), (2, 0)])
 @pytest.mark.parametrize("ties", [False, True])
-def test_assignments_are_distinct_and_least(rows, columns, ties, build, device):
+def test_assignments_are_distinct_and_least(rows, columns, ties, device):
     costs = random(ties, 60, rows, columns) - 0.5
-    for problem, chosen in zip(costs, build(Assign())(costs.to(device)).cpu().long(), strict=True):
+    for problem, chosen in zip(costs, assign(costs.to(device)).cpu().long(), strict=True):
         total, matched = least(problem.numpy())
         assert len(chosen[chosen >= 0].unique()) == (chosen >= 0).sum() == matched
         assert problem[chosen >= 0, chosen[chosen >= 0]].sum() == pytest.approx(total)
 
 
-def test_the_gradient_is_that_of_one_assignment_even_at_a_tie(build, device):
+def test_the_gradient_is_that_of_one_assignment_even_at_a_tie(device):
     distances = torch.ones(1, 4, 3, 1, device=device, requires_grad=True)
     rings = torch.arange(4, dtype=torch.int32, device=device).view(1, 1, 4)
-    build(TopologyCost())(distances, rings, torch.ones(1, 1, 4, device=device), UNMATCHED).backward()
+    topology_cost(distances, rings, torch.ones(1, 1, 4, device=device), UNMATCHED).backward()
     used = distances.grad[0, :, :, 0]
     assert used.sum(0).tolist() == [1, 1, 1]
     assert sorted(used.sum(1).tolist()) == [0, 1, 1, 1]

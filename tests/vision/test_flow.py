@@ -4,9 +4,10 @@ from torchvision.models.optical_flow import raft_small
 
 from bench.warps import end_point_error, known_warps
 from tests.scenes import moving
+from torchsal.ops import dense_flow, resize_flow, reverse_flow
 from torchsal.synthetic import render_clip
 from torchsal.vision.camera import camera_flow, fit_camera, from_middle
-from torchsal.vision.flow import DenseFlow, resize_flow, reverse_flow
+from torchsal.vision.flow import DenseFlow
 from torchsal.vision.other_flows import DISFlow, RAFTFlow
 from torchsal.vision.pacing import Partners
 from torchsal.vision.superpixels import grid_cells
@@ -22,7 +23,7 @@ def test_follows_an_object_against_its_ground(device):
     scene = moving(1, (120, 160))
     frame, inside = scene.video.to(device) / 255, scene.truth.to(device)
     second = torch.where(inside.roll(9, 2), frame.roll(9, 3), frame.flip(3).roll(-3, 2).flip(3))
-    flow = DenseFlow().to(device)(frame, second)[0]
+    flow = dense_flow(frame, second)[0]
     assert flow[:, inside[0]].median(1)[0].tolist() == pytest.approx([9, 0], abs=0.2)
     assert flow[:, ~inside[0]].median(1)[0].tolist() == pytest.approx([0, -3], abs=0.2)
 
@@ -54,4 +55,4 @@ def test_the_camera_fit_ignores_an_object(device):
 
 def test_partners_skip_repeated_frames(device):
     video = moving(4).video.repeat_interleave(2, 0).to(device) / 255
-    assert Partners()(video)[[0, 2, 3, 7]].tolist() == [[2, 2], [4, 1], [4, 1], [5, 5]]
+    assert Partners()(video[None])[0, [0, 2, 3, 7]].tolist() == [[2, 2], [4, 1], [4, 1], [5, 5]]

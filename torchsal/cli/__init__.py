@@ -1,5 +1,6 @@
 """The `torchsal` command."""
 
 from torchsal.cli.app import main
+from torchsal.cli.engine import Engine
 
-__all__ = ["main"]
+__all__ = ["Engine", "main"]

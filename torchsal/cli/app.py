@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, load_model, parse_save
+from torchsal.cli.engine import Engine, Worker
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.terminal import EXPECTED, describe, printable, progress_bars, say
 
 app = typer.Typer(
@@ -50,6 +51,7 @@ RefineOption = Annotated[Refine | None, typer.Option(help="Refine the masks with
 FeaturesFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --features.")]
 RefineFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --refine.")]
 Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cuda:1. By default a GPU, if any.")]
+ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help="Any of maps, masks, boxes, overlay, cutout and report.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what torchsal wrote in the output folder.")]
@@ -58,12 +60,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
-def demo(output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False) -> None:
+def demo(
+    context: typer.Context, output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False
+) -> None:
     """Render a clip, find its object, and show the result."""
     from torchsal.cli.demo import STRIP, run_demo
 
     with progress_bars() as bars:
-        score = run_demo(output, device, overwrite, bars)
+        score = run_demo(context.obj, output, device, overwrite, bars)
     print(f"J = {score:.3f} against the rendered truth, with a moving camera and an object that pauses.")
     print(printable(f"Pictures: {output / STRIP}"))
     print(f"Report:   {(output / 'report.html').resolve().as_uri()}")
@@ -71,6 +75,7 @@ def demo(output: Folder = Path("torchsal-demo"), device: Device = None, overwrit
 
 @app.command()
 def run(
+    context: typer.Context,
     clip: Annotated[Path, typer.Argument(metavar="INPUT", help="A video file or a folder of frames.", readable=False)],
     output: Folder,
     method: MethodOption = Method.longterm,
@@ -79,6 +84,7 @@ def run(
     features_from: FeaturesFrom = None,
     refine_from: RefineFrom = None,
     device: Device = None,
+    chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
     overwrite: Overwrite = False,
@@ -89,15 +95,16 @@ def run(
 
     refiner = refine and refine.value
     settings = Settings(
-        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device
+        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device, chunk_size
     )
     with progress_bars() as bars:
-        run_clip(open_source(clip, fps), output, settings, lambda: load_model(settings), overwrite, bars)
+        run_clip(open_source(clip, fps), output, Worker(context.obj, settings), overwrite, bars)
     say(f"Wrote {', '.join(settings.save)} to {output}")
 
 
 @app.command()
 def batch(
+    context: typer.Context,
     inputs: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="Videos, frame folders, or folders of them.", readable=False),
@@ -109,6 +116,7 @@ def batch(
     features_from: FeaturesFrom = None,
     refine_from: RefineFrom = None,
     device: Device = None,
+    chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
@@ -118,17 +126,18 @@ def batch(
     """Run many clips, each into DIR/NAME. Finished ones are skipped."""
     from torchsal.cli.batch import follow, plan, run_here
     from torchsal.cli.cluster import run_on_ray
-    from torchsal.io.collection import find_clips
+    from torchsal.results.collection import find_clips
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
     refiner = refine and refine.value
     settings = Settings(
-        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device
+        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device, chunk_size
     )
+    worker = Worker(context.obj, settings)
     jobs, refused = plan(find_clips(inputs, output), output, overwrite)
     with progress_bars() as bars:
-        outcomes = run_on_ray(jobs, settings, ray, workers) if ray else run_here(jobs, settings, bars)
+        outcomes = run_on_ray(jobs, worker, ray, workers) if ray else run_here(jobs, worker, bars)
         if not follow(chain(refused, outcomes), len(jobs) + len(refused), bars):
             raise typer.Exit(1)
 
@@ -153,8 +162,8 @@ def evaluate(
     from contextlib import nullcontext
 
     from torchsal.cli import evaluate
-    from torchsal.io.dataset import labelled_clips
-    from torchsal.io.output import result_file
+    from torchsal.results.dataset import labelled_clips
+    from torchsal.results.output import result_file
 
     page = output or (results / "eval.html" if save else None)
     labelled = labelled_clips(results, truth, clips)
@@ -169,6 +178,7 @@ def evaluate(
 
 @app.command()
 def export(
+    context: typer.Context,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The TorchScript file to write.")],
     method: MethodOption = Method.longterm,
     features: FeaturesOption = Features.color,
@@ -177,12 +187,11 @@ def export(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Save a model as TorchScript that loads with torch alone."""
-    from torchsal.export import export_model
-    from torchsal.io.output import result_file
+    from torchsal.results.output import result_file
 
     with result_file(output, overwrite) as staged:
-        model = load_model(Settings(method.value, features.value, features_from=features_from, device="cpu"))
-        export_model(model, staged, native=native)
+        model = context.obj.load(Settings(method.value, features.value, features_from=features_from, device="cpu"))
+        context.obj.export(model, staged, native)
     say(f"Wrote {output}")
 
 
@@ -194,11 +203,11 @@ def info(as_json: Json = False) -> None:
     print(json.dumps(installation(), indent=1) if as_json else as_text(installation()))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, engine: Engine | None = None) -> None:
     """Run a command and exit: with 1 after an error, 2 after wrong usage, and 130 or 143 when stopped."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
     try:
-        app(arguments, prog_name="torchsal")
+        app(arguments, prog_name="torchsal", obj=engine or Engine())
     except EXPECTED as error:
         say(f"error: {describe(error)}")
         sys.exit(1)

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rich.progress import Progress
-from torch import nn
 
+from torchsal.cli.engine import Worker
 from torchsal.cli.run import run_clip
-from torchsal.cli.settings import Settings, load_model
 from torchsal.cli.terminal import describe, printable, say
 from torchsal.io import open_source
-from torchsal.io.collection import clip_name
 from torchsal.io.images import folded, image_files
-from torchsal.io.manifest import identify, read_manifest
-from torchsal.io.output import is_finished
+from torchsal.results.collection import clip_name
+from torchsal.results.manifest import identify, read_manifest
+from torchsal.results.output import is_finished
 
 
 class Job(NamedTuple):
@@ -39,31 +38,18 @@ class Outcome(NamedTuple):
         return cls(job, "failed", cause if cause.startswith(name) else f"{name}: {cause}")
 
 
-class Worker:
-    """Holds one model, and runs jobs through it."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.model: nn.Module | None = None
-
-    def load(self) -> nn.Module:
-        if self.model is None:
-            self.model = load_model(self.settings)
-        return self.model
-
-    def run(self, job: Job, bars: Progress) -> Outcome:
-        """Run a job unless its results are there. What an earlier batch left incomplete is done again."""
-        try:
-            resumed = not job.overwrite and read_manifest(job.folder) is not None
-            if resumed:
-                files = image_files(job.input) if job.input.is_dir() else [job.input]
-                if is_finished(job.folder, identify(job.input, files), self.settings.recorded()):
-                    return Outcome(job, "skipped")
-            source = open_source(job.input, self.settings.fps)
-            run_clip(source, job.folder, self.settings, self.load, job.overwrite or resumed, bars)
-        except Exception as error:  # Whatever one clip does, the others still get their turn.
-            return Outcome.failure(job, describe(error))
-        return Outcome(job, "done")
+def run_job(job: Job, worker: Worker, bars: Progress) -> Outcome:
+    """Run a job unless its results are there. What an earlier batch left incomplete is done again."""
+    try:
+        resumed = not job.overwrite and read_manifest(job.folder) is not None
+        if resumed:
+            files = image_files(job.input) if job.input.is_dir() else [job.input]
+            if is_finished(job.folder, identify(job.input, files), worker.settings.recorded()):
+                return Outcome(job, "skipped")
+        run_clip(open_source(job.input, worker.settings.fps), job.folder, worker, job.overwrite or resumed, bars)
+    except Exception as error:  # Whatever one clip does, the others still get their turn.
+        return Outcome.failure(job, describe(error))
+    return Outcome(job, "done")
 
 
 def plan(clips: Iterable[Path], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
@@ -87,11 +73,10 @@ def plan(clips: Iterable[Path], output: Path, overwrite: bool) -> tuple[list[Job
     return jobs, refused
 
 
-def run_here(jobs: Iterable[Job], settings: Settings, bars: Progress) -> Iterator[Outcome]:
+def run_here(jobs: Iterable[Job], worker: Worker, bars: Progress) -> Iterator[Outcome]:
     """Run the jobs one after another in this process."""
-    worker = Worker(settings)
     worker.load()  # Options that make no sense fail once, not for every clip.
-    return (worker.run(job, bars) for job in jobs)
+    return (run_job(job, worker, bars) for job in jobs)
 
 
 def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> bool:

@@ -5,37 +5,53 @@ import socket
 from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.progress import Progress
 
-from torchsal.cli.batch import Job, Outcome, Worker
-from torchsal.cli.settings import Settings
+from torchsal.cli.batch import Job, Outcome, run_job
+from torchsal.cli.engine import Worker
+from torchsal.cli.settings import choose_device
 from torchsal.cli.terminal import EXPECTED, describe, say
 from torchsal.errors import UnavailableError, optional
-from torchsal.io.manifest import MANIFEST
+from torchsal.ops.native import slow_gpu_notice
+from torchsal.results.manifest import MANIFEST
 
 ATTEMPTS = 3
+
+
+class Started(NamedTuple):
+    """What a worker says once it has tried to load its model: why it cannot, and anything else the user should hear."""
+
+    error: str = ""
+    notice: str = ""
 
 
 class RemoteWorker:
     """A `Worker` as a Ray actor."""
 
-    def start(self, settings: Settings) -> str | None:
-        """Load the model. Return what is wrong, if anything."""
-        self.worker = Worker(settings)
+    def start(self, worker: Worker) -> Started:
+        self.worker = worker
         try:
-            self.worker.load()
+            worker.load()
         except EXPECTED as error:
-            return describe(error)
-        return None
+            return Started(error=describe(error))
+        device = choose_device(worker.settings.device)
+        return Started(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
 
     def run(self, job: Job) -> Outcome:
-        return self.worker.run(job, Progress(disable=True))
+        return run_job(job, self.worker, Progress(disable=True))
 
 
-def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int | None) -> Iterator[Outcome]:
-    """Run the jobs on a worker for each GPU of the cluster at `address`, or for each two CPUs if it has none."""
+def run_on_ray(jobs: list[Job], worker: Worker, address: str, workers: int | None) -> Iterator[Outcome]:
+    """Run the jobs on a copy of `worker` for each GPU of the cluster at `address`, or for each two CPUs without."""
+    settings = worker.settings
+    kind, _, index = (settings.device or "").partition(":")
+    if kind == "cuda" and index not in ("", "0"):
+        raise ValueError(
+            f"--device {settings.device}: Ray gives each worker a GPU of its own, so use --device cuda, and choose the "
+            "GPUs with CUDA_VISIBLE_DEVICES when you start Ray"
+        )
     ray = optional("ray", "ray")
     try:
         host, _, port = address.removeprefix("ray://").rpartition(":")
@@ -46,10 +62,8 @@ def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int |
         raise UnavailableError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from error
     try:
         resources = ray.cluster_resources()
-        cpus, gpus = (
-            max(1, int(resources.get("CPU", 1))),
-            0 if settings.device == "cpu" else int(resources.get("GPU", 0)),
-        )
+        cpus = max(1, int(resources.get("CPU", 1)))
+        gpus = 0 if kind == "cpu" else int(resources.get("GPU", 0))
         count = workers or gpus or max(1, cpus // 2)
         # Ray starts each GPU worker with only its own GPU visible.
         actor = ray.remote(num_cpus=max(1, min(2, cpus // count)), num_gpus=min(gpus, 1))(RemoteWorker)
@@ -57,7 +71,7 @@ def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int |
         settings = settings._replace(
             features_from=_absolute(settings.features_from), refine_from=_absolute(settings.refine_from)
         )
-        yield from _dispatch(ray, actor, jobs, settings, min(count, len(jobs)))
+        yield from _dispatch(ray, actor, jobs, Worker(worker.engine, settings), min(count, len(jobs)))
     finally:
         ray.shutdown()
 
@@ -66,16 +80,16 @@ def _absolute(weights: str | None) -> str | None:
     return str(Path(weights).absolute()) if weights and Path(weights).exists() else weights
 
 
-def _dispatch(ray: Any, actor: Any, jobs: list[Job], settings: Settings, count: int) -> Iterator[Outcome]:
+def _dispatch(ray: Any, actor: Any, jobs: list[Job], template: Worker, count: int) -> Iterator[Outcome]:
     """Hand a job only to a worker that is up and idle, so that none waits on a node that is gone."""
     waiting = deque(job._replace(input=job.input.absolute(), folder=job.folder.absolute()) for job in jobs)
     calls: dict[Any, tuple[Any, Job | None]] = {}
     idle: list[Any] = []
-    deaths = Counter[Job | None]()
+    deaths, told = Counter[Job | None](), {""}
 
     def hire() -> None:
         worker = actor.remote()
-        calls[worker.start.remote(settings)] = worker, None
+        calls[worker.start.remote(template)] = worker, None
 
     for _ in range(count):
         hire()
@@ -102,8 +116,11 @@ def _dispatch(ray: Any, actor: Any, jobs: list[Job], settings: Settings, count: 
             continue
         idle.append(worker)
         if job is None:
-            if answer:
-                raise UnavailableError(answer)
+            if answer.error:
+                raise UnavailableError(answer.error)
+            if answer.notice not in told:
+                told.add(answer.notice)
+                say(answer.notice)
             deaths[None] = 0
         elif answer.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
             yield Outcome.failure(job, f"its results are not in {job.folder} here; all nodes must share that folder")

@@ -9,15 +9,16 @@ from PIL import Image
 from rich.progress import Progress
 from torch import Tensor
 
+from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.run import queue_depth, records
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, load_model, parse_save
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Stamp, open_source
-from torchsal.io.draw import strip
-from torchsal.io.encode import H264, VideoWriter
-from torchsal.io.manifest import read_manifest
-from torchsal.io.output import result_folder
-from torchsal.io.writers import OUTPUTS, write_results
 from torchsal.metrics import score_clip, summarize
+from torchsal.results.draw import strip
+from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.manifest import read_manifest
+from torchsal.results.output import result_folder
+from torchsal.results.writers import OUTPUTS, write_results
 from torchsal.synthetic import render_clip
 
 CLIP, STRIP = "clip.mp4", "strip.png"
@@ -25,7 +26,7 @@ IDENTITY = {"name": CLIP, "digest": "demo"}
 RATE = Fraction(24)
 
 
-def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
+def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
     """Write the clip, its results and a strip of pictures to `folder`, in place of any earlier demo. Return J."""
     settings = Settings(save=parse_save(DEFAULT_SAVE + ",report"), device=device)
     earlier = read_manifest(folder)
@@ -39,7 +40,7 @@ def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) 
         video, truth = render_clip()
         _encode(video, stage / CLIP)
         source = open_source(stage / CLIP)
-        results = list(records(load_model(settings), source, bars))
+        results = list(records(Worker(engine, settings), source, bars))
         write_results(results, source, stage, settings.save, queue_depth(source))
         step = max(1, len(results) // 5)
         Image.fromarray(strip(results[step // 2 :: step][:5])).save(stage / STRIP)

@@ -12,10 +12,10 @@ import torch
 from rich.progress import Progress
 
 from torchsal.cli.terminal import printable
-from torchsal.io.dataset import LabelledClip
-from torchsal.io.draw import BOX, outline, shrink
-from torchsal.io.pages import picture_uri, polyline, write_page
 from torchsal.metrics import Scores, average, score_frames, scored_range, summarize
+from torchsal.results.dataset import LabelledClip
+from torchsal.results.draw import BOX, outline, shrink
+from torchsal.results.pages import picture_uri, polyline, write_page
 
 COLUMNS = ("maxF", "S", "maxE", "MAE", "J", "boundaryF", "boxF", "BDE")
 WORST_CLIPS = 8

@@ -4,22 +4,21 @@ import platform
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-import av
 import torch
 
-from torchsal.cli.settings import choose_device
+from torchsal import __version__
+from torchsal.cli.settings import default_device
+from torchsal.ops import kernel_status
 
 
 def installation() -> dict[str, Any]:
     """Return the versions, the devices, and which kernels are loaded and why."""
-    from torchsal.ops import kernel_status
-
     return {
-        "torchsal": _version("torchsal"),
+        "torchsal": __version__,
         "python": platform.python_version(),
         "torch": str(torch.__version__),
-        "ffmpeg": av.ffmpeg_version_info,
-        "device": str(choose_device(None)),
+        "ffmpeg": _ffmpeg_version(),
+        "device": default_device(),
         "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
         "threads": torch.get_num_threads(),
         **kernel_status(),
@@ -29,10 +28,7 @@ def installation() -> dict[str, Any]:
 
 def as_text(facts: dict[str, Any]) -> str:
     """Return `installation` as lines for a person to read."""
-    lines = {
-        name: facts[name] or "not installed; running from a source folder"
-        for name in ("torchsal", "python", "torch", "ffmpeg")
-    }
+    lines = {name: facts[name] or "not installed" for name in ("torchsal", "python", "torch", "ffmpeg")}
     lines["device"] = f"{facts['device']} ({', '.join(facts['gpus']) or 'no GPU'}; {facts['threads']} CPU threads)"
     for kind in ("cpu", "cuda"):
         state = "loaded" if facts[f"{kind}_kernels"] else "not loaded"
@@ -40,6 +36,14 @@ def as_text(facts: dict[str, Any]) -> str:
         lines[f"{kind.upper()} kernels"] = f"{state}: {reason}" if reason and reason != state else state
     lines |= {name: found or "not installed" for name, found in facts["optional"].items()}
     return "\n".join(f"{name:14}{value}" for name, value in lines.items())
+
+
+def _ffmpeg_version() -> str | None:
+    try:
+        import av
+    except ImportError:
+        return None
+    return av.ffmpeg_version_info
 
 
 def _version(package: str) -> str | None:

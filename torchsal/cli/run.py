@@ -1,21 +1,21 @@
 """Takes one clip through a model and into a result folder."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rich.progress import Progress
-from torch import Tensor, nn
+from torch import Tensor
 
-from torchsal.cli.settings import Settings
+from torchsal.cli.engine import Worker
 from torchsal.cli.terminal import printable
 from torchsal.io import FileError, Source, Stamp
-from torchsal.io.draw import Record
-from torchsal.io.manifest import identify
-from torchsal.io.output import result_folder
 from torchsal.io.threads import prefetch
-from torchsal.io.writers import OUTPUTS, write_results
+from torchsal.results.draw import Record
+from torchsal.results.manifest import identify
+from torchsal.results.output import result_folder
+from torchsal.results.writers import OUTPUTS, write_results
 
 # Larger frames are decoded a second time for the output, so that the look-ahead need not hold them.
 HELD_PIXELS = 1280 * 720
@@ -28,10 +28,9 @@ def queue_depth(source: Source) -> int:
     return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
 
 
-def records(model: nn.Module, source: Source, bars: Progress) -> Generator[Record, None, None]:
+def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record, None, None]:
     """Yield the model's result for each frame, while another thread decodes."""
-    from torchsal.streaming import stream
-
+    model = worker.load()
     stamps: deque[Stamp] = deque()
 
     def noted(frames: Iterator[tuple[Stamp, Tensor]]) -> Iterator[Tensor]:
@@ -52,7 +51,7 @@ def records(model: nn.Module, source: Source, bars: Progress) -> Generator[Recor
             stack.callback(bars.remove_task, task)
         replay = (image for _, image in decoded()) if source.size[0] * source.size[1] > HELD_PIXELS else None
         try:
-            for result in stream(model, noted(decoded()), replay):
+            for result in worker.engine.stream(model, noted(decoded()), replay):
                 yield Record.of(stamps.popleft(), result)
                 bars.advance(writing)
         except FileError:
@@ -61,10 +60,9 @@ def records(model: nn.Module, source: Source, bars: Progress) -> Generator[Recor
             raise FileError(f"{source.path}: {error}") from error
 
 
-def run_clip(
-    source: Source, folder: Path, settings: Settings, model: Callable[[], nn.Module], overwrite: bool, bars: Progress
-) -> None:
-    """Write a clip's results to `folder`. `model` is called only once the folder is known to be usable."""
+def run_clip(source: Source, folder: Path, worker: Worker, overwrite: bool, bars: Progress) -> None:
+    """Write a clip's results to `folder`. The model is loaded only once the folder is known to be usable."""
+    settings = worker.settings
     with (
         result_folder(
             folder,
@@ -74,6 +72,6 @@ def run_clip(
             identity=identify(source.path, source.files),
             settings=settings.recorded(),
         ) as stage,
-        closing(records(model(), source, bars)) as results,
+        closing(records(worker, source, bars)) as results,
     ):
         write_results(results, source, stage, settings.save, queue_depth(source))

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from torchsal.errors import UnavailableError
 
-EXPECTED = (ValueError, OSError, UnavailableError, MemoryError, torch.OutOfMemoryError)
+EXPECTED = (ValueError, OSError, UnavailableError, ModuleNotFoundError, MemoryError, torch.OutOfMemoryError)
 """Errors that a user can mend, and so get one line and no traceback."""
 
 
@@ -23,8 +23,12 @@ def describe(error: BaseException) -> str:
     """Return one line that says what went wrong."""
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
-        return "out of memory on the GPU; try --device cpu" if "CUDA" in str(error) else "out of memory"
+    if isinstance(error, torch.OutOfMemoryError):
+        return "out of memory on the GPU: lower --chunk-size, such as to 16, or use --device cpu"
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, ModuleNotFoundError):
+        return f"this needs the module {error.name}: run `pip install .` in torchsal's source folder"
     return printable(error if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}")
 
 

@@ -1,4 +1,4 @@
-"""Reading footage and writing results."""
+"""Reading footage and labels. PyAV loads with the first video file."""
 
 from torchsal.io.errors import FileError
 from torchsal.io.read import iter_frames, open_source, read_video

@@ -6,6 +6,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
 
+from torchsal.io.images import over_black
+
 UNSPECIFIED = 2
 FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 # Without accurate rounding, FFmpeg's RGB is over one level too dark.
@@ -51,8 +53,3 @@ class Display:
         if cover:
             image = over_black(image, cover[0])
         return np.ascontiguousarray(np.flip(image.swapaxes(1, 2) if self.transposed else image, self.flips))
-
-
-def over_black(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Composite `(C, H, W)` uint8 pixels with an `(H, W)` alpha over black."""
-    return ((image.astype(np.uint16) * alpha + 127) // 255).astype(np.uint8)

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from torchsal.io.display import over_black
 from torchsal.io.errors import FileError
 from torchsal.io.source import SIZE_LIMIT, check_size
 
@@ -96,3 +95,8 @@ def rgb(image: Image.Image) -> np.ndarray:
     bands = image.convert("RGBA" if image.has_transparency_data else "RGB").split()
     planes = np.stack([np.asarray(band) for band in bands])
     return over_black(planes[:3], planes[3]) if len(planes) == 4 else planes
+
+
+def over_black(image: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Composite `(C, H, W)` uint8 pixels with an `(H, W)` alpha over black."""
+    return ((image.astype(np.uint16) * alpha + 127) // 255).astype(np.uint8)

@@ -12,7 +12,6 @@ from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
 from torchsal.io.memory import available_memory
 from torchsal.io.source import Source, describe_size
-from torchsal.io.video import VideoSource
 
 
 def open_source(path: str | os.PathLike[str], fps: float = 24) -> Source:
@@ -27,6 +26,8 @@ def open_source(path: str | os.PathLike[str], fps: float = 24) -> Source:
         return FolderSource(path, Fraction(fps).limit_denominator(1001))
     if path.exists() and not path.is_file():
         raise FileError(f"{path}: a pipe or a device, not a video file")
+    from torchsal.io.video import VideoSource  # A folder of frames needs no PyAV.
+
     return VideoSource(path)
 
 

@@ -40,7 +40,7 @@ class VideoSource:
         if path.stat().st_size == 0:
             raise FileError(f"{path}: the file is empty")
         check_complete(path)
-        with blaming(path, "not a video, or its header is damaged"), open_container(path) as container:
+        with blaming(path, "not a video, or its header is damaged", av.FFmpegError), open_container(path) as container:
             stream = self._main_stream(container)
             check_size(path, stream.height, stream.width)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
@@ -70,7 +70,7 @@ class VideoSource:
                 time = last.time + last.duration if last else Fraction(0)
             last = Stamp(f"{index:05d}", time, duration)
             display = display or Display(frame, self._pixel_aspect)
-            with blaming(self.path, "its colours cannot be converted"):
+            with blaming(self.path, "its colours cannot be converted", av.FFmpegError):
                 image = display(frame)
             yield last, torch.from_numpy(image)
 
@@ -95,7 +95,7 @@ class VideoSource:
                 if any(entry.pos + entry.size > end for entry in stream.index_entries):
                     raise FileError(f"{self.path}: truncated; its index lists data past the end of the file")
         count, used = 0, end
-        with blaming(self.path, "truncated or damaged"):
+        with blaming(self.path, "truncated or damaged", av.FFmpegError):
             for packet in container.demux():
                 ours = packet.stream.index == self._index and packet.size > 0
                 codec = packet.stream.codec_context.name if ours else ""
@@ -110,7 +110,7 @@ class VideoSource:
     def _decode(self) -> Generator[tuple[Fraction | None, Fraction, av.VideoFrame], None, None]:
         """Yield at least one frame, with its time in the file, if it has one, and its duration."""
         count, delay = 0, None
-        with blaming(self.path, "truncated or damaged"), open_container(self.path) as container:
+        with blaming(self.path, "truncated or damaged", av.FFmpegError), open_container(self.path) as container:
             stream = container.streams[self._index]
             assert isinstance(stream, av.VideoStream)
             unit = Fraction(stream.time_base or 1 / self.rate)

@@ -12,8 +12,8 @@ from .patterns import Patterns, combine, pick
 from .transfer import Votes
 
 
-class Model(NamedTuple):
-    """One copy of the model for each batch: its `patterns`, and the `(B, P)` `buffers` of Eq. 12."""
+class Appearance(NamedTuple):
+    """One copy of the model for each of `V` blocks: its `patterns`, and the `(V, P)` `buffers` of Eq. 12."""
 
     patterns: Patterns
     buffers: Tensor
@@ -28,6 +28,9 @@ class AppearanceModel(Stage):
         seed: for the draws.
     """
 
+    LEAST_USE = 1e-2  # A pattern with less say than this in a frame matched nothing, and counts as wholly wrong.
+    LEAST_RANGE = 1e-3  # Residuals that differ by less are all alike.
+
     draws: Tensor
 
     def __init__(self, capacity: int = 192, buffer: int | None = 3, seed: int = 0) -> None:
@@ -35,35 +38,39 @@ class AppearanceModel(Stage):
         self.capacity, self.buffer = capacity, buffer or 0
         self.register_buffer("draws", seeded_uniform(seed + 1, 32, capacity))
 
-    def build(self, anchors: Patterns, copies: int) -> Model:
-        """Make a copy for each of the last `copies` anchors: a third each from it, those beside it, and any."""
-        count, size = anchors.weight.shape[0], anchors.weight.shape[1]
+    def build(self, anchors: Patterns, copies: int) -> Appearance:
+        """Make a copy for each of the last `copies` anchors: a third each from it, those beside it, and any.
+
+        `anchors` has the leading sizes `(G, A, P)`, for `G` objects. The result has `G * copies` rows.
+        """
+        count, size = anchors.weight.shape[1], anchors.weight.shape[2]
         slots = torch.arange(self.capacity, device=anchors.weight.device)
         own = torch.arange(count - copies, count, device=slots.device)[:, None]
         beside = (own + 2 * (slots % 2) - 1).clamp(0, count - 1)
         anywhere = (self.draws[0] * count).long().clamp(max=count - 1)
         source = torch.where(slots % 3 == 0, own, torch.where(slots % 3 == 1, beside, anywhere))
         index = source * size + (slots // 3 + slots % 3 * (size // 3)) % size
-        a, b, c, d = [field.flatten(0, 1)[index] for field in list(anchors)]
-        return Model(Patterns(a, b, c, d), torch.full_like(index, self.buffer))
+        features, places, saliency, weight = [field.flatten(1, 2)[:, index].flatten(0, 1) for field in list(anchors)]
+        buffers = torch.full_like(weight, self.buffer, dtype=torch.long)
+        return Appearance(Patterns(features, places, saliency, weight), buffers)
 
     def chances(self, residuals: Tensor, fresh: int) -> Tensor:
         """Eq. 11: the largest `fresh / log(fresh)` residuals map to [0.5, 1], and the others to [0, 0.5]."""
         worst = min(int(fresh / math.log(max(fresh, 3))), residuals.shape[1])
         flagged = torch.zeros_like(residuals).scatter(1, residuals.topk(worst, 1)[1], 1.0)
-        return (stretch(residuals, 1e-3) + flagged) / 2
+        return (stretch(residuals, self.LEAST_RANGE) + flagged) / 2
 
-    def forward(self, model: Model, votes: Votes, before: Tensor, fresh: Patterns, step: int) -> Model:
-        """Update `model`, whose patterns cast the first of `votes`, against the `(B, N)` saliency `before` them."""
+    def forward(self, model: Appearance, votes: Votes, before: Tensor, fresh: Patterns, step: int) -> Appearance:
+        """Update `model`, whose patterns cast the first of `votes`, against the `(V, N)` saliency `before` them."""
         if self.buffer == 0:
             return model
         shares = votes.shares.detach().narrow(2, 0, self.capacity)
         errors = (before - votes.saliency).detach().abs()
-        residuals = ((errors[:, None] @ shares)[:, 0] + 1e-2) / (shares.sum(1) + 1e-2)  # 1 if it matches nothing.
+        residuals = ((errors[:, None] @ shares)[:, 0] + self.LEAST_USE) / (shares.sum(1) + self.LEAST_USE)
         count = fresh.weight.shape[1]
-        struck = self.chances(residuals, count) > self.draws[1 + step % 31]
+        struck = self.chances(residuals, count) > self.draws[1 + step % (self.draws.shape[0] - 1)]
         buffers = torch.where(struck, model.buffers - 1, (model.buffers + 1).clamp(max=self.buffer))
         spent = buffers <= 0
         slots = torch.arange(self.capacity, device=spent.device)
         index = torch.where(spent, self.capacity + (spent.cumsum(1) - 1) % count, slots)
-        return Model(pick(combine([model.patterns, fresh]), index), buffers.masked_fill(spent, self.buffer))
+        return Appearance(pick(combine([model.patterns, fresh]), index), buffers.masked_fill(spent, self.buffer))

@@ -1,34 +1,35 @@
 """Self-adaptive learning: label, pick anchors, and sweep outward from all of them at once."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..vision.batched import fill
-from ..vision.stage import Stage
-from .appearance import AppearanceModel, Model
-from .batches import frame_batches, outward
+from ..vision.batched import object_rows
+from ..vision.chunks import Chunk, Chunked
+from ..vision.scene import Scene
+from .appearance import Appearance, AppearanceModel
+from .blocks import Blocks, Schedule, frame_blocks, outward
 from .coherency import LowRankCoherency
 from .fusion import Fusion, MedianFusion
 from .labelling import SoftLabelling
-from .patterns import Patterns, PatternSampler, Targets, combine
+from .patterns import Patterns, PatternSampler, Targets, Visit, combine, regroup
 from .rings import TouchingRings
-from .scene import Scene
-from .shape import SaliencyShape, Shape
-from .transfer import Transfer
+from .shape import SaliencyShape
+from .transfer import Transfer, Votes
 
 
 class Learned(NamedTuple):
-    """What the learning found in `T` frames of `B` batches.
+    """What the learning found of `K` objects, in `B` clips of `T` frames in `R` blocks.
 
     Attributes:
-        saliency: `(T, N)` the fused map of Eq. 7.
-        transferred: `(T, N)` the map of Eq. 6.
-        labels: `(T, N)` the first labelling.
-        sparse: `(T,)` the sparse norms of Eq. 3.
-        anchors: `(B,)` frame numbers.
-        patterns: the anchors' patterns.
+        saliency: `(B, K, T, N)` the fused map of Eq. 7.
+        transferred: `(B, K, T, N)` the map of Eq. 6.
+        labels: `(B, K, T, N)` the first labelling.
+        sparse: `(B, K, T)` the sparse norms of Eq. 3.
+        anchors: `(B, K, R)` frame numbers.
+        patterns: the anchors' patterns, with the leading sizes `(B, K, R)`.
     """
 
     saliency: Tensor
@@ -39,24 +40,30 @@ class Learned(NamedTuple):
     patterns: Patterns
 
 
-class EvenTrust(Stage):
-    """Stands in for `LowRankCoherency` to trust all frames alike, so that a batch's middle frame is its anchor."""
-
-    def forward(self, scene: Scene, features: Tensor, labels: Tensor, chunk: int = 4) -> Tensor:
-        return torch.zeros_like(labels[:, 0])
-
-
-def _some(patterns: Patterns, start: int, count: int) -> Patterns:
-    a, b, c, d = [field[start : start + count] for field in list(patterns)]
-    return Patterns(a, b, c, d)
+def _at(every: Visit, rows: Tensor) -> Visit:
+    """Return the `rows` of a visit to every frame."""
+    features, places, rings, gates = [field[rows] for field in list(every.targets)]
+    return Visit(every.frames[rows], Targets(features, places, rings, gates), every.areas[rows], every.radius[rows])
 
 
-def _aspect(scene: Scene) -> float:
-    return max(scene.labels.shape[1], scene.labels.shape[2]) / min(scene.labels.shape[1], scene.labels.shape[2])
+class SelfLearning(Chunked):
+    """Sec. IV and V: learn each object's patterns from its trusted frames, and transfer them to the others.
 
+    Args:
+        shape: from the scene, `(B, K, T, N)` saliency and the `Blocks` to a `Shape`.
+        labelling: from `(V, N)` saliency and areas, and the `(V,)` area of the shape, to `(V, N)` labels.
+        rings: from the scene and the shape to `Rings`.
+        patterns: from the scene, a `Visit`, and its `(V, N)` labels and saliency to `Patterns`.
+        coherency: from the scene, the features and `(B, K, T, N)` labels to how far to distrust each frame.
+        transfer: from `Targets` and `Patterns` to `Votes`.
+        fusion: weighs the transferred map against the low-level one.
+        appearance: keeps the patterns.
+        block_length: the most frames that share an anchor, and so the number of sequential steps.
+    """
 
-class SelfLearning(Stage):
-    """Sec. IV and V. Each argument but `batch`, the most frames in a batch, is a stage that replaces the default."""
+    OFF_MIDDLE = 1e-3  # Between equals, an anchor nearer its block's middle wins by this much a frame.
+    MOVING = 0.5  # A frame of less clarity is an anchor only if its block has no other.
+    RECENT = 2  # The last frames of a block, whose patterns vote beside the model's.
 
     def __init__(
         self,
@@ -68,7 +75,7 @@ class SelfLearning(Stage):
         transfer: nn.Module | None = None,
         fusion: Fusion | None = None,
         appearance: AppearanceModel | None = None,
-        batch: int = 8,
+        block_length: int = 8,
     ) -> None:
         super().__init__()
         self.shape = shape or SaliencyShape()
@@ -79,54 +86,88 @@ class SelfLearning(Stage):
         self.transfer = transfer or Transfer()
         self.fusion = fusion or MedianFusion()
         self.appearance = appearance or AppearanceModel()
-        self.batch = batch
+        self.block_length = block_length
+
+    def every_frame(self, scene: Scene, features: Tensor, low_level: Tensor, blocks: Blocks) -> Visit:
+        """Return a visit to all `B * K * T` frames, for the steps to pick from."""
+        clips, objects, count, _ = low_level.shape
+        shape = self.shape(scene, low_level, blocks)
+        rings = self.rings(scene, shape)
+        places = (scene.regions.centres[:, None] - shape.centre[:, :, :, None]) / shape.radius[..., None, None]
+        targets = Targets(object_rows(features, objects), places.flatten(0, 2), rings.members, rings.gates)
+        frames = object_rows(torch.arange(clips * count, device=places.device).view(clips, count), objects)
+        return Visit(frames, targets, object_rows(scene.regions.areas, objects), shape.radius.flatten())
+
+    def label(self, scene: Scene, visit: Visit, saliency: Tensor) -> Tensor:
+        height, width = scene.labels.shape[2], scene.labels.shape[3]
+        disc = math.pi * min(height, width) / max(height, width)  # Of radius 1, as a fraction of the frame.
+        return self.labelling(saliency, visit.areas, disc * visit.radius.square())
+
+    def plan(self, scene: Scene, sparse: Tensor, blocks: Blocks) -> Schedule:
+        size = blocks.members.shape[1]
+        off_middle = (blocks.slots % size - size // 2).abs()
+        distrust = sparse.detach() + self.OFF_MIDDLE * off_middle + (scene.motion.clarity[:, None] < self.MOVING)
+        return outward(blocks, distrust.flatten(0, 1))
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        rows = chunk.rows
+        targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
+        votes = self.transfer(targets, Patterns(rows["voters"], rows["voter_places"], rows["votes"], rows["voices"]))
+        return {"saliency": votes.saliency, "shares": votes.shares}
+
+    def vote(self, targets: Targets, patterns: Patterns, clips: int) -> Votes:
+        rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
+        rows["voters"], rows["voter_places"], rows["votes"], rows["voices"] = patterns
+        found = self.in_chunks(Chunk(rows, {}, []), clips)
+        return Votes(found["saliency"], found["shares"])
 
     def sweep(
-        self, scene: Scene, shape: Shape, fields: list[Tensor], visits: Tensor, model: Model, first: Patterns
-    ) -> list[Tensor]:
-        """Visit the `(steps, B)` frames of some batches. Returns their `(B, steps, N)` fused and transferred maps."""
-        by_step, recent = [field[visits].unbind(0) for field in fields], [first]
+        self,
+        scene: Scene,
+        every: Visit,
+        low_level: Tensor,
+        blend: Tensor,
+        schedule: Schedule,
+        model: Appearance,
+        anchors: Patterns,
+    ) -> tuple[Tensor, Tensor]:
+        """Visit the frames in turn. Returns the fused and the transferred maps, with the rows of `every`."""
+        recent, steps = [anchors], schedule.visits.shape[1]
         fused: list[Tensor] = []
         transferred: list[Tensor] = []
-        for step, frames in enumerate(visits.unbind(0)):
-            a, b, c, d, e, low_level, blend, radius = [field[step] for field in by_step]
-            targets = Targets(a, b, c, d, e)
-            votes = self.transfer(targets, combine([model.patterns] + recent[-2:]))
+        for step, rows in enumerate(schedule.visits.unbind(1)):
+            visit, before = _at(every, rows), low_level[rows]
+            votes = self.vote(visit.targets, combine([model.patterns] + recent[-self.RECENT :]), scene.labels.shape[0])
             transferred.append(votes.saliency)
-            fused.append(self.fusion(low_level, votes.saliency, blend))
-            if step > 0 and step < visits.shape[0] - 1:
-                labels = self.labelling(fused[-1], targets.areas, radius, _aspect(scene))
-                recent.append(self.patterns(scene, shape, frames, targets, labels, fused[-1]))
-                model = self.appearance(model, votes, low_level, recent[-1], step)
-        return [torch.stack(fused, 1), torch.stack(transferred, 1)]
+            fused.append(self.fusion(before, votes.saliency, blend[rows]))
+            if step > 0 and step < steps - 1:
+                recent.append(self.patterns(scene, visit, self.label(scene, visit, fused[-1]), fused[-1]))
+                model = self.appearance(model, votes, before, recent[-1], step)
+        slots = schedule.slots
+        return torch.stack(fused, 1).flatten(0, 1)[slots], torch.stack(transferred, 1).flatten(0, 1)[slots]
 
-    def forward(
-        self, scene: Scene, features: Tensor, low_level: Tensor, chunk: int = 4, carried: Patterns | None = None
-    ) -> Learned:
-        """Improve `low_level`, `(T, N)`, by `(T, N, F)` features. `carried` holds anchors from before the clip."""
-        batches = frame_batches(low_level.shape[0], self.batch, low_level.device)
-        shape = self.shape(scene, low_level, batches)
-        rings = self.rings(scene, shape, chunk)
-        places = (scene.centres - shape.centre[:, None]) / shape.radius[:, None, None]
-        targets = Targets(features, places, scene.areas, rings.members, rings.gates)
+    def forward(self, scene: Scene, features: Tensor, low_level: Tensor, carried: Patterns | None = None) -> Learned:
+        """Improve `low_level`, `(B, K, T, N)`, by `(B, T, N, F)` features. `carried` is from earlier anchors."""
+        clips, objects, count, _ = low_level.shape
+        blocks, before = frame_blocks(count, self.block_length, low_level.device), low_level.flatten(0, 2)
+        every = self.every_frame(scene, features, low_level, blocks)
+        labels = self.label(scene, every, before)
+        sparse = self.coherency(scene, features, labels.view_as(low_level))
 
-        labels = self.labelling(low_level, scene.areas, shape.radius, _aspect(scene))
-        sparse = self.coherency(scene, features, labels, chunk)
-        blend = self.fusion.blend(sparse)
-        size = batches.members.shape[1]
-        off_middle = (batches.slots % size - size // 2).abs()
-        order = outward(batches, sparse.detach() + 1e-3 * off_middle + (scene.clarity < 0.5))
-        anchors = order.members[:, 0]
-        a, b, c, d, e = [field[anchors] for field in list(targets)]
-        first = self.patterns(scene, shape, anchors, Targets(a, b, c, d, e), labels[anchors], low_level[anchors])
-        model = self.appearance.build(first if carried is None else combine([carried, first], 0), anchors.shape[0])
+        schedule = self.plan(scene, sparse, blocks)
+        anchors = schedule.visits[:, 0]
+        first = self.patterns(scene, _at(every, anchors), labels[anchors], before[anchors])
+        by_object = regroup(first, 1, [clips, objects, -1])
+        known = by_object if carried is None else combine([carried, by_object], 2)
+        model = self.appearance.build(regroup(known, 2, [-1]), blocks.members.shape[0])
 
-        fields = list(targets) + [low_level, blend, shape.radius]
-        swept: list[Tensor] = []
-        for start in range(0, anchors.shape[0], chunk):
-            own = Model(_some(model.patterns, start, chunk), model.buffers[start : start + chunk])
-            visits = order.members[start : start + chunk].T
-            some = self.sweep(scene, shape, fields, visits, own, _some(first, start, chunk))
-            swept = fill(swept, some, start, anchors.shape[0])
-        fused, transferred = [maps.flatten(0, 1)[order.slots] for maps in swept]
-        return Learned(fused, transferred, labels, sparse, anchors, first)
+        blend = self.fusion.blend(sparse).flatten(0, 2)
+        fused, transferred = self.sweep(scene, every, before, blend, schedule, model, first)
+        return Learned(
+            saliency=fused.view_as(low_level),
+            transferred=transferred.view_as(low_level),
+            labels=labels.view_as(low_level),
+            sparse=sparse,
+            anchors=(anchors % count).view(clips, objects, -1),
+            patterns=by_object,
+        )

@@ -4,31 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.warp import Warp
-from ..vision.batched import fill
+from ..ops import domain_transform, warp
+from ..vision.batched import as_rows
+from ..vision.chunks import Chunk, Chunked
+from ..vision.colour import colour_bins, colour_counts, object_odds
 from ..vision.output import s_curve
-from ..vision.smoothing import DomainTransform
-from ..vision.stage import Stage, weight
+from ..vision.scene import Scene
+from ..vision.stage import weight
 from ..vision.superpixels import paint
-from .scene import Scene
 
 
-def colour_odds(maps: Tensor, frames: Tensor, level: Tensor) -> Tensor:
-    """Return how much more often each pixel's colour lies on the object in `(B, 1, H, W)` maps than just beside it."""
-    red, green, blue = (frames.detach() * 16).long().clamp(0, 15).unbind(1)
-    bins = blue.add(green, alpha=16).add(red, alpha=256)
-    inside = torch.sigmoid((maps[:, :, ::2, ::2] - level) * 15)
-    cell = max(min(inside.shape[2], inside.shape[3]) // 30, 1)
-    near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
-    votes = (torch.cat([inside, 1 - inside], 1) * near).flatten(2).double()
-    votes = votes + 2.0**16 - 2.0**16  # Multiples of 2 ** -36 add up the same in any order.
-    counts = votes.new_ones(maps.shape[0], 2, 4096).scatter_add(
-        2, bins[:, None, ::2, ::2].flatten(2).expand_as(votes), votes
-    )
-    return (counts[:, 0] / counts[:, 1]).to(maps.dtype).gather(1, bins.flatten(1)).view(maps.shape)
-
-
-class Painting(Stage):
+class Painting(Chunked):
     """Paint superpixel saliency, smooth it over time and along edges, and raise its contrast.
 
     Superpixels cut each frame differently, so averaging with the partner frames recovers finer outlines.
@@ -40,30 +26,51 @@ class Painting(Stage):
             leaves them out.
     """
 
-    __constants__ = ("tinted",)
+    PARTNERS_SHARE = 0.6  # Of the two partner frames together, a little less than the frame's own each.
+    COLOUR_LEVELS = 16  # Bins along each of red, green and blue.
+    COLOUR_PRIOR = 1.0  # Votes for each side in a bin before any pixel's.
+    SHARPNESS = 15.0  # Of the threshold at `level` that says which side a pixel votes for.
+    CELLS = 30  # "Beside the object" is within three cells, of which the short side has this many.
+    SMOOTHING = 0.03  # The blur's width on flat ground, in short sides: about one superpixel.
+    SMOOTHING_EDGE = 0.6  # The change in colour that stops it. Only strong edges should.
 
     def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
         self.level, self.width = weight(level), width
-        self.warp, self.smoothing = Warp(), DomainTransform(0.03, 0.6)
-        self.tinted = colour is not None
-        if colour is not None:
-            self.colour = weight(colour)
+        self.colour = None if colour is None else weight(colour)
 
-    def forward(self, saliency: Tensor, scene: Scene, frames: Tensor, chunk: int = 4) -> Tensor:
-        """Return `(T, H, W)` maps at the size of `frames`, for `(T, N)` saliency."""
-        maps: list[Tensor] = []
-        for start in range(0, saliency.shape[0], chunk):
-            end = start + chunk
-            own = paint(saliency[start:end], scene.labels[start:end])[:, None]
-            pairs = scene.partners[start:end].flatten()
-            others = paint(saliency[pairs], scene.coarse[pairs])[:, None]
-            others = self.warp(others, scene.flow[start:end].flatten(0, 1))
-            others = F.interpolate(others.unflatten(0, [-1, 2]).mean(1), own.shape[2:], mode="bilinear")
-            mean = torch.lerp(own, others, 0.6)
-            if self.tinted:
-                raised = mean * torch.exp(self.colour * colour_odds(mean, frames[start:end], self.level).log())
-                mean = raised / (raised + 1 - mean)
-            smooth = self.smoothing(mean, frames[start:end])
-            maps = fill(maps, [s_curve(smooth[:, 0], self.level, self.width)], start, saliency.shape[0])
-        return maps[0]
+    def colour_odds(self, maps: Tensor, frames: Tensor) -> Tensor:
+        """Return how much more often each pixel's colour lies on each object of `(n, K, H, W)` maps than beside it."""
+        bins = colour_bins(frames, self.COLOUR_LEVELS)[:, None].expand(maps.shape).flatten(0, 1)
+        inside = torch.sigmoid((maps.flatten(0, 1)[:, None, ::2, ::2] - self.level) * self.SHARPNESS)
+        cell = max(min(inside.shape[2], inside.shape[3]) // self.CELLS, 1)
+        near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
+        counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, self.COLOUR_LEVELS)
+        return object_odds(counts, bins, self.COLOUR_PRIOR).view(maps.shape)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        rows, whole = chunk.rows, chunk.whole
+        frames, pairs, objects = rows["frames"], rows["partner_rows"].flatten(), rows["saliency"].shape[1]
+        own = paint(rows["saliency"], rows["labels"][:, None].expand(-1, objects, -1, -1))
+        others = paint(whole["saliency"][pairs], whole["coarse"][pairs, None].expand(-1, objects, -1, -1))
+        others = warp(others, rows["flow"].flatten(0, 1)).unflatten(0, [-1, 2]).mean(1)
+        maps = torch.lerp(own, F.interpolate(others, own.shape[2:], mode="bilinear"), self.PARTNERS_SHARE)
+        if self.colour is not None:
+            raised = maps * torch.exp(self.colour * self.colour_odds(maps, frames).log())
+            maps = raised / (raised + 1 - maps)
+        maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
+        return {"maps": s_curve(maps, self.level, self.width)}
+
+    def forward(self, saliency: Tensor, scene: Scene) -> Tensor:
+        """Return `(B, K, T, H, W)` maps at the working size, for `(B, K, T, N)` saliency."""
+        clips, objects, count, _ = saliency.shape
+        rows = {
+            "saliency": saliency.transpose(1, 2).flatten(0, 1),
+            "frames": scene.frames.flatten(0, 1),
+            "labels": scene.labels.flatten(0, 1),
+            "flow": scene.flow.flatten(0, 1),
+            "partner_rows": as_rows(scene.partners, count).flatten(0, 1),
+        }
+        whole = {"saliency": rows["saliency"], "coarse": scene.coarse.flatten(0, 1)}
+        found = self.in_chunks(Chunk(rows, whole, []), clips, objects * scene.labels.shape[2] * scene.labels.shape[3])
+        return found["maps"].unflatten(0, [clips, count]).transpose(1, 2)

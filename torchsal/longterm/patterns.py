@@ -1,44 +1,55 @@
 """Patterns: superpixels described together with three others around them."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..ops.distances import Distances
-from ..vision.batched import length, take
+from ..vision.batched import take
+from ..vision.scene import Scene
 from ..vision.stage import Stage, seeded_uniform
-from .scene import Scene
-from .shape import Shape
 
 
 class Targets(NamedTuple):
-    """What the learning needs of `B` frames.
+    """The superpixels of `V` frames, as the transfer sees them.
 
     Attributes:
-        features: `(B, N, F)` of any width.
-        places: `(B, N, 2)` from the object's centre, in units of its radius.
-        areas: `(B, N)` as fractions of the frame.
-        rings: `(B, N, R)` int32, padded with -1.
-        gates: `(B, N, R)`.
+        features: `(V, N, F)` of any width.
+        places: `(V, N, 2)` from the object's centre, in units of its radius.
+        rings: `(V, N, M)` int32, padded with -1.
+        gates: `(V, N, M)`.
     """
 
     features: Tensor
     places: Tensor
-    areas: Tensor
     rings: Tensor
     gates: Tensor
 
 
-class Patterns(NamedTuple):
-    """`P` patterns for each of `B` frames or models.
+class Visit(NamedTuple):
+    """`V` frames that the learning is at, each on behalf of one object.
 
     Attributes:
-        features: `(B, P, 1 + V, F)`, the superpixel's own and then its constraints'.
-        places: `(B, P, 2)` as in `Targets`.
-        saliency: `(B, P)` what each votes for.
-        weight: `(B, P)` how loud its vote is; 0 for padding.
+        frames: `(V,)` their rows among the scene's `B * T` frames.
+        targets: their superpixels.
+        areas: `(V, N)` as fractions of the frame.
+        radius: `(V,)` the object's, in short sides.
+    """
+
+    frames: Tensor
+    targets: Targets
+    areas: Tensor
+    radius: Tensor
+
+
+class Patterns(NamedTuple):
+    """`P` patterns for each of `V` frames or models.
+
+    Attributes:
+        features: `(V, P, 1 + C, F)`, the superpixel's own and then those of its `C` constraints.
+        places: `(V, P, 2)` as in `Targets`.
+        saliency: `(V, P)` what each votes for.
+        weight: `(V, P)` how loud its vote is; 0 for padding.
     """
 
     features: Tensor
@@ -48,10 +59,18 @@ class Patterns(NamedTuple):
 
 
 def pick(patterns: Patterns, index: Tensor) -> Patterns:
-    """Return the patterns at `index`, `(B, K)`."""
-    a, b, c, d = patterns
+    """Return the patterns at `index`, `(V, n)`."""
     rows = torch.arange(index.shape[0], device=index.device)[:, None]
-    return Patterns(a[rows, index], b[rows, index], c[rows, index], d[rows, index])
+    features, places, saliency, weight = [field[rows, index] for field in list(patterns)]
+    return Patterns(features, places, saliency, weight)
+
+
+def regroup(patterns: Patterns, merged: int, leading: list[int]) -> Patterns:
+    """Give `patterns` the `leading` sizes in place of its first `merged` dimensions."""
+    features, places, saliency, weight = [
+        field.reshape(leading + list(field.shape[merged:])) for field in list(patterns)
+    ]
+    return Patterns(features, places, saliency, weight)
 
 
 def combine(groups: list[Patterns], dim: int = 1) -> Patterns:
@@ -63,44 +82,6 @@ def combine(groups: list[Patterns], dim: int = 1) -> Patterns:
     )
 
 
-class SectorConstraints(Stage):
-    """Alg. 2: look past the moving contour in six directions, and keep the nearest three background superpixels.
-
-    Args:
-        count: constraints for each pattern. There are twice as many directions.
-        reach: how far to look for the contour, and past it, in shape priors.
-        opening: half a sector's angle, in degrees.
-    """
-
-    def __init__(self, count: int = 3, reach: float = 1.2, opening: float = 35.0) -> None:
-        super().__init__()
-        self.count, self.reach, self.opening, self.distances = count, reach, opening, Distances()
-
-    def forward(self, scene: Scene, shape: Shape, frames: Tensor, chosen: Tensor, labels: Tensor) -> Tensor:
-        """Return the `(B, P, count)` constraints of the superpixels `chosen`, `(B, P)`, in `frames`."""
-        places, directions = scene.centres[frames], 2 * self.count
-        limit = self.reach * shape.radius[frames].detach()[:, None, None]
-        origins = take(places, chosen)
-        rays = shape.outline[frames][:, None] - origins[:, :, None]
-        sector = ((torch.atan2(rays[..., 1], rays[..., 0]) / math.tau + 0.5) * directions).long() % directions
-        elsewhere = sector[:, :, None] != torch.arange(directions, device=chosen.device)[:, None]
-        reach, nearest = length(rays)[:, :, None].masked_fill(elsewhere, float("inf")).min(3)
-        ray = rays.gather(2, nearest[..., None].expand(-1, -1, -1, 2))
-        exits, heading = (origins[:, :, None] + ray).flatten(1, 2), (ray / length(ray)[..., None]).flatten(1, 2)
-
-        background = ((labels < 0.5) & (scene.areas[frames] > 0))[:, None]
-        beyond = self.distances(exits, places)
-        ahead = heading @ places.mT - (heading * exits).sum(2, keepdim=True)
-        inside = background & (beyond <= limit) & (ahead >= math.cos(math.radians(self.opening)) * beyond)
-        gap, candidates = beyond.masked_fill(~inside, float("inf")).unflatten(1, [-1, directions]).min(3)
-        candidates = torch.where(gap.isfinite() & (reach <= limit), candidates, chosen[..., None])
-
-        # Where the sectors give too few, the nearest other background superpixels make up the number.
-        apart = self.distances(origins, places)
-        rank = (apart + 1e2 + 1e3 * ~background).scatter(2, candidates, apart.gather(2, candidates))
-        return rank.scatter(2, chosen[..., None], 1e4).topk(min(self.count, rank.shape[2]), 2, largest=False)[1]
-
-
 class NeighbourConstraints(Stage):
     """The `count` neighbours with the longest shared borders, so that a true match in a ring can cost nothing."""
 
@@ -108,19 +89,24 @@ class NeighbourConstraints(Stage):
         super().__init__()
         self.count = count
 
-    def forward(self, scene: Scene, shape: Shape, frames: Tensor, chosen: Tensor, labels: Tensor) -> Tensor:
-        return scene.neighbours[:, :, : self.count][frames[:, None], chosen]
+    def forward(self, scene: Scene, visit: Visit, chosen: Tensor, labels: Tensor) -> Tensor:
+        return scene.neighbours.others.flatten(0, 1)[visit.frames[:, None], chosen][:, :, : self.count]
 
 
 class PatternSampler(Stage):
     """Draw `count` patterns from each frame: about half from the object, and half from the background near it.
 
     Args:
-        constraints: a module that picks each pattern's constraints.
+        constraints: a module from the scene, the `Visit`, the `(V, P)` chosen superpixels and the `(V, N)` labels to
+            the `(V, P, C)` superpixels that are their constraints.
         count: patterns for each frame.
         vote_labels: whether a pattern votes its label, or its saliency as in the paper.
         seed: for the draws.
     """
+
+    NEAR = 2.0  # The distance from the object's centre, in its radii, at which background is drawn half as often.
+    FAR_ODDS = 0.01  # What is left of those odds far away.
+    LEAST_AREA = 1e-4  # An object or background smaller than this share of the frame gets less than its half.
 
     draws: Tensor
 
@@ -130,20 +116,19 @@ class PatternSampler(Stage):
         super().__init__()
         self.constraints, self.count = constraints or NeighbourConstraints(), count
         self.vote_labels = vote_labels
-        self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())
+        self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())  # A prime, so that frames differ.
 
-    def forward(
-        self, scene: Scene, shape: Shape, frames: Tensor, targets: Targets, labels: Tensor, saliency: Tensor
-    ) -> Patterns:
-        """Take `(B,)` frame numbers, and those frames' targets, `(B, N)` labels and saliency."""
-        regions = labels.shape[1]
-        nearness = 16 / (16 + targets.places.square().sum(2).square()) + 0.01
-        odds = torch.stack([labels, (1 - labels) * nearness]) * targets.areas
-        odds = (odds / (odds.sum(2, keepdim=True) + 1e-4)).sum(0)
-        turns = torch.arange(regions, device=labels.device).add(frames[:, None], alpha=regions) % self.draws.shape[0]
+    def forward(self, scene: Scene, visit: Visit, labels: Tensor, saliency: Tensor) -> Patterns:
+        """Take the `(V, N)` labels and saliency of the visited frames."""
+        regions, targets = labels.shape[1], visit.targets
+        nearness = self.NEAR**4 / (self.NEAR**4 + targets.places.square().sum(2).square()) + self.FAR_ODDS
+        odds = torch.stack([labels, (1 - labels) * nearness]) * visit.areas
+        odds = (odds / (odds.sum(2, keepdim=True) + self.LEAST_AREA)).sum(0)
+        numbers = visit.frames[:, None] % scene.labels.shape[1]  # Within the clip, so that its batch has no say.
+        turns = torch.arange(regions, device=labels.device).add(numbers, alpha=regions) % self.draws.shape[0]
         priority, chosen = (odds * self.draws[turns]).topk(min(self.count, regions), 1)
-        parts = torch.cat([chosen[..., None], self.constraints(scene, shape, frames, chosen, labels)], 2)
+        parts = torch.cat([chosen[..., None], self.constraints(scene, visit, chosen, labels)], 2)
         # A pattern speaks for the area that it was drawn from, or the oversampled object would grow at each step.
-        voice = (priority > 0) * (targets.areas / (odds + 1e-9)).gather(1, chosen)
+        voice = (priority > 0) * (visit.areas / (odds + 1e-9)).gather(1, chosen)
         votes = (labels if self.vote_labels else saliency).gather(1, chosen)
         return Patterns(take(targets.features, parts), take(targets.places, chosen), votes, voice)

@@ -1,87 +1,57 @@
 """The long-term method, end to end."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..ops.resize import Resize
+from ..cues.evidence import Evidence
+from ..cues.features import ColourFeatures, LearnedFeatures
+from ..cues.motion import MotionSaliency
 from ..result import Result
-from ..vision.batched import fill, stretch
+from ..vision.batched import any_object, ramp, stretch
+from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import check_video, readable, working_size
-from ..vision.letterbox import picture_box
-from ..vision.output import FullSize, result_of
-from ..vision.pacing import Partners
+from ..vision.frames import Shrink, as_clips, check_video, working_size
+from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
+from ..vision.output import FullSize, from_rows
+from ..vision.scene import FrontEnd, Scene
 from ..vision.stage import Stage
+from ..vision.superpixels import MapPooling
+from .analysis import Analysis, Handover, Sketch, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
-from .contrast import ContrastSaliency
-from .diffusion import Diffusion, NoDiffusion
-from .evidence import Evidence, MotionSaliency
-from .features import ColourFeatures, LearnedFeatures
-from .fusion import Fusion
-from .inputs import MapPooling, both_ways, check_given, check_saliency
-from .labelling import AdaptiveLabelling
-from .learning import Learned, SelfLearning
+from .diffusion import Diffusion, Graph, settle
+from .inputs import Given, both_ways, check_given
+from .learning import SelfLearning
 from .painting import Painting
-from .patterns import Patterns, PatternSampler, SectorConstraints
-from .refinement import NoRefinement
-from .rings import RangeRings
-from .scene import FrontEnd, Scene
-from .semantic import SemanticSaliency
-from .shape import ShapePrior
+from .paper import paper_stages
+from .patterns import Patterns, PatternSampler
+from .recognition import Recognition
 from .transfer import Transfer
-
-
-class Analysis(NamedTuple):
-    """Every intermediate of `LongTermSaliency`, for `T` frames of `N` superpixels at the working size `H x W`.
-
-    Attributes:
-        box: the top, bottom, left and right of the picture within the input's black bars.
-        frames: `(T, 3, H, W)` that picture.
-        scene: superpixels, flow, the gradient map and more.
-        features: `(T, N, F)` what patterns are compared by.
-        evidence: each frame's own low-level saliency.
-        low_level: `(T, N)` that saliency after diffusion.
-        learned: labels, sparse norms, anchors, their patterns, and the transferred and fused maps.
-        maps: `(T, H, W)` the final saliency.
-        confidence: `(T,)`.
-    """
-
-    box: list[int]
-    frames: Tensor
-    scene: Scene
-    features: Tensor
-    evidence: Evidence
-    low_level: Tensor
-    learned: Learned
-    maps: Tensor
-    confidence: Tensor
-
-
-class Memory(NamedTuple):
-    """What one window of a long shot hands to the next: anchors' `patterns`, and the `(K, h, w)` `maps` of the
-    frames that the two share."""
-
-    patterns: Patterns
-    maps: Tensor
+from .weights import migrate_weights
 
 
 class LongTermSaliency(Stage):
     """Find the main moving object in one shot, using all of its frames.
 
+    `B` is clips, `K` objects, `T` frames and `N` superpixels. Set the attribute `diffusion` to `None` to leave it out.
+
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
-        features: a stage from the scene to `(T, N, F)` features, in place of `ColourFeatures`.
-        low_level: in place of `MotionSaliency`.
-        diffusion: in place of `Diffusion`.
-        learning: in place of `SelfLearning`.
-        painting: in place of `Painting`.
-        refinement: a last stage on the maps, such as `Refinement` for SAM 2.
-        front_end: in place of `FrontEnd`, and so of `flow`.
+        features: from the scene and the full-size clips to `(B, T, N, F)` features, in place of `ColourFeatures`.
+        low_level: from the scene to `Evidence`, in place of `MotionSaliency`.
+        recognition: from that evidence, the scene, the features and the diffusion's `Graph` to better evidence.
+        diffusion: in place of `Diffusion()`.
+        learning: from the scene, the features, `(B, K, T, N)` saliency and any earlier `Patterns` to `Learned`, in
+            place of `SelfLearning`.
+        painting: from that saliency and the scene to `(B, K, T, H, W)` maps, in place of `Painting`.
+        refinement: from those maps, the full-size clips and the anchors to better maps, such as `Refinement`.
+        front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
-        chunk_size: frames that the per-frame stages take at once; by default 4 on the CPU and 160 elsewhere. It
+        chunk_size: frames of each clip that a stage takes at once. By default their size and the device decide. It
             trades memory for speed and does not change the result.
         seed: for the random draws of the default `learning`.
 
@@ -91,6 +61,13 @@ class LongTermSaliency(Stage):
         (torch.Size([3, 48, 64]), tensor(False))
     """
 
+    CLEAREST = 4  # Presence is judged on this many frames. One or two that seem to move are often a compression fault.
+    ABSENT = 0.2  # Up to this mean clarity of theirs, the shot has no object.
+    PRESENT = 0.5  # From this one on, it has one for sure.
+    WEAK = 0.5  # A frame whose saliency has a smaller range is not raised to 1.
+    HANDED_ANCHORS = 4  # Whose patterns the next window gets.
+
+    __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
 
     def __init__(
@@ -99,7 +76,8 @@ class LongTermSaliency(Stage):
         flow: nn.Module | None = None,
         features: nn.Module | None = None,
         low_level: nn.Module | None = None,
-        diffusion: Diffusion | NoDiffusion | None = None,
+        recognition: nn.Module | None = None,
+        diffusion: Diffusion | None = None,
         learning: nn.Module | None = None,
         painting: nn.Module | None = None,
         refinement: nn.Module | None = None,
@@ -109,44 +87,29 @@ class LongTermSaliency(Stage):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        if chunk_size is not None and chunk_size < 1:
-            raise ValueError(f"expected a chunk_size of at least 1, got {chunk_size}")
         if flow is not None and front_end is not None:
             raise ValueError("pass flow to the front end that you pass, not beside it")
+        self.shrink, self.short_side = Shrink(), short_side
         self.front_end = front_end or FrontEnd(flow)
         self.features = features or ColourFeatures()
         self.low_level = low_level or MotionSaliency()
-        self.diffusion = diffusion or Diffusion()
+        self.recognition = recognition
+        self.diffusion: Diffusion | None = diffusion or Diffusion()
         self.learning = learning or SelfLearning(
             patterns=PatternSampler(seed=seed), appearance=AppearanceModel(seed=seed)
         )
         self.painting = painting or Painting()
-        self.refinement = refinement or NoRefinement()
-        self.resize, self.pooling, self.full_size = Resize(), MapPooling(), FullSize()
-        self.short_side, self.chunk_size = short_side, chunk_size or 0
+        self.refinement = refinement
+        self.pooling, self.full_size = MapPooling(), FullSize()
+        self.chunk_size = chunk_size
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
     @staticmethod
     def paper(*, flow: nn.Module | None = None, chunk_size: int | None = None, seed: int = 0) -> "LongTermSaliency":
         """Return a model of the paper's stages alone, with its weights."""
-        learning = SelfLearning(
-            shape=ShapePrior(),
-            labelling=AdaptiveLabelling(),
-            rings=RangeRings(),
-            patterns=PatternSampler(SectorConstraints(), vote_labels=False, seed=seed),
-            transfer=Transfer(appearance=10.0, topology=20.0),
-            fusion=Fusion(),
-            appearance=AppearanceModel(seed=seed),
-        )
-        return LongTermSaliency(
-            front_end=FrontEnd(flow, partners=Partners(gaps=(1,))),
-            features=ColourFeatures(chroma=1.0),
-            low_level=ContrastSaliency(),
-            diffusion=NoDiffusion(),
-            learning=learning,
-            painting=Painting(level=0.25, colour=None),
-            chunk_size=chunk_size,
-        )
+        model = LongTermSaliency(**paper_stages(flow, seed), chunk_size=chunk_size)
+        model.diffusion = None
+        return model
 
     @staticmethod
     def semantic(
@@ -167,74 +130,119 @@ class LongTermSaliency(Stage):
         return LongTermSaliency(
             flow=flow,
             features=LearnedFeatures(DINOv2() if backbone is None else backbone),
-            low_level=SemanticSaliency(),
+            recognition=Recognition(),
             diffusion=Diffusion(features=3.0, gain=1.15),
             learning=learning,
             refinement=refinement,
             chunk_size=chunk_size,
         )
 
-    def chunk(self, video: Tensor) -> int:
-        return self.chunk_size if self.chunk_size > 0 else 4 if video.is_cpu else 160
+    @property
+    def chunk_size(self) -> int | None:
+        return self.shrink.chunk_size or None
 
-    def shrink(self, video: Tensor) -> Tensor:
-        height, width = working_size(video.shape[2], video.shape[3], self.short_side)
-        count, chunk = video.shape[0], self.chunk(video)
-        frames: list[Tensor] = []
-        for start in range(0, count, chunk):
-            part = readable(video[start : start + chunk], self.precision)
-            frames = fill(frames, [self.resize(part, height, width)], start, count)
-        return frames[0]
+    @chunk_size.setter
+    def chunk_size(self, frames: int | None) -> None:
+        set_chunk_size(self, frames)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with super().running():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise torch.OutOfMemoryError(
+                "out of memory on the GPU: lower the model's chunk_size, or pass fewer frames at once, as "
+                "torchsal.stream does"
+            ) from error
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        migrate_weights(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def measure(self, clips: Tensor, flow: Tensor | None) -> Scene:
+        height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
+        frames = self.shrink(clips, height, width, self.precision)
+        return self.front_end(frames, None if flow is None else both_ways(flow, frames))
+
+    def pooled(self, maps: Tensor, scene: Scene) -> Tensor:
+        """Average `(B, S, C, h, w)` maps over the superpixels of the first `S` frames, as `(B, S, N, C)`."""
+        areas = scene.regions.areas
+        return self.pooling(maps.to(areas.dtype), scene.labels[:, : maps.shape[1]], areas.shape[2])
+
+    def weigh(self, scene: Scene, features: Tensor, graph: Graph | None, given: Tensor | None) -> Evidence:
+        """Return what the cues say, or else the caller's `(B, T, h, w)` map."""
+        if given is not None:
+            saliency = self.pooled(given[:, :, None], scene).permute(0, 3, 1, 2).clamp(0, 1)
+            return Evidence(saliency, torch.ones_like(saliency))
+        evidence = self.low_level(scene)
+        if self.recognition is not None:
+            if graph is None:
+                raise ValueError("recognition needs the diffusion's graph, so that cannot be left out")
+            evidence = self.recognition(evidence, scene, features, graph)
+        return evidence
 
     def recall(self, evidence: Evidence, scene: Scene, maps: Tensor) -> Evidence:
-        """Let `maps` of the first frames stand in for evidence, as far as nothing moves in those frames."""
-        count, remembered = maps.shape[0], self.pooling(maps[:, None], scene)[..., 0]
-        clarity = scene.clarity[:count, None]
-        saliency = torch.cat([torch.lerp(remembered, evidence.saliency[:count], clarity), evidence.saliency[count:]])
-        return Evidence(saliency, torch.cat([evidence.weight[:count] + 1 - clarity, evidence.weight[count:]]))
+        """Let the last window's `maps` of the first frames stand in for evidence, as far as nothing moves in them."""
+        shared, remembered = maps.shape[2], self.pooled(maps.transpose(1, 2), scene).permute(0, 3, 1, 2)
+        clarity = scene.motion.clarity[:, None, :shared, None]
+        saliency = torch.lerp(remembered, evidence.saliency[:, :, :shared], clarity)
+        weight = evidence.weight[:, :, :shared] + 1 - clarity
+        return Evidence(
+            torch.cat([saliency, evidence.saliency[:, :, shared:]], 2),
+            torch.cat([weight, evidence.weight[:, :, shared:]], 2),
+        )
 
-    def analyse(
-        self,
-        video: Tensor,
-        flow: Tensor | None = None,
-        low_level: Tensor | None = None,
-        features: Tensor | None = None,
-        memory: Memory | None = None,
-    ) -> Analysis:
-        """Run everything but the last upsampling, and return every intermediate. It takes what `forward` takes."""
-        check_video(video)
-        count, chunk = video.shape[0], self.chunk(video)
-        box = [0, video.shape[2], 0, video.shape[3]]
-        if flow is None and low_level is None and features is None:
-            box = picture_box(video)
-        picture = video[:, :, box[0] : box[1], box[2] : box[3]]
-        frames = self.shrink(picture)
-        scene = self.front_end(frames, chunk, None if flow is None else both_ways(flow, frames))
-        # One or two frames that seem to move are more often a fault of compression than an object.
-        presence = ((scene.clarity.topk(min(count, 4))[0].mean() - 0.2) / 0.3).clamp(0, 1)
+    def presence(self, scene: Scene, handover: Handover | None) -> Tensor:
+        """Return how sure it is that each clip has an object at all, in [0, 1], to scale `(B, K, T, N)` by."""
+        clarity = scene.motion.clarity
+        clearest = clarity.topk(min(clarity.shape[1], self.CLEAREST), 1)[0].mean(1)
+        presence = ramp(clearest, self.ABSENT, self.PRESENT).view(-1, 1, 1, 1)
+        if handover is not None:
+            presence = torch.maximum(presence, (2 * handover.maps.amax([2, 3, 4])).clamp(max=1)[..., None, None])
+        return presence
 
-        if features is None:
-            described = self.features(scene, picture, chunk)
-        else:
-            check_given("features", features, [count, -1], f"({count}, F, h, w)")
-            described = self.pooling(features, scene)
-        if low_level is None:
-            evidence = self.low_level(scene, described, chunk)
-        else:
-            check_saliency(low_level, count)
-            given = self.pooling(low_level[:, None], scene)[..., 0].clamp(0, 1)
-            evidence, presence = Evidence(given, torch.ones_like(given)), torch.ones_like(presence)
-        if memory is not None:
-            evidence = self.recall(evidence, scene, memory.maps)
-            presence = torch.maximum(presence, (2 * memory.maps.max()).clamp(max=1))
+    def analyse_clips(self, clips: Tensor, given: Given, handover: Handover | None = None) -> Analysis:
+        """Run everything but the last upsampling on checked `(B, T, 3, H, W)` clips without bars."""
+        scene, own_features = self.measure(clips, given.flow), given.features
+        features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
+        graph: Graph | None = None
+        if self.diffusion is not None:
+            graph = self.diffusion.graph(scene)
+        evidence = self.weigh(scene, features, graph, given.low_level)
+        carried: Patterns | None = None
+        if handover is not None:
+            evidence, carried = self.recall(evidence, scene, handover.maps), handover.patterns
 
-        graph = self.diffusion.graph(scene, described)
-        spread = self.diffusion(evidence, graph)
-        learned = self.learning(scene, described, spread, chunk, None if memory is None else memory.patterns)
-        saliency = stretch(self.diffusion.settle(learned.saliency, graph), 0.5) * presence
-        confidence = (saliency.square() * scene.areas).sum(1) / ((saliency * scene.areas).sum(1) + 1e-6)
-        maps = self.refinement(self.painting(saliency, scene, frames, chunk), picture, learned.anchors, chunk)
-        return Analysis(box, frames, scene, described, evidence, spread, learned, maps, confidence)
+        low_level = evidence.saliency
+        if self.diffusion is not None and graph is not None:
+            graph = self.diffusion.weaken(graph, features)
+            low_level = self.diffusion(evidence, graph)
+        learned = self.learning(scene, features, low_level, carried)
+        # Settling hides the seams between blocks.
+        saliency = stretch(learned.saliency if graph is None else settle(learned.saliency, graph), self.WEAK)
+        if given.low_level is None:
+            saliency = saliency * self.presence(scene, handover)
+
+        mass = saliency * scene.regions.areas[:, None]
+        confidence = (saliency * mass).sum(3) / (mass.sum(3) + 1e-6)
+        maps = self.painting(saliency, scene)
+        if self.refinement is not None:
+            maps = self.refinement(maps, clips, learned.anchors)
+        return Analysis(scene, features, evidence, low_level, learned, maps, confidence)
+
+    def pictures(self, clips: Tensor, given: Given) -> list[Picture]:
+        """Find each clip's bars. What a caller gives covers the whole frame, so then none are cropped."""
+        if given.flow is None and given.low_level is None and given.features is None:
+            return find_pictures(clips)
+        return [whole_picture(clips) for _ in range(clips.shape[0])]
+
+    def results(self, clips: Tensor, given: Given, picture: Picture) -> dict[str, Tensor]:
+        """Return the fields of `Result`, with a row for each frame, for clips that have the same bars."""
+        found = self.analyse_clips(crop(clips, picture), given)
+        maps, confidence, guide = any_object(found.maps), any_object(found.confidence), found.scene.frames
+        del found  # The results can then take the scene's memory.
+        return self.full_size(maps, confidence, guide, clips, picture)
 
     def forward(
         self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
@@ -242,6 +250,7 @@ class LongTermSaliency(Stage):
         """Find the object in `video`, `(T, 3, H, W)` RGB, as uint8 or as float in [0, 1].
 
         The other arguments replace what a stage would compute. Each covers the whole frame, at any size `h x w`.
+        For a batch of clips, every argument and every field of the result has a leading `B`.
 
         Args:
             video: the frames of one shot.
@@ -249,14 +258,33 @@ class LongTermSaliency(Stage):
             low_level: `(T, h, w)` saliency in [0, 1].
             features: `(T, F, h, w)` to compare patterns by, on about the scale of colours in [0, 1].
         """
-        found, chunk = self.analyse(video, flow, low_level, features), self.chunk(video)
-        maps, frames, confidence, box = found.maps, found.frames, found.confidence, found.box
-        del found  # The results can then take the scene's memory.
-        # Large frames go fewer at a time, so that their temporaries stay the size of a usual chunk's.
-        chunk = min(chunk, max(8 * chunk * maps[0].numel() // (video.shape[2] * video.shape[3]), 1))
-        whole: list[Tensor] = []
-        for start in range(0, video.shape[0], chunk):
-            end = start + chunk
-            saliency = self.full_size(maps[start:end], frames[start:end], video[start:end], box)
-            whole = fill(whole, list(result_of(saliency, confidence[start:end])), start, video.shape[0])
-        return Result(whole[0], whole[1], whole[2], whole[3])
+        clips = as_clips(video)
+        given, leading = check_given(video, flow, low_level, features), list(video.shape[:-3])
+        pictures = self.pictures(clips, given)
+        if all([picture == pictures[0] for picture in pictures]):
+            return from_rows(self.results(clips, given, pictures[0]), leading)
+        fields: dict[str, Tensor] = {}
+        for index, picture in enumerate(pictures):  # Their working sizes differ.
+            part = self.results(clips[index : index + 1], given, picture)
+            write_rows(fields, part, index * clips.shape[1], clips.shape[0] * clips.shape[1])
+        return from_rows(fields, leading)
+
+    def analyse(
+        self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
+    ) -> Analysis:
+        """Return every intermediate for one clip, without its black bars. It takes what `forward` takes."""
+        check_video(video)
+        clips, given = video[None], check_given(video, flow, low_level, features)
+        with self.running():
+            return first_clip(self.analyse_clips(crop(clips, self.pictures(clips, given)[0]), given))
+
+    @torch.jit.export
+    def sketch(self, video: Tensor, handover: Handover | None, shared: int) -> tuple[Sketch, Handover]:
+        """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""
+        picture = find_pictures(video[None])[0]
+        found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover)
+        last = [field[:, :, -self.HANDED_ANCHORS :] for field in list(found.learned.patterns)]
+        features, places, saliency, weight = last
+        handed = Handover(Patterns(features, places, saliency, weight), found.maps[:, :, len(video) - shared :].clone())
+        maps, confidence = any_object(found.maps)[0], any_object(found.confidence)[0]
+        return Sketch(maps, found.scene.frames[0], confidence, found.learned.anchors.flatten(), picture), handed

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops.distances import Distances
-from ..ops.topology import TopologyCost
+from ..ops import distances, topology_cost
 from ..vision.stage import Stage, weight
 from .patterns import Patterns, Targets
 
 
 class Votes(NamedTuple):
-    """The transferred `saliency`, `(B, N)`, and each pattern's `shares` of it, `(B, N, P)`, which sum to 1."""
+    """The transferred `saliency`, `(V, N)`, and each pattern's `shares` of it, `(V, N, P)`, which sum to 1."""
 
     saliency: Tensor
     shares: Tensor
@@ -28,26 +27,21 @@ class Transfer(Stage):
         unmatched: what a constraint costs when the ring has no member left for it.
     """
 
-    __constants__ = ("matching",)
-
     def __init__(
         self, appearance: float = 22.0, topology: float | None = 4.0, spatial: float = 4.0, unmatched: float = 0.3
     ) -> None:
         super().__init__()
         self.appearance, self.spatial, self.unmatched = weight(appearance), weight(spatial), unmatched
-        self.distances = Distances()
-        self.matching = topology is not None
-        if topology is not None:
-            self.topology, self.match = weight(topology), TopologyCost()
+        self.topology = None if topology is None else weight(topology)
 
     def forward(self, targets: Targets, patterns: Patterns) -> Votes:
         score = torch.log(patterns.weight + 1e-30)[:, None]
-        score = score.addcmul(self.distances(targets.features, patterns.features[:, :, 0]), self.appearance, value=-1)
-        score = score.addcmul(self.distances(targets.places, patterns.places), self.spatial, value=-1)
-        if self.matching:
+        score = score.addcmul(distances(targets.features, patterns.features[:, :, 0]), self.appearance, value=-1)
+        score = score.addcmul(distances(targets.places, patterns.places), self.spatial, value=-1)
+        if self.topology is not None:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
-            apart = self.distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
-            costs = self.match(apart, targets.rings, targets.gates, self.unmatched)
+            apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
+            costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
             score = score.addcmul(costs, self.topology, value=-1)
         shares = (score - score.detach().amax(2, keepdim=True)).clamp(min=-40.0).softmax(2)  # No slow denormals.
         return Votes((shares @ patterns.saliency[..., None])[..., 0], shares)

@@ -1,11 +1,30 @@
 """A particle filter over boxes. A box is `x1, y1, x2, y2` in pixels of the saliency map."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torchvision.ops import box_iou
 
-from ..ops.warp import Sample
+from ..ops import sample
+from ..ops.exact import running_sum
 from ..vision.stage import Stage, seeded_uniform
+
+
+class Particles(NamedTuple):
+    """`boxes`, `(P, 4)` or none before the object is found, and the `turn` that the filter's draws have come to."""
+
+    boxes: Tensor
+    turn: int
+
+
+class Draws(NamedTuple):
+    """`(n,)` `uniform` and `(n, 4)` `normal` draws, and their `turn`."""
+
+    uniform: Tensor
+    normal: Tensor
+    turn: int
 
 
 def distance_transform(edges: Tensor, limit: float) -> Tensor:
@@ -17,10 +36,34 @@ def distance_transform(edges: Tensor, limit: float) -> Tensor:
     return (squares.unfold(1, 2 * reach + 1, 1) + offsets).amin(2).sqrt()
 
 
-def box_overlaps(boxes: Tensor, other: Tensor) -> Tensor:
-    """Return the intersection over union of `(P, 4)` boxes with one."""
-    shared = (torch.minimum(boxes[:, 2:], other[2:]) - torch.maximum(boxes[:, :2], other[:2])).clamp(min=0).prod(1)
-    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(1) + (other[2:] - other[:2]).prod() - shared + 1e-6)
+def integral_images(maps: Tensor) -> Tensor:
+    """Return the sums of `(C, H, W)` maps above and left of each pixel's corner, as `(C, H + 1, W + 1)`."""
+    return F.pad(running_sum(running_sum(maps, 1), 2), [1, 0, 1, 0])
+
+
+def box_sums(integrals: Tensor, boxes: Tensor) -> Tensor:
+    """Sum maps over `(P, 4)` boxes, given their `integral_images`. Returns `(P, C)`."""
+    x1, y1, x2, y2 = boxes.unbind(1)
+    corners = torch.stack([torch.stack([x1, x2, x1, x2]), torch.stack([y1, y2, y2, y1])])
+    top_left, bottom_right, bottom_left, top_right = sample(integrals[None], corners[None])[0].unbind(1)
+    return (top_left + bottom_right - bottom_left - top_right).T
+
+
+def side_distances(distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor:
+    """Return, for `(P, 4)` boxes, the mean over the four sides of the least `distance` along the side."""
+    along = torch.linspace(0, 1, samples, dtype=boxes.dtype, device=boxes.device)
+    x1, y1, x2, y2 = (boxes[:, :, None] - 0.5).expand(-1, -1, samples).unbind(1)
+    xs, ys = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
+    points = torch.stack([torch.cat([xs, xs, x1, x2]), torch.cat([y1, y2, ys, ys])])
+    return sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
+
+
+def resample(weights: Tensor, uniform: Tensor) -> Tensor:
+    """Return an index for each of the `uniform` draws, in proportion to `weights`, by stratified sampling."""
+    count = uniform.shape[0]
+    total = (weights * (2.0**30 / weights.max())).long().cumsum(0)  # Whole numbers add up the same in any order.
+    marks = (torch.arange(count, device=weights.device) + uniform) * (total[-1] / count)
+    return torch.searchsorted(total, marks.long()).clamp(max=weights.shape[0] - 1)
 
 
 class ParticleFilter(Stage):
@@ -35,9 +78,16 @@ class ParticleFilter(Stage):
         seed: for the draws.
     """
 
+    SPREADS = (0.1, 0.06, 0.03)  # How far sides move in each round, as a share of the box: a search, then a polish.
+    LEAST_SIDE = 4.0  # Pixels added to a box's size for that, so that a tiny one can still grow.
+    FRESH = 0.25  # The share of boxes that are drawn anew. They find the object again if the others have lost it.
+    HALF_SIDE = 0.6  # Of a new box, as a share of the root of the salient area.
+    SIDE_SPREAD = 0.45  # The standard deviation of that side's logarithm.
+    FAR_EDGE = 0.08  # An edge farther than this, in short sides, is as good as none.
+    SAME_MODE = 0.3  # The overlap with the best box from which a box is after the same object.
+
     uniform: Tensor
     normal: Tensor
-    particles: Tensor
 
     def __init__(
         self,
@@ -50,81 +100,59 @@ class ParticleFilter(Stage):
     ) -> None:
         super().__init__()
         self.count, self.level, self.sharpness, self.edge, self.loyalty = count, level, sharpness, edge, loyalty
-        draws = seeded_uniform(seed, 8 * count + 1021, 5)
+        draws = seeded_uniform(seed, 8 * count + 1021, 5)  # A frame's worth, and a prime so that frames differ.
         self.register_buffer("uniform", draws[:, 0].clone())
         self.register_buffer("normal", 2**0.5 * torch.erfinv(2 * draws[:, 1:] - 1))
-        self.register_buffer("particles", torch.zeros(0, 4), persistent=False)
-        self.turn, self.sample = 0, Sample()
 
-    @torch.jit.export
-    def reset(self) -> None:
-        self.particles, self.turn = self.particles.new_zeros(0, 4), 0
+    def draws(self, turn: int, count: int, like: Tensor) -> Draws:
+        """Return the `count` draws that follow `turn`."""
+        turn = (turn + count) % (self.uniform.shape[0] - self.count)
+        return Draws(
+            self.uniform[turn : turn + count].to(like.dtype), self.normal[turn : turn + count].to(like.dtype), turn
+        )
 
-    def noise(self, count: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the next `count` uniform draws, and as many rows of four normal ones."""
-        self.turn = (self.turn + count) % (self.uniform.shape[0] - self.count)
-        end = self.turn + count
-        return self.uniform[self.turn : end].to(like.dtype), self.normal[self.turn : end].to(like.dtype)
-
-    def draw(self, weights: Tensor, count: int) -> Tensor:
-        """Return `count` indices in proportion to `weights`, by stratified sampling."""
-        total = (weights * (2.0**30 / weights.max())).long().cumsum(0)  # Whole numbers add up the same in any order.
-        marks = (torch.arange(count, device=weights.device) + self.noise(count, weights)[0]) * (total[-1] / count)
-        return torch.searchsorted(total, marks.long()).clamp(max=weights.shape[0] - 1)
-
-    def proposals(self, saliency: Tensor, count: int) -> Tensor:
+    def proposals(self, saliency: Tensor, count: int, turn: int) -> Particles:
         """Draw boxes around salient pixels, of about the salient area."""
         height, width = saliency.shape[0], saliency.shape[1]
-        index = self.draw(saliency.flatten().square() + 1e-9, count)
+        places = self.draws(turn, count, saliency)
+        sides = self.draws(places.turn, count, saliency)
+        index = resample(saliency.flatten().square() + 1e-9, places.uniform)
         centres = torch.stack([index % width, index // width], 1).to(saliency.dtype) + 0.5
-        halves = (0.6 * saliency.sum().sqrt() * (0.45 * self.noise(count, saliency)[1][:, :2]).exp()).clamp(max=height)
-        return torch.cat([centres - halves, centres + halves], 1)
+        halves = self.HALF_SIDE * saliency.sum().sqrt() * (self.SIDE_SPREAD * sides.normal[:, :2]).exp()
+        halves = halves.clamp(max=height)
+        return Particles(torch.cat([centres - halves, centres + halves], 1), sides.turn)
 
-    def scatter(self, boxes: Tensor, spread: float, saliency: Tensor) -> Tensor:
-        """Move each side by Gaussian noise in proportion to the box, and keep the box in the frame."""
-        sizes = (boxes[:, 2:] - boxes[:, :2] + 4).repeat(1, 2)
-        x1, y1, x2, y2 = (boxes + spread * sizes * self.noise(boxes.shape[0], boxes)[1]).unbind(1)
-        height, width = saliency.shape[0], saliency.shape[1]
+    def predict(self, particles: Particles, saliency: Tensor, integrals: Tensor) -> tuple[Particles, Tensor]:
+        """Move the boxes by the salient flow within them. Also returns the `(1, 4)` box that is expected."""
+        if particles.boxes.shape[0] == 0:
+            return self.proposals(saliency, self.count, particles.turn), saliency.new_zeros(1, 4)
+        sums = box_sums(integrals, particles.boxes.mean(0, keepdim=True))
+        moved = particles.boxes - (sums[:, 1:] / (sums[:, :1] + 1e-3)).repeat(1, 2)
+        fresh = self.proposals(saliency, int(self.FRESH * self.count), particles.turn)
+        return Particles(torch.cat([moved[len(fresh.boxes) :], fresh.boxes]), fresh.turn), moved.mean(0, keepdim=True)
+
+    def scatter(self, boxes: Tensor, spread: float, normal: Tensor, height: int, width: int) -> Tensor:
+        """Move each side in proportion to the box, and keep the box in the frame."""
+        sizes = (boxes[:, 2:] - boxes[:, :2] + self.LEAST_SIDE).repeat(1, 2)
+        x1, y1, x2, y2 = (boxes + spread * sizes * normal).unbind(1)
         x1, y1 = x1.clamp(0, width - 1), y1.clamp(0, height - 1)
         return torch.stack([x1, y1, x2.maximum(x1 + 1).clamp(max=width), y2.maximum(y1 + 1).clamp(max=height)], 1)
 
-    def box_sums(self, maps: Tensor, boxes: Tensor) -> Tensor:
-        """Sum `(C, H, W)` maps over `(P, 4)` boxes, through their integral images. Returns `(P, C)`."""
-        integral = F.pad(maps.cumsum(1).cumsum(2), [1, 0, 1, 0])
-        x1, y1, x2, y2 = boxes.unbind(1)
-        corners = torch.stack([torch.stack([x1, x2, x1, x2]), torch.stack([y1, y2, y2, y1])])
-        a, b, c, d = self.sample(integral[None], corners[None])[0].unbind(1)
-        return (a + b - c - d).T
-
-    def side_distances(self, distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor:
-        """Return, for `(P, 4)` boxes, the mean over the four sides of the least `distance` along the side."""
-        along = torch.linspace(0, 1, samples, dtype=boxes.dtype, device=boxes.device)
-        x1, y1, x2, y2 = (boxes[:, :, None] - 0.5).expand(-1, -1, samples).unbind(1)
-        xs, ys = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
-        points = torch.stack([torch.cat([xs, xs, x1, x2]), torch.cat([y1, y2, ys, ys])])
-        return self.sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
-
-    def forward(self, saliency: Tensor, edges: Tensor, flow: Tensor) -> Tensor:
-        """Take `(H, W)` saliency and edges, and the `(2, H, W)` flow to the last frame. Returns the box."""
-        short = min(saliency.shape[0], saliency.shape[1])
-        distance = distance_transform(edges, 0.08 * short) / short
+    def forward(self, particles: Particles, saliency: Tensor, edges: Tensor, flow: Tensor) -> Particles:
+        """Take `(H, W)` saliency and edges, and the `(2, H, W)` flow to the last frame. The mean box is the answer."""
+        height, width = saliency.shape[0], saliency.shape[1]
+        distance = distance_transform(edges, self.FAR_EDGE * min(height, width)) / min(height, width)
         worth = (saliency - self.level)[None]
         worth = worth / (worth.clamp(min=0).sum() + 1e-3)
-        if self.particles.shape[0] == 0:
-            boxes, expected = self.proposals(saliency, self.count), saliency.new_zeros(4)
-        else:
-            sums = self.box_sums(torch.cat([saliency[None], flow * saliency]), self.particles.mean(0, keepdim=True))
-            moved = self.particles - (sums[:, 1:] / (sums[:, :1] + 1e-3)).repeat(1, 2)
-            fresh = self.count // 4  # These find the object again if the others have lost it.
-            boxes, expected = torch.cat([moved[fresh:], self.proposals(saliency, fresh)]), moved.mean(0)
-        weights = boxes[:, 0]
-        for spread in [0.1, 0.06, 0.03]:
-            boxes = self.scatter(boxes, spread, saliency)
-            held, apart = self.box_sums(worth, boxes)[:, 0], self.side_distances(distance, boxes)
-            score = self.sharpness * held - self.edge * apart
-            weights = (score + self.loyalty * box_overlaps(boxes, expected)).softmax(0)
+        integrals = integral_images(torch.cat([worth, saliency[None], flow * saliency]))
+        (boxes, turn), expected = self.predict(particles, saliency, integrals[1:])
+        for spread in self.SPREADS:
+            moves = self.draws(turn, self.count, boxes)
+            picks = self.draws(moves.turn, self.count, boxes)
+            boxes, turn = self.scatter(boxes, spread, moves.normal, height, width), picks.turn
+            score = self.sharpness * box_sums(integrals[:1], boxes)[:, 0] - self.edge * side_distances(distance, boxes)
+            weights = (score + self.loyalty * box_iou(boxes, expected)[:, 0]).softmax(0)
             # Between two objects the mean of all boxes is empty space, so only the strongest mode counts.
-            weights = weights * (box_overlaps(boxes, boxes.index_select(0, weights.argmax(0, True))[0]) > 0.3)
-            boxes = boxes.index_select(0, self.draw(weights, self.count))  # TorchScript would run a subscript thrice.
-        self.particles = boxes
-        return boxes.mean(0)
+            weights = weights * (box_iou(boxes, boxes.index_select(0, weights.argmax(0, True)))[:, 0] > self.SAME_MODE)
+            boxes = boxes.index_select(0, resample(weights, picks.uniform))  # TorchScript would run a subscript thrice.
+        return Particles(boxes, turn)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..ops import blur
 from ..ops.grids import pixel_grid
-from ..ops.stencils import Blur
 from ..vision.batched import stretch
 from ..vision.stage import Stage
 
@@ -71,9 +71,8 @@ def centre_surround(members: Tensor, sides: Tensor) -> Tensor:
     inner, around = inner / (inner.sum(2, keepdim=True) + 1e-6), around / (around.sum(2, keepdim=True) + 1e-6)
     distance = ((inner - around).square() / (inner + around + 1e-3)).sum(2)
     # A surround that the frame cuts off is one-sided, and any boundary would set it apart.
-    fits = (down.sum(2) / down.sum(2).amax(1, True))[:, :, None] * (across.sum(1) / across.sum(1).amax(1, True))[
-        :, None
-    ]
+    rows, columns = down.sum(2), across.sum(1)
+    fits = (rows / rows.amax(1, True))[:, :, None] * (columns / columns.amax(1, True))[:, None]
     distance = distance * fits[count:] ** 3
     best = distance.square() * (distance == distance.amax(1, keepdim=True))
     down, across = down[:count], across[:count]
@@ -88,12 +87,18 @@ class RawSaliency(Stage):
         clusters: how many the values are grouped into, which also serve as the histograms' bins.
     """
 
+    SIZES = (0.12, 0.2, 0.33, 0.55)  # Of the centre-surround rectangles, in short sides.
+    ASPECTS = (0.7, 1.0, 1.4)  # The roots of their widths over their heights.
+    SURROUND_CELL = 3  # They are large, so they are tried on cells of this many pixels.
+    FLAT = 1e-3  # A contrast or a surround distance of a smaller range is not raised to 1.
+    WEAK = 0.1  # The same for the spread and the sum, which start in [0, 1].
+
     sides: Tensor
 
     def __init__(self, mix: tuple[float, float, float] = (0.3, 0.4, 0.3), clusters: int = 6) -> None:
         super().__init__()
-        self.mix, self.clusters, self.blur = mix, clusters, Blur()
-        sides = [[size / aspect, size * aspect] for size in (0.12, 0.2, 0.33, 0.55) for aspect in (0.7, 1.0, 1.4)]
+        self.mix, self.clusters = mix, clusters
+        sides = [[size / aspect, size * aspect] for size in self.SIZES for aspect in self.ASPECTS]
         self.register_buffer("sides", torch.tensor(sides), persistent=False)
 
     def multiscale_contrast(self, image: Tensor, levels: int = 4) -> Tensor:
@@ -101,7 +106,7 @@ class RawSaliency(Stage):
         size, total = image.shape[2:], torch.zeros_like(image[:, :1])
         for _ in range(levels):
             energy = image.square().sum(1, keepdim=True)
-            means = self.blur(torch.cat([energy, image], 1), 2)
+            means = blur(torch.cat([energy, image], 1), 2)
             squares = energy + means[:, :1] - 2 * (image * means[:, 1:]).sum(1, keepdim=True)
             total = total + F.interpolate(squares, size, mode="bilinear")
             image = F.avg_pool2d(image, 2, ceil_mode=True)
@@ -109,14 +114,13 @@ class RawSaliency(Stage):
 
     def features(self, image: Tensor) -> Features:
         members = soft_clusters(image, self.clusters)
-        surround = centre_surround(F.avg_pool2d(members, 3), self.sides.to(image))
+        surround = centre_surround(F.avg_pool2d(members, self.SURROUND_CELL), self.sides.to(image))
         surround = F.interpolate(surround[:, None], image.shape[2:], mode="bilinear")[:, 0]
         contrast = (self.multiscale_contrast(image) + 1e-8).sqrt()
-        return Features(
-            stretch_map(contrast, 1e-3), stretch_map(surround, 1e-3), stretch_map(spatial_spread(members), 0.1)
-        )
+        spread = stretch_map(spatial_spread(members), self.WEAK)
+        return Features(stretch_map(contrast, self.FLAT), stretch_map(surround, self.FLAT), spread)
 
     def forward(self, image: Tensor) -> Tensor:
         """Return `(B, H, W)` in [0, 1] for `(B, C, H, W)` colour or flow, best about 60 pixels high."""
         contrast, surround, spread = self.features(image)
-        return stretch_map(self.mix[0] * contrast + self.mix[1] * surround + self.mix[2] * spread, 0.1)
+        return stretch_map(self.mix[0] * contrast + self.mix[1] * surround + self.mix[2] * spread, self.WEAK)

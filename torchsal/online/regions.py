@@ -29,17 +29,27 @@ class Regions(NamedTuple):
     bridges: NDArray
 
 
-def edge_fragments(image: NDArray, tolerance: float = 1.0) -> NDArray:
-    """Link the edge pixels of `(H, W, 3)` uint8 into chains, and return their straight pieces as `(S, 2, 2)`."""
+def edge_fragments(
+    image: NDArray, tolerance: float = 1.0, contrast: float = 1.5, faintest: float = 10.0, shortest: int = 5
+) -> NDArray:
+    """Link the edge pixels of `(H, W, 3)` uint8 into chains, and return their straight pieces as `(S, 2, 2)`.
+
+    Args:
+        image: the frame.
+        tolerance: how far a chain may stray from its pieces, in pixels.
+        contrast: an edge is this many times as strong as the frame's mean gradient.
+        faintest: and at least this strong, so that noise on flat ground is none.
+        shortest: the fewest pixels in a chain.
+    """
     smooth = cv2.GaussianBlur(image, (3, 3), 0)
-    strong = max(1.5 * cv2.norm(cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.NORM_L1) / smooth.size, 10.0)
+    strong = max(contrast * cv2.norm(cv2.Sobel(smooth, cv2.CV_16S, 1, 0), cv2.NORM_L1) / smooth.size, faintest)
     chains, _ = cv2.findContours(cv2.Canny(smooth, strong / 2, strong), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     pixels = np.concatenate([np.empty((0, 1, 2), np.int32), *chains])[:, 0]
     # A trace runs along both sides of a thin edge. Only the first visit to a pixel counts.
     fresh = np.sort(np.unique(pixels[:, 1] * image.shape[1] + pixels[:, 0], return_index=True)[1])
     pixels = pixels[fresh]
     bounds = np.concatenate([[0], np.flatnonzero(np.abs(np.diff(pixels, axis=0)).max(1) > 1) + 1, [len(pixels)]])
-    runs = np.stack([bounds[:-1], bounds[1:]], 1)[np.diff(bounds) >= 5].tolist()
+    runs = np.stack([bounds[:-1], bounds[1:]], 1)[np.diff(bounds) >= shortest].tolist()
     lines = [cv2.approxPolyDP(pixels[start:end], tolerance, closed=False)[:, 0] for start, end in runs]
     none = [np.empty((0, 2))]
     return np.stack([np.concatenate(none + [line[part] for line in lines]) for part in (slice(-1), slice(1, None))], 1)

@@ -1,26 +1,14 @@
 """The object's outline within its box, by a graph cut over the regions of the last few frames. It runs on the host."""
 
-from collections import deque
-from typing import NamedTuple
-
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from ..vision.colour import colour_bins, colour_counts, object_odds
 from .graph_cut import minimum_cut
 from .regions import Regions, edge_fragments, gabriel_regions
-
-
-class Layer(NamedTuple):
-    """One frame of the graph. `labels` covers the frame, with -1 outside the box. `past` pairs a region of the layer
-    before with one of this."""
-
-    labels: NDArray
-    gains: NDArray
-    pairs: NDArray
-    costs: NDArray
-    past: NDArray
-    past_costs: NDArray
+from .state import Layer
 
 
 def _sum_by_pair(first: NDArray, second: NDArray, amounts: NDArray) -> tuple[NDArray, NDArray]:
@@ -46,19 +34,22 @@ class Segmenter:
         colour: the weight of the box's own colour model, beside the saliency.
     """
 
-    def __init__(self, depth: int = 3, smoothness: float = 2.0, steadiness: float = 0.15, colour: float = 0.5) -> None:
-        self.smoothness, self.steadiness, self.colour = smoothness, steadiness, colour
-        self.layers: deque[Layer] = deque(maxlen=depth)
+    MARGIN = 0.15  # The box grows by this share, since it may cut a part off.
+    COLOUR_LEVELS = 12  # Bins along each of red, green and blue.
+    COLOUR_PRIOR = 0.5  # Votes for each side in a bin before any pixel's.
+    FLOW_EDGE = 4.0  # Regions do not merge where the flow's squared gradient is this many times its mean.
+    BRIDGE_COST = 0.7  # Scales the cost of a cut along a Delaunay edge, which may close a gap between two fragments.
+    LARGEST_GAIN = 0.1  # Of one region, as a share of the box, so that a large one can still be outvoted.
 
-    def reset(self) -> None:
-        self.layers.clear()
+    def __init__(self, depth: int = 3, smoothness: float = 2.0, steadiness: float = 0.15, colour: float = 0.5) -> None:
+        self.depth, self.smoothness, self.steadiness, self.colour = depth, smoothness, steadiness, colour
 
     def evidence(self, image: NDArray, saliency: NDArray) -> NDArray:
         """Return how much each pixel gains by being the object, from -1 to 1."""
-        levels = image.astype(np.int64) // 22
-        bins = ((levels[..., 0] * 12 + levels[..., 1]) * 12 + levels[..., 2]).ravel()
-        share = (np.bincount(bins, saliency.ravel()) + 0.5) / (np.bincount(bins) + 1)
-        return 2 * ((1 - self.colour) * saliency + self.colour * share[bins].reshape(saliency.shape)) - 1
+        bins = colour_bins(torch.from_numpy(image / 256).permute(2, 0, 1)[None], self.COLOUR_LEVELS)
+        votes = torch.from_numpy(np.stack([saliency, 1 - saliency]))[None]
+        odds = object_odds(colour_counts(bins, votes, self.COLOUR_LEVELS), bins, self.COLOUR_PRIOR)[0].numpy()
+        return 2 * ((1 - self.colour) * saliency + self.colour * odds / (odds + 1)) - 1
 
     def borders(self, regions: Regions, image: NDArray) -> tuple[NDArray, NDArray]:
         """Return the pairs of regions that touch, and what it costs to part them."""
@@ -71,39 +62,44 @@ class Segmenter:
         weak = np.exp(-change[meet] / (change.mean() + 1.0))
         pairs, costs = _sum_by_pair(np.minimum(first, second)[meet], np.maximum(first, second)[meet], weak)
         bridged = np.isin(pairs @ (regions.size, 1), regions.bridges @ (regions.size, 1))
-        return pairs, self.smoothness * costs * np.where(bridged, 0.7, 1.0)
+        return pairs, self.smoothness * costs * np.where(bridged, self.BRIDGE_COST, 1.0)
 
-    def __call__(self, image: NDArray, saliency: NDArray, flow: NDArray, box: NDArray) -> NDArray:
-        """Take a `(H, W, 3)` uint8 frame, `(H, W)` saliency and `(H, W, 2)` flow to the last one. Returns the mask."""
+    def __call__(
+        self, layers: list[Layer], image: NDArray, saliency: NDArray, flow: NDArray, box: NDArray
+    ) -> tuple[list[Layer], NDArray]:
+        """Add a `(H, W, 3)` uint8 frame, with its saliency and `(H, W, 2)` flow to the last. Also returns its mask."""
         height, width = saliency.shape
-        window = grown(box, 0.15, height, width)
+        window = grown(box, self.MARGIN, height, width)
         crop, motion = np.ascontiguousarray(image[window]), flow[window]
         shear = np.square(np.stack(np.gradient(motion, axis=(0, 1)))).sum((0, 3))
-        regions = gabriel_regions(edge_fragments(crop), shear > 4 * shear.mean() + 1e-3)
+        regions = gabriel_regions(edge_fragments(crop), shear > self.FLOW_EDGE * shear.mean() + 1e-3)
         labels = np.full((height, width), -1)
         labels[window] = regions.labels
 
-        cap = 0.1 * regions.labels.size
+        cap = self.LARGEST_GAIN * regions.labels.size
         gains = np.bincount(regions.labels.ravel(), self.evidence(crop, saliency[window]).ravel()).clip(-cap, cap)
         before = np.full_like(regions.labels, -1)
-        if self.layers:
+        if layers:
             y, x = np.mgrid[window].astype(np.float32)
-            earlier = self.layers[-1].labels.astype(np.float32)
+            earlier = layers[-1].labels.numpy().astype(np.float32)
             place = (x + motion[..., 0], y + motion[..., 1])
             before = cv2.remap(earlier, *place, cv2.INTER_NEAREST, borderValue=(-1,)).astype(np.int64)
         shared = before >= 0
         past = _sum_by_pair(before[shared], regions.labels[shared], np.full(shared.sum(), self.steadiness))
-        self.layers.append(Layer(labels, gains, *self.borders(regions, crop), *past))
-        return np.append(self.cut()[-regions.size :], False)[labels]
+        fields = labels, gains, *self.borders(regions, crop), *past
+        layers = [*layers, Layer(*map(torch.from_numpy, fields))][-self.depth :]
+        return layers, np.append(cut(layers)[-regions.size :], False)[labels]
 
-    def cut(self) -> NDArray:
-        offsets = np.cumsum([0] + [len(layer.gains) for layer in self.layers])
-        pairs, costs = [], []
-        for index, layer in enumerate(self.layers):
-            pairs.append(layer.pairs + offsets[index])
-            costs.append(layer.costs)
-            if index > 0:
-                pairs.append(layer.past + offsets[index - 1 : index + 1])
-                costs.append(layer.past_costs)
-        gains = np.concatenate([layer.gains for layer in self.layers])
-        return minimum_cut(gains, np.concatenate(pairs), np.concatenate(costs))
+
+def cut(layers: list[Layer]) -> NDArray:
+    """Label the regions of all `layers`, one layer after the other."""
+    offsets = np.cumsum([0] + [len(layer.gains) for layer in layers])
+    pairs, costs = [], []
+    for index, layer in enumerate(layers):
+        pairs.append(layer.pairs.numpy() + offsets[index])
+        costs.append(layer.costs.numpy())
+        if index > 0:
+            pairs.append(layer.past.numpy() + offsets[index - 1 : index + 1])
+            costs.append(layer.past_costs.numpy())
+    gains = np.concatenate([layer.gains.numpy() for layer in layers])
+    return minimum_cut(gains, np.concatenate(pairs), np.concatenate(costs))

@@ -6,17 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.diffuse import Diffuse
-from ..ops.resize import Resize
-from ..ops.upsample import Upsample
-from ..vision.colour import opponent
-from ..vision.flow import resize_flow
-from ..vision.frames import check_video, readable
+from ..ops import diffuse, resize, resize_flow, upsample
+from ..ops.colour import opponent
+from ..vision.frames import as_kernel_input, check_tensor, check_video
 from ..vision.stage import Stage, weight
 
 
 def low_pass_schedule(cutoff: float, degree: int) -> Tensor:
-    """Return `Diffuse`'s schedule for a polynomial that is about `x` above `cutoff` and 0 below, and 1 at 1.
+    """Return `diffuse`'s schedule for a polynomial that is about `x` above `cutoff` and 0 below, and 1 at 1.
 
     It is Clenshaw's recurrence for the Chebyshev series, with Jackson's damping so that the step does not ring.
     """
@@ -63,7 +60,6 @@ class SpectralRefinement(Stage):
         super().__init__()
         self.colour, self.motion, self.short_side = weight(colour), weight(motion), short_side
         self.register_buffer("schedule", low_pass_schedule(cutoff, degree), persistent=False)
-        self.resize, self.diffuse, self.upsample = Resize(), Diffuse(), Upsample()
 
     def affinity(self, frames: Tensor, flow: Tensor | None) -> Tensor:
         """Return `(B, 9, H, W)`: each pixel's affinity to its 3 x 3 window, itself included."""
@@ -80,21 +76,24 @@ class SpectralRefinement(Stage):
         links = _window(pixels.view(-1, 1, pair.shape[2], pair.shape[3]), -1.0)[:, 0].permute(0, 2, 3, 1).reshape(-1, 9)
         walk = (affinity / affinity.sum(1, keepdim=True)).permute(0, 2, 3, 1).reshape(-1, 9)
         source = pair.permute(0, 2, 3, 1)
-        filtered = self.diffuse(source.reshape(-1, 2), links, walk, self.schedule.to(pair))
+        filtered = diffuse(source.reshape(-1, 2), links, walk, self.schedule.to(pair))
         return filtered.view(source.shape).permute(0, 3, 1, 2)
 
     def forward(self, saliency: Tensor, frames: Tensor, flow: Tensor | None = None) -> Tensor:
         """Refine `(B, H, W)` maps in [0, 1] by their `(B, 3, H, W)` frames and, if given, `(B, 2, h, w)` flow."""
         check_video(frames)
+        check_tensor("saliency", saliency)
+        if flow is not None:
+            check_tensor("flow", flow)
         if saliency.shape != frames[:, 0].shape or not saliency.is_floating_point():
             raise ValueError(f"expected float maps of shape {list(frames[:, 0].shape)}, got {list(saliency.shape)}")
         if flow is not None and (flow.dim() != 4 or flow.shape[0] != frames.shape[0] or flow.shape[1] != 2):
             raise ValueError(f"expected flow of shape ({frames.shape[0]}, 2, h, w), got {list(flow.shape)}")
         scale = min(1.0, self.short_side / min(saliency.shape[1], saliency.shape[2]))
         height, width = int(saliency.shape[1] * scale + 0.5), int(saliency.shape[2] * scale + 0.5)
-        frames = readable(frames, saliency)
-        guide = self.resize(frames, height, width)
-        small = self.resize(saliency[:, None].to(guide.dtype), height, width)
+        frames = as_kernel_input(frames, saliency)
+        guide = resize(frames, height, width)
+        small = resize(saliency[:, None].to(guide.dtype), height, width)
         affinity = self.affinity(guide, None if flow is None else resize_flow(flow.to(guide.dtype), height, width))
         refined = self.filter(small.expand(-1, 2, -1, -1), affinity)[:, 0].clamp(0, 1)
-        return self.upsample(refined, guide, frames).to(saliency.dtype)
+        return upsample(refined, guide, frames).to(saliency.dtype)

@@ -26,7 +26,7 @@ def spatial_variance(maps: Tensor) -> Tensor:
     return (high @ places.square() - (high @ places).square()).sum(1).clamp(min=0)
 
 
-def compactness_weights(maps: Tensor) -> Tensor:
-    """Return `(B,)` weights that sum to 1, in inverse proportion to each map's spatial variance."""
-    inverse = 1 / (spatial_variance(maps) + 1e-3)
+def compactness_weights(maps: Tensor, least: float = 1e-3) -> Tensor:
+    """Return `(B,)` weights that sum to 1, in inverse proportion to each map's spatial variance plus `least`."""
+    inverse = 1 / (spatial_variance(maps) + least)
     return inverse / inverse.sum()

@@ -1,5 +1,55 @@
-"""Kernels, each with a torch reference that is its specification."""
+"""Batched operators for the CPU and CUDA. They script, export and compile, and need nothing but torch."""
 
-from .native import kernel_status, use_kernels
+from .assignment import assign
+from .counting import overlaps
+from .diffusion import diffuse
+from .flow import dense_flow, resize_flow, reverse_flow
+from .flow_refining import flow_refine
+from .flow_searching import flow_search
+from .native import kernel_status
+from .pairwise import distances, link_distances
+from .pool import region_means, region_sums
+from .resizing import resize
+from .rpca import Decomposition, RobustPCA, robust_pca
+from .sampling import sample, warp
+from .smoothing import domain_transform, smooth
+from .stencils import blur, gradient_norm, steps
+from .superpixels import Superpixels, nearest_centre, slic
+from .switch import references, use_kernels
+from .topology import topology_columns, topology_cost
+from .upsampling import upsample
 
-__all__ = ["kernel_status", "use_kernels"]
+__all__ = [
+    "Decomposition",
+    "RobustPCA",
+    "Superpixels",
+    "assign",
+    "blur",
+    "dense_flow",
+    "diffuse",
+    "distances",
+    "domain_transform",
+    "flow_refine",
+    "flow_search",
+    "gradient_norm",
+    "kernel_status",
+    "link_distances",
+    "nearest_centre",
+    "overlaps",
+    "references",
+    "region_means",
+    "region_sums",
+    "resize",
+    "resize_flow",
+    "reverse_flow",
+    "robust_pca",
+    "sample",
+    "slic",
+    "smooth",
+    "steps",
+    "topology_columns",
+    "topology_cost",
+    "upsample",
+    "use_kernels",
+    "warp",
+]

@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
-from .native import Operator, register
+from .dispatch import operator
+from .signature import Limit, floats
+
+MAX_ROWS = 8  # As in csrc/assignment/kernel.h.
 
 
 def subset_step(least: list[Tensor], costs: list[Tensor]) -> list[Tensor]:
@@ -45,18 +48,20 @@ def assign_reference(costs: Tensor) -> Tensor:
     return chosen
 
 
-register("assign", assign_reference, lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32))
-
-
-class Assign(Operator):
+@operator(
+    assign_reference,
+    lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32),
+    costs=floats("B rows columns"),
+    rows=Limit(1, MAX_ROWS),
+)
+def assign(costs: Tensor) -> Tensor:
     """Return the `(B, rows)` int32 columns of least total cost, for `(B, rows, columns)` costs.
 
     A column that is infinite in every row is padding; all other costs must be finite. Where columns are too few,
     the rows that are best left out get -1.
-    """
 
-    def forward(self, costs: Tensor) -> Tensor:
-        if self.native:
-            return torch.ops.torchsal.assign(costs)
-        else:
-            return assign_reference(costs)
+    Example:
+        >>> assign(torch.tensor([[[1.0, 2.0], [1.0, 5.0]]])).tolist()
+        [[1, 0]]
+    """
+    return torch.ops.torchsal.assign(costs)

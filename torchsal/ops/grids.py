@@ -25,3 +25,10 @@ def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the values on the left of, on the right of, above and below each pixel of `(B, C, H, W)`."""
     wide = F.pad(image, [1, 1, 1, 1], mode="replicate")
     return wide[..., 1:-1, :-2], wide[..., 1:-1, 2:], wide[..., :-2, 1:-1], wide[..., 2:, 1:-1]
+
+
+def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
+    """Resample `(B, H, W)` labels to another size."""
+    rows = (2 * torch.arange(height, device=labels.device) + 1) * labels.shape[1] // (2 * height)
+    columns = (2 * torch.arange(width, device=labels.device) + 1) * labels.shape[2] // (2 * width)
+    return labels.index_select(1, rows).index_select(2, columns)

@@ -3,35 +3,52 @@
 import torch
 from torch import Tensor
 
+from .dispatch import operator
+from .exact import plain_scatter_sum, scatter_sum
 from .grids import pixel_grid
-from .native import Operator, register
+from .signature import Limit, floats, int32
+
+
+def _terms(values: Tensor, labels: Tensor, regions: int) -> tuple[Tensor, Tensor]:
+    """Return what each pixel adds, and the bin that it adds to. Bin `regions` takes what is left out."""
+    grid = pixel_grid(values).expand(values.shape[0], -1, -1, -1)
+    columns = torch.cat([values, grid, torch.ones_like(values[:, :1])], 1).flatten(2)
+    return columns, torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)
 
 
 def region_sums_reference(values: Tensor, labels: Tensor, regions: int) -> Tensor:
-    frames, channels = values.shape[0], values.shape[1] + 3
-    grid = pixel_grid(values).expand(frames, -1, -1, -1)
-    columns = torch.cat([values, grid, torch.ones_like(values[:, :1])], 1).flatten(2)
-    index = torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)[:, None]
-    sums = values.new_zeros(frames, channels, regions + 1).scatter_add(2, index.expand(-1, channels, -1), columns)
-    return sums[:, :, :regions].mT.contiguous()
+    columns, bins = _terms(values, labels, regions)
+    return scatter_sum(columns, bins, regions + 1)[:, :, :regions].mT.contiguous()
 
 
-def _fake(values: Tensor, labels: Tensor, regions: int) -> Tensor:
-    return values.new_empty(values.shape[0], regions, values.shape[1] + 3)
+def _differentiated(values: Tensor, labels: Tensor, regions: int) -> Tensor:
+    return plain_scatter_sum(*_terms(values, labels, regions), regions + 1)[:, :, :regions].mT
 
 
-register("region_sums", region_sums_reference, _fake)
-
-
-class RegionSums(Operator):
+@operator(
+    region_sums_reference,
+    lambda values, labels, regions: values.new_empty(values.shape[0], regions, values.shape[1] + 3),
+    _differentiated,
+    values=floats("B C H W"),
+    labels=int32("B H W"),
+    regions=Limit(0),
+    C=Limit(1),
+)
+def region_sums(values: Tensor, labels: Tensor, regions: int) -> Tensor:
     """Sum `values`, `(B, C, H, W)`, over the regions in `labels`, `(B, H, W)` int32.
 
     Returns `(B, regions, C + 3)`: the channels' sums, the sums of x and y, and the area. Labels outside
     `[0, regions)` are left out.
     """
+    return torch.ops.torchsal.region_sums(values, labels, regions)
 
-    def forward(self, values: Tensor, labels: Tensor, regions: int) -> Tensor:
-        if self.native:
-            return torch.ops.torchsal.region_sums(values, labels, regions)
-        else:
-            return region_sums_reference(values, labels, regions)
+
+def region_means(values: Tensor, labels: Tensor, regions: int) -> Tensor:
+    """Average `(B, C, H, W)` values over `(B, H, W)` int32 labels, as `(B, regions, C)`. An empty region gives 0.
+
+    Example:
+        >>> region_means(torch.tensor([[[[1.0, 3.0, 7.0]]]]), torch.tensor([[[0, 0, 1]]]).int(), 2).tolist()
+        [[[2.0], [7.0]]]
+    """
+    sums = region_sums(values, labels, regions)
+    return sums[..., :-3] / sums[..., -1:].clamp(min=1)

@@ -1,10 +1,13 @@
 """The topology term of Eq. 4: the cheapest way to give a pattern's constraints distinct members of a target's ring."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from .assignment import assign_reference, subset_start, subset_step
-from .native import Operator, register
+from .assignment import MAX_ROWS, assign_reference, subset_start, subset_step
+from .dispatch import operator
+from .signature import Limit, floats, int32
 
 
 def _members(distances: Tensor, rings: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,11 +70,22 @@ def _fake_columns(distances: Tensor, rings: Tensor, gates: Tensor) -> Tensor:
     return rings.new_empty(*rings.shape[:2], distances.shape[3], distances.shape[2])
 
 
-register("topology_columns", topology_columns_reference, _fake_columns)
-register("topology_cost", topology_cost_reference, _fake_cost, _through_assignment)
+_RULES: dict[str, Any] = {
+    "distances": floats("B S V P"),
+    "rings": int32("B N R"),
+    "gates": floats("B N R"),
+    "V": Limit(1, MAX_ROWS),
+}
 
 
-class TopologyCost(Operator):
+@operator(topology_columns_reference, _fake_columns, **_RULES)
+def topology_columns(distances: Tensor, rings: Tensor, gates: Tensor) -> Tensor:
+    """Return the matching behind `topology_cost`: `(B, N, P, V)` int32 places in each ring, or -1 for none."""
+    return torch.ops.torchsal.topology_columns(distances, rings, gates)
+
+
+@operator(topology_cost_reference, _fake_cost, _through_assignment, **_RULES)
+def topology_cost(distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
     """Return the `(B, N, P)` least cost of matching each of `P` patterns to each of `N` targets, in `B` frames.
 
     Args:
@@ -80,9 +94,4 @@ class TopologyCost(Operator):
         gates: `(B, N, R)`, which scale the distances of each ring member.
         unmatched: what a constraint pays when the ring is too small to serve it.
     """
-
-    def forward(self, distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
-        if self.native:
-            return torch.ops.torchsal.topology_cost(distances, rings, gates, unmatched)
-        else:
-            return topology_cost_reference(distances, rings, gates, unmatched)
+    return torch.ops.torchsal.topology_cost(distances, rings, gates, unmatched)

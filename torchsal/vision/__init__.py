@@ -1,1 +1,1 @@
-"""Image and motion stages that both methods use."""
+"""From frames to measurements: flow, superpixels, the camera, the scene and shots. It alone chunks frames."""

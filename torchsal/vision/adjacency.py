@@ -6,41 +6,59 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..ops import overlaps
 from ..ops.grids import pixel_grid, stays_inside
-from ..ops.overlaps import Overlaps
-from .stage import Stage
+from .batched import as_rows
+from .chunks import Chunk, Chunked
 
 
-class Links(NamedTuple):
+class Ties(NamedTuple):
     """`others`, `(B, N, K)`, names each superpixel's strongest links, and `strength` is 0 for padding."""
 
     others: Tensor
     strength: Tensor
 
 
-class Adjacency(Stage):
-    """Links each superpixel of `(B, H, W)` labels to its neighbours, by their shared border in superpixel widths."""
+def touching(labels: Tensor, regions: int, most: int = 8) -> Ties:
+    """Link each superpixel of `(B, H, W)` labels to its `most` neighbours, by shared border in superpixel widths."""
+    wide = F.pad(labels, [1, 1, 1, 1], value=-1.0)
+    around = torch.stack([wide[:, 1:-1, :-2], wide[:, 1:-1, 2:], wide[:, :-2, 1:-1], wide[:, 2:, 1:-1]], 1)
+    index, count = overlaps(labels, around.masked_fill(around == labels[:, None], -1), regions, min(most, regions))
+    return Ties(index.long(), count * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.overlaps = Overlaps()
 
-    def forward(self, labels: Tensor, regions: int) -> Links:
-        wide = F.pad(labels, [1, 1, 1, 1], value=-1.0)
-        around = torch.stack([wide[:, 1:-1, :-2], wide[:, 1:-1, 2:], wide[:, :-2, 1:-1], wide[:, 2:, 1:-1]], 1)
-        index, count = self.overlaps(
-            labels, around.masked_fill(around == labels[:, None], -1), regions, min(8, regions)
-        )
-        return Links(index.long(), count * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
+def landing(labels: Tensor, others: Tensor, flow: Tensor, regions: int, most: int = 4) -> Ties:
+    """Link each superpixel to the `most` of `others` on which `flow` lands it, by overlap in superpixel areas."""
+    height, width = labels.shape[1], labels.shape[2]
+    x, y = (pixel_grid(flow) + flow.detach()).round().long().unbind(1)
+    landed = others.flatten(1).gather(1, (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1))
+    landed = landed.view(-1, 1, height, width).masked_fill(~stays_inside(flow), -1)
+    index, count = overlaps(labels, landed, regions, min(most, regions))
+    return Ties(index.long(), count * (regions / (height * width)))
 
-    def along(self, labels: Tensor, others: Tensor, flow: Tensor, regions: int) -> Links:
-        """Link each superpixel to those of `others` on which `flow` lands it, by overlap in superpixel areas."""
-        height, width = labels.shape[1], labels.shape[2]
-        x, y = (pixel_grid(flow) + flow.detach()).round().long().unbind(1)
-        landed = others.flatten(1).gather(1, (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1))
-        landed = landed.view(-1, 1, height, width).masked_fill(~stays_inside(flow), -1)
-        index, count = self.overlaps(labels, landed, regions, min(4, regions))
-        return Links(index.long(), count * (regions / (height * width)))
+
+class FlowTies(Chunked):
+    """Link each superpixel to where it lands in both partner frames."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        labels, flow, regions = chunk.rows["labels"], chunk.rows["flow"], chunk.sizes[0]
+        others = chunk.whole["labels"][chunk.rows["partner_rows"].flatten()]
+        index, overlap = landing(labels.repeat_interleave(2, 0), others, flow.flatten(0, 1), regions)
+        index = index.unflatten(0, [-1, 2]) + regions * chunk.rows["partners"][:, :, None, None]
+        overlap = overlap.to(flow.dtype).unflatten(0, [-1, 2])
+        return {"others": index.transpose(1, 2).flatten(2), "strength": overlap.transpose(1, 2).flatten(2)}
+
+    def forward(self, labels: Tensor, partners: Tensor, flow: Tensor, regions: int) -> Ties:
+        """Take a scene's `coarse` labels, `partners` and `flow`. The `(B, T, N, 8)` ties index a clip's `T * N`."""
+        clips, count = labels.shape[0], labels.shape[1]
+        rows = {
+            "labels": labels.flatten(0, 1),
+            "flow": flow.flatten(0, 1),
+            "partners": partners.flatten(0, 1),
+            "partner_rows": as_rows(partners, count).flatten(0, 1),
+        }
+        found = self.in_chunks(Chunk(rows, {"labels": rows["labels"]}, [regions]), clips)
+        return Ties(found["others"].unflatten(0, [clips, count]), found["strength"].unflatten(0, [clips, count]))
 
 
 def on_border(labels: Tensor, regions: int) -> Tensor:
@@ -49,11 +67,11 @@ def on_border(labels: Tensor, regions: int) -> Tensor:
     return torch.zeros(labels.shape[0], regions, dtype=torch.bool, device=labels.device).scatter(1, rim, True)
 
 
-def geodesic(seeds: Tensor, links: Links, costs: Tensor, hops: int) -> Tensor:
-    """Return the `(B, N)` least sum of `costs` along `links` to any of the `seeds`; 0 beyond `hops` links."""
+def geodesic(seeds: Tensor, ties: Ties, costs: Tensor, hops: int) -> Tensor:
+    """Return the `(B, N)` least sum of `costs` along `ties` to any of the `seeds`; 0 beyond `hops` links."""
     far = 1e4
     reach = (~seeds).to(costs.dtype) * far
-    index, costs = links.others.flatten(1), costs.masked_fill(links.strength == 0, far)
+    index, costs = ties.others.flatten(1), costs.masked_fill(ties.strength == 0, far)
     for _ in range(hops):
         reach = torch.minimum(reach, (reach.gather(1, index).view(costs.shape) + costs).amin(2))
     return reach * (reach < far)

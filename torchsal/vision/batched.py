@@ -10,9 +10,32 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values[batch, index]
 
 
+def as_rows(frames: Tensor, count: int) -> Tensor:
+    """Turn `(G, ...)` frame numbers, within `G` clips of `count` frames, into row numbers among all their frames."""
+    starts = torch.arange(0, frames.shape[0] * count, count, device=frames.device)
+    return frames + starts.view([-1] + [1] * (frames.dim() - 1))
+
+
+def object_rows(values: Tensor, objects: int) -> Tensor:
+    """Repeat `(B, T, ...)` values for each of `K` objects, as `(B * K * T, ...)`. For one object it is a view."""
+    if objects == 1:
+        return values.flatten(0, 1)
+    return values.repeat_interleave(objects, 0).flatten(0, 1)
+
+
+def any_object(scores: Tensor) -> Tensor:
+    """Return the greatest of `(B, K, ...)` scores over the `K` objects. For one object it is a view."""
+    return scores[:, 0] if scores.shape[1] == 1 else scores.amax(1)
+
+
 def length(vectors: Tensor, dim: int = -1) -> Tensor:
     """Return Euclidean lengths, rounded off at zero so that the gradient stays finite."""
     return (vectors.square().sum(dim) + 1e-10).sqrt()
+
+
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """Return 0 up to `low` and 1 from `high` on, with a straight line between."""
+    return ((values - low) / (high - low)).clamp(0, 1)
 
 
 def quantile(values: Tensor, fraction: float) -> Tensor:
@@ -21,31 +44,22 @@ def quantile(values: Tensor, fraction: float) -> Tensor:
     return values.topk(size - int(fraction * (size - 1) + 0.5), -1)[0].narrow(-1, -1, 1)
 
 
+def median(values: Tensor) -> Tensor:
+    """Return the median of the last dimension, keeping that dimension."""
+    return quantile(values, 0.5)
+
+
 def stretch(values: Tensor, floor: float) -> Tensor:
     """Min-max scale the last dimension. A range under `floor` is scaled as `floor` is, so that noise stays small."""
     shifted = values - values.amin(-1, keepdim=True)
     return shifted / shifted.amax(-1, keepdim=True).clamp(min=floor)
 
 
-def saturate(values: Tensor) -> Tensor:
-    """Scale the last dimension so that its top 2% reach 1."""
-    return (values / (quantile(values, 0.98) + 1e-6)).clamp(max=1)
+def saturate(values: Tensor, fraction: float = 0.98) -> Tensor:
+    """Scale the last dimension so that all above the `fraction` quantile reach 1. A peak alone may be an outlier."""
+    return (values / (quantile(values, fraction) + 1e-6)).clamp(max=1)
 
 
 def above_median(values: Tensor) -> Tensor:
     """Return how far each value lies above the median of the last dimension, or 0."""
-    return (values - quantile(values, 0.5)).clamp(min=0)
-
-
-def fill(whole: list[Tensor], parts: list[Tensor], start: int, count: int) -> list[Tensor]:
-    """Write one chunk's `parts` into `whole`, from row `start` of `count`. The chunk at 0 makes `whole`.
-
-    Concatenating at the end would hold every field twice, and a long clip pays for each page of memory that it touches.
-    """
-    if parts[0].shape[0] == count:
-        return parts
-    if start == 0:
-        whole = [part.new_empty([count] + list(part.shape[1:])) for part in parts]
-    for field, part in enumerate(parts):
-        whole[field][start : start + part.shape[0]] = part
-    return whole
+    return (values - median(values)).clamp(min=0)

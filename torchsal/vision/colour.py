@@ -1,28 +1,41 @@
-"""Colour spaces. Channels lie along dimension 1 unless a function says otherwise."""
+"""Colours, and histograms of them."""
 
 import torch
+from kornia.color import rgb_to_lab
 from torch import Tensor
 
-
-def luma(rgb: Tensor) -> Tensor:
-    """Return the brightness of `(B, 3, ...)` RGB as `(B, 1, ...)`."""
-    red, green, blue = rgb.split(1, 1)
-    return (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)
-
-
-def opponent(rgb: Tensor) -> Tensor:
-    """Return brightness, red against green, and yellow against blue: a linear stand-in for Lab / 100."""
-    grey, (red, green, blue) = luma(rgb), rgb.split(1, 1)
-    return torch.cat([grey, red - green, grey - blue], 1)
+from ..ops.exact import scatter_sum
 
 
 def pattern_colours(rgb: Tensor) -> Tensor:
-    """Return the paper's five colours for `(..., 3)` RGB: R, G and B, then Lab's a and b over 100."""
-    linear = torch.where(rgb > 0.04045, ((rgb.clamp(min=0.04) + 0.055) / 1.055) ** 2.4, rgb / 12.92)
-    r, g, b = linear.unbind(-1)
-    x = (0.412453 * r + 0.357580 * g + 0.180423 * b) / 0.95047
-    y = 0.212671 * r + 0.715160 * g + 0.072169 * b
-    z = (0.019334 * r + 0.119193 * g + 0.950227 * b) / 1.08883
-    xyz = torch.stack([x, y, z], -1)
-    root = torch.where(xyz > 0.008856, xyz.clamp(min=0.008) ** (1 / 3), 7.787 * xyz + 4 / 29)
-    return torch.cat([rgb, 5 * (root[..., :1] - root[..., 1:2]), 2 * (root[..., 1:2] - root[..., 2:])], -1)
+    """Return the paper's five colours for `(B, T, N, 3)` RGB: R, G and B, then Lab's a and b over 100."""
+    lab = rgb_to_lab(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    return torch.cat([rgb, lab[..., 1:] / 100], 3)
+
+
+def colour_bins(images: Tensor, levels: int) -> Tensor:
+    """Return which of `levels ** 3` bins each pixel of `(B, 3, ...)` RGB in [0, 1] lies in, as `(B, ...)`."""
+    red, green, blue = (images.detach() * levels).long().clamp(0, levels - 1).unbind(1)
+    return blue.add(green, alpha=levels).add(red, alpha=levels * levels)
+
+
+def colour_counts(bins: Tensor, votes: Tensor, levels: int) -> Tensor:
+    """Add up `(B, 2, ...)` votes, for the object and for the background, by bin. Returns `(B, 2, levels ** 3)`."""
+    return scatter_sum(votes.flatten(2), bins.flatten(1), levels * levels * levels)
+
+
+def object_odds(counts: Tensor, bins: Tensor, prior: float) -> Tensor:
+    """Return how much more often each pixel's colour lay on the object. Each bin starts with `prior` votes a side."""
+    on_object, on_background = (counts + prior).unbind(1)
+    return (on_object / on_background).gather(1, bins.flatten(1)).view(bins.shape)
+
+
+def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
+    """Return the `(B, levels ** 3)` histograms of `(B, N, 3)` values in [0, 1], blurred by `width` bins.
+
+    Unlike `colour_counts`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
+    """
+    middles = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
+    closeness = -0.5 * ((values[..., None] - middles) * (levels / width)).square()
+    first, second, third = closeness.clamp(min=-20.0).softmax(3).unbind(2)  # Denormals are slow.
+    return ((first[..., None] * second[:, :, None]).flatten(2).mT @ (third * weights[..., None])).flatten(1)

@@ -2,17 +2,16 @@
 
 from torch import Tensor
 
-from ..ops.stencils import GradientNorm
-from .stage import Stage
+from ..ops import gradient_norm, resize
 
 
-class Contours(Stage):
-    """Contour strength in [0, 1) of `(B, C, H, W)` images, as `(B, 1, H, W)`. A gradient of `half` gives 0.5."""
+def contours(frames: Tensor, height: int, width: int, half: float = 0.1) -> Tensor:
+    """Return the `(B, height, width)` contour strength in [0, 1) of frames. A gradient of `half` gives one half."""
+    gradient = gradient_norm(resize(frames, height, width))[:, 0]
+    return gradient / (gradient + half)
 
-    def __init__(self, half: float = 0.1) -> None:
-        super().__init__()
-        self.half_strength, self.gradient_norm = half, GradientNorm()
 
-    def forward(self, image: Tensor) -> Tensor:
-        gradient = self.gradient_norm(image)
-        return gradient / (gradient + self.half_strength)
+def moving_contours(frames: Tensor, flow: Tensor) -> Tensor:
+    """Eq. A3: the `(B, h, w)` contours of frames times the lesser gradient of their `(B, 2, 2, h, w)` flow."""
+    height, width = flow.shape[3], flow.shape[4]
+    return contours(frames, height, width) * gradient_norm(flow.flatten(0, 1)).view(-1, 2, height, width).amin(1)

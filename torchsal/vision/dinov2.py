@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import optional
-from ..ops.resize import Resize
+from ..ops import resize
 from .pretrained import weights_folder
 
 DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
@@ -36,7 +36,7 @@ class DINOv2(nn.Module):
         self.positions = nn.Parameter(model.pos_embed.mT.unflatten(2, model.patch_embed.grid_size).contiguous())
         self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"]).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(model.pretrained_cfg["std"]).view(3, 1, 1))
-        self.patches, self.patch, self.resize = patches, self.embed.kernel_size[0], Resize()
+        self.patches, self.patch = patches, self.embed.kernel_size[0]
         self.requires_grad_(False).eval()
 
     def encode(self, image: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class DINOv2(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         rows = max(int(math.sqrt(self.patches * frames.shape[2] / frames.shape[3]) + 0.5), 1)
-        image = self.resize(frames, rows * self.patch, max(self.patches // rows, 1) * self.patch)
+        image = resize(frames, rows * self.patch, max(self.patches // rows, 1) * self.patch)
         image = ((image - self.mean) / self.deviation).to(self.prefix.dtype)
         if image.is_cuda:
             with torch.autocast("cuda", torch.float16):

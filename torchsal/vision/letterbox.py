@@ -1,50 +1,82 @@
 """Black bars around the picture."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from ..ops.tracing import can_read_back
 
 
-def _dark(video: Tensor) -> float:
-    return 0.1 if video.is_floating_point() else 25.5
+class Picture(NamedTuple):
+    """The rows and columns of a frame that are not bars. `bottom` and `right` are exclusive."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+def whole_picture(frames: Tensor) -> Picture:
+    return Picture(0, frames.shape[-2], 0, frames.shape[-1])
+
+
+def crop(frames: Tensor, picture: Picture) -> Tensor:
+    """Return a view of the `picture` in `(..., H, W)` frames."""
+    return frames[..., picture.top : picture.bottom, picture.left : picture.right]
+
+
+def _darkness(frames: Tensor, level: float = 0.1) -> float:
+    """Return the brightness that a bar stays under, in the units of `frames`. Noise and lifted blacks need `level`."""
+    return level if frames.is_floating_point() else 255 * level
 
 
 def _span(lit: Tensor) -> Tensor:
-    """Return the first and one past the last line that `lit` marks; all lines if it marks none."""
+    """Return `(B, 2)`: the first and one past the last line that `(B, n)` `lit` marks; all lines if it marks none."""
     marks = lit.to(torch.uint8)
-    return torch.stack([marks.argmax(), lit.shape[0] - marks.flip(0).argmax()])
+    return torch.stack([marks.argmax(1), lit.shape[1] - marks.flip(1).argmax(1)], 1)
 
 
-def picture_box(video: Tensor) -> list[int]:
-    """Return the top, bottom, left and right of the picture within `(T, 3, H, W)` frames. It reads back once.
+def _is_plausible(span: Tensor, size: int, uneven: int = 8, slack: int = 4, narrowest: int = 4) -> Tensor:
+    """Whether the two bars are within one `uneven`th of `size` and `slack` pixels, and leave one `narrowest`th."""
+    return ((span.sum(1) - size).abs() <= slack + size // uneven) & (span.diff()[:, 0] >= max(size // narrowest, 8))
 
-    A bar is dark in every frame, has its like on the opposite side, and meets a picture that is mostly lit along
-    that edge. The last two tell it from the dark ground around a bright object.
+
+def _lit_along(frames: Tensor, span: Tensor, ringing: int = 3) -> Tensor:
+    """Count the lit pixels in the two rows just inside `span`, past the `ringing`, in a mean one of the frames."""
+    rows = torch.stack([span[:, 0] + ringing, span[:, 1] - 1 - ringing], 1).clamp(0, frames.shape[3] - 1)
+    index = rows[:, None, None, :, None].expand(-1, frames.shape[1], 3, -1, frames.shape[4])
+    return (frames.gather(3, index).amax(2) > _darkness(frames)).sum([1, 2, 3]) / frames.shape[1]
+
+
+def find_pictures(clips: Tensor, samples: int = 8) -> list[Picture]:
+    """Return the picture within each of `(B, T, 3, H, W)` clips. It reads back once.
+
+    A bar is dark in every frame, has its like on the opposite side, and in `samples` frames meets a picture that is
+    mostly lit along that edge. The last two tell it from the dark ground around a bright object.
     """
-    height, width = video.shape[2], video.shape[3]
-    if not can_read_back():
-        return [0, height, 0, width]
-    dark = _dark(video)
-    ever = video.detach().amax(0).amax(0) > dark
-    spans = torch.stack([_span(ever.any(1)), _span(ever.any(0))])
-    sizes = torch.stack([spans.new_full([], height), spans.new_full([], width)])
-    lengths, some = spans.diff()[:, 0], video.detach()[:: (video.shape[0] + 7) // 8]
-    inside = (
-        torch.stack([spans[:, 0] + 3, spans[:, 1] - 4], 1).clamp(min=0).minimum(sizes[:, None] - 1)
-    )  # Past ringing.
-    lines = [some.index_select(2 + axis, inside[axis]).amax(1) > dark for axis in range(2)]
-    lit = torch.stack([line.sum() for line in lines]) / some.shape[0]  # Over two lines, so above a length is most.
-    plausible = ((spans.sum(1) - sizes).abs() <= 4 + sizes // 8) & (lengths >= (sizes // 4).clamp(min=8))
-    barred = (plausible & (lit > sizes.flip(0))) | (plausible & (lit > lengths.flip(0))).all()
-    box: list[int] = torch.stack([spans[:, 0] * barred, torch.where(barred, spans[:, 1], sizes)], 1).flatten().tolist()
-    return box
+    if not can_read_back(clips):
+        return [whole_picture(clips) for _ in range(clips.shape[0])]
+    clips, height, width = clips.detach(), clips.shape[3], clips.shape[4]
+    ever = clips.amax(1).amax(1) > _darkness(clips)
+    rows, columns = _span(ever.any(2)), _span(ever.any(1))
+    some = clips[:, :: (clips.shape[1] + samples - 1) // samples]
+    # These count two lines, so above one line's length is most.
+    lit_rows, lit_columns = _lit_along(some, rows), _lit_along(some.mT, columns)
+    by_rows, by_columns = _is_plausible(rows, height), _is_plausible(columns, width)
+    all_round = by_rows & by_columns & (lit_rows > columns.diff()[:, 0]) & (lit_columns > rows.diff()[:, 0])
+    by_rows, by_columns = (by_rows & (lit_rows > width)) | all_round, (by_columns & (lit_columns > height)) | all_round
+    edges = [rows[:, 0] * by_rows, torch.where(by_rows, rows[:, 1], height)]
+    edges += [columns[:, 0] * by_columns, torch.where(by_columns, columns[:, 1], width)]
+    found: list[list[int]] = torch.stack(edges, 1).tolist()
+    return [Picture(sides[0], sides[1], sides[2], sides[3]) for sides in found]
 
 
-def spills(video: Tensor, box: list[int]) -> bool:
-    """Whether there is picture in what `box`, from `picture_box`, took for bars, beyond the ringing at their edge."""
-    if box == [0, video.shape[2], 0, video.shape[3]]:
+def spills(frames: Tensor, picture: Picture, ringing: int = 8) -> bool:
+    """Whether `(T, 3, H, W)` frames are clearly lit outside `picture`, beyond the `ringing` at its edge."""
+    if picture == whole_picture(frames):
         return False
-    light = video.amax(0).amax(0)
-    light[max(box[0] - 8, 0) : box[1] + 8, max(box[2] - 8, 0) : box[3] + 8] = 0
-    return bool(light.max() > 2 * _dark(video))
+    light = frames.amax(0).amax(0)
+    top, left = max(picture.top - ringing, 0), max(picture.left - ringing, 0)
+    light[top : picture.bottom + ringing, left : picture.right + ringing] = 0
+    return bool(light.max() > 2 * _darkness(frames))

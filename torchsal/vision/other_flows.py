@@ -1,20 +1,20 @@
 """Other people's flow, as stages. Each takes two `(B, 3, H, W)` batches of RGB in [0, 1]."""
 
-import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from kornia.color import rgb_to_grayscale
 from torch import Tensor, nn
 from torchvision.models import optical_flow
-
-from .colour import luma
 
 
 class DISFlow(nn.Module):
     """OpenCV's DIS at its medium preset. It runs on the host, passes no gradient and cannot be scripted."""
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        grey = (255 * luma(torch.cat([first, second]).detach())[:, 0]).round().to(torch.uint8).cpu().numpy()
+        import cv2
+
+        grey = (255 * rgb_to_grayscale(torch.cat([first, second]).detach())[:, 0]).round().to(torch.uint8).cpu().numpy()
         solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         flows = [solver.calc(a, b, None) for a, b in zip(*np.split(grey, 2), strict=True)]  # type: ignore[call-overload]
         return torch.from_numpy(np.stack(flows)).permute(0, 3, 1, 2).to(first)

@@ -4,33 +4,55 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.upsample import Upsample
+from ..ops import upsample
 from ..result import Result, mask_boxes
-from .frames import readable
-from .stage import Stage
+from .chunks import Chunk, Chunked
+from .frames import as_kernel_input, input_cost
+from .letterbox import Picture, crop, whole_picture
 
 
-class FullSize(Stage):
-    """Upsample maps along the edges of the input's frames."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.upsample = Upsample()
-
-    def forward(self, maps: Tensor, guide: Tensor, frames: Tensor, box: list[int]) -> Tensor:
-        """Take `(B, h, w)` maps of `guide`, which shows the top, bottom, left and right `box` of `frames`."""
-        top, bottom, left, right = box
-        picture = readable(frames[:, :, top:bottom, left:right], maps)
-        large = self.upsample(maps, guide, picture)
-        if picture.shape != frames.shape:
-            large = F.pad(large, [left, frames.shape[3] - right, top, frames.shape[2] - bottom])
+def full_size(maps: Tensor, guide: Tensor, frames: Tensor, picture: Picture) -> Tensor:
+    """Upsample `(B, h, w)` maps along the edges of `frames`. `guide` is their `picture` at the size of the maps."""
+    large = upsample(maps, guide, as_kernel_input(crop(frames, picture), maps))
+    if picture == whole_picture(frames):
         return large
+    return F.pad(large, [picture.left, frames.shape[3] - picture.right, picture.top, frames.shape[2] - picture.bottom])
 
 
 def result_of(saliency: Tensor, confidence: Tensor) -> Result:
     """Complete `(T, H, W)` saliency with its masks, where it passes one half, and their boxes."""
     mask = saliency > 0.5
     return Result(saliency, mask, mask_boxes(mask).to(saliency.dtype), confidence)
+
+
+def by_name(result: Result) -> dict[str, Tensor]:
+    return {"saliency": result.saliency, "mask": result.mask, "boxes": result.boxes, "confidence": result.confidence}
+
+
+def from_rows(fields: dict[str, Tensor], leading: list[int]) -> Result:
+    """Undo `by_name`, and split the first dimension into the sizes `leading`."""
+    saliency, mask, boxes, confidence = [
+        fields[name].unflatten(0, leading) for name in ["saliency", "mask", "boxes", "confidence"]
+    ]
+    return Result(saliency, mask, boxes, confidence)
+
+
+class FullSize(Chunked):
+    """Turn maps into the fields of a `Result`, with a row for each frame of each clip."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        top, bottom, left, right = chunk.sizes
+        rows = chunk.rows
+        saliency = full_size(rows["maps"], rows["guide"], rows["frames"], Picture(top, bottom, left, right))
+        return by_name(result_of(saliency, rows["confidence"]))
+
+    def forward(
+        self, maps: Tensor, confidence: Tensor, guide: Tensor, clips: Tensor, picture: Picture
+    ) -> dict[str, Tensor]:
+        """Take `(B, T, h, w)` maps, their `(B, T)` confidence, and the rest as `full_size` does."""
+        given = {"maps": maps, "confidence": confidence, "guide": guide, "frames": clips}
+        rows = {name: values.flatten(0, 1) for name, values in given.items()}
+        return self.in_chunks(Chunk(rows, {}, list(picture)), clips.shape[0], input_cost(clips))
 
 
 def s_curve(values: Tensor, level: Tensor, width: float) -> Tensor:

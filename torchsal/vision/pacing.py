@@ -4,81 +4,78 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.resize import Resize
-from ..ops.stencils import GradientNorm
-from .batched import fill
-from .stage import Stage
+from ..ops import gradient_norm
+from .batched import as_rows
+from .chunks import Chunk, Chunked
+from .frames import Shrink
 
 ENOUGH = 0.25
+"""The `activity` from which flow is clear of noise: about one pixel at the working size."""
 
 
-def adjacent_frames(count: int, device: torch.device) -> Tensor:
-    """Return `(count, 2)`: each frame's next and last, or at the clip's ends the one that exists."""
-    index = torch.arange(count, device=device)
-    return torch.stack([count - 1 - (count - 2 - index).abs(), (index - 1).abs()], 1).clamp(0, count - 1)
+def adjacent_frames(clips: Tensor) -> Tensor:
+    """Return `(B, T, 2)`: each frame's next and last, or at a clip's ends the one that exists."""
+    count = clips.shape[1]
+    index = torch.arange(count, device=clips.device)
+    partners = torch.stack([count - 1 - (count - 2 - index).abs(), (index - 1).abs()], 1).clamp(0, count - 1)
+    return partners.expand(clips.shape[0], -1, -1)
 
 
-class Activity(Stage):
-    """A cheap estimate of how far the fastest part of the picture moved, in pixels of a quarter-size frame."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.resize, self.gradient_norm = Resize(), GradientNorm()
-
-    def thumbnails(self, frames: Tensor) -> Tensor:
-        return self.resize(frames.detach(), frames.shape[2] // 4, frames.shape[3] // 4)
-
-    def texture(self, thumbnails: Tensor) -> Tensor:
-        return F.avg_pool2d(self.gradient_norm(thumbnails), 4) * 3**0.5 + 0.03
-
-    def forward(self, first: Tensor, second: Tensor, texture: Tensor) -> Tensor:
-        """Compare two batches of `thumbnails`, given the first's `texture`. Returns `(B,)`."""
-        return (F.avg_pool2d((second - first).abs().sum(1, keepdim=True), 4) / texture).amax([1, 2, 3])
+def quarter_size(frames: Tensor) -> tuple[int, int]:
+    return frames.shape[-2] // 4, frames.shape[-1] // 4
 
 
-class Partners(Stage):
+def activity(first: Tensor, others: Tensor, cell: int = 4, noise: float = 0.03) -> Tensor:
+    """Estimate cheaply how far the fastest part of the picture moved, in pixels of quarter-size frames.
+
+    It is the change over the gradient, in squares of `cell` pixels. A gradient under `noise` shows no motion.
+    Compares `(B, 3, h, w)` frames with `(B, P, 3, h, w)` others, and returns `(B, P)`.
+    """
+    texture = F.avg_pool2d(gradient_norm(first), cell) * 3**0.5 + noise
+    return (F.avg_pool2d((others - first[:, None]).abs().sum(2), cell) / texture).amax([2, 3])
+
+
+class Partners(Chunked):
     """For each frame, the nearest frame ahead and the nearest behind that differ from it enough.
 
     Args:
-        enough: the `Activity` that is enough. At 0, partners are adjacent frames.
+        enough: the `activity` that is enough. At 0, partners are adjacent frames.
         gaps: the distances to try, in frames. The last serves if none is enough.
     """
 
+    IDLE = 0.25  # A side that reaches less than this share of `enough` shows nothing.
+
     def __init__(self, enough: float = ENOUGH, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
         super().__init__()
-        self.enough, self.gaps = enough, list(gaps)
-        self.activity = Activity()
+        self.enough, self.gaps, self.shrink = enough, list(gaps), Shrink()
 
-    def changes(self, frames: Tensor, chunk: int) -> Tensor:
-        """Return the `(T, gaps)` activity from each frame to the one a gap later, or to the clip's last."""
-        count, gaps = frames.shape[0], len(self.gaps)
-        index = torch.arange(count, device=frames.device)
-        later = torch.stack([index + gap for gap in self.gaps], 1).clamp(max=count - 1)
-        small: list[Tensor] = []
-        for start in range(0, count, chunk):
-            small = fill(small, [self.activity.thumbnails(frames[start : start + chunk])], start, count)
-        changes: list[Tensor] = []
-        for start in range(0, count, chunk):
-            own, others = small[0][start : start + chunk], small[0][later[start : start + chunk].flatten()]
-            texture = self.activity.texture(own).repeat_interleave(gaps, 0)
-            moved = self.activity(own.repeat_interleave(gaps, 0), others, texture)
-            changes = fill(changes, [moved.view(-1, gaps)], start, count)
-        return changes[0]
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        return {"moved": activity(chunk.rows["small"], chunk.whole["small"][chunk.rows["later"]])}
 
-    def forward(self, frames: Tensor, chunk: int = 4) -> Tensor:
-        """Return `(T, 2)` frame indices, ahead and behind. With no change on one side, both lie on the other."""
-        count, changes = frames.shape[0], self.changes(frames, chunk)
+    def changes(self, frames: Tensor) -> Tensor:
+        """Return the `(B, T, gaps)` activity from each frame to the one a gap later, or to its clip's last."""
+        clips, count = frames.shape[0], frames.shape[1]
+        index = torch.arange(count, device=frames.device).expand(clips, -1)
+        later = as_rows(torch.stack([index + gap for gap in self.gaps], 2).clamp(max=count - 1), count)
+        height, width = quarter_size(frames)
+        small = self.shrink(frames.detach(), height, width, frames).flatten(0, 1)
+        found = self.in_chunks(Chunk({"small": small, "later": later.flatten(0, 1)}, {"small": small}, []), clips)
+        return found["moved"].view(clips, count, -1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Return `(B, T, 2)` frame numbers, ahead and behind. With no change on one side, both lie on the other."""
+        count, changes = frames.shape[1], self.changes(frames)
         index = torch.arange(count, device=frames.device)
         partners = torch.stack([index, index], 1)
-        found = changes.new_full([count, 2], -1.0)
+        found = changes.new_full([frames.shape[0], count, 2], -1.0)
         for column, gap in enumerate(self.gaps):
             if gap < count:
-                moved = changes[:-gap, column]
-                moved = torch.stack([F.pad(moved, [0, gap], value=-1.0), F.pad(moved, [gap, 0], value=-1.0)], 1)
+                moved = changes[:, :-gap, column]
+                moved = torch.stack([F.pad(moved, [0, gap], value=-1.0), F.pad(moved, [gap, 0], value=-1.0)], 2)
                 better = (found < self.enough) & (moved >= 0)
                 partners = torch.where(better, torch.stack([index + gap, index - gap], 1), partners)
                 found = torch.where(better, moved, found)
         # Only at the clip's ends: in a pause, the still side is what links the frame to the rest of the pause.
         end = torch.stack([index >= count - self.gaps[-1], index < self.gaps[-1]], 1)
-        idle = (found < 0) | (end & (found < self.enough / 4) & (found.flip(1) >= self.enough))
-        return torch.where(idle, partners.flip(1), partners)
+        idle = (found < 0) | (end & (found < self.enough * self.IDLE) & (found.flip(2) >= self.enough))
+        return torch.where(idle, partners.flip(-1), partners)

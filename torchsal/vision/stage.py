@@ -1,19 +1,64 @@
 """The base of every stage."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..ops.switch import Switchable
 
-class Stage(nn.Module):
-    """A module that keeps full precision under autocast: sub-pixel flow and small linear systems need it."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not (torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")):
-            return super().__call__(*args, **kwargs)
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            return super().__call__(*args, **kwargs)
+class _ExactConvolutions:
+    """Keeps cuDNN from rounding to TF32, as it does by default, while any thread is inside.
+
+    Our own stages have no convolutions, but a flow network or a backbone has. The setting is the whole process's.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        cudnn: Any = torch.backends.cudnn
+        with self.lock:
+            if self.inside == 0:
+                self.before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+                cudnn.allow_tf32 = False
+            self.inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        cudnn: Any = torch.backends.cudnn
+        with self.lock:
+            self.inside -= 1
+            if self.inside == 0:
+                cudnn.allow_tf32 = self.before[0] == "tf32"
+                cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = self.before
+
+
+_exact_convolutions = _ExactConvolutions()
+
+
+def _without_autocast(device: str) -> AbstractContextManager[object]:
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+
+
+class Stage(Switchable):
+    """A module that keeps full precision, under autocast too: sub-pixel flow and small linear systems need it.
+
+    A class attribute in capitals is a threshold of the method. Set it on an instance or in a subclass to try another.
+    """
+
+    def __init_subclass__(cls: Any) -> None:
+        super().__init_subclass__()
+        cls.__constants__ = [*getattr(cls, "__constants__", ()), *filter(str.isupper, vars(cls))]  # For TorchScript.
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        exact = nullcontext() if torch.compiler.is_compiling() else _exact_convolutions
+        with super().running(), exact, _without_autocast("cpu"), _without_autocast("cuda"):
+            yield
 
 
 def weight(value: float) -> nn.Parameter:

@@ -1,43 +1,17 @@
-"""SLIC superpixels, and moving values between pixels and superpixels."""
-
-import math
-from typing import NamedTuple
+"""Superpixels as a stage, and moving values between pixels and superpixels."""
 
 import torch
 from torch import Tensor
 
-from ..ops.grids import pixel_grid
-from ..ops.pool import RegionSums
-from ..ops.resize import Resize
-from ..ops.slic import NearestCentre
-from .colour import opponent
+from ..ops import Superpixels, domain_transform, region_means, resize, slic
+from ..ops.grids import labels_at, pixel_grid
+from .chunks import Chunk, Chunked
 from .stage import Stage
 
 
-class Superpixels(NamedTuple):
-    """`N` regions in each of `B` frames. A region may be empty.
-
-    Attributes:
-        labels: `(B, H, W)` int32 in `[0, N)`.
-        centres: `(B, N, 2)` x and y from the frame's top left corner, as fractions of its short side.
-        areas: `(B, N)` as fractions of the frame.
-    """
-
-    labels: Tensor
-    centres: Tensor
-    areas: Tensor
-
-
 def paint(values: Tensor, labels: Tensor) -> Tensor:
-    """Spread `(B, N)` values over `(B, H, W)` labels."""
-    return values.gather(1, labels.flatten(1).long()).view(labels.shape)
-
-
-def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
-    """Resample `(B, H, W)` labels to another size."""
-    rows = (2 * torch.arange(height, device=labels.device) + 1) * labels.shape[1] // (2 * height)
-    columns = (2 * torch.arange(width, device=labels.device) + 1) * labels.shape[2] // (2 * width)
-    return labels.index_select(1, rows).index_select(2, columns)
+    """Spread `(..., N)` values over `(..., H, W)` labels."""
+    return values.gather(-1, labels.flatten(-2).long()).view(labels.shape)
 
 
 def grid_cells(frames: Tensor, rows: int) -> Superpixels:
@@ -50,28 +24,8 @@ def grid_cells(frames: Tensor, rows: int) -> Superpixels:
     return Superpixels(labels_at(cells, height, width).expand(count, -1, -1), centres.expand(count, -1, -1), areas)
 
 
-class RegionMeans(Stage):
-    """Average `(B, C, H, W)` values over `(B, H, W)` labels, as `(B, regions, C)`. An empty region gives 0."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.sums = RegionSums()
-
-    def forward(self, values: Tensor, labels: Tensor, regions: int) -> Tensor:
-        sums = self.sums(values, labels, regions)
-        return sums[..., :-3] / sums[..., -1:].clamp(min=1)
-
-
 class SLIC(Stage):
-    """About `count` superpixels in `(B, 3, H, W)` RGB frames.
-
-    Each stays within the 3 x 3 grid cells around its seed, but need not be connected. All iterations but the last
-    run at half size.
-
-    Args:
-        count: how many to aim for.
-        compactness: the difference in colour that weighs as much as one cell of distance.
-        iterations: assignments of pixels to centres.
+    """`torchsal.ops.slic`, which describes the arguments, on frames whose noise `domain_transform` has smoothed.
 
     Example:
         >>> SLIC(count=12)(torch.rand(2, 3, 48, 64)).centres.shape
@@ -81,29 +35,20 @@ class SLIC(Stage):
     def __init__(self, count: int = 600, compactness: float = 0.1, iterations: int = 5) -> None:
         super().__init__()
         self.count, self.compactness, self.iterations = count, compactness, iterations
-        self.resize, self.nearest, self.sums = Resize(), NearestCentre(), RegionSums()
 
     def forward(self, frames: Tensor) -> Superpixels:
-        image = opponent(frames.detach())
-        height, width = image.shape[2], image.shape[3]
-        small = self.resize(image, (height + 1) // 2, (width + 1) // 2)
-        cell = max(math.sqrt(height * width / self.count), 2.0)
-        rows = max(int(height / cell + 0.5), 1)
-        columns = min(max(int(height * width / cell**2 / rows + 0.5), 1), small.shape[3])
-        spatial = (self.compactness / cell) ** 2
+        return slic(domain_transform(frames.detach()), self.count, self.compactness, self.iterations)
 
-        labels = torch.arange(rows * columns, dtype=torch.int32, device=image.device).view(1, rows, columns)
-        labels = labels_at(labels, small.shape[2], small.shape[3]).expand(image.shape[0], -1, -1)
-        centres = image.new_zeros(image.shape[0], rows * columns, 5)
-        for iteration in range(self.iterations):
-            if iteration > 0:
-                labels = self.nearest(small, centres.unflatten(1, [rows, columns]), 4 * spatial)
-            sums = self.sums(small, labels, rows * columns)
-            centres = torch.where(sums[..., 5:] > 0, sums[..., :5] / sums[..., 5:], centres)
-        x = (centres[..., 3:4] + 0.5) * (width / small.shape[3]) - 0.5
-        y = (centres[..., 4:] + 0.5) * (height / small.shape[2]) - 0.5
-        centres = torch.cat([centres[..., :3], x, y], 2)
-        labels = self.nearest(image, centres.unflatten(1, [rows, columns]), spatial)
-        sums = self.sums(image[:, :1], labels, rows * columns)
-        places = torch.where(sums[..., 3:] > 0, sums[..., 1:3] / sums[..., 3:], centres[..., 3:])
-        return Superpixels(labels, (places + 0.5) / min(height, width), sums[..., 3] / (height * width))
+
+class MapPooling(Chunked):
+    """Average `(B, T, C, h, w)` maps of any size over `(B, T, H, W)` labels, as `(B, T, regions, C)`."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        labels = chunk.rows["labels"]
+        maps = resize(chunk.rows["maps"], labels.shape[1], labels.shape[2])
+        return {"means": region_means(maps, labels, chunk.sizes[0])}
+
+    def forward(self, maps: Tensor, labels: Tensor, regions: int) -> Tensor:
+        everything = Chunk({"maps": maps.flatten(0, 1), "labels": labels.flatten(0, 1)}, {}, [regions])
+        pixels = labels.shape[2] * labels.shape[3] * (maps.shape[2] // 16 + 1)  # A usual frame costs about 16 maps.
+        return self.in_chunks(everything, maps.shape[0], pixels)["means"].unflatten(0, maps.shape[:2])

@@ -1,0 +1,114 @@
+"""Every Python example of a release's docs and of today's, and every command that a release's docs show."""
+
+import pkgutil
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import pytest
+import torch
+from torchvision.models import optical_flow
+
+import torchsal
+from tests.io.footage import write_folder, write_video
+from tests.scenes import fit, moving
+from torchsal.cli import main
+from torchsal.export import export_model
+
+ROOT = Path(__file__).parents[2]
+
+
+def examples(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def pages():
+    """Return each page's examples: those of the release in order, and then those that are new."""
+    _, *parts = re.split(r"^## (.*)\n", (Path(__file__).parent / "0.1.0/examples.md").read_text(), flags=re.MULTILINE)
+    found = {name: examples(text) for name, text in zip(parts[::2], parts[1::2], strict=True)}
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        known = found.setdefault(path.relative_to(ROOT).as_posix(), [])
+        known += [code for code in examples(path.read_text()) if code not in known]
+    return {name: blocks for name, blocks in found.items() if blocks}
+
+
+PAGES = pages()
+
+
+@pytest.fixture
+def footage(tmp_path, monkeypatch):
+    """Work in a folder that has the files which the docs name."""
+    monkeypatch.chdir(tmp_path)
+    clip = moving(11, (48, 64), speed=0.04)
+    for name in ("clip.mp4", "long.mp4", "film.mkv", "extra.mov", "holiday/day.mp4", "DAVIS/videos/bear.mp4"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write_video(Path(name), clip.video.permute(0, 2, 3, 1).contiguous().numpy())
+    for name in ("DAVIS/masks", "DAVIS/Annotations/480p", "DAVIS/ImageSets/2016"):
+        Path(name).mkdir(parents=True)
+    for name in ("DAVIS/masks/bear", "DAVIS/Annotations/480p/bear"):
+        write_folder(Path(name), clip.truth.numpy())
+    Path("DAVIS/ImageSets/2016/val.txt").write_text("bear\n")
+    return clip
+
+
+def provide_weights(code):
+    """Put the model that `code` loads from the folder `weights` there."""
+    from huggingface_hub import snapshot_download
+
+    from torchsal.vision import dinov2, sam2
+
+    source = sam2.DEFAULT if "SAM2" in code else dinov2.DEFAULT
+    Path("weights").unlink(missing_ok=True)
+    Path("weights").symlink_to(snapshot_download(source, allow_patterns=["config.json", "model.safetensors"]))
+
+
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.pretrained] * ("learned" in page)) for page in PAGES]
+)
+def test_the_python_examples_run(page, footage, monkeypatch):
+    video, truth = footage
+    images = iter([*video.flip(1).permute(0, 2, 3, 1).contiguous().numpy(), None])
+    monkeypatch.setattr(cv2, "VideoCapture", lambda _: SimpleNamespace(read=lambda: (True, next(images, None))))
+    monkeypatch.setattr(optical_flow, "raft_large", lambda weights: optical_flow.raft_small())
+    if "export" in page:
+        export_model(torchsal.LongTermSaliency(), "model.pt")
+    names = {"torch": torch, "torchsal": torchsal, "device": "cpu", "model": torchsal.LongTermSaliency()}
+    names |= {"video": video, "frames": video, "dataset": [footage], "maps": truth.float(), "truth": truth.float()}
+    names |= {"features": video / 255, "my_network": torch.nn.AvgPool2d(4)}
+    names["flow"] = torch.zeros(len(video) - ("python" in page), 2, 12, 16)
+    for code in PAGES[page]:
+        if "weights/" in code:
+            provide_weights(code)
+        exec(code, names)
+        if "out" in names:
+            assert fit(names.pop("out").mask, truth) > 0.6
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "run clip.mp4 -o out; info; info --json",
+        "batch holiday/ extra.mov -o results",
+        "batch DAVIS/videos -o results; eval results DAVIS/masks; "
+        "eval results DAVIS --clips DAVIS/ImageSets/2016/val.txt --save report",
+        "export -o model.pt --method online",
+        pytest.param(
+            "run clip.mp4 -o out --features dinov2 --refine sam2; export -o model.pt --features dinov2 --native",
+            marks=pytest.mark.pretrained,
+        ),
+    ],
+)
+def test_the_commands_run(script, footage):
+    for command in script.split(";"):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(command.split())
+        assert "-o" not in command or Path(command.split("-o ")[1].split()[0]).exists()
+
+
+def test_the_reference_pages_name_all_that_is_public_and_nothing_else():
+    named = set(re.findall(r"`(torchsal[\w.]+)`", (ROOT / "docs/api.md").read_text()))
+    assert all(pkgutil.resolve_name(name) for name in named)
+    assert all(any(name.startswith(f"torchsal.{public}") for name in named) for public in torchsal.__all__)
+    words = set(re.findall(r"\w+", (ROOT / "docs/ops.md").read_text()))
+    assert {name for name in torchsal.ops.__all__ if name.islower()} <= words

@@ -1,0 +1,82 @@
+"""What users stored with a release opens whole.
+
+The folder of each version holds what it wrote for a rendered clip. In its state dicts every parameter is 1.1 times
+the default.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.cli.support import contents, images
+from tests.scenes import assert_same, fit
+from torchsal import KeyObjectTracker, LongTermSaliency, read_video, stream
+from torchsal.cli import main
+from torchsal.longterm.weights import MERGED, MOVED
+from torchsal.ops import kernel_status
+
+STORED = Path(__file__).parent / "0.1.0"
+MODELS = {
+    "weights": LongTermSaliency,
+    "paper-weights": LongTermSaliency.paper,
+    "semantic-weights": lambda: LongTermSaliency.semantic(torch.nn.Conv2d(3, 8, 4, 4)),
+    "tracker-weights": KeyObjectTracker,
+}
+
+
+@pytest.fixture(scope="module")
+def video():
+    return read_video(STORED / "clip.mp4")
+
+
+def stored(name):
+    return torch.from_numpy(images(STORED / name)) / 255
+
+
+def command(*arguments):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main([str(argument) for argument in arguments])
+
+
+def test_the_default_model_gives_the_stored_result(video):
+    assert_same(LongTermSaliency()(video), (stored("results/maps"), stored("results/masks") > 0.5))
+
+
+def test_the_result_folder_is_scored_and_counts_as_finished(tmp_path, capsys):
+    command("eval", STORED / "results", STORED / "truth", "--json")
+    expected = fit(stored("results/masks")[1:-1] > 0.5, stored("truth")[1:-1] > 0)
+    assert json.loads(capsys.readouterr().out)["J"] == pytest.approx(expected)
+    shutil.copytree(STORED / "results", tmp_path / "clip")
+    command("batch", STORED / "clip.mp4", "-o", tmp_path, "--save", "maps,masks,boxes")
+    assert "1 skipped" in capsys.readouterr().err
+    assert contents(tmp_path / "clip") == contents(STORED / "results")
+
+
+@pytest.mark.parametrize("name", ["portable", "native", "tracker-native"])
+def test_an_export_runs_and_streams(name, video):
+    if "native" in name and not kernel_status()["cpu_kernels"]:
+        pytest.skip("no kernels are loaded")
+    model = torch.jit.load(STORED / f"{name}.pt")
+    out = model(video)
+    if "tracker" in name:
+        assert fit(out[1][1:], stored("truth")[1:] > 0) > 0.8
+    else:
+        assert_same(out, (stored("results/maps"), stored("results/masks") > 0.5))
+    assert fit(torch.stack([result.mask for result in stream(model, video)]), out[1]) > 0.99
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_value_of_a_state_dict_lands(name):
+    model, saved = MODELS[name](), torch.load(STORED / f"{name}.pt")
+    model.load_state_dict(saved)
+    loaded = model.state_dict()
+    assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], value) for key, value in saved.items())
+
+
+def test_a_weight_that_no_longer_has_a_place_of_its_own_is_named():
+    saved = torch.load(STORED / "semantic-weights.pt") | {"low_level.diffusion.time": torch.tensor(7.0)}
+    with pytest.warns(UserWarning, match=r"low_level\.diffusion\.time = 7 is left out"):
+        torch.nn.Sequential(MODELS["semantic-weights"]()).load_state_dict({f"0.{k}": v for k, v in saved.items()})

@@ -1,0 +1,81 @@
+"""What each part needs installed, and which part may import which."""
+
+import ast
+import doctest
+import importlib.metadata
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.io.footage import write_folder
+from tests.scenes import moving
+
+PACKAGE = Path(__file__).parents[1] / "torchsal"
+MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+TENSOR_CODE = {"ops", "vision", "cues", "result", "errors"}
+MAY_IMPORT = {
+    "ops": set(),
+    "vision": {"ops", "result", "errors"},
+    "cues": TENSOR_CODE,
+    "longterm": TENSOR_CODE,
+    "online": TENSOR_CODE,
+    "streaming": TENSOR_CODE | {"longterm", "online"},
+    "metrics": {"result"},
+    "io": set(),
+    "results": {"io", "result"},
+}
+
+
+def without(packages, code, *arguments):
+    """Run `code` where `packages` cannot be imported."""
+    script = f"import sys; sys.modules.update(dict.fromkeys({packages.split()}))\n{code}"
+    return subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_the_operators_and_metrics_need_only_torch():
+    code = """
+import torch, torchsal
+print(torchsal.__version__, torchsal.metrics.jaccard, torchsal.ops.slic(torch.rand(1, 3, 9, 9)))
+"""
+    done = without("av pythoncdt cv2 scipy kornia torchvision PIL", code)
+    assert done.stdout.startswith(importlib.metadata.version("torchsal")), done.stderr
+
+
+def test_the_models_need_no_reader_and_no_graph_cut():
+    code = """
+from torchsal import *
+from torchsal.synthetic import render_clip
+video = render_clip(4, (64, 96), speed=0.04).video
+models = LongTermSaliency(), KeyObjectTracker(segment=False)
+print([bool(list(stream(model, video))[-1].mask.any()) for model in models])
+"""
+    done = without("av pythoncdt cv2 scipy", code)
+    assert done.stdout == "[True, True]\n", done.stderr
+
+
+def test_a_folder_of_frames_needs_pyav_only_for_a_video(tmp_path):
+    write_folder(tmp_path / "frames", moving(3).video.permute(0, 2, 3, 1).numpy())
+    run = "av pythoncdt scipy", "from torchsal.cli import main; main()", "run", tmp_path / "frames", "-o"
+    assert without(*run, tmp_path / "a", "--save", "maps,masks,boxes").returncode == 0
+    assert without(*run, tmp_path / "b").stderr.startswith("error: this needs the module av")
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_imports_run_one_way(part):
+    imported = set()
+    for name, path in MODULES.items():
+        if name.split(".")[1] == part:
+            nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+            targets = [resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0]) for node in nodes]
+            imported |= {target.split(".")[1] for target in targets if target.startswith("torchsal.")}
+    assert imported - {part} <= MAY_IMPORT[part]
+
+
+@pytest.mark.parametrize("name", [name for name, path in MODULES.items() if "Example:" in path.read_text()])
+def test_the_examples_in_docstrings_run(name):
+    failed, tried = doctest.testmod(importlib.import_module(name), extraglobs={"torch": torch})
+    assert (failed, tried > 0) == (0, True)

@@ -1,0 +1,85 @@
+"""Every stage has a say in the result, and works in the same slot of another model."""
+
+import pytest
+import torch
+from torch.utils._pytree import tree_map_only
+
+from tests.scenes import fit, moving
+from torchsal import KeyObjectTracker, LongTermSaliency, stream
+from torchsal.longterm.refinement import Refinement
+from torchsal.vision import contours
+
+LEARNING = "shape labelling rings patterns patterns.constraints coherency transfer fusion appearance"
+SHARED = [
+    *("shrink", "front_end", "features", "low_level", "learning", "painting", "full_size"),
+    *(f"front_end.{name}" for name in ("flow", "superpixels", "partners", "camera")),
+    *(f"learning.{name}" for name in LEARNING.split()),
+]
+MODELS = {
+    "longterm": (LongTermSaliency, [*SHARED, "diffusion", "front_end.flow_ties"]),
+    "paper": (LongTermSaliency.paper, SHARED),
+    "semantic": (
+        lambda: LongTermSaliency.semantic(torch.nn.AvgPool2d(4)),
+        ["features.backbone", "low_level", "recognition", "recognition.unlikeness", "recognition.classifier"],
+    ),
+    "online": (
+        KeyObjectTracker,
+        ["observer", "observer.flow", "observer.raw", "observer.camera", "belief", "particles"],
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def clip():
+    return moving(8, (64, 96), speed=0.04)
+
+
+def spoil(output):
+    """Move every value to another place, and halve those that are floats."""
+
+    def spoiled(values):
+        axis = max(range(values.dim()), key=values.size, default=None)
+        moved = values if axis is None else values.roll(values.shape[axis] // 3, axis)
+        return moved / 2 if moved.is_floating_point() else moved
+
+    return tree_map_only(torch.Tensor, spoiled, output)
+
+
+@pytest.mark.parametrize(("name", "stage"), [(name, stage) for name in MODELS for stage in MODELS[name][1]])
+def test_the_result_depends_on_what_a_stage_returns(name, stage, clip):
+    model = MODELS[name][0]()
+    expected = model(clip.video)
+    model.get_submodule(stage).register_forward_hook(lambda _stage, _arguments, output: spoil(output))
+    found = model(clip.video)
+    assert max((found.saliency - expected.saliency).abs().max(), (found.boxes - expected.boxes).abs().max()) > 1e-3
+
+
+def test_the_learning_repairs_a_frame_whose_evidence_is_wrong(clip):
+    model, maps = LongTermSaliency(), clip.truth.float()
+    model.diffusion = None
+    maps[5, :, :30] = 0
+    assert fit(maps[5:6] > 0, clip.truth[5:6]) < 0.7
+    assert fit(model(clip.video, low_level=maps).mask[5:6], clip.truth[5:6]) > 0.85
+
+
+def test_the_refinement_and_the_cut_score_have_the_last_word(clip, monkeypatch):
+    monkeypatch.setattr(Refinement, "refine", lambda self, maps, video, anchors: 1 - maps)
+    assert fit(~LongTermSaliency(refinement=Refinement(torch.nn.Identity()))(clip.video).mask, clip.truth) > 0.8
+    tracker = KeyObjectTracker()
+    monkeypatch.setattr(tracker.cut_score, "under", lambda *_: torch.ones(1))
+    assert [result.shot for result in stream(tracker, clip.video)] == list(range(8))
+
+
+@pytest.mark.parametrize("slot", [slot for slot in SHARED if slot.count(".") or slot in ("low_level", "painting")])
+@pytest.mark.parametrize("into_default", [True, False])
+def test_a_stage_works_in_the_other_model(slot, into_default, clip):
+    giver, taker = [LongTermSaliency(), LongTermSaliency.paper()][:: -1 if into_default else 1]
+    taker.set_submodule(slot, giver.get_submodule(slot))
+    assert fit(taker(clip.video).mask, clip.truth) > 0.6
+
+
+def test_only_a_model_that_reads_contours_computes_them(clip, monkeypatch):
+    monkeypatch.delattr(contours, "contours")
+    assert LongTermSaliency()(clip.video).mask.any()
+    with pytest.raises(NameError, match="contours"):
+        LongTermSaliency.paper()(clip.video)

@@ -1,0 +1,55 @@
+"""All that the commands ask of the models."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from torch import Tensor, nn
+
+import torchsal
+from torchsal.cli.settings import Settings, choose_device
+from torchsal.result import FrameResult
+
+
+class Engine:
+    """Builds, runs and saves the model that the options name. Pass a subclass to `main` to run another model.
+
+    With `batch --ray` it is pickled, so the workers must be able to import its class.
+    """
+
+    def build(self, settings: Settings) -> nn.Module:
+        from torchsal.models import build_model
+
+        return build_model(
+            settings.method, settings.features, settings.refine, settings.features_from, settings.refine_from
+        )
+
+    def load(self, settings: Settings) -> nn.Module:
+        """Return the model on its device."""
+        from torchsal.vision.chunks import set_chunk_size
+
+        device, model = choose_device(settings.device), self.build(settings)
+        set_chunk_size(model, settings.chunk_size)
+        return model.to(device)
+
+    def stream(
+        self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None
+    ) -> Iterator[FrameResult]:
+        return torchsal.stream(model, frames, replay)
+
+    def export(self, model: nn.Module, path: Path, native: bool) -> None:
+        from torchsal.export import export_model
+
+        export_model(model, path, native)
+
+
+class Worker:
+    """An engine with its settings. It loads the model when it is first needed, and keeps it."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine, self.settings = engine, settings
+        self.model: nn.Module | None = None
+
+    def load(self) -> nn.Module:
+        if self.model is None:
+            self.model = self.engine.load(self.settings)
+        return self.model

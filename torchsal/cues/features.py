@@ -1,0 +1,90 @@
+"""What patterns are compared by."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..ops import link_distances, region_means, resize
+from ..vision.batched import as_rows
+from ..vision.chunks import Chunk, Chunked
+from ..vision.frames import as_kernel_input, input_cost, working_size
+from ..vision.scene import Scene
+from ..vision.stage import Stage
+
+
+class ColourFeatures(Stage):
+    """The paper's five colours, centred, with Lab's a and b scaled by `chroma`."""
+
+    def __init__(self, chroma: float = 2.0) -> None:
+        super().__init__()
+        self.chroma = chroma
+
+    def forward(self, scene: Scene, clips: Tensor) -> Tensor:
+        colours = scene.regions.colours
+        return torch.cat([colours[..., :3] - 0.5, self.chroma * colours[..., 3:]], 3)
+
+
+def fold(features: Tensor, width: int) -> Tensor:
+    """Narrow the last dimension to `width` by adding up its slices, which keeps distances about as they were."""
+    if features.shape[-1] <= width:
+        return features
+    return F.pad(features, [0, -features.shape[-1] % width]).unflatten(-1, [-1, width]).sum(-2)
+
+
+class LearnedFeatures(Chunked):
+    """Features from a network, computed on every few frames and carried along the flow to the others.
+
+    Args:
+        backbone: a module from `(B, 3, H, W)` RGB in [0, 1] to a `(B, C, h, w)` feature map.
+        stride: frames between two that the backbone sees.
+        width: the most channels to keep.
+    """
+
+    MOST_FRAMES = 16  # A network keeps far more for a frame than our stages do.
+    SHORT_SIDE = 480  # The most that the backbone is shown.
+    SPREAD = 0.65  # Features are scaled to this standard deviation, so that one set of weights suits any backbone.
+    COLOUR_FADING = 10.0  # Features are carried less along a link whose ends differ in colour.
+    STAND_IN = 1e-4  # The weight of the same place in the nearest key frame. It serves where no flow leads to one.
+    LEAST_OVERLAP = 1e-3  # Keeps a superpixel that leaves the frame from having no link.
+
+    def __init__(self, backbone: nn.Module, stride: int = 4, width: int = 128) -> None:
+        super().__init__()
+        self.backbone, self.stride, self.width = backbone, stride, width
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        keys, like = chunk.rows["keys"], chunk.whole["like"]
+        frames, labels = chunk.whole["frames"][keys], chunk.whole["labels"][keys]
+        height, width = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
+        maps = self.backbone(resize(as_kernel_input(frames, like), height, width)).to(like.dtype)
+        maps = fold(F.normalize(maps, dim=1).permute(0, 2, 3, 1), self.width).permute(0, 3, 1, 2).contiguous()
+        maps = F.interpolate(maps, labels.shape[1:], mode="bilinear")
+        return {"features": region_means(maps, labels, chunk.sizes[0])}
+
+    def at_keys(self, scene: Scene, clips: Tensor, keys: Tensor) -> Tensor:
+        """Return the `(B, keys, N, F)` features of the frames numbered `keys`."""
+        areas = scene.regions.areas
+        rows = {"keys": as_rows(keys.expand(clips.shape[0], -1), clips.shape[1]).flatten()}
+        whole = {"frames": clips.flatten(0, 1), "labels": scene.coarse.flatten(0, 1), "like": areas}
+        found = self.in_chunks(Chunk(rows, whole, [areas.shape[2]]), clips.shape[0], input_cost(clips))
+        known = found["features"].unflatten(0, [clips.shape[0], -1])
+        return known * (self.SPREAD / (known.var([1, 2], keepdim=True).sum(3, keepdim=True) + 1e-4).sqrt())
+
+    def forward(self, scene: Scene, clips: Tensor) -> Tensor:
+        batch, count, regions = scene.regions.areas.shape
+        gaps = (count + self.stride - 2) // self.stride
+        keys = torch.arange(gaps + 1, device=clips.device) * (count - 1) // max(gaps, 1)
+        away, nearest = (torch.arange(count, device=clips.device)[:, None] - keys).abs().min(1)
+        seen = (away == 0).repeat_interleave(regions).repeat(batch)[:, None]
+        # The last channel is the weight that has arrived.
+        start = F.pad(self.at_keys(scene, clips, keys)[:, nearest].flatten(0, 2), [0, 1], value=1.0)
+        start = start * (seen + self.STAND_IN)
+
+        links = scene.successors.others.flatten(1, 2)
+        unlike = link_distances(scene.regions.colours.flatten(1, 2), links).flatten(0, 1)
+        weights = (scene.successors.strength.flatten(0, 2) + self.LEAST_OVERLAP) * (-self.COLOUR_FADING * unlike).exp()
+        weights, links = weights / weights.sum(1, keepdim=True), as_rows(links, count * regions).flatten(0, 1)
+        carried = start
+        for _ in range(self.stride - 1):
+            spread = F.embedding_bag(links, carried, mode="sum", per_sample_weights=weights)
+            carried = torch.where(seen, start, spread + start)
+        return (carried[:, :-1] / carried[:, -1:]).view(batch, count, regions, -1)

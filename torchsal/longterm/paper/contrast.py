@@ -1,0 +1,50 @@
+"""The paper's low-level saliency."""
+
+from torch import Tensor
+
+from ...cues.evidence import Evidence
+from ...ops import distances
+from ...vision.batched import stretch
+from ...vision.chunks import Chunk, Chunked
+from ...vision.scene import Scene
+from .gradient import inner_range, strongest_points
+
+
+class ContrastSaliency(Chunked):
+    """Eq. A1 to A5: motion contrast times colour contrast, over a range that starts beyond the object.
+
+    Args:
+        reach: the `l` of Eq. A2, as a fraction of the short side. The range has no outer bound, which would
+            draw a halo around the object.
+    """
+
+    NO_DISTANCE = 0.01  # What `distances` gives for equal points.
+
+    def __init__(self, reach: float = 0.2) -> None:
+        super().__init__()
+        self.reach = reach
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        centres, colours, filled = chunk.rows["centres"], chunk.rows["colours"], chunk.rows["areas"] > 0
+        points = strongest_points(chunk.rows["frames"], chunk.rows["flow"])
+        apart, inner = distances(centres, centres), inner_range(distances(centres, points.places), points, self.reach)
+        nearness = ((apart >= inner[:, :, None]) & filled[:, None]) / apart
+        motion = chunk.rows["motion"] - chunk.rows["motion"].mean(1, keepdim=True)
+        moving = (nearness * (distances(motion, motion) - self.NO_DISTANCE)).sum(2).clamp(min=0)
+        return {"contrast": moving * (nearness * distances(colours, colours)).sum(2) * filled}
+
+    def forward(self, scene: Scene) -> Evidence:
+        regions = scene.regions
+        given = {
+            "frames": scene.frames,
+            "flow": scene.flow,
+            "centres": regions.centres,
+            "areas": regions.areas,
+            "colours": regions.colours[..., :3],
+            "motion": scene.motion.flow[:, :, :, 0],
+        }
+        rows = {name: values.flatten(0, 1) for name, values in given.items()}
+        contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
+        clarity = scene.motion.clarity[:, None, :, None]
+        saliency = stretch(contrast[:, None], 1e-6) * clarity
+        return Evidence(saliency, clarity.expand_as(saliency))

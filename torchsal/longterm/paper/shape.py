@@ -1,0 +1,75 @@
+"""The paper's shape prior."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...ops.exact import running_sum
+from ...vision.batched import length, take
+from ...vision.chunks import Chunk, Chunked
+from ...vision.scene import Scene
+from ..blocks import Blocks, block_means
+from ..shape import Shape
+from .gradient import strongest_points
+
+
+def _trimmed_mean(values: Tensor, weights: Tensor, trim: float = 0.05) -> Tensor:
+    """Return the weighted mean of `(V, M)` values, without the share `trim` at each end."""
+    ranked, order = values.sort(dim=1, stable=True)
+    edges = F.pad(running_sum(weights.gather(1, order), 1), [1, 0]).clamp(trim, 1 - trim)
+    return (ranked * edges.diff(dim=1)).sum(1) / (1 - 2 * trim)
+
+
+def _two_means(points: Tensor, weights: Tensor, middle: Tensor, iterations: int = 4) -> Tensor:
+    """Return the `(V, 2, 2)` centres of two clusters, started from an outlying point and its mirror image."""
+    outlier = take(points, (weights * length(points - middle)).argmax(1, keepdim=True))
+    centres = torch.cat([outlier, 2 * middle - outlier], 1)
+    for _ in range(iterations):
+        nearest = length(points[:, None] - centres[:, :, None]).argmin(1)
+        members = torch.stack([1 - nearest, nearest], 1) * weights[:, None]
+        centres = (members @ points + 1e-6 * middle) / (members.sum(2, keepdim=True) + 1e-6)
+    return centres
+
+
+class ShapePrior(Chunked):
+    """Eq. 1 and step 1 of Alg. 1: the mean distance of the moving contours from their one or two centres.
+
+    Args:
+        split: the paper's alpha. Two centres farther apart than this count as two parts.
+        inertia: one minus the paper's beta, the share of the previous block's prior.
+    """
+
+    LEAST_RADIUS = 0.03  # About one superpixel.
+    OWN_DISTANCE = 0.1  # A frame's squared distance from itself, which lets it outweigh its neighbours 100 to 1.
+
+    def __init__(self, split: float = 0.25, inertia: float = 0.3) -> None:
+        super().__init__()
+        self.parting, self.inertia = split, inertia
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        points, weights = strongest_points(chunk.rows["frames"], chunk.rows["flow"])
+        middle = weights[:, None] @ points
+        pair = _two_means(points, weights, middle)
+        apart = length(points[:, None] - pair[:, :, None])
+        one = _trimmed_mean(length(points - middle), weights)
+        two = (_trimmed_mean(apart[:, 0], weights) + _trimmed_mean(apart[:, 1], weights)) / 2
+        return {"radius": torch.where(length(pair - middle).sum(1) <= self.parting, one, two)}
+
+    def radius(self, scene: Scene, blocks: Blocks) -> Tensor:
+        """Return the `(B, T)` prior, averaged over each block and, fading, over the blocks before it."""
+        clips, rows = scene.frames.shape[0], {"frames": scene.frames.flatten(0, 1), "flow": scene.flow.flatten(0, 1)}
+        radius = self.in_chunks(Chunk(rows, {}, []), clips)["radius"].view(clips, -1)
+        order = torch.arange(blocks.members.shape[0], device=radius.device)
+        behind = (order[:, None] - order).to(radius.dtype)
+        memory = self.inertia ** behind.clamp(0, 30) * (behind >= 0)  # Denormals are slow.
+        radius = (block_means(radius, scene.motion.clarity, blocks)[:, None] * memory).sum(2) / memory.sum(1)
+        return radius[:, blocks.slots // blocks.members.shape[1]].clamp(min=self.LEAST_RADIUS)
+
+    def forward(self, scene: Scene, saliency: Tensor, blocks: Blocks) -> Shape:
+        # A frame in which nothing moves takes its centre from the nearest frames in which something does.
+        mass = (saliency.square() * scene.regions.areas[:, None])[..., None]
+        frames = torch.arange(mass.shape[2], device=mass.device)
+        nearness = 1 / (self.OWN_DISTANCE + (frames[:, None] - frames).to(mass.dtype).square()).square()
+        moments = nearness @ torch.cat([(mass * scene.regions.centres[:, None]).sum(3), mass.sum(3)], 3)
+        radius = self.radius(scene, blocks)[:, None].expand(saliency.shape[:3])
+        return Shape(moments[..., :2] / (moments[..., 2:] + 1e-20), radius)

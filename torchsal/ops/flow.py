@@ -1,0 +1,131 @@
+"""Dense optical flow that needs no weights. Flow is `(B, 2, H, W)`: x and y, in pixels of its own grid."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from . import stencils
+from .colour import check_rgb, opponent
+from .flow_refining import flow_refine
+from .flow_searching import flow_search
+from .grids import stays_inside
+from .resizing import resize
+from .sampling import warp
+
+
+def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
+    """Resample flow, and express it in pixels of the new size."""
+    if flow.shape[2] == height and flow.shape[3] == width:
+        return flow
+    if flow.shape[2] == 2 * height and flow.shape[3] == 2 * width:
+        return F.avg_pool2d(flow, 2, divisor_override=8)
+    resized = F.interpolate(flow, [height, width], mode="bilinear", antialias=height < flow.shape[2])
+    return torch.cat([resized[:, :1] * (width / flow.shape[3]), resized[:, 1:] * (height / flow.shape[2])], 1)
+
+
+def reverse_flow(flow: Tensor) -> Tensor:
+    """Estimate the flow from the second frame to the first, given the flow the other way."""
+    return -warp(flow, -warp(flow, -flow))
+
+
+def exposure_ratio(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
+    """Return the `(B, 1, 1, 1)` factor that makes `second` as bright as `first` on their `shared` pixels."""
+    return ((first * shared).mean([1, 2, 3], True) + 1e-3) / ((second * shared).mean([1, 2, 3], True) + 1e-3)
+
+
+def search_proposals(
+    toll: float = 0.01, near: float = 2.0, middle: float = 6.0, far: float = 14.0, nudge_toll: float = 0.03
+) -> Tensor:
+    """Return `flow_search`'s table: the flow as it is, no motion, twelve neighbours' flow, and last four nudges.
+
+    Args:
+        toll: what any change must gain, so that noise changes nothing.
+        near: the distance of the first four neighbours in pixels, and the size of a nudge.
+        middle: that of four diagonal ones.
+        far: that of the last four.
+        nudge_toll: what a nudge must gain. It is a guess, where a neighbour's flow has been tested.
+    """
+    straight = [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0)]
+    diagonal = [(1.0, 1.0), (-1.0, 1.0), (1.0, -1.0), (-1.0, -1.0)]
+    rows = [[0.0, 0.0, 1.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.0, 0.0, 0.0, toll]]
+    for reach, directions in [(near, straight), (middle, diagonal), (far, straight)]:
+        rows += [[reach * x, reach * y, 1.0, 0.0, 0.0, toll] for x, y in directions]
+    return torch.tensor(rows + [[0.0, 0.0, 1.0, near * x, near * y, nudge_toll] for x, y in straight])
+
+
+def _features(image: Tensor, brightness: float = 0.2, detail: float = 2.0, hue: float = 1.5) -> Tensor:
+    """Return `(B, H, W, 4)`, weighted towards fine detail and hue, which survive a change of lighting."""
+    grey, red, yellow = opponent(image).split(1, 1)
+    return torch.stack([brightness * grey, detail * (grey - stencils.blur(grey, 2)), hue * red, hue * yellow], 4)[:, 0]
+
+
+def _ties(image: Tensor, floor: float = 0.2, fading: float = 16.0) -> Tensor:
+    """Return how firmly neighbours' flow is tied. It fades with their difference in colour, down to `floor`."""
+    return floor + torch.exp(-fading * stencils.steps(image))
+
+
+def _pyramid(first: Tensor, second: Tensor, coarsest: int = 22) -> list[Tensor]:
+    """Return both batches as one, at half size and then halved until the short side is at most `coarsest`."""
+    height, width = max((first.shape[2] + 1) // 2, 2), max((first.shape[3] + 1) // 2, 2)
+    levels = [torch.cat([resize(first, height, width), resize(second, height, width)])]
+    while min(height, width) > coarsest:
+        height, width = (height + 1) // 2, (width + 1) // 2
+        levels.append(resize(levels[-1], height, width))
+    return levels
+
+
+def dense_flow(
+    first: Tensor,
+    second: Tensor,
+    smoothness: float = 5.0,
+    warps: int = 3,
+    steps: int = 16,
+    full_size: bool = True,
+    proposals: Tensor | None = None,
+    loosening: float = 0.7,
+    effort: float = 1.4,
+    ceiling: float = 0.5,
+    texture: float = 0.004,
+) -> Tensor:
+    """Return the flow from `first` to `second`, coarse to fine. The finest level is half size.
+
+    At each level a search lets every pixel adopt a neighbour's flow, which recovers thin and fast objects and keeps
+    their outlines sharp, and a variational step then finds the sub-pixel part.
+
+    Args:
+        first: `(B, 3, H, W)` RGB floats in [0, 1].
+        second: the same.
+        smoothness: the weight of total variation away from colour edges.
+        warps: linearisations at each level.
+        steps: solver steps for each, at the finest level.
+        full_size: if false, return the finest level as it is, in its own pixels.
+        proposals: `search_proposals()`. Pass one that is on the device to save its upload.
+        loosening: scales `smoothness` for each coarser level, where an object has fewer pixels to hold its own.
+        effort: scales `steps` for each of the next three levels, which are cheap and must fill flat regions.
+        ceiling: the most that one pixel costs in the search, so that an occlusion does not decide it.
+        texture: gradients weaker than this are mostly noise, and count for less.
+
+    Example:
+        >>> dense_flow(torch.rand(1, 3, 48, 64), torch.rand(1, 3, 48, 64)).shape
+        torch.Size([1, 2, 48, 64])
+    """
+    check_rgb("first", first)
+    check_rgb("second", second)
+    if first.shape != second.shape:
+        raise ValueError(f"expected first and second of one shape, got {list(first.shape)} and {list(second.shape)}")
+    table = (search_proposals() if proposals is None else proposals).to(first)
+    count, pyramid = first.shape[0], _pyramid(first, second)
+    flow = torch.zeros_like(pyramid[-1][:count, :2])
+    gain = exposure_ratio(pyramid[-1][:count], pyramid[-1][count:], stays_inside(flow))
+    for level in range(len(pyramid) - 1, -1, -1):
+        image = pyramid[level]
+        source, target = _features(image).chunk(2)
+        target = target * gain
+        stiffness = smoothness * loosening**level * _ties(image[:count])
+        flow = resize_flow(flow, image.shape[2], image.shape[3])
+        flow = flow_search(source, target, flow, table[:-4] if level == 0 else table, ceiling)  # No nudges at the last.
+        for _ in range(warps):
+            flow = flow_refine(source, target, flow, stiffness, texture, int(steps * effort ** min(level, 3)))
+        if level == len(pyramid) - 1:
+            gain = exposure_ratio(image[:count], warp(image[count:], flow), stays_inside(flow))
+    return resize_flow(flow, first.shape[2], first.shape[3]) if full_size else flow

@@ -1,0 +1,1 @@
+"""Writing and reading result folders, videos and reports."""

@@ -1,0 +1,80 @@
+"""Carries a source's sound over to an output video."""
+
+from collections.abc import Generator, Iterator
+from contextlib import nullcontext, suppress
+from fractions import Fraction
+from itertools import chain, groupby
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
+
+from torchsal.io.errors import blaming
+from torchsal.io.video import VideoSource, open_container
+
+# For each output format: the codecs that browsers play from it, and the encoder for any other.
+CODECS = {"mp4": ({"aac"}, "aac"), "webm": ({"opus", "vorbis"}, "libopus")}
+
+
+class Soundtrack:
+    """The audio track that a player would choose, if there is one: copied where `output` allows, else encoded."""
+
+    def __init__(self, source: VideoSource, output: OutputContainer) -> None:
+        self.output = output
+        self.packets = _packets(source, output)
+        self.waiting = next(self.packets, None)  # This adds the stream, which must precede the first video packet.
+
+    def advance(self, time: Fraction | None) -> None:
+        """Write the audio up to `time`, or all that is left."""
+        while (packet := self.waiting) is not None and (time is None or (packet.pts or 0) * packet.time_base <= time):
+            self.output.mux(packet)
+            self.waiting = next(self.packets, None)
+
+    def close(self) -> None:
+        self.packets.close()
+
+
+def _packets(source: VideoSource, output: OutputContainer) -> Generator[av.Packet, None, None]:
+    with blaming(source.path, "its audio is damaged", av.FFmpegError), open_container(source.path) as container:
+        tracks = [track for track in container.streams.audio if track.codec_context and track.rate]
+        if not tracks:
+            return
+        track = max(tracks, key=lambda one: bool(one.disposition & Disposition.default))
+        copied, encoder = CODECS[output.format.name]
+        packets = _timed(container, track, source.origin)
+        if track.codec_context.codec.canonical_name in copied:
+            copy = output.add_stream_from_template(track)
+            for packet in packets:
+                packet.stream = copy
+                yield packet
+            return
+        stream = output.add_stream(encoder, 48000, layout="mono" if track.channels == 1 else "stereo")
+        assert isinstance(stream, av.AudioStream)
+        stream.bit_rate = 80_000 * stream.channels
+        # Broadcasts switch between stereo and surround, and a resampler takes only one kind of input.
+        for _, frames in groupby(_decoded(track, packets), lambda one: (one.format.name, one.layout.name, one.rate)):
+            resampler = av.AudioResampler(stream.format, stream.layout, stream.rate)
+            for frame in chain(frames, [None]):
+                for converted in resampler.resample(frame):
+                    yield from stream.encode(converted)
+        yield from stream.encode(None)
+
+
+def _decoded(track: av.AudioStream, packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame]:
+    for index, packet in enumerate(packets):
+        # A recording of a broadcast starts in the middle of a packet.
+        with suppress(av.InvalidDataError) if index == 0 else nullcontext():
+            yield from track.decode(packet)
+
+
+def _timed(container: InputContainer, track: av.AudioStream, origin: Fraction) -> Iterator[av.Packet]:
+    """Yield a track's packets on the output's clock. One whose time is missing or runs back follows the one before."""
+    last, duration = None, 0
+    for packet in container.demux(track):
+        if packet.size:
+            time = None if packet.pts is None else packet.pts - round(origin / packet.time_base)
+            if time is None or (last is not None and time <= last):
+                time = (last or 0) + duration
+            packet.pts = packet.dts = last = time
+            duration = packet.duration or 1
+            yield packet

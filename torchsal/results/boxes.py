@@ -1,0 +1,75 @@
+"""Writes and reads `boxes.csv`."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from torchsal.io.errors import FileError
+from torchsal.results.draw import Record
+
+CORNERS = ("x1", "y1", "x2", "y2")
+# A spreadsheet runs a cell that starts like this as a formula. An apostrophe in front makes it text.
+FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+
+
+class BoxWriter:
+    """Writes one row a frame."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = path.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+        self.rows = csv.writer(self.file)
+        self.rows.writerow(["frame", "time", *CORNERS, "confidence"])
+
+    def write(self, record: Record) -> None:
+        name, time, _ = record.stamp
+        corners = [f"{round(value, 2):.7g}" for value in record.box] if record.box else [""] * 4
+        cell = "'" + name if FORMULA.match(name) else name
+        self.rows.writerow([cell, f"{float(time):.6f}", *corners, f"{record.confidence:.4f}"])
+
+    def finish(self) -> None:
+        self.file.close()
+
+    close = finish
+
+
+def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:
+    """Return the box of each named frame, as zeros where there is no object. Each needs exactly one row."""
+    found: dict[str, list[float]] = {}
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        separator = max(",;\t", key=file.readline().count)  # A spreadsheet saves with that of its locale.
+        file.seek(0)
+        rows = csv.reader(file, delimiter=separator)
+        try:
+            header = [cell.strip().lower() for cell in next(rows, [])]
+            if not {"frame", *CORNERS} <= set(header):
+                raise ValueError("expected a header with frame, x1, y1, x2 and y2")
+            for row in rows:
+                if not "".join(row).strip():
+                    continue
+                if len(row) != len(header):
+                    raise ValueError(f"expected {len(header)} cells, got {len(row)}")
+                name = row[header.index("frame")]
+                name = name.removeprefix("'") if FORMULA.match(name) else name
+                if name in found:
+                    raise ValueError(f"a second row for frame {name}")
+                found[name] = _box([row[header.index(corner)].strip() for corner in CORNERS])
+        except (ValueError, csv.Error) as error:
+            raise FileError(f"{path}: line {max(rows.line_num, 1)}: {error}") from error
+    boxes = {}
+    for name in names:
+        # A spreadsheet saves frame 00012 as 12.
+        box = found.get(name) or found.get(str(int(name)) if name.isdecimal() else name)
+        if box is None:
+            raise FileError(f"{path}: no row for frame {name}")
+        boxes[name] = box
+    return boxes
+
+
+def _box(cells: list[str]) -> list[float]:
+    # A comma before one or two digits cannot mark thousands, so it is a locale's decimal sign.
+    box = [float(re.sub(r",(?=\d\d?$)", ".", cell)) for cell in cells] if any(cells) else [0.0] * 4
+    if not all(map(math.isfinite, box)) or box[2] < box[0] or box[3] < box[1]:
+        raise ValueError(f"{', '.join(cells)} is not a box x1, y1, x2, y2")
+    return box

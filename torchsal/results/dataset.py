@@ -1,0 +1,111 @@
+"""Pairs results with their ground truth."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchsal.io.errors import FileError
+from torchsal.io.images import folded, image_files, images_by_stem, visible_entries
+from torchsal.io.masks import mask_levels, mask_threshold, read_map
+from torchsal.io.source import describe_size
+from torchsal.results.boxes import read_boxes
+from torchsal.results.collection import clip_name
+from torchsal.results.output import is_unfinished
+
+
+class Sample(NamedTuple):
+    """One labelled frame, as batches of one in the order that the metrics take. What was not predicted is None."""
+
+    saliency: Tensor | None
+    mask: Tensor | None
+    boxes: Tensor | None
+    truth: Tensor
+
+
+class LabelledClip:
+    """A clip's labelled frames, each with its predictions.
+
+    Attributes:
+        frames: the names of the labelled frames, in order.
+        outputs: which of `maps`, `masks` and `boxes.csv` were predicted.
+    """
+
+    def __init__(self, results: Path, truth: Path) -> None:
+        self.name, self.results = clip_name(truth), results
+        self._truth = images_by_stem(truth)
+        self.frames = list(self._truth)
+        if not self.frames:
+            raise FileError(f"{truth}: holds no ground-truth masks")
+        if not results.is_dir():
+            raise FileError(f"{results}: missing; there is no prediction for the clip {self.name}")
+        if is_unfinished(results):
+            raise FileError(f"{results}: the run that wrote this did not finish")
+        self.outputs = {name for name in ("maps", "masks", "boxes.csv") if (results / name).exists()}
+        self._maps = self._paired(results / "maps") if "maps" in self.outputs else {}
+        self._masks = self._paired(results / "masks") if "masks" in self.outputs else {}
+        self._boxes = read_boxes(results / "boxes.csv", self.frames) if "boxes.csv" in self.outputs else {}
+        if not self.outputs:  # Other tools put their images straight in the clip's folder.
+            self._masks, self.outputs = self._paired(results), {"images"}
+        self._truth_level, self._mask_level = mask_threshold(self._truth.values()), mask_threshold(self._masks.values())
+
+    def read(self, frame: str) -> Sample:
+        """Read one of `frames`."""
+        truth = mask_levels(self._truth[frame]) > self._truth_level
+
+        def checked(path: Path, image: np.ndarray) -> Tensor:
+            if image.shape != truth.shape:
+                raise FileError(
+                    f"{path}: is {describe_size(image.shape)} but {self._truth[frame]} is {describe_size(truth.shape)}"
+                )
+            return torch.from_numpy(image)[None]
+
+        saliency = checked(self._maps[frame], read_map(self._maps[frame])) if self._maps else None
+        levels = checked(self._masks[frame], mask_levels(self._masks[frame])) if self._masks else None
+        return Sample(
+            levels if "images" in self.outputs else saliency,
+            None if levels is None else levels > self._mask_level,
+            torch.tensor([self._boxes[frame]], dtype=torch.float64) if self._boxes else None,
+            torch.from_numpy(truth)[None],
+        )
+
+    def _paired(self, folder: Path) -> dict[str, Path]:
+        found = {folded(name): path for name, path in images_by_stem(folder).items()}
+        for name in self.frames:
+            if folded(name) not in found:
+                raise FileError(f"{folder / name}.png: missing; there is no prediction for {self._truth[name]}")
+        return {name: found[folded(name)] for name in self.frames}
+
+
+def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> list[LabelledClip]:
+    """Return every clip of `truth`, or those in the file `listed`. Raises if any prediction is missing.
+
+    `truth` holds one clip's masks, or a folder of masks for each clip, or is a DAVIS folder above those.
+    """
+    for level in ("Annotations", "480p"):
+        if (truth / level).is_dir():
+            truth = truth / level
+    folders = [path for path in visible_entries(truth) if path.is_dir()]
+    if listed:
+        folders = [truth / name for name in dict.fromkeys(_clip_names(listed))]
+        if not folders:
+            raise FileError(f"{listed}: lists no clips")
+    elif len(image_files(truth)) >= len(folders):
+        inner = results / clip_name(truth)
+        return [LabelledClip(inner if inner.is_dir() and inner.name not in ("maps", "masks") else results, truth)]
+    clips = [LabelledClip(results / folder.name, folder) for folder in folders]
+    expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
+    for clip in clips:
+        for name in sorted(expected - clip.outputs):
+            raise FileError(f"{clip.results / name}: missing, though other clips have it")
+    return clips
+
+
+def _clip_names(listed: Path) -> Iterator[str]:
+    """Read a DAVIS image set: a clip's name on each line, or the paths of a frame and its mask."""
+    for line in listed.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines():
+        if line := line.strip():
+            yield PurePosixPath(line).parent.name if "/" in line.rstrip("/") else line.rstrip("/")

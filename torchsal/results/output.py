@@ -1,0 +1,163 @@
+"""Puts results in place only once they are complete, and replaces only what torchsal wrote."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from torchsal.io.errors import FileError, blaming
+from torchsal.results.manifest import MANIFEST, Manifest, read_manifest
+
+PARTIAL = ".torchsal-partial"
+# What a file browser leaves in a folder that its owner sees as empty.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+@contextmanager
+def result_folder(
+    folder: Path,
+    names: Sequence[str],
+    *,
+    overwrite: bool,
+    inputs: Sequence[Path] = (),
+    identity: dict[str, Any],
+    settings: dict[str, Any],
+) -> Iterator[Path]:
+    """Yield a hidden folder to write `names` in; if the block ends well, move them into `folder`, in that order.
+
+    Until then, earlier results stay as they are.
+
+    Args:
+        folder: where the results go.
+        names: the files and folders that the block will write.
+        overwrite: whether `folder` may hold anything already.
+        inputs: the files being read, which are never replaced.
+        identity: the manifest's `input`.
+        settings: the manifest's `settings`.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise FileError(f"{folder}: is a file; the output must be a folder")
+    with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
+        _earlier_files(folder, names, overwrite, inputs)
+        yield stage
+        earlier = _earlier_files(folder, names, overwrite, inputs)
+        files = [
+            path.relative_to(stage).as_posix()
+            for name in names
+            for path in (sorted((stage / name).iterdir()) if (stage / name).is_dir() else [stage / name])
+        ]
+        _refuse_foreign(folder, files, set(earlier))
+        _publish(stage, folder, earlier, Manifest(True, identity, settings, files))
+
+
+def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]) -> bool:
+    """Return whether `folder` holds all results of this input under these settings.
+
+    Raises if running it again would replace results that it does not reproduce.
+    """
+    manifest = read_manifest(folder)
+    if manifest is None or not manifest.complete:
+        return False
+    for differs, what in (
+        (manifest.input.get("digest") != identity["digest"], "another input"),
+        (any(settings.get(name, value) != value for name, value in manifest.settings.items()), "other options"),
+    ):
+        if differs:
+            raise FileError(f"{folder}: holds results of {what}; pass --overwrite to replace them")
+    left = [folder / name for name in manifest.files if (folder / name).exists()]
+    if len(left) == len(manifest.files):
+        return True
+    written = (folder / MANIFEST).stat().st_mtime
+    if any(path.stat().st_mtime > written for path in left):
+        raise FileError(f"{folder}: some results were removed and others edited; pass --overwrite to replace them")
+    return False
+
+
+def is_unfinished(folder: Path) -> bool:
+    """Return whether a run stopped, or is still going, before it left a complete result in `folder`."""
+    manifest = read_manifest(folder)
+    return not manifest.complete if manifest else (folder / PARTIAL).exists()
+
+
+@contextmanager
+def result_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a hidden path to write; if the block ends well, move it to `path`."""
+    if path.is_dir():
+        raise FileError(f"{path}: is a folder; the output must be a file")
+    if os.path.lexists(path) and not overwrite:
+        raise FileError(f"{path}: exists already; pass --overwrite to replace it")
+    with blaming(path, "cannot be written"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".torchsal-", dir=path.parent) as stage:
+            yield Path(stage, path.name)
+            Path(stage, path.name).replace(path)
+
+
+@contextmanager
+def _workspace(folder: Path) -> Iterator[Path]:
+    """Lock `folder`, and yield an empty place inside it. The system frees the lock of a run that is killed."""
+    created, partial = not folder.exists(), folder / PARTIAL
+    partial.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(partial / "lock")
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout as error:
+        raise FileError(f"{folder}: another torchsal run is writing here") from error
+    try:
+        shutil.rmtree(partial / "files", ignore_errors=True)
+        (partial / "files").mkdir()
+        yield partial / "files"
+    finally:
+        shutil.rmtree(partial / "files", ignore_errors=True)
+        lock.release()
+        with suppress(OSError):
+            (partial / "lock").unlink(missing_ok=True)
+            partial.rmdir()
+            if created:
+                folder.rmdir()
+
+
+def _earlier_files(folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path]) -> list[str]:
+    """Return the files that the new results replace. Raise if they would cost or mix with anything else."""
+    manifest = read_manifest(folder)
+    earlier = manifest.files if manifest else []
+    tops = {name.partition("/")[0] for name in earlier}
+    taken = {(folder / name).resolve() for name in {*tops, *names}}
+    for path in inputs:
+        if path.is_dir() and path.samefile(folder):
+            raise FileError(f"{folder}: is the input; choose another output folder")
+        if not taken.isdisjoint((path.resolve(), *path.resolve().parents)):
+            raise FileError(f"{path}: the results would replace this input; choose another output folder")
+    if not overwrite and any(path.name not in {PARTIAL, *LITTER} for path in folder.iterdir()):
+        raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
+    _refuse_foreign(folder, names, tops)
+    return earlier
+
+
+def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
+    for name in names:
+        if name not in ours and os.path.lexists(folder / name):
+            raise FileError(f"{folder / name}: torchsal did not write this; move it or choose another output folder")
+
+
+def _publish(stage: Path, folder: Path, earlier: list[str], manifest: Manifest) -> None:
+    """Swap the files. Meanwhile the manifest says that the folder is incomplete, and claims both old and new."""
+    interim = manifest._replace(complete=False, files=list(dict.fromkeys(earlier + manifest.files)))
+    (stage / ".interim").write_text(interim.text())
+    (stage / MANIFEST).write_text(manifest.text())
+    (stage / ".interim").replace(folder / MANIFEST)
+    for name in reversed(earlier):
+        (folder / name).unlink(missing_ok=True)
+    for parent in {(folder / name).parent for name in earlier} - {folder}:
+        with suppress(OSError):  # It stays if the user keeps files of their own in it.
+            parent.rmdir()
+    for top in dict.fromkeys(name.partition("/")[0] for name in manifest.files):
+        merge = (folder / top).is_dir()
+        for path in list((stage / top).iterdir()) if merge else [stage / top]:
+            path.replace(folder / path.relative_to(stage))
+    (stage / MANIFEST).replace(folder / MANIFEST)

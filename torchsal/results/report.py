@@ -1,0 +1,88 @@
+"""The page that shows one run: overlay, confidence, anchors and shots."""
+
+from array import array
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from torchsal.io.source import Source, describe_size
+from torchsal.io.video import VideoSource
+from torchsal.results.draw import Record, fitted, overlay, shrink
+from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.pages import base64_pieces, picture_uri, polyline, write_page
+
+PREVIEW_SIDE = 854
+PREVIEW_BITS = 800_000_000  # Browsers refuse a data URI past 512 MB; this keeps hours of video at 100 MB.
+SOUND_SECONDS = 1800
+PICTURES = 12
+CURVE_POINTS = 2000
+
+
+class Moment(NamedTuple):
+    """A frame that the page links to."""
+
+    position: int
+    name: str
+    time: float
+
+
+class RunReport:
+    """A `Writer` that keeps a few numbers a frame, and at most `PICTURES` pictures of anchors, evenly spread."""
+
+    def __init__(self, path: Path, source: Source) -> None:
+        self.path, self.source, self.preview = path, source, path.with_suffix(".mp4")
+        seconds = source.count / source.rate
+        rate = str(min(4_000_000, round(PREVIEW_BITS / seconds)))
+        encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
+        sound = source if isinstance(source, VideoSource) and seconds <= SOUND_SECONDS else None
+        self.video = VideoWriter(self.preview, fitted(source.size, PREVIEW_SIDE), source.rate, encoding, sound)
+        self.times, self.confidence, self.found, self.anchors = array("d"), array("d"), array("b"), array("q")
+        self.shots: dict[int, Moment] = {}
+        self.pictures: list[tuple[Moment, str]] = []
+        self.stride, self.end = 1, 0.0
+
+    def write(self, record: Record) -> None:
+        image = shrink(overlay(record), PREVIEW_SIDE)
+        self.video.write(record.stamp, image)
+        moment = Moment(len(self.times), record.stamp.name, float(record.stamp.time))
+        self.shots.setdefault(record.shot, moment)
+        self.times.append(moment.time)
+        self.confidence.append(record.confidence)
+        self.found.append(record.box is not None)
+        self.end = float(record.stamp.time + record.stamp.duration)
+        if record.anchor:
+            if len(self.anchors) % self.stride == 0:
+                self.pictures.append((moment, picture_uri(shrink(image, 280))))
+            if len(self.pictures) > PICTURES:
+                self.pictures, self.stride = self.pictures[::2], 2 * self.stride
+            self.anchors.append(moment.position)
+
+    def finish(self) -> None:
+        self.video.finish()
+        across, confidence = np.asarray(self.times) / self.end, np.asarray(self.confidence)
+        # A long clip's curve shows the lowest value of each stretch, so that no dip is lost.
+        starts = np.arange(0, len(across), -(-len(across) // CURVE_POINTS))
+        stops = [moment.position for moment in self.shots.values()][1:] + [len(across)]
+        write_page(
+            self.path,
+            "run.html",
+            title=self.source.path.resolve().name,
+            size=describe_size(self.source.size),
+            count=len(across),
+            found=sum(self.found),
+            seconds=self.end,
+            video=base64_pieces(self.preview),
+            curve=polyline([*across[starts], 1], [*np.minimum.reduceat(confidence, starts), confidence[-1]]),
+            anchor_count=len(self.anchors),
+            ticks=np.unique((1000 * across[self.anchors]).round()),
+            pictures=self.pictures,
+            shots=[
+                (start, stop - start.position, confidence[start.position : stop].mean())
+                for start, stop in zip(self.shots.values(), stops, strict=True)
+            ],
+        )
+        self.preview.unlink()
+
+    def close(self) -> None:
+        self.video.close()

@@ -1,0 +1,94 @@
+"""Running a step over many frames, a few at a time."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.switch import runs_kernels
+from .stage import Stage
+
+
+class Chunk(NamedTuple):
+    """What `each_chunk` gets.
+
+    Attributes:
+        rows: tensors with a row for each frame of this chunk.
+        whole: tensors that every chunk sees in full.
+        sizes: any whole numbers that the step needs.
+    """
+
+    rows: dict[str, Tensor]
+    whole: dict[str, Tensor]
+    sizes: list[int]
+
+
+def write_rows(whole: dict[str, Tensor], part: dict[str, Tensor], start: int, count: int) -> None:
+    """Write `part` into `whole`, from row `start` of `count`. The first part makes the tensors of `whole`.
+
+    Concatenating at the end would hold every field twice, and a long clip pays for each page of memory that it touches.
+    """
+    for name, rows in part.items():
+        if name not in whole:
+            whole[name] = rows.new_empty([count] + list(rows.shape[1:]))
+        whole[name][start : start + rows.shape[0]] = rows
+
+
+class Chunked(Stage):
+    """A stage whose frames are independent. It defines `each_chunk`, and its `forward` calls `in_chunks`.
+
+    TorchScript cannot pass a function, so the step is a method and its tensors travel by name.
+    """
+
+    USUAL_PIXELS = 240 * 427  # A 16:9 frame at the working size. Larger ones go fewer at a time, in proportion.
+    CPU_FRAMES = 4  # Of each clip. Their temporaries stay in the caches.
+    GPU_FRAMES = 160  # Enough to fill a GPU, in under 2 GB.
+    GPU_FRAMES_ON_REFERENCES = 32  # The references keep more temporaries.
+    MOST_FRAMES = 2**20  # For a stage that needs far more memory than its pixels suggest.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.chunk_size = 0
+
+    def frames_at_once(self, like: Tensor, clips: int, pixels: int) -> int:
+        """Return the rows in a chunk, for `clips` clips on the device of `like` whose frames cost `pixels` each."""
+        kernels = self.kernels
+        if not torch.jit.is_scripting():
+            kernels = kernels and runs_kernels(like)
+        if self.chunk_size > 0:
+            usual = self.chunk_size * clips
+        elif like.is_cpu:
+            usual = self.CPU_FRAMES * clips
+        else:
+            usual = self.GPU_FRAMES if kernels else self.GPU_FRAMES_ON_REFERENCES
+        return max(min(usual * self.USUAL_PIXELS // max(pixels, self.USUAL_PIXELS), self.MOST_FRAMES), 1)
+
+    def split(self, frames: list[int], like: Tensor) -> list[list[int]]:
+        """Divide the numbers of some `frames` of one clip into chunks, for a step that cannot be `each_chunk`."""
+        step = self.frames_at_once(like, 1, 0)
+        return [frames[start : start + step] for start in range(0, len(frames), step)]
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        """Return tensors with a row for each of `chunk.rows`."""
+        raise NotImplementedError
+
+    def in_chunks(self, everything: Chunk, clips: int, pixels: int = 0) -> dict[str, Tensor]:
+        """Return what `each_chunk` would for `everything`, whose rows are the frames of `clips` clips."""
+        first = list(everything.rows.values())[0]  # noqa: RUF015  TorchScript has no `next`.
+        count, step = first.shape[0], self.frames_at_once(first, clips, pixels)
+        if count <= step:
+            return self.each_chunk(everything)
+        found: dict[str, Tensor] = {}
+        for start in range(0, count, step):
+            rows = {name: values[start : start + step] for name, values in everything.rows.items()}
+            write_rows(found, self.each_chunk(Chunk(rows, everything.whole, everything.sizes)), start, count)
+        return found
+
+
+def set_chunk_size(model: nn.Module, frames: int | None) -> None:
+    """Let every stage of `model` take `frames` frames of each clip at once, or choose by itself for `None`."""
+    if frames is not None and frames < 1:
+        raise ValueError(f"expected a chunk_size of at least 1, got {frames}")
+    for stage in model.modules():
+        if isinstance(stage, Chunked):
+            stage.chunk_size = frames or 0

@@ -1,0 +1,140 @@
+"""Everything that is measured on the frames before any learning."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from ..ops import region_means, resize_flow
+from ..ops.grids import labels_at
+from .adjacency import FlowTies, Ties, on_border, touching
+from .batched import as_rows
+from .camera import CameraCompensation, Motion
+from .chunks import Chunk, Chunked
+from .colour import pattern_colours
+from .contours import moving_contours
+from .flow import DenseFlow
+from .pacing import Partners, adjacent_frames
+from .superpixels import SLIC
+
+
+class Regions(NamedTuple):
+    """What each of a frame's `N` superpixels is.
+
+    Attributes:
+        centres: `(B, T, N, 2)` x and y, as fractions of the short side.
+        areas: `(B, T, N)` as fractions of the frame; 0 for an empty superpixel.
+        colours: `(B, T, N, 5)` RGB and Lab's a and b.
+        border: `(B, T, N)` bool, whether it reaches the frame's edge.
+    """
+
+    centres: Tensor
+    areas: Tensor
+    colours: Tensor
+    border: Tensor
+
+
+class Scene(NamedTuple):
+    """`B` clips of `T` frames at the working size `H x W`. The flow's grid, `h x w`, is half that.
+
+    The first five fields are for the stages that work on pixels, and the others for those that work on superpixels.
+
+    Attributes:
+        frames: `(B, T, 3, H, W)` RGB in [0, 1].
+        labels: `(B, T, H, W)` int32 superpixels.
+        coarse: `(B, T, h, w)` the same on the flow's grid.
+        flow: `(B, T, 2, 2, h, w)` to the partner ahead and to the partner behind, in pixels of its grid.
+        partners: `(B, T, 2)` the frames that `flow` points to.
+        regions: each superpixel's place, size and colour.
+        motion: how it moves against the camera.
+        neighbours: `(B, T, N, 8)` those that it touches, longest shared border first.
+        successors: `(B, T, N, 8)` those that it lands on in the partners, as indices into the clip's `T * N`.
+    """
+
+    frames: Tensor
+    labels: Tensor
+    coarse: Tensor
+    flow: Tensor
+    partners: Tensor
+    regions: Regions
+    motion: Motion
+    neighbours: Ties
+    successors: Ties
+
+    @property
+    def gradient(self) -> Tensor:
+        """`(B, T, h, w)`, the spatial-temporal gradient of Eq. A3. Few stages read it, so it is computed when asked."""
+        return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.coarse.shape)
+
+
+class FrontEnd(Chunked):
+    """Turn `(B, T, 3, H, W)` float frames into a `Scene`.
+
+    Args:
+        flow: a module from two `(B, 3, H, W)` batches to flow of any size, in pixels of that size.
+        superpixels: a module from `(B, 3, H, W)` frames to `Superpixels`.
+        partners: a module from the clips to the `(B, T, 2)` frames that flow is measured to.
+    """
+
+    def __init__(
+        self, flow: nn.Module | None = None, superpixels: nn.Module | None = None, partners: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.flow = flow or DenseFlow(full_size=False)
+        self.superpixels = superpixels or SLIC()
+        self.partners = partners or Partners()
+        self.camera, self.flow_ties = CameraCompensation(), FlowTies()
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        frames, others = chunk.rows["frames"], chunk.whole["frames"][chunk.rows["partner_rows"]]
+        height, width = (frames.shape[2] + 1) // 2, (frames.shape[3] + 1) // 2
+        if "flow" in chunk.rows:
+            flow = chunk.rows["flow"].flatten(0, 1)
+        else:
+            flow = self.flow(frames.repeat_interleave(2, 0), others.flatten(0, 1))
+        flow = resize_flow(flow.to(frames.dtype), height, width).unflatten(0, [-1, 2])
+
+        superpixels = self.superpixels(frames)
+        labels, regions = superpixels.labels, superpixels.areas.shape[1]
+        coarse = labels_at(labels, height, width)
+        neighbours = touching(coarse, regions)
+        motion = self.camera(frames, others, flow, superpixels)
+        return {
+            "labels": labels,
+            "coarse": coarse,
+            "flow": flow,
+            "centres": superpixels.centres,
+            "areas": superpixels.areas,
+            "rgb": region_means(frames, labels, regions),
+            "border": on_border(labels, regions),
+            "neighbours": neighbours.others,
+            "contact": neighbours.strength.to(frames.dtype),
+            "mean_flow": motion.flow,
+            "residual": motion.residual,
+            "gain": motion.gain,
+            "share": motion.share,
+            "clarity": motion.clarity,
+            "camera": motion.camera,
+        }
+
+    def forward(self, frames: Tensor, flow: Tensor | None = None) -> Scene:
+        """`flow`, if given, is `(B, T, 2, 2, ., .)`: to the next frame and to the last, or the other at the ends."""
+        clips, count = frames.shape[0], frames.shape[1]
+        partners = self.partners(frames) if flow is None else adjacent_frames(frames)
+        rows = {"frames": frames.flatten(0, 1), "partner_rows": as_rows(partners, count).flatten(0, 1)}
+        if flow is not None:
+            rows["flow"] = flow.flatten(0, 1)
+        found = self.in_chunks(Chunk(rows, {"frames": rows["frames"]}, []), clips, frames.shape[3] * frames.shape[4])
+        found = {name: values.unflatten(0, [clips, count]) for name, values in found.items()}
+        return Scene(
+            frames=frames,
+            labels=found["labels"],
+            coarse=found["coarse"],
+            flow=found["flow"],
+            partners=partners,
+            regions=Regions(found["centres"], found["areas"], pattern_colours(found["rgb"]), found["border"]),
+            motion=Motion(
+                found["mean_flow"], found["residual"], found["gain"], found["share"], found["clarity"], found["camera"]
+            ),
+            neighbours=Ties(found["neighbours"], found["contact"]),
+            successors=self.flow_ties(found["coarse"], partners, found["flow"], found["areas"].shape[2]),
+        )

@@ -1,0 +1,68 @@
+"""Telling a cut from fast motion, and counting shots."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops import blur, resize, resize_flow, warp
+from ..ops.colour import opponent
+from ..ops.flow import exposure_ratio
+from ..ops.grids import stays_inside
+from .flow import DenseFlow
+from .stage import Stage
+
+
+class Shots(NamedTuple):
+    """How many `cuts` there have been, and the `score` of the last pair of frames."""
+
+    cuts: int
+    score: float
+
+
+def first_shot(score: float = 0.2) -> Shots:
+    """Return the state before any frame. `score` is that of an ordinary pair."""
+    return Shots(0, score)
+
+
+def after_pair(shots: Shots, score: float, jump: float = 0.25, least: float = 0.45, sure: float = 0.62) -> Shots:
+    """Take in the `CutScore` of the next pair of frames.
+
+    Motion blur raises the score by degrees and a cut at once, so a cut is a `jump` to at least `least`, or any score
+    above `sure`.
+    """
+    return Shots(shots.cuts + int(score > min(max(shots.score + jump, least), sure)), score)
+
+
+class CutScore(Stage):
+    """How unrelated two frames are: near 0 if flow and a change of exposure align them, near 0.7 if nothing does."""
+
+    SIZE = (32, 48)  # At which frames are compared, so that fast motion is a few pixels.
+    SMOOTHNESS = 10.0  # Stiff flow cannot bend one scene into another.
+    BURNT_OUT = 0.95  # Above this brightness a pixel has lost its detail, as in a flash.
+    BURNT_SAY = 0.05  # What such a pixel counts for.
+    LEAST_DETAIL = 2e-3  # Two frames with less detail than this are alike.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flow = DenseFlow(smoothness=self.SMOOTHNESS, warps=2, steps=8, full_size=False)
+
+    def thumbnail(self, frames: Tensor) -> Tensor:
+        return resize(frames.detach(), 2 * self.SIZE[0], 2 * self.SIZE[1])
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        """Compare two batches of thumbnails. Returns `(B,)`."""
+        return self.under(first, second, self.flow(first, second))
+
+    def under(self, first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
+        """Compare two batches of frames, given the flow between them at any size."""
+        height, width = self.SIZE
+        flow = resize_flow(flow, height, width)
+        own, other = resize(first, height, width), warp(resize(second, height, width), flow)
+        burnt = blur((torch.maximum(own, other).amax(1, keepdim=True) > self.BURNT_OUT).to(own.dtype), 2) > 0
+        shared = stays_inside(flow) * (1 - (1 - self.BURNT_SAY) * burnt.to(own.dtype))
+        both = opponent(torch.cat([own, other]))
+        own, other = (both - blur(blur(both), 2)).chunk(2)
+        other = other * exposure_ratio(own.abs(), other.abs(), shared)
+        detail = ((own.abs() + other.abs()) * shared).mean([1, 2, 3])
+        return ((own - other).abs() * shared).mean([1, 2, 3]) / (detail + self.LEAST_DETAIL)
