@@ -70,12 +70,10 @@ def test_exact_sums_are_the_same_in_any_order_and_pass_a_gradient(device):
 
 # The probe is the real one, and is hidden any GPU. Only torch is told that there is one.
 CANNOT_LAUNCH = """
-import json, torch
-from torch._subclasses import FakeTensorMode
+import json, types, torch
 from torchsal import ops
 torch.cuda.is_available, torch.cuda.current_device = lambda: True, lambda: 0
-with FakeTensorMode():
-    image = torch.empty(1, 1, 4, 4, device="cuda")
+image = types.SimpleNamespace(is_cuda=True, device=torch.device("cuda:0"))
 status = ops.kernel_status() | {"taken": [ops.switch.runs_kernels(image) for _ in range(3)]}
 print(json.dumps(status | {"registered": torch._C._dispatch_has_kernel_for_dispatch_key("torchsal::blur", "CUDA")}))
 """

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import torch
@@ -21,11 +22,13 @@ from torchsal.io.source import Stamp, check_size, describe_size
 NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"}
 # FFmpeg's own VP8 and VP9 decoders drop alpha.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+# Tags are often not UTF-8. PyAV 19, which needs Python 3.12, reads them without being asked.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 def open_container(path: Path) -> InputContainer:
     """Open a file for reading. An absolute path keeps a name such as `take:1.mp4` from being read as a protocol."""
-    return av.open(str(path.absolute()), metadata_errors="replace")
+    return av.open(str(path.absolute()), **LENIENT_TAGS)
 
 
 class VideoSource:
