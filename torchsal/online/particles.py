@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision.ops import box_iou
+from torchvision.ops import box_area
 
 from ..ops import sample
 from ..ops.exact import running_sum
@@ -56,6 +56,12 @@ def side_distances(distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor
     xs, ys = torch.lerp(x1, x2, along), torch.lerp(y1, y2, along)
     points = torch.stack([torch.cat([xs, xs, x1, x2]), torch.cat([y1, y2, ys, ys])])
     return sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
+
+
+def overlaps_with(boxes: Tensor, one: Tensor) -> Tensor:
+    """Return the IoU of `(n, 4)` boxes with `one`, `(1, 4)`. An export that held `box_iou` would need torchvision."""
+    shared = (torch.minimum(boxes[:, 2:], one[:, 2:]) - torch.maximum(boxes[:, :2], one[:, :2])).clamp(min=0).prod(1)
+    return shared / (box_area(boxes) + box_area(one) - shared)
 
 
 def resample(weights: Tensor, uniform: Tensor) -> Tensor:
@@ -151,8 +157,8 @@ class ParticleFilter(Stage):
             picks = self.draws(moves.turn, self.count, boxes)
             boxes, turn = self.scatter(boxes, spread, moves.normal, height, width), picks.turn
             score = self.sharpness * box_sums(integrals[:1], boxes)[:, 0] - self.edge * side_distances(distance, boxes)
-            weights = (score + self.loyalty * box_iou(boxes, expected)[:, 0]).softmax(0)
+            weights = (score + self.loyalty * overlaps_with(boxes, expected)).softmax(0)
             # Between two objects the mean of all boxes is empty space, so only the strongest mode counts.
-            weights = weights * (box_iou(boxes, boxes.index_select(0, weights.argmax(0, True)))[:, 0] > self.SAME_MODE)
+            weights = weights * (overlaps_with(boxes, boxes.index_select(0, weights.argmax(0, True))) > self.SAME_MODE)
             boxes = boxes.index_select(0, resample(weights, picks.uniform))  # TorchScript would run a subscript thrice.
         return Particles(boxes, turn)
