@@ -9,7 +9,7 @@ SOURCES := $(shell find csrc -type f) setup.py
 
 .venv/.installed: pyproject.toml $(SOURCES)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --upgrade pip "setuptools>=77"
+	$(BIN)/pip install --quiet --upgrade pip "setuptools>=77.0.3"
 	$(BIN)/pip install --quiet torch torchvision
 	$(BIN)/pip install --quiet --no-build-isolation --editable ".[dev]"
 	touch $@

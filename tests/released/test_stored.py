@@ -56,6 +56,7 @@ def test_the_result_folder_is_scored_and_counts_as_finished(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["portable", "native", "tracker-native"])
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="torch loads no TorchScript that a later torch wrote")
 def test_an_export_runs_and_streams(name, video):
     if "native" in name and not kernel_status()["cpu_kernels"]:
         pytest.skip("no kernels are loaded")
