@@ -2,12 +2,15 @@
 #pragma once
 
 #include "assignment/op.h"
+#include "components/op.h"
 #include "diffuse/op.h"
 #include "distances/op.h"
 #include "flow_refine/op.h"
 #include "flow_search/op.h"
+#include "mean_shift/op.h"
 #include "overlaps/op.h"
 #include "pool/op.h"
+#include "project/op.h"
 #include "resize/op.h"
 #include "rpca/op.h"
 #include "slic/op.h"
@@ -20,15 +23,18 @@
 #define TS_OPERATORS(X)                                                                                              \
   X(assign, "(Tensor costs) -> Tensor")                                                                              \
   X(blur, "(Tensor image, int reach) -> Tensor")                                                                     \
+  X(components, "(Tensor classes) -> Tensor")                                                                        \
   X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor")                             \
   X(distances, "(Tensor first, Tensor second) -> Tensor")                                                            \
   X(flow_refine, "(Tensor first, Tensor second, Tensor flow, Tensor stiffness, float texture, int steps) -> Tensor") \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
   X(gradient_norm, "(Tensor image) -> Tensor")                                                                       \
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
+  X(mean_shift, "(Tensor samples, Tensor weights, Tensor start, float tolerance) -> Tensor")                         \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
+  X(project, "(Tensor images, Tensor sources, Tensor homographies) -> (Tensor, Tensor)")                             \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
   X(resize, "(Tensor image, int height, int width) -> Tensor")                                                       \
   X(sample, "(Tensor image, Tensor positions) -> Tensor")                                                            \

@@ -6,7 +6,8 @@
 namespace torchsal {
 namespace {
 
-// For each output position, the first source position and the weights of `taps` positions from there.
+// For each output position, the first source position and the weights of `taps` positions from there. The
+// weights of one tap lie side by side.
 template <class T> struct TriangleTaps {
   int* first;
   T* weights;
@@ -18,7 +19,7 @@ template <class T> struct TriangleTaps {
     const auto weight = [&](int k) { return greater(1 - std::fabs(start + k + 0.5 - centre) / support, 0.0); };
     double total = 0;
     for (int k = 0; k < taps; ++k) total += weight(k);
-    for (int k = 0; k < taps; ++k) weights[i * taps + k] = T(weight(k) / total);
+    for (int k = 0; k < taps; ++k) weights[int64_t(k) * target + i] = T(weight(k) / total);
     first[i] = start;
   }
 };
@@ -38,24 +39,37 @@ template <class In, class T> struct ResizeRows {
     T total[Count] = {};
     for (int k = 0; k < filter.taps; ++k) {
       const In* source = image.row(plane, filter.first[y] + k) + x;
-      const T weight = filter.weights[int64_t(y) * filter.taps + k];
+      const T weight = filter.weights[int64_t(k) * filter.target + y];
       TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weight * T(source[i]);
     }
     TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = gain * total[i];
   }
 };
 
-// `Taps` is the number of taps where the usual halving fixes it, and otherwise 0.
-template <class T, int Taps> struct ResizeColumns {
+template <class T> struct ResizeColumns {
   Planes<const T> image;
   Planes<T> out;
   TriangleTaps<T> filter;
 
-  template <bool Edge> TS_FN void at(int64_t plane, int y, int x) const {
-    const T *source = image.row(plane, y) + filter.first[x], *weights = filter.weights + int64_t(x) * filter.taps;
-    T total = 0;
-    for (int k = 0; k < (Taps ? Taps : filter.taps); ++k) total += weights[k] * source[k];
-    out.row(plane, y)[x] = total;
+  template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
+    for_strip(strip, out.width, [&](auto run, int x) { sum<decltype(run)::value>(plane, y, x); });
+  }
+
+  template <int Count> TS_FN void sum(int64_t plane, int y, int x) const {
+    const int* first = filter.first + x;
+    int irregular = 0;  // A halving reads every second column, and needs no gathering.
+    TS_SIMD_SUM(irregular) for (int i = 0; i < Count; ++i) irregular += first[i] != first[0] + 2 * i;
+    T total[Count] = {};
+    for (int k = 0; k < filter.taps; ++k) {
+      const T *source = image.row(plane, y) + k, *weights = filter.weights + int64_t(k) * filter.target + x;
+      if (irregular == 0) {
+        const T* run = source + first[0];
+        TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weights[i] * run[2 * i];
+      } else {
+        TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weights[i] * source[first[i]];
+      }
+    }
+    TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = total[i];
   }
 };
 

@@ -25,23 +25,24 @@ Tensor resize(Tensor image, int64_t height, int64_t width) {
              "cannot resize ", describe(image.sizes()), " to ", height, " x ", width);
   const bool bytes = image.scalar_type() == ScalarType::Byte;
   const int64_t count = image.size(0) * image.size(1);
-  const Tensor rows = empty(image, {count, height, image.size(3)}, bytes ? ScalarType::Float : image.scalar_type());
-  const Tensor out = empty(rows, {image.size(0), image.size(1), height, width});
+  // The pass along rows is the slower, so it runs at the smaller of the two heights.
+  const bool widen_first = !bytes && height > image.size(2);
+  const Shape halfway = widen_first ? Shape{count, image.size(2), width} : Shape{count, height, image.size(3)};
+  const Tensor between = empty(image, halfway, bytes ? ScalarType::Float : image.scalar_type());
+  const Tensor out = empty(between, {image.size(0), image.size(1), height, width});
   with_real(out, [&](auto zero) {
     using T = decltype(zero);
     const Triangle<T> down(launch, out, image.size(2), height), across(launch, out, image.size(3), width);
-    const int spans = strips(image.size(3));
-    if (bytes) {
-      launch.pixels(count, height, spans, 0,
-                    ResizeRows<uint8_t, T>{planes<const uint8_t>(image), planes<T>(rows), down.filter, T(1) / 255});
-    } else {
-      launch.pixels(count, height, spans, 0, ResizeRows<T, T>{planes<const T>(image), planes<T>(rows), down.filter, 1});
-    }
-    const auto finish = [&](auto taps) {
-      launch.pixels(count, height, width, 0,
-                    ResizeColumns<T, decltype(taps)::value>{planes<const T>(rows), planes<T>(out), across.filter});
+    const auto rows = [&](auto pixel, const Tensor& from, const Tensor& to, T gain) {
+      using In = decltype(pixel);
+      const ResizeRows<In, T> body{planes<const In>(from), planes<T>(to), down.filter, gain};
+      launch.pixels(count, height, strips(body.out.width), 0, body);
     };
-    across.filter.taps == 4 ? finish(Width<4>{}) : finish(Width<0>{});
+    if (!widen_first) bytes ? rows(uint8_t{}, image, between, T(1) / 255) : rows(zero, image, between, 1);
+    const ResizeColumns<T> columns{planes<const T>(widen_first ? image : between),
+                                   planes<T>(widen_first ? between : out), across.filter};
+    launch.pixels(count, columns.out.height, strips(width), 0, columns);
+    if (widen_first) rows(zero, between, out, 1);
   });
   return out;
 }

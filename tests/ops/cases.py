@@ -27,6 +27,7 @@ PROPOSALS = [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0.011], [2, -1, 1, 0, 0, 0.013]
 CASES = {
     "assign": lambda b, s: [torch.rand(b * s[0], 4, s[1])],
     "blur": lambda b, s: [torch.rand(b, 2, *s), 2],
+    "components": lambda b, s: [labels(-1, 6, b, *s) % 4 % 3],
     "diffuse": (
         lambda b, s: [
             torch.rand(b * s[1], 2),
@@ -40,12 +41,21 @@ CASES = {
     "flow_search": lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5],
     **{f"gradient_norm-{count}": lambda b, s, c=count: [torch.rand(b, c, *s)] for count in (2, 3, 5)},
     "link_distances": lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
+    "mean_shift": lambda b, s: [torch.rand(b, 4, 3, *s), torch.rand(b, 4, 1, *s), torch.rand(b, 3, *s), 0.2],
     "nearest_centre": lambda b, s: [
         torch.rand(b, 3, *s),
         torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]),
         0.01,
     ],
     "overlaps": lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5],
+    **{
+        f"project-{turn}": lambda b, s, t=turn: [
+            torch.rand(3, 2, *s),
+            labels(-1, 4, b).long(),
+            torch.eye(3) + t * torch.randn(b, 3, 3),
+        ]
+        for turn in (0.004, 0.2)
+    },
     "region_sums": lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8],
     "resize-halving": lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s],
     "resize-up": lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3],

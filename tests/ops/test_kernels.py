@@ -8,7 +8,7 @@ from torchsal.ops import kernel_status, robust_pca
 
 pytestmark = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
 every = pytest.mark.parametrize("name", CASES)
-DISCRETE = ("assign", "nearest_centre", "overlaps", "topology_columns", "resize-bytes")
+DISCRETE = ("assign", "components", "nearest_centre", "overlaps", "topology_columns", "resize-bytes")
 
 
 def each_tensor(arguments, change):

@@ -1,14 +1,17 @@
 """Batched operators for the CPU and CUDA. They script, export and compile, and need nothing but torch."""
 
 from .assignment import assign
+from .connecting import components
 from .counting import overlaps
 from .diffusion import diffuse
 from .flow import dense_flow, resize_flow, reverse_flow
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
+from .modes import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
 from .pool import region_means, region_sums
+from .projecting import project
 from .resizing import resize
 from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp
@@ -25,6 +28,7 @@ __all__ = [
     "Superpixels",
     "assign",
     "blur",
+    "components",
     "dense_flow",
     "diffuse",
     "distances",
@@ -34,8 +38,10 @@ __all__ = [
     "gradient_norm",
     "kernel_status",
     "link_distances",
+    "mean_shift",
     "nearest_centre",
     "overlaps",
+    "project",
     "references",
     "region_means",
     "region_sums",

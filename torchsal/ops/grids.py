@@ -13,6 +13,12 @@ def pixel_grid(like: Tensor) -> Tensor:
     return torch.stack([xs, ys])[None]
 
 
+def unit_grid(like: Tensor) -> Tensor:
+    """Return `(3, H * W)`: each pixel's x and y, from -1 to 1 across the last two dimensions, and a 1."""
+    x, y = (2 * pixel_grid(like)[0].flatten(1) + 1).unbind(0)
+    return torch.stack([x / like.shape[-1] - 1, y / like.shape[-2] - 1, torch.ones_like(x)])
+
+
 def stays_inside(flow: Tensor) -> Tensor:
     """Return `(B, 1, H, W)` bool: whether each pixel's flow ends inside the frame."""
     height, width = flow.shape[2], flow.shape[3]
