@@ -15,8 +15,10 @@ SHARED = [
     *(f"front_end.{name}" for name in ("flow", "superpixels", "partners", "camera")),
     *(f"learning.{name}" for name in LEARNING.split()),
 ]
+OWN = ["diffusion", "front_end.flow_ties", "background", "merging", "verification"]
+BACKGROUND = "alignment parallax drift ground decomposition comparison"
 MODELS = {
-    "longterm": (LongTermSaliency, [*SHARED, "diffusion", "front_end.flow_ties"]),
+    "longterm": (LongTermSaliency, [*SHARED, *OWN, *(f"background.{name}" for name in BACKGROUND.split())]),
     "paper": (LongTermSaliency.paper, SHARED),
     "semantic": (
         lambda: LongTermSaliency.semantic(torch.nn.AvgPool2d(4)),

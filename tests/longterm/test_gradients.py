@@ -16,6 +16,7 @@ from torchsal.ops import domain_transform
 from torchsal.vision.camera import CameraCompensation
 from torchsal.vision.contours import contours
 from torchsal.vision.flow import DenseFlow
+from torchsal.vision.scene import FrontEnd
 from torchsal.vision.superpixels import grid_cells
 
 MODELS = {
@@ -117,7 +118,7 @@ def stages(scene):
 
 
 def test_gradcheck_of_each_stage(video, subtests):
-    for name, (stage, inputs) in stages(LongTermSaliency().to(video).measure(video[None], None)).items():
+    for name, (stage, inputs) in stages(FrontEnd().to(video)(video[None])).items():
         with subtests.test(name):
             inputs = [value.clone().requires_grad_() for value in inputs]
             assert torch.autograd.gradcheck(stage, inputs, eps=1e-7, fast_mode=True, nondet_tol=1e-9)

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from tests.scenes import moving
 from torchsal import LongTermSaliency
 from torchsal.longterm.appearance import Appearance, AppearanceModel
-from torchsal.longterm.blocks import frame_blocks, outward
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.paper import AdaptiveLabelling, MinMaxFusion, RangeRings, SectorConstraints, ShapePrior
 from torchsal.longterm.paper.gradient import Points, inner_range
 from torchsal.longterm.patterns import Patterns, Targets, Visit
 from torchsal.longterm.transfer import Transfer, Votes
 from torchsal.ops import region_means
+from torchsal.vision.blocks import frame_blocks, outward
 
 CPU = torch.device("cpu")
 
@@ -25,7 +25,7 @@ CPU = torch.device("cpu")
 def seen(device):
     """A scene, its true labels and its shape prior."""
     video, truth = (part.to(device) for part in moving(8, (160, 240)))
-    scene = LongTermSaliency.paper().to(device).measure(video[None], None)
+    scene = LongTermSaliency.paper().to(device).front_end(video[None] / 255)
     labels = region_means(truth[:, None].float(), scene.labels[0], scene.regions.areas.shape[2])[..., 0].round()
     return scene, labels, ShapePrior()(scene, labels[None, None], frame_blocks(8, 8, device))
 

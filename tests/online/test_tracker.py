@@ -49,7 +49,7 @@ def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
     state = None
     for fused, clarity in [(blank, 0.0)] * 10 + [(blob, 1.0)] * 3:
         state, found = belief(
-            state, fused, Observation(image, image, None, None, flow, blank, torch.tensor(clarity)), flow
+            state, fused, Observation(image, image, None, None, flow, flow, blank, torch.tensor(clarity)), flow
         )
     assert torch.equal(found > 0.5, blob > 0)
 

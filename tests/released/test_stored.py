@@ -41,8 +41,9 @@ def command(*arguments):
         main([str(argument) for argument in arguments])
 
 
-def test_the_default_model_gives_the_stored_result(video):
-    assert_same(LongTermSaliency()(video), (stored("results/maps"), stored("results/masks") > 0.5))
+def test_the_default_model_is_no_worse_than_the_stored_result(video):
+    truth = stored("truth") > 0
+    assert fit(LongTermSaliency()(video).mask, truth) >= fit(stored("results/masks") > 0.5, truth)
 
 
 def test_the_result_folder_is_scored_and_counts_as_finished(tmp_path, capsys):

@@ -32,9 +32,9 @@ class Engine:
         return model.to(device)
 
     def stream(
-        self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None
+        self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None, scout: Iterable[Tensor]
     ) -> Iterator[FrameResult]:
-        return torchsal.stream(model, frames, replay)
+        return torchsal.stream(model, frames, replay, scout=scout)
 
     def export(self, model: nn.Module, path: Path, native: bool) -> None:
         from torchsal.export import export_model

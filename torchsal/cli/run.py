@@ -51,7 +51,7 @@ def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record,
             stack.callback(bars.remove_task, task)
         replay = (image for _, image in decoded()) if source.size[0] * source.size[1] > HELD_PIXELS else None
         try:
-            for result in worker.engine.stream(model, noted(decoded()), replay):
+            for result in worker.engine.stream(model, noted(decoded()), replay, (image for _, image in decoded())):
                 yield Record.of(stamps.popleft(), result)
                 bars.advance(writing)
         except FileError:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from ..ops import link_distances
 from ..vision.adjacency import Ties, geodesic
-from ..vision.batched import above_median, median, quantile, saturate
-from ..vision.camera import from_middle
+from ..vision.batched import median, quantile, saturate
+from ..vision.camera_fit import from_middle
 from ..vision.scene import Scene
 from ..vision.stage import Stage, weight
 from .evidence import Evidence
@@ -34,6 +34,9 @@ class MotionSaliency(Stage):
     FULL_GAIN = 0.95  # The quantile of a frame's gains from which motion counts as real.
     SPILL_DISTRUST = 0.9  # The weight that motion loses where it explains nothing.
     PEAK = 0.98  # The quantile of a frame's residuals that stands for its object.
+    LEAST_PEAK = 0.1  # A lower score than this is never raised to 1.
+    QUIET = 0.2  # Where an object fills half the frame, the background's score is found from this quantile,
+    ABOVE_QUIET = 3.0  # as this multiple of it.
     FLOW_NOISE = 0.02  # In pixels: the least residual that stands for its background.
 
     def __init__(self, share: float = SHARE, enclosure: float = 0.4, centrality: float = CENTRALITY) -> None:
@@ -63,4 +66,7 @@ class MotionSaliency(Stage):
         places = from_middle(scene.regions.centres, scene.labels.shape[2], scene.labels.shape[3])
         score = scene.motion.residual * tempering(scene.motion.share, places, self.share, self.centrality)
         score = score * (self.ENCLOSURE_FLOOR + self.enclosed(scene)) ** self.enclosure
-        return Evidence(saturate(above_median(score))[:, None], self.trust(scene)[:, None])
+        usual = torch.minimum(median(score), self.ABOVE_QUIET * quantile(score, self.QUIET))
+        score = (score - usual).clamp(min=0)
+        saliency = (score / quantile(score, self.PEAK).clamp(min=self.LEAST_PEAK)).clamp(max=1)
+        return Evidence(saliency[:, None], self.trust(scene)[:, None])

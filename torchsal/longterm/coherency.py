@@ -6,10 +6,10 @@ from torch import Tensor
 from ..cues.features import fold
 from ..ops import robust_pca
 from ..vision.batched import object_rows
+from ..vision.blocks import frame_blocks
 from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import soft_histograms
 from ..vision.scene import Scene
-from .blocks import frame_blocks
 
 
 class LowRankCoherency(Chunked):

@@ -1,47 +1,14 @@
 """Spreading saliency between alike superpixels, within frames and along the flow."""
 
-from typing import NamedTuple
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..cues.evidence import Evidence
-from ..ops import diffuse, link_distances
-from ..vision.batched import as_rows, object_rows, stretch
+from ..cues.walks import Graph, smoothed, walk
+from ..ops import link_distances
+from ..vision.batched import stretch
 from ..vision.scene import Scene
 from ..vision.stage import Stage, weight
-
-
-class Graph(NamedTuple):
-    """The superpixels of each clip, linked, and how to walk along the links.
-
-    Attributes:
-        links: `(B, T * N, D)` indices into the clip's superpixels.
-        weights: `(B, T * N, D)`, against 1 for average evidence.
-        steps: the longest walk.
-        momentum: from 1, for plain Jacobi steps, to below 2, which gets as far in about their square root.
-    """
-
-    links: Tensor
-    weights: Tensor
-    steps: int
-    momentum: float
-
-
-def walk(evidence: Evidence, graph: Graph, steps: int, faint: float = 1e-3) -> Tensor:
-    """Return the weighted mean of the evidence that a random walk meets; 0 where it meets a weight under `faint`.
-
-    It diffuses the weighted evidence and its weight, and divides, so it need not converge to be right in scale.
-    """
-    objects, nodes = evidence.saliency.shape[1], graph.links.shape[1]
-    links = as_rows(object_rows(graph.links, objects).view(-1, nodes, graph.links.shape[2]), nodes).flatten(0, 1)
-    weights, given = object_rows(graph.weights, objects), evidence.weight.reshape(-1, 1)
-    total = given + weights.sum(1, keepdim=True) + 1e-6
-    source = torch.cat([given * evidence.saliency.reshape(-1, 1), given], 1) / total
-    schedule = F.pad(source.new_full([steps, 2], graph.momentum), [0, 1], value=1 - graph.momentum)
-    reached, arrived = diffuse(source, links.int(), weights / total, schedule).unbind(1)
-    return (reached / (arrived.abs() + faint)).clamp(0, 1).view(evidence.saliency.shape)
 
 
 def spread(evidence: Evidence, graph: Graph, gain: float, weak: float = 0.3) -> Tensor:
@@ -49,9 +16,9 @@ def spread(evidence: Evidence, graph: Graph, gain: float, weak: float = 0.3) -> 
     return (gain * stretch(walk(evidence, graph, graph.steps), weak)).clamp(max=1)
 
 
-def settle(saliency: Tensor, graph: Graph, firmness: float = 5.0) -> Tensor:
+def settle(saliency: Tensor, graph: Graph | None, firmness: float = 5.0) -> Tensor:
     """Smooth `(B, K, T, N)` saliency lightly, as evidence of the weight `firmness`."""
-    return walk(Evidence(saliency, torch.full_like(saliency, firmness)), graph, graph.steps // 2)
+    return smoothed(Evidence(saliency, torch.full_like(saliency, firmness)), graph)
 
 
 class Diffusion(Stage):

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from ..vision.batched import object_rows
+from ..vision.blocks import Blocks, Schedule, frame_blocks, outward
 from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
 from .appearance import Appearance, AppearanceModel
-from .blocks import Blocks, Schedule, frame_blocks, outward
 from .coherency import LowRankCoherency
 from .fusion import Fusion, MedianFusion
 from .labelling import SoftLabelling
-from .patterns import Patterns, PatternSampler, Targets, Visit, combine, regroup
+from .patterns import Patterns, PatternSampler, Targets, Visit, combine, regroup, shot_patterns
 from .rings import TouchingRings
 from .shape import SaliencyShape
 from .transfer import Transfer, Votes
@@ -26,6 +26,7 @@ class Learned(NamedTuple):
     Attributes:
         saliency: `(B, K, T, N)` the fused map of Eq. 7.
         transferred: `(B, K, T, N)` the map of Eq. 6.
+        likeness: `(B, K, T, N)` how much each superpixel looks like the object, wherever it lies; or zeros.
         labels: `(B, K, T, N)` the first labelling.
         sparse: `(B, K, T)` the sparse norms of Eq. 3.
         anchors: `(B, K, R)` frame numbers.
@@ -34,6 +35,7 @@ class Learned(NamedTuple):
 
     saliency: Tensor
     transferred: Tensor
+    likeness: Tensor
     labels: Tensor
     sparse: Tensor
     anchors: Tensor
@@ -59,6 +61,7 @@ class SelfLearning(Chunked):
         fusion: weighs the transferred map against the low-level one.
         appearance: keeps the patterns.
         block_length: the most frames that share an anchor, and so the number of sequential steps.
+        recalled: patterns of the whole shot that vote in a second round, for `likeness`. 0 leaves that out.
     """
 
     OFF_MIDDLE = 1e-3  # Between equals, an anchor nearer its block's middle wins by this much a frame.
@@ -76,6 +79,7 @@ class SelfLearning(Chunked):
         fusion: Fusion | None = None,
         appearance: AppearanceModel | None = None,
         block_length: int = 8,
+        recalled: int = 64,
     ) -> None:
         super().__init__()
         self.shape = shape or SaliencyShape()
@@ -86,7 +90,7 @@ class SelfLearning(Chunked):
         self.transfer = transfer or Transfer()
         self.fusion = fusion or MedianFusion()
         self.appearance = appearance or AppearanceModel()
-        self.block_length = block_length
+        self.block_length, self.recalled = block_length, recalled
 
     def every_frame(self, scene: Scene, features: Tensor, low_level: Tensor, blocks: Blocks) -> Visit:
         """Return a visit to all `B * K * T` frames, for the steps to pick from."""
@@ -146,6 +150,16 @@ class SelfLearning(Chunked):
         slots = schedule.slots
         return torch.stack(fused, 1).flatten(0, 1)[slots], torch.stack(transferred, 1).flatten(0, 1)[slots]
 
+    def likeness(self, scene: Scene, every: Visit, labels: Tensor) -> Tensor:
+        """Let patterns from all of a shot's `(B, K, T, N)` labels vote on every frame, by look and topology alone."""
+        clips, count = labels.shape[0], labels.shape[2]
+        known = shot_patterns(scene, every.targets.features, labels, self.recalled)
+        features, places, votes, voices = [field.repeat_interleave(count, 0) for field in list(known)]
+        anywhere = Targets(
+            every.targets.features, torch.zeros_like(every.targets.places), every.targets.rings, every.targets.gates
+        )
+        return self.vote(anywhere, Patterns(features, places, votes, voices), clips).saliency.view_as(labels)
+
     def forward(self, scene: Scene, features: Tensor, low_level: Tensor, carried: Patterns | None = None) -> Learned:
         """Improve `low_level`, `(B, K, T, N)`, by `(B, T, N, F)` features. `carried` is from earlier anchors."""
         clips, objects, count, _ = low_level.shape
@@ -163,9 +177,13 @@ class SelfLearning(Chunked):
 
         blend = self.fusion.blend(sparse).flatten(0, 2)
         fused, transferred = self.sweep(scene, every, before, blend, schedule, model, first)
+        likeness = torch.zeros_like(low_level)
+        if self.recalled > 0:
+            likeness = self.likeness(scene, every, self.label(scene, every, fused).view_as(low_level))
         return Learned(
             saliency=fused.view_as(low_level),
             transferred=transferred.view_as(low_level),
+            likeness=likeness,
             labels=labels.view_as(low_level),
             sparse=sparse,
             anchors=(anchors % count).view(clips, objects, -1),

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import domain_transform, warp
+from ..cues.change import Change
+from ..ops import blur, domain_transform, resize, warp
 from ..vision.batched import as_rows
 from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import colour_bins, colour_counts, object_odds
@@ -17,7 +18,8 @@ from ..vision.superpixels import paint
 class Painting(Chunked):
     """Paint superpixel saliency, smooth it over time and along edges, and raise its contrast.
 
-    Superpixels cut each frame differently, so averaging with the partner frames recovers finer outlines.
+    Superpixels cut each frame differently, so averaging with the partner frames recovers finer outlines. Where the
+    background is known, each pixel's own difference from it has the last word.
 
     Args:
         level: the saliency that becomes one half, and so the mask's edge.
@@ -33,6 +35,13 @@ class Painting(Chunked):
     CELLS = 30  # "Beside the object" is within three cells, of which the short side has this many.
     SMOOTHING = 0.03  # The blur's width on flat ground, in short sides: about one superpixel.
     SMOOTHING_EDGE = 0.6  # The change in colour that stops it. Only strong edges should.
+    UNCHANGED = 5.5  # Log-odds against a pixel that matches the background: enough to undo any saliency.
+    CHANGED = 4.0  # For one that differs from it, which needs a little saliency too,
+    CHANGED_ALONE = 10.0  # and where the difference may stand alone.
+    SURROUNDED = 0.3  # A pixel with a larger share of changed ones around it matches only by chance.
+    FILLING = 30.0  # Its log-odds for each unit of that share.
+    VOTE_SMOOTHING = 0.015  # Those votes are smoothed less, which keeps an object of a few pixels.
+    VOTE_SMOOTHING_EDGE = 0.3
 
     def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
@@ -48,20 +57,32 @@ class Painting(Chunked):
         counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, self.COLOUR_LEVELS)
         return object_odds(counts, bins, self.COLOUR_PRIOR).view(maps.shape)
 
+    def change_odds(self, votes: Tensor, alone: Tensor, labels: Tensor, frames: Tensor) -> Tensor:
+        """Return what `Change.votes` add to each pixel's log-odds."""
+        trust = paint(self.CHANGED + (self.CHANGED_ALONE - self.CHANGED) * alone, labels)[:, None]
+        odds = torch.where(votes > 0, trust * votes, self.UNCHANGED * votes)
+        surrounded = (blur(blur(blur(votes.clamp(min=0)), 2), 3) - self.SURROUNDED).clamp(min=0)
+        odds = odds + self.FILLING * surrounded * (1 - votes.clamp(min=0))
+        return domain_transform(odds, frames, self.VOTE_SMOOTHING, self.VOTE_SMOOTHING_EDGE, passes=1)
+
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, whole = chunk.rows, chunk.whole
         frames, pairs, objects = rows["frames"], rows["partner_rows"].flatten(), rows["saliency"].shape[1]
         own = paint(rows["saliency"], rows["labels"][:, None].expand(-1, objects, -1, -1))
         others = paint(whole["saliency"][pairs], whole["coarse"][pairs, None].expand(-1, objects, -1, -1))
         others = warp(others, rows["flow"].flatten(0, 1)).unflatten(0, [-1, 2]).mean(1)
-        maps = torch.lerp(own, F.interpolate(others, own.shape[2:], mode="bilinear"), self.PARTNERS_SHARE)
+        maps = torch.lerp(own, resize(others, own.shape[2], own.shape[3]), self.PARTNERS_SHARE)
         if self.colour is not None:
             raised = maps * torch.exp(self.colour * self.colour_odds(maps, frames).log())
             maps = raised / (raised + 1 - maps)
         maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
+        if "votes" in rows:
+            maps = (maps + self.width * self.change_odds(rows["votes"], rows["alone"], rows["labels"], frames)).clamp(
+                0, 1
+            )
         return {"maps": s_curve(maps, self.level, self.width)}
 
-    def forward(self, saliency: Tensor, scene: Scene) -> Tensor:
+    def forward(self, saliency: Tensor, scene: Scene, change: Change | None = None) -> Tensor:
         """Return `(B, K, T, H, W)` maps at the working size, for `(B, K, T, N)` saliency."""
         clips, objects, count, _ = saliency.shape
         rows = {
@@ -71,6 +92,8 @@ class Painting(Chunked):
             "flow": scene.flow.flatten(0, 1),
             "partner_rows": as_rows(scene.partners, count).flatten(0, 1),
         }
+        if change is not None:
+            rows["votes"], rows["alone"] = change.votes.flatten(0, 1), change.alone.flatten(0, 1)
         whole = {"saliency": rows["saliency"], "coarse": scene.coarse.flatten(0, 1)}
         found = self.in_chunks(Chunk(rows, whole, []), clips, objects * scene.labels.shape[2] * scene.labels.shape[3])
         return found["maps"].unflatten(0, [clips, count]).transpose(1, 2)

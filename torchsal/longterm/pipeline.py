@@ -7,37 +7,46 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..cues.background import Background, Survey
+from ..cues.change import Change
+from ..cues.decomposition import Plates
 from ..cues.evidence import Evidence
 from ..cues.features import ColourFeatures, LearnedFeatures
 from ..cues.motion import MotionSaliency
+from ..cues.walks import Graph
 from ..result import Result
 from ..vision.batched import any_object, ramp, stretch
 from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import Shrink, as_clips, check_video, working_size
+from ..vision.frames import Shrink, as_clips, brightening, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, from_rows
 from ..vision.scene import FrontEnd, Scene
 from ..vision.stage import Stage
 from ..vision.superpixels import MapPooling
-from .analysis import Analysis, Handover, Sketch, first_clip
+from .analysis import Analysis, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
-from .diffusion import Diffusion, Graph, settle
+from .confidence import Confidence
+from .diffusion import Diffusion, settle
+from .handover import Handover, Sketch, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
-from .learning import SelfLearning
+from .learning import Learned, SelfLearning
+from .merging import Merging
 from .painting import Painting
 from .paper import paper_stages
 from .patterns import Patterns, PatternSampler
 from .recognition import Recognition
 from .transfer import Transfer
+from .verification import Verification
 from .weights import migrate_weights
 
 
 class LongTermSaliency(Stage):
-    """Find the main moving object in one shot, using all of its frames.
+    """Find what moves in one shot, using all of its frames.
 
-    `B` is clips, `K` objects, `T` frames and `N` superpixels. Set the attribute `diffusion` to `None` to leave it out.
+    `B` is clips, `K` objects, `T` frames and `N` superpixels. Set the attribute `diffusion` or `background` to `None`
+    to leave it out.
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
@@ -47,7 +56,8 @@ class LongTermSaliency(Stage):
         diffusion: in place of `Diffusion()`.
         learning: from the scene, the features, `(B, K, T, N)` saliency and any earlier `Patterns` to `Learned`, in
             place of `SelfLearning`.
-        painting: from that saliency and the scene to `(B, K, T, H, W)` maps, in place of `Painting`.
+        background: in place of `Background()`, which corrects the scene's motion and gives each pixel's `Change`.
+        painting: from that saliency, the scene and any `Change` to `(B, K, T, H, W)` maps, in place of `Painting`.
         refinement: from those maps, the full-size clips and the anchors to better maps, such as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
@@ -65,7 +75,6 @@ class LongTermSaliency(Stage):
     ABSENT = 0.2  # Up to this mean clarity of theirs, the shot has no object.
     PRESENT = 0.5  # From this one on, it has one for sure.
     WEAK = 0.5  # A frame whose saliency has a smaller range is not raised to 1.
-    HANDED_ANCHORS = 4  # Whose patterns the next window gets.
 
     __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
@@ -79,6 +88,7 @@ class LongTermSaliency(Stage):
         recognition: nn.Module | None = None,
         diffusion: Diffusion | None = None,
         learning: nn.Module | None = None,
+        background: Background | None = None,
         painting: nn.Module | None = None,
         refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
@@ -98,9 +108,10 @@ class LongTermSaliency(Stage):
         self.learning = learning or SelfLearning(
             patterns=PatternSampler(seed=seed), appearance=AppearanceModel(seed=seed)
         )
-        self.painting = painting or Painting()
+        self.background: Background | None = background or Background()
+        self.merging, self.painting, self.verification = Merging(), painting or Painting(), Verification()
         self.refinement = refinement
-        self.pooling, self.full_size = MapPooling(), FullSize()
+        self.pooling, self.confidence, self.full_size = MapPooling(), Confidence(), FullSize()
         self.chunk_size = chunk_size
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
@@ -108,7 +119,7 @@ class LongTermSaliency(Stage):
     def paper(*, flow: nn.Module | None = None, chunk_size: int | None = None, seed: int = 0) -> "LongTermSaliency":
         """Return a model of the paper's stages alone, with its weights."""
         model = LongTermSaliency(**paper_stages(flow, seed), chunk_size=chunk_size)
-        model.diffusion = None
+        model.diffusion = model.background = None
         return model
 
     @staticmethod
@@ -160,10 +171,9 @@ class LongTermSaliency(Stage):
         migrate_weights(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *others)
 
-    def measure(self, clips: Tensor, flow: Tensor | None) -> Scene:
+    def shrunk(self, clips: Tensor) -> Tensor:
         height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
-        frames = self.shrink(clips, height, width, self.precision)
-        return self.front_end(frames, None if flow is None else both_ways(flow, frames))
+        return self.shrink(clips, height, width, self.precision)
 
     def pooled(self, maps: Tensor, scene: Scene) -> Tensor:
         """Average `(B, S, C, h, w)` maps over the superpixels of the first `S` frames, as `(B, S, N, C)`."""
@@ -182,17 +192,6 @@ class LongTermSaliency(Stage):
             evidence = self.recognition(evidence, scene, features, graph)
         return evidence
 
-    def recall(self, evidence: Evidence, scene: Scene, maps: Tensor) -> Evidence:
-        """Let the last window's `maps` of the first frames stand in for evidence, as far as nothing moves in them."""
-        shared, remembered = maps.shape[2], self.pooled(maps.transpose(1, 2), scene).permute(0, 3, 1, 2)
-        clarity = scene.motion.clarity[:, None, :shared, None]
-        saliency = torch.lerp(remembered, evidence.saliency[:, :, :shared], clarity)
-        weight = evidence.weight[:, :, :shared] + 1 - clarity
-        return Evidence(
-            torch.cat([saliency, evidence.saliency[:, :, shared:]], 2),
-            torch.cat([weight, evidence.weight[:, :, shared:]], 2),
-        )
-
     def presence(self, scene: Scene, handover: Handover | None) -> Tensor:
         """Return how sure it is that each clip has an object at all, in [0, 1], to scale `(B, K, T, N)` by."""
         clarity = scene.motion.clarity
@@ -202,34 +201,63 @@ class LongTermSaliency(Stage):
             presence = torch.maximum(presence, (2 * handover.maps.amax([2, 3, 4])).clamp(max=1)[..., None, None])
         return presence
 
-    def analyse_clips(self, clips: Tensor, given: Given, handover: Handover | None = None) -> Analysis:
-        """Run everything but the last upsampling on checked `(B, T, 3, H, W)` clips without bars."""
-        scene, own_features = self.measure(clips, given.flow), given.features
-        features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
-        graph: Graph | None = None
-        if self.diffusion is not None:
-            graph = self.diffusion.graph(scene)
-        evidence = self.weigh(scene, features, graph, given.low_level)
+    def moving(
+        self, scene: Scene, features: Tensor, graph: Graph | None, given: Tensor | None, handover: Handover | None
+    ) -> tuple[Evidence, Tensor, Learned, Tensor]:
+        """Find what moves and learn its look. Returns the evidence, that diffused, the learning and the saliency."""
+        evidence = self.weigh(scene, features, graph, given)
         carried: Patterns | None = None
         if handover is not None:
-            evidence, carried = self.recall(evidence, scene, handover.maps), handover.patterns
-
+            remembered = self.pooled(handover.maps.transpose(1, 2), scene).permute(0, 3, 1, 2)
+            evidence, carried = recall(evidence, scene, remembered), handover.patterns
         low_level = evidence.saliency
         if self.diffusion is not None and graph is not None:
             graph = self.diffusion.weaken(graph, features)
             low_level = self.diffusion(evidence, graph)
         learned = self.learning(scene, features, low_level, carried)
-        # Settling hides the seams between blocks.
-        saliency = stretch(learned.saliency if graph is None else settle(learned.saliency, graph), self.WEAK)
-        if given.low_level is None:
-            saliency = saliency * self.presence(scene, handover)
+        saliency = stretch(settle(learned.saliency, graph), self.WEAK)  # Settling hides the seams between blocks.
+        return evidence, low_level, learned, saliency
 
-        mass = saliency * scene.regions.areas[:, None]
-        confidence = (saliency * mass).sum(3) / (mass.sum(3) + 1e-6)
-        maps = self.painting(saliency, scene)
+    def analyse_clips(
+        self, clips: Tensor, given: Given, handover: Handover | None = None, ahead: Tensor | None = None
+    ) -> Analysis:
+        """Run everything but the last upsampling on checked `(B, T, 3, H, W)` clips without bars.
+
+        In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames.
+        """
+        guide, own_flow, own_features = self.shrunk(clips), given.flow, given.features
+        gain = brightening(guide)
+        scene = self.front_end((guide * gain).clamp(max=1), None if own_flow is None else both_ways(own_flow, guide))
+        features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
+        graph: Graph | None = None
+        if self.diffusion is not None:
+            graph = self.diffusion.graph(scene)
+        survey: Survey | None = None
+        if self.background is not None and given.low_level is None:
+            later: Tensor | None = None
+            if ahead is not None:
+                later = (self.shrink(ahead, guide.shape[3], guide.shape[4], guide) * gain).clamp(max=1)
+            scene, survey = self.background.survey(scene, graph, outlook_of(scene, handover, later))
+
+        evidence, low_level, learned, moving = self.moving(scene, features, graph, given.low_level, handover)
+        presence = self.presence(scene, handover) if given.low_level is None else guide.new_ones([])
+        moving, saliency = moving * presence, moving * presence
+        change: Change | None = None
+        plates: Plates | None = None
+        if self.background is not None and survey is not None:
+            moving = moving * (1 - survey.rigid[:, None])
+            found, plates = self.background(scene, survey, any_object(moving), any_object(learned.likeness * presence))
+            saliency, change = self.merging(moving, found, graph), found
+
+        maps = self.painting(saliency, scene, change)
+        if change is not None:
+            maps = self.verification(maps, scene, moving, change)
         if self.refinement is not None:
             maps = self.refinement(maps, clips, learned.anchors)
-        return Analysis(scene, features, evidence, low_level, learned, maps, confidence)
+        confidence = self.confidence(maps, scene, saliency)
+        return Analysis(
+            scene, guide, features, plates, change, evidence, low_level, learned, saliency, maps, confidence
+        )
 
     def pictures(self, clips: Tensor, given: Given) -> list[Picture]:
         """Find each clip's bars. What a caller gives covers the whole frame, so then none are cropped."""
@@ -240,7 +268,7 @@ class LongTermSaliency(Stage):
     def results(self, clips: Tensor, given: Given, picture: Picture) -> dict[str, Tensor]:
         """Return the fields of `Result`, with a row for each frame, for clips that have the same bars."""
         found = self.analyse_clips(crop(clips, picture), given)
-        maps, confidence, guide = any_object(found.maps), any_object(found.confidence), found.scene.frames
+        maps, confidence, guide = any_object(found.maps), any_object(found.confidence), found.guide
         del found  # The results can then take the scene's memory.
         return self.full_size(maps, confidence, guide, clips, picture)
 
@@ -279,12 +307,13 @@ class LongTermSaliency(Stage):
             return first_clip(self.analyse_clips(crop(clips, self.pictures(clips, given)[0]), given))
 
     @torch.jit.export
-    def sketch(self, video: Tensor, handover: Handover | None, shared: int) -> tuple[Sketch, Handover]:
+    def sketch(
+        self, video: Tensor, handover: Handover | None, shared: int, ahead: Tensor | None = None
+    ) -> tuple[Sketch, Handover]:
         """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""
         picture = find_pictures(video[None])[0]
-        found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover)
-        last = [field[:, :, -self.HANDED_ANCHORS :] for field in list(found.learned.patterns)]
-        features, places, saliency, weight = last
-        handed = Handover(Patterns(features, places, saliency, weight), found.maps[:, :, len(video) - shared :].clone())
+        later = None if ahead is None else crop(ahead[None], picture)
+        found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover, later)
         maps, confidence = any_object(found.maps)[0], any_object(found.confidence)[0]
-        return Sketch(maps, found.scene.frames[0], confidence, found.learned.anchors.flatten(), picture), handed
+        sketch = Sketch(maps, found.guide[0], confidence, found.learned.anchors.flatten(), picture)
+        return sketch, hand_over(found, shared)

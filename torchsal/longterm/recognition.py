@@ -5,12 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..cues.evidence import Evidence
+from ..cues.walks import Graph
 from ..ops import distances
 from ..vision.batched import above_median, median, object_rows, saturate, take
 from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
 from ..vision.stage import Stage, weight
-from .diffusion import Graph, settle, spread
+from .diffusion import settle, spread
 
 
 class Novelty(Chunked):

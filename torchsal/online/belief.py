@@ -10,6 +10,7 @@ from ..vision.batched import above_median, quantile, stretch
 from ..vision.colour import colour_bins, colour_counts, object_odds
 from ..vision.output import s_curve
 from ..vision.stage import Stage
+from .ground import Ground, GroundMemory
 from .observer import Observation
 
 
@@ -21,12 +22,14 @@ class BeliefState(NamedTuple):
         held: `(h, w)`, how many frames' worth of evidence that rests on.
         colours: `(1, 2, bins)`, running `colour_counts`.
         credit: how many more frames without motion the object outlasts.
+        ground: the background.
     """
 
     mean: Tensor
     held: Tensor
     colours: Tensor
     credit: Tensor
+    ground: Ground
 
 
 class Belief(Stage):
@@ -54,6 +57,7 @@ class Belief(Stage):
     PEAK = 0.995  # The quantile of a new map that becomes 1,
     LEAST_PEAK = 0.1  # unless it is below this.
 
+    BORNE_OUT = 0.25  # In a still frame, an object has left if less of it differs from the ground.
     UNEXPECTED = 0.1  # What moves is strange if the belief there was below this,
     UNFAMILIAR = 0.8  # and its colours are less the object's than this, where 1 is even.
 
@@ -69,10 +73,11 @@ class Belief(Stage):
     def __init__(self, depth: float = 3.0, colour: float = 0.25, patience: float = 8.0) -> None:
         super().__init__()
         self.depth, self.colour, self.patience = depth, colour, patience
+        self.ground = GroundMemory()
 
-    def blank(self, like: Tensor) -> BeliefState:
-        nothing = torch.zeros_like(like)
-        return BeliefState(nothing, nothing, like.new_zeros(1, 2, int(self.COLOUR_LEVELS**3)), like.new_zeros(1))
+    def blank(self, image: Tensor) -> BeliefState:
+        nothing, colours = torch.zeros_like(image[0]), image.new_zeros(1, 2, int(self.COLOUR_LEVELS**3))
+        return BeliefState(nothing, nothing, colours, image.new_zeros(1), self.ground.blank(image))
 
     def sighting(self, fused: Tensor, familiar: Tensor) -> Tensor:
         """Return this frame's own opinion, from the fused map and how `familiar` each pixel's colour is."""
@@ -89,7 +94,7 @@ class Belief(Stage):
     ) -> tuple[BeliefState, Tensor]:
         """Take in the `(h, w)` fused map, with `(2, h, w)` flow. Also returns the belief in [0, 1]; dark if weak."""
         if state is None:
-            state = self.blank(fused)
+            state = self.blank(observation.image)
         image, mismatch, clarity = observation.image, observation.mismatch, observation.clarity
         still = 1 - clarity
         credit = (state.credit + (self.patience + 1) * clarity - 1).clamp(0, self.SAVED_FRAMES * self.patience)
@@ -108,8 +113,13 @@ class Belief(Stage):
         mean = (held * past + clarity * seen) / (held + clarity + doubt + 1e-6) * ((credit > 0) & ~vanished)
         held = (held + clarity + self.STILL_EVIDENCE * still).clamp(max=self.depth)
 
+        ground, borne_out = self.ground(
+            state.ground, image, observation.camera, mean / mean.max().clamp(min=self.FOUND)
+        )
+        mean = mean * ((borne_out > self.BORNE_OUT) | (clarity > still))
+
         belief = mean / mean.max().clamp(min=self.FOUND)
         inside = torch.sigmoid((belief - self.LEVEL) * self.SHARPNESS)
         votes = torch.stack([inside, self.BACKGROUND_VOTE * (1 - inside)])[None]
         colours = torch.lerp(state.colours, colour_counts(bins, votes, self.COLOUR_LEVELS), self.COLOUR_RATE)
-        return BeliefState(mean, held, colours, credit), belief
+        return BeliefState(mean, held, colours, credit, ground), belief

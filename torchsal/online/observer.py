@@ -12,7 +12,8 @@ from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
 from ..ops.grids import pixel_grid, stays_inside
 from ..vision.batched import above_median, length, stretch
-from ..vision.camera import CameraCompensation, camera_flow, from_middle
+from ..vision.camera import CameraCompensation
+from ..vision.camera_fit import camera_flow, from_middle
 from ..vision.flow import DenseFlow
 from ..vision.stage import Stage
 from ..vision.superpixels import grid_cells
@@ -29,6 +30,7 @@ class Observation(NamedTuple):
         raw: `(2, h, w)` static and dynamic saliency.
         refined: the two after spectral refinement.
         flow: `(2, 2h, 2w)` to the earlier frame, in its own pixels.
+        camera: `(2, h, w)`, the part of that which the camera explains.
         mismatch: `(h, w)` the L1 difference in colour along that flow; 1 where it leaves the frame.
         clarity: a scalar in [0, 1], how sure it is that anything moves by itself.
     """
@@ -38,6 +40,7 @@ class Observation(NamedTuple):
     raw: Tensor
     refined: Tensor
     flow: Tensor
+    camera: Tensor
     mismatch: Tensor
     clarity: Tensor
 
@@ -82,7 +85,8 @@ class Observer(Stage):
         rows = max(height // self.CELL, 1)
         motion = self.camera(frame, earlier[:, None], flow[:, None], grid_cells(flow, rows))
         small = resize_flow(flow, height, width)
-        residual = small - camera_flow(motion.camera / 2, small)
+        camera = camera_flow(motion.camera / 2, small)
+        residual = small - camera
         share = F.interpolate(motion.share.view(1, 1, rows, -1), [height, width], mode="bilinear")
 
         image, before = resize(frame, height, width), resize(earlier, height, width)
@@ -94,5 +98,12 @@ class Observer(Stage):
         aligned = (aligned * exposure_ratio(image, aligned, inside)).clamp(max=1)
         mismatch = (aligned - image).abs().sum(1).masked_fill(~inside[0], 1.0)
         return Observation(
-            image[0], before[0], raw[0], stretch_map(refined, self.WEAK), flow[0], mismatch[0], motion.clarity[0]
+            image[0],
+            before[0],
+            raw[0],
+            stretch_map(refined, self.WEAK),
+            flow[0],
+            camera[0],
+            mismatch[0],
+            motion.clarity[0],
         )

@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import torch
@@ -76,6 +76,7 @@ def stream(
     frames: Iterable[Tensor],
     replay: Iterable[Tensor] | None = None,
     *,
+    scout: Iterable[Tensor] | None = None,
     window: int = 128,
     overlap: int = 24,
 ) -> Iterator[FrameResult]:
@@ -89,9 +90,13 @@ def stream(
         frames: uint8, or float in [0, 1], on any device.
         replay: the same frames once more, read as results are yielded, so that only small copies of those ahead
             need be held. It pays above 720p.
+        scout: the same frames once more, read up to about 1,000 frames ahead, to find an object that stands until
+            then. A tensor or a list of frames is its own scout.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
+    if scout is None:
+        scout = frames if isinstance(frames, Tensor | Sequence) else ()
     model, frames = _unwrapped(model), _checked(frames)
     device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
     if isinstance(model, KeyObjectTracker):
@@ -101,4 +106,4 @@ def stream(
     else:
         analyst = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model)
         frames, again = _held(frames) if replay is None else (frames, _checked(replay))
-        yield from Windows(analyst, device, window, overlap).run(frames, again)
+        yield from Windows(analyst, device, window, overlap, _checked(scout)).run(frames, again)

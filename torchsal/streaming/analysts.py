@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..longterm.analysis import Handover
+from ..longterm.handover import Handover
 from ..ops import resize, use_kernels
 from ..result import Result
 from ..vision.frames import as_kernel_input, working_size
@@ -27,6 +27,8 @@ class Draft(NamedTuple):
 class AnyModel:
     """Calls a module on each window. It sees whole frames, and remembers nothing of the last window."""
 
+    looks_ahead = False  # Whether `analyse` has a use for frames from beyond the window.
+
     def __init__(self, model: nn.Module) -> None:
         self.model = model
         self.guard = use_kernels(Stage(), all(getattr(part, "kernels", True) for part in model.modules()))
@@ -42,7 +44,7 @@ class AnyModel:
         """Return a copy of what the analysis needs of one frame, `(1, 3, H, W)`."""
         return frames.clone()
 
-    def analyse(self, video: Tensor, shared: int) -> list[Draft]:
+    def analyse(self, video: Tensor, shared: int, ahead: Tensor | None) -> list[Draft]:
         """Analyse a window whose last `shared` frames will be the next one's first."""
         count = len(video)
         if self.length is not None:
@@ -73,6 +75,7 @@ class LongTerm(AnyModel):
     LARGE = 3  # A frame of more than this many times the working size is not kept as it is,
     KEPT = 2  # but at this many times, which leaves room to crop bars.
 
+    looks_ahead = True
     model: Any
     handover: Handover | None = None
 
@@ -83,8 +86,8 @@ class LongTerm(AnyModel):
         small = resize(copy, *working_size(frames.shape[2], frames.shape[3], self.KEPT * side))
         return (255 * small).round().to(torch.uint8) if frames.dtype == torch.uint8 else small
 
-    def analyse(self, video: Tensor, shared: int) -> list[Draft]:
-        sketch, handover = self.model.sketch(video, self.handover, shared)
+    def analyse(self, video: Tensor, shared: int, ahead: Tensor | None) -> list[Draft]:
+        sketch, handover = self.model.sketch(video, self.handover, shared, ahead)
         self.handover = handover if shared else None
         anchors, drafts = sketch.anchors.tolist(), []
         for index in range(len(video)):

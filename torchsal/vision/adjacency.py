@@ -75,3 +75,12 @@ def geodesic(seeds: Tensor, ties: Ties, costs: Tensor, hops: int) -> Tensor:
     for _ in range(hops):
         reach = torch.minimum(reach, (reach.gather(1, index).view(costs.shape) + costs).amin(2))
     return reach * (reach < far)
+
+
+def reconstruct(values: Tensor, seeds: Tensor, ties: Ties, hops: int) -> Tensor:
+    """Return how much of each of `(B, N)` values, from 0 up, lasts along some path of `hops` links to a seed."""
+    own = torch.arange(values.shape[1], device=values.device)[:, None]
+    index, level = torch.where(ties.strength > 0, ties.others, own).flatten(1), values * seeds
+    for _ in range(hops):
+        level = level.gather(1, index).view(ties.others.shape).amax(2).clamp(level, values)
+    return level

@@ -1,13 +1,23 @@
 """Small helpers for batches of padded sets."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from ..ops.exact import running_sum
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Pick from `values`, `(B, N, ...)`, by `index`, `(B, K...)`, giving `(B, K..., ...)`."""
     batch = torch.arange(values.shape[0], device=index.device).view([-1] + [1] * (index.dim() - 1))
     return values[batch, index]
+
+
+def evenly(odds: Tensor, count: int) -> Tensor:
+    """Return `count` indices into the last dimension, at even steps through the running sum of `odds`."""
+    total = running_sum(odds.detach(), -1)
+    marks = (torch.arange(count, dtype=odds.dtype, device=odds.device) + 0.5) * total[..., -1:] / count
+    return torch.searchsorted(total, marks).clamp(max=odds.shape[-1] - 1)
 
 
 def as_rows(frames: Tensor, count: int) -> Tensor:
@@ -35,7 +45,14 @@ def length(vectors: Tensor, dim: int = -1) -> Tensor:
 
 def ramp(values: Tensor, low: float, high: float) -> Tensor:
     """Return 0 up to `low` and 1 from `high` on, with a straight line between."""
-    return ((values - low) / (high - low)).clamp(0, 1)
+    return (values - low).mul_(1 / (high - low)).clamp(0, 1)
+
+
+def grow(maps: Tensor) -> Tensor:
+    """Return the greatest of each pixel's 3 x 3, for maps from 0 up. On a CPU, `max_pool2d` is far slower."""
+    wide = F.pad(maps, [1, 1, 1, 1])
+    rows = torch.maximum(torch.maximum(wide[..., :-2], wide[..., 2:]), wide[..., 1:-1])
+    return torch.maximum(torch.maximum(rows[..., :-2, :], rows[..., 2:, :]), rows[..., 1:-1, :])
 
 
 def quantile(values: Tensor, fraction: float) -> Tensor:

@@ -76,6 +76,12 @@ def working_size(height: int, width: int, short_side: int, widest: float = 3.0, 
     return max(int(height * scale + 0.5), least), max(int(width * scale + 0.5), least)
 
 
+def brightening(clips: Tensor, bright: float = 0.5, most: float = 4.0, cell: int = 8) -> Tensor:
+    """Return the `(B, 1, 1, 1, 1)` gain, from 1 to `most`, that makes each dark clip's brightest `cell` as `bright`."""
+    cells = resize(clips.flatten(0, 1), clips.shape[3] // cell, clips.shape[4] // cell).view(clips.shape[0], -1)
+    return (bright / cells.amax(1).clamp(bright / most, bright)).view(-1, 1, 1, 1, 1)
+
+
 def input_cost(frames: Tensor, cheaper: int = 4) -> int:
     """Return what reading or writing a full-size frame costs `in_chunks`: a pixel is `cheaper` than one analysed."""
     return frames.shape[-2] * frames.shape[-1] // cheaper

@@ -66,6 +66,11 @@ class Scene(NamedTuple):
         return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.coarse.shape)
 
 
+def with_motion(scene: Scene, motion: Motion) -> Scene:
+    frames, labels, coarse, flow, partners, regions, _, neighbours, successors = scene
+    return Scene(frames, labels, coarse, flow, partners, regions, motion, neighbours, successors)
+
+
 class FrontEnd(Chunked):
     """Turn `(B, T, 3, H, W)` float frames into a `Scene`.
 
@@ -112,6 +117,7 @@ class FrontEnd(Chunked):
             "residual": motion.residual,
             "gain": motion.gain,
             "share": motion.share,
+            "proof": motion.proof,
             "clarity": motion.clarity,
             "camera": motion.camera,
         }
@@ -133,7 +139,13 @@ class FrontEnd(Chunked):
             partners=partners,
             regions=Regions(found["centres"], found["areas"], pattern_colours(found["rgb"]), found["border"]),
             motion=Motion(
-                found["mean_flow"], found["residual"], found["gain"], found["share"], found["clarity"], found["camera"]
+                flow=found["mean_flow"],
+                residual=found["residual"],
+                gain=found["gain"],
+                share=found["share"],
+                proof=found["proof"],
+                clarity=found["clarity"],
+                camera=found["camera"],
             ),
             neighbours=Ties(found["neighbours"], found["contact"]),
             successors=self.flow_ties(found["coarse"], partners, found["flow"], found["areas"].shape[2]),

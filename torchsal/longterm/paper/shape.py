@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ...ops.exact import running_sum
 from ...vision.batched import length, take
+from ...vision.blocks import Blocks, block_means
 from ...vision.chunks import Chunk, Chunked
 from ...vision.scene import Scene
-from ..blocks import Blocks, block_means
 from ..shape import Shape
 from .gradient import strongest_points
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.batched import as_rows
+from .batched import as_rows
 
 
 class Blocks(NamedTuple):

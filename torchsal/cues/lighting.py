@@ -1,0 +1,40 @@
+"""The light under which a picture of the background was taken, against another's."""
+
+import torch
+from torch import Tensor
+
+from ..ops import blur, resize
+from ..vision.stage import Stage
+
+
+class Lighting(Stage):
+    """Find the gain that takes one picture to another: one for each colour, and then a smooth field on top."""
+
+    BLACK = 0.05  # Gains act on values plus this, so that the darkest do not decide them.
+    SHRINK = 4  # The field is this many times smaller than the weights that it is given.
+    TOLERANCES = (0.15, 0.07, 0.04)  # On the logarithm of the gain, narrowing as the estimate improves.
+    FIELD_TOLERANCES = (0.07, 0.05)
+    FIELD_PRIOR = 0.05  # The weight of no local change. It serves under an object.
+
+    def inliers(self, misfit: Tensor, weights: Tensor, tolerance: float) -> Tensor:
+        return weights / (1 + misfit.square().mean(1, keepdim=True) / tolerance**2).square()
+
+    def forward(self, source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+        """Take `(n, 3, ., .)` pictures, of which `target` may be one for several, and `(n, 1, h, w)` weights."""
+        height, width = max(weights.shape[2] // self.SHRINK, 1), max(weights.shape[3] // self.SHRINK, 1)
+        wanted = (resize(target, height, width) + self.BLACK).log()
+        ratios = (resize(source, height, width) + self.BLACK).log().unflatten(0, [target.shape[0], -1])
+        ratios, weights = (wanted[:, None] - ratios).flatten(0, 1), resize(weights, height, width)
+        counted, overall = weights, ratios
+        for tolerance in self.TOLERANCES:
+            overall = (ratios * counted).sum([2, 3], keepdim=True) / (counted.sum([2, 3], keepdim=True) + 1e-9)
+            counted = self.inliers(ratios - overall, weights, tolerance)
+        ratios, field = ratios - overall, torch.zeros_like(overall)
+        for tolerance in self.FIELD_TOLERANCES:
+            counted = self.inliers(ratios - field, weights, tolerance)
+            sums = blur(blur(blur(torch.cat([ratios * counted, counted], 1)), 2), 4)
+            field = sums[:, :3] / (sums[:, 3:] + self.FIELD_PRIOR)
+        return (overall + field).exp()
+
+    def relit(self, pictures: Tensor, gains: Tensor) -> Tensor:
+        return resize(gains, pictures.shape[2], pictures.shape[3]).mul(pictures + self.BLACK).sub_(self.BLACK)

@@ -1,0 +1,92 @@
+"""What the windows of a stream pass on and remember."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..cues.evidence import Evidence
+from ..ops import resize
+from ..vision.letterbox import Picture
+from ..vision.scene import Scene
+from ..vision.views import Outlook
+from .analysis import Analysis
+from .patterns import Patterns
+
+
+class Handover(NamedTuple):
+    """What one window of a long shot hands to the next.
+
+    Attributes:
+        patterns: those of its last anchors, as in `Learned`.
+        maps: `(B, K, S, H, W)`, of the `S` frames that the two windows share.
+        plate: `(B, 3, H, W)`, its last background, if the model has one.
+        known: `(B, 1, h, w)`, where that was seen.
+    """
+
+    patterns: Patterns
+    maps: Tensor
+    plate: Tensor | None
+    known: Tensor | None
+
+
+class Sketch(NamedTuple):
+    """The result of one window of `T` frames, before it is brought to full size.
+
+    Attributes:
+        maps: `(T, H, W)` at the working size.
+        guide: `(T, 3, H, W)` the frames at that size.
+        confidence: `(T,)`.
+        anchors: the numbers of the frames that were learned from.
+        picture: the part of the window's frames that `guide` shows.
+    """
+
+    maps: Tensor
+    guide: Tensor
+    confidence: Tensor
+    anchors: Tensor
+    picture: Picture
+
+
+def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:
+    """Pass on the maps of the last `shared` frames, the patterns of the last `anchors`, and the last plate."""
+    features, places, saliency, weight = [field[:, :, -anchors:] for field in list(found.learned.patterns)]
+    patterns, maps = Patterns(features, places, saliency, weight), found.maps[:, :, found.maps.shape[2] - shared :]
+    plates = found.plates
+    if plates is None:
+        return Handover(patterns, maps.clone(), None, None)
+    return Handover(patterns, maps.clone(), plates.colours[:, -1].clone(), plates.known[:, -1].clone())
+
+
+def recall(evidence: Evidence, scene: Scene, remembered: Tensor) -> Evidence:
+    """Let the `(B, K, S, N)` `remembered` saliency of the first frames stand in, as far as nothing moves in them."""
+    shared = remembered.shape[2]
+    clarity = scene.motion.clarity[:, None, :shared, None]
+    saliency = torch.lerp(remembered, evidence.saliency[:, :, :shared], clarity)
+    weight = evidence.weight[:, :, :shared] + 1 - clarity
+    return Evidence(
+        torch.cat([saliency, evidence.saliency[:, :, shared:]], 2),
+        torch.cat([weight, evidence.weight[:, :, shared:]], 2),
+    )
+
+
+def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, worth: float = 2.0) -> Outlook | None:
+    """Return the last window's plate, at a higher `worth`, and the `(B, E, 3, H, W)` `later` frames."""
+    clips, count, height, width = scene.coarse.shape
+    frames: list[Tensor] = []
+    ground: list[Tensor] = []
+    beside: list[Tensor] = []
+    if handover is not None:
+        plate, known = handover.plate, handover.known
+        if plate is not None and known is not None:  # Other bars may have given it another size.
+            frames.append(resize(plate, scene.labels.shape[2], scene.labels.shape[3])[:, None])
+            seen = resize(known, height, width)
+            ground.append(torch.stack([seen, worth * seen], 2))
+            beside.append(scene.partners.new_full([1], min(2 * handover.maps.shape[2] // 3, count - 1)))
+    if later is not None:
+        frames.append(later)
+        ground.append(later.new_ones(clips, later.shape[1], 2, height, width))
+        beside.append(scene.partners.new_full([later.shape[1]], count - 1))
+    if len(frames) == 0:
+        return None
+    return Outlook(torch.cat(frames, 1), torch.cat(ground, 1), torch.cat(beside))

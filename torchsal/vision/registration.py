@@ -1,0 +1,99 @@
+"""Laying frames over one another, so that the background stands still."""
+
+import torch
+from torch import Tensor
+
+from ..ops import blur, gradient_norm, project, resize
+from ..ops.grids import neighbours, unit_grid
+from .camera_fit import COMPACT_EXTENT, extent, rim_weights
+from .chunks import Chunk, Chunked
+from .homography import identity, inverse, nudge, shifts_by_parameter
+
+
+class Greys(Chunked):
+    """Shrink `(B, M, 3, H, W)` frames to `(B, M, 1, height, width)` brightness."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        return {"grey": resize(chunk.rows["frames"], chunk.sizes[0], chunk.sizes[1]).mean(1, keepdim=True)}
+
+    def forward(self, frames: Tensor, height: int, width: int) -> Tensor:
+        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [height, width])
+        found = self.in_chunks(everything, frames.shape[0], frames.shape[3] * frames.shape[4])
+        return found["grey"].unflatten(0, frames.shape[:2])
+
+
+def contrast(grey: Tensor, dark: float = 0.1) -> Tensor:
+    """Return fine detail, relative to the brightness around it plus `dark`, so that exposure does not change it."""
+    fine = blur(grey)
+    around = blur(blur(fine, 2), 3)
+    return (fine - around) / (around + dark)
+
+
+class Registration(Chunked):
+    """Refine the homographies from key frames to other frames, on their pixels, by reweighted Lucas-Kanade steps.
+
+    A guess that was chained over many frames has drifted, and one from flat ground has followed the object. So at
+    each level, no motion at all is tried too, and the hypothesis under which more texture agrees is kept.
+    """
+
+    RIM_FADING = 1.5  # Milder than the flow's, since outliers show more clearly here.
+    NOISE = 0.004  # In units of `contrast`.
+    FIRST_SLACK = 1.0  # The misplacement, in pixels, up to which a pixel counts in a level's first step,
+    SLACK = 0.35  # and in the later ones.
+    HALF_TEXTURED = 0.01  # The gradient at which a pixel has half its say between the hypotheses.
+    DAMPING = 1e-3  # Holds back the parameters that the texture does not fix.
+    COMPACT_EXTENT = COMPACT_EXTENT
+    REST_BONUS = 1.02  # Resampling blurs noise, which would favour any motion over none.
+
+    def __init__(self, steps: int = 3) -> None:
+        super().__init__()
+        self.steps = steps
+
+    def errors(self, images: Tensor, own: Tensor, others: Tensor, homographies: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the `(n, P, h, w)` differences of the `others` from their key's `own` image, and where they exist."""
+        seen, inside = project(images, others.flatten(), homographies.flatten(0, 1))
+        shape = [own.shape[0], -1, own.shape[2], own.shape[3]]
+        return seen.view(shape) - own, inside.view(shape)
+
+    def closeness(self, errors: Tensor, texture: Tensor, slack: float) -> Tensor:
+        return 1 / (1 + blur(errors.square()) / (self.NOISE + slack * texture).square())
+
+    def level(self, images: Tensor, keys: Tensor, others: Tensor, homographies: Tensor) -> Tensor:
+        own, height, width = images[keys], images.shape[2], images.shape[3]
+        places, texture = unit_grid(own), blur(gradient_norm(own))
+        left, right, up, down = neighbours(own)
+        across, downward = shifts_by_parameter(places).unbind(0)
+        slopes = (right - left).flatten(2) * (width / 4) * across + (down - up).flatten(2) * (height / 4) * downward
+        products = (slopes[:, :, None] * slopes[:, None]).flatten(1, 2).mT
+        rim = rim_weights(places[:2].mT, self.RIM_FADING).view(height, width)
+        damping = self.DAMPING * height * width * torch.eye(8, dtype=own.dtype, device=own.device)
+        for step in range(self.steps):
+            errors, inside = self.errors(images, own, others, homographies)
+            slack = self.SLACK if step > 0 else self.FIRST_SLACK
+            weights = (self.closeness(errors, texture, slack).square() * inside * rim).flatten(2)
+            normal = (weights @ products).unflatten(2, [8, 8]) + damping
+            pull = (weights * errors.flatten(2)) @ slopes.mT
+            homographies = homographies @ nudge(-(inverse(normal) @ pull[..., None])[..., 0])
+
+        errors, inside = self.errors(images, own, others, homographies)
+        textured = texture / (texture + self.HALF_TEXTURED)
+        say = rim * textured
+        moved = (self.closeness(errors, texture, self.SLACK) * inside * say).sum([2, 3], keepdim=True)
+        resting = (self.closeness(images[others][:, :, 0] - own, texture, self.SLACK) * say).sum([2, 3], keepdim=True)
+        compact = extent(places[:2].mT, textured.flatten(1) ** 8).view(-1, 1, 1, 1) < self.COMPACT_EXTENT
+        return torch.where((self.REST_BONUS * resting >= moved) | compact, identity(own), homographies)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        keys, others, homographies = chunk.rows["keys"], chunk.rows["others"], chunk.rows["guesses"]
+        for name in ["coarse", "fine"]:
+            homographies = self.level(chunk.whole[name], keys, others, homographies)
+        return {"homographies": homographies}
+
+    def forward(self, grey: Tensor, keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
+        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, both rows of `grey`."""
+        height, width = grey.shape[2], grey.shape[3]
+        fine = resize(grey, height // 2, width // 2)
+        levels = {"coarse": contrast(resize(fine, height // 4, width // 4)), "fine": contrast(fine)}
+        rows = {"keys": keys.flatten(), "others": others.flatten(0, 1), "guesses": guesses.flatten(0, 1)}
+        found = self.in_chunks(Chunk(rows, levels, []), keys.shape[0], height * width * others.shape[2] // 2)
+        return found["homographies"].view(guesses.shape)
