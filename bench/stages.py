@@ -21,7 +21,11 @@ STAGES = {
     "Evidence and diffusion": "low_level diffusion",
     "Histograms and robust PCA": "learning.coherency",
     "Patterns, transfer and update": "learning -learning.coherency",
-    "Painting": "painting",
+    "Alignment and stamps": "background.alignment background.stamps",
+    "Parallax and drift": "background.parallax background.drift",
+    "Decomposition": "background -background.comparison",
+    "Comparison": "background.comparison merging",
+    "Painting and verification": "painting verification",
     "Upsampling, masks and boxes": "full_size",
 }
 

@@ -82,7 +82,10 @@ class Background(Stage):
     def forward(self, scene: Scene, survey: Survey, saliency: Tensor, likeness: Tensor) -> tuple[Change, Plates]:
         """Take the `(B, T, N)` saliency of what moves, and the `likeness` of each superpixel to that."""
         ground, beyond = self.ground(scene, saliency, likeness), survey.beyond
-        plates = self.decomposition(survey.views, ground if beyond is None else torch.cat([ground, beyond], 1))
+        if beyond is None:
+            plates = self.decomposition(survey.views, ground)
+        else:  # Nothing has marked the objects in frames from beyond the window, so they take a second round.
+            plates = self.decomposition(survey.views, torch.cat([ground, beyond], 1), 2)
         votes, strong, changed, unchanged, still, alone, restless = self.comparison(
             scene, survey.views, plates, survey.stamped, ground[:, :, :1], survey.clarity
         )

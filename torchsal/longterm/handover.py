@@ -76,6 +76,7 @@ def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, wo
     frames: list[Tensor] = []
     ground: list[Tensor] = []
     beside: list[Tensor] = []
+    times: list[Tensor] = []
     if handover is not None:
         plate, known = handover.plate, handover.known
         if plate is not None and known is not None:  # Other bars may have given it another size.
@@ -83,10 +84,12 @@ def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, wo
             seen = resize(known, height, width)
             ground.append(torch.stack([seen, worth * seen], 2))
             beside.append(scene.partners.new_full([1], min(2 * handover.maps.shape[2] // 3, count - 1)))
+            times.append(scene.partners.new_full([1], -1))
     if later is not None:
         frames.append(later)
         ground.append(later.new_ones(clips, later.shape[1], 2, height, width))
         beside.append(scene.partners.new_full([later.shape[1]], count - 1))
+        times.append(count + torch.arange(later.shape[1], device=later.device))
     if len(frames) == 0:
         return None
-    return Outlook(torch.cat(frames, 1), torch.cat(ground, 1), torch.cat(beside))
+    return Outlook(torch.cat(frames, 1), torch.cat(ground, 1), torch.cat(beside), torch.cat(times))

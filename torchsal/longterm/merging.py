@@ -15,11 +15,11 @@ class Merging(Stage):
     MOTION = 2.0  # The weight of the saliency so far.
     CHANGED = 6.0  # That of a superpixel that differs all over,
     UNCHANGED = 6.0  # of one that matches all over,
-    STILL = 10.0  # and of a texture that never moved.
+    STILL = 14.0  # and of a texture that never moved.
 
     def forward(self, saliency: Tensor, change: Change, graph: Graph | None) -> Tensor:
         """Take and return `(B, K, T, N)`."""
         changed = self.CHANGED * change.changed[:, None] * torch.maximum(change.alone[:, None], saliency)
-        against = self.UNCHANGED * change.unchanged.square() + self.STILL * change.still
+        against = self.UNCHANGED * change.unchanged.square() + self.STILL * change.still.square()
         weight = self.MOTION + changed + against[:, None]
         return smoothed(Evidence((self.MOTION * saliency + changed) / weight, weight), graph)

@@ -20,14 +20,13 @@ from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
 from ..vision.frames import Shrink, as_clips, brightening, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
-from ..vision.output import FullSize, from_rows
+from ..vision.output import FullSize, crispness, from_rows
 from ..vision.scene import FrontEnd, Scene
 from ..vision.stage import Stage
 from ..vision.superpixels import MapPooling
 from .analysis import Analysis, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
-from .confidence import Confidence
 from .diffusion import Diffusion, settle
 from .handover import Handover, Sketch, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
@@ -111,7 +110,7 @@ class LongTermSaliency(Stage):
         self.background: Background | None = background or Background()
         self.merging, self.painting, self.verification = Merging(), painting or Painting(), Verification()
         self.refinement = refinement
-        self.pooling, self.confidence, self.full_size = MapPooling(), Confidence(), FullSize()
+        self.pooling, self.full_size = MapPooling(), FullSize()
         self.chunk_size = chunk_size
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
@@ -227,7 +226,7 @@ class LongTermSaliency(Stage):
         """
         guide, own_flow, own_features = self.shrunk(clips), given.flow, given.features
         gain = brightening(guide)
-        scene = self.front_end((guide * gain).clamp(max=1), None if own_flow is None else both_ways(own_flow, guide))
+        scene = self.front_end((guide * gain).clamp_(max=1), None if own_flow is None else both_ways(own_flow, guide))
         features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
         graph: Graph | None = None
         if self.diffusion is not None:
@@ -254,7 +253,7 @@ class LongTermSaliency(Stage):
             maps = self.verification(maps, scene, moving, change)
         if self.refinement is not None:
             maps = self.refinement(maps, clips, learned.anchors)
-        confidence = self.confidence(maps, scene, saliency)
+        confidence = crispness(maps)
         return Analysis(
             scene, guide, features, plates, change, evidence, low_level, learned, saliency, maps, confidence
         )

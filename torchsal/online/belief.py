@@ -58,6 +58,7 @@ class Belief(Stage):
     LEAST_PEAK = 0.1  # unless it is below this.
 
     BORNE_OUT = 0.25  # In a still frame, an object has left if less of it differs from the ground.
+    BORNE_OUT_MOVING = 0.05  # The same where something seems to move, as in the very frame in which it vanishes.
     UNEXPECTED = 0.1  # What moves is strange if the belief there was below this,
     UNFAMILIAR = 0.8  # and its colours are less the object's than this, where 1 is even.
 
@@ -116,7 +117,7 @@ class Belief(Stage):
         ground, borne_out = self.ground(
             state.ground, image, observation.camera, mean / mean.max().clamp(min=self.FOUND)
         )
-        mean = mean * ((borne_out > self.BORNE_OUT) | (clarity > still))
+        mean = mean * (borne_out > self.BORNE_OUT_MOVING + (self.BORNE_OUT - self.BORNE_OUT_MOVING) * still)
 
         belief = mean / mean.max().clamp(min=self.FOUND)
         inside = torch.sigmoid((belief - self.LEVEL) * self.SHARPNESS)

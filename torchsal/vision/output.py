@@ -25,6 +25,11 @@ def result_of(saliency: Tensor, confidence: Tensor) -> Result:
     return Result(saliency, mask, mask_boxes(mask).to(saliency.dtype), confidence)
 
 
+def crispness(maps: Tensor, least: float = 4.0) -> Tensor:
+    """Return each of `(..., H, W)` maps' mean, weighted by itself. One of fewer than `least` pixels counts as empty."""
+    return torch.linalg.vector_norm(maps, dim=[-2, -1]).square() / (maps.sum([-2, -1]) + least)
+
+
 def by_name(result: Result) -> dict[str, Tensor]:
     return {"saliency": result.saliency, "mask": result.mask, "boxes": result.boxes, "confidence": result.confidence}
 

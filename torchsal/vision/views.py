@@ -20,11 +20,13 @@ class Outlook(NamedTuple):
         frames: `(B, E, 3, H, W)` at the working size.
         ground: `(B, E, 2, h, w)`, how far each pixel shows the background, and a factor on its worth as a sample.
         beside: `(E,)`, the window's frame from whose place each was probably taken.
+        times: `(E,)`, their order in time, counted like the window's frames.
     """
 
     frames: Tensor
     ground: Tensor
     beside: Tensor
+    times: Tensor
 
 
 class Views(NamedTuple):
@@ -34,6 +36,7 @@ class Views(NamedTuple):
         frames: `(B, M, 3, H, W)`: the clip's frames, and then those of any `Outlook`.
         grey: `(B, M, 1, h, w)`, their brightness on the flow's grid.
         samples: `(R, S)` numbers among those. The first is the key, and the next two lie about a second away.
+        times: `(R, S)` their order in time.
         to_samples: `(B, R, S, 3, 3)` homographies from each key to its samples.
         blocks: `(T,)` the block of each frame.
         to_keys: `(B, T, 3, 3)` homographies from each frame to its key.
@@ -42,6 +45,7 @@ class Views(NamedTuple):
     frames: Tensor
     grey: Tensor
     samples: Tensor
+    times: Tensor
     to_samples: Tensor
     blocks: Tensor
     to_keys: Tensor
@@ -76,10 +80,12 @@ class Alignment(Stage):
         blocks = frame_blocks(count, self.block_length, frames.device)
         keys, length = blocks.members[:, blocks.members.shape[1] // 2], blocks.members.shape[1]
         samples = self.samples(keys, count)
+        times = samples
         path = camera_path(scene.motion.camera[:, :, 0], scene.partners[:, :, 0], height, width)
         if outlook is not None:
             beyond = torch.arange(count, count + outlook.beside.shape[0], device=keys.device)
             samples = torch.cat([samples, beyond.expand(keys.shape[0], -1)], 1)
+            times = torch.cat([times, outlook.times.expand(keys.shape[0], -1)], 1)
             frames, path = torch.cat([frames, outlook.frames], 1), torch.cat([path, path[:, outlook.beside]], 1)
 
         others = torch.cat([samples, blocks.members], 1)
@@ -89,4 +95,4 @@ class Alignment(Stage):
         grey = self.greys(frames, height, width)
         found = self.registration(grey.flatten(0, 1), rows[:, :, 0], rows, guesses)
         to_frames = found[:, :, -length:].flatten(1, 2)[:, blocks.slots]
-        return Views(frames, grey, samples, found[:, :, :-length], blocks.slots // length, inverse(to_frames))
+        return Views(frames, grey, samples, times, found[:, :, :-length], blocks.slots // length, inverse(to_frames))
