@@ -86,12 +86,17 @@ class Halves(torch.nn.Module):
 def test_objects_are_followed_side_by_side_as_each_is_alone(name, device):
     video, truth = (torch.cat(pair, -1) for pair in zip(moving(9), moving(9, seed=1), strict=True))
 
-    def model(*sides):
+    def model(*sides, background=False):
         built = MODELS[name]()
+        built.background = built.background if background else None  # All objects share it.
         built.low_level = Halves(built.low_level, sides)
         return built.to(device)
 
     both = model(False, True).analyse(video.to(device)).maps
     for side in (False, True):
         assert (both[int(side)] - model(side).analyse(video.to(device)).maps).abs().mean() < 1e-5
-    assert fit(model(False, True)(video.to(device)).mask, truth) > 0.7
+    whole = model(False, True, background=True)
+    assert fit(whole(video.to(device)).mask, truth) > 0.7
+    if name == "longterm":  # The two look alike, so recognition marks both for each.
+        left, right = whole.analyse(video.to(device)).maps > 0.5
+        assert (left & right).sum() < 0.05 * (left | right).sum()

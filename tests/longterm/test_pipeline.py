@@ -79,6 +79,7 @@ def test_takes_the_callers_flow(clip, device):
     model, video = LongTermSaliency().to(device), clip.video.to(device)
     flow = DISFlow()(video[:-1] / 255, video[1:] / 255)
     assert fit(model(video, flow=flow).mask, clip.truth) > 0.85
+    model.background = None  # It would find the object without any flow.
     assert not model(video, flow=0 * flow).mask.any()
 
 

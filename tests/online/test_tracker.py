@@ -47,10 +47,10 @@ def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
     belief, image, blank, flow = Belief(), torch.rand(3, 20, 30).round(), torch.zeros(20, 30), torch.zeros(2, 20, 30)
     blob = torch.nn.functional.pad(torch.ones(6, 6), [12, 12, 7, 7])
     state = None
-    for fused, clarity in [(blank, 0.0)] * 10 + [(blob, 1.0)] * 3:
-        state, found = belief(
-            state, fused, Observation(image, image, None, None, flow, flow, blank, torch.tensor(clarity)), flow
-        )
+    arrived = torch.where(blob > 0, 1 - image, image)
+    for seen, fused, clarity in [(image, blank, 0.0)] * 10 + [(arrived, blob, 1.0)] * 3:
+        observation = Observation(seen, seen, None, None, flow, flow, blank, torch.tensor(clarity))
+        state, found = belief(state, fused, observation, flow)
     assert torch.equal(found > 0.5, blob > 0)
 
 

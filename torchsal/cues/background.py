@@ -28,7 +28,7 @@ class Survey(NamedTuple):
         scenery: `(B, T, N)`, what moves by parallax alone.
         rigid: `(B, T, N)`, the part of that which is proved.
         clarity: `(B, T)`, that of the flow, parallax included.
-        beyond: `(B, E, 2, h, w)`, the `ground` of any `Outlook`.
+        outlook: any pictures from beyond the window.
     """
 
     views: Views
@@ -36,7 +36,7 @@ class Survey(NamedTuple):
     scenery: Tensor
     rigid: Tensor
     clarity: Tensor
-    beyond: Tensor | None
+    outlook: Outlook | None
 
 
 class Ground(Chunked):
@@ -77,15 +77,18 @@ class Background(Stage):
             scene = with_motion(scene, motion)
         if self.drift is not None:
             scene = with_motion(scene, self.drift(scene, views, stamped))
-        return scene, Survey(views, stamped, scenery, rigid, clarity, None if outlook is None else outlook.ground)
+        return scene, Survey(views, stamped, scenery, rigid, clarity, outlook)
 
     def forward(self, scene: Scene, survey: Survey, saliency: Tensor, likeness: Tensor) -> tuple[Change, Plates]:
         """Take the `(B, T, N)` saliency of what moves, and the `likeness` of each superpixel to that."""
-        ground, beyond = self.ground(scene, saliency, likeness), survey.beyond
-        if beyond is None:
+        ground, outlook = self.ground(scene, saliency, likeness), survey.outlook
+        if outlook is None:
             plates = self.decomposition(survey.views, ground)
-        else:  # Nothing has marked the objects in frames from beyond the window, so they take a second round.
-            plates = self.decomposition(survey.views, torch.cat([ground, beyond], 1), 2)
+        else:
+            # What is marked at the window's end may stay there. Nothing has marked the other objects of later frames,
+            # so those take a second round.
+            stays = torch.where((outlook.times > 0).view(-1, 1, 1, 1), ground[:, -1:], 1.0)
+            plates = self.decomposition(survey.views, torch.cat([ground, outlook.ground * stays], 1), 2)
         votes, strong, changed, unchanged, still, alone, restless = self.comparison(
             scene, survey.views, plates, survey.stamped, ground[:, :, :1], survey.clarity
         )

@@ -132,9 +132,9 @@ class Decomposition(Chunked):
     def odds(self, verdict: Tensor) -> Tensor:
         return torch.exp(self.GHOST_ODDS * verdict.clamp(-self.MOST_VERDICT, self.MOST_VERDICT))
 
-    def describe(self, solved: Solution, free: Tensor, counts: Tensor) -> dict[str, Tensor]:
+    def describe(self, solved: Solution, samples: Samples, counts: Tensor) -> dict[str, Tensor]:
         """Say how far to trust a plate. `counts` is where each sample exists, times its `fitness`."""
-        inliers, agreeing = solved.inliers, solved.inliers * counts
+        free, inliers, agreeing = samples.free, solved.inliers, solved.inliers * counts
         uncovered = ramp((agreeing * ramp(solved.verdict, 0.0, self.SURE_VERDICT)).amax(1), *self.UNCOVERED)
         known = 1 - torch.exp(-(agreeing * free**4).sum(1) / self.ENOUGH_SAMPLES) * (1 - uncovered)
         # Where the ground was uncovered, the samples that differ show the object, however many they are.
@@ -143,6 +143,8 @@ class Decomposition(Chunked):
         total, edges = counts.sum(1) + 1, gradient_norm(solved.plate)
         exact = 1 / (1 + (solved.squares / (self.NOISE + self.STILL * edges[:, None]).square()).square())
         still = ((exact * counts).sum(1) / total) ** 4 * edges / (edges + self.HALF_TEXTURED)
+        # What the last window did not know for ground may have moved before this one began.
+        still = still * (1 - ((samples.times < 0)[..., None, None, None] * (1 - exact * free)).amax(1))
         return {"spread": spread, "known": known, "steady": (agreeing.sum(1) / total) ** 4, "still": still}
 
     def solve(self, samples: Samples, plate: Tensor, squares: Tensor, rounds: int) -> Solution:
@@ -178,7 +180,7 @@ class Decomposition(Chunked):
         weighed = Samples(samples, weights * fitness, free, inside, chunk.rows["times"])
         solved = self.solve(weighed, plate, squares, chunk.sizes[0])
 
-        found = self.describe(solved, free, inside * fitness)
+        found = self.describe(solved, weighed, inside * fitness)
         found["turning"] = self.turning(samples, plate, inside * free)
         # The large plate is the mean of the samples that agree with the small one, each under its own gain.
         shares = solved.weights * solved.inliers + 1e-12

@@ -6,6 +6,7 @@ from torch import Tensor
 from ..cues.change import Change
 from ..cues.evidence import Evidence
 from ..cues.walks import Graph, smoothed
+from ..vision.batched import object_shares
 from ..vision.stage import Stage
 
 
@@ -19,7 +20,8 @@ class Merging(Stage):
 
     def forward(self, saliency: Tensor, change: Change, graph: Graph | None) -> Tensor:
         """Take and return `(B, K, T, N)`."""
-        changed = self.CHANGED * change.changed[:, None] * torch.maximum(change.alone[:, None], saliency)
+        alone = change.alone[:, None] * object_shares(saliency)
+        changed = self.CHANGED * change.changed[:, None] * torch.maximum(alone, saliency)
         against = self.UNCHANGED * change.unchanged.square() + self.STILL * change.still.square()
         weight = self.MOTION + changed + against[:, None]
         return smoothed(Evidence((self.MOTION * saliency + changed) / weight, weight), graph)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..cues.change import Change
 from ..ops import blur, domain_transform, resize, warp
-from ..vision.batched import as_rows
+from ..vision.batched import as_rows, object_shares
 from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import colour_bins, colour_counts, object_odds
 from ..vision.output import s_curve
@@ -39,7 +39,7 @@ class Painting(Chunked):
     CHANGED = 4.0  # For one that differs from it, which needs a little saliency too,
     CHANGED_ALONE = 10.0  # and where the difference may stand alone.
     SURROUNDED = 0.3  # A pixel with a larger share of changed ones around it matches only by chance.
-    FILLING = 30.0  # Its log-odds for each unit of that share.
+    FILLING = 3.5  # Its vote for each unit of that share.
     VOTE_SMOOTHING = 0.015  # Those votes are smoothed less, which keeps an object of a few pixels.
     VOTE_SMOOTHING_EDGE = 0.3
 
@@ -57,12 +57,17 @@ class Painting(Chunked):
         counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, self.COLOUR_LEVELS)
         return object_odds(counts, bins, self.COLOUR_PRIOR).view(maps.shape)
 
-    def change_odds(self, votes: Tensor, alone: Tensor, labels: Tensor, frames: Tensor) -> Tensor:
-        """Return what `Change.votes` add to each pixel's log-odds."""
-        trust = paint(self.CHANGED + (self.CHANGED_ALONE - self.CHANGED) * alone, labels)[:, None]
-        odds = torch.where(votes > 0, trust * votes, self.UNCHANGED * votes)
-        surrounded = (blur(blur(blur(votes.clamp(min=0)), 2), 3) - self.SURROUNDED).clamp(min=0)
-        odds = odds + self.FILLING * surrounded * (1 - votes.clamp(min=0))
+    def change_odds(self, rows: dict[str, Tensor]) -> Tensor:
+        """Return what `Change.votes` add to the log-odds of each object at each pixel."""
+        votes, frames, objects = rows["votes"], rows["frames"], rows["saliency"].shape[1]
+        trust = (self.CHANGED + (self.CHANGED_ALONE - self.CHANGED) * rows["alone"][:, None]) * object_shares(
+            rows["saliency"]
+        )
+        in_favour = votes.clamp(min=0)
+        surrounded = (blur(blur(blur(in_favour), 2), 3) - self.SURROUNDED).clamp(min=0)
+        support = in_favour.addcmul(surrounded, 1 - in_favour, value=self.FILLING)
+        odds = paint(trust, rows["labels"][:, None].expand(-1, objects, -1, -1)) * support
+        odds = odds.add(votes - in_favour, alpha=self.UNCHANGED)
         return domain_transform(odds, frames, self.VOTE_SMOOTHING, self.VOTE_SMOOTHING_EDGE, passes=1)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -77,9 +82,7 @@ class Painting(Chunked):
             maps = raised / (raised + 1 - maps)
         maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
         if "votes" in rows:
-            maps = (maps + self.width * self.change_odds(rows["votes"], rows["alone"], rows["labels"], frames)).clamp(
-                0, 1
-            )
+            maps = maps.add(self.change_odds(rows), alpha=self.width).clamp(0, 1)
         return {"maps": s_curve(maps, self.level, self.width)}
 
     def forward(self, saliency: Tensor, scene: Scene, change: Change | None = None) -> Tensor:

@@ -18,7 +18,7 @@ from ..result import Result
 from ..vision.batched import any_object, ramp, stretch
 from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import Shrink, as_clips, brightening, check_video, working_size
+from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
 from ..vision.scene import FrontEnd, Scene
@@ -98,7 +98,7 @@ class LongTermSaliency(Stage):
         super().__init__()
         if flow is not None and front_end is not None:
             raise ValueError("pass flow to the front end that you pass, not beside it")
-        self.shrink, self.short_side = Shrink(), short_side
+        self.shrink, self.brightening, self.short_side = Shrink(), Brightening(), short_side
         self.front_end = front_end or FrontEnd(flow)
         self.features = features or ColourFeatures()
         self.low_level = low_level or MotionSaliency()
@@ -225,8 +225,8 @@ class LongTermSaliency(Stage):
         In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames.
         """
         guide, own_flow, own_features = self.shrunk(clips), given.flow, given.features
-        gain = brightening(guide)
-        scene = self.front_end((guide * gain).clamp_(max=1), None if own_flow is None else both_ways(own_flow, guide))
+        gains = self.brightening.gains(guide)
+        scene = self.front_end(self.brightening(guide, gains), None if own_flow is None else both_ways(own_flow, guide))
         features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
         graph: Graph | None = None
         if self.diffusion is not None:
@@ -235,7 +235,7 @@ class LongTermSaliency(Stage):
         if self.background is not None and given.low_level is None:
             later: Tensor | None = None
             if ahead is not None:
-                later = (self.shrink(ahead, guide.shape[3], guide.shape[4], guide) * gain).clamp(max=1)
+                later = self.brightening(self.shrink(ahead, guide.shape[3], guide.shape[4], guide), gains)
             scene, survey = self.background.survey(scene, graph, outlook_of(scene, handover, later))
 
         evidence, low_level, learned, moving = self.moving(scene, features, graph, given.low_level, handover)

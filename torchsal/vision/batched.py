@@ -38,6 +38,11 @@ def any_object(scores: Tensor) -> Tensor:
     return scores[:, 0] if scores.shape[1] == 1 else scores.amax(1)
 
 
+def object_shares(scores: Tensor, least: float = 1e-3) -> Tensor:
+    """Return each object's share of `(B, K, ...)` scores. Where all are under `least`, they share about evenly."""
+    return (scores + least) / (scores + least).sum(1, keepdim=True)
+
+
 def length(vectors: Tensor, dim: int = -1) -> Tensor:
     """Return Euclidean lengths, rounded off at zero so that the gradient stays finite."""
     return (vectors.square().sum(dim) + 1e-10).sqrt()

@@ -41,7 +41,7 @@ class Chunked(Stage):
     """
 
     USUAL_PIXELS = 240 * 427  # A 16:9 frame at the working size. Larger ones go fewer at a time, in proportion.
-    CPU_FRAMES = 4  # Of each clip. Their temporaries stay in the caches.
+    CPU_FRAMES = 4  # Of each clip, so that their temporaries stay in the caches. Smaller frames go more at a time.
     GPU_FRAMES = 160  # Enough to fill a GPU, in under 2 GB.
     GPU_FRAMES_ON_REFERENCES = 32  # The references keep more temporaries.
     MOST_FRAMES = 2**20  # For a stage that needs far more memory than its pixels suggest.
@@ -58,7 +58,8 @@ class Chunked(Stage):
         if self.chunk_size > 0:
             usual = self.chunk_size * clips
         elif like.is_cpu:
-            usual = self.CPU_FRAMES * clips
+            more = self.USUAL_PIXELS // pixels if 0 < pixels < self.USUAL_PIXELS else 1
+            usual = self.CPU_FRAMES * clips * more
         else:
             usual = self.GPU_FRAMES if kernels else self.GPU_FRAMES_ON_REFERENCES
         return max(min(usual * self.USUAL_PIXELS // max(pixels, self.USUAL_PIXELS), self.MOST_FRAMES), 1)

@@ -76,12 +76,6 @@ def working_size(height: int, width: int, short_side: int, widest: float = 3.0, 
     return max(int(height * scale + 0.5), least), max(int(width * scale + 0.5), least)
 
 
-def brightening(clips: Tensor, bright: float = 0.5, most: float = 4.0, cell: int = 8) -> Tensor:
-    """Return the `(B, 1, 1, 1, 1)` gain, from 1 to `most`, that makes each dark clip's brightest `cell` as `bright`."""
-    cells = resize(clips.flatten(0, 1), clips.shape[3] // cell, clips.shape[4] // cell).view(clips.shape[0], -1)
-    return (bright / cells.amax(1).clamp(bright / most, bright)).view(-1, 1, 1, 1, 1)
-
-
 def input_cost(frames: Tensor, cheaper: int = 4) -> int:
     """Return what reading or writing a full-size frame costs `in_chunks`: a pixel is `cheaper` than one analysed."""
     return frames.shape[-2] * frames.shape[-1] // cheaper
@@ -97,3 +91,28 @@ class Shrink(Chunked):
     def forward(self, clips: Tensor, height: int, width: int, like: Tensor) -> Tensor:
         everything = Chunk({"frames": clips.flatten(0, 1)}, {"like": like}, [height, width])
         return self.in_chunks(everything, clips.shape[0], input_cost(clips))["frames"].unflatten(0, clips.shape[:2])
+
+
+class Brightening(Chunked):
+    """Raise dark clips to the brightness that the thresholds on colours are meant for."""
+
+    BRIGHT = 0.5  # What a clip's brightest cell is raised to,
+    MOST = 4.0  # by at most this gain, past which there is only noise.
+    CELL = 8  # In pixels.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shrink = Shrink()
+
+    def gains(self, clips: Tensor) -> Tensor:
+        """Return the `(B,)` gains for `(B, T, 3, H, W)` float clips."""
+        cells = self.shrink(clips, clips.shape[3] // self.CELL, clips.shape[4] // self.CELL, clips)
+        return self.BRIGHT / cells.flatten(1).amax(1).clamp(self.BRIGHT / self.MOST, self.BRIGHT)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        return {"frames": (chunk.rows["frames"] * chunk.rows["gains"].view(-1, 1, 1, 1)).clamp_(max=1)}
+
+    def forward(self, clips: Tensor, gains: Tensor) -> Tensor:
+        rows = {"frames": clips.flatten(0, 1), "gains": gains.repeat_interleave(clips.shape[1])}
+        found = self.in_chunks(Chunk(rows, {}, []), clips.shape[0], clips.shape[3] * clips.shape[4])
+        return found["frames"].view(clips.shape)

@@ -10,23 +10,26 @@ from .chunks import Chunk, Chunked
 from .homography import identity, inverse, nudge, shifts_by_parameter
 
 
-class Greys(Chunked):
-    """Shrink `(B, M, 3, H, W)` frames to `(B, M, 1, height, width)` brightness."""
-
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        return {"grey": resize(chunk.rows["frames"], chunk.sizes[0], chunk.sizes[1]).mean(1, keepdim=True)}
-
-    def forward(self, frames: Tensor, height: int, width: int) -> Tensor:
-        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [height, width])
-        found = self.in_chunks(everything, frames.shape[0], frames.shape[3] * frames.shape[4])
-        return found["grey"].unflatten(0, frames.shape[:2])
-
-
 def contrast(grey: Tensor, dark: float = 0.1) -> Tensor:
     """Return fine detail, relative to the brightness around it plus `dark`, so that exposure does not change it."""
     fine = blur(grey)
     around = blur(blur(fine, 2), 3)
     return (fine - around) / (around + dark)
+
+
+class Greys(Chunked):
+    """Shrink `(B, M, 3, H, W)` frames to brightness, `grey`, and its `contrast` at two smaller sizes."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        height, width = chunk.sizes
+        grey = resize(chunk.rows["frames"], height, width).mean(1, keepdim=True)
+        fine = resize(grey, height // 2, width // 2)
+        return {"grey": grey, "fine": contrast(fine), "coarse": contrast(resize(fine, height // 4, width // 4))}
+
+    def forward(self, frames: Tensor, height: int, width: int) -> dict[str, Tensor]:
+        """Each has a row for each frame of each clip. `grey` has the size that is given."""
+        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [height, width])
+        return self.in_chunks(everything, frames.shape[0], frames.shape[3] * frames.shape[4])
 
 
 class Registration(Chunked):
@@ -89,11 +92,8 @@ class Registration(Chunked):
             homographies = self.level(chunk.whole[name], keys, others, homographies)
         return {"homographies": homographies}
 
-    def forward(self, grey: Tensor, keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
-        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, both rows of `grey`."""
-        height, width = grey.shape[2], grey.shape[3]
-        fine = resize(grey, height // 2, width // 2)
-        levels = {"coarse": contrast(resize(fine, height // 4, width // 4)), "fine": contrast(fine)}
+    def forward(self, levels: dict[str, Tensor], keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
+        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, both rows of `Greys`."""
         rows = {"keys": keys.flatten(), "others": others.flatten(0, 1), "guesses": guesses.flatten(0, 1)}
-        found = self.in_chunks(Chunk(rows, levels, []), keys.shape[0], height * width * others.shape[2] // 2)
+        found = self.in_chunks(Chunk(rows, levels, []), keys.shape[0], 2 * levels["fine"][0].numel() * others.shape[2])
         return found["homographies"].view(guesses.shape)

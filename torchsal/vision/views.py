@@ -92,7 +92,8 @@ class Alignment(Stage):
         guesses = path[:, others] @ inverse(path[:, keys, None])
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
         rows = as_rows(others.expand(clips, -1, -1), frames.shape[1])
-        grey = self.greys(frames, height, width)
-        found = self.registration(grey.flatten(0, 1), rows[:, :, 0], rows, guesses)
+        levels = self.greys(frames, height, width)
+        grey = levels["grey"].unflatten(0, [clips, -1])
+        found = self.registration(levels, rows[:, :, 0], rows, guesses)
         to_frames = found[:, :, -length:].flatten(1, 2)[:, blocks.slots]
         return Views(frames, grey, samples, times, found[:, :, :-length], blocks.slots // length, inverse(to_frames))
