@@ -87,15 +87,19 @@ class LiveBytes(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.live: dict[int, int] = {}
-        self.peak = 0
+        self.held = self.peak = 0
+
+    def free(self, key: int) -> None:
+        self.held -= self.live.pop(key)
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         output = function(*args, **(kwargs or {}))
         for storage in (leaf.untyped_storage() for leaf in tree_leaves(output) if torch.is_tensor(leaf)):
             if id(storage) not in self.live:
                 self.live[id(storage)] = storage.nbytes()
-                weakref.finalize(storage, self.live.pop, id(storage))
-        self.peak = max(self.peak, sum(self.live.values()))
+                self.held += storage.nbytes()
+                weakref.finalize(storage, self.free, id(storage))
+        self.peak = max(self.peak, self.held)
         return output
 
 

@@ -25,7 +25,7 @@ torch.save([tuple(model(video)) for video in torch.load("videos.pt")], "results.
 needs_kernels = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["longterm", "online"])  # The next test scripts the others too.
 def test_scripting_gives_the_eager_result(name, device):
     model, video = MODELS[name]().to(device), moving(4).video.to(device)
     scripted = torch.jit.script(model)

@@ -49,7 +49,7 @@ def test_the_models_need_no_reader_and_no_graph_cut():
     code = """
 from torchsal import *
 from torchsal.synthetic import render_clip
-video = render_clip(4, (64, 96), speed=0.04).video
+video = render_clip(4, (96, 144), speed=0.03).video
 models = LongTermSaliency(), KeyObjectTracker(segment=False)
 print([bool(list(stream(model, video))[-1].mask.any()) for model in models])
 """

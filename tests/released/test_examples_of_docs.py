@@ -67,14 +67,14 @@ def provide_weights(code):
     "page", [pytest.param(page, marks=[pytest.mark.pretrained] * ("learned" in page)) for page in PAGES]
 )
 def test_the_python_examples_run(page, footage, monkeypatch):
-    video, truth = footage
+    video, truth = (part[: 3 if "export" in page else None] for part in footage)  # Tracing takes time by the frame.
     images = iter([*video.flip(1).permute(0, 2, 3, 1).contiguous().numpy(), None])
     monkeypatch.setattr(cv2, "VideoCapture", lambda _: SimpleNamespace(read=lambda: (True, next(images, None))))
     monkeypatch.setattr(optical_flow, "raft_large", lambda weights: optical_flow.raft_small())
     if "export" in page:
         export_model(torchsal.LongTermSaliency(), "model.pt")
     names = {"torch": torch, "torchsal": torchsal, "device": "cpu", "model": torchsal.LongTermSaliency()}
-    names |= {"video": video, "frames": video, "dataset": [footage], "maps": truth.float(), "truth": truth.float()}
+    names |= {"video": video, "frames": video, "dataset": [(video, truth)], "maps": truth.float(), "truth": truth.float()}
     names |= {"features": video / 255, "my_network": torch.nn.AvgPool2d(4)}
     names["flow"] = torch.zeros(len(video) - ("python" in page), 2, 12, 16)
     for code in PAGES[page]:

@@ -92,4 +92,7 @@ class Background(Stage):
         votes, strong, changed, unchanged, still, alone, restless = self.comparison(
             scene, survey.views, plates, survey.stamped, ground[:, :, :1], survey.clarity
         )
+        # What only `Drift` saw is nearly still itself.
+        drifting = (scene.motion.clarity - survey.clarity).clamp(min=0).sum(1) / (scene.motion.clarity.sum(1) + 1e-3)
+        still = still * (1 - drifting.view(-1, 1, 1))
         return Change(votes, strong, changed, unchanged, still, alone * (1 - survey.scenery), restless), plates

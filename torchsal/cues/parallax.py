@@ -51,6 +51,7 @@ class Parallax(Stage):
     IN_STEP = (0.3, 0.5)  # The share of a trajectory that depth may leave unexplained, for what keeps step.
     SWAYS_ALONG = (0.45, 0.7)  # The correlation of its sway with the camera's.
     LEFT_OVER = 0.15  # The proof that the edges of such things leave, where they hide the ground.
+    OUTLASTS = (0.25, 0.5)  # An object shows in at least this many frames for each in which they do.
     RIGID = (0.4, 0.6)  # The share of the proof nearby that depth must explain for a sure verdict.
     PROOF_WEIGHT = 10.0  # Scales proof to about the weight of average evidence.
     FAINT = 0.02  # Where less of it is in reach, there is no verdict.
@@ -119,4 +120,5 @@ class Parallax(Stage):
         kept = kept * (1 - rigid)
         travelling = irregular * clarity_of(motion.proof * rigid).mean(1)[:, None, None]
         proof = (motion.proof * kept.square() - self.LEFT_OVER * travelling).clamp(min=0)
+        proof = proof * ramp(clarity_of(proof).mean(1)[:, None, None] / (travelling + 1e-3), *self.OUTLASTS)
         return Depth(revised(motion, motion.residual * kept, proof), scenery, rigid)

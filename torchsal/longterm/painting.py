@@ -42,6 +42,7 @@ class Painting(Chunked):
     FILLING = 3.5  # Its vote for each unit of that share.
     VOTE_SMOOTHING = 0.015  # Those votes are smoothed less, which keeps an object of a few pixels.
     VOTE_SMOOTHING_EDGE = 0.3
+    UNSMOOTHED = 0.7  # And a changed pixel gets back this share of what that took from it.
 
     def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
@@ -68,7 +69,8 @@ class Painting(Chunked):
         support = in_favour.addcmul(surrounded, 1 - in_favour, value=self.FILLING)
         odds = paint(trust, rows["labels"][:, None].expand(-1, objects, -1, -1)) * support
         odds = odds.add(votes - in_favour, alpha=self.UNCHANGED)
-        return domain_transform(odds, frames, self.VOTE_SMOOTHING, self.VOTE_SMOOTHING_EDGE, passes=1)
+        smooth = domain_transform(odds, frames, self.VOTE_SMOOTHING, self.VOTE_SMOOTHING_EDGE, passes=1)
+        return smooth.add((odds - smooth).clamp(min=0) * in_favour, alpha=self.UNSMOOTHED)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, whole = chunk.rows, chunk.whole

@@ -22,7 +22,7 @@ class Verification(Chunked):
 
     MARKED = 0.25  # A blob is where a quarter of the working pixels are marked.
     MOST_BLOBS = 512
-    LEAST_CHANGE = 1.5  # The area that must differ beyond doubt,
+    LEAST_CHANGE = 0.8  # The area that must differ beyond doubt,
     BESIDE_OTHERS = 0.002  # plus this share of all that is marked in the frame, beside which a speck is nothing.
     ON_RESTLESS = 0.008  # On restless ground that share is larger by this.
     CHANGED_SHARE = 0.06  # And the share of a blob that must.
@@ -31,6 +31,7 @@ class Verification(Chunked):
     LEAST_WAITING = 0.004  # The same for a thing that neither differs nor moves,
     LEAST_OUTLINE = 0.03  # the mean gradient along its edge,
     LEAST_LED = 0.3  # and its mean saliency by motion.
+    AT_THE_EDGE = (0.75, 0.9)  # It cannot be this far from the middle, where an object has more likely just left.
     SURE = (0.5, 1.5)  # The best of the three, where 1 is just enough.
     FAINT = 0.08  # What is left of all that is not borne out.
 
@@ -44,9 +45,9 @@ class Verification(Chunked):
         edge = gradient_norm(small)
         outlined = edge * gradient_norm(resize(rows["frames"], height, width))
         terms = torch.cat([small, rows["strong"] * alone, proof, led * small, edge, outlined], 1)
-        area, changed, proved, led, edge, outlined = (
-            region_sums(terms, blobs, self.MOST_BLOBS)[..., :6] + 1e-6
-        ).unbind(2)
+        sums = region_sums(terms, blobs, self.MOST_BLOBS) + 1e-6
+        area, changed, proved, led, edge, outlined, xs, ys, pixels = sums.unbind(2)
+        off_middle = torch.maximum((2 * xs / (pixels * width) - 1).abs(), (2 * ys / (pixels * height) - 1).abs())
 
         beside = self.BESIDE_OTHERS + self.ON_RESTLESS * rows["restless"]
         share, least = area / (height * width), self.LEAST_CHANGE + beside * area.sum(1, keepdim=True)
@@ -54,7 +55,7 @@ class Verification(Chunked):
         moves = proved * (rows["scores"].shape[2] / (height * width) / self.LEAST_PROOF)
         moves = moves * (share / self.LEAST_MOVING).clamp(max=1)
         waits = torch.minimum(share / self.LEAST_WAITING, outlined / edge / self.LEAST_OUTLINE)
-        waits = torch.minimum(waits, led / area / self.LEAST_LED)
+        waits = torch.minimum(waits, led / area / self.LEAST_LED) * (1 - ramp(off_middle, *self.AT_THE_EDGE))
         kept = F.pad(ramp(torch.maximum(torch.maximum(differs, moves), waits), *self.SURE), [1, 0])
         # The faint rim of a blob goes with it, and what is faint elsewhere stays too faint for a mask.
         near = grow(grow(paint(kept, blobs + 1)[:, None]))

@@ -117,7 +117,8 @@ class Belief(Stage):
         ground, borne_out = self.ground(
             state.ground, image, observation.camera, mean / mean.max().clamp(min=self.FOUND)
         )
-        mean = mean * (borne_out > self.BORNE_OUT_MOVING + (self.BORNE_OUT - self.BORNE_OUT_MOVING) * still)
+        needed = self.BORNE_OUT_MOVING * clarity * (state.mean.max() > self.FOUND) + self.BORNE_OUT * still
+        mean = mean * (borne_out >= needed)
 
         belief = mean / mean.max().clamp(min=self.FOUND)
         inside = torch.sigmoid((belief - self.LEVEL) * self.SHARPNESS)

@@ -84,6 +84,7 @@ class CameraFit(Stage):
     HALF_TEXTURED = 0.01  # The gradient at which a superpixel has half its say.
     COMPACT_EXTENT = COMPACT_EXTENT
     WIDE_EXTENT = 0.36  # From this one on, the fit counts in full.
+    OUTER_FADING = 3.3  # Between hypotheses, the very rim decides: its weights fade by this much more.
     SHIFTS = 16  # Superpixels whose flow is tried as the camera's shift.
     EXACT = 0.1  # The distance in pixels within which two flows agree exactly.
     CLEARLY_BETTER = 1.2  # By this factor the second fit must win.
@@ -109,8 +110,9 @@ class CameraFit(Stage):
         wide = ramp(extent(places, areas * textured**4), self.COMPACT_EXTENT, self.WIDE_EXTENT).view(-1, 1, 1, 1)
         say = (rim_weights(places) * areas * (visible + self.LEAVING_SAY) * textured).repeat_interleave(count, 0)
         places, flow = places.repeat_interleave(count, 0), flow.flatten(0, 1)
-        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, say)).square()])
+        outer = say * rim_weights(places, self.OUTER_FADING)
+        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, outer)).square()])
         fits = fit_quadratic(places.repeat(2, 1, 1), flow.repeat(2, 1, 1), says, self.iterations).unflatten(0, [2, -1])
-        first, second = (self.agreement(flow, quadratic(places) @ fits) * say).sum(2).unbind(0)
+        first, second = (self.agreement(flow, quadratic(places) @ fits) * outer).sum(2).unbind(0)
         fit = torch.where((second > self.CLEARLY_BETTER * first)[:, None, None], fits[1], fits[0])
         return fit.unflatten(0, [-1, count]) * wide
