@@ -45,6 +45,8 @@ class Comparison(Chunked):
     NOISE = 0.012  # with this much of compression and noise,
     MISPLACED = 0.17  # and this many pixels of misalignment,
     UNSHIFTED = 0.3  # of which this share is left where the plate need not be resampled.
+    LEAST_SAY = 0.02  # In the fit of a frame's light, for what is marked,
+    UNKNOWN_SAY = 0.05  # and for what is unknown.
     USUAL_SURPRISE = 0.16  # Where the ground's is higher on average, a frame's are all scaled down.
     UPHEAVAL = (6.0, 12.0)  # The square of such a scale from which the plate does not fit at all, as in a flash.
     SAME = (1.0, 2.2)  # The surprise at which a pixel stops matching,
@@ -56,6 +58,7 @@ class Comparison(Chunked):
 
     DARKEST_SHADOW = (0.45, 0.6)  # A soft shadow leaves this share of the light,
     SHADOW_TINT = 0.1  # changes the colour by at most this share of the difference,
+    TINTED = (1.0, 3.0)  # give or take this, in squares of that,
     SHADOW_EDGE = (0.05, 0.1)  # and has no edge of its own.
     SHADOW = 0.3  # The vote against it. A grey object on grey ground looks the same, so it is mild.
 
@@ -79,7 +82,7 @@ class Comparison(Chunked):
         tint = (frames - light * plate).square().mean(1, keepdim=True)
         tint = tint / (self.SHADOW_TINT**2 * squares + self.NOISE**2 / 2)
         edged = ramp(grow(gradient_norm(light)), *self.SHADOW_EDGE)
-        return ramp(light, *self.DARKEST_SHADOW) * (light < 1) * (1 - ramp(tint, 1.0, 3.0)) * (1 - edged)
+        return ramp(light, *self.DARKEST_SHADOW) * (light < 1) * (1 - ramp(tint, *self.TINTED)) * (1 - edged)
 
     def upheaval(self, surprises: Tensor, ground: Tensor) -> Tensor:
         """Return the `(n, 1, 1, 1)` factor by which the ground's squared `surprises` exceed the usual ones."""
@@ -102,7 +105,7 @@ class Comparison(Chunked):
 
         plate, small = project(whole["colours"], rows["keys"], rows["homographies"])[0], resize(frames, height, width)
         small_plate = resize(plate, height, width)
-        gains = self.lighting(small_plate, small, inside * (ground + 0.02) * (known + 0.05))
+        gains = self.lighting(small_plate, small, inside * (ground + self.LEAST_SAY) * (known + self.UNKNOWN_SAY))
         plate, small_plate = self.lighting.relit(plate, gains), self.lighting.relit(small_plate, gains)
         fine = torch.cat([(frames - plate).square().mean(1, keepdim=True), gradient_norm(plate)], 1)
         squares, edges = resize(fine, height, width).split(1, 1)

@@ -43,6 +43,8 @@ class Parallax(Stage):
 
     LEAST_OVERLAP = 0.1  # A trajectory ends where less of its superpixel lands on any other.
     NOISE = 0.1  # Of a whole trajectory, in pixels.
+    QUIET = 0.25  # The surface is fitted to what lies near this quantile of a frame's residuals,
+    ABOVE_QUIET = 3.0  # within this factor.
     DEEPEST = 2.5  # Scenery may lie this many times the surface's own range of depth away from it.
     HOPS = 12  # Enough links to reach the frame's edge from the middle.
     ENCLOSED = (0.2, 0.6)  # The share of its motion by which an object stands out all round.
@@ -93,7 +95,10 @@ class Parallax(Stage):
             from_middle(scene.regions.centres.flatten(0, 1), height, width),
             motion.residual.flatten(0, 1),
         )
-        resting = 1 / (1 + (residual / (3 * quantile(residual, 0.25) + self.NOISE / 2)).square()).square()
+        resting = (
+            1
+            / (1 + (residual / (self.ABOVE_QUIET * quantile(residual, self.QUIET) + self.NOISE / 2)).square()).square()
+        )
         say = rim_weights(places) * scene.regions.areas.flatten(0, 1) * (exists.mean(2) ** 4 + 1e-3) * resting
         surface = fit_quadratic(places, flow, say, 2, noise=self.NOISE, convex=0)
         beyond = (flow - quadratic(places) @ surface) * exists

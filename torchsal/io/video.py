@@ -31,6 +31,11 @@ def open_container(path: Path) -> InputContainer:
     return av.open(str(path.absolute()), **LENIENT_TAGS)
 
 
+def _rank(stream: av.VideoStream) -> tuple[bool, int]:
+    """A player shows the default stream, or else the largest."""
+    return bool(stream.disposition & Disposition.default), stream.codec_context.width * stream.codec_context.height
+
+
 class VideoSource:
     """A video file, checked for completeness on opening. See `Source`.
 
@@ -45,7 +50,7 @@ class VideoSource:
         check_complete(path)
         with blaming(path, "not a video, or its header is damaged", av.FFmpegError), open_container(path) as container:
             stream = self._main_stream(container)
-            check_size(path, stream.height, stream.width)
+            check_size(path, stream.codec_context.height, stream.codec_context.width)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
             self._index, self._pixel_aspect = stream.index, stream.sample_aspect_ratio
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
@@ -88,7 +93,7 @@ class VideoSource:
         streams = [stream for stream in streams if stream.codec_context]
         if not streams:
             raise FileError(f"{self.path}: FFmpeg has no decoder for its video codec")
-        return max(streams, key=lambda one: (bool(one.disposition & Disposition.default), one.width * one.height))
+        return max(streams, key=_rank)
 
     def _count(self, container: InputContainer) -> int:
         """Count the packets that are shown: the header's frame count is often missing or wrong."""

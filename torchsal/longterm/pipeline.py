@@ -71,8 +71,8 @@ class LongTermSaliency(Stage):
     """
 
     CLEAREST = 4  # Presence is judged on this many frames. One or two that seem to move are often a compression fault.
-    ABSENT = 0.2  # Up to this mean clarity of theirs, the shot has no object.
-    PRESENT = 0.5  # From this one on, it has one for sure.
+    ABSENT = 0.2  # Up to this mean clarity of theirs, nothing in the shot moves.
+    PRESENT = 0.5  # From this one on, something does for sure.
     WEAK = 0.5  # A frame whose saliency has a smaller range is not raised to 1.
 
     __jit_unused_properties__ = ("chunk_size",)
@@ -192,7 +192,7 @@ class LongTermSaliency(Stage):
         return evidence
 
     def presence(self, scene: Scene, handover: Handover | None) -> Tensor:
-        """Return how sure it is that each clip has an object at all, in [0, 1], to scale `(B, K, T, N)` by."""
+        """Return how sure it is that anything in each clip moves, in [0, 1], to scale `(B, K, T, N)` by."""
         clarity = scene.motion.clarity
         clearest = clarity.topk(min(clarity.shape[1], self.CLEAREST), 1)[0].mean(1)
         presence = ramp(clearest, self.ABSENT, self.PRESENT).view(-1, 1, 1, 1)
@@ -240,7 +240,8 @@ class LongTermSaliency(Stage):
 
         evidence, low_level, learned, moving = self.moving(scene, features, graph, given.low_level, handover)
         presence = self.presence(scene, handover) if given.low_level is None else guide.new_ones([])
-        moving, saliency = moving * presence, moving * presence
+        moving = moving * presence
+        saliency = moving
         change: Change | None = None
         plates: Plates | None = None
         if self.background is not None and survey is not None:

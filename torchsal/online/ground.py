@@ -26,6 +26,7 @@ class GroundMemory(Stage):
     RATE = 0.5  # The share of the memory that a frame renews.
     NOISE = 0.03  # A pixel differs from the ground beyond this,
     MISPLACED = 0.7  # and this many pixels of misalignment.
+    DIFFERENT = (0.7, 1.5)  # In units of those two.
     OUTLINE = (0.01, 0.02)  # The mean gradient along the edge of an object that is there.
     INNER = (0.8, 0.92)  # Farther than this from the middle, where the edge is 1, an object may have just left.
 
@@ -42,7 +43,7 @@ class GroundMemory(Stage):
         known, free = moved[:, 3:] * stays_inside(camera[None]), 1 - grow(ramp(belief, *self.COVERED))[None, None]
         colours = moved[:, :3] * exposure_ratio(image, moved[:, :3], known * free)
         slack = self.NOISE + self.MISPLACED * gradient_norm(colours)
-        differs = ramp((image - colours).abs().mean(1, keepdim=True) / slack, 0.7, 1.5)
+        differs = ramp((image - colours).abs().mean(1, keepdim=True) / slack, *self.DIFFERENT)
         inner = 1 - ramp(unit_grid(belief)[:2].abs().amax(0).view(belief.shape), *self.INNER)
         where = belief**2
         borne_out = (where * torch.lerp(inner[None, None], differs, known)).sum() / (where.sum() + 1e-6)

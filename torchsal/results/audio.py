@@ -36,7 +36,7 @@ class Soundtrack:
 
 def _packets(source: VideoSource, output: OutputContainer) -> Generator[av.Packet, None, None]:
     with blaming(source.path, "its audio is damaged", av.FFmpegError), open_container(source.path) as container:
-        tracks = [track for track in container.streams.audio if track.codec_context and track.rate]
+        tracks = [track for track in container.streams.audio if track.codec_context and track.codec_context.rate]
         if not tracks:
             return
         track = max(tracks, key=lambda one: bool(one.disposition & Disposition.default))
@@ -48,12 +48,13 @@ def _packets(source: VideoSource, output: OutputContainer) -> Generator[av.Packe
                 packet.stream = copy
                 yield packet
             return
-        stream = output.add_stream(encoder, 48000, layout="mono" if track.channels == 1 else "stereo")
+        stream = output.add_stream(encoder, 48000, layout="mono" if track.codec_context.channels == 1 else "stereo")
         assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = 80_000 * stream.channels
+        context = stream.codec_context
+        context.bit_rate = 80_000 * context.channels
         # Broadcasts switch between stereo and surround, and a resampler takes only one kind of input.
         for _, frames in groupby(_decoded(track, packets), lambda one: (one.format.name, one.layout.name, one.rate)):
-            resampler = av.AudioResampler(stream.format, stream.layout, stream.rate)
+            resampler = av.AudioResampler(context.format, context.layout, context.rate)
             for frame in chain(frames, [None]):
                 for converted in resampler.resample(frame):
                     yield from stream.encode(converted)

@@ -8,18 +8,22 @@ from ..errors import UnavailableError
 
 
 @contextmanager
-def weights_folder(source: str | Path, option: str) -> Iterator[Path]:
-    """Yield the folder `source`, or the hub's copy of the model of that name, to load from within the block."""
+def _explained(source: str | Path, remedy: str) -> Iterator[None]:
     try:
-        if Path(source).is_dir():
-            yield Path(source)
-        else:
-            from huggingface_hub import snapshot_download
-
-            yield Path(snapshot_download(str(source), allow_patterns=["config.json", "model.safetensors"]))
+        yield
     except Exception as error:  # The hub, its HTTP client and the loaders share no base class.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise UnavailableError(
-            f"cannot load {source}: check that huggingface.co can be reached, or give {option} a folder that holds "
-            f"its config.json and model.safetensors ({cause})"
-        ) from error
+        raise UnavailableError(f"cannot load {source}: {remedy} ({cause})") from error
+
+
+@contextmanager
+def weights_folder(source: str | Path, option: str) -> Iterator[Path]:
+    """Yield the folder `source`, or the hub's copy of the model of that name, to load from within the block."""
+    folder, own = Path(source), f"give {option} a folder that holds its config.json and model.safetensors"
+    if not folder.is_dir():
+        with _explained(source, f"check that huggingface.co can be reached, or {own}"):
+            from huggingface_hub import snapshot_download
+
+            folder = Path(snapshot_download(str(source), allow_patterns=["config.json", "model.safetensors"]))
+    with _explained(source, f"check that the package which reads it is up to date, or {own}"):
+        yield folder
