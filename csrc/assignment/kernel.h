@@ -1,4 +1,4 @@
-// The Hungarian method for a few rows and any number of columns.
+// The Hungarian method: in registers for a few rows, and in scratch memory for any problem.
 #pragma once
 
 #include "../common/body.h"
@@ -67,14 +67,90 @@ template <class T, class Cost> TS_FN void hungarian(int rows, int columns, const
   for (int s = 0; s < rows; ++s) chosen[slot_row[s]] = slot_column[s] < columns ? slot_column[s] : -1;
 }
 
+template <class T> TS_FN bool allowed(T cost) { return cost > T(-INFINITY) && cost < T(INFINITY); }
+
+// One problem of any size, in which any pair may be forbidden. Rows are added one at a time.
+template <class T> struct Matching {
+  const T* costs;
+  int rows, columns;
+  int *chosen, *owner, *via, *settled;
+  double *row_potential, *column_potential, *reach;
+
+  TS_FN void solve() const {
+    for (int j = 0; j < columns; ++j) owner[j] = -1, column_potential[j] = 0;
+    for (int start = 0; start < rows; ++start) {
+      chosen[start] = -1, row_potential[start] = 0;
+      double length = 0;
+      int end = search(start, length);
+      if (end < 0) end = best_to_oust();
+      row_potential[start] = length;
+      for (int j = 0; j < columns; ++j) {
+        if (!settled[j] || owner[j] < 0) continue;
+        row_potential[owner[j]] += length - reach[j], column_potential[j] -= length - reach[j];
+      }
+      if (end >= 0 && owner[end] >= 0) chosen[owner[end]] = -1;
+      while (end >= 0) {
+        const int row = via[end], freed = chosen[row];
+        owner[end] = row, chosen[row] = end, end = freed;
+      }
+    }
+  }
+
+  // Returns the free column nearest to row `start`, or -1. `length` is that of the longest path that it settled.
+  TS_FN int search(int start, double& length) const {
+    for (int j = 0; j < columns; ++j) reach[j] = INFINITY, settled[j] = 0;
+    for (int row = start;;) {
+      const T* prices = costs + int64_t(row) * columns;
+      const double offset = length - row_potential[row];
+      double least = INFINITY;
+      int nearest = -1;
+      for (int j = 0; j < columns; ++j) {
+        if (settled[j]) continue;
+        const double through = offset + prices[j] - column_potential[j];
+        if (through < reach[j] && allowed(prices[j])) reach[j] = through, via[j] = row;
+        if (reach[j] < least) least = reach[j], nearest = j;
+      }
+      if (nearest < 0) return -1;
+      length = least, settled[nearest] = 1, row = owner[nearest];
+      if (row < 0) return nearest;
+    }
+  }
+
+  // With no free column in reach: the column whose row is best left out in favour of the new one, or -1.
+  TS_FN int best_to_oust() const {
+    double least = 0;
+    int ousted = -1;
+    for (int j = 0; j < columns; ++j) {
+      if (settled[j] && reach[j] - row_potential[owner[j]] < least)
+        least = reach[j] - row_potential[owner[j]], ousted = j;
+    }
+    return ousted;
+  }
+};
+
 template <class T> struct Assign {
   Planes<const T> costs;
   int* chosen;
+  int* places;      // Scratch: 3 * columns for each problem.
+  double* lengths;  // Scratch: rows + 2 * columns.
 
   TS_FN void operator()(int64_t i) const {
     if (kVector > 1 && take_cheapest(i)) return;
+    const int64_t rows = costs.height, columns = costs.width;
     const auto cost = [&](int row, int column) { return costs.row(i, row)[column]; };
-    hungarian<T>(costs.height, costs.width, cost, chosen + i * costs.height);
+    if (few_and_finite(i)) return hungarian<T>(costs.height, costs.width, cost, chosen + i * rows);
+    int* ints = places + 3 * columns * i;
+    double* reals = lengths + (rows + 2 * columns) * i;
+    Matching<T>{costs.row(i, 0), costs.height,       costs.width, chosen + i * rows, ints,
+                ints + columns,  ints + 2 * columns, reals,       reals + rows,      reals + rows + columns}
+        .solve();
+  }
+
+  TS_FN bool few_and_finite(int64_t i) const {
+    if (costs.height < 1 || costs.height > kMaxRows) return false;
+    bool finite = true;
+    for (int64_t at = 0; at < int64_t(costs.height) * costs.width; ++at) finite &= allowed(costs.row(i, 0)[at]);
+    return finite;
   }
 
   // Gives each row its cheapest column, in vector steps. Returns whether those differ, and so are the answer.
@@ -92,7 +168,7 @@ template <class T> struct Assign {
     TS_UNROLL for (int lane = 0; lane < kVector; ++lane) order[lane] = lane;
     int* columns = chosen + i * costs.height;
     bool distinct = true;
-    for (int row = 0; row < costs.height; ++row) {
+    for (int row = 0; row < costs.height && distinct; ++row) {
       V least = V{} + T(INFINITY), place = V{};
       for (int j = 0; j < width; j += kVector) {
         const int at = lesser(j, width - kVector);
@@ -100,7 +176,7 @@ template <class T> struct Assign {
         place = prices < least ? load<V>(order) + T(at) : place, least = lesser(prices, least);
       }
       const T price = least_of(least);
-      columns[row] = least_of(least == price ? place : V{} + T(width)), distinct &= price < T(INFINITY);
+      columns[row] = least_of(least == price ? place : V{} + T(width)), distinct &= allowed(price);
       for (int other = 0; other < row; ++other) distinct &= columns[other] != columns[row];
     }
     return distinct;

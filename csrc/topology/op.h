@@ -1,6 +1,5 @@
 #pragma once
 
-#include "../assignment/op.h"
 #include "kernel.h"
 
 namespace torchsal {
@@ -15,7 +14,7 @@ struct Topology {
     rings = checked("rings", r, {d.size(0), kAny, kAny}, ScalarType::Int, d);
     gates = checked("gates", g, {d.size(0), r.size(1), r.size(2)}, d);
     frames = d.size(0), targets = r.size(1), patterns = d.size(3), rows = d.size(2);
-    check_rows(rows);
+    TS_REQUIRE(rows >= 1 && rows <= kMaxRows, "expected 1 to ", kMaxRows, " rows to match, got ", rows);
   }
 
   template <class T> RingCosts<T> costs() const {

@@ -40,7 +40,7 @@ def test_a_function_takes_its_kernel_unless_told_not_to(name):
         (lambda: ops.warp(IMAGE, IMAGE[:, :2].double()), "one floating type, got image as .*32, flow as .*64"),
         (lambda: ops.warp(IMAGE, IMAGE[:, :2].to("meta")), "all tensors on one device, got image on cpu, flow on meta"),
         (lambda: ops.region_means(IMAGE, IMAGE[:, 0].long(), 4), "labels of dtype torch.int32, got torch.int64"),
-        (lambda: ops.assign(torch.zeros(1, 9, 9)), "rows to be from 1 to 8, got 9"),
+        (lambda: ops.resize(torch.zeros(1, 1, 9, 9), 0, 4), "height to be at least 1, got 0"),
         (
             lambda: ops.slic(IMAGE.byte()),
             r"frames as RGB floats in \[0, 1\] of shape \(B, 3, H, W\), got torch.uint8.*",

@@ -85,7 +85,7 @@ def test_opcheck(name, device):
     torch.library.opcheck(operator, each_tensor(arguments, lambda v: v.requires_grad_(v.is_floating_point())))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in DISCRETE])
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(DISCRETE)])
 def test_gradient(name, device):
     operator, _, arguments = case(name, device, batch=1, size=(3, 4))
     wanted = arguments[:3] if name == "flow_search" else arguments  # Its table of offsets is a constant.

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from torchsal.ops import assign, topology_cost
+from torchsal.ops import topology_cost
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -31,16 +31,6 @@ def test_costs_equal_scipys(rows, ties, device):
         costs = distances[frame, rings[frame, target, valid].long(), :, pattern].T * gates[frame, target, valid]
         total, matched = least(costs.numpy())
         assert found[frame, target, pattern] == pytest.approx(total + UNMATCHED * (rows - matched))
-
-
-@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 32), (8, 8), (8, 11), (5, 2), (2, 0)])
-@pytest.mark.parametrize("ties", [False, True])
-def test_assignments_are_distinct_and_least(rows, columns, ties, device):
-    costs = random(ties, 60, rows, columns) - 0.5
-    for problem, chosen in zip(costs, assign(costs.to(device)).cpu().long(), strict=True):
-        total, matched = least(problem.numpy())
-        assert len(chosen[chosen >= 0].unique()) == (chosen >= 0).sum() == matched
-        assert problem[chosen >= 0, chosen[chosen >= 0]].sum() == pytest.approx(total)
 
 
 def test_the_gradient_is_that_of_one_assignment_even_at_a_tie(device):

@@ -1,64 +1,97 @@
-"""Exact assignment of up to 8 rows to distinct columns, for many small problems at once."""
+"""The Hungarian method by shortest augmenting paths, for problems of any size."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .dispatch import operator
-from .signature import Limit, floats
-
-MAX_ROWS = 8  # As in csrc/assignment/kernel.h.
-
-
-def subset_step(least: list[Tensor], costs: list[Tensor]) -> list[Tensor]:
-    """Offer one more column, at `costs[row]`. `least[s]` is the least cost of matching the rows in the bit set `s`."""
-    result = [least[0]]
-    for subset in range(1, len(least)):
-        best = least[subset]
-        for row in range(len(costs)):
-            if (subset >> row) & 1 == 1:
-                best = torch.minimum(best, least[subset ^ (1 << row)] + costs[row])
-        result.append(best)
-    return result
+from .signature import floats
+from .tracing import can_read_back
 
 
-def subset_start(like: Tensor, rows: int) -> list[Tensor]:
-    return [torch.full_like(like, float("inf") if subset > 0 else 0.0) for subset in range(1 << rows)]
+class _Paths(NamedTuple):
+    """The shortest paths from one row of each problem, as far as the nearest free column.
+
+    Attributes:
+        reach: `(B, columns)` the length of the path to each column.
+        via: `(B, columns)` the last row on it.
+        settled: `(B, columns)` whether that is final.
+        length: `(B, 1)` that of the longest settled path.
+        end: `(B, 1)` the free column, or -1 if none can be reached.
+    """
+
+    reach: Tensor
+    via: Tensor
+    settled: Tensor
+    length: Tensor
+    end: Tensor
+
+
+def _search(costs: Tensor, row_potential: Tensor, column_potential: Tensor, owner: Tensor, start: int) -> _Paths:
+    reach, via = torch.full_like(column_potential, float("inf")), torch.zeros_like(owner)
+    settled, length = torch.zeros_like(owner, dtype=torch.bool), torch.zeros_like(reach[:, :1])
+    row, end = torch.full_like(owner[:, :1], start), torch.full_like(owner[:, :1], -1)
+    going = row >= 0
+    for _ in range(min(start + 1, costs.shape[2])):
+        prices = costs.gather(1, row[:, :, None].expand(-1, -1, costs.shape[2]))[:, 0]
+        through = length - row_potential.gather(1, row) + prices - column_potential
+        shorter = going & ~settled & (through < reach)
+        reach, via = torch.where(shorter, through, reach), torch.where(shorter, row, via)
+        nearest, column = reach.masked_fill(settled, float("inf")).min(1, keepdim=True)
+        going = going & nearest.isfinite()
+        length, settled = torch.where(going, nearest, length), settled | torch.zeros_like(settled).scatter(1, column, going)
+        row = owner.gather(1, column)
+        end, going, row = torch.where(going & (row < 0), column, end), going & (row >= 0), row.clamp(min=0)
+        if can_read_back(costs) and not bool(going.any()):
+            break
+    return _Paths(reach, via, settled, length, end)
+
+
+def _flipped(owner: Tensor, via: Tensor, column: Tensor, start: int) -> Tensor:
+    """Give each column on the path that ends at `column`, if that is not -1, to the row before it."""
+    before = owner
+    for _ in range(start + 1):
+        place = column.clamp(min=0)
+        row = via.gather(1, place)
+        owner = torch.where(column >= 0, owner.scatter(1, place, row), owner)
+        column = (before == row).byte().argmax(1, keepdim=True).masked_fill((column < 0) | (row == start), -1)
+        if can_read_back(owner) and not bool((column >= 0).any()):
+            break
+    return owner
 
 
 def assign_reference(costs: Tensor) -> Tensor:
-    costs = costs.detach()
     count, rows, columns = costs.shape[0], costs.shape[1], costs.shape[2]
-    bits = torch.ones(rows, dtype=torch.long, device=costs.device) << torch.arange(rows, device=costs.device)
-    least = subset_start(costs.new_zeros(count), rows)
-    tables = [torch.stack(least, 1)]
-    for column in range(columns):
-        least = subset_step(least, list(costs[:, :, column].unbind(1)))
-        tables.append(torch.stack(least, 1))
-
-    sizes = ((torch.arange(1 << rows, device=costs.device)[:, None] & bits) > 0).sum(1)
-    matched = costs[:, 0].isfinite().sum(1, keepdim=True).clamp(max=rows)
-    subset = tables[-1].masked_fill(sizes != matched, float("inf")).argmin(1, keepdim=True)
-    chosen = torch.full([count, rows], -1, dtype=torch.int32, device=costs.device)
-    for column in range(columns - 1, -1, -1):
-        through = tables[column].gather(1, subset & ~bits) + costs[:, :, column]
-        price, row = through.masked_fill((subset & bits) == 0, float("inf")).min(1, keepdim=True)
-        taken = (bits == bits[row]) & (price < tables[column].gather(1, subset))
-        chosen = chosen.masked_fill(taken, column)
-        subset = subset - (taken * bits).sum(1, keepdim=True)
-    return chosen
+    chosen = torch.full([count, rows + 1], -1, dtype=torch.long, device=costs.device)
+    if columns == 0:
+        return chosen[:, 1:].int()
+    costs = costs.detach().double().masked_fill(~costs.isfinite(), float("inf"))
+    row_potential, column_potential = costs.new_zeros(count, rows), costs.new_zeros(count, columns)
+    owner = torch.full([count, columns], -1, dtype=torch.long, device=costs.device)
+    for start in range(rows):
+        paths = _search(costs, row_potential, column_potential, owner, start)
+        passed, rivals = paths.settled & (owner >= 0), owner.clamp(min=0)
+        # With no free column in reach, the new row takes another's place only where that lowers the total.
+        change = (paths.reach - row_potential.gather(1, rivals)).masked_fill(~passed, float("inf"))
+        gain, ousted = change.min(1, keepdim=True)
+        end = torch.where(paths.end >= 0, paths.end, ousted.masked_fill(gain >= 0, -1))
+        slack = (paths.length - paths.reach).masked_fill(~passed, 0.0)
+        row_potential = row_potential + costs.new_zeros(count, rows + 1).scatter(1, owner + 1, slack)[:, 1:]
+        column_potential = column_potential - slack
+        row_potential[:, start] = paths.length[:, 0]
+        owner = _flipped(owner, paths.via, end, start)
+    return chosen.scatter(1, owner + 1, torch.arange(columns, device=costs.device).expand(count, -1))[:, 1:].int()
 
 
 @operator(
-    assign_reference,
-    lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32),
-    costs=floats("B rows columns"),
-    rows=Limit(1, MAX_ROWS),
+    assign_reference, lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32), costs=floats("B rows columns")
 )
 def assign(costs: Tensor) -> Tensor:
-    """Return the `(B, rows)` int32 columns of least total cost, for `(B, rows, columns)` costs.
+    """Return the `(B, rows)` int32 columns of least total cost, for `(B, rows, columns)` costs of any size.
 
-    A column that is infinite in every row is padding; all other costs must be finite. Where columns are too few,
-    the rows that are best left out get -1.
+    A cost that is not finite forbids its pair. As many rows as possible are matched, and those that are best left out
+    get -1. On a GPU each problem has one thread, which suits many small ones.
 
     Example:
         >>> assign(torch.tensor([[[1.0, 2.0], [1.0, 5.0]]])).tolist()

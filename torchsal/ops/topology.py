@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .assignment import MAX_ROWS, assign_reference, subset_start, subset_step
 from .dispatch import operator
 from .signature import Limit, floats, int32
+from .subsets import MAX_ROWS, assign_few, subset_start, subset_step
 
 
 def _members(distances: Tensor, rings: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,7 +23,7 @@ def topology_columns_reference(distances: Tensor, rings: Tensor, gates: Tensor) 
     for frame in range(frames):  # The costs of one frame at a time bound the memory.
         costs = distances[frame].detach()[members[frame]] * gates[frame, :, :, None, None].detach()
         costs = costs.masked_fill(~valid[frame, :, :, None, None], float("inf")).permute(0, 3, 2, 1)
-        chosen[frame] = assign_reference(costs.flatten(0, 1)).view(targets, patterns, rows)
+        chosen[frame] = assign_few(costs.flatten(0, 1)).view(targets, patterns, rows)
     return chosen
 
 
