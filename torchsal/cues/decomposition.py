@@ -186,7 +186,7 @@ class Decomposition(Chunked):
         shares = solved.weights * solved.inliers + 1e-12
         shares = (shares / shares.sum(1, keepdim=True)).flatten(0, 1) * resize(gains, small.shape[2], small.shape[3])
         shares = resize(shares, frames.shape[2], frames.shape[3])
-        found["colours"] = (shares * large.add_(self.lighting.BLACK)).unflatten(0, sizes).sum(1) - self.lighting.BLACK
+        found["colours"] = (shares * (large + self.lighting.BLACK)).unflatten(0, sizes).sum(1) - self.lighting.BLACK
         return found
 
     def forward(self, views: Views, ground: Tensor, rounds: int = 1) -> Plates:
