@@ -21,12 +21,13 @@ MAY_IMPORT = {
     "ops": set(),
     "vision": {"ops", "result", "errors"},
     "cues": TENSOR_CODE,
-    "longterm": TENSOR_CODE,
-    "online": TENSOR_CODE,
-    "streaming": TENSOR_CODE | {"longterm", "online"},
-    "metrics": {"result"},
+    "objects": TENSOR_CODE,
+    "longterm": TENSOR_CODE | {"objects"},
+    "online": TENSOR_CODE | {"objects"},
+    "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
+    "metrics": {"ops", "result"},
     "io": set(),
-    "results": {"io", "result"},
+    "results": {"io", "result", "errors"},
 }
 
 

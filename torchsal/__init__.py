@@ -1,24 +1,28 @@
-"""Find the main moving object in a video, with no prompt and no training."""
+"""Find what moves in a video, with no prompt and no training."""
 
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from . import metrics, ops  # A saved model needs the operators, and `Result`, as soon as this import returns.
-from .result import FrameResult, Result
+from .result import FrameObjects, FrameResult, Objects, Result
 
 if TYPE_CHECKING:
     from .io import iter_frames, read_video
     from .longterm.pipeline import LongTermSaliency
+    from .objects.hints import Hint
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
     from .streaming import stream
 
 __version__ = "0.2.0"
 __all__ = [
+    "FrameObjects",
     "FrameResult",
+    "Hint",
     "KeyObjectTracker",
     "LongTermSaliency",
+    "Objects",
     "Result",
     "SpectralRefinement",
     "iter_frames",
@@ -30,6 +34,7 @@ __all__ = [
 
 # These load on first use, each with only the packages that it needs.
 _HOMES = {
+    "Hint": "objects.hints",
     "KeyObjectTracker": "online.tracker",
     "LongTermSaliency": "longterm.pipeline",
     "SpectralRefinement": "online.spectral",

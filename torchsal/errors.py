@@ -14,5 +14,5 @@ def optional(package: str, extra: str) -> ModuleType:
         return import_module(package)
     except ImportError as error:
         raise UnavailableError(
-            f"{package} is missing: run `pip install '.[{extra}]'` in torchsal's source folder"
+            f"{package.partition('.')[0]} is missing: run `pip install '.[{extra}]'` in torchsal's source folder"
         ) from error

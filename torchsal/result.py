@@ -8,7 +8,7 @@ from torch.utils._pytree import _register_namedtuple
 
 
 class Result(NamedTuple):
-    """The main moving object in each of `T` frames. `KeyObjectTracker.step` leaves out the first dimension.
+    """What moves in each of `T` frames. `KeyObjectTracker.step` leaves out the first dimension.
 
     Attributes:
         saliency: `(T, H, W)` float in [0, 1].
@@ -46,6 +46,55 @@ class FrameResult(NamedTuple):
     confidence: Tensor
     shot: int
     anchor: bool
+
+
+class Seen(NamedTuple):
+    """The `k` objects that one frame shows, by rising id.
+
+    Attributes:
+        ids: `(k,)` int32.
+        boxes: `(k, 4)` float `x1, y1, x2, y2`. A speck that has an object's id does not widen its box.
+        areas: `(k,)` in pixels.
+        confidence: `(k,)` in [0, 1].
+    """
+
+    ids: Tensor
+    boxes: Tensor
+    areas: Tensor
+    confidence: Tensor
+
+
+class FrameObjects(NamedTuple):
+    """One frame of a stream of objects: the fields of `FrameResult`, and two more.
+
+    Attributes:
+        ids: `(H, W)` int32, the mask divided among objects; 0 is background.
+        seen: a row for each of them.
+    """
+
+    frame: Tensor
+    saliency: Tensor
+    mask: Tensor
+    box: Tensor
+    confidence: Tensor
+    shot: int
+    anchor: bool
+    ids: Tensor
+    seen: Seen
+
+
+class Objects(NamedTuple):
+    """The `K` objects of a clip.
+
+    Attributes:
+        ids: `(T, H, W)` int32, the mask divided among them; 0 is background.
+        boxes: `(T, K, 4)`. Row `k` is id `k + 1`, and zeros where that is not seen.
+        confidence: `(T, K)` in [0, 1].
+    """
+
+    ids: Tensor
+    boxes: Tensor
+    confidence: Tensor
 
 
 def mask_boxes(mask: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Clip(NamedTuple):
-    """`video` is `(T, 3, H, W)` uint8 RGB, and `truth` is the object's `(T, H, W)` bool mask."""
+    """`video` is `(T, 3, H, W)` uint8 RGB, and `truth` is `(T, H, W)`: the object's bool mask, or the objects' ids."""
 
     video: Tensor
     truth: Tensor
@@ -25,6 +25,20 @@ def texture(size: int, colour: tuple[float, float, float], generator: torch.Gene
         image = image + F.interpolate(0.045 * shade + 0.015 * tint, (size, size), mode="bicubic")
         cells *= 2
     return image.clamp(0, 1)
+
+
+def _screen(height: int, width: int) -> Tensor:
+    """Return each pixel's `(H, W, 2)` place from the middle, in short sides."""
+    ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+    return torch.stack([xs - (width - 1) / 2, ys - (height - 1) / 2], -1) / min(height, width)
+
+
+def _object(local: Tensor, coat: Tensor, radius: float, phase: float) -> tuple[Tensor, Tensor]:
+    """Return an object's colours, and how far it covers each of the `(H, W, 2)` places from its centre."""
+    angle = torch.atan2(local[..., 1], local[..., 0])
+    outline = radius * (1 + 0.16 * torch.cos(3 * angle + phase) + 0.1 * torch.cos(2 * angle))
+    cover = ((outline - local.norm(dim=-1)) * min(angle.shape) + 0.5).clamp(0, 1) * (radius > 0)
+    return F.grid_sample(coat, local[None] / 0.3, padding_mode="reflection", align_corners=False), cover
 
 
 def render_clip(
@@ -52,12 +66,10 @@ def render_clip(
     """
     generator = torch.Generator().manual_seed(seed)
     height, width = size
-    short = min(size)
     ground = texture(1024, (0.36, 0.48, 0.38), generator)
     coat = texture(128, (0.74, 0.44, 0.28), generator)
     phase = 2 * math.pi * torch.rand(1, generator=generator).item()
-    ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    screen = torch.stack([xs - (width - 1) / 2, ys - (height - 1) / 2], -1) / short
+    screen = _screen(height, width)
     video = torch.empty(frames, 3, height, width, dtype=torch.uint8)
     truth = torch.empty(frames, height, width, dtype=torch.bool)
     for index in range(frames):
@@ -67,12 +79,21 @@ def render_clip(
         centre = torch.tensor([0.4 * math.sin(turn), 0.17 * math.cos(turn)]) + camera * (index - paused)
         world = screen + camera * index
         local = world - centre
-        angle = torch.atan2(local[..., 1], local[..., 0])
-        outline = radius * (1 + 0.16 * torch.cos(3 * angle + phase) + 0.1 * torch.cos(2 * angle))
-        cover = ((outline - local.norm(dim=-1)) * short + 0.5).clamp(0, 1) * (radius > 0)
+        front, cover = _object(local, coat, radius, phase)
         back = F.grid_sample(ground, world[None] / 1.6, padding_mode="reflection", align_corners=False)
-        front = F.grid_sample(coat, local[None] / 0.3, padding_mode="reflection", align_corners=False)
         image = torch.lerp(back, front, cover)[0] + noise * torch.randn(3, height, width, generator=generator)
         video[index] = (255 * image.clamp(0, 1)).round()
         truth[index] = cover > 0.5
     return Clip(video, truth)
+
+
+def render_crossing(frames: int = 72, size: tuple[int, int] = (240, 426)) -> Clip:
+    """Render `render_clip`'s object, with id 1, and a smaller one that crosses in front of it."""
+    video, truth = render_clip(frames, size)
+    ids, screen = truth.to(torch.uint8), _screen(*size)
+    coat = texture(128, (0.25, 0.35, 0.75), torch.Generator().manual_seed(1))
+    for index in range(frames):
+        front, cover = _object(screen - torch.tensor([0.55 - 0.017 * index, -0.02]), coat, 0.14, 1.0)
+        video[index] = torch.lerp(video[index].float(), 255 * front[0], cover).round()
+        ids[index, cover > 0.5] = 2
+    return Clip(video, ids)

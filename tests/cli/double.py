@@ -1,6 +1,7 @@
 """The commands on a stand-in for the models, so that their tests have exact answers: python -m tests.cli.double
 
 The object is whatever is more red than green. Every fifth frame is an anchor, and a shot lasts eight frames.
+Each shot has an id of its own.
 """
 
 import os
@@ -11,10 +12,12 @@ import torch
 
 from torchsal.cli import Engine, main
 from torchsal.errors import UnavailableError
-from torchsal.result import FrameResult, mask_boxes
+from torchsal.result import FrameObjects, FrameResult, Seen, mask_boxes
 
 
 class SeesRed(Engine):
+    first_id = 1
+
     def build(self, settings):
         if settings.refine:
             raise UnavailableError("--refine sam2 needs the sam extra")
@@ -23,7 +26,7 @@ class SeesRed(Engine):
     def export(self, model, path, native):
         Path(path).write_text(f"native={native}")
 
-    def stream(self, model, frames, replay, scout):
+    def stream(self, model, frames, replay, scout, objects, hints):
         for index, frame in enumerate(frames):
             if min(frame.shape[1:]) < 8:
                 raise ValueError("expected frames of at least 8x8")
@@ -32,7 +35,11 @@ class SeesRed(Engine):
             mask = frame[0] > frame[1]
             shown = frame if replay is None else next(replay)
             box, confidence = mask_boxes(mask[None])[0], torch.tensor(1 / (1 + index % 8))
-            yield FrameResult(shown, frame[0] / 255, mask, box, confidence, index // 8, index % 5 == 0)
+            result = FrameResult(shown, frame[0] / 255, mask, box, confidence, index // 8, index % 5 == 0)
+            number = self.first_id + index // 8
+            rows = torch.tensor([number]), box[None], mask.sum()[None], confidence[None]
+            seen = Seen(*(field[: int(mask.any())] for field in rows))
+            yield FrameObjects(*result, number * mask.int(), seen) if objects else result
 
 
 if __name__ == "__main__":

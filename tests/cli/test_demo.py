@@ -8,7 +8,7 @@ from torchsal.synthetic import render_clip
 
 
 def test_the_demo_runs_again_in_its_own_folder_but_not_in_others(cli, tmp_path, clip, monkeypatch):
-    monkeypatch.setattr(demo, "render_clip", partial(render_clip, 10, (96, 128)))
+    monkeypatch.setattr(demo, "render_crossing", partial(render_clip, 10, (96, 128)))
     first = cli("demo")
     folder = tmp_path / "torchsal-demo"
     assert first.code == 0

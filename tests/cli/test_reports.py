@@ -18,7 +18,12 @@ from torchsal.results import report
 NAME = '<img src=x onerror=alert(1)> "a" & {{ b }} 猫'
 PROBE = """<script>
 video.onerror = () => console.log(`STATE ${video.error.message}`);
-video.onseeked = () => console.log(`STATE ${video.videoWidth} wide at ${video.currentTime.toFixed(2)}.`);
+video.onseeked = () => {
+  const box = video.getBoundingClientRect(), scale = Math.min(box.width / 66, box.height / 47);
+  const place = {clientX: box.left + box.width / 2 + 10.5 * scale, clientY: box.top + box.height / 2 - 3 * scale};
+  video.dispatchEvent(new MouseEvent("click", place));
+  console.log(`STATE ${video.videoWidth} wide at ${video.currentTime.toFixed(2)}: ${hint.value}.`);
+};
 video.onloadeddata = () => document.querySelectorAll("td button")[1].click();
 video.load();
 </script>"""
@@ -50,7 +55,13 @@ def test_the_page_of_a_run(cli, tmp_path):
     assert "64x48, 1.20 s. An object was found in 11 of 12 frames." in page.texts
     assert [one["data-time"] for one in page.all("button")] == ["0.0", "0.5", "1.0", "0.0", "0.8"]
     assert page.texts[page.texts.index(f"{NAME}8") :][:4] == [f"{NAME}8", "0.80 s", "4", "0.52"]
-    assert [len(page.all(*what)) for what in (["img"], ["path", "mark"], ["path", "cut"])] == [3, 3, 1]
+    assert [len(page.all(*what)) for what in (["img"], ["path", "mark"], ["path", "cut"])] == [5, 3, 1]
+    assert [(one["x"], one["width"]) for one in page.all("rect")] == [
+        ("0.0", "500.0"),
+        ("583.3", "83.3"),
+        ("666.7", "333.3"),
+    ]
+    assert (len(page.all("img", "thumbnail")), len({one["style"] for one in page.all("rect")})) == (2, 2)
     assert page.all("polyline")[0]["points"].startswith("0.0,0 83.3,500 166.7,667")
     with av.open(io.BytesIO(base64.b64decode(page.all("video")[0]["src"].partition(",")[2]))) as container:
         assert len(list(container.decode(video=0))) == 12
@@ -62,7 +73,7 @@ def test_a_long_run_has_a_bounded_page_that_keeps_its_dips(cli, tmp_path, monkey
     cli("run", "long.mp4", "-o", "out", "--save", "report")
     page = Page(tmp_path / "out/report.html")
     assert [float(one["data-time"]) for one in page.all("button")[:8]] == pytest.approx([0.8 * n for n in range(8)])
-    assert len(page.all("img")) == 8
+    assert len(page.all("figure")) == 8
     assert [point.split(",")[1] for point in page.all("polyline")[0]["points"].split()] == ["875"] * 21
 
 
@@ -99,4 +110,4 @@ def test_the_videos_play_in_a_browser(cli, tmp_path, source):
         watchdog.cancel()
         process.terminate()
         process.communicate()
-    assert "STATE 66 wide at 0.32." in state
+    assert "STATE 66 wide at 0.32: --keep 8:43,20." in state

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,7 @@ from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.terminal import EXPECTED, describe, printable, progress_bars, say
 
 app = typer.Typer(
-    help="Find the main moving object in a video, with no prompt and no training.",
+    help="Find what moves in a video, with no prompt and no training.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,6 +44,8 @@ class Page(StrEnum):
     report = "report"
 
 
+OUTPUT_NAMES = "maps, masks, boxes, objects, tracks, events, mot, coco, overlay, cutout and report"
+
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 MethodOption = Annotated[Method, typer.Option(help="longterm looks ahead; online does not; paper is a baseline.")]
 FeaturesOption = Annotated[Features, typer.Option(help="What appearance is matched on. dinov2 downloads weights.")]
@@ -52,23 +54,38 @@ FeaturesFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A fol
 RefineFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --refine.")]
 Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cuda:1. By default a GPU, if any.")]
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
-Save = Annotated[str, typer.Option(metavar="LIST", help="Any of maps, masks, boxes, overlay, cutout and report.")]
+Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[ID=]FRAME:PLACE", help="Return only what is named so. PLACE is X,Y, X1,Y1,X2,Y2 or a mask."),
+]
+Drop = Annotated[list[str] | None, typer.Option(metavar="FRAME:PLACE", help="That thing is background in its shot.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="PLACE", help="That box or mask is always background.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what torchsal wrote in the output folder.")]
 OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    """Collect the options that `run` and `batch` share."""
+    from torchsal.cli.hints import parse_hints
+
+    hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
+    plain = {name: options[name] for name in Settings._fields if name in options}
+    return Settings(**plain | {"save": parse_save(options["save"]), "hints": hints})
 
 
 @app.command()
 def demo(
     context: typer.Context, output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False
 ) -> None:
-    """Render a clip, find its object, and show the result."""
+    """Render a clip, find its two objects, and show the result."""
     from torchsal.cli.demo import STRIP, run_demo
 
     with progress_bars() as bars:
         score = run_demo(context.obj, output, device, overwrite, bars)
-    print(f"J = {score:.3f} against the rendered truth, with a moving camera and an object that pauses.")
+    print(f"J = {score:.3f} against the rendered truth, with a moving camera and two objects that cross as one pauses.")
     print(printable(f"Pictures: {output / STRIP}"))
     print(f"Report:   {(output / 'report.html').resolve().as_uri()}")
 
@@ -87,16 +104,16 @@ def run(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    keep: Keep = None,
+    drop: Drop = None,
+    ignore: Ignore = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the main moving object in one clip."""
+    """Find what moves in one clip."""
     from torchsal.cli.run import run_clip
     from torchsal.io import open_source
 
-    refiner = refine and refine.value
-    settings = Settings(
-        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device, chunk_size
-    )
+    settings = _settings(context.params)
     with progress_bars() as bars:
         run_clip(open_source(clip, fps), output, Worker(context.obj, settings), overwrite, bars)
     say(f"Wrote {', '.join(settings.save)} to {output}")
@@ -119,6 +136,9 @@ def batch(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    keep: Keep = None,
+    drop: Drop = None,
+    ignore: Ignore = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="With --ray. By default one a GPU.")] = None,
@@ -130,10 +150,7 @@ def batch(
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
-    refiner = refine and refine.value
-    settings = Settings(
-        method.value, features.value, refiner, features_from, refine_from, fps, parse_save(save), device, chunk_size
-    )
+    settings = _settings(context.params)
     worker = Worker(context.obj, settings)
     jobs, refused = plan(find_clips(inputs, output), output, overwrite)
     with progress_bars() as bars:

@@ -19,7 +19,7 @@ from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.manifest import read_manifest
 from torchsal.results.output import result_folder
 from torchsal.results.writers import OUTPUTS, write_results
-from torchsal.synthetic import render_clip
+from torchsal.synthetic import render_crossing
 
 CLIP, STRIP = "clip.mp4", "strip.png"
 IDENTITY = {"name": CLIP, "digest": "demo"}
@@ -28,7 +28,7 @@ RATE = Fraction(24)
 
 def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
     """Write the clip, its results and a strip of pictures to `folder`, in place of any earlier demo. Return J."""
-    settings = Settings(save=parse_save(DEFAULT_SAVE + ",report"), device=device)
+    settings = Settings(save=parse_save(DEFAULT_SAVE + ",tracks,report"), device=device)
     earlier = read_manifest(folder)
     with result_folder(
         folder,
@@ -37,7 +37,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
         identity=IDENTITY,
         settings=settings.recorded(),
     ) as stage:
-        video, truth = render_clip()
+        video, truth = render_crossing()
         _encode(video, stage / CLIP)
         source = open_source(stage / CLIP)
         results = list(records(Worker(engine, settings), source, bars))
@@ -45,7 +45,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
         step = max(1, len(results) // 5)
         Image.fromarray(strip(results[step // 2 :: step][:5])).save(stage / STRIP)
     mask = torch.from_numpy(np.stack([result.mask for result in results]) > 0)
-    return summarize([score_clip(None, mask, None, truth)])["J"]
+    return summarize([score_clip(None, mask, None, truth > 0)])["J"]
 
 
 def _encode(video: Tensor, path: Path) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
 import torchsal
 from torchsal.cli.settings import Settings, choose_device
-from torchsal.result import FrameResult
+from torchsal.result import FrameObjects, FrameResult
 
 
 class Engine:
@@ -32,9 +33,9 @@ class Engine:
         return model.to(device)
 
     def stream(
-        self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None, scout: Iterable[Tensor]
-    ) -> Iterator[FrameResult]:
-        return torchsal.stream(model, frames, replay, scout=scout)
+        self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None, **options: Any
+    ) -> Iterator[FrameResult | FrameObjects]:
+        return torchsal.stream(model, frames, replay, **options)
 
     def export(self, model: nn.Module, path: Path, native: bool) -> None:
         from torchsal.export import export_model

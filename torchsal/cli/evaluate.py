@@ -12,12 +12,12 @@ import torch
 from rich.progress import Progress
 
 from torchsal.cli.terminal import printable
-from torchsal.metrics import Scores, average, score_frames, scored_range, summarize
+from torchsal.metrics import Scores, average, id_pairs, identity_scores, score_frames, scored_range, summarize
 from torchsal.results.dataset import LabelledClip
 from torchsal.results.draw import BOX, outline, shrink
 from torchsal.results.pages import picture_uri, polyline, write_page
 
-COLUMNS = ("maxF", "S", "maxE", "MAE", "J", "boundaryF", "boxF", "BDE")
+COLUMNS = ("maxF", "S", "maxE", "MAE", "J", "boundaryF", "boxF", "BDE", "idJ", "extraIds")
 WORST_CLIPS = 8
 
 
@@ -39,6 +39,8 @@ def score_clips(clips: Sequence[LabelledClip], bars: Progress) -> list[Scored]:
             frames[frame] = {name: value[0] for name, value in score_frames(*clip.read(frame)).items()}
             bars.advance(task)
         scores = average(list(frames.values()))
+        if "objects" in clip.outputs:
+            scores |= identity_scores(torch.cat([id_pairs(*clip.read_ids(frame)) for frame in clip.frames]))
         quality = {frame: one[_rank(scores)].max().nan_to_num(math.inf).item() for frame, one in frames.items()}
         scored.append(Scored(clip, scores, min(quality, key=quality.__getitem__)))
     return scored

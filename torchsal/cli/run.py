@@ -9,15 +9,17 @@ from rich.progress import Progress
 from torch import Tensor
 
 from torchsal.cli.engine import Worker
+from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
 from torchsal.io import FileError, Source, Stamp
 from torchsal.io.threads import prefetch
-from torchsal.results.draw import Record
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
-from torchsal.results.writers import OUTPUTS, write_results
+from torchsal.results.record import Record
+from torchsal.results.writers import OUTPUTS, WITH_IDS, write_results
 
-# Larger frames are decoded a second time for the output, so that the look-ahead need not hold them.
+# Larger frames are decoded a second time for the output, so that the look-ahead need not hold them. So are
+# those that wait for a later hint.
 HELD_PIXELS = 1280 * 720
 # The model takes and gives frames in bursts. Queues of this many pixels keep the other threads busy in between.
 QUEUED_PIXELS = 24_000_000
@@ -30,6 +32,7 @@ def queue_depth(source: Source) -> int:
 
 def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record, None, None]:
     """Yield the model's result for each frame, while another thread decodes."""
+    hints, objects = fitted(worker.settings.hints, source), not WITH_IDS.isdisjoint(worker.settings.save)
     model = worker.load()
     stamps: deque[Stamp] = deque()
 
@@ -49,10 +52,12 @@ def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record,
         reading, writing = (bars.add_task(f"{verb} {name}", total=source.count) for verb in ("Reading", "Writing"))
         for task in (reading, writing):
             stack.callback(bars.remove_task, task)
-        replay = (image for _, image in decoded()) if source.size[0] * source.size[1] > HELD_PIXELS else None
+        replays = source.size[0] * source.size[1] > HELD_PIXELS or any(hint.frame for hint in hints)
+        replay, scout = (image for _, image in decoded()) if replays else None, (image for _, image in decoded())
         try:
-            for result in worker.engine.stream(model, noted(decoded()), replay, (image for _, image in decoded())):
-                yield Record.of(stamps.popleft(), result)
+            results = worker.engine.stream(model, noted(decoded()), replay, scout=scout, objects=objects, hints=hints)
+            for number, result in enumerate(results, source.first):
+                yield Record.of(number, stamps.popleft(), result)
                 bars.advance(writing)
         except FileError:
             raise

@@ -1,9 +1,12 @@
 """The options that decide a result, and the device that computes it."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
+
+if TYPE_CHECKING:
+    from torchsal.objects.hints import Hint
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
 
@@ -18,12 +21,15 @@ class Settings(NamedTuple):
     refine_from: str | None = None
     fps: float = 24.0
     save: tuple[str, ...] = ()
+    hints: "tuple[Hint, ...]" = ()
     device: str | None = None
     chunk_size: int | None = None
 
     def recorded(self) -> dict[str, Any]:
         """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
-        fields: dict[str, Any] = self._asdict() | {"save": list(self.save)}
+        from torchsal.cli.hints import recorded
+
+        fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
         del fields["device"], fields["chunk_size"]
         return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
 

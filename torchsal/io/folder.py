@@ -20,7 +20,7 @@ class FolderSource:
         self.files = list(images_by_stem(path).values())
         if not self.files:
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
-        self.count = len(self.files)
+        self.first, self.count = 0, len(self.files)
         _, height, width = read_image(self.files[0]).shape
         self.size = height, width
 

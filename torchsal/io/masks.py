@@ -26,6 +26,23 @@ def mask_threshold(paths: Iterable[Path]) -> int:
     return 127 if any(mask_levels(path).max() > 127 for path in paths) else 0
 
 
+def read_ids(path: Path) -> np.ndarray:
+    """Return a mask as `(H, W)` int32 ids, with -1 for DAVIS's void.
+
+    A palette of colours, or grey that is nowhere near white, holds ids. Any other mask shows one object.
+    """
+    levels = mask_levels(path)
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        stored = np.array(image).astype(np.int32)
+        if image.mode[0] == "I" and stored.max() < 2**15:
+            return stored
+        if image.mode == "P" and np.ptp(colours := rgb(image), axis=0).any():
+            void = (stored == 255) & (colours.transpose(1, 2, 0) == DAVIS_VOID).all(2)
+            return np.where(void, -1, np.where(stored > 0, stored, stored.max() + 1) * (levels > 0))
+    return (levels > 127 if levels.max() > 127 else levels).astype(np.int32)
+
+
 def mask_levels(path: Path) -> np.ndarray:
     """Return a mask as `(H, W)` uint8: grey levels or small labels as they are, and coloured objects as 255."""
     with open_image(path) as image:

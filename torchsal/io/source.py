@@ -29,6 +29,7 @@ class Source(Protocol):
         path: the video file or the folder.
         files: the files that it reads.
         size: the displayed height and width.
+        first: the index, in the whole clip, of the first frame that it gives.
         count: how many frames to expect. A video can hold packets that decode to no frame.
         rate: the usual number of frames a second.
     """
@@ -36,6 +37,7 @@ class Source(Protocol):
     path: Path
     files: list[Path]
     size: tuple[int, int]
+    first: int
     count: int
     rate: Fraction
 

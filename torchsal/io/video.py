@@ -56,7 +56,7 @@ class VideoSource:
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
             broadcast = Flags.ts_discont in Flags(container.format.flags)
             self.origin = Fraction(container.start_time or 0, av.time_base) if broadcast else Fraction(0)
-            self.count = self._count(container)
+            self.first, self.count = 0, self._count(container)
         with closing(self._decode()) as decoded:
             start, _, first = next(decoded)
         self.origin = min(self.origin, start or Fraction(0))

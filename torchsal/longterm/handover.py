@@ -1,5 +1,6 @@
 """What the windows of a stream pass on and remember."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from ..cues.evidence import Evidence
 from ..ops import resize
+from ..vision.drafts import Draft, sketched
 from ..vision.letterbox import Picture
 from ..vision.scene import Scene
 from ..vision.views import Outlook
@@ -46,6 +48,18 @@ class Sketch(NamedTuple):
     confidence: Tensor
     anchors: Tensor
     picture: Picture
+
+
+def drafts_of(sketch: Sketch, size: Sequence[int], shared: int = 0) -> list[Draft]:
+    """Split the sketch of frames of `size`, of which the last `shared` will wait for the next window."""
+    anchors, drafts = sketch.anchors.tolist(), []
+    for index in range(len(sketch.maps)):
+        fields = [field[index, None] for field in (sketch.maps, sketch.guide, sketch.confidence)]
+        if index >= len(sketch.maps) - shared:  # Copies, or the few frames that wait would hold on to the whole window.
+            fields = [field.clone() for field in fields]
+        maps, guide, confidence = fields
+        drafts.append(Draft(sketched(maps, guide, confidence, sketch.picture, size), index in anchors))
+    return drafts
 
 
 def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:

@@ -1,6 +1,6 @@
 """The long-term method, end to end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,10 @@ from ..cues.evidence import Evidence
 from ..cues.features import ColourFeatures, LearnedFeatures
 from ..cues.motion import MotionSaliency
 from ..cues.walks import Graph
-from ..result import Result
+from ..objects.finding import checked_hints, objects_of
+from ..objects.hints import Hint
+from ..objects.naming import Naming
+from ..result import Objects, Result
 from ..vision.batched import any_object, ramp, stretch
 from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
@@ -28,7 +31,7 @@ from .analysis import Analysis, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
 from .diffusion import Diffusion, settle
-from .handover import Handover, Sketch, hand_over, outlook_of, recall
+from .handover import Handover, Sketch, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
 from .learning import Learned, SelfLearning
 from .merging import Merging
@@ -305,6 +308,15 @@ class LongTermSaliency(Stage):
         clips, given = video[None], check_given(video, flow, low_level, features)
         with self.running():
             return first_clip(self.analyse_clips(crop(clips, self.pictures(clips, given)[0]), given))
+
+    @torch.no_grad()
+    def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
+        """Divide the mask of one shot, `(T, 3, H, W)`, among its objects. `hints` choose and drop some."""
+        check_video(video)
+        hints = checked_hints(hints, video.shape[2:], len(video))
+        with self.running():
+            drafts = drafts_of(self.sketch(video, None, 0)[0], video.shape[2:])
+        return objects_of(self, drafts, video, hints, Naming.DELAY)
 
     @torch.jit.export
     def sketch(

@@ -5,6 +5,7 @@
 """
 
 from torchsal.metrics.boxes import boundary_displacement, box_overlap
+from torchsal.metrics.identities import id_pairs, identity_scores
 from torchsal.metrics.maps import MapScores, delta_fb, map_scores
 from torchsal.metrics.masks import boundary_f, jaccard, mask_overlap
 from torchsal.metrics.overlap import Overlap
@@ -19,6 +20,8 @@ __all__ = [
     "boundary_f",
     "box_overlap",
     "delta_fb",
+    "id_pairs",
+    "identity_scores",
     "jaccard",
     "map_scores",
     "mask_overlap",

@@ -1,13 +1,18 @@
 """The online method, end to end."""
 
+from collections.abc import Iterable, Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..objects.finding import checked_hints, objects_of
+from ..objects.hints import Hint
 from ..ops import gradient_norm, resize, resize_flow, upsample
-from ..result import Result
+from ..result import Objects, Result
 from ..vision.chunks import write_rows
-from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
+from ..vision.drafts import Draft, finished
+from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, spills
 from ..vision.output import by_name, from_rows, full_size, s_curve
 from ..vision.pacing import ENOUGH, activity, quarter_size
@@ -212,6 +217,20 @@ class KeyObjectTracker(Stage):
         self.state = state
         self.report(state)
         return result
+
+    def drafts(self, frames: Iterable[Tensor]) -> Iterator[Draft]:
+        """Start anew, and yield each frame's result before the next is read."""
+        state = None
+        for frame in frames:
+            state, result = self.advance(state, frame)
+            self.report(state)
+            yield finished(Result(*(field[None] for field in result)), state.shots.cuts)
+
+    @torch.no_grad()
+    def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
+        """Divide the masks of `(T, 3, H, W)` frames among objects. Only `hints` let a frame depend on later ones."""
+        check_video(video)
+        return objects_of(self, self.drafts(video), video, checked_hints(hints, video.shape[2:], len(video)), 0)
 
     def forward(self, video: Tensor) -> Result:
         """Start anew and go through `video`, `(T, 3, H, W)`, or through each of `(B, T, 3, H, W)` clips in turn."""

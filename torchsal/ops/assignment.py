@@ -40,7 +40,10 @@ def _search(costs: Tensor, row_potential: Tensor, column_potential: Tensor, owne
         reach, via = torch.where(shorter, through, reach), torch.where(shorter, row, via)
         nearest, column = reach.masked_fill(settled, float("inf")).min(1, keepdim=True)
         going = going & nearest.isfinite()
-        length, settled = torch.where(going, nearest, length), settled | torch.zeros_like(settled).scatter(1, column, going)
+        length, settled = (
+            torch.where(going, nearest, length),
+            settled | torch.zeros_like(settled).scatter(1, column, going),
+        )
         row = owner.gather(1, column)
         end, going, row = torch.where(going & (row < 0), column, end), going & (row >= 0), row.clamp(min=0)
         if can_read_back(costs) and not bool(going.any()):

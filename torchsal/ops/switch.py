@@ -77,3 +77,8 @@ def use_kernels(module: Model, enabled: bool = True) -> Model:
         if isinstance(part, Switchable):
             part.kernels = enabled
     return module
+
+
+def uses_kernels(model: nn.Module) -> bool:
+    """Return what `use_kernels` last set for all of `model`."""
+    return all(getattr(part, "kernels", True) for part in model.modules())

@@ -7,31 +7,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchsal.io.errors import FileError
-from torchsal.results.draw import Record
+from torchsal.results.record import Record
+from torchsal.results.tables import FORMULA, Table, pixel_cells, text_cell
 
 CORNERS = ("x1", "y1", "x2", "y2")
-# A spreadsheet runs a cell that starts like this as a formula. An apostrophe in front makes it text.
-FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 
 
-class BoxWriter:
+class BoxWriter(Table):
     """Writes one row a frame."""
 
-    def __init__(self, path: Path) -> None:
-        self.file = path.open("w", encoding="utf-8", errors="surrogateescape", newline="")
-        self.rows = csv.writer(self.file)
-        self.rows.writerow(["frame", "time", *CORNERS, "confidence"])
+    HEADER = ("frame", "time", *CORNERS, "confidence")
 
     def write(self, record: Record) -> None:
         name, time, _ = record.stamp
-        corners = [f"{round(value, 2):.7g}" for value in record.box] if record.box else [""] * 4
-        cell = "'" + name if FORMULA.match(name) else name
-        self.rows.writerow([cell, f"{float(time):.6f}", *corners, f"{record.confidence:.4f}"])
-
-    def finish(self) -> None:
-        self.file.close()
-
-    close = finish
+        corners = pixel_cells(record.box) if record.box else [""] * 4
+        self.rows.writerow([text_cell(name), f"{float(time):.6f}", *corners, f"{record.confidence:.4f}"])
 
 
 def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:

@@ -1,6 +1,6 @@
 """Pairs results with their ground truth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchsal.io.errors import FileError
 from torchsal.io.images import folded, image_files, images_by_stem, visible_entries
-from torchsal.io.masks import mask_levels, mask_threshold, read_map
+from torchsal.io.masks import mask_levels, mask_threshold, read_ids, read_map
 from torchsal.io.source import describe_size
 from torchsal.results.boxes import read_boxes
 from torchsal.results.collection import clip_name
@@ -31,7 +31,7 @@ class LabelledClip:
 
     Attributes:
         frames: the names of the labelled frames, in order.
-        outputs: which of `maps`, `masks` and `boxes.csv` were predicted.
+        outputs: which of `maps`, `masks`, `objects` and `boxes.csv` were predicted.
     """
 
     def __init__(self, results: Path, truth: Path) -> None:
@@ -44,9 +44,10 @@ class LabelledClip:
             raise FileError(f"{results}: missing; there is no prediction for the clip {self.name}")
         if is_unfinished(results):
             raise FileError(f"{results}: the run that wrote this did not finish")
-        self.outputs = {name for name in ("maps", "masks", "boxes.csv") if (results / name).exists()}
+        self.outputs = {name for name in ("maps", "masks", "objects", "boxes.csv") if (results / name).exists()}
         self._maps = self._paired(results / "maps") if "maps" in self.outputs else {}
         self._masks = self._paired(results / "masks") if "masks" in self.outputs else {}
+        self._ids = self._paired(results / "objects") if "objects" in self.outputs else {}
         self._boxes = read_boxes(results / "boxes.csv", self.frames) if "boxes.csv" in self.outputs else {}
         if not self.outputs:  # Other tools put their images straight in the clip's folder.
             self._masks, self.outputs = self._paired(results), {"images"}
@@ -55,22 +56,28 @@ class LabelledClip:
     def read(self, frame: str) -> Sample:
         """Read one of `frames`."""
         truth = mask_levels(self._truth[frame]) > self._truth_level
-
-        def checked(path: Path, image: np.ndarray) -> Tensor:
-            if image.shape != truth.shape:
-                raise FileError(
-                    f"{path}: is {describe_size(image.shape)} but {self._truth[frame]} is {describe_size(truth.shape)}"
-                )
-            return torch.from_numpy(image)[None]
-
-        saliency = checked(self._maps[frame], read_map(self._maps[frame])) if self._maps else None
-        levels = checked(self._masks[frame], mask_levels(self._masks[frame])) if self._masks else None
+        saliency = self._checked(self._maps, frame, read_map, truth) if self._maps else None
+        levels = self._checked(self._masks, frame, mask_levels, truth) if self._masks else None
+        mask = None if levels is None else levels > self._mask_level
         return Sample(
             levels if "images" in self.outputs else saliency,
-            None if levels is None else levels > self._mask_level,
+            self.read_ids(frame)[0] > 0 if mask is None and self._ids else mask,
             torch.tensor([self._boxes[frame]], dtype=torch.float64) if self._boxes else None,
             torch.from_numpy(truth)[None],
         )
+
+    def read_ids(self, frame: str) -> tuple[Tensor, Tensor]:
+        """Return the predicted and the true ids of one of `frames`, if `outputs` has objects."""
+        truth = read_ids(self._truth[frame])
+        return self._checked(self._ids, frame, read_ids, truth), torch.from_numpy(truth)[None]
+
+    def _checked(
+        self, paths: dict[str, Path], frame: str, read: Callable[[Path], np.ndarray], truth: np.ndarray
+    ) -> Tensor:
+        if (image := read(paths[frame])).shape != truth.shape:
+            sizes = f"is {describe_size(image.shape)} but {self._truth[frame]} is {describe_size(truth.shape)}"
+            raise FileError(f"{paths[frame]}: {sizes}")
+        return torch.from_numpy(image)[None]
 
     def _paired(self, folder: Path) -> dict[str, Path]:
         found = {folded(name): path for name, path in images_by_stem(folder).items()}
@@ -95,7 +102,9 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
             raise FileError(f"{listed}: lists no clips")
     elif len(image_files(truth)) >= len(folders):
         inner = results / clip_name(truth)
-        return [LabelledClip(inner if inner.is_dir() and inner.name not in ("maps", "masks") else results, truth)]
+        return [
+            LabelledClip(inner if inner.is_dir() and inner.name not in ("maps", "masks", "objects") else results, truth)
+        ]
     clips = [LabelledClip(results / folder.name, folder) for folder in folders]
     expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
     for clip in clips:

@@ -1,63 +1,50 @@
 """Pictures of a result. They use OpenCV, so that writing does not compete for torch's threads."""
 
-from typing import NamedTuple
+import colorsys
 
 import cv2
 import numpy as np
-import torch
 
-from torchsal.io.source import Stamp
-from torchsal.result import FrameResult
+from torchsal.results.record import Record, Sighting
 
 TINT, BOX = (255, 40, 130), (255, 225, 60)
+GOLDEN_TURN = 0.381966  # From one id's hue to the next, so that ids near in number are far in colour.
 
 
-class Record(NamedTuple):
-    """A `FrameResult` on the host. `image` is `(H, W, 3)`; `saliency` and `mask` are uint8, from 0 to 255."""
-
-    stamp: Stamp
-    image: np.ndarray
-    saliency: np.ndarray
-    mask: np.ndarray
-    box: list[float] | None
-    confidence: float
-    shot: int
-    anchor: bool
-
-    @classmethod
-    def of(cls, stamp: Stamp, result: FrameResult) -> "Record":
-        box = result.box.tolist()
-        return cls(
-            stamp,
-            cv2.merge(list(result.frame.contiguous().numpy(force=True))),
-            result.saliency.float().mul(255).round_().to(torch.uint8).contiguous().numpy(force=True),
-            result.mask.to(torch.uint8).mul_(255).contiguous().numpy(force=True),
-            box if any(box) else None,
-            float(result.confidence),
-            int(result.shot),
-            bool(result.anchor),
-        )
+def colour_of(number: int) -> tuple[int, ...]:
+    """Return an id's RGB. The first is `TINT`."""
+    hue, saturation, value = colorsys.rgb_to_hsv(*TINT)
+    return tuple(map(round, colorsys.hsv_to_rgb((hue + (number - 1) * GOLDEN_TURN) % 1, saturation, value)))
 
 
 def overlay(record: Record) -> np.ndarray:
-    """Return the frame with the mask tinted and outlined, and the box drawn."""
-    image = record.image.copy()
-    line = max(1, round(min(record.mask.shape) / 300))
-    x, y, width, height = cv2.boundingRect(record.mask)
-    if width:
+    """Return the frame with each object tinted, outlined and boxed in its colour, under its id."""
+    image, line = record.image.copy(), max(1, round(min(record.mask.shape) / 300))
+    for one in record.objects:
+        mask, colour = (record.ids == one.id).view(np.uint8), colour_of(one.id)
+        x, y, width, height = cv2.boundingRect(mask)
         window = np.s_[y : y + height, x : x + width]
-        tinted = cv2.transform(image[window], np.column_stack([0.65 * np.eye(3), 0.35 * np.array(TINT)]))
-        image[window] = cv2.copyTo(tinted, record.mask[window], image[window].copy())
-        outline(image, record.mask, line)
-    if record.box:
-        left, top, right, bottom = map(round, record.box)
-        cv2.rectangle(image, (left, top), (right - 1, bottom - 1), BOX, line)
+        tinted = cv2.transform(image[window], np.column_stack([0.65 * np.eye(3), 0.35 * np.array(colour)]))
+        image[window] = cv2.copyTo(tinted, mask[window], image[window].copy())
+        outline(image, mask, line, colour)
+    for one in record.objects:
+        _label(image, one, line)
     return image
 
 
-def outline(image: np.ndarray, mask: np.ndarray, line: int) -> None:
+def _label(image: np.ndarray, one: Sighting, line: int) -> None:
+    left, top, right, bottom = map(round, one.box)
+    cv2.rectangle(image, (left, top), (right - 1, bottom - 1), colour_of(one.id), line)
+    font = cv2.FONT_HERSHEY_SIMPLEX, max(0.3, min(image.shape[:2]) / 900)
+    width, height = cv2.getTextSize(str(one.id), *font, line)[0]
+    left, base = max(0, min(left, image.shape[1] - width - 2 * line)), max(top - 1, height + 2 * line)
+    cv2.rectangle(image, (left, base - height - 2 * line), (left + width + line, base), colour_of(one.id), cv2.FILLED)
+    cv2.putText(image, str(one.id), (left + line, base - line), *font, (0, 0, 0), line, cv2.LINE_AA)
+
+
+def outline(image: np.ndarray, mask: np.ndarray, line: int, colour: tuple[int, ...] = TINT) -> None:
     """Draw the edge of a uint8 mask on `image`."""
-    cv2.drawContours(image, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, TINT, line)
+    cv2.drawContours(image, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour, line)
 
 
 def cutout(record: Record) -> np.ndarray:

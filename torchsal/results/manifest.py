@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
-FORMAT = 1
+FORMAT = 2
+FORMAT_2_SETTINGS: dict[str, Any] = {"hints": []}
+"""Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 
 
 class Manifest(NamedTuple):
@@ -22,7 +24,8 @@ class Manifest(NamedTuple):
     files: list[str]
 
     def text(self) -> str:
-        return json.dumps({"format": FORMAT, **self._asdict()}, indent=1) + "\n"
+        plain = all(self.settings.get(name, value) == value for name, value in FORMAT_2_SETTINGS.items())
+        return json.dumps({"format": 1 if plain else FORMAT, **self._asdict()}, indent=1) + "\n"
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -11,7 +11,7 @@ from typing import Any
 import filelock
 
 from torchsal.io.errors import FileError, blaming
-from torchsal.results.manifest import MANIFEST, Manifest, read_manifest
+from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, read_manifest
 
 PARTIAL = ".torchsal-partial"
 # What a file browser leaves in a folder that its owner sees as empty.
@@ -63,9 +63,10 @@ def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]
     manifest = read_manifest(folder)
     if manifest is None or not manifest.complete:
         return False
+    stored = FORMAT_2_SETTINGS | manifest.settings
     for differs, what in (
         (manifest.input.get("digest") != identity["digest"], "another input"),
-        (any(settings.get(name, value) != value for name, value in manifest.settings.items()), "other options"),
+        (any(settings.get(name, value) != value for name, value in stored.items()), "other options"),
     ):
         if differs:
             raise FileError(f"{folder}: holds results of {what}; pass --overwrite to replace them")

@@ -1,4 +1,4 @@
-"""The page that shows one run: overlay, confidence, anchors and shots."""
+"""The page that shows one run: overlay, objects, confidence, anchors and shots."""
 
 from array import array
 from pathlib import Path
@@ -8,9 +8,11 @@ import numpy as np
 
 from torchsal.io.source import Source, describe_size
 from torchsal.io.video import VideoSource
-from torchsal.results.draw import Record, fitted, overlay, shrink
+from torchsal.results.draw import fitted, overlay, shrink
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.pages import base64_pieces, picture_uri, polyline, write_page
+from torchsal.results.record import Record
+from torchsal.results.timeline import Timeline
 
 PREVIEW_SIDE = 854
 PREVIEW_BITS = 800_000_000  # Browsers refuse a data URI past 512 MB; this keeps hours of video at 100 MB.
@@ -40,12 +42,13 @@ class RunReport:
         self.times, self.confidence, self.found, self.anchors = array("d"), array("d"), array("b"), array("q")
         self.shots: dict[int, Moment] = {}
         self.pictures: list[tuple[Moment, str]] = []
-        self.stride, self.end = 1, 0.0
+        self.stride, self.end, self.timeline = 1, 0.0, Timeline()
 
     def write(self, record: Record) -> None:
         image = shrink(overlay(record), PREVIEW_SIDE)
         self.video.write(record.stamp, image)
         moment = Moment(len(self.times), record.stamp.name, float(record.stamp.time))
+        self.timeline.add(record)
         self.shots.setdefault(record.shot, moment)
         self.times.append(moment.time)
         self.confidence.append(record.confidence)
@@ -72,6 +75,9 @@ class RunReport:
             count=len(across),
             found=sum(self.found),
             seconds=self.end,
+            source=self.source,
+            times=[round(time, 4) for time in self.times],
+            timeline=self.timeline,
             video=base64_pieces(self.preview),
             curve=polyline([*across[starts], 1], [*np.minimum.reduceat(confidence, starts), confidence[-1]]),
             anchor_count=len(self.anchors),

@@ -7,8 +7,8 @@ import numpy as np
 
 from torchsal.io.source import Source
 from torchsal.io.video import VideoSource
-from torchsal.results.draw import Record
 from torchsal.results.encode import Encoding, VideoWriter
+from torchsal.results.record import Record
 
 
 class ResultVideo:

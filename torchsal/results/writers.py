@@ -5,23 +5,31 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Protocol
 
-import cv2
-import numpy as np
-
 from torchsal.io.source import Source
 from torchsal.io.threads import Lane
 from torchsal.results.boxes import BoxWriter
-from torchsal.results.draw import Record, cutout, overlay
+from torchsal.results.coco import CocoWriter
+from torchsal.results.draw import cutout, overlay
+from torchsal.results.pictures import Pictures, grey_png, ids_png
+from torchsal.results.record import Record
+from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
 
 OUTPUTS = {
     "maps": "maps",
     "masks": "masks",
+    "objects": "objects",
     "overlay": "overlay.mp4",
     "cutout": "cutout.webm",
     "report": "report.html",
+    "tracks": "tracks.csv",
+    "events": "events.csv",
+    "mot": "mot.txt",
+    "coco": "coco.json",
     "boxes": "boxes.csv",
 }
 """The name of each output in a result folder."""
+
+WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco"}
 
 
 class Writer(Protocol):
@@ -30,6 +38,20 @@ class Writer(Protocol):
     def write(self, record: Record) -> None: ...
     def finish(self) -> None: ...
     def close(self) -> None: ...
+
+
+_PICTURES: dict[str, Callable[[Record], bytes]] = {
+    "maps": lambda record: grey_png(record.saliency),
+    "masks": lambda record: grey_png(record.mask),
+    "objects": ids_png,
+}
+_TABLES: dict[str, Callable[[Path], Writer]] = {
+    "boxes": BoxWriter,
+    "tracks": TrackWriter,
+    "events": EventWriter,
+    "mot": MotWriter,
+    "coco": CocoWriter,
+}
 
 
 def write_results(records: Iterable[Record], source: Source, folder: Path, save: Iterable[str], depth: int) -> None:
@@ -46,10 +68,10 @@ def write_results(records: Iterable[Record], source: Source, folder: Path, save:
 
 
 def _writer(kind: str, path: Path, source: Source) -> Writer:
-    if kind in ("maps", "masks"):
-        return _Images(path, (lambda record: record.saliency) if kind == "maps" else (lambda record: record.mask))
-    if kind == "boxes":
-        return BoxWriter(path)
+    if kind in _PICTURES:
+        return Pictures(path, _PICTURES[kind])
+    if kind in _TABLES:
+        return _TABLES[kind](path)
     from torchsal.results.encode import H264, VP9_ALPHA  # Only the outputs from here on need PyAV.
     from torchsal.results.report import RunReport
     from torchsal.results.videos import ResultVideo
@@ -59,18 +81,3 @@ def _writer(kind: str, path: Path, source: Source) -> Writer:
     return (
         ResultVideo(path, source, H264, overlay) if kind == "overlay" else ResultVideo(path, source, VP9_ALPHA, cutout)
     )
-
-
-class _Images:
-    def __init__(self, folder: Path, picture: Callable[[Record], np.ndarray]) -> None:
-        self.folder, self.picture = folder, picture
-        folder.mkdir()
-
-    def write(self, record: Record) -> None:
-        # `imwrite` would not raise on a full disk.
-        (self.folder / f"{record.stamp.name}.png").write_bytes(cv2.imencode(".png", self.picture(record))[1].data)
-
-    def finish(self) -> None:
-        """Each file is complete once it is written."""
-
-    close = finish

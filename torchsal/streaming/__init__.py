@@ -4,13 +4,18 @@ import copy
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
+from ..objects.finding import checked_hints, each_frame
+from ..objects.hints import Hint
+from ..objects.naming import Naming
 from ..online.tracker import KeyObjectTracker
-from ..result import FrameResult
+from ..result import FrameResult, Result
+from ..vision.drafts import Draft, finished, small_copy
 from ..vision.frames import check_tensor
 from .analysts import AnyModel, LongTerm
 from .windows import Windows
@@ -54,20 +59,32 @@ def _unwrapped(model: nn.Module | ExportedProgram) -> nn.Module:
     return model if compiled is None else _unwrapped(compiled)
 
 
-def _tracked(tracker: KeyObjectTracker, frames: Iterator[Tensor], device: torch.device) -> Iterator[FrameResult]:
-    state = None
-    for frame in frames:
-        state, result = tracker.advance(state, frame.to(device))
-        tracker.report(state)
-        yield FrameResult(frame, *result, state.shots.cuts, False)
+def _replayed(frames: Iterable[Tensor]) -> Iterator[Tensor]:
+    yield from _checked(frames)
+    raise ValueError("replay has fewer frames than the stream")
 
 
-def _stepped(exported: torch.jit.ScriptModule, frames: Iterator[Tensor], device: torch.device) -> Iterator[FrameResult]:
+def _stepped(exported: Any, frames: Iterator[Tensor]) -> Iterator[Draft]:
     tracker = copy.deepcopy(exported)  # Its `step` keeps the state, and every stream needs its own.
     tracker.reset()
     for frame in frames:
-        saliency, mask, box, confidence = tracker.step(frame.to(device))
-        yield FrameResult(frame, saliency, mask, box, confidence, tracker.shot, False)
+        yield finished(Result(*(field[None] for field in tracker.step(frame))), tracker.shot)
+
+
+def _tracked(tracker: nn.Module, frames: Iterator[Tensor], device: torch.device, copies: bool) -> Iterator[Draft]:
+    frames, again = _held(frame.to(device) for frame in frames)
+    drafts = tracker.drafts(frames) if isinstance(tracker, KeyObjectTracker) else _stepped(tracker, frames)
+    for draft, frame in zip(drafts, again, strict=False):
+        yield draft._replace(small=small_copy(frame[None], tracker) if copies else None)
+
+
+def _finished(
+    drafts: Iterator[Draft], frames: Iterator[Tensor], analyst: AnyModel, device: torch.device
+) -> Iterator[FrameResult]:
+    for draft, frame in zip(drafts, frames, strict=False):
+        with analyst.running():
+            saliency, mask, box, confidence = (field[0] for field in draft.finish(frame[None].to(device)))
+        yield FrameResult(frame, saliency, mask, box, confidence, draft.shot, draft.anchor)
 
 
 @torch.no_grad()
@@ -77,10 +94,12 @@ def stream(
     replay: Iterable[Tensor] | None = None,
     *,
     scout: Iterable[Tensor] | None = None,
+    objects: bool = False,
+    hints: Iterable[Hint] = (),
     window: int = 128,
     overlap: int = 24,
-) -> Iterator[FrameResult]:
-    """Yield a result for each `(3, H, W)` frame, in order. A cut starts a new shot.
+) -> Iterator[Any]:
+    """Yield a `FrameResult` for each `(3, H, W)` frame, in order. A cut starts a new shot.
 
     The tracker answers each frame at once. Other models look `window` frames ahead.
 
@@ -92,18 +111,30 @@ def stream(
             need be held. It pays above 720p.
         scout: the same frames once more, read up to about 1,000 frames ahead, to find an object that stands until
             then. A tensor or a list of frames is its own scout.
+        objects: whether to yield `FrameObjects`, which also have ids. Models that look ahead then do so by 64 more.
+        hints: which objects to keep or drop. Results wait for the last hint's frame, so pass `replay` with a late one.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
-    if scout is None:
-        scout = frames if isinstance(frames, Tensor | Sequence) else ()
+    in_memory = frames if isinstance(frames, Tensor | Sequence) else None
+    scout = next(one for one in (scout, in_memory, ()) if one is not None)
     model, frames = _unwrapped(model), _checked(frames)
+    if (first := next(frames, None)) is None:
+        return
+    size, frames = (first.shape[1], first.shape[2]), chain([first], frames)
+    hints = checked_hints(hints, size, None if in_memory is None else len(in_memory))
     device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
-    if isinstance(model, KeyObjectTracker):
-        yield from _tracked(model, frames, device)
-    elif isinstance(model, torch.jit.ScriptModule) and hasattr(model, "step"):
-        yield from _stepped(model, frames, device)
+    replay = in_memory if replay is None else replay
+    frames, again = _held(frames) if replay is None else (frames, _replayed(replay))
+
+    causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
+    analyst, named = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model), objects or bool(hints)
+    if causal:
+        drafts = _tracked(model, frames, device, named)
     else:
-        analyst = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model)
-        frames, again = _held(frames) if replay is None else (frames, _checked(replay))
-        yield from Windows(analyst, device, window, overlap, _checked(scout)).run(frames, again)
+        drafts = Windows(analyst, device, window, overlap, _checked(scout), named).run(frames)
+    if not named:
+        yield from _finished(drafts, again, analyst, device)
+        return
+    for result in each_frame(model, drafts, again, hints, size, 0 if causal else Naming.DELAY):
+        yield result if objects else FrameResult._make(result[: len(FrameResult._fields)])

@@ -1,27 +1,18 @@
 """What a stream asks of a model for each window."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..longterm.handover import Handover
+from ..longterm.handover import Handover, drafts_of
 from ..ops import resize, use_kernels
+from ..ops.switch import uses_kernels
 from ..result import Result
+from ..vision.drafts import Draft, finished
 from ..vision.frames import as_kernel_input, working_size
-from ..vision.letterbox import Picture
-from ..vision.output import full_size, result_of
 from ..vision.stage import Stage
-
-
-class Draft(NamedTuple):
-    """One frame of an analysed window. `finish` takes that frame, `(1, 3, H, W)`, and returns its `Result`."""
-
-    finish: Callable[[Tensor], Result]
-    anchor: bool
 
 
 class AnyModel:
@@ -31,7 +22,7 @@ class AnyModel:
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.guard = use_kernels(Stage(), all(getattr(part, "kernels", True) for part in model.modules()))
+        self.guard = use_kernels(Stage(), uses_kernels(model))
         self.length = None
         if isinstance(model, torch.fx.GraphModule):  # `torch.export` fixes the number of frames.
             self.length = model.graph.find_nodes(op="placeholder")[0].meta["val"].shape[0]
@@ -53,20 +44,7 @@ class AnyModel:
         if isinstance(fields, Tensor) or len(fields) != len(Result._fields) or len(fields[0]) != len(video):
             raise ValueError("expected a model that returns saliency, mask, boxes and confidence for each frame")
         results = [Result(*(field[index, None].clone() for field in fields)) for index in range(count)]
-        return [Draft(partial(_as_it_is, result), False) for result in results]
-
-
-def _as_it_is(result: Result, frames: Tensor) -> Result:
-    return result
-
-
-def _upsampled(
-    maps: Tensor, guide: Tensor, confidence: Tensor, picture: Picture, size: torch.Size, frames: Tensor
-) -> Result:
-    """Bring `maps` to the size of `frames`. `picture` lies within copies of those of `size`."""
-    scales = [frames.shape[2 + axis] / size[axis] for axis in (0, 0, 1, 1)]
-    picture = Picture(*(round(edge * scale) for edge, scale in zip(picture, scales, strict=True)))
-    return result_of(full_size(maps, guide, frames, picture), confidence)
+        return [finished(result) for result in results]
 
 
 class LongTerm(AnyModel):
@@ -89,12 +67,4 @@ class LongTerm(AnyModel):
     def analyse(self, video: Tensor, shared: int, ahead: Tensor | None) -> list[Draft]:
         sketch, handover = self.model.sketch(video, self.handover, shared, ahead)
         self.handover = handover if shared else None
-        anchors, drafts = sketch.anchors.tolist(), []
-        for index in range(len(video)):
-            fields = [field[index, None] for field in (sketch.maps, sketch.guide, sketch.confidence)]
-            if index >= len(video) - shared:  # Copies, or the few frames that wait would hold on to the whole window.
-                fields = [field.clone() for field in fields]
-            maps, guide, confidence = fields
-            finish = partial(_upsampled, maps, guide, confidence, sketch.picture, video.shape[2:])
-            drafts.append(Draft(finish, index in anchors))
-        return drafts
+        return drafts_of(sketch, video.shape[2:], shared)

@@ -1,0 +1,1 @@
+"""From maps to identities, and hints that choose among them."""

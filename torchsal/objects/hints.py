@@ -1,0 +1,93 @@
+"""What a user says about a frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import torch
+from torch import Tensor
+
+
+def _numbers(name: str, given: Sequence[float], layout: str) -> tuple[float, ...]:
+    try:
+        values = tuple(float(value) for value in given)
+    except (TypeError, ValueError):
+        values = ()
+    if len(values) != len(layout.split()) or not all(map(math.isfinite, values)):
+        raise ValueError(f"expected a hint's {name} as ({layout}), got {given!r}")
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class Hint:
+    """Names a thing on one frame, by exactly one of `point`, `box` and `mask`, in the frame's pixels.
+
+    Attributes:
+        frame: the frame's index, from 0. With `None`, a box or a mask of id 0 holds for that part of every frame.
+        point: x and y, somewhere on the thing.
+        box: x1, y1, x2, y2 around it.
+        mask: `(H, W)`, true or not 0 on all of it and on nothing else. A float mask is cut at one half.
+        id: the id that it gets. 0 makes it background.
+
+    Example:
+        >>> Hint(12, point=(320, 180), id=2).frame
+        12
+    """
+
+    frame: int | None
+    point: Sequence[float] | None = None
+    box: Sequence[float] | None = None
+    mask: Tensor | None = None
+    id: int = 1
+
+    def __post_init__(self) -> None:
+        if sum(part is not None for part in (self.point, self.box, self.mask)) != 1:
+            raise ValueError("expected a hint with exactly one of point, box and mask")
+        if not isinstance(self.id, Integral) or not 0 <= self.id < 2**16:
+            raise ValueError(f"expected a hint's id from 0 to 65535, got {self.id!r}")
+        if self.frame is None and (self.id != 0 or self.point is not None):
+            raise ValueError("expected a hint for every frame to be a box or a mask with id 0")
+        if self.frame is not None and (not isinstance(self.frame, Integral) or self.frame < 0):
+            raise ValueError(f"expected a hint's frame as an index from 0, got {self.frame!r}")
+        if self.point is not None:
+            object.__setattr__(self, "point", _numbers("point", self.point, "x, y"))
+        if self.box is not None:
+            x1, y1, x2, y2 = box = _numbers("box", self.box, "x1, y1, x2, y2")
+            if x2 <= x1 or y2 <= y1:
+                raise ValueError(f"expected a hint's box with x1 < x2 and y1 < y2, got {box}")
+            object.__setattr__(self, "box", box)
+        if self.mask is not None:
+            mask = torch.as_tensor(self.mask)
+            object.__setattr__(self, "mask", mask > 0.5 if mask.is_floating_point() else mask != 0)
+
+    def check_size(self, height: int, width: int) -> None:
+        """Raise unless the hint lies within a frame of this size."""
+        if self.mask is not None:
+            if self.mask.shape != (height, width):
+                size = "x".join(map(str, self.mask.shape[::-1]))
+                raise ValueError(f"the hint's mask is {size}, but the frame is {width}x{height}")
+            if not self.mask.any():
+                raise ValueError("the hint's mask is empty")
+        if self.point is not None and not (0 <= self.point[0] < width and 0 <= self.point[1] < height):
+            raise ValueError(f"the hint's point {_listed(self.point)} lies outside the frame of {width}x{height}")
+        if self.box is not None and (min(self.box) < 0 or self.box[2] > width or self.box[3] > height):
+            raise ValueError(f"the hint's box {_listed(self.box)} reaches outside the frame of {width}x{height}")
+
+    def check_length(self, count: int) -> None:
+        """Raise unless the hint lies within a clip of `count` frames."""
+        if self.frame is not None and self.frame >= count:
+            raise ValueError(f"the hint's frame {self.frame} lies outside the clip, whose last frame is {count - 1}")
+
+    def region(self, height: int, width: int, device: torch.device) -> Tensor:
+        """Return `(H, W)` bool: the mask, the box, or the point's pixel."""
+        if self.mask is not None:
+            return self.mask.to(device)
+        x1, y1, x2, y2 = self.box or [math.floor(value) + step for step in (0, 1) for value in self.point or ()]
+        region = torch.zeros(height, width, dtype=torch.bool, device=device)
+        region[math.floor(y1) : math.ceil(y2), math.floor(x1) : math.ceil(x2)] = True
+        return region
+
+
+def _listed(values: Sequence[float]) -> str:
+    return ",".join(f"{value:g}" for value in values)
