@@ -20,6 +20,9 @@ def pictures(count=12, height=48, width=64):
     return np.stack([20 + 215 * x, 235 - 215 * y, 128 + 100 * np.sin(0.7 * t + 2 * x)], -1).round().astype(np.uint8)
 
 
+NOISY = (pictures(48) * 0.8 + np.random.default_rng(0).integers(0, 50, (48, 48, 64, 3))).astype(np.uint8)
+
+
 def difference(video, expected):
     """Return the worst frame's mean absolute difference between a `(T, 3, H, W)` tensor and `pictures`."""
     video = video.permute(0, 2, 3, 1).numpy()
@@ -61,6 +64,23 @@ def write_video(
             frame.pts, frame.time_base = index if times is None else times[index], base
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def packets(path, **stream):
+    """Return the place and size of each packet of the video, or of another `stream`."""
+    with av.open(path) as container:
+        return [(packet.pos, packet.size) for packet in container.demux(**stream or {"video": 0}) if packet.size]
+
+
+def remux(source, path, keep):
+    """Copy the video packets whose numbers pass `keep`."""
+    with av.open(source) as reader, av.open(path, "w") as writer:
+        stream = writer.add_stream_from_template(reader.streams.video[0])
+        for number, packet in enumerate(reader.demux(video=0)):
+            if packet.size and keep(number):
+                packet.stream = stream
+                writer.mux(packet)
     return path
 
 

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -42,6 +43,53 @@ def test_colour_modes(tmp_path, mode, name, tolerance):
 def test_grey_at_any_depth(tmp_path, name, scale):
     Image.fromarray(CLEAN[0, ..., 0] * scale).save(tmp_path / name)
     assert difference(read_video(tmp_path), CLEAN[:1, ..., [0, 0, 0]]) == 0
+
+
+@pytest.mark.parametrize("grey", [False, True])
+@pytest.mark.parametrize(
+    ("suffix", "white"),
+    [*((".tif", np.uint16(top)) for top in (1023, 4095, 65535)), (".png", np.uint16(4095))]
+    + [(".tif", np.float32(top)) for top in (1, 255)],
+)
+def test_deep_frames_share_one_scale(tmp_path, suffix, white, grey):
+    frames = CLEAN[:3, ..., [0, 0, 0]] if grey else CLEAN[:3].copy()
+    frames[0] //= 8
+    levels = (frames[..., 0] if grey else frames[..., ::-1]) / 255 * white
+    levels = (levels if white.dtype.kind == "f" else levels.round()).astype(white.dtype)
+    (tmp_path / "clip").mkdir()
+    for index, image in enumerate(levels):
+        cv2.imwrite(
+            str(tmp_path / f"clip/{index}{suffix}"), image, [cv2.IMWRITE_TIFF_COMPRESSION, 1] * (suffix == ".tif")
+        )
+    assert difference(read_video(tmp_path / "clip"), frames) == 0
+    assert difference(read_video(tmp_path / "clip", end=0.01), frames[:1]) == 0
+    cv2.imwritemulti(str(tmp_path / "pages.tif"), list(levels), [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    assert difference(read_video(tmp_path / "pages.tif"), frames) == 0
+
+
+def test_an_animated_webp_is_a_clip_with_its_own_delays_and_no_frame(tmp_path):
+    first, *rest = map(Image.fromarray, CLEAN[:3])
+    first.save(tmp_path / "a.webp", save_all=True, append_images=rest, duration=[40, 200, 70], lossless=True)
+    assert difference(read_video(tmp_path / "a.webp"), CLEAN[:3]) == 0
+    assert [1000 * stamp.time for stamp, _ in open_source(tmp_path / "a.webp").frames()] == [0, 40, 240]
+    with pytest.raises(FileError, match="holds no frames"):
+        read_video(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "0.95 1.0 1.05 1.1 1.15 2.0 10.0",
+        "t=0.25s t=0.5s t=0.75s t=1s",
+        "0.50 0.55 0.60 1.00",
+        "take.2 take.9 take.10 take.11",
+        "take1.2 take1.9 take1.10 take1.11",
+        "2024.1.5 2024.1.15 2024.2.1 2024.11.1",
+    ],
+)
+def test_seconds_sort_as_numbers_and_counts_as_counts(tmp_path, names):
+    write_folder(tmp_path, CLEAN[: len(names.split())], [f"{name}.png" for name in names.split()])
+    assert [stamp.name for stamp, _ in open_source(tmp_path).frames()] == names.split()
 
 
 def test_what_is_transparent_is_black(tmp_path):

@@ -56,6 +56,9 @@ Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cu
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
+Start = Annotated[float | None, typer.Option(min=0, metavar="S", help="Begin at this second.")]
+End = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop before this second.")]
+Partial = Annotated[bool, typer.Option("--partial", help="Read what there is of a truncated file.")]
 Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="[ID=]FRAME:PLACE", help="Return only what is named so. PLACE is X,Y, X1,Y1,X2,Y2 or a mask."),
@@ -70,7 +73,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _settings(options: dict[str, Any]) -> Settings:
     """Collect the options that `run` and `batch` share."""
     from torchsal.cli.hints import parse_hints
+    from torchsal.io.source import Part
 
+    Part(options["start"], options["end"]).check()
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain | {"save": parse_save(options["save"]), "hints": hints})
@@ -104,6 +109,9 @@ def run(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    start: Start = None,
+    end: End = None,
+    partial: Partial = False,
     keep: Keep = None,
     drop: Drop = None,
     ignore: Ignore = None,
@@ -111,11 +119,12 @@ def run(
 ) -> None:
     """Find what moves in one clip."""
     from torchsal.cli.run import run_clip
-    from torchsal.io import open_source
 
     settings = _settings(context.params)
     with progress_bars() as bars:
-        run_clip(open_source(clip, fps), output, Worker(context.obj, settings), overwrite, bars)
+        damage = run_clip(settings.open(clip), output, Worker(context.obj, settings), bars, overwrite=overwrite)
+    if damage:
+        say(f"warning: {damage}")
     say(f"Wrote {', '.join(settings.save)} to {output}")
 
 
@@ -136,6 +145,9 @@ def batch(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    start: Start = None,
+    end: End = None,
+    partial: Partial = False,
     keep: Keep = None,
     drop: Drop = None,
     ignore: Ignore = None,
@@ -143,8 +155,8 @@ def batch(
     ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="With --ray. By default one a GPU.")] = None,
 ) -> None:
-    """Run many clips, each into DIR/NAME. Finished ones are skipped."""
-    from torchsal.cli.batch import follow, plan, run_here
+    """Run many clips, into folders of DIR that mirror their own. Finished ones are skipped."""
+    from torchsal.cli.batch import conclude, follow, plan, run_here
     from torchsal.cli.cluster import run_on_ray
     from torchsal.results.collection import find_clips
 
@@ -152,11 +164,13 @@ def batch(
         raise ValueError("--workers needs --ray")
     settings = _settings(context.params)
     worker = Worker(context.obj, settings)
-    jobs, refused = plan(find_clips(inputs, output), output, overwrite)
+    found = find_clips(inputs, output)
+    jobs, refused = plan(found.clips, output, overwrite)
     with progress_bars() as bars:
         outcomes = run_on_ray(jobs, worker, ray, workers) if ray else run_here(jobs, worker, bars)
-        if not follow(chain(refused, outcomes), len(jobs) + len(refused), bars):
-            raise typer.Exit(1)
+        ended = follow(chain(refused, outcomes), len(jobs) + len(refused), bars)
+    if not conclude(ended, output, found.passed_over):
+        raise typer.Exit(1)
 
 
 @app.command("eval")

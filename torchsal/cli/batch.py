@@ -10,27 +10,30 @@ from rich.progress import Progress
 from torchsal.cli.engine import Worker
 from torchsal.cli.run import run_clip
 from torchsal.cli.terminal import describe, printable, say
-from torchsal.io import open_source
 from torchsal.io.images import folded, image_files
-from torchsal.results.collection import clip_name
+from torchsal.results.clips import ClipRow, write_clips
+from torchsal.results.collection import Clip
 from torchsal.results.manifest import identify, read_manifest
 from torchsal.results.output import is_finished
 
 
 class Job(NamedTuple):
-    """One clip, and the folder for its results."""
+    """One clip, its `name` in the table, the `folder` for its results, and the names `beside` them of other clips'."""
 
     input: Path
+    name: str
     folder: Path
     overwrite: bool
+    beside: frozenset[str]
 
 
 class Outcome(NamedTuple):
-    """How a job ended. `error` is one line that names the input."""
+    """How a job ended. `error` and `damage` are each one line that names the input."""
 
     job: Job
     state: Literal["done", "skipped", "failed"]
     error: str = ""
+    damage: str = ""
 
     @classmethod
     def failure(cls, job: Job, cause: str) -> "Outcome":
@@ -46,24 +49,28 @@ def run_job(job: Job, worker: Worker, bars: Progress) -> Outcome:
             files = image_files(job.input) if job.input.is_dir() else [job.input]
             if is_finished(job.folder, identify(job.input, files), worker.settings.recorded()):
                 return Outcome(job, "skipped")
-        run_clip(open_source(job.input, worker.settings.fps), job.folder, worker, job.overwrite or resumed, bars)
+        source, overwrite = worker.settings.open(job.input), job.overwrite or resumed
+        damage = run_clip(source, job.folder, worker, bars, overwrite=overwrite, counting=True, beside=job.beside)
     except Exception as error:  # Whatever one clip does, the others still get their turn.
         return Outcome.failure(job, describe(error))
-    return Outcome(job, "done")
+    return Outcome(job, "done", damage=damage)
 
 
-def plan(clips: Iterable[Path], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
+def plan(clips: Iterable[Clip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
     """Return the jobs, and a failure for each clip whose results would collide with another clip or its results."""
-    groups = defaultdict(list)
+    groups, nested = defaultdict(list), defaultdict(set)
     for clip in clips:
-        groups[folded(clip_name(clip))].append(Job(clip, output / clip_name(clip), overwrite))
-    inputs = [job.input.resolve() for group in groups.values() for job in group]
+        groups[folded(clip.name.as_posix())].append(clip)
+        for inner in (clip.name, *clip.name.parents[:-1]):
+            nested[inner.parent].add(inner.name)
+    inputs = [clip.path.resolve() for group in groups.values() for clip in group]
     holders = {folder for path in inputs for folder in (path, *path.parents)}
     jobs, refused = [], []
     for group in groups.values():
-        for job in group:
+        for clip in group:
+            job = Job(clip.path, clip.name.as_posix(), output / clip.name, overwrite, frozenset(nested[clip.name]))
             if len(group) > 1:
-                other = next(one.input for one in group if one is not job)
+                other = next(one.path for one in group if one is not clip)
                 cause = f"has the same stem as {other}, so both would write to {job.folder}; rename one"
                 refused.append(Outcome.failure(job, printable(cause)))
             elif job.folder.resolve() in holders:
@@ -79,16 +86,26 @@ def run_here(jobs: Iterable[Job], worker: Worker, bars: Progress) -> Iterator[Ou
     return (run_job(job, worker, bars) for job in jobs)
 
 
-def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> bool:
-    """Report each outcome as it comes, then the failures and a summary. Return whether none failed."""
-    task, counts, errors = bars.add_task("Clips", total=total), Counter[str](), []
+def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outcome]:
+    """Report each outcome as it comes, and return them all."""
+    task, ended = bars.add_task("Clips", total=total), []
     for outcome in outcomes:
-        counts[outcome.state] += 1
+        ended.append(outcome)
         say(f"{outcome.state:8}{outcome.job.input}")
-        if outcome.error:
-            errors.append(outcome.error)
+        if outcome.damage:
+            say(f"warning: {outcome.damage}")
         bars.advance(task)
-    for error in errors:
-        say(f"error: {error}")
-    say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed")
-    return not errors
+    return ended
+
+
+def conclude(outcomes: list[Outcome], output: Path, passed_over: int) -> bool:
+    """Write the table of clips, and report the failures and a summary. Return whether none failed."""
+    for outcome in outcomes:
+        if outcome.error:
+            say(f"error: {outcome.error}")
+    rows = [ClipRow(one.job.name, one.state, None if one.error else read_manifest(one.job.folder)) for one in outcomes]
+    say(f"Wrote {write_clips(output, rows)}")
+    counts = Counter(outcome.state for outcome in outcomes)
+    others = f"; {passed_over} passed over as no footage" if passed_over else ""
+    say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")
+    return not counts["failed"]

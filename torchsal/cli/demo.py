@@ -40,7 +40,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
         video, truth = render_crossing()
         _encode(video, stage / CLIP)
         source = open_source(stage / CLIP)
-        results = list(records(Worker(engine, settings), source, bars))
+        results = list(records(Worker(engine, settings), source, True, bars))
         write_results(results, source, stage, settings.save, queue_depth(source))
         step = max(1, len(results) // 5)
         Image.fromarray(strip(results[step // 2 :: step][:5])).save(stage / STRIP)

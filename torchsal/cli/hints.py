@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -73,13 +74,19 @@ def recorded(hint: Hint) -> dict[str, Any]:
 
 def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
     """Check `hints` against a clip, and count their frames from the first one that is read."""
-    frames = range(source.first, source.first + source.count)
     for hint in hints:
-        if hint.frame is not None and hint.frame not in frames:
-            span = f"frames {frames[0]} to {frames[-1]}"
-            raise FileError(f"{source.path}: the hint's frame {hint.frame} lies outside the clip, which has {span}")
         try:
             hint.check_size(*source.size)
         except ValueError as error:
             raise FileError(f"{source.path}: {error}") from error
-    return [hint if hint.frame is None else replace(hint, frame=hint.frame - source.first) for hint in hints]
+    wanted, places = {hint.frame for hint in hints if hint.frame is not None}, {}
+    with closing(source.frames()) as frames:  # Only a reading tells which frames a damaged file has.
+        for place, (stamp, _) in enumerate(frames if wanted else ()):
+            places[source.number(stamp)] = place
+            if source.number(stamp) >= max(wanted):
+                break
+    for frame in sorted(wanted - places.keys()):
+        cause = f"starts at frame {min(places)}" if frame < min(places) else f"ends at frame {max(places)}"
+        cause = "has lost it" if min(places) < frame < max(places) else cause
+        raise FileError(f"{source.path}: the hint's frame {frame} lies outside the clip, which {cause}")
+    return [hint if hint.frame is None else replace(hint, frame=places[hint.frame]) for hint in hints]

@@ -1,9 +1,11 @@
 """Takes one clip through a model and into a result folder."""
 
+import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from rich.progress import Progress
 from torch import Tensor
@@ -11,7 +13,8 @@ from torch import Tensor
 from torchsal.cli.engine import Worker
 from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
-from torchsal.io import FileError, Source, Stamp
+from torchsal.io import DamageWarning, FileError, Source, Stamp
+from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
@@ -30,10 +33,9 @@ def queue_depth(source: Source) -> int:
     return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
 
 
-def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record, None, None]:
-    """Yield the model's result for each frame, while another thread decodes."""
-    hints, objects = fitted(worker.settings.hints, source), not WITH_IDS.isdisjoint(worker.settings.save)
-    model = worker.load()
+def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Generator[Record, None, None]:
+    """Yield the model's result for each frame, with ids if `objects`, while another thread decodes."""
+    hints, model = fitted(worker.settings.hints, source), worker.load()
     stamps: deque[Stamp] = deque()
 
     def noted(frames: Iterator[tuple[Stamp, Tensor]]) -> Iterator[Tensor]:
@@ -56,8 +58,9 @@ def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record,
         replay, scout = (image for _, image in decoded()) if replays else None, (image for _, image in decoded())
         try:
             results = worker.engine.stream(model, noted(decoded()), replay, scout=scout, objects=objects, hints=hints)
-            for number, result in enumerate(results, source.first):
-                yield Record.of(number, stamps.popleft(), result)
+            for result in results:
+                stamp = stamps.popleft()
+                yield Record.of(source.number(stamp), stamp, result)
                 bars.advance(writing)
         except FileError:
             raise
@@ -65,10 +68,34 @@ def records(worker: Worker, source: Source, bars: Progress) -> Generator[Record,
             raise FileError(f"{source.path}: {error}") from error
 
 
-def run_clip(source: Source, folder: Path, worker: Worker, overwrite: bool, bars: Progress) -> None:
-    """Write a clip's results to `folder`. The model is loaded only once the folder is known to be usable."""
+def _tallied(results: Iterator[Record], found: dict[str, Any]) -> Iterator[Record]:
+    """Pass on `results`, and then fill in the manifest's `found`."""
+    ids, seconds, has_ids = set[int](), 0.0, False
+    for record in results:
+        ids.update(one.id for one in record.objects)
+        seconds, has_ids = seconds + float(record.stamp.duration) * bool(record.box), record.ids is not None
+        yield record
+    found.update(objects=len(ids) if has_ids else None, active_seconds=round(seconds, 3))
+
+
+def run_clip(
+    source: Source,
+    folder: Path,
+    worker: Worker,
+    bars: Progress,
+    *,
+    overwrite: bool,
+    counting: bool = False,
+    beside: Collection[str] = (),
+) -> str:
+    """Write a clip's results to `folder`, and return a line on any damage. With `counting`, objects are always counted.
+
+    The model is loaded only once the folder is known to be usable. See `result_folder` for `overwrite` and `beside`.
+    """
     settings = worker.settings
+    notes: dict[str, Any] = {"found": {}}
     with (
+        warnings.catch_warnings(action="ignore", category=DamageWarning),
         result_folder(
             folder,
             [OUTPUTS[kind] for kind in settings.save],
@@ -76,7 +103,14 @@ def run_clip(source: Source, folder: Path, worker: Worker, overwrite: bool, bars
             inputs=[source.path, *source.files],
             identity=identify(source.path, source.files),
             settings=settings.recorded(),
+            notes=notes,
+            beside=beside,
         ) as stage,
-        closing(records(worker, source, bars)) as results,
+        closing(records(worker, source, counting or not WITH_IDS.isdisjoint(settings.save), bars)) as results,
     ):
-        write_results(results, source, stage, settings.save, queue_depth(source))
+        write_results(_tallied(results, notes["found"]), source, stage, settings.save, queue_depth(source))
+        notes["damage"] = [
+            {"kind": kind, "start": round(float(start), 6), "end": round(float(end), 6)}
+            for kind, start, end in source.damage
+        ]
+    return describe_damage(source.path, source.damage) if source.damage else ""

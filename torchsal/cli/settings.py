@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
+from torchsal.io import Source, open_source
+
 if TYPE_CHECKING:
     from torchsal.objects.hints import Hint
 
@@ -22,8 +24,14 @@ class Settings(NamedTuple):
     fps: float = 24.0
     save: tuple[str, ...] = ()
     hints: "tuple[Hint, ...]" = ()
+    start: float | None = None
+    end: float | None = None
+    partial: bool = False
     device: str | None = None
     chunk_size: int | None = None
+
+    def open(self, path: Path) -> Source:
+        return open_source(path, self.fps, start=self.start, end=self.end, partial=self.partial)
 
     def recorded(self) -> dict[str, Any]:
         """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""

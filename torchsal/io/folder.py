@@ -1,35 +1,50 @@
 """Reads a folder of frames."""
 
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from torchsal.io.damage import Damage
 from torchsal.io.errors import FileError
-from torchsal.io.images import images_by_stem, read_image
-from torchsal.io.source import Stamp, describe_size
+from torchsal.io.images import images_by_stem
+from torchsal.io.levels import as_bytes, full_scale, read_levels
+from torchsal.io.source import WHOLE, Part, Stamp, describe_size
 
 
 class FolderSource:
-    """The images in a folder, in natural order, shown at `rate` frames a second. See `Source`."""
+    """A `part` of the images in a folder, in natural order, shown at `rate` frames a second. See `Source`."""
 
-    def __init__(self, path: Path, rate: Fraction) -> None:
-        self.path, self.rate = path, rate
+    def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
+        self.path, self.rate, self.part = path, rate, part
+        self.damage: list[Damage] = []
         self.files = list(images_by_stem(path).values())
         if not self.files:
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
-        self.first, self.count = 0, len(self.files)
-        _, height, width = read_image(self.files[0]).shape
-        self.size = height, width
+        self._numbers = range(len(self.files))[slice(*(math.ceil(bound * rate) for bound in part.bounds()))]
+        if not self._numbers:
+            raise part.empty(path, len(self.files) / rate)
+        _, height, width = read_levels(self.files[0]).shape
+        self.size, self.count, self._scale = (height, width), len(self._numbers), 0.0
+
+    def _levels(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
+        return (read_levels(self.files[number]) for number in numbers)
 
     def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
-        for index, path in enumerate(self.files):
-            image = read_image(path)
+        for number, image in zip(self._numbers, self._levels(self._numbers), strict=True):
+            path = self.files[number]
             if image.shape[1:] != self.size:
                 raise FileError(
                     f"{path}: frames of mixed sizes; this one is {describe_size(image.shape[1:])} "
                     f"but {self.files[0].name} is {describe_size(self.size)}"
                 )
-            yield Stamp(path.stem, index / self.rate, 1 / self.rate), torch.from_numpy(image)
+            if image.dtype != np.uint8 and not self._scale:
+                self._scale = full_scale(self._levels(range(len(self.files))))
+            yield Stamp(path.stem, number / self.rate, 1 / self.rate), torch.from_numpy(as_bytes(image, self._scale))
+
+    def number(self, stamp: Stamp) -> int:
+        return round(stamp.time * self.rate)

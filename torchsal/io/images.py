@@ -3,23 +3,32 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from torchsal.io.errors import FileError
 from torchsal.io.source import SIZE_LIMIT, check_size
 
 # Pillow recognises these, but they are video, data or print files.
 NOT_FRAMES = {"MPEG", "HDF5", "BUFR", "GRIB", "WMF", "EPS"}
+DECIMAL = r"(?<![\d.])\d+\.\d+(?!\.?\d)"
 
 
-def natural_key(name: str) -> list[str | int]:
-    """Sort `frame_2` before `frame_10`, whatever the letter case."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", folded(name)))]
+def natural_key(name: str, decimals: bool = False) -> list[str | Decimal]:
+    """Sort `frame_2` before `frame_10`, whatever the letter case, and with `decimals` 1.05 before 1.1."""
+    parts = re.split(rf"({DECIMAL}|\d+)" if decimals else r"(\d+)", folded(name))
+    return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def has_decimals(names: Iterable[str]) -> bool:
+    """Return whether numbers with a point are fractions. They are two counts if 1.10 stands beside 1.9."""
+    fractions = {number.partition(".")[2] for name in names for number in re.findall(DECIMAL, name)}
+    return not any(len(digits) > 1 and digits[0] != "0" and digits[-1] == "0" for digits in fractions)
 
 
 def folded(name: str) -> str:
@@ -29,8 +38,9 @@ def folded(name: str) -> str:
 
 def visible_entries(folder: Path) -> list[Path]:
     """Return what a folder holds, in natural order, without hidden entries."""
-    entries = (path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
-    return sorted(entries, key=lambda path: (natural_key(path.stem), path.name))
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX"]
+    decimals = has_decimals(path.stem for path in entries)
+    return sorted(entries, key=lambda path: (natural_key(path.stem, decimals), path.name))
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -49,9 +59,37 @@ def images_by_stem(folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in found.values()}
 
 
+def is_exotic_tiff(path: Path) -> bool:
+    """Return whether a file is named as a TIFF and Pillow cannot identify it, as with colours in floats."""
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        return False
+    try:
+        with open_image(path):
+            return False
+    except FileError as error:
+        return isinstance(error.__cause__, Image.UnidentifiedImageError)
+
+
+def count_pages(path: Path) -> int:
+    """Return the pages of a TIFF or the frames of a WebP, and 1 for any other file. A thumbnail is no page."""
+    if is_exotic_tiff(path):
+        import cv2
+
+        with suppress(UnicodeError):
+            return max(cv2.imcount(str(path).encode().decode(), cv2.IMREAD_UNCHANGED), 1)
+    with suppress(FileError), open_image(path) as image:
+        if image.format in ("TIFF", "WEBP") and getattr(image, "is_animated", False):
+            size = image.size
+            image.seek(1)
+            return getattr(image, "n_frames", 1) if image.size == size else 1
+    return 1
+
+
 def _is_still(path: Path, suffixes: set[str]) -> bool:
     suffix = path.suffix.lower()
-    if suffix not in ("", ".gif"):
+    if suffix in (".tif", ".tiff", ".webp"):
+        return count_pages(path) == 1
+    if suffix not in ("", ".gif", ".png", ".apng", ".avif"):
         return suffix in suffixes
     try:
         with open_image(path) as image:
@@ -78,13 +116,6 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise FileError(f"{path}: {'not an image' if path.stat().st_size else 'the file is empty'}") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise FileError(f"{path}: cannot be read as an image ({getattr(error, 'strerror', None) or error})") from error
-
-
-def read_image(path: Path) -> np.ndarray:
-    """Return `(3, H, W)` uint8 RGB, upright, with what is transparent shown over black."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return rgb(image)
 
 
 def rgb(image: Image.Image) -> np.ndarray:

@@ -10,41 +10,63 @@ from torch import Tensor
 
 from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
+from torchsal.io.images import count_pages
 from torchsal.io.memory import available_memory
-from torchsal.io.source import Source, describe_size
+from torchsal.io.pages import PagesSource
+from torchsal.io.source import Part, Source, describe_size
 
 
-def open_source(path: str | os.PathLike[str], fps: float = 24) -> Source:
-    """Open a video file, or a folder of frames that plays at `fps`.
+def open_source(
+    path: str | os.PathLike[str],
+    fps: float = 24,
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    partial: bool = False,
+) -> Source:
+    """Open a video file, a multi-page image, or a folder of frames.
+
+    Args:
+        path: the file or the folder.
+        fps: the frame rate of what has none of its own.
+        start: the time in seconds from which frames are given.
+        end: the time from which they are not.
+        partial: whether to read a file of which much is missing.
 
     Raises:
         FileError: it is not footage, or is empty, truncated or past the size limit.
         OSError: it is missing or may not be read.
     """
-    path = Path(path)
+    path, rate, part = Path(path), Fraction(fps).limit_denominator(1001), Part(start, end)
+    part.check()
     if path.is_dir():
-        return FolderSource(path, Fraction(fps).limit_denominator(1001))
+        return FolderSource(path, rate, part)
     if path.exists() and not path.is_file():
         raise FileError(f"{path}: a pipe or a device, not a video file")
-    from torchsal.io.video import VideoSource  # A folder of frames needs no PyAV.
+    if path.stat().st_size == 0:
+        raise FileError(f"{path}: the file is empty")
+    if count_pages(path) > 1:
+        return PagesSource(path, rate, part)
+    from torchsal.io.video import VideoSource  # Images need no PyAV.
 
-    return VideoSource(path)
+    return VideoSource(path, part, partial)
 
 
-def iter_frames(path: str | os.PathLike[str]) -> Iterator[Tensor]:
-    """Yield the `(3, H, W)` uint8 RGB frames of a video file or a folder, one at a time, as a player shows them.
+def iter_frames(
+    path: str | os.PathLike[str], *, start: float | None = None, end: float | None = None, partial: bool = False
+) -> Iterator[Tensor]:
+    """Yield a clip's `(3, H, W)` uint8 RGB frames one at a time, as a player shows them.
 
-    Raises as `open_source` does, and with a `FileError` on reaching a damaged frame or one of another size.
+    It takes and raises what `open_source` does. After the last frame, a `DamageWarning` tells of any damage.
     """
-    return (image for _, image in open_source(path).frames())
+    return (image for _, image in open_source(path, start=start, end=end, partial=partial).frames())
 
 
-def read_video(path: str | os.PathLike[str]) -> Tensor:
-    """Return all frames of a video file or a folder as `(T, 3, H, W)` uint8 RGB, as a player shows them.
-
-    Raises as `iter_frames` does, and with a `FileError`, before decoding, if the clip does not fit in memory.
-    """
-    source = open_source(path)
+def read_video(
+    path: str | os.PathLike[str], *, start: float | None = None, end: float | None = None, partial: bool = False
+) -> Tensor:
+    """Return what `iter_frames` yields as `(T, 3, H, W)`. A clip that does not fit in memory is a `FileError`."""
+    source = open_source(path, start=start, end=end, partial=partial)
     needed, free = source.count * 3 * source.size[0] * source.size[1], available_memory()
     if needed > free:
         raise FileError(

@@ -1,5 +1,6 @@
 """What video files and folders of frames have in common."""
 
+import math
 from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from torchsal.io.damage import Damage
 from torchsal.io.errors import FileError
 
 MAX_PIXELS = 8192 * 8192
@@ -22,6 +24,31 @@ class Stamp(NamedTuple):
     duration: Fraction
 
 
+class Part(NamedTuple):
+    """The frames from `start` up to `end`, in seconds as a player counts them. `None` leaves that side open."""
+
+    start: float | None = None
+    end: float | None = None
+
+    def check(self) -> None:
+        if not all(bound is None or (math.isfinite(bound) and bound >= 0) for bound in self):
+            raise ValueError(f"expected start and end in seconds from 0, got {self.start} and {self.end}")
+        if self.end is not None and self.end <= (self.start or 0):
+            raise ValueError(f"expected an end after the start of {self.start or 0:g} s, got {self.end:g} s")
+
+    def bounds(self) -> tuple[Fraction, Fraction]:
+        """Return both as fractions, a microsecond early, so that a time copied from a table means its own frame."""
+        start, end = Fraction(self.start or 0), Fraction(10**12 if self.end is None else self.end)
+        return max(start - Fraction(1, 10**6), Fraction(0)), end - Fraction(1, 10**6)
+
+    def empty(self, path: Path, length: Fraction) -> FileError:
+        span = f"from {self.start or 0:g} s " + ("on" if self.end is None else f"to {self.end:g} s")
+        return FileError(f"{path}: has no frame {span}; it is about {float(length):.2f} s long")
+
+
+WHOLE = Part()
+
+
 class Source(Protocol):
     """A clip that can be read any number of times.
 
@@ -29,20 +56,25 @@ class Source(Protocol):
         path: the video file or the folder.
         files: the files that it reads.
         size: the displayed height and width.
-        first: the index, in the whole clip, of the first frame that it gives.
         count: how many frames to expect. A video can hold packets that decode to no frame.
         rate: the usual number of frames a second.
+        part: the seconds that it gives.
+        damage: where frames are lost or patched, once it has been read to the end.
     """
 
     path: Path
     files: list[Path]
     size: tuple[int, int]
-    first: int
     count: int
     rate: Fraction
+    part: Part
+    damage: list[Damage]
 
     def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
         """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them."""
+
+    def number(self, stamp: Stamp) -> int:
+        """Return a frame's index in the whole clip."""
 
 
 def check_size(path: Path, height: int, width: int) -> None:

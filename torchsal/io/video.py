@@ -1,149 +1,202 @@
 """Reads a video file."""
 
+import warnings
+from bisect import bisect_left
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import av
+import numpy as np
 import torch
-from av.container import InputContainer
 from av.format import Flags
-from av.stream import Disposition
 from torch import Tensor
 
-from torchsal.io.containers import check_complete, has_blanked_slice
+from torchsal.io.damage import Damage, DamageWarning, describe_damage, note
+from torchsal.io.decoding import Clock, Decoded, decode
 from torchsal.io.display import Display
 from torchsal.io.errors import FileError, blaming
-from torchsal.io.source import Stamp, check_size, describe_size
+from torchsal.io.packets import NO_TIME, WatchedFile, broken_ticks, list_packets, main_stream, open_container
+from torchsal.io.source import WHOLE, Part, Stamp, check_size
+from torchsal.io.tones import brightest, is_hdr
 
-# FFmpeg renders text files as video, and follows playlists to other files.
-NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"}
-# FFmpeg's own VP8 and VP9 decoders drop alpha.
-ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-# Tags are often not UTF-8. PyAV 19, which needs Python 3.12, reads them without being asked.
-LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-
-
-def open_container(path: Path) -> InputContainer:
-    """Open a file for reading. An absolute path keeps a name such as `take:1.mp4` from being read as a protocol."""
-    return av.open(str(path.absolute()), **LENIENT_TAGS)
-
-
-def _rank(stream: av.VideoStream) -> tuple[bool, int]:
-    """A player shows the default stream, or else the largest."""
-    return bool(stream.disposition & Disposition.default), stream.codec_context.width * stream.codec_context.height
+Shown = tuple[Stamp, av.VideoFrame]
 
 
 class VideoSource:
-    """A video file, checked for completeness on opening. See `Source`.
+    """A `part` of a video file. See `Source`.
+
+    Where each packet is one frame at a time of its own, a frame's index is its place among those times. A reading can
+    then seek, and a frame that fails leaves the others' names alone. Any other file is decoded from its start.
 
     Attributes:
         origin: the file's timestamp, in seconds, that a player shows as zero.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.files = path, [path]
-        if path.stat().st_size == 0:
-            raise FileError(f"{path}: the file is empty")
-        check_complete(path)
-        with blaming(path, "not a video, or its header is damaged", av.FFmpegError), open_container(path) as container:
-            stream = self._main_stream(container)
-            check_size(path, stream.codec_context.height, stream.codec_context.width)
+    MUCH = 0.25  # A file that lacks more than this share is an error, unless `partial`.
+    SLACK = 2  # Frames by which a complete file may fall short of its declared length.
+    PROBED = 6  # Frames that show whether packets and frames pair off.
+    TONE_SAMPLES = 8  # Frames from which the highlights of HDR are judged.
+
+    def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
+        self.path, self.files, self.part = path, [path], part
+        self.damage: list[Damage] = []
+        with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
+            self._read_container()
+            self._check_complete(partial)
+            with closing(decode(path, self._index, threads=False)) as decoded:
+                opening = list(islice(decoded, self.PROBED))
+        if not opening:
+            raise FileError(f"{path}: its video stream holds no frame that can be decoded")
+        self.origin = min(self.origin, opening[0].time or Fraction(0))
+        self._lead = self._plan_lead(opening[0])
+        self._ticks = self._plan_ticks(opening)
+        self._first = opening[0].frame
+        self.size = Display(self._first, self._pixel_aspect).size
+        check_size(path, *self.size)
+        self._peak = self._sample_peak() if is_hdr(self._first) else 0.0
+        self.count = self._count()
+
+    def _read_container(self) -> None:
+        with WatchedFile(str(self.path.absolute())) as file, open_container(file) as container:
+            stream, self._format = main_stream(self.path, container), container.format.name
+            check_size(self.path, stream.codec_context.height, stream.codec_context.width)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
             self._index, self._pixel_aspect = stream.index, stream.sample_aspect_ratio
+            self._codec, self._unit = stream.codec_context.name, Fraction(stream.time_base or 1 / self.rate)
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
-            broadcast = Flags.ts_discont in Flags(container.format.flags)
-            self.origin = Fraction(container.start_time or 0, av.time_base) if broadcast else Fraction(0)
-            self.first, self.count = 0, self._count(container)
-        with closing(self._decode()) as decoded:
-            start, _, first = next(decoded)
-        self.origin = min(self.origin, start or Fraction(0))
-        self._stored = first.height, first.width
-        self.size = Display(first, self._pixel_aspect).size
-        check_size(path, *self.size)
+            self._broadcast = Flags.ts_discont in Flags(container.format.flags)
+            self.origin = Fraction(container.start_time or 0, av.time_base) if self._broadcast else Fraction(0)
+            self._packets = list_packets(container, stream, file)
+        self._broken = set(self._packets.ticks[self._packets.corrupt].tolist())
+        if self._format == "mpegts":
+            self._broken = broken_ticks(self.path, self._index)
 
-    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
-        display, last = None, None
-        for index, (time, duration, frame) in enumerate(self._decode()):
-            if (size := (frame.height, frame.width)) != self._stored:
-                raise FileError(
-                    f"{self.path}: frames of mixed sizes; frame {index} is {describe_size(size)} "
-                    f"but the first is {describe_size(self._stored)}"
-                )
-            if time is not None and (last is None or time - self.origin > last.time):
-                time -= self.origin
-            else:
-                time = last.time + last.duration if last else Fraction(0)
-            last = Stamp(f"{index:05d}", time, duration)
-            display = display or Display(frame, self._pixel_aspect)
-            with blaming(self.path, "its colours cannot be converted", av.FFmpegError):
-                image = display(frame)
-            yield last, torch.from_numpy(image)
-
-    def _main_stream(self, container: InputContainer) -> av.VideoStream:
-        kind = container.format.name
-        if kind == "image2" or kind.endswith("_pipe"):
+    def _check_complete(self, partial: bool) -> None:
+        packets = self._packets
+        if len(packets.ticks) <= 1 and (self._format == "image2" or self._format.endswith("_pipe")):
             raise FileError(f"{self.path}: a still image, not a video; pass the folder that holds the frames")
-        streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
-        if kind in NOT_VIDEO or not streams:
-            audio_only = container.streams.audio and not streams
-            raise FileError(f"{self.path}: {'audio only, with no video stream' if audio_only else 'not a video'}")
-        streams = [stream for stream in streams if stream.codec_context]
-        if not streams:
-            raise FileError(f"{self.path}: FFmpeg has no decoder for its video codec")
-        return max(streams, key=_rank)
+        missing = packets.lacking / max(packets.seconds + packets.lacking, 1e-3)
+        missing += packets.blank / max(len(packets.ticks), self.PROBED)
+        if missing > self.MUCH and not partial:
+            raise FileError(
+                f"{self.path}: truncated; {min(missing, 1):.0%} of it is missing. "
+                "--partial, or partial=True in Python, reads what there is"
+            )
 
-    def _count(self, container: InputContainer) -> int:
-        """Count the packets that are shown: the header's frame count is often missing or wrong."""
-        end = self.path.stat().st_size
-        if "mp4" in container.format.name:
-            for stream in (*container.streams.video, *container.streams.audio):
-                if any(entry.pos + entry.size > end for entry in stream.index_entries):
-                    raise FileError(f"{self.path}: truncated; its index lists data past the end of the file")
-        count, used = 0, end
-        with blaming(self.path, "truncated or damaged", av.FFmpegError):
-            for packet in container.demux():
-                ours = packet.stream.index == self._index and packet.size > 0
-                codec = packet.stream.codec_context.name if ours else ""
-                if packet.is_corrupt or (codec in ("h264", "hevc") and has_blanked_slice(bytes(packet), codec)):
-                    raise FileError(f"{self.path}: truncated or damaged after {count} frames")
-                count += ours and not packet.is_discard
-                used = (packet.pos or 0) + packet.size if ours else used
-        if container.format.name == "yuv4mpegpipe" and used < end:
-            raise FileError(f"{self.path}: truncated in the middle of frame {count}")
+    def _plan_lead(self, first: Decoded) -> list[int]:
+        """Return the ticks of the frames that players show before the first keyframe, though their references are gone.
+
+        They do so for HEVC, from the last gap in time on. Those frames are grey mush, so the keyframe stands in.
+        """
+        ticks = np.sort(self._packets.ticks[: int(self._packets.keys.argmax())])
+        if self._codec != "hevc" or not len(ticks) or ticks[0] == NO_TIME or first.frame.pts is None:
+            return []
+        ticks = ticks[ticks < first.frame.pts]
+        gaps = np.flatnonzero(np.diff(ticks) > 1.5 / float(self.rate * self._unit))
+        return ticks[gaps[-1] + 1 if len(gaps) else 0 :].tolist()
+
+    def _plan_ticks(self, opening: list[Decoded]) -> np.ndarray | None:
+        """Return each frame's tick in order, if the packets tell."""
+        ticks, found = np.sort(self._packets.ticks), [one.time for one in opening]
+        if self._packets.runs_back or self._lead or self._codec == "vp8" or found[0] is None:  # VP8 hides frames.
+            return None
+        if not len(ticks) or ticks[0] == NO_TIME or not np.diff(ticks).all():
+            return None
+        if self._broadcast and (np.diff(ticks) > Clock.LEAP / float(self._unit)).any():
+            return None
+        ticks = ticks[ticks >= int(found[0] / self._unit)]
+        paired = [tick * self._unit for tick in ticks[: len(found)].tolist()] == found
+        return (
+            ticks if paired and all(one.frame.pts == tick for one, tick in zip(opening, ticks, strict=False)) else None
+        )
+
+    def _place(self, seconds: Fraction) -> int:
+        """Return the index of the first frame from `seconds` on."""
+        assert self._ticks is not None
+        return bisect_left(self._ticks, seconds, key=self._time)
+
+    def _time(self, tick: int) -> Fraction:
+        return int(tick) * self._unit - self.origin
+
+    def _count(self) -> int:
+        start, end = self.part.bounds()
+        if self._ticks is not None:
+            count, length = self._place(end) - self._place(start), self._time(self._ticks[-1])
+        else:
+            length = len(self._packets.ticks) / self.rate
+            count = max(round((min(end, length) - start) * self.rate), 1)
+        if count < 1:
+            raise self.part.empty(self.path, length)
         return count
 
-    def _decode(self) -> Generator[tuple[Fraction | None, Fraction, av.VideoFrame], None, None]:
-        """Yield at least one frame, with its time in the file, if it has one, and its duration."""
-        count, delay = 0, None
-        with blaming(self.path, "truncated or damaged", av.FFmpegError), open_container(self.path) as container:
-            stream = container.streams[self._index]
-            assert isinstance(stream, av.VideoStream)
-            unit = Fraction(stream.time_base or 1 / self.rate)
-            for frame in _decode_strictly(container, stream):
-                if frame.is_corrupt:
-                    raise FileError(f"{self.path}: frame {count} is damaged")
-                ticks = frame.pts
-                if container.format.name == "avi":  # It stores only decoding times, which run ahead by a fixed delay.
-                    delay = (frame.dts or 0) - (stream.start_time or 0) if delay is None else delay
-                    ticks = None if frame.dts is None else frame.dts - delay
-                duration = frame.duration * unit if frame.duration > 0 else 1 / self.rate
-                yield None if ticks is None else ticks * unit, duration, frame
-                count += 1
-        if count == 0:
-            raise FileError(f"{self.path}: its video stream holds no frame")
+    def _sample_peak(self) -> float:
+        """Return the brightest light in some frames from all over the file, so that every part gets the same tones."""
+        times = [] if self._ticks is None else np.array_split(self._ticks, min(self.TONE_SAMPLES, len(self._ticks)))
+        samples = chain.from_iterable(islice(self._shown(self._time(some[-1]), []), 1) for some in times)
+        return max(map(brightest, chain([self._first], (frame for _, frame in samples))))
 
+    def _decode_from(self, start: Fraction) -> Iterator[Decoded]:
+        """Decode from a keyframe early enough for the frame at `start`. Some containers seek past the one asked for."""
+        threads = not (
+            self._broken or self._packets.corrupt.any() or self._packets.blank
+        )  # With them, an error costs good frames too.
+        keys = np.sort(self._packets.ticks[self._packets.keys]) if self._ticks is not None else np.zeros(0)
+        for key in keys[1 : bisect_left(keys, start, key=self._time)][::-1][:3]:
+            with suppress(av.FFmpegError), closing(decode(self.path, self._index, threads, int(key))) as decoded:
+                first = next(decoded, None)
+                if first and first.frame.key_frame and first.time is not None and first.time - self.origin <= start:
+                    yield from chain([first], decoded)
+                    return
+        yield from decode(self.path, self._index, threads)
 
-def _decode_strictly(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-    """Decode, raising on the damage that a decoder would otherwise paint over."""
-    decoder = stream.codec_context
-    if decoder.name in ALPHA_DECODERS and "alpha_mode" in map(str.lower, stream.metadata):
-        decoder = av.VideoCodecContext.create(ALPHA_DECODERS[decoder.name], "r")  # type: ignore[assignment]
-    decoder.options = {"err_detect": "crccheck+explode"}
-    decoder.thread_count = 1  # Slice threads turn off the part of the H.264 decoder that reports damage.
-    for packet in container.demux(stream):
-        if packet.size:
-            yield from decoder.decode(packet)
-    yield from decoder.decode(None)
+    def _shown(self, start: Fraction, damage: list[Damage]) -> Iterator[Shown]:
+        """Yield the frames from `start` on, and add to `damage` what is wrong with them."""
+        clock, index, patched = Clock(self.origin, self._broadcast), -1, False
+        lead = [Decoded(self._first, tick * self._unit, 0) for tick in self._lead]
+        for frame, time, failed in chain(lead, self._decode_from(start)):
+            duration = frame.duration * self._unit if frame.duration > 0 else 1 / self.rate
+            expected, is_first, index = clock.next, index < 0, index + 1
+            time = clock(time, duration)
+            lost = failed > 0 or (
+                bool(self._broken) and self._broadcast and not is_first and time > expected + duration / 2
+            )
+            if self._ticks is not None:
+                place = max(self._place(time), index)
+                lost, index = lost or (place > index and not is_first), place
+            lost |= index == 0 and not self._packets.keys[0] and not lead and time > 0
+            hurt = frame.is_corrupt or index < len(lead) or frame.pts in self._broken
+            patched = hurt or ((patched or lost) and not frame.key_frame)
+            if time < start:
+                continue
+            if lost:
+                note(damage, Damage("lost", max(start, min(expected, time - duration)), time))
+            if patched:
+                note(damage, Damage("patched", time, time + duration))
+            yield Stamp(f"{index:05d}", time, duration), frame
+        beyond = 0 if self._ticks is None else len(self._ticks) - 1 - index
+        undelivered = Fraction(self._packets.lacking)
+        if rest := beyond / self.rate + (undelivered if undelivered > self.SLACK / self.rate else 0):
+            note(damage, Damage("lost", clock.next, clock.next + rest))
+
+    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
+        (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._peak)
+        damage: list[Damage] = []
+        stamp = None
+        with blaming(self.path, "cannot be decoded", av.FFmpegError):
+            for found, frame in self._shown(start, damage):
+                if found.time >= end:
+                    break
+                check_size(self.path, frame.height, frame.width)
+                yield (stamp := found), torch.from_numpy(display(frame))
+        if stamp is None:
+            raise self.part.empty(self.path, len(self._packets.ticks) / self.rate)
+        damage = [place for place in damage if place.start < end]
+        if damage and not self.damage:
+            self.damage = damage
+            warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=2)
+
+    def number(self, stamp: Stamp) -> int:
+        return int(stamp.name)

@@ -22,18 +22,17 @@ class Identities:
     """
 
     STEADINESS = 0.4  # The share of a surprise that goes into a track's velocity.
-    GROWTH = 0.3  # The share of a gain in area that a track believes at once,
-    SHRINKAGE = 0.06  # and of a loss, which is more often something that hides it.
-    WHOLE = 0.8  # A view is whole if its area is within this factor of the track's,
-    UNHIDDEN = 0.8  # and, in a shared blob, if this much of the track is its alone.
-    HIDDEN = 0.2  # With less than this, it is hidden behind others,
+    ADAPTATION = 0.1  # The same for a change in area, which is often something that hides it for a while.
+    WHOLE = 0.9  # A view is whole if it has this share of the track's area.
+    HIDDEN = 0.2  # A track with less of its look to itself is hidden behind others,
     MOST_HIDDEN = 12  # and lost after this many frames.
-    MOST_MISSED = 4  # So is one that has had no piece for this many.
-    YOUNG = 24  # For this many frames a track may prove to be a lost one.
+    MOST_MISSED = 2  # So is one that has had no piece for this many.
+    YOUNG = 40  # For this many frames a track may prove to be a lost one.
+    RETRY = 2  # It is compared once in this many.
     MOST_LOST = 128  # The latest are remembered.
-    SMALL = 0.25
-    WAY = 5.0
-    LEAST_CLEAR = 5  # What is seen clearly in fewer frames is a speck, and goes with the nearest object.
+    LEAST_CLEAR = 8  # What is seen clearly in fewer frames is a speck, and goes with the nearest object.
+    SMALL = 0.25  # So is what has under this share of the largest area in view,
+    WAY = 5.0  # and has not come this many times its size.
 
     def __init__(self, matching: Matching | None = None, issued: int = 0) -> None:
         matching = matching or Matching()
@@ -69,16 +68,16 @@ class Identities:
         track.seen, track.travel = self.now, max(track.travel, float(np.hypot(*(track.centre - track.origin))))
         track.hidden = track.hidden + 1 if share.visible < self.HIDDEN and not share.clear else 0
         track.clear, track.crowded = (track.clear + 1, 0) if share.clear else (track.clear, track.crowded + 1)
-        for members in self.parts.broken_off(track, entry) if share.clear else []:
+        if not share.clear:
+            return  # A look that is taken from a divided blob drifts onto the other object.
+        for members in self.parts.broken_off(track, entry):
             self.begin(members, entry, track).velocity = track.velocity
             track.area = entry.area(track)
         change = entry.area(track) / track.area
-        if share.clear or share.visible > self.UNHIDDEN:
-            track.area *= 1 + (change - 1) * (self.GROWTH if change > 1 and share.clear else self.SHRINKAGE)
-            if change > self.WHOLE and (share.clear or change < 1 / self.WHOLE):
-                track.take_look(entry.pieces, entry.owns[track])
-                if share.clear:
-                    self.recognising.remember(track)
+        track.area *= 1 + (change - 1) * self.ADAPTATION
+        if change > self.WHOLE:
+            track.take_look(entry.pieces, entry.owns[track])
+            self.recognising.remember(track)
 
     def begin(self, members: np.ndarray, entry: Entry, host: Track | None) -> Track:
         track = Track.of(entry.pieces, members, self.now)
@@ -139,7 +138,8 @@ class Identities:
 
     def know_again(self) -> None:
         fresh = [track for track in self.tracks if self.now - track.born < self.YOUNG and track.seen == self.now]
-        for track, known in self.recognising([track for track in fresh if not track.crowded], list(self.lost)):
+        due = [track for track in fresh if not track.crowded and (self.now - track.born) % self.RETRY == 0]
+        for track, known in self.recognising(due, list(self.lost)):
             self.become(track, known)
 
     def shown_as(self, track: Track) -> Track:

@@ -16,14 +16,14 @@ class Parts:
     What hides the middle of an object takes away from its area. Two objects that part keep theirs.
     """
 
-    BESIDE = 0.5  # A part lies within this share of the object's size.
+    BESIDE = 0.35  # A part lies within this share of the object's size.
     PARTED = 3  # What lies farther away for this many frames is an object of its own.
-    PEER = 0.4  # So is a blob with this share of the other's area,
-    LASTING = 5  # after this many frames,
-    KEPT = 0.8  # if the two have this share of the area that they had as one.
-    LEVEL = 0.6
-    COMPANY = 40
-    REJOINED = 3  # A track becomes a part if it shares a blob for this many times the frames that it had its own.
+    PEER = 0.3  # So is a blob with this share of the other's area,
+    LASTING = 4  # after this many frames,
+    KEPT = 0.7  # if the two have this share of the area that they had as one.
+    LEVEL = 0.6  # Two things stand side by side if they have this share of their height in common.
+    COMPANY = 40  # Such a pair may share a blob for this many frames before it has proved to be two.
+    REJOINED = 5  # A track becomes a part if it shares a blob for this many times the frames that it had its own.
     OWN_SHARE = 0.2  # Going back in time, a track with less of its look to itself is hidden,
     GIVEN_UP = 8  # and given up after this many frames.
     STEADINESS_BACK = 0.4  # The share of a surprise that then goes into its velocity.

@@ -39,9 +39,9 @@ class Placing:
     LEAST_REACH = 0.02  # How far a track may lie from where it was expected: this, in short sides,
     REACH_BY_SIZE = 0.25  # this share of its size,
     REACH_BY_SPEED = 0.5  # and this share of its step.
-    PLACE = 1.0  # The cost of lying a side away from a pattern.
-    COVERED = 1.2  # Within this many sides, a pattern lies on a piece.
-    MOTION = 1.0  # The most that it costs to move otherwise than the track.
+    PLACE = 1.8  # The cost of lying a side away from a pattern.
+    COVERED = 1.6  # Within this many sides, a pattern lies on a piece.
+    MOTION = 2.0  # The most that it costs to move otherwise than the track.
     FLOW_ERROR = 0.006  # A difference in motion that costs half of that.
     EXPECTATION = 1.0  # At the end of its reach, a place needs e to this power times the votes.
     SOFTNESS = 2.0  # Costs are divided by this before a piece's vote is shared out among tracks.

@@ -1,5 +1,7 @@
 """Knowing an object again after it was hidden or away."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -19,15 +21,18 @@ class Recognising:
 
     ALBUM = 6  # Views that a track keeps.
     STRIDE = 4  # It takes one in this many of its clear frames.
+    FAR_MORE = 1.3  # A view of this many times the area shows far more.
     PATTERNS = 48  # Of each.
     HEIGHT = 1.0  # The cost of lying a whole size higher or lower on the object.
-    ALIKE = 1.8  # The cost between two views of one object, wherever it turns up.
+    ALIKE = (1.2, 1.9)  # The cost between two views of one object, wherever it turns up,
+    TELLING = (0.06, 0.16)  # at these sizes. Small things show too little to differ much.
     ON_ITS_WAY = 1.2  # What is allowed on top of that where it was expected,
-    WHERE_IT_LEFT = 0.5  # or where it left.
+    WHERE_IT_LEFT = 0.4  # or where it left.
     BY_SIZE = 0.7  # The cost of an area that is e times larger or smaller.
     MOST_GROWTH = 1.0  # The logarithm of the largest such factor.
+    LEAST_SIZE = 0.04  # The place of a smaller thing is known no better.
     DRIFT = 0.3  # How far from its course a hidden object strays, for each unit of the way,
-    PATIENCE = 24  # and the frames after which its course says half as much.
+    PATIENCE = 40  # and the frames after which its course says half as much.
 
     def __init__(self, matching: Matching) -> None:
         self.matching = matching
@@ -37,12 +42,12 @@ class Recognising:
         return Look(look.offsets[chosen], np.full(self.PATTERNS, look.area / self.PATTERNS), look.features[chosen], 0)
 
     def remember(self, track: Track) -> None:
-        """Put the track's look in its album, in place of the oldest, unless that shows far more of it."""
+        """Put the track's look in its album, in place of the oldest, or of the smallest if that shows far less."""
         if track.clear % self.STRIDE == 1:
             track.album.append(self.thinned(track.look))
         if len(track.album) > self.ALBUM:
             areas = [look.area for look in track.album]
-            del track.album[int(np.argmin(areas)) if areas[0] > 1.3 * min(areas) else 0]
+            del track.album[int(np.argmin(areas)) if areas[0] > self.FAR_MORE * min(areas) else 0]
 
     def unlike(self, look: Look, album: list[Look]) -> np.ndarray:
         """Return for each view the mean cost from each pattern of either look to the other's best."""
@@ -61,12 +66,12 @@ class Recognising:
 
     def allowance(self, young: Track, lost: Track) -> float:
         """Return the cost up to which the two are one, given where `young` first appeared."""
-        away, size = young.born - lost.seen, max(lost.look.size, young.look.size)
+        away, size = young.born - lost.seen, max(self.LEAST_SIZE, young.look.size, *(view.size for view in lost.album))
         way = away * lost.velocity
         off_course = np.hypot(*(young.origin - lost.centre - way)) / (size + self.DRIFT * np.hypot(*way))
         from_exit = np.hypot(*(young.origin - lost.centre)) / (2 * size)
         on_its_way = self.ON_ITS_WAY * np.exp(-(off_course**2)) / (1 + (away / self.PATIENCE) ** 2)
-        return self.ALIKE + max(on_its_way, self.WHERE_IT_LEFT * np.exp(-(from_exit**2)))
+        return np.interp(size, self.TELLING, self.ALIKE) + max(on_its_way, self.WHERE_IT_LEFT * np.exp(-(from_exit**2)))
 
     def strangeness(self, look: Look, tracks: list[Track]) -> np.ndarray:
         """Return the cost between `look` and the best view in each track's album."""
@@ -77,7 +82,7 @@ class Recognising:
 
     def costs(self, young: Track, lost: list[Track]) -> np.ndarray:
         """Return for each lost track a cost that is under 1 if it may be `young`."""
-        sized = [abs(np.log(track.area / young.area)) < self.MOST_GROWTH for track in lost]
+        sized = [any(abs(math.log(view.area / young.area)) < self.MOST_GROWTH for view in one.album) for one in lost]
         possible = np.flatnonzero(np.array(sized) & [track.seen < young.born for track in lost])
         costs, candidates = np.full(len(lost), np.inf), [lost[index] for index in possible]
         if candidates:

@@ -1,27 +1,33 @@
 """Carries a source's sound over to an output video."""
 
 from collections.abc import Generator, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain, groupby
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.format import Flags
 from av.stream import Disposition
 
+from torchsal.io.decoding import Clock, stream_packets
 from torchsal.io.errors import blaming
-from torchsal.io.video import VideoSource, open_container
+from torchsal.io.packets import open_container
+from torchsal.io.video import VideoSource
 
 # For each output format: the codecs that browsers play from it, and the encoder for any other.
 CODECS = {"mp4": ({"aac"}, "aac"), "webm": ({"opus", "vorbis"}, "libopus")}
 
 
 class Soundtrack:
-    """The audio track that a player would choose, if there is one: copied where `output` allows, else encoded."""
+    """The audio track that a player would choose, if there is one: copied where `output` allows, else encoded.
 
-    def __init__(self, source: VideoSource, output: OutputContainer) -> None:
+    It covers the source's part, whose time `zero` becomes the output's 0.
+    """
+
+    def __init__(self, source: VideoSource, output: OutputContainer, zero: Fraction) -> None:
         self.output = output
-        self.packets = _packets(source, output)
+        self.packets = _packets(source, output, zero)
         self.waiting = next(self.packets, None)  # This adds the stream, which must precede the first video packet.
 
     def advance(self, time: Fraction | None) -> None:
@@ -34,14 +40,15 @@ class Soundtrack:
         self.packets.close()
 
 
-def _packets(source: VideoSource, output: OutputContainer) -> Generator[av.Packet, None, None]:
+def _packets(source: VideoSource, output: OutputContainer, zero: Fraction) -> Generator[av.Packet, None, None]:
     with blaming(source.path, "its audio is damaged", av.FFmpegError), open_container(source.path) as container:
         tracks = [track for track in container.streams.audio if track.codec_context and track.codec_context.rate]
         if not tracks:
             return
         track = max(tracks, key=lambda one: bool(one.disposition & Disposition.default))
         copied, encoder = CODECS[output.format.name]
-        packets = _timed(container, track, source.origin)
+        start, end = source.part.bounds()
+        packets = _between(_timed(container, track, source.origin + zero), start - zero if start else None, end - zero)
         if track.codec_context.codec.canonical_name in copied:
             copy = output.add_stream_from_template(track)
             for packet in packets:
@@ -62,20 +69,39 @@ def _packets(source: VideoSource, output: OutputContainer) -> Generator[av.Packe
 
 
 def _decoded(track: av.AudioStream, packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame]:
-    for index, packet in enumerate(packets):
-        # A recording of a broadcast starts in the middle of a packet.
-        with suppress(av.InvalidDataError) if index == 0 else nullcontext():
+    for packet in packets:
+        with suppress(av.FFmpegError):  # A player passes over a damaged packet too.
             yield from track.decode(packet)
+
+
+def _between(packets: Iterator[av.Packet], start: Fraction | None, end: Fraction) -> Iterator[av.Packet]:
+    """Yield the packets that sound between two times. With no `start`, those that prime a decoder stay."""
+    for packet in packets:
+        time = (packet.pts or 0) * packet.time_base
+        if time >= end:
+            return
+        if start is None or time + (packet.duration or 0) * packet.time_base > start:
+            yield packet
 
 
 def _timed(container: InputContainer, track: av.AudioStream, origin: Fraction) -> Iterator[av.Packet]:
     """Yield a track's packets on the output's clock. One whose time is missing or runs back follows the one before."""
-    last, duration = None, 0
-    for packet in container.demux(track):
-        if packet.size:
-            time = None if packet.pts is None else packet.pts - round(origin / packet.time_base)
-            if time is None or (last is not None and time <= last):
-                time = (last or 0) + duration
-            packet.pts = packet.dts = last = time
-            duration = packet.duration or 1
+    clock = Clock(origin, Flags.ts_discont in Flags(container.format.flags))
+    for packet in stream_packets(container, track):
+        unit, whole = packet.time_base, packet.duration or 1
+        # A muxer refuses a scrap of AAC.
+        if container.format.name != "mpegts" or _is_whole(track, packet):
+            packet.pts = packet.dts = round(
+                clock(None if packet.pts is None else packet.pts * unit, whole * unit) / unit
+            )
             yield packet
+
+
+def _is_whole(track: av.AudioStream, packet: av.Packet) -> bool:
+    """Return whether a packet decodes, if it is of a kind that is copied."""
+    if track.codec_context.codec.canonical_name != "aac":
+        return True
+    try:
+        return bool(track.decode(packet))
+    except av.FFmpegError:
+        return False

@@ -1,12 +1,16 @@
 """Finds the clips in a folder of footage."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from torchsal.io.images import image_files, visible_entries
+from torchsal.io.images import count_pages, folded, image_files, visible_entries
 from torchsal.results.manifest import MANIFEST
 from torchsal.results.output import PARTIAL
 
+# A file so named that does not open is a broken video, and fails. Any other is passed over.
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".gif", ".flv", ".f4v"),
     *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".m2v", ".vob", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m"),
@@ -14,17 +18,51 @@ VIDEO_SUFFIXES = {
 }
 
 
-def find_clips(inputs: Iterable[Path], output: Path) -> list[Path]:
-    """Return each file of `inputs`, and the videos and frame folders at any depth in each folder, once.
+class Clip(NamedTuple):
+    """A clip's `path`, and the `name` of its result folder under the output."""
 
-    The folder `output` and earlier results are passed over. An input with no clip stays, to fail in its turn.
+    path: Path
+    name: Path
+
+
+class Found(NamedTuple):
+    """The `clips` among some inputs, and how many files were `passed_over`."""
+
+    clips: list[Clip]
+    passed_over: int
+
+
+def find_clips(inputs: Iterable[Path], output: Path) -> Found:
+    """Find each file of `inputs`, and the videos and frame folders at any depth in each folder, once.
+
+    A clip is named by its path within its input. Where that would give clips of two folders one name, all clips of
+    those folders are named from the folder above both. The folder `output` and earlier results are left out. An input
+    with no clip stays, to fail in its turn.
     """
-    clips: dict[Path, Path] = {}
+    clips: dict[Path, tuple[Path, Clip]] = {}
+    others: set[Path] = set()
     for path in inputs:
-        found = _search(path, {output.resolve()}) if path.is_dir() else []
-        for clip in found or [path]:
-            clips.setdefault(clip.absolute().parent.resolve() / clip.name, clip)
-    return list(clips.values())
+        for clip in (_search(path, {output.resolve()}, others) if path.is_dir() else []) or [path]:
+            root = (
+                path.resolve().parent
+                if clip == path and path.is_dir()
+                else (path.parent if clip == path else path).resolve()
+            )
+            name = Path(clip_name(clip)) if clip == path else clip.parent.relative_to(path) / clip_name(clip)
+            clips.setdefault(_identity(clip), (root, Clip(clip, name)))
+    roots = defaultdict(set)
+    for root, one in clips.values():
+        roots[folded(one.name.as_posix())].add(root)
+    rivals = {root for group in roots.values() if len(group) > 1 for root in group}
+    above = os.path.commonpath(rivals) if rivals else ""
+    named = [
+        one._replace(name=root.relative_to(above) / one.name) if root in rivals else one for root, one in clips.values()
+    ]
+    return Found(named, len(others - clips.keys()))
+
+
+def _identity(path: Path) -> Path:
+    return path.absolute().parent.resolve() / path.name
 
 
 def clip_name(path: Path) -> str:
@@ -34,8 +72,22 @@ def clip_name(path: Path) -> str:
     return path.stem if path.stem.strip(".") else path.name
 
 
-def _search(folder: Path, passed: set[Path]) -> list[Path]:
-    passed = passed | {folder.resolve()}
+def _is_footage(path: Path) -> bool:
+    """Return whether a file that is no still image is named as a video, or opens as one."""
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    if count_pages(path) > 1:
+        return True
+    from torchsal.io.packets import holds_video  # Folders of frames need no PyAV.
+
+    return holds_video(path)
+
+
+def _search(folder: Path, visited: set[Path], others: set[Path]) -> list[Path]:
+    """Return the clips in `folder`, and add the files that are none to `others`."""
+    visited = visited | {folder.resolve()}
     try:
         entries, images = visible_entries(folder), set(image_files(folder))
     except OSError:
@@ -43,9 +95,14 @@ def _search(folder: Path, passed: set[Path]) -> list[Path]:
     clips = []
     for path in entries:
         if path.is_dir():
-            if path.resolve() not in passed and not (path / MANIFEST).exists() and not (path / PARTIAL).exists():
-                clips += _search(path, passed)
-        elif path.suffix.lower() in VIDEO_SUFFIXES and path not in images:
+            if path.resolve() not in visited and not (path / MANIFEST).exists() and not (path / PARTIAL).exists():
+                clips += _search(path, visited, others)
+        elif path not in images and _is_footage(path):
             clips.append(path)
+        elif path not in images:
+            others.add(_identity(path))
     # A few images beside other clips are posters; many are a clip of their own.
-    return [folder, *clips] if len(images) > len(clips) else clips
+    if len(images) > len(clips):
+        return [folder, *clips]
+    others.update(map(_identity, images))
+    return clips

@@ -1,5 +1,6 @@
 """Pairs results with their ground truth."""
 
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -14,7 +15,10 @@ from torchsal.io.masks import mask_levels, mask_threshold, read_ids, read_map
 from torchsal.io.source import describe_size
 from torchsal.results.boxes import read_boxes
 from torchsal.results.collection import clip_name
+from torchsal.results.manifest import MANIFEST
 from torchsal.results.output import is_unfinished
+
+PICTURES = ("maps", "masks", "objects")
 
 
 class Sample(NamedTuple):
@@ -34,8 +38,8 @@ class LabelledClip:
         outputs: which of `maps`, `masks`, `objects` and `boxes.csv` were predicted.
     """
 
-    def __init__(self, results: Path, truth: Path) -> None:
-        self.name, self.results = clip_name(truth), results
+    def __init__(self, results: Path, truth: Path, name: str) -> None:
+        self.name, self.results = name, results
         self._truth = images_by_stem(truth)
         self.frames = list(self._truth)
         if not self.frames:
@@ -44,7 +48,7 @@ class LabelledClip:
             raise FileError(f"{results}: missing; there is no prediction for the clip {self.name}")
         if is_unfinished(results):
             raise FileError(f"{results}: the run that wrote this did not finish")
-        self.outputs = {name for name in ("maps", "masks", "objects", "boxes.csv") if (results / name).exists()}
+        self.outputs = {name for name in (*PICTURES, "boxes.csv") if (results / name).exists()}
         self._maps = self._paired(results / "maps") if "maps" in self.outputs else {}
         self._masks = self._paired(results / "masks") if "masks" in self.outputs else {}
         self._ids = self._paired(results / "objects") if "objects" in self.outputs else {}
@@ -87,10 +91,33 @@ class LabelledClip:
         return {name: found[folded(name)] for name in self.frames}
 
 
+def _mask_folders(folder: Path) -> list[Path]:
+    """Return `folder` if it holds masks, and otherwise those below it that do."""
+    inner = [path for path in visible_entries(folder) if path.is_dir()] if folder.is_dir() else []
+    return [folder] if not inner or image_files(folder) else [one for path in inner for one in _mask_folders(path)]
+
+
+def _result_folders(results: Path) -> Iterator[Path]:
+    for root, folders, files in os.walk(results):
+        if MANIFEST in files:
+            folders[:] = set(folders) - set(PICTURES)
+            yield Path(root)
+
+
+def _results_for(results: Path, name: Path) -> Path:
+    """Return the result folder at `name`, or else the only one whose path ends so."""
+    if (results / name).is_dir():
+        return results / name
+    found = [folder for folder in _result_folders(results) if folder.parts[-len(name.parts) :] == name.parts]
+    if len(found) > 1:
+        raise FileError(f"{results}: holds several clips named {name}; lay the masks out in the same folders")
+    return found[0] if found else results / name
+
+
 def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> list[LabelledClip]:
     """Return every clip of `truth`, or those in the file `listed`. Raises if any prediction is missing.
 
-    `truth` holds one clip's masks, or a folder of masks for each clip, or is a DAVIS folder above those.
+    `truth` holds one clip's masks, or a folder of masks for each clip at any depth, or is a DAVIS folder above those.
     """
     for level in ("Annotations", "480p"):
         if (truth / level).is_dir():
@@ -101,11 +128,11 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
         if not folders:
             raise FileError(f"{listed}: lists no clips")
     elif len(image_files(truth)) >= len(folders):
-        inner = results / clip_name(truth)
-        return [
-            LabelledClip(inner if inner.is_dir() and inner.name not in ("maps", "masks", "objects") else results, truth)
-        ]
-    clips = [LabelledClip(results / folder.name, folder) for folder in folders]
+        name = clip_name(truth)
+        inner = results if (results / MANIFEST).exists() else _results_for(results, Path(name))
+        return [LabelledClip(inner if inner.is_dir() and name not in PICTURES else results, truth, name)]
+    names = [inner.relative_to(truth) for folder in folders for inner in _mask_folders(folder)]
+    clips = [LabelledClip(_results_for(results, name), truth / name, name.as_posix()) for name in names]
     expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
     for clip in clips:
         for name in sorted(expected - clip.outputs):
@@ -115,6 +142,9 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
 
 def _clip_names(listed: Path) -> Iterator[str]:
     """Read a DAVIS image set: a clip's name on each line, or the paths of a frame and its mask."""
-    for line in listed.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines():
-        if line := line.strip():
-            yield PurePosixPath(line).parent.name if "/" in line.rstrip("/") else line.rstrip("/")
+    text = listed.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    if "\0" in text:
+        raise FileError(f"{listed}: is saved as UTF-16, or is not text; save it as UTF-8")
+    for line in filter(None, map(str.strip, text.splitlines())):
+        path = PurePosixPath(line)
+        yield path.parent.name if path.suffix.lower() in (".png", ".jpg") and "/" in line else str(path).lstrip("/")

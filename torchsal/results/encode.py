@@ -40,7 +40,9 @@ VP9_ALPHA = Encoding(
 
 
 class VideoWriter:
-    """Encodes frames of `size` at their stamps' times, with the audio of `sound`. Call `finish`, then `close`."""
+    """Encodes frames of `size` at their stamps' times less `zero`, with the audio of `sound`.
+
+    Call `finish`, then `close`."""
 
     def __init__(
         self,
@@ -49,8 +51,9 @@ class VideoWriter:
         rate: Fraction,
         encoding: Encoding = H264,
         sound: VideoSource | None = None,
+        zero: Fraction = Fraction(0),
     ) -> None:
-        self.encoding, self.reformatter = encoding, VideoReformatter()
+        self.encoding, self.reformatter, self.zero = encoding, VideoReformatter(), zero
         self.durations: dict[int | None, int] = {}
         self.last = -1
         # The H.264 that browsers play has even sizes, so an odd one repeats its last row or column.
@@ -67,7 +70,7 @@ class VideoWriter:
             context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
             context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
             context.thread_count = 4  # Fixed, so that the file does not depend on the machine.
-            self.sound = Soundtrack(sound, self.container) if sound else None
+            self.sound = Soundtrack(sound, self.container, zero) if sound else None
             stack.pop_all()
 
     def write(self, stamp: Stamp, image: np.ndarray) -> None:
@@ -83,7 +86,7 @@ class VideoWriter:
             threads=1,
         )
         tick = self.encoding.tick
-        frame.pts = self.last = max(math.floor(stamp.time / tick + Fraction(1, 2)), self.last + 1)
+        frame.pts = self.last = max(math.floor((stamp.time - self.zero) / tick + Fraction(1, 2)), self.last + 1)
         frame.time_base = tick
         self.durations[frame.pts] = max(1, round(stamp.duration / tick))
         self._encode(frame)

@@ -11,7 +11,7 @@ from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
 FORMAT = 2
-FORMAT_2_SETTINGS: dict[str, Any] = {"hints": []}
+FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 
 
@@ -22,6 +22,8 @@ class Manifest(NamedTuple):
     input: dict[str, Any]
     settings: dict[str, Any]
     files: list[str]
+    found: dict[str, Any] | None = None
+    damage: list[dict[str, Any]] | None = None
 
     def text(self) -> str:
         plain = all(self.settings.get(name, value) == value for name, value in FORMAT_2_SETTINGS.items())
@@ -37,8 +39,9 @@ def read_manifest(folder: Path) -> Manifest | None:
         fields = json.loads(path.read_bytes())
         newer = fields["format"] > FORMAT
         if not newer:
-            manifest = Manifest(*(fields[name] for name in Manifest._fields))
-            valid = all(map(isinstance, manifest, (bool, dict, dict, list))) and all(map(_is_inside, manifest.files))
+            manifest = Manifest(*(fields.get(name) for name in Manifest._fields))
+            kinds = bool, dict, dict, list, dict | None, list | None
+            valid = all(map(isinstance, manifest, kinds)) and all(map(_is_inside, manifest.files))
     except (ValueError, KeyError, TypeError):
         newer = valid = False
     if newer:

@@ -3,9 +3,10 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import filelock
@@ -27,6 +28,8 @@ def result_folder(
     inputs: Sequence[Path] = (),
     identity: dict[str, Any],
     settings: dict[str, Any],
+    notes: Mapping[str, Any] = MappingProxyType({}),
+    beside: Collection[str] = (),
 ) -> Iterator[Path]:
     """Yield a hidden folder to write `names` in; if the block ends well, move them into `folder`, in that order.
 
@@ -39,20 +42,22 @@ def result_folder(
         inputs: the files being read, which are never replaced.
         identity: the manifest's `input`.
         settings: the manifest's `settings`.
+        notes: its other fields, which the block may fill in.
+        beside: folders within `folder` that are for other clips' results.
     """
     if folder.exists() and not folder.is_dir():
         raise FileError(f"{folder}: is a file; the output must be a folder")
     with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
-        _earlier_files(folder, names, overwrite, inputs)
+        _earlier_files(folder, names, overwrite, inputs, beside)
         yield stage
-        earlier = _earlier_files(folder, names, overwrite, inputs)
+        earlier = _earlier_files(folder, names, overwrite, inputs, beside)
         files = [
             path.relative_to(stage).as_posix()
             for name in names
             for path in (sorted((stage / name).iterdir()) if (stage / name).is_dir() else [stage / name])
         ]
         _refuse_foreign(folder, files, set(earlier))
-        _publish(stage, folder, earlier, Manifest(True, identity, settings, files))
+        _publish(stage, folder, earlier, Manifest(True, identity, settings, files, **notes))
 
 
 def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]) -> bool:
@@ -123,7 +128,9 @@ def _workspace(folder: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def _earlier_files(folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path]) -> list[str]:
+def _earlier_files(
+    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str]
+) -> list[str]:
     """Return the files that the new results replace. Raise if they would cost or mix with anything else."""
     manifest = read_manifest(folder)
     earlier = manifest.files if manifest else []
@@ -134,7 +141,7 @@ def _earlier_files(folder: Path, names: Sequence[str], overwrite: bool, inputs: 
             raise FileError(f"{folder}: is the input; choose another output folder")
         if not taken.isdisjoint((path.resolve(), *path.resolve().parents)):
             raise FileError(f"{path}: the results would replace this input; choose another output folder")
-    if not overwrite and any(path.name not in {PARTIAL, *LITTER} for path in folder.iterdir()):
+    if not overwrite and any(path.name not in {PARTIAL, *LITTER, *beside} for path in folder.iterdir()):
         raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
     _refuse_foreign(folder, names, tops)
     return earlier

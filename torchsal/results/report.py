@@ -1,6 +1,7 @@
 """The page that shows one run: overlay, objects, confidence, anchors and shots."""
 
 from array import array
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,11 @@ class RunReport:
         rate = str(min(4_000_000, round(PREVIEW_BITS / seconds)))
         encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
         sound = source if isinstance(source, VideoSource) and seconds <= SOUND_SECONDS else None
-        self.video = VideoWriter(self.preview, fitted(source.size, PREVIEW_SIDE), source.rate, encoding, sound)
+        self.zero = Fraction(source.part.start or 0)
+        self.video = VideoWriter(
+            self.preview, fitted(source.size, PREVIEW_SIDE), source.rate, encoding, sound, self.zero
+        )
+        self.numbers = array("q")
         self.times, self.confidence, self.found, self.anchors = array("d"), array("d"), array("b"), array("q")
         self.shots: dict[int, Moment] = {}
         self.pictures: list[tuple[Moment, str]] = []
@@ -51,6 +56,7 @@ class RunReport:
         self.timeline.add(record)
         self.shots.setdefault(record.shot, moment)
         self.times.append(moment.time)
+        self.numbers.append(record.number)
         self.confidence.append(record.confidence)
         self.found.append(record.box is not None)
         self.end = float(record.stamp.time + record.stamp.duration)
@@ -63,7 +69,8 @@ class RunReport:
 
     def finish(self) -> None:
         self.video.finish()
-        across, confidence = np.asarray(self.times) / self.end, np.asarray(self.confidence)
+        zero = float(self.zero)
+        across, confidence = (np.asarray(self.times) - zero) / (self.end - zero), np.asarray(self.confidence)
         # A long clip's curve shows the lowest value of each stretch, so that no dip is lost.
         starts = np.arange(0, len(across), -(-len(across) // CURVE_POINTS))
         stops = [moment.position for moment in self.shots.values()][1:] + [len(across)]
@@ -74,9 +81,11 @@ class RunReport:
             size=describe_size(self.source.size),
             count=len(across),
             found=sum(self.found),
-            seconds=self.end,
-            source=self.source,
-            times=[round(time, 4) for time in self.times],
+            zero=zero,
+            seconds=self.end - zero,
+            pixels=self.source.size,
+            numbers=list(self.numbers),
+            times=[round(time - zero, 4) for time in self.times],
             timeline=self.timeline,
             video=base64_pieces(self.preview),
             curve=polyline([*across[starts], 1], [*np.minimum.reduceat(confidence, starts), confidence[-1]]),

@@ -1,0 +1,153 @@
+"""Damaged recordings give what a player shows and say so. A file that is much too short is an error."""
+
+import re
+import warnings
+from fractions import Fraction
+from itertools import pairwise
+
+import av
+import numpy as np
+import pytest
+import torch
+
+from tests.io.footage import NOISY, packets, remux, write_gif, write_piped, write_video
+from torchsal.io import DamageWarning, FileError, open_source, read_video
+
+GOPS = {"g": "12", "sc_threshold": "0", "x264-params": "b-adapt=0:aud=1"}
+HEVC = {"codec": "libx265", "options": {"x265-params": "log-level=none:crf=8:keyint=12:min-keyint=12:scenecut=0:b-adapt=0"}}
+DECLARED = {
+    "index-last.mp4": {},
+    "index-first.mp4": {"muxer": {"movflags": "faststart"}},
+    "clip.mkv": {},
+    "clip.webm": {},
+    "clip.avi": {},
+    "clip.flv": {},
+    "clip.ivf": {"codec": "libvpx"},
+    "clip.mxf": {"codec": "mpeg2video"},
+}
+pytestmark = pytest.mark.filterwarnings("error::torchsal.io.DamageWarning")
+
+
+def reading(path, **options):
+    """Return the stamps and frames, and the damage as kinds and frame numbers. Any damage must be warned of once."""
+    source = open_source(path, **options)
+    with warnings.catch_warnings(record=True, action="always", category=DamageWarning) as warned:
+        stamps, frames = zip(*source.frames(), strict=True)
+    assert [str(one.message).count("\n") for one in warned] == [0] * bool(source.damage)
+    return stamps, torch.stack(frames), [(kind, round(25 * a), round(25 * b)) for kind, a, b in source.damage]
+
+
+def cut(path, share):
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size) | 1])
+    return path
+
+
+@pytest.mark.parametrize("name", DECLARED)
+def test_half_a_download_is_an_error_unless_partial(tmp_path, name):
+    path = write_video(tmp_path / name, NOISY, **DECLARED[name])
+    whole = read_video(path)
+    with pytest.raises(FileError, match=f"^{re.escape(str(path))}: [^\n]*truncated[^\n]*$"):
+        read_video(cut(path, 0.5))
+    if name != "index-last.mp4":
+        _, frames, damage = reading(path, partial=True)
+        assert torch.equal(frames[:2], whole[:2])
+        assert damage[-1][0] == "lost"
+        assert damage[-1][2] == pytest.approx(len(whole), abs=3)
+
+
+@pytest.mark.parametrize("name", ["index-first.mp4", "clip.mkv"])
+def test_a_download_whose_second_half_is_still_zeros(tmp_path, name):
+    path = write_video(tmp_path / name, NOISY, **DECLARED[name])
+    size = path.stat().st_size
+    path.write_bytes(cut(path, 0.5).read_bytes().ljust(size, b"\0"))
+    with pytest.raises(FileError, match="truncated"):
+        read_video(path)
+
+
+@pytest.mark.parametrize("name", ["index-first.mp4", "clip.mkv", "clip.avi"])
+def test_a_missing_end_is_a_warning(tmp_path, name):
+    _, frames, damage = reading(cut(write_video(tmp_path / name, NOISY, **DECLARED[name]), 0.88))
+    assert 38 < len(frames) < 46
+    assert damage[-1] == ("lost", pytest.approx(len(frames), abs=3), pytest.approx(48, abs=1))
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.webm", "a.avi", "a.mp4", "a.ts", "a.y4m"])
+def test_a_recording_that_was_killed(tmp_path, name):
+    path = write_piped(tmp_path / name, NOISY, muxer={"movflags": "frag_keyframe+empty_moov"}, options={"g": "6"})
+    whole = read_video(path)
+    frames = reading(cut(path, 0.6))[1]
+    assert 22 < len(frames) < 33
+    assert torch.equal(frames[:20], whole[:20])
+
+
+def test_a_gif_without_its_last_byte(tmp_path):
+    path = write_gif(tmp_path / "a.gif", NOISY[:8])
+    whole = read_video(path)
+    path.write_bytes(path.read_bytes()[:-1])
+    assert torch.equal(read_video(path), whole)
+
+
+@pytest.mark.parametrize("change", [lambda data: 2 * data, lambda data: data + bytes(5000)], ids=["joined", "padded"])
+def test_transport_streams(tmp_path, change):
+    path = write_video(tmp_path / "a.ts", NOISY, audio="aac", options=GOPS)
+    whole = read_video(path)
+    path.write_bytes(change(path.read_bytes()))
+    stamps, frames, damage = reading(path)
+    assert torch.equal(frames, whole.repeat(len(frames) // 48, 1, 1, 1))
+    assert {later.time - stamp.time for stamp, later in pairwise(stamps)} == {Fraction(1, 25)}
+    assert damage == []
+
+
+@pytest.mark.parametrize("arguments", [{"options": GOPS}, HEVC, {"codec": "mpeg2video", "options": {"qmax": "2"}}])
+@pytest.mark.parametrize("kind", ["video", "audio"])
+def test_one_lost_packet(tmp_path, kind, arguments):
+    path = write_video(tmp_path / "a.ts", NOISY, audio="aac", **arguments)
+    whole, data = read_video(path), path.read_bytes()
+    place = (packets(path)[12][0] if kind == "video" else packets(path, audio=0)[0][0]) + 188
+    path.write_bytes(data[:place] + data[place + 188 :])
+    _, frames, damage = reading(path)
+    assert len(frames) >= 47
+    assert torch.equal(frames[-12:], whole[-12:])
+    assert bool(damage) == (kind == "video")
+    assert all(start >= 8 and end <= 26 for _, start, end in damage)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+def test_a_start_between_keyframes(tmp_path, suffix):
+    source = write_video(tmp_path / "whole.mkv", NOISY, options=GOPS)
+    stamps, frames, damage = reading(remux(source, tmp_path / f"a{suffix}", lambda number: number >= 5))
+    assert torch.equal(frames, read_video(source)[12:])
+    assert [kind for kind, *_ in damage] == ["lost"]
+    assert stamps[0].time > 0
+
+
+def test_hevc_that_is_tuned_in_late_holds_its_first_clear_frame(tmp_path):
+    source = write_video(tmp_path / "whole.ts", NOISY, **HEVC)
+    whole, path = read_video(source), remux(source, tmp_path / "a.ts", lambda number: number >= 14)
+    _, frames, damage = reading(path)
+    assert len(frames) > 24
+    assert torch.equal(frames[-24:], whole[24:])
+    assert (frames[:-24] == whole[24]).all()
+    assert damage[0][0] == "patched"
+
+
+def test_a_trim_at_an_open_gop(tmp_path):
+    source = write_video(tmp_path / "whole.mkv", NOISY, options={"g": "12", "x264-params": "open-gop=1:b-adapt=0"})
+    with av.open(source) as container:
+        second = [number for number, packet in enumerate(container.demux()) if packet.is_keyframe][1]
+    frames = reading(remux(source, tmp_path / "a.mp4", lambda number: number >= second))[1]
+    assert torch.equal(frames, read_video(source)[-len(frames) :])
+    assert 36 <= len(frames) < 40
+
+
+@pytest.mark.parametrize("blank", [0, 20])
+def test_a_blank_frame_keeps_the_times_and_later_names_of_the_others(tmp_path, blank):
+    path = write_video(tmp_path / "a.avi", NOISY, codec="mjpeg", pixels="yuvj420p")
+    whole, data, (start, size) = read_video(path), bytearray(path.read_bytes()), packets(path)[blank]
+    data[start : start + size] = bytes(size)
+    path.write_bytes(data)
+    stamps, frames, damage = reading(path)
+    assert torch.equal(frames, whole[np.arange(48) != blank])
+    assert [25 * stamp.time for stamp in stamps] == [number for number in range(48) if number != blank]
+    assert damage == [("lost", blank, blank + 1)]
+    assert reading(path, start=1.2)[0] == stamps[29:]

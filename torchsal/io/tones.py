@@ -1,0 +1,90 @@
+"""The colour matrices that FFmpeg does not convert, and HDR."""
+
+import av
+import numpy as np
+from av.video.reformatter import ColorRange, ColorTrc
+
+BT709, YCGCO, ICTCP = 1, 8, 14
+OWN_MATRICES = (YCGCO, ICTCP)
+WHITE_NITS, MOST_NITS = 203, 10_000  # BT.2408's reference white, and the top of PQ.
+GAMMA = 2.4
+STEPS = 4096  # Of the tables that stand in for curves.
+
+FROM_YCGCO = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]])
+# From BT.2100 and BT.2087.
+TO_ICTCP = {
+    ColorTrc.SMPTE2084: np.array([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096,
+    ColorTrc.ARIB_STD_B67: np.array([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096,
+}
+TO_LMS = np.array([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096
+TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
+
+
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in TO_ICTCP or frame.colorspace == ICTCP
+
+
+def planes_of(frame: av.VideoFrame, dtype: type[np.generic]) -> list[np.ndarray]:
+    return [
+        np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
+    ]
+
+
+def _mixed(matrix: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,jhw->ihw", matrix.astype(np.float32), planes)
+
+
+def _looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return table[(values.clip(0, 1) * (STEPS - 1) + 0.5).astype(np.uint16)]
+
+
+def signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+    """Return `(3, H, W)` floats in about [0, 1], before any transfer curve: RGB, or LMS for ICtCp."""
+    matrix = frame.colorspace
+    if matrix not in OWN_MATRICES:
+        green, blue, red = planes_of(frame.reformat(width, height, "gbrp16le"), np.uint16)
+        return np.stack([red, green, blue]) / np.float32(65535)
+    frame.colorspace = BT709  # Any that FFmpeg knows, since it only has to scale the planes.
+    planes = np.stack(planes_of(frame.reformat(width, height, "yuv444p16le"), np.uint16)) / np.float32(256)
+    frame.colorspace = matrix
+    black, luma, chroma = (
+        (0, 256, 256) if frame.color_range == ColorRange.JPEG else (16, 219, 224 if matrix == ICTCP else 219)
+    )
+    planes[0], planes[1:] = (planes[0] - black) / luma, (planes[1:] - 128) / chroma
+    if matrix == YCGCO:
+        return _mixed(FROM_YCGCO, planes)
+    return _mixed(np.linalg.inv(TO_ICTCP.get(ColorTrc(frame.color_trc), TO_ICTCP[ColorTrc.SMPTE2084])), planes)
+
+
+def _light(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+    """Return `(3, H, W)` linear BT.709, in which reference white is 1. HLG is shown as on a display of 1,000 nits."""
+    codes = np.linspace(0, 1, STEPS)
+    if frame.color_trc == ColorTrc.ARIB_STD_B67:
+        scene = np.where(codes < 0.5, codes**2 / 3, (np.exp((codes - 0.55991073) / 0.17883277) + 0.28466892) / 12)
+        nits = 1000 * scene**1.2
+    else:
+        root = codes ** (1 / 78.84375)
+        nits = MOST_NITS * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    light = _looked_up((nits / WHITE_NITS).astype(np.float32), signal(frame, width, height))
+    if frame.colorspace == ICTCP:
+        return _mixed(TO_BT709 @ np.linalg.inv(TO_LMS), light)
+    return light if frame.color_primaries == BT709 else _mixed(TO_BT709, light)
+
+
+def brightest(frame: av.VideoFrame, side: int = 256) -> float:
+    """Return the most light in an HDR frame, glints aside, where reference white is 1."""
+    return float(_light(frame, min(frame.width, side), min(frame.height, side)).max())
+
+
+def tone_mapped(frame: av.VideoFrame, width: int, height: int, peak: float) -> np.ndarray:
+    """Return an HDR frame as `(3, H, W)` uint8. The higher the clip's `peak`, the more room highlights get.
+
+    White becomes 93% if nothing is brighter, and down to 70%. The peak becomes 98%, and nothing is clipped.
+    """
+    top = MOST_NITS / WHITE_NITS
+    white, peak = np.interp(peak, [1.2, 4], [0.93, 0.7]), np.clip(peak, 2, top / 2)
+    knots = (np.array([0, 0.2, 1, peak, top]) / top) ** (1 / GAMMA)
+    table = np.interp(np.linspace(0, 1, STEPS), knots, [0, 0.48, white, 0.98, 1])
+    return _looked_up(
+        (255 * table).round().astype(np.uint8), (_light(frame, width, height).clip(0) / top) ** (1 / GAMMA)
+    )
