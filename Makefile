@@ -12,6 +12,7 @@ SOURCES := $(shell find csrc -type f) setup.py
 	$(BIN)/pip install --quiet --upgrade pip "setuptools>=77.0.3"
 	$(BIN)/pip install --quiet torch torchvision
 	$(BIN)/pip install --quiet --no-build-isolation --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps trackeval  # It asks for a second OpenCV.
 	touch $@
 
 demo: .venv/.installed

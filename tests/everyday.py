@@ -18,14 +18,14 @@ def read(image, places):
     return F.grid_sample(image, places[None] / 1.2, padding_mode="reflection", align_corners=False)[0]
 
 
-def film(frames, *actors, size=SIZE, camera=lambda t: (0.0, 0.0), ground=None, noise=0.004, seed=0):
+def film(frames, *actors, size=SIZE, camera=lambda t: (0.0, 0.0), ground=None, noise=0.004, seed=0, coats=(0, 1, 2)):
     """Film discs on textured ground. An actor is a radius and a function from the frame to its place in the world.
 
     Lengths are in short sides, from the middle. `ground` may change what is seen: it takes the frame's number, a
-    function from places to the ground's colours, and the places on the screen.
+    function from places to the ground's colours, and the places on the screen. `coats` picks each actor's.
     """
     generator, (height, width) = torch.Generator().manual_seed(seed), size
-    land, coats = texture(256, (0.36, 0.48, 0.38), generator), [texture(64, coat, generator) for coat in COATS]
+    land, cloths = texture(256, (0.36, 0.48, 0.38), generator), [texture(64, coat, generator) for coat in COATS]
     ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
     screen = torch.stack([xs - (width - 1) / 2, ys - (height - 1) / 2], -1) / height
     video, truth = [], []
@@ -37,7 +37,7 @@ def film(frames, *actors, size=SIZE, camera=lambda t: (0.0, 0.0), ground=None, n
             local = world - torch.tensor(path(t))
             cover = ((radius - local.norm(dim=-1)) * height + 0.5).clamp(0, 1)
             image, ids = (
-                torch.lerp(image, read(coats[number], local / radius), cover),
+                torch.lerp(image, read(cloths[coats[number]], local / radius), cover),
                 ids.masked_fill(cover > 0.5, number + 1),
             )
         video.append(image + noise * torch.randn(image.shape, generator=generator))

@@ -1,13 +1,71 @@
+import json
 import os
 import shutil
 import sys
 
+import pytest
 from PIL import Image
 
 from tests.cli.support import contents, rows, scene
 from tests.io.footage import write_folder, write_gif, write_video
 
 FRAMES, _ = scene()
+
+
+def results_in(folder):
+    return {path.parent.relative_to(folder).as_posix(): len(rows(path.parent)) for path in folder.rglob("boxes.csv")}
+
+
+@pytest.mark.parametrize(
+    "inputs", [["site"], ["site/cam1", "site/cam2"], ["site/cam1/IMAG0001.mp4", "site/cam2/IMAG0001.mp4"]]
+)
+def test_folders_are_mirrored_and_eval_follows(cli, tmp_path, inputs):
+    for name, count in (("cam1", 4), ("cam2", 5)):
+        (tmp_path / "site" / name).mkdir(parents=True)
+        write_video(tmp_path / "site" / name / "IMAG0001.mp4", FRAMES[:count])
+        write_folder(tmp_path / "truth" / name / "IMAG0001", scene(count)[1])
+    assert cli("batch", *inputs, "-o", "out").code == 0
+    assert results_in(tmp_path / "out") == {"cam1/IMAG0001": 4, "cam2/IMAG0001": 5}
+    assert list(json.loads(cli("eval", "out", "truth", "--json").out)["clips"]) == ["cam1/IMAG0001", "cam2/IMAG0001"]
+    assert "several clips named IMAG0001" in cli("eval", "out", "truth/cam1").error()
+    (tmp_path / "list.txt").write_text("cam2/IMAG0001\r\n")
+    assert list(json.loads(cli("eval", "out", "truth", "--json", "--clips", "list.txt").out)["clips"]) == [
+        "cam2/IMAG0001"
+    ]
+    (tmp_path / "list.txt").write_text("cam2/IMAG0001", encoding="utf-16")
+    assert "UTF-16" in cli("eval", "out", "truth", "--clips", "list.txt").error()
+
+
+def test_results_from_before_a_clip_was_nested_stay(cli, tmp_path):
+    write_folder(tmp_path / "site/day/clip", FRAMES)
+    write_video(tmp_path / "site/day.mp4", FRAMES[:3])
+    write_folder(tmp_path / "truth/clip", scene()[1])
+    cli("run", "site/day/clip", "-o", "out/clip")
+    shutil.copytree(tmp_path / "out/clip", tmp_path / "moved/day/clip")
+    assert "2 done" in cli("batch", "site", "-o", "out").err
+    assert results_in(tmp_path / "out") == {"clip": 12, "day": 3, "day/clip": 12}
+    assert "1 done, 1 skipped" in cli("batch", "site", "-o", "moved").err
+    assert json.loads(cli("eval", "moved", "truth", "--json").out)["J"] == 1
+
+
+def test_it_takes_what_run_takes(cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    write_video(tmp_path / "in/a.apng", FRAMES[:3], codec="apng", pixels="rgb24")
+    write_video(tmp_path / "b.h264", FRAMES[:4]).rename(tmp_path / "in/b.264")
+    write_video(tmp_path / "c.mkv", FRAMES[:5]).rename(tmp_path / "in/c.dat")
+    for name in ("d.tif", "e.webp", "=f.png"):
+        write_gif(tmp_path / "in" / name, FRAMES[:2])
+    (tmp_path / "in/notes.txt").write_text("Film the dog at noon.\n" * 400)
+    assert cli("batch", "in", "-o", "out").err.endswith("6 done, 0 skipped, 0 failed; 1 passed over as no footage\n")
+    assert results_in(tmp_path / "out") == {"a": 3, "b": 4, "c": 5, "d": 2, "e": 2, "=f": 2}
+    assert "\n'=f,done" in (tmp_path / "out/clips.csv").read_text()
+
+
+def test_a_table_that_the_user_changed_stays(cli, tmp_path, clip):
+    cli("batch", clip, "-o", "out")
+    (tmp_path / "out/clips.csv").write_text("clip,outcome,objects,active_seconds,species\nclip,done,2,0.44,fox\n")
+    assert "clips-2.csv" in cli("batch", clip, "-o", "out").err
+    assert "fox" in (tmp_path / "out/clips.csv").read_text()
 
 
 def test_a_collection_with_a_bad_file_and_a_rerun(cli, tmp_path):
@@ -24,10 +82,18 @@ def test_a_collection_with_a_bad_file_and_a_rerun(cli, tmp_path):
 
     first = cli("batch", footage, footage / "a.MOV", "gone.mp4", "-o", out)
     assert first.code == 1
-    assert first.err.endswith("3 done, 0 skipped, 2 failed\n")
+    assert first.err.endswith("3 done, 0 skipped, 2 failed; 2 passed over as no footage\n")
     assert "bad.mp4: not a video" in first.err
     assert "error: gone.mp4: No such file" in first.err
-    assert {path.name: len(rows(path)) for path in out.iterdir()} == {"a": 4, "take.1": 3, "z": 5}
+    assert results_in(out) == {"a": 4, "day 2/take.1": 3, "z": 5}
+    assert (out / "clips.csv").read_text().splitlines() == [
+        "clip,outcome,objects,active_seconds",
+        "a,done,1,0.16",
+        "bad,failed,,",
+        "day 2/take.1,done,1,0.125",
+        "gone,failed,,",
+        "z,done,1,0.2",
+    ]
     cli("run", footage / "a.MOV", "-o", "alone")
     assert contents(out / "a") == contents(tmp_path / "alone")
 
@@ -36,7 +102,8 @@ def test_a_collection_with_a_bad_file_and_a_rerun(cli, tmp_path):
     untouched = (out / "a/boxes.csv").stat().st_ino
     moved = footage.rename(tmp_path / "moved")
     second = cli("batch", moved, "-o", moved / "out")
-    assert (second.code, second.err.splitlines()[-1]) == (0, "2 done, 2 skipped, 0 failed")
+    assert (second.code, second.err.splitlines()[-1][:27]) == (0, "2 done, 2 skipped, 0 failed")
+    assert "a,skipped,1,0.16" in (moved / "out/clips.csv").read_text()
     assert (moved / "out/a/boxes.csv").stat().st_ino == untouched
     assert (moved / "out/z/masks/00002.png").exists()
     assert "4 done" in cli("batch", moved, "-o", moved / "out", "--overwrite").err
@@ -45,13 +112,13 @@ def test_a_collection_with_a_bad_file_and_a_rerun(cli, tmp_path):
 
 def test_other_results_are_neither_taken_as_finished_nor_replaced(cli, tmp_path, clip):
     cli("batch", clip, "-o", "out")
-    before = contents(tmp_path / "out")
+    before = contents(tmp_path / "out/clip")
     assert "other options" in cli("batch", clip, "-o", "out", "--method", "online").err
     write_video(clip, FRAMES[:5])
     result = cli("batch", clip, "-o", "out")
     assert result.code == 1
     assert "another input" in result.err
-    assert contents(tmp_path / "out") == before
+    assert contents(tmp_path / "out/clip") == before
 
 
 def test_edited_results_survive_a_rerun(cli, tmp_path, clip):
@@ -70,7 +137,7 @@ def test_inputs_with_one_stem_do_not_share_a_folder(cli, tmp_path, clip):
     result = cli("batch", clip, "Clip.mov", "other.mp4", "...mp4", "-o", "out")
     assert result.code == 1
     assert "Clip.mov: has the same stem" in result.err
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"other", "...mp4"}
+    assert results_in(tmp_path / "out").keys() == {"other", "...mp4"}
 
 
 def test_one_clips_results_do_not_replace_another_input(cli, tmp_path, clip):

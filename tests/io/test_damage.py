@@ -14,7 +14,10 @@ from tests.io.footage import NOISY, packets, remux, write_gif, write_piped, writ
 from torchsal.io import DamageWarning, FileError, open_source, read_video
 
 GOPS = {"g": "12", "sc_threshold": "0", "x264-params": "b-adapt=0:aud=1"}
-HEVC = {"codec": "libx265", "options": {"x265-params": "log-level=none:crf=8:keyint=12:min-keyint=12:scenecut=0:b-adapt=0"}}
+HEVC = {
+    "codec": "libx265",
+    "options": {"x265-params": "log-level=none:crf=8:keyint=12:min-keyint=12:scenecut=0:b-adapt=0"},
+}
 DECLARED = {
     "index-last.mp4": {},
     "index-first.mp4": {"muxer": {"movflags": "faststart"}},

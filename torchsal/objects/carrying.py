@@ -40,12 +40,11 @@ class Carrier:
 
     FOUND = 4.0  # Log-odds for a pixel of an object that has always lain within the hint,
     NOT_FOUND = 4.0  # and against any other pixel, if such objects have always covered it.
-    TRACED = 4.0  # For the side that a pixel was traced to.
+    TRACED = 7.0  # For the side that a pixel was traced to.
     COLOUR = 1.0  # The weight of its colour's log-odds in the hinted frame,
     SURE_COLOUR = 2.5  # which count up to this.
     STAYED = 1.5  # For the side that it was on in the last frame.
-    ALIKE = (0.08, 0.2)  # The difference in colour, summed over RGB, from which a trace is doubted, and lost.
-    RECOVERY = 0.0  # The trust that a lost trace regains in a frame in which it looks right.
+    ALIKE = (0.15, 0.35)  # The difference in colour, summed over RGB, from which a trace is doubted, and lost.
     BELONGS = (0.15, 0.7)  # The share of an object within the hint from which it counts, and counts fully.
     HINT_FRAMES = 20.0  # The hinted frame counts as this many in those shares.
     LEVELS = 16  # Bins along each of red, green and blue.
@@ -73,7 +72,7 @@ class Carrier:
         self.shift = flow + warp(self.shift, flow)
         then = sample(self.reference, pixel_grid(flow) + self.shift)
         alike = 1 - ramp(blur((then[:, :3] - frame).abs().sum(1, keepdim=True)), *self.ALIKE)
-        self.trust = torch.minimum(warp(self.trust, flow) + self.RECOVERY, alike) * stays_inside(self.shift)
+        self.trust = torch.minimum(warp(self.trust, flow), alike) * stays_inside(self.shift)
         return self.trust * (2 * then[:, 3:] - 1)
 
     def found(self, sight: Sight, expected: Tensor, frames: float) -> Tensor:

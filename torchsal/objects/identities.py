@@ -27,6 +27,7 @@ class Identities:
     HIDDEN = 0.2  # A track with less of its look to itself is hidden behind others,
     MOST_HIDDEN = 12  # and lost after this many frames.
     MOST_MISSED = 2  # So is one that has had no piece for this many.
+    POST = 0.8  # The widest thing, in sizes of an object, that may cut it in two.
     YOUNG = 40  # For this many frames a track may prove to be a lost one.
     RETRY = 2  # It is compared once in this many.
     MOST_LOST = 128  # The latest are remembered.
@@ -107,9 +108,22 @@ class Identities:
                 self.parts.weigh(track, track.host, entry)
                 if track.parted >= 1:
                     self.parts.divide_the_past(track, track.host, self.waiting)
-                    track.host = None
+                    track.host, track.twin = None, track.host
             elif track.host is not None and track.host not in self.tracks:
                 self.become(track, track.host)
+            elif track.twin is not None:
+                self.watch_twin(track, track.twin.final(), entry)
+
+    def watch_twin(self, track: Track, twin: Track, entry: Entry) -> None:
+        """What passes behind a post is two blobs side by side, until one of them has dwindled away."""
+        if (
+            track.number
+            or twin is track
+            or (twin in entry.owns and entry.gap(entry.owns[track], entry.owns[twin]) > self.POST)
+        ):
+            track.twin = None
+        elif twin not in self.tracks:
+            self.become(track, twin)
 
     def join(self, part: Track, whole: Track, entry: Entry) -> None:
         entry.owns[whole] = np.concatenate([entry.owns[whole], entry.owns.pop(part)])
@@ -131,8 +145,8 @@ class Identities:
                 continue
             self.tracks.remove(track)
             track.centre = track.centre - (self.now - track.seen) * track.velocity
-            if track.host is not None and track.host.final() is not track:
-                track.same_as = track.host.final()
+            if (whole := track.host or track.twin) is not None and whole.final() is not track:
+                track.same_as = whole.final()
             elif track.clear >= self.LEAST_CLEAR:
                 self.lost.append(track)
 

@@ -68,11 +68,14 @@ class Parts:
         nearest = min(entry.owns, key=lambda track: apart(place, entry.pieces.places[entry.owns[track]]).min())
         return nearest if entry.gap(members, entry.owns[nearest]) < self.BESIDE else None
 
+    def lie_apart(self, first: Track, second: Track, entry: Entry) -> bool:
+        return entry.gap(entry.owns[first], entry.owns[second]) > self.BESIDE
+
     def weigh(self, track: Track, host: Track, entry: Entry) -> None:
         """Add what this frame says to the evidence that `track` has parted from its `host`."""
         if entry.touch(track, host):
             return
-        if entry.gap(entry.owns[track], entry.owns[host]) > self.BESIDE:
+        if self.lie_apart(track, host, entry):
             track.parted += 1 / self.PARTED
         elif self.are_companions(track, host):
             track.parted += 1 / self.LASTING

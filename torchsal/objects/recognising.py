@@ -24,15 +24,14 @@ class Recognising:
     FAR_MORE = 1.3  # A view of this many times the area shows far more.
     PATTERNS = 48  # Of each.
     HEIGHT = 1.0  # The cost of lying a whole size higher or lower on the object.
-    ALIKE = (1.2, 1.9)  # The cost between two views of one object, wherever it turns up,
+    ALIKE = (1.2, 1.7)  # The cost between two views of one object, wherever it turns up,
     TELLING = (0.06, 0.16)  # at these sizes. Small things show too little to differ much.
-    ON_ITS_WAY = 1.2  # What is allowed on top of that where it was expected,
-    WHERE_IT_LEFT = 0.4  # or where it left.
+    EXPECTED = 1.2  # What is allowed on top of that on its course, or where it left.
     BY_SIZE = 0.7  # The cost of an area that is e times larger or smaller.
     MOST_GROWTH = 1.0  # The logarithm of the largest such factor.
     LEAST_SIZE = 0.04  # The place of a smaller thing is known no better.
     DRIFT = 0.3  # How far from its course a hidden object strays, for each unit of the way,
-    PATIENCE = 40  # and the frames after which its course says half as much.
+    PATIENCE = 48  # and the frames after which its place says half as much.
 
     def __init__(self, matching: Matching) -> None:
         self.matching = matching
@@ -69,9 +68,9 @@ class Recognising:
         away, size = young.born - lost.seen, max(self.LEAST_SIZE, young.look.size, *(view.size for view in lost.album))
         way = away * lost.velocity
         off_course = np.hypot(*(young.origin - lost.centre - way)) / (size + self.DRIFT * np.hypot(*way))
-        from_exit = np.hypot(*(young.origin - lost.centre)) / (2 * size)
-        on_its_way = self.ON_ITS_WAY * np.exp(-(off_course**2)) / (1 + (away / self.PATIENCE) ** 2)
-        return np.interp(size, self.TELLING, self.ALIKE) + max(on_its_way, self.WHERE_IT_LEFT * np.exp(-(from_exit**2)))
+        from_exit = np.hypot(*(young.origin - lost.centre)) / size
+        expected = np.exp(-(min(off_course, from_exit) ** 2)) / (1 + (away / self.PATIENCE) ** 2)
+        return float(np.interp(size, self.TELLING, self.ALIKE) + self.EXPECTED * expected)
 
     def strangeness(self, look: Look, tracks: list[Track]) -> np.ndarray:
         """Return the cost between `look` and the best view in each track's album."""

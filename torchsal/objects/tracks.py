@@ -28,6 +28,7 @@ class Track:
         album: earlier views, to know it again by.
         host: the track beside which it appeared, while it may be a part of that one.
         parted: from 0 to 1, the evidence so far that it is not.
+        twin: that host afterwards, as long as the two have only lain side by side.
         same_as: the track that it turned out to be.
         number: its id, once it has been shown.
     """
@@ -46,6 +47,7 @@ class Track:
     album: list[Look] = field(default_factory=list)
     host: "Track | None" = None
     parted: float = 0.0
+    twin: "Track | None" = None
     same_as: "Track | None" = None
     number: int = 0
 

@@ -1,0 +1,101 @@
+import pytest
+import torch
+
+from tests.everyday import film, panning, pixel_f
+from tests.objects.scenes import Oracle, along, crossing, ids_in
+from torchsal import FrameResult, Hint, KeyObjectTracker, LongTermSaliency, stream
+from torchsal.objects.spool import Spool
+from torchsal.result import mask_boxes
+from torchsal.synthetic import Clip
+
+
+def hint_on(truth, frame, number, form="point", id=1):
+    mask = truth[frame] == number
+    places = {"point": mask.nonzero().float().mean(0).flip(0), "box": mask_boxes(mask[None])[0], "mask": mask}
+    return Hint(frame, **{form: places[form]}, id=id)
+
+
+@pytest.mark.parametrize("form", ["point", "box", "mask"])
+@pytest.mark.parametrize("frame", [0, 35])
+def test_one_of_twins_is_kept_forwards_and_backwards_across_windows(form, frame, device, monkeypatch):
+    monkeypatch.setattr(Spool, "IN_MEMORY", 1000)
+    clip = crossing(coats=[0, 0])
+    ids = ids_in(clip, device, hints=[hint_on(clip.truth, frame, 2, form, id=7)], window=16, overlap=4)
+    assert ids.unique().tolist() == [0, 7]
+    assert pixel_f(ids > 0, clip.truth == 2) > 0.92
+
+
+@pytest.mark.parametrize("form", ["point", "box", "mask"])
+def test_an_object_that_never_moves_is_kept_under_a_pan(form, device):
+    video, truth = film(30, (0.2, lambda t: (0.2, 0.0)), camera=panning)
+    found = LongTermSaliency().to(device).objects(video.to(device), [hint_on(truth, 12, 1, form)])
+    assert min(pixel_f(found.ids[index] == 1, truth[index]) for index in (0, 12, 29)) > 0.92
+
+
+def test_a_still_object_outlasts_a_passer_by_and_many_frames():
+    video, truth = film(150, (0.2, lambda t: (0.0, 0.0)), (0.12, along((10, -0.9, 0.1), (60, 1, 0.1))), size=(64, 96))
+    ids = ids_in(Clip(video, truth * (truth == 2)), hints=[hint_on(truth, 0, 1, "mask")])
+    assert pixel_f(ids[-1] > 0, truth[-1]) > 0.92
+    assert pixel_f(ids > 0, truth == 1) > 0.9
+
+
+def test_dropping_one_leaves_the_other_as_it_was():
+    video, truth = film(
+        20, (0.15, along((0, -0.5, -0.25), (20, 0, -0.25))), (0.15, along((0, 0.5, 0.25), (20, 0, 0.25)))
+    )
+    model = LongTermSaliency()
+    plain, found = model.objects(video).ids, model.objects(video, [hint_on(truth, 10, 1, id=0)]).ids
+    assert plain[:, :48].any()
+    assert not found[:, :48].any()
+    assert torch.equal(found[:, 48:], plain[:, 48:])
+
+
+def test_two_hints_divide_what_moves_as_one():
+    clip = film(16, *[(0.14, along((0, -0.3, y), (16, 0.2, y))) for y in (-0.13, 0.13)])
+    ids = ids_in(clip, hints=[hint_on(clip.truth, 3, number, id=number) for number in (1, 2)])
+    assert min(pixel_f(ids == number, clip.truth == number) for number in (1, 2)) > 0.9
+
+
+def test_a_later_hint_takes_over_half_way():
+    clip = film(20, (0.15, along((0, -0.5, -0.25), (20, 0, -0.25))), (0.15, along((0, 0.5, 0.25), (20, 0, 0.25))))
+    ids = ids_in(clip, hints=[hint_on(clip.truth, 2, 1), hint_on(clip.truth, 16, 2)])
+    assert pixel_f(ids > 0, torch.cat([clip.truth[:10] == 1, clip.truth[10:] == 2])) > 0.95
+
+
+def test_a_hint_holds_in_its_own_shot():
+    shots = [film(10, (0.15, along((0, -0.1, 0), (10, 0.1, 0))), seed=seed) for seed in (0, 1)]
+    clip = Clip(*map(torch.cat, zip(*shots, strict=True)))
+    for number, shown in ((1, [False] * 10 + [True] * 10), (0, [True] * 10 + [False] * 10)):
+        results = list(stream(Oracle(clip), iter(clip.video), hints=[hint_on(clip.truth, 15, 1, id=number)]))
+        assert [bool(result.mask.any()) for result in results] == shown
+        assert type(results[0]) is FrameResult
+
+
+@pytest.mark.parametrize("build", [LongTermSaliency, KeyObjectTracker])
+def test_an_ignored_part_is_background_in_every_frame(build):
+    video, model = crossing(16).video, build()
+    expected = model(video).mask & (torch.arange(160) >= 80)
+    assert torch.equal(model.objects(video, [Hint(None, box=(0, 0, 80, 96), id=0)]).ids > 0, expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"frame": 4, "point": (1, 1)}, "frame 4 lies outside the clip, whose last frame is 3"),
+        ({"frame": -1, "point": (1, 1)}, "index from 0, got -1"),
+        ({"frame": 0, "point": (160, 1)}, "point 160,1 lies outside the frame of 160x96"),
+        ({"frame": 0, "point": (1, float("nan"))}, r"point as \(x, y\)"),
+        ({"frame": 0, "box": (0, 0, 20, 97)}, "box 0,0,20,97 reaches outside"),
+        ({"frame": 0, "box": (9, 0, 3, 9)}, "x1 < x2"),
+        ({"frame": 0, "mask": torch.ones(48, 80)}, "mask is 80x48, but the frame is 160x96"),
+        ({"frame": 0, "mask": torch.zeros(96, 160)}, "mask is empty"),
+        ({"frame": 0}, "exactly one of"),
+        ({"frame": None, "box": (0, 0, 9, 9)}, "with id 0"),
+    ],
+)
+def test_a_hint_that_cannot_hold_is_a_clear_error(arguments, message):
+    clip = film(4)
+    with pytest.raises(ValueError, match=message):
+        LongTermSaliency().objects(clip.video, [Hint(**arguments)])
+    with pytest.raises(ValueError, match=message):
+        list(stream(Oracle(clip), iter(clip.video), hints=[Hint(**arguments)]))
