@@ -78,7 +78,7 @@ def _settings(options: dict[str, Any]) -> Settings:
     Part(options["start"], options["end"]).check()
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
     plain = {name: options[name] for name in Settings._fields if name in options}
-    return Settings(**plain | {"save": parse_save(options["save"]), "hints": hints})
+    return Settings(**plain)._replace(save=parse_save(options["save"]), hints=hints)
 
 
 @app.command()

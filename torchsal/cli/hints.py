@@ -68,7 +68,7 @@ def recorded(hint: Hint) -> dict[str, Any]:
     if hint.mask is None:
         place: dict[str, Any] = {"point": list(hint.point)} if hint.point else {"box": list(hint.box or ())}
     else:
-        place = {"mask": hashlib.sha256(hint.mask.contiguous().numpy()).hexdigest()}
+        place = {"mask": hashlib.sha256(hint.mask.numpy().tobytes()).hexdigest()}
     return {"id": hint.id, "frame": hint.frame} | place
 
 

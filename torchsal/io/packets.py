@@ -139,7 +139,7 @@ def list_packets(container: InputContainer, stream: av.VideoStream, file: Watche
                 ticks.append(NO_TIME if packet.pts is None else packet.pts)
                 keys.append(packet.is_keyframe)
                 corrupt.append(packet.is_corrupt)
-                blank += stream.codec_context.name != "rawvideo" and not np.frombuffer(packet, np.uint8).any()
+                blank += stream.codec_context.name != "rawvideo" and not np.frombuffer(bytes(packet), np.uint8).any()
     size = Path(file.name).stat().st_size
     declared = _declared_seconds(container, stream, size)
     # Many complete files declare a wrong length, so that alone proves nothing. FLV has nothing else to go by.

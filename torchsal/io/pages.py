@@ -22,6 +22,7 @@ class PagesSource:
     def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
         self.path, self.files, self.part, self._pages = path, [path], part, count_pages(path)
         self.damage: list[Damage] = []
+        self.size = (0, 0)
         durations: list[Fraction] = []
 
         def noted() -> Iterator[np.ndarray]:
@@ -33,7 +34,6 @@ class PagesSource:
                 durations.append(Fraction(round(milliseconds), 1000) or 1 / rate)
                 yield image
 
-        self.size: tuple[int, int] = (0, 0)
         self._scale, (start, end) = full_scale(noted()), part.bounds()
         times = list(accumulate(durations, initial=Fraction(0)))
         stamps = (Stamp(f"{page:05d}", times[page], duration) for page, duration in enumerate(durations))

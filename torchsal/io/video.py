@@ -40,6 +40,8 @@ class VideoSource:
     PROBED = 6  # Frames that show whether packets and frames pair off.
     TONE_SAMPLES = 8  # Frames from which the highlights of HDR are judged.
 
+    origin: Fraction
+
     def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
         self.path, self.files, self.part = path, [path], part
         self.damage: list[Damage] = []
@@ -49,7 +51,7 @@ class VideoSource:
             with closing(decode(path, self._index, threads=False)) as decoded:
                 opening = list(islice(decoded, self.PROBED))
         if not opening:
-            raise FileError(f"{path}: its video stream holds no frame that can be decoded")
+            raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
         self.origin = min(self.origin, opening[0].time or Fraction(0))
         self._lead = self._plan_lead(opening[0])
         self._ticks = self._plan_ticks(opening)

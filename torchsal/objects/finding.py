@@ -33,7 +33,7 @@ def _ignoring(draft: Draft, kept: Tensor | None) -> Draft:
 
 def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
     """Return `hints`, if they fit frames of `size`, and a clip of `count` frames where that is known."""
-    hints = [hints] if isinstance(hints, Hint) else list(hints)
+    hints = list(hints)
     for hint in hints:
         if not isinstance(hint, Hint):
             raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hint).__name__}")

@@ -115,15 +115,15 @@ class Identities:
                 self.watch_twin(track, track.twin.final(), entry)
 
     def watch_twin(self, track: Track, twin: Track, entry: Entry) -> None:
-        """What passes behind a post is two blobs side by side, until one of them has dwindled away."""
-        if (
-            track.number
-            or twin is track
-            or (twin in entry.owns and entry.gap(entry.owns[track], entry.owns[twin]) > self.POST)
-        ):
+        """Take back a parting that a post has faked, while no id has been shown for it."""
+        if track.number or twin is track:
             track.twin = None
         elif twin not in self.tracks:
             self.become(track, twin)
+        elif twin in entry.owns and self.parts.pass_a_post(track, twin, entry):
+            self.join(track, twin, entry)
+        elif twin in entry.owns and entry.gap(entry.owns[track], entry.owns[twin]) > self.POST:
+            track.twin = None
 
     def join(self, part: Track, whole: Track, entry: Entry) -> None:
         entry.owns[whole] = np.concatenate([entry.owns[whole], entry.owns.pop(part)])

@@ -75,8 +75,8 @@ class Matching:
 
     def costs(self, pieces: Pieces, members: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Return the `(n, P)` costs between the pieces `members` and the patterns of `(P, 4, 5)` features."""
-        used, rings = np.unique(np.column_stack([members, pieces.rings[members]]), return_inverse=True)
-        rings = torch.from_numpy(rings.reshape(1, len(members), -1).astype(np.int32))
+        used, inverse = np.unique(np.column_stack([members, pieces.rings[members]]), return_inverse=True)
+        rings = torch.from_numpy(inverse.reshape(1, len(members), -1).astype(np.int32))
         parts = torch.from_numpy(features).transpose(0, 1).flatten(0, 1)
         unlike = distances(torch.from_numpy(pieces.colours[used])[None], parts[None]).unflatten(2, [-1, len(features)])
         costs = self.appearance * unlike[0, rings[0, :, 0], 0]

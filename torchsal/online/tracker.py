@@ -11,7 +11,7 @@ from ..objects.hints import Hint
 from ..ops import gradient_norm, resize, resize_flow, upsample
 from ..result import Objects, Result
 from ..vision.chunks import write_rows
-from ..vision.drafts import Draft, finished
+from ..vision.drafts import Draft, finished, small_copy
 from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, spills
 from ..vision.output import by_name, from_rows, full_size, s_curve
@@ -218,13 +218,14 @@ class KeyObjectTracker(Stage):
         self.report(state)
         return result
 
-    def drafts(self, frames: Iterable[Tensor]) -> Iterator[Draft]:
-        """Start anew, and yield each frame's result before the next is read."""
+    def drafts(self, frames: Iterable[Tensor], copies: bool = False) -> Iterator[Draft]:
+        """Start anew, and yield each frame's result before the next is read; with `copies`, with its `small` one."""
         state = None
         for frame in frames:
             state, result = self.advance(state, frame)
             self.report(state)
-            yield finished(Result(*(field[None] for field in result)), state.shots.cuts)
+            draft = finished(Result(*(field[None] for field in result)), state.shots.cuts)
+            yield draft._replace(small=small_copy(frame[None], self) if copies else None)
 
     @torch.no_grad()
     def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:

@@ -85,23 +85,23 @@ def _between(packets: Iterator[av.Packet], start: Fraction | None, end: Fraction
 
 
 def _timed(container: InputContainer, track: av.AudioStream, origin: Fraction) -> Iterator[av.Packet]:
-    """Yield a track's packets on the output's clock. One whose time is missing or runs back follows the one before."""
-    clock = Clock(origin, Flags.ts_discont in Flags(container.format.flags))
-    for packet in stream_packets(container, track):
-        unit, whole = packet.time_base, packet.duration or 1
-        # A muxer refuses a scrap of AAC.
-        if container.format.name != "mpegts" or _is_whole(track, packet):
-            packet.pts = packet.dts = round(
-                clock(None if packet.pts is None else packet.pts * unit, whole * unit) / unit
-            )
-            yield packet
+    """Yield a track's packets on the output's clock."""
+    clock, packets = Clock(origin, Flags.ts_discont in Flags(container.format.flags)), stream_packets(container, track)
+    if container.format.name == "mpegts" and track.codec_context.name == "aac":
+        packets = _without_scraps(packets)
+    for packet in packets:
+        unit = packet.time_base
+        time = clock(None if packet.pts is None else packet.pts * unit, (packet.duration or 1) * unit)
+        packet.pts = packet.dts = round(time / unit)
+        yield packet
 
 
-def _is_whole(track: av.AudioStream, packet: av.Packet) -> bool:
-    """Return whether a packet decodes, if it is of a kind that is copied."""
-    if track.codec_context.codec.canonical_name != "aac":
-        return True
-    try:
-        return bool(track.decode(packet))
-    except av.FFmpegError:
-        return False
+def _without_scraps(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Leave out what a lost packet has left of broadcast AAC, which a muxer would refuse."""
+    decoder = av.AudioCodecContext.create("aac", "r")
+    for packet in packets:
+        try:
+            decoder.decode(packet)  # type: ignore[attr-defined]
+        except av.FFmpegError:
+            continue
+        yield packet

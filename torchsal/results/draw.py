@@ -21,7 +21,7 @@ def overlay(record: Record) -> np.ndarray:
     """Return the frame with each object tinted, outlined and boxed in its colour, under its id."""
     image, line = record.image.copy(), max(1, round(min(record.mask.shape) / 300))
     for one in record.objects:
-        mask, colour = (record.ids == one.id).view(np.uint8), colour_of(one.id)
+        mask, colour = np.asarray(record.ids == one.id).view(np.uint8), colour_of(one.id)
         x, y, width, height = cv2.boundingRect(mask)
         window = np.s_[y : y + height, x : x + width]
         tinted = cv2.transform(image[window], np.column_stack([0.65 * np.eye(3), 0.35 * np.array(colour)]))

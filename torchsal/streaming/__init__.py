@@ -64,17 +64,11 @@ def _replayed(frames: Iterable[Tensor]) -> Iterator[Tensor]:
     raise ValueError("replay has fewer frames than the stream")
 
 
-def _stepped(exported: Any, frames: Iterator[Tensor]) -> Iterator[Draft]:
+def _stepped(exported: Any, frames: Iterator[Tensor], copies: bool) -> Iterator[Draft]:
     tracker = copy.deepcopy(exported)  # Its `step` keeps the state, and every stream needs its own.
     tracker.reset()
     for frame in frames:
-        yield finished(Result(*(field[None] for field in tracker.step(frame))), tracker.shot)
-
-
-def _tracked(tracker: nn.Module, frames: Iterator[Tensor], device: torch.device, copies: bool) -> Iterator[Draft]:
-    frames, again = _held(frame.to(device) for frame in frames)
-    drafts = tracker.drafts(frames) if isinstance(tracker, KeyObjectTracker) else _stepped(tracker, frames)
-    for draft, frame in zip(drafts, again, strict=False):
+        draft = finished(Result(*(field[None] for field in tracker.step(frame))), tracker.shot)
         yield draft._replace(small=small_copy(frame[None], tracker) if copies else None)
 
 
@@ -130,7 +124,8 @@ def stream(
     causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
     analyst, named = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model), objects or bool(hints)
     if causal:
-        drafts = _tracked(model, frames, device, named)
+        frames = (frame.to(device) for frame in frames)
+        drafts = model.drafts(frames, named) if isinstance(model, KeyObjectTracker) else _stepped(model, frames, named)
     else:
         drafts = Windows(analyst, device, window, overlap, _checked(scout), named).run(frames)
     if not named:
