@@ -26,7 +26,7 @@ class SeesRed(Engine):
     def export(self, model, path, native):
         Path(path).write_text(f"native={native}")
 
-    def stream(self, model, frames, replay, scout, objects, hints):
+    def stream(self, model, frames, replay, objects, **_):
         for index, frame in enumerate(frames):
             if min(frame.shape[1:]) < 8:
                 raise ValueError("expected frames of at least 8x8")

@@ -1,12 +1,14 @@
 """The commands with the real models."""
 
+import csv
 import json
 
 import pytest
 import torch
 
 from tests.cli.support import contents, images
-from tests.io.footage import write_folder, write_video
+from tests.everyday import film, panning
+from tests.io.footage import packets, write_folder, write_video
 from torchsal.synthetic import render_clip
 
 
@@ -36,13 +38,27 @@ def test_nothing_carries_over_between_the_clips_of_a_batch(real_cli, tmp_path, f
     assert contents(tmp_path / "out/again/maps") == contents(tmp_path / "out/clip/maps")
 
 
-def test_demo(real_cli):
+def test_demo(real_cli, tmp_path):
     result = real_cli("demo")
     assert result.code == 0
     assert float(result.out.split()[2]) > 0.8
+    with (tmp_path / "torchsal-demo/tracks.csv").open() as file:
+        assert {row["id"] for row in csv.DictReader(file)} == {"1", "2"}
 
 
 def test_export(real_cli, tmp_path, rendered):
     assert real_cli("export", "-o", "model.pt").code == 0
     mask = torch.jit.load(tmp_path / "model.pt")(rendered.video)[1]
     assert (mask & rendered.truth).sum() / (mask | rendered.truth).sum() > 0.6
+
+
+@pytest.mark.parametrize("method", ["longterm", "online"])
+def test_a_lost_packet_makes_neither_an_object_nor_a_cut(real_cli, tmp_path, method):
+    frames = film(36, camera=panning).video.permute(0, 2, 3, 1).contiguous().numpy()
+    path = write_video(tmp_path / "a.ts", frames, options={"g": "12", "sc_threshold": "0", "crf": "16", "threads": "1"})
+    data, (place, size) = path.read_bytes(), packets(path)[12]
+    place += 188 * (size // 188 // 3)
+    path.write_bytes(data[:place] + data[place + 188 :])
+    assert "patched" in real_cli("run", path, "-o", "out", "--method", method, "--save", "masks,report").err
+    assert not images(tmp_path / "out/masks").any()
+    assert 'class="cut"' not in (tmp_path / "out/report.html").read_text()

@@ -112,7 +112,7 @@ def test_one_lost_packet(tmp_path, kind, arguments):
     assert len(frames) >= 47
     assert torch.equal(frames[-12:], whole[-12:])
     assert bool(damage) == (kind == "video")
-    assert all(start >= 8 and end <= 26 for _, start, end in damage)
+    assert all(start >= 6 and end <= 26 for _, start, end in damage)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])

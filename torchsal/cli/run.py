@@ -11,6 +11,7 @@ from rich.progress import Progress
 from torch import Tensor
 
 from torchsal.cli.engine import Worker
+from torchsal.cli.feeding import clean, steadied
 from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
 from torchsal.io import DamageWarning, FileError, Source, Stamp
@@ -55,9 +56,11 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
         for task in (reading, writing):
             stack.callback(bars.remove_task, task)
         replays = source.size[0] * source.size[1] > HELD_PIXELS or any(hint.frame for hint in hints)
-        replay, scout = (image for _, image in decoded()) if replays else None, (image for _, image in decoded())
+        replay = (image for _, image in steadied(source, decoded(), set())) if replays else None
+        seams: set[int] = set()
+        options = {"scout": clean(source, decoded()), "seams": seams, "objects": objects, "hints": hints}
         try:
-            results = worker.engine.stream(model, noted(decoded()), replay, scout=scout, objects=objects, hints=hints)
+            results = worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options)
             for result in results:
                 stamp = stamps.popleft()
                 yield Record.of(source.number(stamp), stamp, result)

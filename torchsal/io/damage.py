@@ -4,6 +4,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+Glitch = Literal["patched", "unsteady", "resumed"]
+"""A frame shows damage that lasts, or damage that comes or goes in it, or is the first clean one after lost frames."""
+
 
 class DamageWarning(UserWarning):
     """A file was read as a player shows it, though frames of it are lost or patched."""

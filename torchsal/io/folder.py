@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.io.damage import Damage
+from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
 from torchsal.io.images import images_by_stem
 from torchsal.io.levels import as_bytes, full_scale, read_levels
@@ -22,6 +22,7 @@ class FolderSource:
     def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
         self.path, self.rate, self.part = path, rate, part
         self.damage: list[Damage] = []
+        self.glitches: dict[str, Glitch] = {}
         self.files = list(images_by_stem(path).values())
         if not self.files:
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.io.damage import Damage
+from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
 from torchsal.io.images import count_pages, is_exotic_tiff, open_image
 from torchsal.io.levels import as_bytes, full_scale, levels_of, read_levels
@@ -22,6 +22,7 @@ class PagesSource:
     def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
         self.path, self.files, self.part, self._pages = path, [path], part, count_pages(path)
         self.damage: list[Damage] = []
+        self.glitches: dict[str, Glitch] = {}
         self.size = (0, 0)
         durations: list[Fraction] = []
 

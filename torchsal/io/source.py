@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from torchsal.io.damage import Damage
+from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
 
 MAX_PIXELS = 8192 * 8192
@@ -60,6 +60,7 @@ class Source(Protocol):
         rate: the usual number of frames a second.
         part: the seconds that it gives.
         damage: where frames are lost or patched, once it has been read to the end.
+        glitches: what is wrong with the frames that have been read, by name.
     """
 
     path: Path
@@ -69,6 +70,7 @@ class Source(Protocol):
     rate: Fraction
     part: Part
     damage: list[Damage]
+    glitches: dict[str, Glitch]
 
     def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
         """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them."""

@@ -14,15 +14,14 @@ import torch
 from av.format import Flags
 from torch import Tensor
 
-from torchsal.io.damage import Damage, DamageWarning, describe_damage, note
+from torchsal.io.damage import Damage, DamageWarning, Glitch, describe_damage, note
 from torchsal.io.decoding import Clock, Decoded, decode
 from torchsal.io.display import Display
 from torchsal.io.errors import FileError, blaming
+from torchsal.io.glitches import Shown, with_glitches
 from torchsal.io.packets import NO_TIME, WatchedFile, broken_ticks, list_packets, main_stream, open_container
 from torchsal.io.source import WHOLE, Part, Stamp, check_size
 from torchsal.io.tones import brightest, is_hdr
-
-Shown = tuple[Stamp, av.VideoFrame]
 
 
 class VideoSource:
@@ -45,6 +44,7 @@ class VideoSource:
     def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
         self.path, self.files, self.part = path, [path], part
         self.damage: list[Damage] = []
+        self.glitches: dict[str, Glitch] = {}
         with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
             self._read_container()
             self._check_complete(partial)
@@ -137,8 +137,8 @@ class VideoSource:
     def _sample_peak(self) -> float:
         """Return the brightest light in some frames from all over the file, so that every part gets the same tones."""
         times = [] if self._ticks is None else np.array_split(self._ticks, min(self.TONE_SAMPLES, len(self._ticks)))
-        samples = chain.from_iterable(islice(self._shown(self._time(some[-1]), []), 1) for some in times)
-        return max(map(brightest, chain([self._first], (frame for _, frame in samples))))
+        samples = chain.from_iterable(islice(self._from(self._time(some[-1])), 1) for some in times)
+        return max(map(brightest, chain([self._first], (shown.frame for shown, _ in samples))))
 
     def _decode_from(self, start: Fraction) -> Iterator[Decoded]:
         """Decode from a keyframe early enough for the frame at `start`. Some containers seek past the one asked for."""
@@ -154,48 +154,61 @@ class VideoSource:
                     return
         yield from decode(self.path, self._index, threads)
 
-    def _shown(self, start: Fraction, damage: list[Damage]) -> Iterator[Shown]:
-        """Yield the frames from `start` on, and add to `damage` what is wrong with them."""
-        clock, index, patched = Clock(self.origin, self._broadcast), -1, False
+    def _timed(self, start: Fraction) -> Iterator[Shown]:
+        """Yield the frames from about `start` on, with their stamps."""
+        clock, last = Clock(self.origin, self._broadcast), None
         lead = [Decoded(self._first, tick * self._unit, 0) for tick in self._lead]
         for frame, time, failed in chain(lead, self._decode_from(start)):
             duration = frame.duration * self._unit if frame.duration > 0 else 1 / self.rate
-            expected, is_first, index = clock.next, index < 0, index + 1
+            expected, index = clock.next, 0 if last is None else self.number(last.stamp) + 1
             time = clock(time, duration)
-            lost = failed > 0 or (
-                bool(self._broken) and self._broadcast and not is_first and time > expected + duration / 2
-            )
-            if self._ticks is not None:
-                place = max(self._place(time), index)
-                lost, index = lost or (place > index and not is_first), place
-            lost |= index == 0 and not self._packets.keys[0] and not lead and time > 0
-            hurt = frame.is_corrupt or index < len(lead) or frame.pts in self._broken
-            patched = hurt or ((patched or lost) and not frame.key_frame)
-            if time < start:
-                continue
-            if lost:
-                note(damage, Damage("lost", max(start, min(expected, time - duration)), time))
-            if patched:
-                note(damage, Damage("patched", time, time + duration))
-            yield Stamp(f"{index:05d}", time, duration), frame
-        beyond = 0 if self._ticks is None else len(self._ticks) - 1 - index
+            place = index if self._ticks is None else max(self._place(time), index)
+            if last is None:
+                lost = place == 0 and not lead and time > 0 and (failed > 0 or not self._packets.keys[0])
+            elif place > index and self._codec == "hevc":
+                # Players show the frames that lack a reference, which this FFmpeg leaves out.
+                yield from (Shown(self._stamp(held, duration), last.frame, True, None) for held in range(index, place))
+                lost = False
+            else:
+                lost = failed > 0 or place > index or (bool(self._broken) and time > expected + duration / 2)
+            hurt = frame.is_corrupt or place < len(lead) or frame.pts in self._broken
+            since = min(expected, time - duration) if lost else None
+            yield (last := Shown(Stamp(f"{place:05d}", time, duration), frame, hurt, since))
+
+    def _stamp(self, index: int, duration: Fraction) -> Stamp:
+        assert self._ticks is not None
+        return Stamp(f"{index:05d}", self._time(self._ticks[index]), duration)
+
+    def _from(self, start: Fraction) -> Iterator[tuple[Shown, Glitch | None]]:
+        return (one for one in with_glitches(self._timed(start)) if one[0].stamp.time >= start)
+
+    def _lost_at_the_end(self, last: Stamp) -> Fraction:
+        """Return the seconds that should have followed the `last` frame."""
+        undecoded = 0 if self._ticks is None else len(self._ticks) - 1 - self.number(last)
         undelivered = Fraction(self._packets.lacking)
-        if rest := beyond / self.rate + (undelivered if undelivered > self.SLACK / self.rate else 0):
-            note(damage, Damage("lost", clock.next, clock.next + rest))
+        return undecoded / self.rate + (undelivered if undelivered > self.SLACK / self.rate else 0)
 
     def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
         (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._peak)
         damage: list[Damage] = []
-        stamp = None
+        last = None
         with blaming(self.path, "cannot be decoded", av.FFmpegError):
-            for found, frame in self._shown(start, damage):
-                if found.time >= end:
+            for (stamp, frame, _, lost_since), glitch in self._from(start):
+                if lost_since is not None and lost_since < end:
+                    note(damage, Damage("lost", max(start, lost_since), min(stamp.time, end)))
+                if stamp.time >= end:
                     break
+                if glitch:
+                    self.glitches[stamp.name] = glitch
+                if glitch in ("patched", "unsteady"):
+                    note(damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 check_size(self.path, frame.height, frame.width)
-                yield (stamp := found), torch.from_numpy(display(frame))
-        if stamp is None:
+                yield (last := stamp), torch.from_numpy(display(frame))
+            else:
+                if last and (rest := self._lost_at_the_end(last)) and (since := last.time + last.duration) < end:
+                    note(damage, Damage("lost", since, since + rest))
+        if last is None:
             raise self.part.empty(self.path, len(self._packets.ticks) / self.rate)
-        damage = [place for place in damage if place.start < end]
         if damage and not self.damage:
             self.damage = damage
             warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=2)

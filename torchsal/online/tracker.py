@@ -1,6 +1,6 @@
 """The online method, end to end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -218,13 +218,18 @@ class KeyObjectTracker(Stage):
         self.report(state)
         return result
 
-    def drafts(self, frames: Iterable[Tensor], copies: bool = False) -> Iterator[Draft]:
-        """Start anew, and yield each frame's result before the next is read; with `copies`, with its `small` one."""
-        state = None
-        for frame in frames:
+    def drafts(self, frames: Iterable[Tensor], copies: bool = False, seams: Container[int] = ()) -> Iterator[Draft]:
+        """Start anew, and yield each frame's result before the next is read.
+
+        With `copies`, each has its `small` one. `seams` is as in `torchsal.stream`.
+        """
+        state, earlier = None, 0
+        for index, frame in enumerate(frames):
+            if state is not None and index in seams:
+                state, earlier = None, earlier + state.shots.cuts
             state, result = self.advance(state, frame)
             self.report(state)
-            draft = finished(Result(*(field[None] for field in result)), state.shots.cuts)
+            draft = finished(Result(*(field[None] for field in result)), earlier + state.shots.cuts)
             yield draft._replace(small=small_copy(frame[None], self) if copies else None)
 
     @torch.no_grad()

@@ -2,7 +2,8 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -64,11 +65,15 @@ def _replayed(frames: Iterable[Tensor]) -> Iterator[Tensor]:
     raise ValueError("replay has fewer frames than the stream")
 
 
-def _stepped(exported: Any, frames: Iterator[Tensor], copies: bool) -> Iterator[Draft]:
+def _stepped(exported: Any, frames: Iterator[Tensor], copies: bool, seams: Container[int]) -> Iterator[Draft]:
     tracker = copy.deepcopy(exported)  # Its `step` keeps the state, and every stream needs its own.
     tracker.reset()
-    for frame in frames:
-        draft = finished(Result(*(field[None] for field in tracker.step(frame))), tracker.shot)
+    earlier = 0
+    for index, frame in enumerate(frames):
+        if index in seams:
+            earlier += tracker.shot
+            tracker.reset()
+        draft = finished(Result(*(field[None] for field in tracker.step(frame))), earlier + tracker.shot)
         yield draft._replace(small=small_copy(frame[None], tracker) if copies else None)
 
 
@@ -90,6 +95,7 @@ def stream(
     scout: Iterable[Tensor] | None = None,
     objects: bool = False,
     hints: Iterable[Hint] = (),
+    seams: Container[int] = (),
     window: int = 128,
     overlap: int = 24,
 ) -> Iterator[Any]:
@@ -107,6 +113,8 @@ def stream(
             then. A tensor or a list of frames is its own scout.
         objects: whether to yield `FrameObjects`, which also have ids. Models that look ahead then do so by 64 more.
         hints: which objects to keep or drop. Results wait for the last hint's frame, so pass `replay` with a late one.
+        seams: the indices of frames at which the picture jumps without a cut, as after damage. Analysis starts anew
+            there, and the shot and its ids go on.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
@@ -125,9 +133,11 @@ def stream(
     analyst, named = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model), objects or bool(hints)
     if causal:
         frames = (frame.to(device) for frame in frames)
-        drafts = model.drafts(frames, named) if isinstance(model, KeyObjectTracker) else _stepped(model, frames, named)
+        drafts = (model.drafts if isinstance(model, KeyObjectTracker) else partial(_stepped, model))(
+            frames, named, seams
+        )
     else:
-        drafts = Windows(analyst, device, window, overlap, _checked(scout), named).run(frames)
+        drafts = Windows(analyst, device, window, overlap, _checked(scout), named).run(frames, seams)
     if not named:
         yield from _finished(drafts, again, analyst, device)
         return

@@ -1,6 +1,6 @@
 """Runs a model over overlapping windows of each shot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -48,15 +48,15 @@ class Windows:
                 draft = faded(earlier[index], draft, (index + 1) / (len(earlier) + 1))
             yield draft._replace(shot=self.shots.cuts, small=small)
 
-    def run(self, frames: Iterable[Tensor]) -> Iterator[Draft]:
+    def run(self, frames: Iterable[Tensor], seams: Container[int]) -> Iterator[Draft]:
         previous = None
         for frame in frames:
             with self.analyst.running():
                 kept = self.keep(frame)
                 thumbnail, shots = self.cut_score.thumbnail(as_kernel_input(kept, kept)), self.shots
-                if previous is not None:
+                if previous is not None and self.taken not in seams:
                     shots = after_pair(shots, float(self.cut_score(thumbnail, previous)))
-            if shots.cuts > self.shots.cuts:
+            if shots.cuts > self.shots.cuts or (self.taken in seams and self.pending):
                 yield from self.flush(0)
             elif len(self.pending) == self.window:
                 yield from self.flush(self.overlap)
