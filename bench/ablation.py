@@ -2,17 +2,15 @@
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from scipy.stats import spearmanr
 from torch import Tensor, nn
 
-from torchsal import LongTermSaliency, read_video
+from torchsal import LongTermSaliency
 from torchsal.cues.background import Background
 from torchsal.cues.decomposition import Decomposition
 from torchsal.longterm.learning import SelfLearning
@@ -23,7 +21,7 @@ from torchsal.models import build_model
 from torchsal.ops import distances
 from torchsal.vision.scene import FrontEnd, Scene
 
-from .clips import SETS, print_table
+from .clips import labelled, print_table
 
 NAMES = ["fixed-camera", "restless-ground", "composed", "davis-train"]
 VOID = 255
@@ -90,17 +88,6 @@ def variants(front_end: FrontEnd) -> dict[str, Callable[[], nn.Module]]:
     }
 
 
-def labelled(name: str, every: int) -> Iterator[tuple[Tensor, list[int], Tensor]]:
-    """Yield a set's videos, each with the numbers of its labelled frames and their ids."""
-    for video in sorted((SETS / name / "videos").glob("*.mp4"))[::every]:
-        paths = sorted((SETS / name / "masks" / video.stem).glob("*.png"))
-        masks = [Image.open(path) for path in paths]
-        ids = np.stack(
-            [np.asarray(mask) if mask.mode == "P" else np.asarray(mask.convert("L")) > 127 for mask in masks]
-        )
-        yield read_video(video), [int(path.stem) for path in paths], torch.from_numpy(ids.astype(np.uint8))
-
-
 def score(name: str, masks: Tensor, ids: Tensor) -> float | None:
     """Return J for DAVIS, and otherwise the F1 over all of a clip's pixels, if it has an object."""
     masks, truth = masks & (ids != VOID), (ids > 0) & (ids != VOID)
@@ -123,7 +110,7 @@ def main() -> None:
     table: dict[str, dict[str, float]] = defaultdict(dict)
     for name in options.sets:
         scores, marked = defaultdict(list), []
-        for video, numbers, ids in labelled(name, options.every):
+        for _, video, numbers, ids in labelled(name, options.every):
             front_end.scene = None
             for row, model in models.items():
                 out = model(video.to(options.device))

@@ -33,6 +33,22 @@ def read_clip(data: Path, name: str) -> Labelled:
     return Labelled(name, torchsal.read_video(data / "videos" / f"{name}.mp4"), torch.from_numpy(np.stack(masks)))
 
 
+def labelled(name: str, every: int) -> Iterator[tuple[str, Tensor, list[int], Tensor]]:
+    """Yield a set's clips: each one's name, its video, the numbers of its labelled frames, and their ids."""
+    for video in sorted((SETS / name / "videos").glob("*.mp4"))[::every]:
+        paths = sorted((SETS / name / "masks" / video.stem).glob("*.png"))
+        masks = [Image.open(path) for path in paths]
+        ids = np.stack(
+            [np.asarray(mask) if mask.mode == "P" else np.asarray(mask.convert("L")) > 127 for mask in masks]
+        )
+        yield (
+            video.stem,
+            torchsal.read_video(video),
+            [int(path.stem) for path in paths],
+            torch.from_numpy(ids.astype(np.uint8)),
+        )
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
     options = argparse.ArgumentParser(description=description)
     options.add_argument("--data", type=Path, default=DATA, help="holds videos/NAME.mp4 and masks/NAME/*.png")
