@@ -10,10 +10,12 @@ from .result import FrameObjects, FrameResult, Objects, Result
 if TYPE_CHECKING:
     from .io import iter_frames, read_video
     from .longterm.pipeline import LongTermSaliency
+    from .objects.framing import reframe
     from .objects.hints import Hint
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
     from .streaming import stream
+    from .vision.matting import Matting
 
 __version__ = "0.2.0"
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "Hint",
     "KeyObjectTracker",
     "LongTermSaliency",
+    "Matting",
     "Objects",
     "Result",
     "SpectralRefinement",
@@ -29,11 +32,14 @@ __all__ = [
     "metrics",
     "ops",
     "read_video",
+    "reframe",
     "stream",
 ]
 
 # These load on first use, each with only the packages that it needs.
 _HOMES = {
+    "Matting": "vision.matting",
+    "reframe": "objects.framing",
     "Hint": "objects.hints",
     "KeyObjectTracker": "online.tracker",
     "LongTermSaliency": "longterm.pipeline",

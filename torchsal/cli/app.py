@@ -44,7 +44,9 @@ class Page(StrEnum):
     report = "report"
 
 
-OUTPUT_NAMES = "maps, masks, boxes, objects, tracks, events, mot, coco, overlay, cutout and report"
+OUTPUT_NAMES = (
+    "maps, masks, boxes, objects, tracks, events, mot, coco, overlay, cutout, rgba, prores, reframe and report"
+)
 
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
 MethodOption = Annotated[Method, typer.Option(help="longterm looks ahead; online does not; paper is a baseline.")]
@@ -56,6 +58,7 @@ Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cu
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
+Aspect = Annotated[str, typer.Option(metavar="W:H", help="The shape of --save reframe.")]
 Start = Annotated[float | None, typer.Option(min=0, metavar="S", help="Begin at this second.")]
 End = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop before this second.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Read what there is of a truncated file.")]
@@ -74,8 +77,10 @@ def _settings(options: dict[str, Any]) -> Settings:
     """Collect the options that `run` and `batch` share."""
     from torchsal.cli.hints import parse_hints
     from torchsal.io.source import Part
+    from torchsal.objects.framing import parse_aspect
 
     Part(options["start"], options["end"]).check()
+    parse_aspect(options["aspect"])
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain)._replace(save=parse_save(options["save"]), hints=hints)
@@ -109,6 +114,7 @@ def run(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    aspect: Aspect = "9:16",
     start: Start = None,
     end: End = None,
     partial: Partial = False,
@@ -145,6 +151,7 @@ def batch(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
+    aspect: Aspect = "9:16",
     start: Start = None,
     end: End = None,
     partial: Partial = False,

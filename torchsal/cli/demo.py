@@ -18,7 +18,7 @@ from torchsal.results.draw import strip
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.manifest import read_manifest
 from torchsal.results.output import result_folder
-from torchsal.results.writers import OUTPUTS, write_results
+from torchsal.results.writers import output_names, write_results
 from torchsal.synthetic import render_crossing
 
 CLIP, STRIP = "clip.mp4", "strip.png"
@@ -32,7 +32,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
     earlier = read_manifest(folder)
     with result_folder(
         folder,
-        [CLIP, STRIP, *(OUTPUTS[kind] for kind in settings.save)],
+        [CLIP, STRIP, *output_names(settings.save)],
         overwrite=overwrite or (earlier is not None and earlier.input == IDENTITY),
         identity=IDENTITY,
         settings=settings.recorded(),

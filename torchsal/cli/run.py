@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+import torch
 from rich.progress import Progress
 from torch import Tensor
 
@@ -17,10 +18,12 @@ from torchsal.cli.terminal import printable
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
+from torchsal.result import FrameObjects, FrameResult
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
 from torchsal.results.record import Record
-from torchsal.results.writers import OUTPUTS, WITH_IDS, write_results
+from torchsal.results.writers import WITH_ALPHA, WITH_IDS, output_names, write_results
+from torchsal.vision.matting import Matting
 
 # Larger frames are decoded a second time for the output, so that the look-ahead need not hold them. So are
 # those that wait for a later hint.
@@ -34,9 +37,16 @@ def queue_depth(source: Source) -> int:
     return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
 
 
+def _cutout(result: FrameResult | FrameObjects) -> Tensor:
+    """Return a result's `(4, H, W)` colours and alpha, on the model's device."""
+    colours, alpha = Matting()(result.frame[None].to(result.mask.device), result.mask[None])
+    return torch.cat([colours[0], alpha])
+
+
 def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Generator[Record, None, None]:
     """Yield the model's result for each frame, with ids if `objects`, while another thread decodes."""
     hints, model = fitted(worker.settings.hints, source), worker.load()
+    soft = not WITH_ALPHA.isdisjoint(worker.settings.save)
     stamps: deque[Stamp] = deque()
 
     def noted(frames: Iterator[tuple[Stamp, Tensor]]) -> Iterator[Tensor]:
@@ -63,7 +73,7 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
             results = worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options)
             for result in results:
                 stamp = stamps.popleft()
-                yield Record.of(source.number(stamp), stamp, result)
+                yield Record.of(source.number(stamp), stamp, result, _cutout(result) if soft else None)
                 bars.advance(writing)
         except FileError:
             raise
@@ -101,7 +111,7 @@ def run_clip(
         warnings.catch_warnings(action="ignore", category=DamageWarning),
         result_folder(
             folder,
-            [OUTPUTS[kind] for kind in settings.save],
+            output_names(settings.save),
             overwrite=overwrite,
             inputs=[source.path, *source.files],
             identity=identify(source.path, source.files),
@@ -111,7 +121,9 @@ def run_clip(
         ) as stage,
         closing(records(worker, source, counting or not WITH_IDS.isdisjoint(settings.save), bars)) as results,
     ):
-        write_results(_tallied(results, notes["found"]), source, stage, settings.save, queue_depth(source))
+        write_results(
+            _tallied(results, notes["found"]), source, stage, settings.save, queue_depth(source), settings.aspect
+        )
         notes["damage"] = [
             {"kind": kind, "start": round(float(start), 6), "end": round(float(end), 6)}
             for kind, start, end in source.damage

@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     start: float | None = None
     end: float | None = None
     partial: bool = False
+    aspect: str = "9:16"
     device: str | None = None
     chunk_size: int | None = None
 

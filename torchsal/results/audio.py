@@ -15,8 +15,12 @@ from torchsal.io.errors import blaming
 from torchsal.io.packets import open_container
 from torchsal.io.video import VideoSource
 
-# For each output format: the codecs that browsers play from it, and the encoder for any other.
-CODECS = {"mp4": ({"aac"}, "aac"), "webm": ({"opus", "vorbis"}, "libopus")}
+# For each output format: the codecs that browsers or editors play from it, and the encoder for any other.
+CODECS = {
+    "mp4": ({"aac"}, "aac"),
+    "webm": ({"opus", "vorbis"}, "libopus"),
+    "mov": ({"aac", "pcm_s16le", "pcm_s24le"}, "pcm_s16le"),
+}
 
 
 class Soundtrack:

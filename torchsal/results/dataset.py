@@ -100,7 +100,7 @@ def _mask_folders(folder: Path) -> list[Path]:
 def _result_folders(results: Path) -> Iterator[Path]:
     for root, folders, files in os.walk(results):
         if MANIFEST in files:
-            folders[:] = set(folders) - set(PICTURES)
+            folders[:] = set(folders) - {*PICTURES, "rgba"}
             yield Path(root)
 
 

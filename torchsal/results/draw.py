@@ -48,12 +48,13 @@ def outline(image: np.ndarray, mask: np.ndarray, line: int, colour: tuple[int, .
 
 
 def cutout(record: Record) -> np.ndarray:
-    """Return RGBA with the mask as alpha.
+    """Return RGBA with straight alpha.
 
-    The background is blanked, or a player that ignores alpha would show it. A thin rim stays against dark fringes.
+    The background is blanked, or a player that ignores alpha would show it. A thin rim in the object's own colours
+    stays, against dark fringes.
     """
-    kept = cv2.dilate(record.mask, np.ones((5, 5), np.uint8))
-    return np.dstack([cv2.copyTo(record.image, kept), record.mask])
+    assert record.cutout is not None
+    return cv2.copyTo(record.cutout, cv2.dilate(cv2.extractChannel(record.cutout, 3), np.ones((5, 5), np.uint8)))
 
 
 def fitted(size: tuple[int, ...], longest: int) -> tuple[int, int]:

@@ -37,6 +37,7 @@ VP9_ALPHA = Encoding(
     Fraction(1, 1000),
     {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "0"},
 )
+PRORES = Encoding("mov", "prores_ks", "yuva444p10le", H264.tick, {"profile": "4444", "vendor": "apl0"})
 
 
 class VideoWriter:
@@ -85,6 +86,7 @@ class VideoWriter:
             interpolation=ACCURATE,
             threads=1,
         )
+        frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709  # ProRes tags each frame.
         tick = self.encoding.tick
         frame.pts = self.last = max(math.floor((stamp.time - self.zero) / tick + Fraction(1, 2)), self.last + 1)
         frame.time_base = tick

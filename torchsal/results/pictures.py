@@ -18,7 +18,7 @@ PALETTE = [
 ]
 
 
-def grey_png(image: np.ndarray) -> bytes:
+def png(image: np.ndarray) -> bytes:
     return cv2.imencode(".png", image)[1].tobytes()
 
 
@@ -29,7 +29,7 @@ def ids_png(record: Record) -> bytes:
     if largest > MOST_IN_GREY:
         raise ValueError(f"a PNG holds ids up to {MOST_IN_GREY}; use --save coco, or run parts with --start and --end")
     if largest > MOST_IN_PALETTE:
-        return grey_png(record.ids.astype(np.uint16))
+        return png(record.ids.astype(np.uint16))
     image, file = Image.fromarray(record.ids.astype(np.uint8)), io.BytesIO()
     image.putpalette(PALETTE)
     image.save(file, "PNG", compress_level=1)

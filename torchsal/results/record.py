@@ -5,9 +5,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchsal.io.source import Stamp
 from torchsal.result import FrameObjects, FrameResult
+
+
+def _bytes(values: Tensor) -> np.ndarray:
+    return values.float().mul(255).round_().to(torch.uint8).contiguous().numpy(force=True)
 
 
 class Sighting(NamedTuple):
@@ -23,7 +28,7 @@ class Record(NamedTuple):
     """A `FrameResult` or `FrameObjects`, for the writers.
 
     `number` is the frame's index in the source. `image` is `(H, W, 3)`. `saliency` and `mask` are uint8, from 0 to
-    255. `ids` is None, and `objects` empty, unless an output needs them.
+    255. `cutout` is `(H, W, 4)`. It and `ids` are None, and `objects` empty, unless an output needs them.
     """
 
     number: int
@@ -37,9 +42,10 @@ class Record(NamedTuple):
     anchor: bool
     ids: np.ndarray | None
     objects: list[Sighting]
+    cutout: np.ndarray | None
 
     @classmethod
-    def of(cls, number: int, stamp: Stamp, result: FrameResult | FrameObjects) -> "Record":
+    def of(cls, number: int, stamp: Stamp, result: FrameResult | FrameObjects, cutout: Tensor | None) -> "Record":
         box, ids, objects = result.box.tolist(), None, []
         if isinstance(result, FrameObjects):
             ids = result.ids.contiguous().numpy(force=True)
@@ -48,7 +54,7 @@ class Record(NamedTuple):
             number=number,
             stamp=stamp,
             image=cv2.merge(list(result.frame.contiguous().numpy(force=True))),
-            saliency=result.saliency.float().mul(255).round_().to(torch.uint8).contiguous().numpy(force=True),
+            saliency=_bytes(result.saliency),
             mask=result.mask.to(torch.uint8).mul_(255).contiguous().numpy(force=True),
             box=box if any(box) else None,
             confidence=float(result.confidence),
@@ -56,4 +62,5 @@ class Record(NamedTuple):
             anchor=bool(result.anchor),
             ids=ids,
             objects=objects,
+            cutout=None if cutout is None else cv2.merge(list(_bytes(cutout))),
         )

@@ -1,16 +1,18 @@
 """Writes a stream of results as the outputs that a user asked for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Protocol
+
+import cv2
 
 from torchsal.io.source import Source
 from torchsal.io.threads import Lane
 from torchsal.results.boxes import BoxWriter
 from torchsal.results.coco import CocoWriter
 from torchsal.results.draw import cutout, overlay
-from torchsal.results.pictures import Pictures, grey_png, ids_png
+from torchsal.results.pictures import Pictures, ids_png, png
 from torchsal.results.record import Record
 from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
 
@@ -20,6 +22,9 @@ OUTPUTS = {
     "objects": "objects",
     "overlay": "overlay.mp4",
     "cutout": "cutout.webm",
+    "rgba": "rgba",
+    "prores": "cutout.mov",
+    "reframe": "reframe.mp4",
     "report": "report.html",
     "tracks": "tracks.csv",
     "events": "events.csv",
@@ -29,7 +34,8 @@ OUTPUTS = {
 }
 """The name of each output in a result folder."""
 
-WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco"}
+WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe"}
+WITH_ALPHA = {"cutout", "rgba", "prores"}
 
 
 class Writer(Protocol):
@@ -41,9 +47,10 @@ class Writer(Protocol):
 
 
 _PICTURES: dict[str, Callable[[Record], bytes]] = {
-    "maps": lambda record: grey_png(record.saliency),
-    "masks": lambda record: grey_png(record.mask),
+    "maps": lambda record: png(record.saliency),
+    "masks": lambda record: png(record.mask),
     "objects": ids_png,
+    "rgba": lambda record: png(cv2.cvtColor(cutout(record), cv2.COLOR_RGBA2BGRA)),
 }
 _TABLES: dict[str, Callable[[Path], Writer]] = {
     "boxes": BoxWriter,
@@ -54,10 +61,17 @@ _TABLES: dict[str, Callable[[Path], Writer]] = {
 }
 
 
-def write_results(records: Iterable[Record], source: Source, folder: Path, save: Iterable[str], depth: int) -> None:
+def output_names(save: Sequence[str]) -> list[str]:
+    """Return the files and folders that these outputs make."""
+    return [*(["reframe.csv"] if "reframe" in save else []), *(OUTPUTS[kind] for kind in save)]
+
+
+def write_results(
+    records: Iterable[Record], source: Source, folder: Path, save: Iterable[str], depth: int, aspect: str = "9:16"
+) -> None:
     """Write the `OUTPUTS` named in `save` into `folder`, each on a thread that is at most `depth` frames behind."""
     with ExitStack() as stack:
-        writers = [stack.enter_context(closing(_writer(kind, folder / OUTPUTS[kind], source))) for kind in save]
+        writers = [stack.enter_context(closing(_writer(kind, folder / OUTPUTS[kind], source, aspect))) for kind in save]
         lanes = [(stack.enter_context(Lane(depth)), writer) for writer in writers]
         for record in records:
             for lane, writer in lanes:
@@ -67,17 +81,20 @@ def write_results(records: Iterable[Record], source: Source, folder: Path, save:
             writer.finish()
 
 
-def _writer(kind: str, path: Path, source: Source) -> Writer:
+def _writer(kind: str, path: Path, source: Source, aspect: str) -> Writer:
     if kind in _PICTURES:
         return Pictures(path, _PICTURES[kind])
     if kind in _TABLES:
         return _TABLES[kind](path)
-    from torchsal.results.encode import H264, VP9_ALPHA  # Only the outputs from here on need PyAV.
+    from torchsal.results.encode import H264, PRORES, VP9_ALPHA  # Only the outputs from here on need PyAV.
+    from torchsal.results.reframing import Reframing
     from torchsal.results.report import RunReport
     from torchsal.results.videos import ResultVideo
 
     if kind == "report":
         return RunReport(path, source)
-    return (
-        ResultVideo(path, source, H264, overlay) if kind == "overlay" else ResultVideo(path, source, VP9_ALPHA, cutout)
-    )
+    if kind == "reframe":
+        return Reframing(path, source, aspect)
+    if kind == "overlay":
+        return ResultVideo(path, source, H264, overlay)
+    return ResultVideo(path, source, PRORES if kind == "prores" else VP9_ALPHA, cutout)

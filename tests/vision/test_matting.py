@@ -1,0 +1,59 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from pymatting import estimate_alpha_cf
+
+from tests.composites import composite, flicker, trimap
+from torchsal import Matting
+
+KINDS = [{"strands": 60}, {"blur": 7, "seed": 1}, {"blur": 3, "strands": 40, "seed": 2}]
+
+
+def test_alpha_beats_the_hard_mask_and_closed_form_matting(device):
+    errors = []
+    for kind in KINDS:
+        video, alpha, *_ = composite(1, **kind)
+        guess = trimap(alpha > 0.5, 6)
+        theirs = estimate_alpha_cf(video[0].permute(1, 2, 0).double().numpy(), guess[0].double().numpy())
+        ours = Matting()(video.to(device), alpha.to(device) > 0.5).alpha.cpu()
+        errors.append(
+            [(one - alpha).abs()[guess == 0.5].mean() for one in (ours, (alpha > 0.5) * 1.0, torch.tensor(theirs))]
+        )
+    ours, hard, closed_form = torch.tensor(errors).mean(0)
+    assert ours < min(hard / 2, closed_form)
+
+
+def test_the_background_leaves_the_edge_and_the_inside_stays(device):
+    video, alpha, colours, _ = composite(1, blur=7, seed=1)
+    found = Matting()(video.to(device), alpha.to(device) > 0.5)
+    edge, inside = (alpha > 0.2) & (alpha < 0.8), trimap(alpha > 0.5, 12) == 1
+    assert (found.colours.cpu() - colours).abs().mean(1)[edge].mean() < (video - colours).abs().mean(1)[edge].mean() / 3
+    assert (found.alpha.cpu()[inside] == 1).all()
+    assert not found.alpha.cpu()[trimap(alpha > 0.5, 12) == 0].any()
+    assert (found.colours.cpu() - video).abs().amax(1)[inside].max() < 1e-6
+
+
+def test_a_mask_that_jitters_gives_steadier_alpha():
+    video, alpha, _, step = composite(6, blur=3, seed=1)
+    masks = (
+        F.avg_pool2d(alpha, 5, 1, 2)
+        + 2 * F.avg_pool2d(torch.randn_like(alpha), 9, 1, 4) * (trimap(alpha > 0.5, 2) == 0.5)
+        > 0.5
+    )
+    near = trimap(alpha > 0.5, 6) == 0.5
+    assert flicker(Matting()(video, masks).alpha, step, near) < flicker(masks.float(), step, near) / 2
+
+
+@pytest.mark.parametrize("side", [0, 3, 16, 480])
+def test_where_colours_say_nothing_the_mask_stands_at_any_size(side):
+    mask = torch.zeros(1, 480, 480, dtype=torch.bool)
+    mask[:, 240 - side // 2 :, 240 - side // 2 :][:, :side, :side] = True
+    found = Matting()(torch.full((1, 3, 480, 480), 90, dtype=torch.uint8), mask)
+    assert torch.equal(found.alpha > 0.5, mask)
+    assert found.colours.isfinite().all()
+
+
+def test_the_slope_for_frames_and_masks():
+    video, alpha, *_ = composite(2, (24, 32), blur=2)
+    inputs = [(0.1 + 0.8 * video).double().requires_grad_(), alpha.double().requires_grad_()]
+    assert torch.autograd.gradcheck(lambda *given: Matting()(*given).alpha, inputs, fast_mode=True, atol=1e-3)

@@ -1,0 +1,46 @@
+"""Writes `reframe.mp4` and `reframe.csv`."""
+
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from torchsal.io.source import Source
+from torchsal.io.video import VideoSource
+from torchsal.objects.framing import Framing
+from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.record import Record
+from torchsal.results.tables import Table, pixel_cells, text_cell
+
+FOR_VIEWING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
+
+
+class Reframing(Table):
+    """A `Writer` that plans the crops once it has seen every frame, and then reads the source again."""
+
+    HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
+
+    def __init__(self, path: Path, source: Source, aspect: str) -> None:
+        self.path, self.source, self.framing = path, source, Framing(source.size, aspect)
+        super().__init__(path.with_suffix(".csv"))
+
+    def write(self, record: Record) -> None:
+        assert record.ids is not None
+        self.framing.add(record.ids, record.shot)
+
+    def finish(self) -> None:
+        source, size = self.source, self.framing.size
+        sound = source if isinstance(source, VideoSource) else None
+        with (
+            closing(VideoWriter(self.path, size, source.rate, FOR_VIEWING, sound)) as video,
+            closing(source.frames()) as frames,
+        ):
+            for crop, (stamp, frame) in zip(self.framing.crops(float(source.rate)), frames, strict=True):
+                self.rows.writerow([text_cell(stamp.name), f"{float(stamp.time):.6f}", *pixel_cells(crop)])
+                image, shift = cv2.merge(list(frame.numpy())), np.column_stack([np.eye(2), -crop[:2]])
+                video.write(
+                    stamp, cv2.warpAffine(image, shift, size[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+                )
+            video.finish()
+        super().finish()

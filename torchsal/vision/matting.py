@@ -1,0 +1,132 @@
+"""Soft edges for a cutout."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops import blur, resize
+from .batched import grow, ramp
+from .chunks import Chunk, Chunked
+from .frames import as_kernel_input, check_video
+
+
+class Cutout(NamedTuple):
+    """`colours`, `(T, 3, H, W)`, without the background's share, and straight `alpha`, `(T, H, W)`; both in [0, 1]."""
+
+    colours: Tensor
+    alpha: Tensor
+
+
+class _Side(NamedTuple):
+    """The object's or the background's colours near each cell: their `mean`, and `spread` as `_products` orders it."""
+
+    mean: Tensor
+    spread: Tensor
+
+
+def _products(colours: Tensor) -> Tensor:
+    """Return rr, rg, rb, gg, gb and bb."""
+    return torch.cat([colours * colours[:, :1], colours[:, 1:] * colours[:, 1:2], colours[:, 2:].square()], 1)
+
+
+def _solved(spread: Tensor, ridge: Tensor, vectors: Tensor) -> Tensor:
+    """Solve `(spread + ridge * identity) x = vectors` at each cell."""
+    rr, rg, rb, gg, gb, bb = spread.unbind(1)
+    rr, gg, bb = rr + ridge, gg + ridge, bb + ridge
+    first = torch.stack([gg * bb - gb * gb, rb * gb - rg * bb, rg * gb - rb * gg], 1)
+    second = torch.stack([first[:, 1], rr * bb - rb * rb, rg * rb - rr * gb], 1)
+    third = torch.stack([first[:, 2], second[:, 2], rr * gg - rg * rg], 1)
+    determinant = rr * first[:, 0] + rg * first[:, 1] + rb * first[:, 2]
+    return (first * vectors[:, :1] + second * vectors[:, 1:2] + third * vectors[:, 2:]) / determinant[:, None]
+
+
+class Matting(Chunked):
+    """Turn hard masks into soft alpha at the frames' own size, and take the background's colour out of the edge.
+
+    On a coarse grid, the colours inside and outside the mask are carried into the band along its edge. A pixel there
+    lies some way from the one to the other, judged by how each varies nearby. Where the two are alike, the mask stands.
+
+    Example:
+        >>> Matting()(torch.rand(2, 3, 48, 64), torch.ones(2, 48, 64)).alpha.shape
+        torch.Size([2, 48, 64])
+    """
+
+    CELLS = 120  # Of the grid, along the short side.
+    BAND = 3  # Cells on either side of the edge that are in doubt.
+    LEVELS = 3  # Colours are carried over this many halvings of the grid,
+    FARTHER = 0.05  # each of which counts for this share of the last.
+    THIN = 1e-3  # The say of a marked cell in the band, which is all that a thin part has.
+    NOISE = 1e-4  # The variance of a colour that nothing explains,
+    UNFORESEEN = 0.01  # and the share of its nearby variance that may lie in any direction.
+    MASK = 40.0  # The precision of the mask as a guess at alpha.
+    SURE = 0.85  # In a second round, a cell with this much of a side's colour speaks for that side.
+    SNAP = 0.06  # Alpha within this of 0 or 1 is noise.
+
+    def side(self, terms: Tensor, say: Tensor) -> _Side:
+        """Carry the colours and their products in `terms` from the cells that have a `say` to all."""
+        levels = [blur(terms * say)]
+        for _ in range(self.LEVELS):
+            levels.append(blur(resize(levels[-1], (levels[-1].shape[2] + 1) // 2, (levels[-1].shape[3] + 1) // 2)))
+        sums = levels.pop()
+        while len(levels) > 0:
+            finer = levels.pop()
+            sums = finer.add(resize(sums, finer.shape[2], finer.shape[3]), alpha=self.FARTHER)
+        means = sums[:, 1:] / (sums[:, :1] + 1e-12)
+        return _Side(means[:, :3], means[:, 3:] - _products(means[:, :3]))
+
+    def rule(self, front: _Side, back: _Side, alpha: Tensor) -> Tensor:
+        """Return five weights that give a pixel's alpha: of its red, green and blue, of the mask, and a constant."""
+        spread = front.spread * alpha.square() + back.spread * (1 - alpha).square()
+        ridge = self.NOISE + self.UNFORESEEN * (spread[:, 0] + spread[:, 3] + spread[:, 5]).abs()
+        towards = _solved(spread, ridge, front.mean - back.mean)
+        precision = (towards * (front.mean - back.mean)).sum(1, keepdim=True).clamp(min=0) + self.MASK
+        constant = -(towards * back.mean).sum(1, keepdim=True)
+        return torch.cat([towards, torch.full_like(constant, self.MASK), constant], 1) / precision
+
+    def applied(self, rule: Tensor, frames: Tensor, guess: Tensor) -> Tensor:
+        alpha = torch.addcmul(rule[:, 4:], rule[:, 3:4], guess)
+        for channel in range(3):
+            alpha = alpha.addcmul(rule[:, channel, None], frames[:, channel, None])
+        return ramp(alpha, self.SNAP, 1 - self.SNAP)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        frames = as_kernel_input(chunk.rows["frames"], chunk.rows["frames"])
+        frames = frames / 255 if frames.dtype == torch.uint8 else frames
+        masks, height, width = chunk.rows["masks"][:, None].to(frames.dtype), frames.shape[2], frames.shape[3]
+        step = max(min(height, width) // self.CELLS, 1)
+        samples, alpha = (
+            frames[:, :, step // 2 :: step, step // 2 :: step],
+            masks[:, :, step // 2 :: step, step // 2 :: step],
+        )
+        share = resize(masks, alpha.shape[2], alpha.shape[3])
+        reached = torch.cat([share > 0.05, share < 0.95], 1).to(frames.dtype)
+        for _ in range(self.BAND - 1):
+            reached = grow(reached)
+        outside, inside = (1 - reached).split(1, 1)
+        band, guess = 1 - inside - outside, blur(alpha)
+
+        terms = torch.cat([torch.ones_like(alpha), samples, _products(samples)], 1)
+        says = [inside + self.THIN * alpha, outside + self.THIN * (1 - alpha)]
+        rule = self.rule(self.side(terms, says[0]), self.side(terms, says[1]), guess)
+        alpha = self.applied(rule, samples, guess)
+        front = self.side(terms, says[0] + band * ramp(alpha, self.SURE, 1.0))
+        back = self.side(terms, says[1] + band * ramp(1 - alpha, self.SURE, 1.0))
+        rule = self.rule(front, back, alpha) * band
+        rule = torch.cat([rule[:, :3], rule[:, 3:4] + 1 - band, rule[:, 4:]], 1)
+
+        alpha = self.applied(resize(rule, height, width), frames, blur(masks))
+        # The two sides' colours, with what they leave unexplained of the pixel given to the object as far as it covers.
+        front_colour, back_colour = resize(torch.cat([front.mean, back.mean], 1), height, width).chunk(2, 1)
+        colours = front_colour.addcmul(alpha, frames - torch.lerp(back_colour, front_colour, alpha))
+        return {"colours": colours.clamp(0, 1), "alpha": alpha[:, 0]}
+
+    def forward(self, frames: Tensor, masks: Tensor) -> Cutout:
+        """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks, bool or floats in [0, 1]."""
+        check_video(frames)
+        if list(masks.shape) != [frames.shape[0], frames.shape[2], frames.shape[3]]:
+            raise ValueError(
+                f"expected masks of shape (T, H, W) for frames of {list(frames.shape)}, got {list(masks.shape)}"
+            )
+        found = self.in_chunks(Chunk({"frames": frames, "masks": masks}, {}, []), 1, frames.shape[2] * frames.shape[3])
+        return Cutout(found["colours"], found["alpha"])
