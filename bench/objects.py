@@ -23,9 +23,12 @@ def deepest(mask: Tensor) -> tuple[int, int]:
 
 
 def frozen_pan(frame: Tensor, mask: Tensor, frames: int = 48, step: int = 3) -> tuple[Tensor, Tensor]:
-    """Pan a window over one frame. Returns the video and its masks."""
-    width = frame.shape[2] - step * frames
-    video, masks = (torch.stack([one[..., step * t :][..., :width] for t in range(frames)]) for one in (frame, mask))
+    """Pan over one frame, and on into its mirror image, so that the object stays in view. Returns video and masks."""
+    width = frame.shape[2]
+    if mask[:, : width // 2].sum() > mask[:, width // 2 :].sum():
+        frame, mask = frame.flip(-1), mask.flip(-1)
+    wide = torch.cat([frame, frame.flip(-1)], -1), torch.cat([mask, torch.zeros_like(mask)], -1)
+    video, masks = (torch.stack([one[..., step * t :][..., :width] for t in range(frames)]) for one in wide)
     return video, masks
 
 

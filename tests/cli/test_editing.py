@@ -55,5 +55,5 @@ def test_the_reframed_video_shows_the_crops_in_its_table(cli, tmp_path):
         shown = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     for row, image, frame, mask in zip(rows, shown, frames, truth, strict=True):
         x1, y1, x2, y2 = (round(float(cell)) for cell in row[2:])
-        assert np.abs(image.astype(int) - frame[y1:y2, x1:x2]).mean() < 5
+        assert np.abs(image.astype(int) - frame[y1:y2, x1:x2]).mean() < 7  # Chroma has half the size.
         assert mask[y1:y2, x1:x2].sum() >= 0.9 * mask.sum()

@@ -1,4 +1,6 @@
 import copy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -73,7 +75,7 @@ def test_each_part_gets_a_point():
 @pytest.fixture(scope="module")
 def model(device):
     """Its own masks are too thin."""
-    return LongTermSaliency(painting=Painting(level=0.95), refinement=Refinement()).to(device)
+    return LongTermSaliency(painting=Painting(level=0.8), refinement=Refinement()).to(device)
 
 
 @pytest.mark.pretrained
@@ -81,7 +83,7 @@ def test_sam_sharpens_the_outline_also_in_a_stream(model, device):
     video, truth = moving(3, (120, 180))
     out = model(video.to(device))
     assert_well_formed(out, video)
-    assert fit(LongTermSaliency(painting=Painting(level=0.95))(video).mask, truth) < 0.93
+    assert fit(LongTermSaliency(painting=Painting(level=0.8))(video).mask, truth) < 0.93
     assert fit(out.mask, truth) > 0.96
     streamed = [(result.saliency, result.mask) for result in stream(copy.deepcopy(model).train(), video)]
     assert_same([torch.stack(field) for field in zip(*streamed, strict=True)], out)
@@ -116,3 +118,10 @@ def test_a_prompt_gets_the_answer_of_transformers_own_model(device):
 def test_export_says_that_sam_does_not_script(model, tmp_path):
     with pytest.raises(ValueError, match="SAM 2 cannot be scripted"):
         export_model(model, tmp_path / "model.pt")
+
+
+@pytest.mark.pretrained
+def test_loading_the_models_prints_nothing_into_a_pipe():
+    code = "from torchsal.models import build_model; build_model(features='dinov2', refine='sam2')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

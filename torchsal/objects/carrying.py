@@ -45,6 +45,7 @@ class Carrier:
     SURE_COLOUR = 2.5  # which count up to this.
     STAYED = 1.5  # For the side that it was on in the last frame.
     ALIKE = (0.15, 0.35)  # The difference in colour, summed over RGB, from which a trace is doubted, and lost.
+    REDRAWN = 0.5  # The share of a trusted pixel's first colour that the next flow is matched to.
     BELONGS = (0.15, 0.7)  # The share of an object within the hint from which it counts, and counts fully.
     HINT_FRAMES = 20.0  # The hinted frame counts as this many in those shares.
     LEVELS = 16  # Bins along each of red, green and blue.
@@ -65,6 +66,7 @@ class Carrier:
     def anchor(self, sight: Sight) -> None:
         """Trace pixels to this frame from now on."""
         self.reference = torch.cat([sight.frame, self.chance], 1)
+        self.picture = sight.frame
         self.shift, self.age = torch.zeros_like(sight.frame[:, :2]), 0
 
     def traced(self, frame: Tensor, flow: Tensor) -> Tensor:
@@ -73,7 +75,12 @@ class Carrier:
         then = sample(self.reference, pixel_grid(flow) + self.shift)
         alike = 1 - ramp(blur((then[:, :3] - frame).abs().sum(1, keepdim=True)), *self.ALIKE)
         self.trust = torch.minimum(warp(self.trust, flow), alike) * stays_inside(self.shift)
+        self.picture = then[:, :3]
         return self.trust * (2 * then[:, 3:] - 1)
+
+    def redrawn(self, frame: Tensor) -> Tensor:
+        """Return the last `frame` with the traced pixels as they were hinted. Flow to that takes back any drift."""
+        return torch.lerp(frame, self.picture, self.REDRAWN * self.trust)
 
     def found(self, sight: Sight, expected: Tensor, frames: float) -> Tensor:
         """Note how the model's objects lie on the `expected` map, and return the log-odds that they give."""
@@ -97,7 +104,10 @@ class Carrier:
         expected = warp(self.chance, flow)
         colour = object_odds(self.colours, colour_bins(sight.frame, self.LEVELS), self.COLOUR_PRIOR).log()[:, None]
         odds = self.found(sight, expected, 1) + self.TRACED * self.traced(sight.frame, flow)
-        odds += self.COLOUR * colour.clamp(-self.SURE_COLOUR, self.SURE_COLOUR) + self.STAYED * (2 * expected - 1)
+        odds += self.STAYED * (2 * expected - 1)
+        # A colour alone makes no object of ground that has just come into view.
+        most = self.STAYED / 2 + (self.SURE_COLOUR - self.STAYED / 2) * torch.maximum(expected, sight.saliency)
+        odds += self.COLOUR * torch.minimum(colour, most).clamp(min=-self.SURE_COLOUR)
         self.chance = torch.sigmoid(domain_transform(odds, sight.frame, *self.SMOOTHING, passes=1))
         self.age += 1
         if self.age == self.RENEWAL:

@@ -90,7 +90,11 @@ class Parts:
         """Return the track of which `track` has proved to be a part, if any."""
         if track.crowded < self.REJOINED * track.clear:
             return None
-        others = [other for other in entry.owns if other.clear >= track.clear and other is not track]
+        others = [
+            other
+            for other in entry.owns
+            if other is not track and (other.clear * other.area > track.clear * track.area)
+        ]
         touched = [other for other in others if entry.touch(track, other)]
         if track.host is None or track.crowded < self.COMPANY:
             touched = [other for other in touched if not self.are_companions(track, other)]

@@ -16,7 +16,7 @@ class Share(NamedTuple):
 
     Attributes:
         members: the numbers of its pieces.
-        clear: whether no other track has a claim on their blobs.
+        clear: whether no other track of any size has a claim on their blobs.
         visible: the share of its look that no other track explains.
         surprise: how far it lay from where it was expected.
     """
@@ -31,6 +31,7 @@ class Sharing:
     """A blob goes to the track that claims it. If several do, each piece goes to the one whose patterns fit it best."""
 
     CLAIM = 0.3  # A track claims a blob if it covers this share of the blob or of itself.
+    SLIGHT = 0.1  # A rival with less than this share of a track's area does not crowd it.
     COHESION = 3.0  # The say of a piece's ring, against 1 for its own,
     DECISIVE = 3.0  # in which no difference in cost counts for more than this.
     JUMP = 1.5  # A blob that nobody claims may be a track that missed it by this many sizes.
@@ -60,18 +61,19 @@ class Sharing:
             return {}
         fit = self.placing(tracks, pieces, free)
         allowed = self.claims(tracks, fit, pieces)[:, pieces.blobs] & free
+        areas = allowed * np.array([[track.area] for track in tracks])
         centres = np.stack([track.centre for track in tracks])
         costs = np.where(fit.costs < FAR, fit.costs, FAR + apart(centres, pieces.places))
         lead = (costs - costs.min(0)).clip(max=self.DECISIVE)
         costs = costs + self.COHESION * lead[:, pieces.rings].mean(2)
-        owners, rivals = np.where(allowed, costs, np.inf).argmin(0), allowed.sum(0)
+        owners, rivals = np.where(allowed, costs, np.inf).argmin(0), areas.sum(0) - areas
         covers = fit.covers & allowed
         unrivalled = (covers & (covers.sum(0) == 1)) @ pieces.areas
         shares = {}
         for row, track in enumerate(tracks):
             members = np.flatnonzero((owners == row) & allowed[row])
             if len(members):
-                clear = bool((rivals[members] == 1).all())
+                clear = bool(rivals[row, members].max() < self.SLIGHT * track.area)
                 visible = min((pieces.areas[members].sum() if clear else unrivalled[row]) / track.look.area, 1)
                 shares[track] = Share(members, clear, float(visible), fit.surprises[row])
         return shares

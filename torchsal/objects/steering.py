@@ -53,6 +53,8 @@ class _Pass:
                 seed = seeds[[_thing(hint) == thing for hint in here]].amax(0)
                 self.carriers[thing] = Carrier(sight, seed[None, None])
         self.last = sight.frame
+        for carrier in self.carriers.values():
+            self.last = carrier.redrawn(self.last)
         return {thing: carrier.chance[0, 0] for thing, carrier in self.carriers.items()}
 
 

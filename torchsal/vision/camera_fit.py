@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops.grids import unit_grid
-from .batched import evenly, median, ramp, take
+from .batched import evenly, length, median, ramp, take
 from .stage import Stage
 
 COMPACT_EXTENT = 0.28
@@ -86,21 +86,22 @@ class CameraFit(Stage):
     WIDE_EXTENT = 0.36  # From this one on, the fit counts in full.
     OUTER_FADING = 3.3  # Between hypotheses, the very rim decides: its weights fade by this much more.
     SHIFTS = 16  # Superpixels whose flow is tried as the camera's shift.
-    EXACT = 0.1  # The distance in pixels within which two flows agree exactly.
+    EXACT = (0.03, 0.1)  # The distance in pixels within which two flows agree exactly: at rest, and at most.
+    EXACT_BY_SPEED = 0.05  # Flow is less precise by this share of its length.
     CLEARLY_BETTER = 1.2  # By this factor the second fit must win.
 
     def __init__(self, iterations: int = 6) -> None:
         super().__init__()
         self.iterations = iterations
 
-    def agreement(self, flow: Tensor, other: Tensor) -> Tensor:
-        return 1 / (1 + (flow - other).square().sum(-1) / self.EXACT**2)
+    def agreement(self, flow: Tensor, other: Tensor, exact: Tensor) -> Tensor:
+        return 1 / (1 + (flow - other).square().sum(-1) / exact.square())
 
-    def commonest_shift(self, flow: Tensor, say: Tensor) -> Tensor:
+    def commonest_shift(self, flow: Tensor, say: Tensor, exact: Tensor) -> Tensor:
         """Return the `(B, 1, 2)` shift that most of `(B, N, 2)` flow agrees with."""
         tried = take(flow, evenly(say, self.SHIFTS))
         across, down = [tried[:, :, None, axis] - flow[:, None, :, axis] for axis in range(2)]
-        votes = (say[:, None] / (self.EXACT**2 + across.square() + down.square())).sum(2)
+        votes = (say[:, None] / (exact.square()[:, None] + across.square() + down.square())).sum(2)
         return take(tried, votes.argmax(1, keepdim=True))
 
     def forward(self, places: Tensor, flow: Tensor, areas: Tensor, texture: Tensor, visible: Tensor) -> Tensor:
@@ -111,8 +112,10 @@ class CameraFit(Stage):
         say = (rim_weights(places) * areas * (visible + self.LEAVING_SAY) * textured).repeat_interleave(count, 0)
         places, flow = places.repeat_interleave(count, 0), flow.flatten(0, 1)
         outer = say * rim_weights(places, self.OUTER_FADING)
-        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, outer)).square()])
+        speed = median(length(flow))
+        exact = (self.EXACT[0] + self.EXACT_BY_SPEED * speed).clamp(max=self.EXACT[1])
+        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, outer, exact), exact).square()])
         fits = fit_quadratic(places.repeat(2, 1, 1), flow.repeat(2, 1, 1), says, self.iterations).unflatten(0, [2, -1])
-        first, second = (self.agreement(flow, quadratic(places) @ fits) * outer).sum(2).unbind(0)
+        first, second = (self.agreement(flow, quadratic(places) @ fits, exact) * outer).sum(2).unbind(0)
         fit = torch.where((second > self.CLEARLY_BETTER * first)[:, None, None], fits[1], fits[0])
         return fit.unflatten(0, [-1, count]) * wide

@@ -53,6 +53,7 @@ class Matting(Chunked):
     """
 
     CELLS = 120  # Of the grid, along the short side.
+    LEAST_CELL = 2  # In pixels. Motion blur is a few wide in a small frame too.
     BAND = 3  # Cells on either side of the edge that are in doubt.
     LEVELS = 3  # Colours are carried over this many halvings of the grid,
     FARTHER = 0.05  # each of which counts for this share of the last.
@@ -94,7 +95,7 @@ class Matting(Chunked):
         frames = as_kernel_input(chunk.rows["frames"], chunk.rows["frames"])
         frames = frames / 255 if frames.dtype == torch.uint8 else frames
         masks, height, width = chunk.rows["masks"][:, None].to(frames.dtype), frames.shape[2], frames.shape[3]
-        step = max(min(height, width) // self.CELLS, 1)
+        step = max(min(height, width) // self.CELLS, self.LEAST_CELL)
         samples, alpha = (
             frames[:, :, step // 2 :: step, step // 2 :: step],
             masks[:, :, step // 2 :: step, step // 2 :: step],
@@ -107,7 +108,7 @@ class Matting(Chunked):
         band, guess = 1 - inside - outside, blur(alpha)
 
         terms = torch.cat([torch.ones_like(alpha), samples, _products(samples)], 1)
-        says = [inside + self.THIN * alpha, outside + self.THIN * (1 - alpha)]
+        says = [inside + self.THIN * (alpha + self.THIN * share), outside + self.THIN * (1 - alpha * share)]
         rule = self.rule(self.side(terms, says[0]), self.side(terms, says[1]), guess)
         alpha = self.applied(rule, samples, guess)
         front = self.side(terms, says[0] + band * ramp(alpha, self.SURE, 1.0))

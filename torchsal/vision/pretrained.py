@@ -1,5 +1,6 @@
 """Finding pretrained weights, with a one-line error when they are not to be had."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +18,25 @@ def _explained(source: str | Path, remedy: str) -> Iterator[None]:
 
 
 @contextmanager
+def _bars_only_in_a_terminal() -> Iterator[None]:
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    silences = not sys.stderr.isatty() and not are_progress_bars_disabled()
+    if silences:
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        if silences:
+            enable_progress_bars()
+
+
+@contextmanager
 def weights_folder(source: str | Path, option: str) -> Iterator[Path]:
     """Yield the folder `source`, or the hub's copy of the model of that name, to load from within the block."""
     folder, own = Path(source), f"give {option} a folder that holds its config.json and model.safetensors"
     if not folder.is_dir():
-        with _explained(source, f"check that huggingface.co can be reached, or {own}"):
+        with _explained(source, f"check that huggingface.co can be reached, or {own}"), _bars_only_in_a_terminal():
             from huggingface_hub import snapshot_download
 
             folder = Path(snapshot_download(str(source), allow_patterns=["config.json", "model.safetensors"]))

@@ -1,6 +1,9 @@
 """SAM 2.1: masks from prompts, and from the memory of other frames. It was trained on labelled masks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import torch
@@ -30,6 +33,20 @@ class Answers(NamedTuple):
     quality: Tensor
 
 
+@contextmanager
+def _quiet(logging: ModuleType) -> Iterator[None]:
+    """Keep transformers from printing a bar, and notes on the published config that no user can act on."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
 class SAM2(nn.Module):
     """The four steps of SAM 2 on batches of square images. On CUDA they run in float16.
 
@@ -46,7 +63,7 @@ class SAM2(nn.Module):
         if size < 32 or size % 32:
             raise ValueError(f"expected a size that is a multiple of 32, got {size}")
         transformers = optional("transformers", "sam")
-        with weights_folder(source, "--refine-from") as folder:
+        with weights_folder(source, "--refine-from") as folder, _quiet(transformers.utils.logging):
             config = transformers.Sam2VideoConfig.from_pretrained(folder)
             config.image_size = config.prompt_encoder_config.image_size = size
             config.vision_config.backbone_feature_sizes = [[size // step] * 2 for step in (4, 8, 16)]
