@@ -33,7 +33,8 @@ class Identities:
     MOST_LOST = 128  # The latest are remembered.
     LEAST_CLEAR = 8  # What is seen clearly in fewer frames is a speck, and goes with the nearest object.
     SMALL = 0.25  # So is what has under this share of the largest area in view,
-    WAY = 5.0  # and has not come this many times its size.
+    WAY = 5.0  # and has not come this many times its size,
+    LEAST_WAY = 0.2  # nor this many short sides.
 
     def __init__(self, matching: Matching | None = None, issued: int = 0) -> None:
         matching = matching or Matching()
@@ -166,7 +167,7 @@ class Identities:
 
     def counts(self, track: Track, enough: int, largest: float) -> bool:
         """Return whether `track` is an object, and not a speck."""
-        goes = track.area > self.SMALL * largest or track.travel > self.WAY * track.area**0.5
+        goes = track.area > self.SMALL * largest or track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
         return track.number > 0 or (track.clear >= enough and goes)
 
     def pop(self) -> np.ndarray:

@@ -41,7 +41,7 @@ def _nearest(pieces: Pieces, slots: np.ndarray, rows: int = 12) -> np.ndarray:
 
 
 def _along_edges(
-    frame: Tensor, labels: Tensor, blobs: np.ndarray, slots: np.ndarray, width: float = 0.02, edge: float = 0.15
+    frame: Tensor, labels: Tensor, blobs: np.ndarray, slots: np.ndarray, width: float = 0.05, edge: float = 0.5
 ) -> Tensor:
     """Paint the pieces' `slots`, and move the borders between objects that share a blob onto the frame's edges."""
 

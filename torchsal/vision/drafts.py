@@ -43,6 +43,8 @@ def _upsampled(
     maps: Tensor, guide: Tensor, confidence: Tensor, picture: Picture, size: Sequence[int], frames: Tensor
 ) -> Result:
     """Bring `maps` to the size of `frames`. `picture` lies within copies of those of `size`."""
+    if frames.dtype == torch.float64:
+        maps, guide = maps.double(), guide.double()
     scales = [frames.shape[2 + axis] / size[axis] for axis in (0, 0, 1, 1)]
     picture = Picture(*(round(edge * scale) for edge, scale in zip(picture, scales, strict=True)))
     return result_of(full_size(maps, guide, frames, picture), confidence)

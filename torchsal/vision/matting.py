@@ -60,7 +60,8 @@ class Matting(Chunked):
     THIN = 1e-3  # The say of a marked cell in the band, which is all that a thin part has.
     NOISE = 1e-4  # The variance of a colour that nothing explains,
     UNFORESEEN = 0.01  # and the share of its nearby variance that may lie in any direction.
-    MASK = 40.0  # The precision of the mask as a guess at alpha.
+    MASK = 40.0  # The precision of the mask as a guess at alpha, on its edge.
+    AWAY = 6.0  # Away from that it is larger by this factor, or stray colours would be specks.
     SURE = 0.85  # In a second round, a cell with this much of a side's colour speaks for that side.
     SNAP = 0.06  # Alpha within this of 0 or 1 is noise.
 
@@ -76,14 +77,14 @@ class Matting(Chunked):
         means = sums[:, 1:] / (sums[:, :1] + 1e-12)
         return _Side(means[:, :3], means[:, 3:] - _products(means[:, :3]))
 
-    def rule(self, front: _Side, back: _Side, alpha: Tensor) -> Tensor:
+    def rule(self, front: _Side, back: _Side, alpha: Tensor, firmness: Tensor) -> Tensor:
         """Return five weights that give a pixel's alpha: of its red, green and blue, of the mask, and a constant."""
         spread = front.spread * alpha.square() + back.spread * (1 - alpha).square()
         ridge = self.NOISE + self.UNFORESEEN * (spread[:, 0] + spread[:, 3] + spread[:, 5]).abs()
         towards = _solved(spread, ridge, front.mean - back.mean)
-        precision = (towards * (front.mean - back.mean)).sum(1, keepdim=True).clamp(min=0) + self.MASK
+        precision = (towards * (front.mean - back.mean)).sum(1, keepdim=True).clamp(min=0) + firmness
         constant = -(towards * back.mean).sum(1, keepdim=True)
-        return torch.cat([towards, torch.full_like(constant, self.MASK), constant], 1) / precision
+        return torch.cat([towards, firmness, constant], 1) / precision
 
     def applied(self, rule: Tensor, frames: Tensor, guess: Tensor) -> Tensor:
         alpha = torch.addcmul(rule[:, 4:], rule[:, 3:4], guess)
@@ -107,13 +108,14 @@ class Matting(Chunked):
         outside, inside = (1 - reached).split(1, 1)
         band, guess = 1 - inside - outside, blur(alpha)
 
+        firmness = self.MASK * (1 + self.AWAY * (2 * blur(blur(share), 2) - 1) ** 8)
         terms = torch.cat([torch.ones_like(alpha), samples, _products(samples)], 1)
         says = [inside + self.THIN * (alpha + self.THIN * share), outside + self.THIN * (1 - alpha * share)]
-        rule = self.rule(self.side(terms, says[0]), self.side(terms, says[1]), guess)
+        rule = self.rule(self.side(terms, says[0]), self.side(terms, says[1]), guess, firmness)
         alpha = self.applied(rule, samples, guess)
         front = self.side(terms, says[0] + band * ramp(alpha, self.SURE, 1.0))
         back = self.side(terms, says[1] + band * ramp(1 - alpha, self.SURE, 1.0))
-        rule = self.rule(front, back, alpha) * band
+        rule = self.rule(front, back, alpha, firmness) * band
         rule = torch.cat([rule[:, :3], rule[:, 3:4] + 1 - band, rule[:, 4:]], 1)
 
         alpha = self.applied(resize(rule, height, width), frames, blur(masks))
