@@ -23,7 +23,7 @@ class Identities:
 
     STEADINESS = 0.4  # The share of a surprise that goes into a track's velocity.
     ADAPTATION = 0.1  # The same for a change in area, which is often something that hides it for a while.
-    WHOLE = 0.9  # A view is whole if it has this share of the track's area.
+    WHOLE = 0.85  # A view is whole if it has this share of the track's area.
     HIDDEN = 0.2  # A track with less of its look to itself is hidden behind others,
     MOST_HIDDEN = 12  # and lost after this many frames.
     MOST_MISSED = 2  # So is one that has had no piece for this many.

@@ -16,7 +16,7 @@ class Parts:
     What hides the middle of an object takes away from its area. Two objects that part keep theirs.
     """
 
-    BESIDE = 0.35  # A part lies within this share of the object's size.
+    BESIDE = 0.4  # A part lies within this share of the object's size.
     PARTED = 3  # What lies farther away for this many frames is an object of its own.
     PEER = 0.3  # So is a blob with this share of the other's area,
     LASTING = 4  # after this many frames,
@@ -24,7 +24,7 @@ class Parts:
     TRADE = 1.4  # Neither of two objects changes its area by this factor at the other's cost.
     LEVEL = 0.6  # Two things stand side by side if they have this share of their height in common.
     COMPANY = 40  # Such a pair may share a blob for this many frames before it has proved to be two.
-    REJOINED = 5  # A track becomes a part if it shares a blob for this many times the frames that it had its own.
+    REJOINED = 8  # A track becomes a part if it shares a blob for this many times the frames that it had its own.
     OWN_SHARE = 0.2  # Going back in time, a track with less of its look to itself is hidden,
     GIVEN_UP = 8  # and given up after this many frames.
     STEADINESS_BACK = 0.4  # The share of a surprise that then goes into its velocity.

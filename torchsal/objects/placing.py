@@ -39,8 +39,9 @@ class Placing:
     LEAST_REACH = 0.02  # How far a track may lie from where it was expected: this, in short sides,
     REACH_BY_SIZE = 0.25  # this share of its size,
     REACH_BY_SPEED = 0.5  # and this share of its step.
-    PLACE = 1.8  # The cost of lying a side away from a pattern.
-    COVERED = 1.6  # Within this many sides, a pattern lies on a piece.
+    LOOK = 1.3  # The weight of the matching, which says more between near frames than over time.
+    PLACE = 2.2  # The cost of lying a side away from a pattern.
+    COVERED = 1.5  # Within this many sides, a pattern lies on a piece.
     MOTION = 2.0  # The most that it costs to move otherwise than the track.
     FLOW_ERROR = 0.006  # A difference in motion that costs half of that.
     EXPECTATION = 1.0  # At the end of its reach, a place needs e to this power times the votes.
@@ -59,7 +60,7 @@ class Placing:
         near = np.flatnonzero(inside.all(1) & free)
         if not len(near):
             return _Pairs(near, np.zeros((0, len(cloud))))
-        return _Pairs(near, self.matching.costs(pieces, near, track.look.features))
+        return _Pairs(near, self.LOOK * self.matching.costs(pieces, near, track.look.features))
 
     def explain(self, tracks: list[Track], pairs: list[_Pairs], pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
         """Return the `costs` and `covers` of a `Fit`."""

@@ -30,11 +30,11 @@ class Share(NamedTuple):
 class Sharing:
     """A blob goes to the track that claims it. If several do, each piece goes to the one whose patterns fit it best."""
 
-    CLAIM = 0.3  # A track claims a blob if it covers this share of the blob or of itself.
-    SLIGHT = 0.1  # A rival with less than this share of a track's area does not crowd it.
-    COHESION = 3.0  # The say of a piece's ring, against 1 for its own,
+    CLAIM = 0.25  # A track claims a blob if it covers this share of the blob or of itself.
+    SLIGHT = 0.05  # A rival with less than this share of a track's area does not crowd it.
+    COHESION = 5.0  # The say of a piece's ring, against 1 for its own,
     DECISIVE = 3.0  # in which no difference in cost counts for more than this.
-    JUMP = 1.5  # A blob that nobody claims may be a track that missed it by this many sizes.
+    JUMP = 2.0  # A blob that nobody claims may be a track that missed it by this many sizes.
 
     def __init__(self, placing: Placing) -> None:
         self.placing = placing
