@@ -14,7 +14,7 @@ BT709 = 1
 
 
 def test_cutouts_composite_over_another_background(cli, tmp_path):
-    _, alpha, colours, _ = composite(3, (96, 128), blur=5, noise=0)
+    _, alpha, colours, _ = composite(3, (240, 320), blur=5, noise=0)
     alpha, colours = alpha.numpy()[..., None], np.array([200, 60, 50])
     write_folder(tmp_path / "in", (alpha * colours + (1 - alpha) * [40, 160, 90]).round().astype(np.uint8))
     assert cli("run", "in", "-o", "out", "--save", "rgba,prores").code == 0

@@ -21,7 +21,7 @@ class Parts:
     PEER = 0.3  # So is a blob with this share of the other's area,
     LASTING = 4  # after this many frames,
     KEPT = 0.7  # if the two have this share of the area that they had as one.
-    TRADE = 1.4  # Neither of two objects changes its area by this factor at the other's cost.
+    TRADE = (0.8, 1.5)  # Of two objects, one does not shrink by the first factor as the other grows by the second.
     LEVEL = 0.6  # Two things stand side by side if they have this share of their height in common.
     COMPANY = 40  # Such a pair may share a blob for this many frames before it has proved to be two.
     REJOINED = 8  # A track becomes a part if it shares a blob for this many times the frames that it had its own.
@@ -75,7 +75,7 @@ class Parts:
     def pass_a_post(self, first: Track, second: Track, entry: Entry) -> bool:
         """Return whether one blob dwindles as the other grows, as the two ends of a thing behind a post do."""
         shrunk, grown = sorted(entry.area(one) / one.area for one in (first, second))
-        return shrunk < 1 / self.TRADE and grown > self.TRADE and not entry.touch(first, second)
+        return shrunk < self.TRADE[0] and grown > self.TRADE[1] and not (first.crowded and second.crowded)
 
     def weigh(self, track: Track, host: Track, entry: Entry) -> None:
         """Add what this frame says to the evidence that `track` has parted from its `host`."""
