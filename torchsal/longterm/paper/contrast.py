@@ -5,6 +5,7 @@ from torch import Tensor
 from ...cues.evidence import Evidence
 from ...ops import distances
 from ...vision.batched import stretch
+from ...vision.camera import clarity_of
 from ...vision.chunks import Chunk, Chunked
 from ...vision.scene import Scene
 from .gradient import inner_range, strongest_points
@@ -18,6 +19,7 @@ class ContrastSaliency(Chunked):
             draw a halo around the object.
     """
 
+    MOVING = (0.002, 0.02)  # The proof from which a frame counts. It is low, since no other cue finds a slow object.
     NO_DISTANCE = 0.01  # What `distances` gives for equal points.
 
     def __init__(self, reach: float = 0.2) -> None:
@@ -45,6 +47,6 @@ class ContrastSaliency(Chunked):
         }
         rows = {name: values.flatten(0, 1) for name, values in given.items()}
         contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
-        clarity = scene.motion.clarity[:, None, :, None]
+        clarity = clarity_of(scene.motion.proof, 2, *self.MOVING)[:, None, :, None]
         saliency = stretch(contrast[:, None], 1e-6) * clarity
         return Evidence(saliency, clarity.expand_as(saliency))
