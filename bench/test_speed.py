@@ -52,6 +52,11 @@ def test_forward(name, footage, front_end, race):
     race(name, lambda: model(video), front_end, MODELS[name][1], rounds=4 if MODELS[name][1] < 5 else 1)
 
 
+def test_objects(footage, race, timed):
+    model, video = LongTermSaliency(), read_video(footage)
+    race("objects against the forward pass", lambda: model.objects(video), timed(lambda: model(video)), 1.3, rounds=2)
+
+
 def test_run(footage, front_end, race, tmp_path):
     turns = itertools.count()
 

@@ -22,10 +22,12 @@ def test_cutouts_composite_over_another_background(cli, tmp_path):
         frames, context = list(container.decode(video=0)), container.streams.video[0].codec_context
         assert (context.name, context.profile, context.format.name[:7]) == ("prores", "4444", "yuva444")
     assert {(frame.colorspace, frame.color_primaries, frame.color_trc) for frame in frames} == {(BT709,) * 3}
+    edge, frames_in = (alpha[..., 0] > 0) & (alpha[..., 0] < 1), images(tmp_path / "in")
+    hard = np.where(frames_in[..., :1] > frames_in[..., 1:2], frames_in, 255)
     for rgba in (images(tmp_path / "out/rgba"), np.stack([frame.to_ndarray(format="rgba") for frame in frames])):
         cover = rgba[..., 3:] / 255
         error = np.abs(cover * rgba[..., :3] + (1 - cover) * 255 - alpha * colours - (1 - alpha) * 255)
-        assert error[(alpha[..., 0] > 0) & (alpha[..., 0] < 1)].mean() < 8
+        assert error[edge].mean() < np.abs(hard - alpha * colours - (1 - alpha) * 255)[edge].mean() / 3
         assert error.mean() < 1
         assert rgba[:, :4].max() < 3
 

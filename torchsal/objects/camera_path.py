@@ -42,7 +42,11 @@ class CameraPath:
         places = differences = sparse.identity(count, format="csr")
         # Each term costs `weight` for each unit by which `rows @ path` passes `limit`, up to `most` units.
         terms: list[tuple[sparse.csr_matrix, np.ndarray | float, np.ndarray | float, float]] = []
-        weights = np.where(empty[1:], self.HOLD, self.SPEED), self.ACCELERATION * pace, self.JERK * pace**2
+        weights: tuple[np.ndarray | float, ...] = (
+            np.where(empty[1:], self.HOLD, self.SPEED),
+            self.ACCELERATION * pace,
+            self.JERK * pace**2,
+        )
         for weight, most in zip(weights, (np.inf, self.MOST_ACCELERATION / pace**2, np.inf), strict=True):
             differences = differences[1:] - differences[:-1]
             terms += [(differences, 0.0, weight, most), (-differences, 0.0, weight, most)]

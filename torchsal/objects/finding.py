@@ -73,12 +73,12 @@ def each_frame(
     if steers:
         named = use_kernels(Steering(steers, size), kernels).to(device).each(named)
     count = 0
-    for draft, _, labels in named:
+    for draft, small_map, labels in named:
         frame, count = next(frames), count + 1
         with naming.running():
             result = (_ignoring(draft, kept) if steers else draft).finish(frame[None].to(device))
             saliency, mask, box, confidence = (field[0] for field in result)
-            ids, seen = divided(labels, saliency, mask)
+            ids, seen = divided(labels, small_map, mask)
         yield FrameObjects(frame, saliency, ids > 0, box, confidence, draft.shot, draft.anchor, ids, seen)
     checked_hints(steers, size, count)
 

@@ -1,7 +1,7 @@
 """A crop of another shape that follows the subject."""
 
 from array import array
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 from itertools import groupby
@@ -56,7 +56,7 @@ class Framing:
     def __init__(self, size: tuple[int, int], aspect: str | float = "9:16") -> None:
         (height, width), ratio = size, parse_aspect(aspect)
         self.across = width > ratio * height
-        wanted = (height, height * ratio) if self.across else (width / ratio, width)
+        wanted: tuple[int | Fraction, ...] = (height, height * ratio) if self.across else (width / ratio, width)
         tall, wide = (max(2 * min(round(side / 2), most // 2), 2) for side, most in zip(wanted, size, strict=True))
         self.size, self.length, self.room = (
             (tall, wide),
@@ -91,7 +91,7 @@ class Framing:
 
     def wishes(self, table: np.ndarray, frames: range, rate: float) -> Wishes:
         """Choose the subject of each frame of a shot, and stay with it."""
-        totals = Counter[float]()
+        totals = defaultdict[float, float](float)
         for one in map(_Candidate._make, table):
             totals[one.id] += one.area
         ranges, chosen, seen = np.full((2, len(frames), 2), np.nan), None, -np.inf

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..ops import domain_transform, region_sums
 from ..ops.grids import labels_at
-from ..result import Seen
+from ..result import Seen, mask_boxes
 from ..vision.batched import grow
 from .looks import apart
 from .pieces import Pieces
@@ -87,18 +87,18 @@ def _extents(slots: Tensor, count: int) -> Tensor:
 def divided(labels: Labels, saliency: Tensor, mask: Tensor, least: float = 4.0) -> tuple[Tensor, Seen]:
     """Divide a full-size `mask` among the objects. Returns `(H, W)` ids, and a row for each object that gets any.
 
-    An object's confidence is the `crispness` of the saliency on and around it, with the same `least`.
+    An object's confidence is the `crispness`, with the same `least`, of the working-size `saliency` on and around it.
     """
-    count = len(labels.numbers)
-    if count == 0:
-        return torch.zeros_like(mask, dtype=torch.int32), Seen(
-            labels.numbers, saliency.new_zeros(0, 4), labels.numbers.long(), saliency.new_zeros(0)
-        )
-    around = labels_at(labels.slots[None], *mask.shape)
-    sums = region_sums(torch.stack([saliency.square(), saliency])[None], around, 1 + count)[0, 1:]
-    slots = (around[0] * mask).long()
+    count, ids = len(labels.numbers), torch.zeros_like(mask, dtype=torch.int32)
+    left, top, right, bottom = mask_boxes(mask[None])[0].int().tolist()
+    if count == 0 or right == 0:
+        return ids, Seen(labels.numbers[:0], saliency.new_zeros(0, 4), labels.numbers[:0].long(), saliency.new_zeros(0))
+    window = slice(top, bottom), slice(left, right)
+    slots = (labels_at(labels.slots[None], *mask.shape)[0][window] * mask[window]).long()
+    ids[window] = F.pad(labels.numbers.repeat(2), [1, 0])[slots]
     areas = torch.bincount(slots.flatten(), minlength=1 + 2 * count)[1:].view(2, count)
-    boxes = _extents(slots, 1 + 2 * count)[1:].view(2, count, 4)
+    boxes = _extents(slots, 1 + 2 * count)[1:].view(2, count, 4) + slots.new_tensor([left, top, left, top])
     boxes = torch.where(areas[0, :, None] > 0, boxes[0], boxes[1]).to(saliency.dtype)
+    sums = region_sums(torch.stack([saliency.square(), saliency])[None], labels.slots[None], 1 + count)[0, 1:]
     rows = (labels.numbers, boxes, areas.sum(0), sums[:, 0] / (sums[:, 1] + least))
-    return F.pad(labels.numbers.repeat(2), [1, 0])[slots], Seen(*(field[areas.any(0)] for field in rows))
+    return ids, Seen(*(field[areas.any(0)] for field in rows))

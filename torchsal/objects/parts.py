@@ -21,7 +21,7 @@ class Parts:
     PEER = 0.3  # So is a blob with this share of the other's area,
     LASTING = 4  # after this many frames,
     KEPT = 0.7  # if the two have this share of the area that they had as one.
-    TRADE = (0.8, 1.5)  # Of two objects, one does not shrink by the first factor as the other grows by the second.
+    TRADE = (0.8, 1.25)  # Of two objects, one does not shrink by the first factor as the other grows by the second.
     LEVEL = 0.6  # Two things stand side by side if they have this share of their height in common.
     COMPANY = 40  # Such a pair may share a blob for this many frames before it has proved to be two.
     REJOINED = 8  # A track becomes a part if it shares a blob for this many times the frames that it had its own.

@@ -223,13 +223,15 @@ class KeyObjectTracker(Stage):
 
         With `copies`, each has its `small` one. `seams` is as in `torchsal.stream`.
         """
-        state, earlier = None, 0
+        state: TrackerState | None = None
+        earlier = shot = 0
         for index, frame in enumerate(frames):
-            if state is not None and index in seams:
-                state, earlier = None, earlier + state.shots.cuts
+            if index in seams:
+                state, earlier = None, shot
             state, result = self.advance(state, frame)
+            shot = earlier + state.shots.cuts
             self.report(state)
-            draft = finished(Result(*(field[None] for field in result)), earlier + state.shots.cuts)
+            draft = finished(Result(*(field[None] for field in result)), shot)
             yield draft._replace(small=small_copy(frame[None], self) if copies else None)
 
     @torch.no_grad()
