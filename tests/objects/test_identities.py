@@ -70,6 +70,20 @@ def test_a_speck_gets_the_nearest_id_and_does_not_widen_its_box():
     assert torch.equal(result.seen.boxes, box)
 
 
+def test_a_small_slow_object_beside_a_large_one_has_its_own_id():
+    clip = film(12, (0.3, along((0, -0.4, 0), (12, -0.2, 0))), (0.08, along((0, 0.5, 0), (12, 0.55, 0))))
+    assert id_j(ids_in(clip), clip.truth) == 1
+
+
+@pytest.mark.parametrize("delay", [0, 12])
+def test_blobs_that_boil_leave_no_piece_without_an_id(delay):
+    field = torch.nn.functional.interpolate(torch.randn(1, 1, 16, 6, 8), (60, 32, 48), mode="trilinear")[0, 0]
+    frames, identities = torch.rand(60, 3, 32, 48), Identities()
+    for pieces in Cutting()(frames, frames, field > 0.5)[1]:
+        identities.push(pieces)
+        assert len(identities.waiting) <= delay or identities.pop().all()
+
+
 def test_no_id_crosses_a_cut():
     shots = [film(10, (0.15, along((0, -0.1, 0), (10, 0.1, 0))), seed=seed) for seed in (0, 1)]
     ids = ids_in(Clip(*map(torch.cat, zip(*shots, strict=True))))

@@ -33,6 +33,7 @@ class Identities:
     MOST_LOST = 128  # The latest are remembered.
     LEAST_CLEAR = 8  # What is seen clearly in fewer frames is a speck, and goes with the nearest object.
     SMALL = 0.25  # So is what has under this share of the largest area in view,
+    SIZEABLE = 0.1  # is less than this across,
     WAY = 5.0  # and has not come this many times its size,
     LEAST_WAY = 0.2  # nor this many short sides.
 
@@ -167,8 +168,9 @@ class Identities:
 
     def counts(self, track: Track, enough: int, largest: float) -> bool:
         """Return whether `track` is an object, and not a speck."""
-        goes = track.area > self.SMALL * largest or track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
-        return track.number > 0 or (track.clear >= enough and goes)
+        sizeable = track.area > min(self.SMALL * largest, self.SIZEABLE**2)
+        goes = track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
+        return track.number > 0 or (track.clear >= enough and (sizeable or goes))
 
     def pop(self) -> np.ndarray:
         """Return the id of each piece of the oldest waiting frame. That of a speck is negative."""
