@@ -3,6 +3,8 @@
 import ctypes
 import os
 import re
+import struct
+import re
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,10 @@ def test_the_library_builds_with_the_nvcc_of_cuda_home(tmp_path, monkeypatch):
     monkeypatch.chdir(Path(setup.__file__).parent)
     setup.build_cuda(tmp_path)
     assert ctypes.CDLL(tmp_path / "_probe.so").torchsal_launch_fault
-    assert b"sm_80" in (tmp_path / "_cuda.so").read_bytes()
+    library = (tmp_path / "_cuda.so").read_bytes()
+    # A fat binary's first entry gives its architecture. Old nvcc leaves no name such as sm_80 in the file.
+    starts = [found.start() for found in re.finditer(re.escape(struct.pack("<IHH", 0xBA55ED50, 1, 16)), library)]
+    assert {struct.unpack_from("<I", library, start + 44)[0] for start in starts} == {80}
 
 
 @pytest.mark.parametrize(
