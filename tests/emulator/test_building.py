@@ -4,7 +4,6 @@ import ctypes
 import os
 import re
 import struct
-import re
 from pathlib import Path
 
 import pytest
