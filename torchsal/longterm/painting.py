@@ -1,14 +1,13 @@
 """From superpixels back to pixels."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..cues.change import Change
 from ..ops import blur, domain_transform, resize, warp
 from ..vision.batched import as_rows, object_shares
 from ..vision.chunks import Chunk, Chunked
-from ..vision.colour import colour_bins, colour_counts, object_odds
+from ..vision.colour import local_odds
 from ..vision.output import s_curve
 from ..vision.scene import Scene
 from ..vision.stage import weight
@@ -24,15 +23,12 @@ class Painting(Chunked):
     Args:
         level: the saliency that becomes one half, and so the mask's edge.
         width: of the contrast curve.
-        colour: the exponent of each pixel's `colour_odds`, which finds parts thinner than a superpixel. `None`
+        colour: the exponent of each pixel's `local_odds`, which finds parts thinner than a superpixel. `None`
             leaves them out.
     """
 
     PARTNERS_SHARE = 0.6  # Of the two partner frames together, a little less than the frame's own each.
-    COLOUR_LEVELS = 16  # Bins along each of red, green and blue.
-    COLOUR_PRIOR = 1.0  # Votes for each side in a bin before any pixel's.
     SHARPNESS = 15.0  # Of the threshold at `level` that says which side a pixel votes for.
-    CELLS = 30  # "Beside the object" is within three cells, of which the short side has this many.
     SMOOTHING = 0.03  # The blur's width on flat ground, in short sides: about one superpixel.
     SMOOTHING_EDGE = 0.6  # The change in colour that stops it. Only strong edges should.
     UNCHANGED = 5.5  # Log-odds against a pixel that matches the background: enough to undo any saliency.
@@ -48,15 +44,6 @@ class Painting(Chunked):
         super().__init__()
         self.level, self.width = weight(level), width
         self.colour = None if colour is None else weight(colour)
-
-    def colour_odds(self, maps: Tensor, frames: Tensor) -> Tensor:
-        """Return how much more often each pixel's colour lies on each object of `(n, K, H, W)` maps than beside it."""
-        bins = colour_bins(frames, self.COLOUR_LEVELS)[:, None].expand(maps.shape).flatten(0, 1)
-        inside = torch.sigmoid((maps.flatten(0, 1)[:, None, ::2, ::2] - self.level) * self.SHARPNESS)
-        cell = max(min(inside.shape[2], inside.shape[3]) // self.CELLS, 1)
-        near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
-        counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, self.COLOUR_LEVELS)
-        return object_odds(counts, bins, self.COLOUR_PRIOR).view(maps.shape)
 
     def change_odds(self, rows: dict[str, Tensor]) -> Tensor:
         """Return what `Change.votes` add to the log-odds of each object at each pixel."""
@@ -80,7 +67,8 @@ class Painting(Chunked):
         others = warp(others, rows["flow"].flatten(0, 1)).unflatten(0, [-1, 2]).mean(1)
         maps = torch.lerp(own, resize(others, own.shape[2], own.shape[3]), self.PARTNERS_SHARE)
         if self.colour is not None:
-            raised = maps * torch.exp(self.colour * self.colour_odds(maps, frames).log())
+            odds = local_odds(torch.sigmoid((maps - self.level) * self.SHARPNESS), frames)
+            raised = maps * torch.exp(self.colour * odds.log())
             maps = raised / (raised + 1 - maps)
         maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
         if "votes" in rows:

@@ -30,6 +30,7 @@ from ..vision.superpixels import MapPooling
 from .analysis import Analysis, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
+from .confirmation import Confirmation
 from .diffusion import Diffusion, settle
 from .handover import Handover, Sketch, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
@@ -60,6 +61,7 @@ class LongTermSaliency(Stage):
             place of `SelfLearning`.
         background: in place of `Background()`, which corrects the scene's motion and gives each pixel's `Change`.
         painting: from that saliency, the scene and any `Change` to `(B, K, T, H, W)` maps, in place of `Painting`.
+        confirmation: from those maps, the scene and the features to better maps, such as `Confirmation`.
         refinement: from those maps, the full-size clips and the anchors to better maps, such as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
@@ -92,6 +94,7 @@ class LongTermSaliency(Stage):
         learning: nn.Module | None = None,
         background: Background | None = None,
         painting: nn.Module | None = None,
+        confirmation: nn.Module | None = None,
         refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
         short_side: int = 240,
@@ -112,7 +115,7 @@ class LongTermSaliency(Stage):
         )
         self.background: Background | None = background or Background()
         self.merging, self.painting, self.verification = Merging(), painting or Painting(), Verification()
-        self.refinement = refinement
+        self.confirmation, self.refinement = confirmation, refinement
         self.pooling, self.full_size = MapPooling(), FullSize()
         self.chunk_size = chunk_size
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
@@ -146,6 +149,7 @@ class LongTermSaliency(Stage):
             recognition=Recognition(),
             diffusion=Diffusion(features=3.0, gain=1.15),
             learning=learning,
+            confirmation=Confirmation(),
             refinement=refinement,
             chunk_size=chunk_size,
         )
@@ -255,6 +259,8 @@ class LongTermSaliency(Stage):
         maps = self.painting(saliency, scene, change)
         if change is not None:
             maps = self.verification(maps, scene, moving, change)
+        if self.confirmation is not None:
+            maps = self.confirmation(maps, scene, features)
         if self.refinement is not None:
             maps = self.refinement(maps, clips, learned.anchors)
         confidence = crispness(maps)

@@ -40,11 +40,14 @@ class Novelty(Chunked):
 class Classifier(Stage):
     """Fit labels by weighted ridge regression on the features of a whole clip, and return the fit."""
 
-    RIDGE = 1e-3
     HALF_SHOWN = 0.005  # A frame's labelled area counts towards the usual one from about this share of the frame.
     USUAL_SHARE = 0.6  # The usual area is at least this share of the geometric mean of those.
     BALANCE = 0.3  # How far the two classes are weighed up to equal: 0 not at all, 1 fully.
     LARGEST = 0.9  # The most of a clip that is taken for the object in that balance.
+
+    def __init__(self, ridge: float = 1e-3) -> None:
+        super().__init__()
+        self.ridge = ridge
 
     def weights(self, labels: Tensor, areas: Tensor) -> Tensor:
         # A passer-by that fills a few frames must not outweigh the object, which may itself be absent from most.
@@ -63,7 +66,7 @@ class Classifier(Stage):
         """Take `(B, T, N, F)` features, `(B, K, T, N)` labels and `(B, T, N)` areas."""
         terms = F.pad(features.flatten(1, 2), [0, 1], value=1.0)[:, None]
         weighted = terms.mT * self.weights(labels, areas[:, None])[:, :, None]
-        normal = weighted @ terms + self.RIDGE * torch.eye(terms.shape[3], dtype=terms.dtype, device=terms.device)
+        normal = weighted @ terms + self.ridge * torch.eye(terms.shape[3], dtype=terms.dtype, device=terms.device)
         return (terms @ (torch.linalg.inv_ex(normal)[0] @ (weighted @ labels.flatten(2)[..., None]))).view(labels.shape)
 
 

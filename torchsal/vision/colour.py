@@ -1,6 +1,7 @@
 """Colours, and histograms of them."""
 
 import torch
+import torch.nn.functional as F
 from kornia.color import rgb_to_lab
 from torch import Tensor
 
@@ -15,8 +16,8 @@ def pattern_colours(rgb: Tensor) -> Tensor:
 
 def colour_bins(images: Tensor, levels: int) -> Tensor:
     """Return which of `levels ** 3` bins each pixel of `(B, 3, ...)` RGB in [0, 1] lies in, as `(B, ...)`."""
-    red, green, blue = (images.detach() * levels).long().clamp(0, levels - 1).unbind(1)
-    return blue.add(green, alpha=levels).add(red, alpha=levels * levels)
+    red, green, blue = (images.detach() * levels).floor_().clamp_(0, levels - 1).unbind(1)
+    return blue.add(green, alpha=levels).add_(red, alpha=levels * levels).long()
 
 
 def colour_counts(bins: Tensor, votes: Tensor, levels: int) -> Tensor:
@@ -28,6 +29,25 @@ def object_odds(counts: Tensor, bins: Tensor, prior: float) -> Tensor:
     """Return how much more often each pixel's colour lay on the object. Each bin starts with `prior` votes a side."""
     on_object, on_background = (counts + prior).unbind(1)
     return (on_object / on_background).gather(1, bins.flatten(1)).view(bins.shape)
+
+
+def local_odds(inside: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0, cells: int = 30) -> Tensor:
+    """Return how much more often each pixel's colour lies on each object than beside it.
+
+    Args:
+        inside: `(n, K, H, W)` in [0, 1].
+        frames: `(n, 3, H, W)`.
+        levels: bins along each of red, green and blue.
+        prior: votes for each side in a bin before any pixel's.
+        cells: "beside" is within three cells, of which the short side has this many.
+    """
+    shape = inside.shape
+    bins = colour_bins(frames, levels)[:, None].expand(shape).flatten(0, 1)
+    inside = inside.flatten(0, 1)[:, None, ::2, ::2]
+    cell = max(min(inside.shape[2], inside.shape[3]) // cells, 1)
+    near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
+    counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, levels)
+    return object_odds(counts, bins, prior).view(shape)
 
 
 def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
