@@ -2,15 +2,24 @@
 
 import ctypes
 import weakref
+from collections import deque
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import torch
+from rich.progress import Progress
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from torchsal import KeyObjectTracker, LongTermSaliency
+from torchsal import KeyObjectTracker, LongTermSaliency, stream
+from torchsal.cli.demo import encode_clip
+from torchsal.cli.engine import Engine, Worker
+from torchsal.cli.run import records
+from torchsal.cli.settings import Settings
+from torchsal.io import open_source
 from torchsal.ops import native, use_kernels
 from torchsal.synthetic import render_clip
 
@@ -29,24 +38,28 @@ WAITING = [
     "_linalg_check_errors",
     "_linalg_eigh",
     "_linalg_svd",
-    "lift_fresh",
 ]
 
 
 class Counts(NamedTuple):
-    """`calls` of torch's operators, views too, and of ours; the `launches` inside ours; and `read_backs`."""
+    """`calls` of torch's operators, views too, and of ours; the `launches` inside ours; `read_backs`; how many of the
+    calls are `views`; and `uploads` of Python's numbers or NumPy's arrays."""
 
     calls: int
     launches: int
     read_backs: int
+    views: int
+    uploads: int
 
 
 class Operators(TorchDispatchMode):
-    calls = waits = 0
+    calls = waits = views = uploads = 0
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.calls += 1
         self.waits += function.overloadpacket.__name__ in WAITING
+        self.views += function.is_view
+        self.uploads += function.overloadpacket.__name__ == "lift_fresh"
         return function(*args, **(kwargs or {}))
 
 
@@ -66,12 +79,28 @@ def count(work: Callable[[], Any]) -> Counts:
     before = launches()
     with Exports() as exports, Operators() as operators:
         work()
-    return Counts(operators.calls, launches() - before, operators.waits + exports.waits)
+    return Counts(
+        operators.calls, launches() - before, operators.waits + exports.waits, operators.views, operators.uploads
+    )
 
 
 def count_forward(frames: int, size: tuple[int, int]) -> Counts:
     model, video = LongTermSaliency(chunk_size=frames), render_clip(frames, size).video
     return count(lambda: model(video))
+
+
+def count_stream(frames: int, size: tuple[int, int]) -> Counts:
+    model, video = LongTermSaliency(chunk_size=frames), render_clip(frames, size).video
+    return count(lambda: list(stream(model, iter(video))))
+
+
+def count_run(frames: int, size: tuple[int, int]) -> Counts:
+    """Count what `torchsal run` does on its main thread, with its default outputs."""
+    with TemporaryDirectory() as folder:
+        encode_clip(render_clip(frames, size).video, Path(folder, "clip.mp4"))
+        worker, source = Worker(Engine(), Settings(device="cpu")), open_source(Path(folder, "clip.mp4"))
+        worker.load()
+        return count(lambda: deque(records(worker, source, True, Progress(disable=True)), 0))
 
 
 def count_step(size: tuple[int, int]) -> Counts:
@@ -115,6 +144,8 @@ def working_memory(frames: int, size: tuple[int, int], kernels: bool) -> int:
 if __name__ == "__main__":
     for length in (80, 160):
         print(length, "frames:", count_forward(length, (480, 854)))
+    print("A stream of 80 frames:", count_stream(80, (480, 854)))
+    print("torchsal run on three windows:", count_run(336, (480, 854)))
     print("A tracker step:", count_step((480, 854)))
     for shape in ((480, 854), (1080, 1920), (2160, 3840), (4320, 7680)):
         used = [working_memory(160, shape, kernels) / 1e9 for kernels in (True, False)]

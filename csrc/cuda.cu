@@ -8,7 +8,7 @@ namespace torchsal {
 namespace {
 
 struct Device {
-  static constexpr int kTeam = 1024;
+  static constexpr int kTeam = 1024, kGroups = 4;
   static constexpr int64_t kMaxBlocks = 65535;
   torch::stable::accelerator::DeviceGuard guard;
   void* stream = nullptr;

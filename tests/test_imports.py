@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
     "metrics": {"ops", "result"},
     "io": set(),
-    "results": {"io", "objects", "result", "errors"},
+    "results": {"io", "objects", "vision", "result", "errors"},
 }
 
 

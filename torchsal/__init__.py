@@ -1,19 +1,20 @@
 """Find what moves in a video, with no prompt and no training."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import metrics, ops  # A saved model needs the operators, and `Result`, as soon as this import returns.
-from .result import FrameObjects, FrameResult, Objects, Result
-
 if TYPE_CHECKING:
+    from . import metrics, ops
     from .io import iter_frames, read_video
     from .longterm.pipeline import LongTermSaliency
     from .objects.framing import reframe
     from .objects.hints import Hint
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
+    from .result import FrameObjects, FrameResult, Objects, Result
     from .streaming import stream
     from .vision.matting import Matting
 
@@ -38,6 +39,7 @@ __all__ = [
 
 # These load on first use, each with only the packages that it needs.
 _HOMES = {
+    **dict.fromkeys(["FrameObjects", "FrameResult", "Objects", "Result"], "result"),
     "Matting": "vision.matting",
     "reframe": "objects.framing",
     "Hint": "objects.hints",
@@ -48,6 +50,13 @@ _HOMES = {
     "read_video": "io",
     "stream": "streaming",
 }
+
+
+# A saved model needs the operators, and `Result`, as soon as this import returns. The command does not, and its help
+# would wait seconds for torch.
+if sys.orig_argv[1:3] != ["-m", __name__] and Path(*sys.argv[:1]).stem != __name__:
+    import_module(".ops", __name__)
+    import_module(".result", __name__)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,10 @@
 """The models that the command line's options name."""
 
+from pathlib import Path
+
+import torch
+from torch import nn
+
 from .longterm.pipeline import LongTermSaliency
 from .longterm.refinement import Refinement
 from .online.tracker import KeyObjectTracker
@@ -30,3 +35,23 @@ def build_model(
     if features == "color":
         return LongTermSaliency(refinement=refinement)
     return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None, refinement=refinement)
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    """Load a saved state dict. It need not hold the pretrained networks, which then stay as they are."""
+    with path.open("rb") as file:
+        try:
+            state = torch.load(file, map_location="cpu", weights_only=True)
+            missing, unexpected = model.load_state_dict(state, strict=False)
+        except Exception as error:  # Unpickling raises whatever the bytes lead to.
+            raise ValueError(
+                f"{path}: not a state dict of this model; save one with torch.save(model.state_dict(), FILE)"
+            ) from error
+    pretrained = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, DINOv2 | SAM2))
+    missing = [name for name in missing if not name.startswith(pretrained)]
+    if missing or unexpected:
+        cause = f"lacks {missing[0]}" if missing else f"has {unexpected[0]} too"
+        raise ValueError(f"{path}: saved from another model than the options name; it {cause}")
+    for name, values in model.state_dict().items():
+        if not values.isfinite().all():
+            raise ValueError(f"{path}: {name} is not finite")

@@ -1,5 +1,6 @@
 """What both methods return."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -81,6 +82,42 @@ class FrameObjects(NamedTuple):
     anchor: bool
     ids: Tensor
     seen: Seen
+
+
+class Batch(NamedTuple):
+    """`n` consecutive frames of one shot of a stream, on the model's device.
+
+    Attributes:
+        passed: each frame as it was passed in.
+        frames: `(n, 3, H, W)`, the same on that device.
+        result: their maps, masks, boxes and confidence.
+        shot: as in `FrameResult`.
+        anchors: likewise, for each.
+        blank: whether nothing happens in them. Their maps, masks and ids are then views of one zero.
+        ids: `(n, H, W)` as in `FrameObjects`, if objects were asked for.
+        seen: likewise, with a leading `n`. A row of area 0 is padding.
+    """
+
+    passed: list[Tensor]
+    frames: Tensor
+    result: Result
+    shot: int
+    anchors: list[bool]
+    blank: bool
+    ids: Tensor | None
+    seen: Seen | None
+
+    def each_frame(self) -> Iterator[FrameResult | FrameObjects]:
+        fields = [field.contiguous().unbind(0) for field in self.result]
+        rows = zip(self.passed, *fields, [self.shot] * len(self.passed), self.anchors, strict=True)
+        if self.ids is None or self.seen is None:
+            yield from map(FrameResult._make, rows)
+            return
+        there = self.seen.areas > 0
+        shown, counts = there.nonzero(as_tuple=True), there.sum(1).tolist()
+        seen = map(Seen, *(field[shown].split(counts) for field in self.seen))
+        for row, ids, own in zip(rows, self.ids.contiguous().unbind(0), seen, strict=True):
+            yield FrameObjects(*row, ids, own)
 
 
 class Objects(NamedTuple):

@@ -1,6 +1,7 @@
-// What a kernel body may use. A body is a plain struct that compiles for the CPU and for CUDA, in one of three forms:
+// What a kernel body may use. A body is a plain struct that compiles for the CPU and for CUDA, in one of four forms:
 //   items   operator()(int64_t i)                                 one call an item
 //   pixels  template <bool Edge> at(int64_t plane, int y, int x)  one call a pixel, vectorised along x on the CPU
+//   groups  template <class Group> run(int64_t i, Group group)    a CUDA warp, or one CPU thread, an item
 //   teams   template <class Team> run(int64_t i, Team team)       a CUDA block, or one CPU thread, an item
 // Calls of one launch run in any order, so none may read what another writes.
 #pragma once
@@ -8,14 +9,17 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #ifdef __CUDACC__
 #define TS_FN __device__ __forceinline__
+#define TS_BOTH __host__ __device__ __forceinline__
 #define TS_UNROLL _Pragma("unroll")
 #define TS_SIMD
 #define TS_SIMD_SUM(...)
 #else
 #define TS_FN inline __attribute__((always_inline))
+#define TS_BOTH TS_FN
 #define TS_UNROLL _Pragma("GCC unroll 32")
 #define TS_SIMD _Pragma("omp simd")
 #define TS_PRAGMA(...) _Pragma(#__VA_ARGS__)
@@ -36,7 +40,9 @@ constexpr int strips(int64_t count) { return static_cast<int>((count + kStrip - 
 
 // Calls `f(Width<n>{}, x)` so that runs of n columns from x cover strip `strip` of a row. The last strip moves back
 // to overlap the one before it, which the same CPU thread has written with the same values.
-template <int N> struct Width { static constexpr int value = N; };
+template <int N> struct Width {
+  static constexpr int value = N;
+};
 template <class F> TS_FN void for_strip(int strip, int width, const F& f) {
   if (width >= kStrip) return f(Width<kStrip>{}, strip * kStrip + kStrip <= width ? strip * kStrip : width - kStrip);
   int x = 0;
@@ -55,7 +61,9 @@ template <class T, int Count> struct LanesOf {
   typedef T type __attribute__((vector_size(Count * sizeof(T))));
 #endif
 };
-template <class T> struct LanesOf<T, 1> { using type = T; };
+template <class T> struct LanesOf<T, 1> {
+  using type = T;
+};
 template <class T, int Count> using Lanes = typename LanesOf<T, Count>::type;
 
 template <class V, class T> TS_FN V load(const T* source) {
@@ -74,6 +82,15 @@ template <class V, class T> TS_FN void store(T* target, V value) {
   } else {
     std::memcpy(target, &value, sizeof value);
   }
+}
+
+template <class V, class From> TS_FN V converted(From values) {
+#ifndef __CUDACC__
+  if constexpr (!std::is_arithmetic_v<V>)
+    return __builtin_convertvector(values, V);
+  else
+#endif
+    return V(values);
 }
 
 // Column `x`, held inside the row. The launcher promises that calls with Edge == false need no such care.

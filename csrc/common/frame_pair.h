@@ -13,11 +13,19 @@ struct FramePair {
   int height, width;
 
   FramePair(const Tensor& a, const Tensor& b, const Tensor& motion)
-      : first(checked("first", a, {kAny, kAny, kAny, 4})), frames(a.size(0)), height(a.size(1)), width(a.size(2)) {
-    second = checked("second", b, {frames, height, width, 4}, a);
+      : first(aligned(checked("first", a, {kAny, kAny, kAny, 4}))),
+        frames(a.size(0)),
+        height(a.size(1)),
+        width(a.size(2)) {
+    second = aligned(checked("second", b, {frames, height, width, 4}, a));
     flow = checked("flow", motion, {frames, 2, height, width}, a);
     TS_REQUIRE(height > 1 && width > 1, "frames must be at least 2 x 2, got ", describe(a.sizes()));
-    TS_REQUIRE(int64_t(height) * width <= INT_MAX / 4, "frames must have under 2^29 pixels, got ", describe(a.sizes()));
+    TS_REQUIRE(int64_t(height) * width <= INT_MAX / 8, "frames must have under 2^28 pixels, got ", describe(a.sizes()));
+  }
+
+  // A view can start in the middle of a vector, which a GPU cannot load.
+  static Tensor aligned(const Tensor& tensor) {
+    return reinterpret_cast<uintptr_t>(tensor.data_ptr()) % 16 ? torch::stable::clone(tensor) : tensor;
   }
 
   Tensor scratch(int64_t channels) const { return empty(flow, {frames, channels, height, width}); }

@@ -28,6 +28,16 @@ template <class F> void parallel(int64_t count, int64_t grain, const F& f) {
   });
 }
 
+// Calls with Edge == false lie at least `margin` columns from both ends of the row.
+// It is not TS_FN, or `flatten` would stop short of the lambdas in a body, and leave them without AVX2.
+template <class Body> inline void along_row(const Body& body, int64_t plane, int y, int width, int margin) {
+  const int left = std::min(margin, width), right = std::max(left, width - margin);
+  for (int x = 0; x < left; ++x) body.template at<true>(plane, y, x);
+#pragma GCC ivdep
+  for (int x = left; x < right; ++x) body.template at<false>(plane, y, x);
+  for (int x = right; x < width; ++x) body.template at<true>(plane, y, x);
+}
+
 struct SoloTeam {
   static constexpr int lane = 0, lanes = 1, group = 0, groups = 1;
   void sync() const {}
@@ -35,6 +45,9 @@ struct SoloTeam {
   void lower(int* target, int value) const { *target = std::min(*target, value); }
   void raise(int* target, int value) const { *target = std::max(*target, value); }
   template <class T> T group_sum(T value) const { return value; }
+  template <class Body> TS_FN void pixels(int height, int width, int margin, const Body body) const {
+    for (int y = 0; y < height; ++y) along_row(body, 0, y, width, margin);
+  }
 };
 
 struct Launcher {
@@ -47,26 +60,24 @@ struct Launcher {
     });
   }
 
-  // Calls with Edge == false lie at least `margin` columns from both ends of the row.
   template <class Body> void pixels(int64_t planes, int height, int width, int margin, const Body& shared) const {
     if (width == 0) return;
     parallel(planes * height, 16, [&](int64_t begin, int64_t end) {
       const Body body = shared;  // A local copy cannot alias the output, so its fields stay in registers.
-      const int left = std::min(margin, width), right = std::max(left, width - margin), last = width;
       int64_t plane = begin / height;
       int y = begin % height;
       for (int64_t row = begin; row < end; ++row) {
-        for (int x = 0; x < left; ++x) body.template at<true>(plane, y, x);
-#pragma GCC ivdep
-        for (int x = left; x < right; ++x) body.template at<false>(plane, y, x);
-        for (int x = right; x < last; ++x) body.template at<true>(plane, y, x);
+        along_row(body, plane, y, width, margin);
         if (++y == height) y = 0, ++plane;
       }
     });
   }
 
-  template <class Body> void teams(int64_t count, const Body& body) const {
+  template <class Body> void groups(int64_t count, const Body& body) const { teams(count, body); }
+
+  template <class Body> void teams(int64_t count, const Body& shared) const {
     parallel(count, 1, [&](int64_t begin, int64_t end) {
+      const Body body = shared;
       for (int64_t i = begin; i < end; ++i) body.run(i, SoloTeam{});
     });
   }

@@ -38,7 +38,20 @@ struct BlockTeam {
     for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(0xffffffffu, value, step);
     return value;
   }
+  template <class Body> TS_FN void pixels(int height, int width, int, const Body& body) const {
+    for (int y = group; y < height; y += groups) {
+      for (int x = lane; x < width; x += lanes) body.template at<true>(0, y, x);
+    }
+  }
 };
+
+// A body may use `lane`, `lanes` and `group_sum` of its group, and no barrier.
+template <class Body> __global__ void __launch_bounds__(Device::kGroups* kWarp, 2)
+    groups_kernel(int64_t count, Body body) {
+  const BlockTeam group{int(threadIdx.x % kWarp), int(threadIdx.x / kWarp), Device::kGroups};
+  const int64_t step = int64_t(gridDim.x) * Device::kGroups;
+  for (int64_t i = int64_t(blockIdx.x) * Device::kGroups + group.group; i < count; i += step) body.run(i, group);
+}
 
 template <class Body> __global__ void __launch_bounds__(Device::kTeam) teams_kernel(int64_t count, Body body) {
   const BlockTeam team{int(threadIdx.x % kWarp), int(threadIdx.x / kWarp), int(blockDim.x / kWarp)};
@@ -66,6 +79,13 @@ struct Launcher {
     ++launches;
     device.start<false>(pixels_kernel<Body>, dim3((area + kBlock - 1) / kBlock, blocks(planes)), kBlock, planes,
                         unsigned(area), unsigned(width), body);
+  }
+
+  template <class Body> void groups(int64_t count, const Body& body) const {
+    if (count == 0) return;
+    ++launches;
+    device.start<true>(groups_kernel<Body>, dim3(blocks((count + Device::kGroups - 1) / Device::kGroups)),
+                       Device::kGroups * kWarp, count, body);
   }
 
   template <class Body> void teams(int64_t count, const Body& body) const {

@@ -7,7 +7,7 @@ namespace torchsal {
 namespace {
 
 #ifdef __CUDACC__
-template <class T> struct Quad {
+template <class T> struct alignas(16) Quad {
   T channel[4];
   TS_FN T operator[](int c) const { return channel[c]; }
   TS_FN Quad operator+(const Quad& b) const {
@@ -16,7 +16,8 @@ template <class T> struct Quad {
   TS_FN Quad operator*(T b) const { return {{channel[0] * b, channel[1] * b, channel[2] * b, channel[3] * b}}; }
   TS_FN Quad operator-(const Quad& b) const { return *this + b * T(-1); }
 };
-template <class T> TS_FN Quad<T> load_quad(const T* p) { return {{p[0], p[1], p[2], p[3]}}; }
+// `p` must be aligned, as the pixels of a `FramePair` are.
+template <class T> TS_FN Quad<T> load_quad(const T* p) { return *reinterpret_cast<const Quad<T>*>(p); }
 template <class T> TS_FN void store_quad(T* p, const Quad<T>& q) { p[0] = q[0], p[1] = q[1], p[2] = q[2], p[3] = q[3]; }
 #else
 template <class T> using Quad = Lanes<T, 4>;

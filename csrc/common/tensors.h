@@ -5,6 +5,7 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <algorithm>
 #include <atomic>
 #include <climits>
 #include <sstream>
@@ -68,6 +69,13 @@ Tensor empty(const Tensor& like, const Shape& shape, ScalarType type) {
 }
 
 Tensor empty(const Tensor& like, const Shape& shape) { return empty(like, shape, like.scalar_type()); }
+
+Tensor zeros(const Tensor& like, const Shape& shape) {
+  ++launches;
+  return torch::stable::new_zeros(like, {shape.data(), shape.size()});
+}
+
+Shape shape_of(const Tensor& tensor) { return {tensor.sizes().begin(), tensor.sizes().end()}; }
 
 template <class T> T* data(const Tensor& tensor) { return static_cast<T*>(tensor.data_ptr()); }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../common/sampling.h"
+#include "relax.h"
 
 namespace torchsal {
 namespace {
@@ -20,14 +21,15 @@ template <class T> struct AlignFrames {
   template <int Count> TS_FN void align(int64_t frame, int y, int x) const {
     const T *u = flow.row(frame * 2, y) + x, *v = flow.row(frame * 2 + 1, y) + x;
     const T *own = first.pixel(frame, y, x), *other = second.pixel(frame, 0, 0);
-    T right[Count], down[Count], warped[Count * 4];
+    T right[Count], down[Count], warped[Count * 4], mine[Count * 4];
     int offsets[Count];
     TS_SIMD for (int i = 0; i < Count; ++i) second.locate(T(x + i) + u[i], T(y) + v[i], offsets[i], right[i], down[i]);
     for (int i = 0; i < Count; ++i) store_quad<T>(warped + i * 4, second.blend(other + offsets[i], right[i], down[i]));
+    for (int i = 0; i < Count; ++i) store_quad<T>(mine + i * 4, load_quad(own + i * 4));
     TS_SIMD for (int i = 0; i < Count; ++i) {
       TS_UNROLL for (int c = 0; c < 4; ++c) {
-        aligned.row(frame * 8 + c, y)[x + i] = (own[i * 4 + c] + warped[i * 4 + c]) * T(0.5);
-        aligned.row(frame * 8 + 4 + c, y)[x + i] = warped[i * 4 + c] - own[i * 4 + c];
+        aligned.row(frame * 8 + c, y)[x + i] = (mine[i * 4 + c] + warped[i * 4 + c]) * T(0.5);
+        aligned.row(frame * 8 + 4 + c, y)[x + i] = warped[i * 4 + c] - mine[i * 4 + c];
       }
     }
   }
@@ -53,25 +55,7 @@ template <class T> struct FlowTies {
   static constexpr double kFlat = 0.03;  // Differences in flow below this many pixels are penalised quadratically.
 };
 
-template <class T> struct Neighbours {
-  T left, right, up, down;
-
-  template <bool Edge> TS_FN static Neighbours ties(const Planes<const T>& ties, int64_t frame, int y, int x) {
-    const T* across = ties.row(frame * 2, y);
-    return {Edge && x == 0 ? 0 : across[column<Edge>(x - 1, ties.width)], across[x],
-            T(y > 0) * ties.clamped_row(frame * 2 + 1, y - 1)[x], ties.row(frame * 2 + 1, y)[x]};
-  }
-
-  template <bool Edge> TS_FN static Neighbours values(const Planes<const T>& image, int64_t plane, int y, int x) {
-    const T* row = image.row(plane, y);
-    return {row[column<Edge>(x - 1, image.width)], row[column<Edge>(x + 1, image.width)],
-            image.clamped_row(plane, y - 1)[x], image.clamped_row(plane, y + 1)[x]};
-  }
-
-  TS_FN T dot(const Neighbours& b) const { return left * b.left + right * b.right + up * b.up + down * b.down; }
-};
-
-// Writes five planes a frame: the inverse of each pixel's symmetric 2 x 2 block, then its right-hand side.
+// Writes the five planes that `RelaxFlow` reads.
 template <class T> struct FlowSystem {
   Planes<const T> aligned, flow, ties;
   QuadImage<T> second;
@@ -81,16 +65,17 @@ template <class T> struct FlowSystem {
   template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
     const T u = flow.row(frame * 2, y)[x], v = flow.row(frame * 2 + 1, y)[x];
     const T visible = second.contains(x + u, y + v) ? 1 : 0;
+    const Cross cross = Cross::around<Edge>(y, x, flow.height, flow.width);
     T xx = 0, xy = 0, yy = 0, xt = 0, yt = 0;
     TS_UNROLL for (int c = 0; c < 4; ++c) {
-      const auto around = Neighbours<T>::template values<Edge>(aligned, frame * 8 + c, y, x);
+      const auto around = cross.values(aligned.row(frame * 8, 0), c);
       const T dx = (around.right - around.left) * T(0.5), dy = (around.down - around.up) * T(0.5);
       const T dt = aligned.row(frame * 8 + 4 + c, y)[x], contrast = dx * dx + dy * dy + texture * texture;
       const T weight = visible / std::sqrt(contrast * (dt * dt + T(kMatched * kMatched) * contrast));
       xx += weight * dx * dx, xy += weight * dx * dy, yy += weight * dy * dy;
       xt += weight * dx * dt, yt += weight * dy * dt;
     }
-    const auto tie = Neighbours<T>::template ties<Edge>(ties, frame, y, x);
+    const auto tie = cross.ties(ties.row(frame * 2, 0));
     xx += T(kDamping), yy += T(kDamping);
     const T pull = tie.left + tie.right + tie.up + tie.down, scale = 1 / ((xx + pull) * (yy + pull) - xy * xy);
     system.row(frame * 5, y)[x] = (yy + pull) * scale;
@@ -102,24 +87,6 @@ template <class T> struct FlowSystem {
 
   static constexpr double kMatched = 0.1;  // Mismatches below this many pixels are penalised quadratically.
   static constexpr double kDamping = 0.05;
-};
-
-template <class T> struct RelaxFlow {
-  Planes<const T> system, ties, current, previous;
-  Planes<T> next;  // May be `previous`, of which a call reads its own pixel only.
-  T momentum;
-
-  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
-    const auto tie = Neighbours<T>::template ties<Edge>(ties, frame, y, x);
-    const T p =
-        system.row(frame * 5 + 3, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2, y, x));
-    const T q =
-        system.row(frame * 5 + 4, y)[x] + tie.dot(Neighbours<T>::template values<Edge>(current, frame * 2 + 1, y, x));
-    const T a = system.row(frame * 5, y)[x], b = system.row(frame * 5 + 1, y)[x], d = system.row(frame * 5 + 2, y)[x];
-    const T u = previous.row(frame * 2, y)[x], v = previous.row(frame * 2 + 1, y)[x];
-    next.row(frame * 2, y)[x] = u + momentum * (a * p + b * q - u);
-    next.row(frame * 2 + 1, y)[x] = v + momentum * (b * p + d * q - v);
-  }
 };
 
 }  // namespace

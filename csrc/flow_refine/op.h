@@ -6,12 +6,15 @@
 namespace torchsal {
 namespace {
 
+// From this many frames on, and up to this many pixels, a team for each frame beats a launch for each step.
+constexpr int kEnoughFrames = 4, kSmallFrame = 2048;
+
 Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, double texture, int64_t steps) {
   const Launcher launch(flow);
   const FramePair pair(first, second, flow);
   const int height = pair.height, width = pair.width;
   stiffness = checked("stiffness", stiffness, {pair.frames, 2, height, width}, flow);
-  TS_REQUIRE(steps > 0, "steps must be positive, got ", steps);
+  TS_REQUIRE(steps > 0 && steps <= INT_MAX, "steps must be positive, got ", steps);
   const Tensor aligned = pair.scratch(8), ties = pair.scratch(2), system = pair.scratch(5);
   const Tensor iterates[2] = {pair.scratch(2), pair.scratch(2)};
   with_real(flow, [&](auto zero) {
@@ -23,15 +26,57 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
                   AlignFrames<T>{pair.image<T>(pair.first), to, read(pair.flow), planes<T>(aligned)});
     run(FlowTies<T>{read(pair.flow), read(stiffness), planes<T>(ties)});
     run(FlowSystem<T>{read(aligned), read(pair.flow), read(ties), to, planes<T>(system), T(texture)});
-    Planes<const T> current = read(pair.flow), previous = current;
-    double momentum = 1;
-    for (int64_t step = 0; step < steps; ++step) {
-      run(RelaxFlow<T>{read(system), read(ties), current, previous, planes<T>(iterates[step % 2]), T(momentum)});
-      previous = current, current = read(iterates[step % 2]);
-      momentum = 1 / (1 - (step ? 0.24 * momentum : 0.48));  // Chebyshev's sequence for a spectral radius of 0.98.
+    RelaxFlow<T> step{
+        data<T>(system), data<T>(ties), data<T>(pair.flow), data<T>(pair.flow), data<T>(iterates[0]), height, width, 1};
+    if (pair.frames >= kEnoughFrames || height * width <= kSmallFrame) {
+      return launch.teams(pair.frames, RelaxFrames<T>{step, data<T>(iterates[1]), int(steps)});
+    }
+    for (int64_t number = 0; number < steps; ++number) {
+      run(step);
+      step.previous = step.current, step.current = step.next, step.next = data<T>(iterates[(number + 1) % 2]);
+      step.momentum = momentum_after(number, step.momentum);
     }
   });
   return iterates[(steps - 1) % 2];
+}
+
+// Returns the gradients of the system, the ties and the first flow.
+std::tuple<Tensor, Tensor, Tensor> flow_relax_backward(Tensor system, Tensor ties, Tensor flow, int64_t steps,
+                                                       Tensor gradient) {
+  const Launcher launch(system);
+  system = checked("system", system, {kAny, 5, kAny, kAny});
+  const int height = system.size(2), width = system.size(3);
+  const Shape shape{system.size(0), 2, height, width};
+  ties = checked("ties", ties, shape, system), gradient = checked("gradient", gradient, shape, system);
+  TS_REQUIRE(steps > 0, "steps must be positive, got ", steps);
+  TS_REQUIRE(int64_t(height) * width <= INT_MAX / 8, "frames must have under 2^28 pixels, got ", describe(shape));
+  std::vector<Tensor> iterates{checked("flow", flow, shape, system)};
+  const Tensor by_system = zeros(system, shape_of(system)), by_ties = zeros(system, shape);
+  const Tensor outputs[2] = {empty(system, shape), empty(system, shape)},
+               sides[2] = {zeros(system, shape), zeros(system, shape)};
+  with_real(system, [&](auto zero) {
+    using T = decltype(zero);
+    const auto run = [&](const auto& body) { launch.pixels(shape[0], height, width, 1, body); };
+    const T *blocks = data<T>(system), *tied = data<T>(ties);
+    std::vector<T> momenta{1};
+    for (int64_t n = 0; n + 1 < steps; ++n) {
+      iterates.push_back(empty(system, shape));
+      run(RelaxFlow<T>{blocks, tied, data<T>(iterates[n]), data<T>(iterates[n - (n > 0)]), data<T>(iterates[n + 1]),
+                       height, width, momenta[n]});
+      momenta.push_back(momentum_after(n, momenta[n]));
+    }
+    for (int64_t n = steps; n >= 0; --n) {  // Iterate n is the output of step n - 1.
+      T *output = data<T>(outputs[n % 2]), *side = data<T>(sides[n % 2]);
+      const bool among_last = n + 2 > steps;
+      const T kept = among_last ? T(n == steps) : 1 - momenta[n + 1], momentum = n > 0 ? momenta[n - 1] : 0;
+      run(RelaxAdjoint<T>{blocks, tied, data<T>(sides[(n + 1) % 2]), among_last ? data<T>(gradient) : output, output,
+                          side, height, width, kept, momentum});
+      if (n == 0) break;
+      run(RelaxGradients<T>{blocks, tied, data<T>(iterates[n - 1]), output, side, data<T>(by_system), data<T>(by_ties),
+                            height, width, momentum});
+    }
+  });
+  return {by_system, by_ties, outputs[0]};
 }
 
 }  // namespace

@@ -7,7 +7,9 @@ namespace torchsal {
 namespace {
 
 // A proposal is `keep * flow(x + dx, y + dy) + (du, dv)`, and pays `toll` on top of its matching cost.
-template <class T> struct Proposal { T dx, dy, keep, du, dv, toll; };
+template <class T> struct Proposal {
+  T dx, dy, keep, du, dv, toll;
+};
 
 template <class T> struct Proposals {
   Planes<const T> flow;
@@ -80,6 +82,7 @@ template <class T> struct BestProposal {
   Proposals<T> proposals;
   QuadImage<T> second;
   Planes<T> out;
+  Planes<int> choices;  // The proposal that each pixel took, or -1.
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int strip) const {
     for_strip(strip, out.width, [&](auto run, int x) { choose<decltype(run)::value>(frame, y, x); });
@@ -104,7 +107,9 @@ template <class T> struct BestProposal {
     for (int i = 0; i < Count; ++i) {
       T u = proposals.flow.row(frame * 2, y)[x + i], v = proposals.flow.row(frame * 2 + 1, y)[x + i];
       // A pixel that leaves the frame has no true match, and would take any false one.
-      if (second.contains(T(x + i) + u, T(y) + v)) proposals.get(frame, proposals.table[best[i]], y, x + i, u, v);
+      const bool inside = second.contains(T(x + i) + u, T(y) + v);
+      if (inside) proposals.get(frame, proposals.table[best[i]], y, x + i, u, v);
+      choices.row(frame, y)[x + i] = inside ? best[i] : -1;
       out.row(frame * 2, y)[x + i] = u, out.row(frame * 2 + 1, y)[x + i] = v;
     }
   }

@@ -12,7 +12,7 @@ std::tuple<Tensor, Tensor> overlaps(Tensor labels, Tensor values, int64_t region
   const int64_t frames = labels.size(0);
   values = checked("values", values, {frames, kAny, labels.size(1), labels.size(2)}, labels);
   TS_REQUIRE(keep >= 0 && keep <= regions, "keep must be from 0 to ", regions, ", got ", keep);
-  const Tensor bounds = region_bounds(launch, labels, regions);
+  const Tensor bounds = find_bounds(launch, labels, regions);
   const Tensor winners = empty(labels, {frames, regions, keep}), counts = empty(labels, {frames, regions, keep});
   launch.items(frames * regions,
                CommonestValues{planes<const int>(labels), planes<const int>(values), data<Bounds>(bounds),

@@ -46,28 +46,45 @@ template <class T> struct RegionSums {
   T* sums;
   int regions, channels, groups;
 
-  TS_FN void operator()(int64_t i) const {
+  TS_FN void operator()(int64_t i) const { labels.width >= kVector ? sum<kVector>(i) : sum<1>(i); }
+
+  // Reads `Count` pixels at a time, and leaves out by a mask those of other regions and those read before.
+  template <int Count> TS_FN void sum(int64_t i) const {
     const int64_t region = i / groups, frame = region / regions;
-    const int label = region % regions, first = i % groups * kGroup;
+    const int label = region % regions, first = i % groups * kGroup, used = lesser(channels - first, kGroup);
     const Bounds box = bounds[region];
-    T total[kGroup] = {};
+    T totals[kGroup][Count] = {};
     int64_t xs = 0, ys = 0, area = 0;
-    for (int y = box.top; y <= box.bottom; ++y) {
-      const T* rows[kGroup];
-      TS_UNROLL for (int c = 0; c < kGroup; ++c) rows[c] =
-          values.row(frame * channels + lesser(first + c, channels - 1), y);
-      const int* row = labels.row(frame, y);
-      for (int x = box.left; x <= box.right; ++x) {
-        if (row[x] != label) continue;
-        TS_UNROLL for (int c = 0; c < kGroup; ++c) total[c] += rows[c][x];
-        xs += x, ys += y, ++area;
+    using Ints = Lanes<int, Count>;
+    int steps[Count];
+    for (int k = 0; k < Count; ++k) steps[k] = k;
+    for (int next = box.left; next <= box.right; next += Count) {
+      const int x = lesser(next, labels.width - Count);
+      const Ints wanted = load<Ints>(steps) >= next - x;
+      Ints counts = {}, rows = {};
+      for (int y = box.top; y <= box.bottom; ++y) {
+        const Ints mine = (load<Ints>(labels.row(frame, y) + x) == label) & wanted;
+        counts += mine ? 1 : 0, rows += mine ? y : 0;
+        TS_UNROLL for (int c = 0; c < kGroup; ++c) {
+          if (c < used) add_where<Count>(mine, values.row(frame * channels + first + c, y) + x, totals[c]);
+        }
       }
+      int counted[Count], summed[Count];
+      store(counted, counts), store(summed, rows);
+      for (int k = 0; k < Count; ++k) area += counted[k], xs += int64_t(counted[k]) * (x + k), ys += summed[k];
     }
     T* out = sums + region * (channels + 3);
     TS_UNROLL for (int c = 0; c < kGroup; ++c) {
-      if (first + c < channels) out[first + c] = total[c];
+      T total = 0;
+      for (int k = 0; k < Count; ++k) total += totals[c][k];
+      if (c < used) out[first + c] = total;
     }
     if (first == 0) out[channels] = T(xs), out[channels + 1] = T(ys), out[channels + 2] = T(area);
+  }
+
+  template <int Count> TS_FN static void add_where(Lanes<int, Count> mask, const T* source, T* totals) {
+    using V = Lanes<T, Count>;
+    store(totals, load<V>(totals) + (converted<V>(mask) != 0 ? load<V>(source) : V{}));
   }
 };
 

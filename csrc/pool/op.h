@@ -5,7 +5,7 @@
 namespace torchsal {
 namespace {
 
-Tensor region_bounds(const Launcher& launch, const Tensor& labels, int64_t regions) {
+Tensor find_bounds(const Launcher& launch, const Tensor& labels, int64_t regions) {
   TS_REQUIRE(regions >= 0 && regions <= INT_MAX, "regions must be a count, got ", regions);
   const Tensor bounds = empty(labels, {labels.size(0), regions, 4});
   launch.items(labels.size(0) * regions, ClearBounds{data<Bounds>(bounds)});
@@ -20,7 +20,8 @@ Tensor region_sums(Tensor values, Tensor labels, int64_t regions) {
   const int channels = values.size(1), count = regions;
   labels = checked("labels", labels, {frames, values.size(2), values.size(3)}, ScalarType::Int, values);
   TS_REQUIRE(channels > 0, "values must have a channel, got ", describe(values.sizes()));
-  const Tensor bounds = region_bounds(launch, labels, regions), sums = empty(values, {frames, regions, channels + 3});
+  TS_REQUIRE(values.size(2) < 65536, "values must have under 65536 rows, got ", describe(values.sizes()));
+  const Tensor bounds = find_bounds(launch, labels, regions), sums = empty(values, {frames, regions, channels + 3});
   with_real(values, [&](auto zero) {
     using T = decltype(zero);
     const int groups = (channels + RegionSums<T>::kGroup - 1) / RegionSums<T>::kGroup;
@@ -29,6 +30,10 @@ Tensor region_sums(Tensor values, Tensor labels, int64_t regions) {
                                count, channels, groups});
   });
   return sums;
+}
+
+Tensor region_bounds(Tensor labels, int64_t regions) {
+  return find_bounds(Launcher(labels), checked("labels", labels, {kAny, kAny, kAny}, ScalarType::Int, labels), regions);
 }
 
 }  // namespace

@@ -12,16 +12,37 @@ template <class T> struct TriangleTaps {
   int* first;
   T* weights;
   int source, target, taps;
+  bool adjoint;  // Whether this is the transpose of the filter from `target` to `source`.
 
-  TS_FN void operator()(int64_t i) const {
-    const double scale = double(source) / target, support = greater(scale, 1.0), centre = scale * (i + 0.5);
-    const int start = clamped(int(centre - support + 0.5), 0, source - taps);
-    const auto weight = [&](int k) { return greater(1 - std::fabs(start + k + 0.5 - centre) / support, 0.0); };
-    double total = 0;
-    for (int k = 0; k < taps; ++k) total += weight(k);
-    for (int k = 0; k < taps; ++k) weights[int64_t(k) * target + i] = T(weight(k) / total);
+  TS_BOTH static double support(int from, int to) { return from > to ? double(from) / to : 1; }
+
+  // The weight of position `i` of `from` in position `o` of `to`, before those of `o` are scaled to sum to 1.
+  TS_FN static double triangle(int i, int from, int o, int to) {
+    return greater(1 - std::fabs(i + 0.5 - double(from) / to * (o + 0.5)) / support(from, to), 0.0);
+  }
+
+  TS_FN static double total(int from, int o, int to) {
+    const double centre = double(from) / to * (o + 0.5), reach = support(from, to);
+    double sum = 0;
+    for (int i = greater(int(centre - reach), 0); i < from && i < centre + reach; ++i) sum += triangle(i, from, o, to);
+    return sum;
+  }
+
+  TS_FN void operator()(int i) const {
+    const int start =
+        clamped(int(double(source) / target * (i + 0.5) - support(source, target) + 0.5), 0, source - taps);
+    const double own = adjoint ? 0 : total(source, i, target);
+    for (int k = 0; k < taps; ++k) {
+      weights[int64_t(k) * target + i] =
+          T(triangle(start + k, source, i, target) / (adjoint ? total(target, start + k, source) : own));
+    }
     first[i] = start;
   }
+};
+
+template <class T> struct BothTaps {
+  TriangleTaps<T> down, across;
+  TS_FN void operator()(int64_t i) const { i < down.target ? down(i) : across(i - down.target); }
 };
 
 // One call sums a strip of columns, so that the loop over the strip vectorises whatever the number of taps.

@@ -9,16 +9,15 @@ template <class T> struct Triangle {
   Tensor first, weights;
   TriangleTaps<T> filter;
 
-  Triangle(const Launcher& launch, const Tensor& like, int source, int target) {
-    const int taps = std::min<int>(source, std::ceil(2 * std::max(1.0, double(source) / target)));
+  Triangle(const Tensor& like, int source, int target, bool adjoint) {
+    const int taps = std::min<int>(source, std::ceil(2 * TriangleTaps<T>::support(source, target)));
     first = empty(like, {target}, ScalarType::Int);
     weights = empty(like, {target, taps});
-    filter = {data<int>(first), data<T>(weights), source, target, taps};
-    launch.items(target, filter);
+    filter = {data<int>(first), data<T>(weights), source, target, taps, adjoint};
   }
 };
 
-Tensor resize(Tensor image, int64_t height, int64_t width) {
+Tensor filter_both_axes(Tensor image, int64_t height, int64_t width, bool adjoint) {
   const Launcher launch(image);
   image = checked("image", image, {kAny, kAny, kAny, kAny});
   TS_REQUIRE(std::min({height, width, image.size(2), image.size(3)}) > 0 && std::max(height, width) < INT_MAX / 2,
@@ -32,7 +31,8 @@ Tensor resize(Tensor image, int64_t height, int64_t width) {
   const Tensor out = empty(between, {image.size(0), image.size(1), height, width});
   with_real(out, [&](auto zero) {
     using T = decltype(zero);
-    const Triangle<T> down(launch, out, image.size(2), height), across(launch, out, image.size(3), width);
+    const Triangle<T> down(out, image.size(2), height, adjoint), across(out, image.size(3), width, adjoint);
+    launch.items(height + width, BothTaps<T>{down.filter, across.filter});
     const auto rows = [&](auto pixel, const Tensor& from, const Tensor& to, T gain) {
       using In = decltype(pixel);
       const ResizeRows<In, T> body{planes<const In>(from), planes<T>(to), down.filter, gain};
@@ -45,6 +45,13 @@ Tensor resize(Tensor image, int64_t height, int64_t width) {
     if (widen_first) rows(zero, between, out, 1);
   });
   return out;
+}
+
+Tensor resize(Tensor image, int64_t height, int64_t width) { return filter_both_axes(image, height, width, false); }
+
+// A triangle is symmetric, so the transpose is a resize to the input's size, whose weights are scaled otherwise.
+Tensor resize_backward(Tensor image, int64_t height, int64_t width) {
+  return filter_both_axes(image, height, width, true);
 }
 
 }  // namespace

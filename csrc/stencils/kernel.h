@@ -20,6 +20,19 @@ template <class T> struct Blur {
   }
 };
 
+template <class T> struct Dilate {
+  Planes<const T> image;
+  Planes<T> out;
+
+  template <bool Edge> TS_FN void at(int64_t plane, int y, int x) const {
+    T most = image.row(plane, y)[x];
+    TS_UNROLL for (int k = 0; k < 9; ++k) {
+      most = greater(image.clamped_row(plane, y + k / 3 - 1)[column<Edge>(x + k % 3 - 1, image.width)], most);
+    }
+    out.row(plane, y)[x] = most;
+  }
+};
+
 struct Direction {
   int step;  // 1 looks right and down, and -1 left and up.
 };

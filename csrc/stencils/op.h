@@ -18,6 +18,18 @@ Tensor blur(Tensor image, int64_t reach) {
   return out;
 }
 
+Tensor dilate(Tensor image) {
+  const Launcher launch(image);
+  image = checked("image", image, {kAny, kAny, kAny, kAny});
+  const Tensor out = empty(image, shape_of(image));
+  with_real(image, [&](auto zero) {
+    using T = decltype(zero);
+    launch.pixels(out.size(0) * out.size(1), out.size(2), out.size(3), 1,
+                  Dilate<T>{planes<const T>(image), planes<T>(out)});
+  });
+  return out;
+}
+
 // Runs a body that sums over channels. Those of flow and of colour are constants, so that the CPU can vectorise.
 // `options` is one value and no parameter pack, which nvcc 12.0 to 12.6 cannot expand inside these lambdas.
 template <template <class, int> class Body, class Options>

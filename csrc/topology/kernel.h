@@ -24,11 +24,12 @@ template <class T> struct RingCosts {
 
 // The least cost alone, by dynamic programming over the subsets of rows. It has no branch that depends on a cost,
 // so patterns fill the vector lanes, or a warp, and the table stays in registers.
-template <class T, int Rows> struct SubsetMatching {
+// If it `Names` the columns in place of the cost, each entry of the table carries them as the digits of a number.
+template <class T, int Rows, bool Names = false> struct SubsetMatching {
   static_assert(Rows <= 3);
-  static constexpr int kSubsets = 1 << Rows;
+  static constexpr int kSubsets = 1 << Rows, kMostNamed = 255;
   RingCosts<T> in;
-  T* out;
+  std::conditional_t<Names, int, T>* out;
   T unmatched;
 
   // On the CPU one call takes all the patterns of a target.
@@ -41,7 +42,7 @@ template <class T, int Rows> struct SubsetMatching {
 
   template <int Count> TS_FN void solve(int64_t target, int pattern) const {
     using V = Lanes<T, Count>;
-    V least[kSubsets];
+    V least[kSubsets], names[kSubsets] = {};
     TS_UNROLL for (int s = 0; s < kSubsets; ++s) least[s] = V{} + (s ? T(INFINITY) : T(0));
     int valid = 0;
     const T* frame = in.frame(target) + pattern;
@@ -55,16 +56,31 @@ template <class T, int Rows> struct SubsetMatching {
       }
       TS_UNROLL for (int s = kSubsets - 1; s > 0; --s) {  // Downwards, so that a column serves one row only.
         TS_UNROLL for (int r = 0; r < Rows; ++r) {
-          if (s >> r & 1) least[s] = lesser<V>(least[s ^ 1 << r] + cost[r], least[s]);
+          if (!(s >> r & 1)) continue;
+          const V through = least[s ^ 1 << r] + cost[r];
+          if (Names) names[s] = through < least[s] ? names[s ^ 1 << r] + T((column + 1) << 8 * r) : names[s];
+          least[s] = lesser<V>(through, least[s]);
         }
       }
     }
     const int matched = lesser(valid, Rows);
-    V best = V{} + T(INFINITY);
+    V best = V{} + T(INFINITY), name = {};
     TS_UNROLL for (int s = 0; s < kSubsets; ++s) {
-      if ((s & 1) + (s >> 1 & 1) + (s >> 2 & 1) == matched) best = lesser<V>(least[s], best);
+      if ((s & 1) + (s >> 1 & 1) + (s >> 2 & 1) != matched) continue;
+      if (Names) name = least[s] < best ? names[s] : name;
+      best = lesser<V>(least[s], best);
     }
-    store<V>(out + target * in.patterns + pattern, best + unmatched * T(Rows - matched));
+    const int64_t first = target * in.patterns + pattern;
+    if constexpr (Names) {
+      T numbers[Count];
+      store(numbers, name);
+      for (int i = 0; i < Count; ++i) {
+        TS_UNROLL for (int r = 0; r < Rows; ++r) out[(first + i) * Rows + r] =
+            (int(numbers[i]) >> 8 * r & kMostNamed) - 1;
+      }
+    } else {
+      store<V>(out + first, best + unmatched * T(Rows - matched));
+    }
   }
 };
 
@@ -90,6 +106,30 @@ template <class T> struct RingMatching {
       if (columns) columns[i * in.rows + row] = chosen[row];
     }
     if (cost) cost[i] = total;
+  }
+};
+
+// Adds each matching's gradient to the distances that it chose. One call owns a strip of patterns in one frame.
+template <class T> struct MatchingAdjoint {
+  RingCosts<T> in;
+  const int* columns;
+  const T* gradient;
+  T* by_distances;
+
+  TS_FN void operator()(int64_t i) const {
+    const int groups = (in.patterns + kStrip - 1) / kStrip, first = i % groups * kStrip;
+    const int64_t frame = i / groups;
+    for (int64_t target = frame * in.targets; target < (frame + 1) * in.targets; ++target) {
+      for (int pattern = first; pattern < lesser(first + kStrip, in.patterns); ++pattern) {
+        const int64_t matching = target * in.patterns + pattern;
+        for (int row = 0; row < in.rows; ++row) {
+          const int column = columns[matching * in.rows + row];
+          if (column < 0) continue;
+          const int64_t distance = ((frame * in.superpixels + in.member(target, column)) * in.rows + row) * in.patterns;
+          by_distances[distance + pattern] += gradient[matching] * in.gate(target, column);
+        }
+      }
+    }
   }
 };
 

@@ -47,7 +47,27 @@ Tensor topology_columns(Tensor distances, Tensor rings, Tensor gates) {
   const Tensor out = empty(rings, {in.frames, in.targets, in.patterns, in.rows});
   with_real(distances, [&](auto zero) {
     using T = decltype(zero);
+    using Subsets = SubsetMatching<T, 3, true>;
+    if (in.rows == 3 && in.rings.size(2) <= Subsets::kMostNamed) {
+      return launch.items(in.frames * in.targets * (kStrip == 1 ? in.patterns : 1),
+                          Subsets{in.costs<T>(), data<int>(out), 0});
+    }
     launch.items(in.frames * in.targets * in.patterns, RingMatching<T>{in.costs<T>(), nullptr, data<int>(out), 0});
+  });
+  return out;
+}
+
+// Returns the gradient of `topology_cost` for the distances.
+Tensor topology_backward(Tensor distances, Tensor rings, Tensor gates, Tensor gradient) {
+  const Launcher launch(distances);
+  const Topology in(distances, rings, gates);
+  gradient = checked("gradient", gradient, {in.frames, in.targets, in.patterns}, distances);
+  const Tensor columns = topology_columns(in.distances, in.rings, in.gates),
+               out = zeros(distances, shape_of(distances));
+  with_real(distances, [&](auto zero) {
+    using T = decltype(zero);
+    launch.items(in.frames * strips(in.patterns),
+                 MatchingAdjoint<T>{in.costs<T>(), data<int>(columns), data<T>(gradient), data<T>(out)});
   });
   return out;
 }

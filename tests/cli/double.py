@@ -12,7 +12,7 @@ import torch
 
 from torchsal.cli import Engine, main
 from torchsal.errors import UnavailableError
-from torchsal.result import FrameObjects, FrameResult, Seen, mask_boxes
+from torchsal.result import Batch, Result, Seen, mask_boxes
 
 
 class SeesRed(Engine):
@@ -32,14 +32,13 @@ class SeesRed(Engine):
                 raise ValueError("expected frames of at least 8x8")
             while index == 4 and Path(os.environ.get("HOLD_WHILE_EXISTS", "/no/such/file")).exists():
                 time.sleep(0.02)
-            mask = frame[0] > frame[1]
+            mask = (frame[0] > frame[1])[None]
             shown = frame if replay is None else next(replay)
-            box, confidence = mask_boxes(mask[None])[0], torch.tensor(1 / (1 + index % 8))
-            result = FrameResult(shown, frame[0] / 255, mask, box, confidence, index // 8, index % 5 == 0)
-            number = self.first_id + index // 8
-            rows = torch.tensor([number]), box[None], mask.sum()[None], confidence[None]
-            seen = Seen(*(field[: int(mask.any())] for field in rows))
-            yield FrameObjects(*result, number * mask.int(), seen) if objects else result
+            box, confidence = mask_boxes(mask), torch.tensor([1 / (1 + index % 8)])
+            result, number = Result(frame[:1] / 255, mask, box, confidence), self.first_id + index // 8
+            seen = Seen(torch.tensor([[number]]), box[None], mask.sum().view(1, 1), confidence[None])
+            named = (number * mask.int(), seen) if objects else (None, None)
+            yield Batch([shown], shown[None], result, index // 8, [index % 5 == 0], False, *named)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ namespace {
 
 // Small limits make even small inputs take several turns of each grid-stride loop.
 struct Device {
-  static constexpr int kTeam = 64;
+  static constexpr int kTeam = 64, kGroups = 2;
   static constexpr int64_t kMaxBlocks = 2;
 
   explicit Device(const Tensor&) {}

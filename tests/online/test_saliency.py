@@ -10,7 +10,6 @@ from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
 from torchsal.online.particles import (
     ParticleFilter,
-    Particles,
     box_sums,
     distance_transform,
     integral_images,
@@ -104,7 +103,7 @@ def test_distances_to_edges(device):
 
 def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(device):
     follow, nothing = ParticleFilter().to(device), torch.zeros(2, 40, 60, device=device)
-    particles = Particles(torch.zeros(0, 4, device=device), 0)
+    particles = follow.none(torch.zeros(0, device=device))
     for shift in (0, 2, 4):
         saliency = blob((3 + shift, 4, 17 + shift, 20), (54, 35, 58, 39)).to(device)
         particles = follow(particles, saliency, nothing[0], nothing)

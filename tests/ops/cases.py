@@ -1,5 +1,7 @@
 """Arguments for every operator. `size` is a height and a width, chosen to hit both vector and leftover paths."""
 
+from inspect import ismodule
+
 import torch
 
 from torchsal import ops
@@ -15,6 +17,11 @@ def pair(batch, size):
 
 def ring(batch, size, rows):
     return [torch.rand(batch, 7, rows, size[1]), labels(-3, 8, batch, size[0], 6), torch.rand(batch, size[0], 6)]
+
+
+def distinct_ring(batch, size, rows):
+    members = torch.rand(batch, size[0], 9).argsort(2)[..., :4].int() - 2
+    return [torch.rand(batch, 7, rows, size[1]), members, torch.rand(batch, size[0], 4)]
 
 
 def bytes_of(*shape):
@@ -38,6 +45,51 @@ CASES = {
             torch.randn(4, 3),
         ]
     ),
+    "dilate": lambda b, s: [torch.randn(b, 2, *s)],
+    "fit_quadratic": lambda b, s: [
+        2 * torch.rand(b, 20 + s[1], 2) - 1,
+        torch.randn(b, 20 + s[1], 3),
+        torch.rand(b, 20 + s[1]),
+        3,
+        1e-3,
+        0.05,
+        2,
+    ],
+    "flow_choices": lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5],
+    "flow_features": lambda b, s: [torch.rand(b, 3, *s), 0.2, 2.0, 1.5],
+    "flow_refine-frames": lambda b, s: [*pair(2 * b, s), torch.rand(2 * b, 2, *s), 0.05, 3],
+    **{
+        f"flow_relax_backward-{steps}": lambda b, s, n=steps: [
+            torch.rand(b, 5, *s) / 3,
+            *torch.rand(2, b, 2, *s),
+            n,
+            torch.randn(b, 2, *s),
+        ]
+        for steps in (1, 5)
+    },
+    "region_bounds": lambda b, s: [labels(-1, 30, b, *s), 28],
+    "resize_backward-down": lambda b, s: [torch.rand(b, 2, *s), 3 * s[0] + 1, 2 * s[1] - 1],
+    "resize_backward-up": lambda b, s: [torch.rand(b, 1, 2 * s[0] + 1, s[1] + 3), *s],
+    "smooth_backward": lambda b, s: [*torch.rand(2, b, 2, *s), 2, torch.randn(b, 2, *s)],
+    "stays_inside": lambda b, s: [2 * torch.randn(b, 2, *s)],
+    **{
+        f"topology_backward-{rows}": lambda b, s, r=rows: [*distinct_ring(b, s, r), torch.randn(b, *s)]
+        for rows in (2, 3)
+    },
+    "upsample_backward": lambda b, s: [
+        torch.rand(b, 3, 4),
+        torch.rand(b, 3, 3, 4),
+        torch.rand(b, 3, *s),
+        0.1,
+        torch.randn(b, *s),
+    ],
+    "upsample_backward-bytes": lambda b, s: [
+        torch.rand(b, 4, 3),
+        torch.rand(b, 3, 4, 3),
+        bytes_of(b, 3, *s),
+        0.1,
+        torch.randn(b, *s),
+    ],
     "distances": lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)],
     "flow_refine": lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4],
     "flow_search": lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5],
@@ -69,21 +121,18 @@ CASES = {
     "steps-ahead": lambda b, s: [torch.rand(b, 3, *s), False],
     "steps-behind": lambda b, s: [torch.rand(b, 1, *s), True],
     **{f"topology_cost-{rows}": lambda b, s, r=rows: [*ring(b, s, r), 0.7] for rows in (1, 2, 3, 5)},
-    "topology_columns": lambda b, s: [
-        *ring(b, s, 3)[:1],
-        torch.rand(b, s[0], 9).argsort(2)[..., :4].int() - 2,
-        torch.rand(b, s[0], 4),
-    ],
+    **{f"topology_columns-{rows}": lambda b, s, r=rows: distinct_ring(b, s, r) for rows in (2, 3)},
     "upsample": lambda b, s: [torch.rand(b, 3, 4), torch.rand(b, 3, 3, 4), torch.rand(b, 3, *s), 0.1],
     "upsample-bytes": lambda b, s: [torch.rand(b, 4, 3), torch.rand(b, 3, 4, 3), bytes_of(b, 3, *s), 0.1],
     "warp": lambda b, s: [torch.rand(b, 3, *s), 2 * torch.randn(b, 2, *s)],
 }
+CASES = dict(sorted(CASES.items()))
 
 
 def function(name):
     """Return the Python function of a case's operator."""
     name = name.split("-")[0]
-    return getattr(ops, name, None) or getattr(ops.rpca, name)
+    return next(getattr(module, name) for module in vars(ops).values() if ismodule(module) and hasattr(module, name))
 
 
 def case(name, device, batch=2, size=(5, 6), dtype=torch.float64):

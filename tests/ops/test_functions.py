@@ -25,7 +25,7 @@ def test_a_function_takes_its_kernel_unless_told_not_to(name):
     assert count(lambda: function(name)(*arguments)).launches > 0
     with ops.references(), UnorderedSums() as sums:
         assert count(lambda: function(name)(*arguments)).launches == 0
-    assert sums.found == set()
+    assert sums.found == set() or "backward" in name  # Their references are torch's own gradients.
     torch.testing.assert_close(torch.jit.script(function(name))(*arguments), reference(*arguments))
 
 

@@ -8,7 +8,17 @@ from torchsal.ops import kernel_status, robust_pca
 
 pytestmark = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
 every = pytest.mark.parametrize("name", CASES)
-DISCRETE = ("assign", "components", "nearest_centre", "overlaps", "topology_columns", "resize-bytes")
+DISCRETE = (
+    "assign",
+    "components",
+    "nearest_centre",
+    "overlaps",
+    "topology_columns",
+    "resize-bytes",
+    "flow_choices",
+    "region_bounds",
+    "stays_inside",
+)
 
 
 def each_tensor(arguments, change):
@@ -25,7 +35,13 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_equals_its_reference(name, size, dtype, device):
     operator, reference, arguments = case(name, device, 3, size, dtype)
-    tolerance = 1e-9 if dtype == torch.float64 and name != "resize-bytes" else 2e-3 if "refine" in name else 5e-5
+    tolerance = (
+        1e-9
+        if dtype == torch.float64 and name != "resize-bytes"
+        else 2e-3
+        if "refine" in name or "backward" in name
+        else 5e-5
+    )
     torch.testing.assert_close(operator(*arguments), reference(*arguments), atol=tolerance, rtol=tolerance)
 
 
@@ -82,15 +98,32 @@ def test_names_a_wrong_type(name, device):
 @every
 def test_opcheck(name, device):
     operator, _, arguments = case(name, device)
-    torch.library.opcheck(operator, each_tensor(arguments, lambda v: v.requires_grad_(v.is_floating_point())))
+    torch.library.opcheck(
+        operator, each_tensor(arguments, lambda v: v.requires_grad_(v.is_floating_point() and "backward" not in name))
+    )
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(DISCRETE)])
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(DISCRETE) and "backward" not in name])
 def test_gradient(name, device):
     operator, _, arguments = case(name, device, batch=1, size=(3, 4))
     wanted = arguments[:3] if name == "flow_search" else arguments  # Its table of offsets is a constant.
     each_tensor(wanted, lambda value: value.requires_grad_(value.is_floating_point()))
     assert torch.autograd.gradcheck(operator, arguments, fast_mode=True, nondet_tol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["blur", "flow_refine", "resize-up", "smooth", "topology_cost-3", "upsample"])
+def test_a_backward_kernel_leaves_the_second_derivative_right(name, device):
+    operator, _, arguments = case(name, device, batch=1, size=(3, 4))
+    arguments[0].requires_grad_()
+    assert torch.autograd.gradcheck(operator, arguments, fast_mode=True, nondet_tol=1e-10)
+    if name != "flow_refine":  # torch cannot differentiate its bilinear sampling twice.
+        assert torch.autograd.gradgradcheck(operator, arguments, fast_mode=True, nondet_tol=1e-10)
+
+
+def test_the_flow_takes_features_that_start_within_a_vector(device):
+    operator, _, (first, second, *others) = case("flow_refine", device, dtype=torch.float32)
+    shifted = [torch.cat([one.new_zeros(1), one.flatten()])[1:].view(one.shape) for one in (first, second)]
+    assert torch.equal(operator(*shifted, *others), operator(first, second, *others))
 
 
 @pytest.mark.parametrize(

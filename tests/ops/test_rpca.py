@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from torchsal.ops import RobustPCA, robust_pca
+from torchsal.ops import RobustPCA, factored_pca, robust_pca
 
 pytestmark = pytest.mark.usefixtures("both_ways")
 
@@ -16,6 +16,22 @@ def test_recovers_planted_parts(rows, columns, rank, device):
     parts = [part.to(device) for part in planted(rows, columns, rank)]
     for found, part in zip(robust_pca(sum(parts)), parts, strict=True):
         assert (found - part).norm() / part.norm() < 1e-4
+
+
+@pytest.mark.parametrize(("rows", "columns", "rank"), [(1000, 128, 5), (80, 300, 3)])
+def test_factors_recover_planted_parts_in_float32(rows, columns, rank, device):
+    parts = [part.to(device) for part in planted(rows, columns, rank)]
+    for found, part in zip(factored_pca(sum(parts), iterations=30, growth=1.5), parts, strict=True):
+        assert found.dtype == torch.float32
+        assert (found - part).norm() / part.norm() < 1e-2
+
+
+def test_factors_of_nothing_are_zero_with_a_finite_gradient(device):
+    matrix = torch.zeros(2, 30, 6, device=device, requires_grad=True)
+    low_rank, sparse = factored_pca(matrix)
+    (low_rank + sparse).sum().backward()
+    assert not (low_rank.any() or sparse.any())
+    assert matrix.grad.isfinite().all()
 
 
 DEGENERATE = {

@@ -13,7 +13,7 @@ import typer
 
 from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
-from torchsal.cli.terminal import EXPECTED, describe, printable, progress_bars, say
+from torchsal.cli.terminal import describe, is_expected, printable, progress_bars, say
 
 app = typer.Typer(
     help="Find what moves in a video, with no prompt and no training.",
@@ -54,6 +54,7 @@ FeaturesOption = Annotated[Features, typer.Option(help="What appearance is match
 RefineOption = Annotated[Refine | None, typer.Option(help="Refine the masks with SAM 2, which downloads weights.")]
 FeaturesFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --features.")]
 RefineFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folder or hub name for --refine.")]
+Weights = Annotated[str | None, typer.Option(metavar="FILE", help="A saved state dict of the model.")]
 Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cuda:1. By default a GPU, if any.")]
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
@@ -110,6 +111,7 @@ def run(
     refine: RefineOption = None,
     features_from: FeaturesFrom = None,
     refine_from: RefineFrom = None,
+    weights: Weights = None,
     device: Device = None,
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
@@ -147,6 +149,7 @@ def batch(
     refine: RefineOption = None,
     features_from: FeaturesFrom = None,
     refine_from: RefineFrom = None,
+    weights: Weights = None,
     device: Device = None,
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
@@ -221,6 +224,7 @@ def export(
     method: MethodOption = Method.longterm,
     features: FeaturesOption = Features.color,
     features_from: FeaturesFrom = None,
+    weights: Weights = None,
     native: Annotated[bool, typer.Option("--native", help="Call torchsal's kernels: faster, but needs them.")] = False,
     overwrite: OverwriteFile = False,
 ) -> None:
@@ -228,7 +232,9 @@ def export(
     from torchsal.results.output import result_file
 
     with result_file(output, overwrite) as staged:
-        model = context.obj.load(Settings(method.value, features.value, features_from=features_from, device="cpu"))
+        model = context.obj.load(
+            Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
+        )
         context.obj.export(model, staged, native)
     say(f"Wrote {output}")
 
@@ -246,7 +252,9 @@ def main(arguments: Sequence[str] | None = None, engine: Engine | None = None) -
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
     try:
         app(arguments, prog_name="torchsal", obj=engine or Engine())
-    except EXPECTED as error:
+    except Exception as error:
+        if not is_expected(error):
+            raise
         say(f"error: {describe(error)}")
         sys.exit(1)
     finally:

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from torchsal.cli.batch import Job, Outcome, run_job
 from torchsal.cli.engine import Worker
 from torchsal.cli.settings import choose_device
-from torchsal.cli.terminal import EXPECTED, describe, say
+from torchsal.cli.terminal import describe, is_expected, say
 from torchsal.errors import UnavailableError, optional
 from torchsal.ops.native import slow_gpu_notice
 from torchsal.results.manifest import MANIFEST
@@ -34,7 +34,9 @@ class RemoteWorker:
         self.worker = worker
         try:
             worker.load()
-        except EXPECTED as error:
+        except Exception as error:
+            if not is_expected(error):
+                raise
             return Started(error=describe(error))
         device = choose_device(worker.settings.device)
         return Started(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
@@ -69,7 +71,9 @@ def run_on_ray(jobs: list[Job], worker: Worker, address: str, workers: int | Non
         actor = ray.remote(num_cpus=max(1, min(2, cpus // count)), num_gpus=min(gpus, 1))(RemoteWorker)
         # The workers have other working folders.
         settings = settings._replace(
-            features_from=_absolute(settings.features_from), refine_from=_absolute(settings.refine_from)
+            features_from=_absolute(settings.features_from),
+            refine_from=_absolute(settings.refine_from),
+            weights=_absolute(settings.weights),
         )
         yield from _dispatch(ray, actor, jobs, Worker(worker.engine, settings), min(count, len(jobs)))
     finally:

@@ -38,7 +38,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
         settings=settings.recorded(),
     ) as stage:
         video, truth = render_crossing()
-        _encode(video, stage / CLIP)
+        encode_clip(video, stage / CLIP)
         source = open_source(stage / CLIP)
         results = list(records(Worker(engine, settings), source, True, bars))
         write_results(results, source, stage, settings.save, queue_depth(source))
@@ -48,7 +48,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
     return summarize([score_clip(None, mask, None, truth > 0)])["J"]
 
 
-def _encode(video: Tensor, path: Path) -> None:
+def encode_clip(video: Tensor, path: Path) -> None:
     writer = VideoWriter(path, (video.shape[2], video.shape[3]), RATE, H264._replace(options={"crf": "14", "bf": "0"}))
     try:
         for index, frame in enumerate(video):

@@ -1,14 +1,17 @@
 """All that the commands ask of the models."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor, nn
-
-import torchsal
 from torchsal.cli.settings import Settings, choose_device
-from torchsal.result import FrameObjects, FrameResult
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from torchsal.result import Batch
 
 
 class Engine:
@@ -26,16 +29,21 @@ class Engine:
 
     def load(self, settings: Settings) -> nn.Module:
         """Return the model on its device."""
+        from torchsal.models import load_weights
         from torchsal.vision.chunks import set_chunk_size
 
         device, model = choose_device(settings.device), self.build(settings)
+        if settings.weights:
+            load_weights(model, Path(settings.weights))
         set_chunk_size(model, settings.chunk_size)
         return model.to(device)
 
     def stream(
         self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None, **options: Any
-    ) -> Iterator[FrameResult | FrameObjects]:
-        return torchsal.stream(model, frames, replay, **options)
+    ) -> Iterator[Batch]:
+        from torchsal.streaming import stream_batches
+
+        return stream_batches(model, frames, replay, **options)
 
     def export(self, model: nn.Module, path: Path, native: bool) -> None:
         from torchsal.export import export_model

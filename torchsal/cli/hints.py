@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -80,7 +81,7 @@ def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
         except ValueError as error:
             raise FileError(f"{source.path}: {error}") from error
     wanted, places = {hint.frame for hint in hints if hint.frame is not None}, {}
-    with closing(source.frames()) as frames:  # Only a reading tells which frames a damaged file has.
+    with closing(source.frames(every=sys.maxsize)) as frames:  # Only a reading tells which frames a damaged file has.
         for place, (stamp, _) in enumerate(frames if wanted else ()):
             places[source.number(stamp)] = place
             if source.number(stamp) >= max(wanted):

@@ -18,11 +18,12 @@ from torchsal.cli.terminal import printable
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
-from torchsal.result import FrameObjects, FrameResult
+from torchsal.result import Batch
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
-from torchsal.results.record import Record
+from torchsal.results.record import Record, records_of
 from torchsal.results.writers import WITH_ALPHA, WITH_IDS, output_names, write_results
+from torchsal.streaming.scout import Scout
 from torchsal.vision.matting import Matting
 
 # Larger frames are decoded a second time for the output, so that the look-ahead need not hold them. So are
@@ -37,10 +38,10 @@ def queue_depth(source: Source) -> int:
     return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
 
 
-def _cutout(result: FrameResult | FrameObjects) -> Tensor:
-    """Return a result's `(4, H, W)` colours and alpha, on the model's device."""
-    colours, alpha = Matting()(result.frame[None].to(result.mask.device), result.mask[None])
-    return torch.cat([colours[0], alpha])
+def _cutouts(batch: Batch) -> Tensor:
+    """Return a batch's `(n, 4, H, W)` colours and alpha, on the model's device."""
+    colours, alpha = Matting()(batch.frames, batch.result.mask)
+    return torch.cat([colours, alpha[:, None]], 1)
 
 
 def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Generator[Record, None, None]:
@@ -57,8 +58,8 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
 
     with ExitStack() as stack:
 
-        def decoded() -> Iterator[tuple[Stamp, Tensor]]:
-            frames = stack.enter_context(closing(source.frames()))
+        def decoded(every: int = 1) -> Iterator[tuple[Stamp, Tensor]]:
+            frames = stack.enter_context(closing(source.frames(every)))
             return stack.enter_context(closing(prefetch(frames, queue_depth(source))))
 
         name = printable(source.path.name)
@@ -68,13 +69,12 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
         replays = source.size[0] * source.size[1] > HELD_PIXELS or any(hint.frame for hint in hints)
         replay = (image for _, image in steadied(source, decoded(), set())) if replays else None
         seams: set[int] = set()
-        options = {"scout": clean(source, decoded()), "seams": seams, "objects": objects, "hints": hints}
+        options = {"scout": clean(source, decoded(Scout.STRIDE)), "seams": seams, "objects": objects, "hints": hints}
         try:
-            results = worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options)
-            for result in results:
-                stamp = stamps.popleft()
-                yield Record.of(source.number(stamp), stamp, result, _cutout(result) if soft else None)
-                bars.advance(writing)
+            for batch in worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options):
+                places = [(source.number(stamp), stamp) for stamp in (stamps.popleft() for _ in batch.passed)]
+                yield from records_of(batch, places, _cutouts(batch) if soft else None)
+                bars.advance(writing, len(places))
         except FileError:
             raise
         except ValueError as error:

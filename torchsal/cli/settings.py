@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import torch
-
-from torchsal.io import Source, open_source
-
 if TYPE_CHECKING:
+    import torch
+
+    from torchsal.io import Source
     from torchsal.objects.hints import Hint
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
@@ -21,6 +20,7 @@ class Settings(NamedTuple):
     refine: str | None = None
     features_from: str | None = None
     refine_from: str | None = None
+    weights: str | None = None
     fps: float = 24.0
     save: tuple[str, ...] = ()
     hints: "tuple[Hint, ...]" = ()
@@ -31,15 +31,20 @@ class Settings(NamedTuple):
     device: str | None = None
     chunk_size: int | None = None
 
-    def open(self, path: Path) -> Source:
+    def open(self, path: Path) -> "Source":
+        from torchsal.io import open_source
+
         return open_source(path, self.fps, start=self.start, end=self.end, partial=self.partial)
 
     def recorded(self) -> dict[str, Any]:
         """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
         from torchsal.cli.hints import recorded
+        from torchsal.results.manifest import identify
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
         del fields["device"], fields["chunk_size"]
+        if self.weights:  # Training writes other weights under the same name.
+            fields["weights"] = identify(Path(self.weights), [Path(self.weights)])
         return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
 
 
@@ -54,11 +59,15 @@ def parse_save(text: str) -> tuple[str, ...]:
 
 
 def default_device() -> str:
+    import torch
+
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def choose_device(name: str | None) -> torch.device:
+def choose_device(name: str | None) -> "torch.device":
     """Return the named device, or else the default one, if it can run the models."""
+    import torch
+
     name = name or default_device()
     try:
         if torch.device(name).type == "mps":

@@ -3,15 +3,22 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import torch
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from torchsal.errors import UnavailableError
 
-EXPECTED = (ValueError, OSError, UnavailableError, ModuleNotFoundError, MemoryError, torch.OutOfMemoryError)
-"""Errors that a user can mend, and so get one line and no traceback."""
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def _is_out_of_gpu_memory(error: BaseException) -> bool:
+    return "torch" in sys.modules and isinstance(error, sys.modules["torch"].OutOfMemoryError)
+
+
+def is_expected(error: BaseException) -> bool:
+    """Whether a user can mend `error`, which then gets one line and no traceback."""
+    mendable = ValueError, OSError, UnavailableError, ModuleNotFoundError, MemoryError
+    return isinstance(error, mendable) or _is_out_of_gpu_memory(error)
 
 
 def printable(text: object) -> str:
@@ -23,13 +30,13 @@ def describe(error: BaseException) -> str:
     """Return one line that says what went wrong."""
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")
-    if isinstance(error, torch.OutOfMemoryError):
+    if _is_out_of_gpu_memory(error):
         return "out of memory on the GPU: lower --chunk-size, such as to 16, or use --device cpu"
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, ModuleNotFoundError):
         return f"this needs the module {error.name}: run `pip install .` in torchsal's source folder"
-    return printable(error if isinstance(error, EXPECTED) else f"{type(error).__name__}: {error}")
+    return printable(error if is_expected(error) else f"{type(error).__name__}: {error}")
 
 
 def say(text: str) -> None:
@@ -38,8 +45,11 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_bars() -> Iterator["Progress"]:
     """Show bars in a terminal while the block runs. A log or a pipe gets none."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(

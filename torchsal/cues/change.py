@@ -103,11 +103,11 @@ class Comparison(Chunked):
         inside = (2 * inside - 1).clamp(min=0)
         known, reliable = known * inside, torch.maximum(known, steady) * inside * (1 - stamped)
 
-        plate, small = project(whole["colours"], rows["keys"], rows["homographies"])[0], resize(frames, height, width)
+        plate, small = project(whole["colours"], rows["keys"], rows["homographies"])[0], rows["halves"]
         small_plate = resize(plate, height, width)
         gains = self.lighting(small_plate, small, inside * (ground + self.LEAST_SAY) * (known + self.UNKNOWN_SAY))
         plate, small_plate = self.lighting.relit(plate, gains), self.lighting.relit(small_plate, gains)
-        fine = torch.cat([(frames - plate).square().mean(1, keepdim=True), gradient_norm(plate)], 1)
+        fine = torch.cat([(frames - plate).square_().mean(1, keepdim=True), gradient_norm(plate)], 1)
         squares, edges = resize(fine, height, width).split(1, 1)
 
         shifted = ramp((rows["homographies"] - identity(frames)).abs().amax([1, 2]) * width, 0.0, 0.5).view(-1, 1, 1, 1)
@@ -151,6 +151,7 @@ class Comparison(Chunked):
         clips, count, regions = scene.regions.areas.shape
         rows = {
             "frames": scene.frames.flatten(0, 1),
+            "halves": scene.halves.flatten(0, 1),
             "labels": scene.coarse.flatten(0, 1),
             "ground": ground.flatten(0, 1),
             "keys": as_rows(views.blocks.expand(clips, -1), views.samples.shape[0]).flatten(),

@@ -25,7 +25,7 @@ class Drift(Chunked):
 
     def __init__(self) -> None:
         super().__init__()
-        self.flow, self.camera = DenseFlow(warps=2, full_size=False), CameraCompensation()
+        self.flow, self.camera = DenseFlow(warps=2, full_size=False), CameraCompensation(rival=False)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, frames = chunk.rows, chunk.whole["frames"]

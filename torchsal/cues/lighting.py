@@ -12,12 +12,16 @@ class Lighting(Stage):
 
     BLACK = 0.05  # Gains act on values plus this, so that the darkest do not decide them.
     SHRINK = 4  # The field is this many times smaller than the weights that it is given.
-    TOLERANCES = (0.15, 0.07, 0.04)  # On the logarithm of the gain, narrowing as the estimate improves.
+    TOLERANCES = (0.15, 0.07)  # On the logarithm of the gain, narrowing as the estimate improves.
     FIELD_TOLERANCES = (0.07, 0.05)
     FIELD_PRIOR = 0.05  # The weight of no local change. It serves under an object.
 
     def inliers(self, misfit: Tensor, weights: Tensor, tolerance: float) -> Tensor:
-        return weights / (1 + misfit.square().mean(1, keepdim=True) / tolerance**2).square()
+        squares = misfit.square().sum(1, keepdim=True)
+        return weights / torch.rsub(squares, 1.0, alpha=-1 / (3 * tolerance**2)).square()
+
+    def mean(self, ratios: Tensor, weights: Tensor) -> Tensor:
+        return (ratios * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
 
     def forward(self, source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         """Take `(n, 3, ., .)` pictures, of which `target` may be one for several, and `(n, 1, h, w)` weights."""
@@ -25,16 +29,15 @@ class Lighting(Stage):
         wanted = (resize(target, height, width) + self.BLACK).log()
         ratios = (resize(source, height, width) + self.BLACK).log().unflatten(0, [target.shape[0], -1])
         ratios, weights = (wanted[:, None] - ratios).flatten(0, 1), resize(weights, height, width)
-        counted, overall = weights, ratios
+        overall = self.mean(ratios, weights)
         for tolerance in self.TOLERANCES:
-            overall = (ratios * counted).sum([2, 3], keepdim=True) / (counted.sum([2, 3], keepdim=True) + 1e-9)
-            counted = self.inliers(ratios - overall, weights, tolerance)
+            overall = self.mean(ratios, self.inliers(ratios - overall, weights, tolerance))
         ratios, field = ratios - overall, torch.zeros_like(overall)
         for tolerance in self.FIELD_TOLERANCES:
             counted = self.inliers(ratios - field, weights, tolerance)
-            sums = blur(blur(blur(torch.cat([ratios * counted, counted], 1)), 2), 4)
-            field = sums[:, :3] / (sums[:, 3:] + self.FIELD_PRIOR)
+            sums, total = blur(blur(blur(torch.cat([ratios * counted, counted], 1)), 2), 4).split([3, 1], 1)
+            field = sums / (total + self.FIELD_PRIOR)
         return (overall + field).exp()
 
     def relit(self, pictures: Tensor, gains: Tensor) -> Tensor:
-        return resize(gains, pictures.shape[2], pictures.shape[3]).mul(pictures + self.BLACK).sub_(self.BLACK)
+        return resize(gains, pictures.shape[2], pictures.shape[3]).mul_(pictures + self.BLACK).sub_(self.BLACK)

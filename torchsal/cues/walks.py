@@ -33,7 +33,9 @@ def walk(evidence: Evidence, graph: Graph, steps: int, faint: float = 1e-3) -> T
     It diffuses the weighted evidence and its weight, and divides, so it need not converge to be right in scale.
     """
     objects, nodes = evidence.saliency.shape[1], graph.links.shape[1]
-    links = as_rows(object_rows(graph.links, objects).view(-1, nodes, graph.links.shape[2]), nodes).flatten(0, 1)
+    links = object_rows(graph.links, objects)
+    if links.shape[0] > nodes:
+        links = as_rows(links.view(-1, nodes, links.shape[1]), nodes).flatten(0, 1)
     weights, given = object_rows(graph.weights, objects), evidence.weight.reshape(-1, 1)
     total = given + weights.sum(1, keepdim=True) + 1e-6
     source = torch.cat([given * evidence.saliency.reshape(-1, 1), given], 1) / total

@@ -1,7 +1,7 @@
 """Reads a folder of frames."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
 
@@ -32,20 +32,22 @@ class FolderSource:
         _, height, width = read_levels(self.files[0]).shape
         self.size, self.count, self._scale = (height, width), len(self._numbers), 0.0
 
-    def _levels(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
-        return (read_levels(self.files[number]) for number in numbers)
+    def _image(self, path: Path) -> Tensor:
+        image = read_levels(path)
+        if image.shape[1:] != self.size:
+            raise FileError(
+                f"{path}: frames of mixed sizes; this one is {describe_size(image.shape[1:])} "
+                f"but {self.files[0].name} is {describe_size(self.size)}"
+            )
+        if image.dtype != np.uint8 and not self._scale:
+            self._scale = full_scale(map(read_levels, self.files))
+        return torch.from_numpy(as_bytes(image, self._scale))
 
-    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
-        for number, image in zip(self._numbers, self._levels(self._numbers), strict=True):
-            path = self.files[number]
-            if image.shape[1:] != self.size:
-                raise FileError(
-                    f"{path}: frames of mixed sizes; this one is {describe_size(image.shape[1:])} "
-                    f"but {self.files[0].name} is {describe_size(self.size)}"
-                )
-            if image.dtype != np.uint8 and not self._scale:
-                self._scale = full_scale(self._levels(range(len(self.files))))
-            yield Stamp(path.stem, number / self.rate, 1 / self.rate), torch.from_numpy(as_bytes(image, self._scale))
+    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
+        for index, number in enumerate(self._numbers):
+            if index % every == 0 or index + 1 == self.count:
+                image = self._image(self.files[number])
+            yield Stamp(self.files[number].stem, number / self.rate, 1 / self.rate), image
 
     def number(self, stamp: Stamp) -> int:
         return round(stamp.time * self.rate)

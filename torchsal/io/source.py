@@ -72,8 +72,11 @@ class Source(Protocol):
     damage: list[Damage]
     glitches: dict[str, Glitch]
 
-    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
-        """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them."""
+    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
+        """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them.
+
+        Only one frame in `every`, and the last, need have its own pixels. The others may repeat the one before.
+        """
 
     def number(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""

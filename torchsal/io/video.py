@@ -188,12 +188,12 @@ class VideoSource:
         undelivered = Fraction(self._packets.lacking)
         return undecoded / self.rate + (undelivered if undelivered > self.SLACK / self.rate else 0)
 
-    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
+    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
         (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._peak)
         damage: list[Damage] = []
         last = None
         with blaming(self.path, "cannot be decoded", av.FFmpegError):
-            for (stamp, frame, _, lost_since), glitch in self._from(start):
+            for index, ((stamp, frame, _, lost_since), glitch) in enumerate(self._from(start)):
                 if lost_since is not None and lost_since < end:
                     note(damage, Damage("lost", max(start, lost_since), min(stamp.time, end)))
                 if stamp.time >= end:
@@ -203,7 +203,9 @@ class VideoSource:
                 if glitch in ("patched", "unsteady"):
                     note(damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 check_size(self.path, frame.height, frame.width)
-                yield (last := stamp), torch.from_numpy(display(frame))
+                if index % every == 0 or index + 1 >= self.count:
+                    image = torch.from_numpy(display(frame))
+                yield (last := stamp), image
             else:
                 if last and (rest := self._lost_at_the_end(last)) and (since := last.time + last.duration) < end:
                     note(damage, Damage("lost", since, since + rest))

@@ -29,6 +29,7 @@ class Analysis(NamedTuple):
         saliency: `(B, K, T, N)` after the background's say.
         maps: `(B, K, T, H, W)` the final saliency.
         confidence: `(B, K, T)`.
+        finest: the same maps at the size at which a refinement gave them, or else as they are.
     """
 
     scene: Scene
@@ -42,6 +43,7 @@ class Analysis(NamedTuple):
     saliency: Tensor
     maps: Tensor
     confidence: Tensor
+    finest: Tensor
 
 
 def first_clip(found: Analysis) -> Analysis:

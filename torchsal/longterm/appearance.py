@@ -66,7 +66,7 @@ class AppearanceModel(Stage):
             return model
         shares = votes.shares.detach().narrow(2, 0, self.capacity)
         errors = (before - votes.saliency).detach().abs()
-        residuals = ((errors[:, None] @ shares)[:, 0] + self.LEAST_USE) / (shares.sum(1) + self.LEAST_USE)
+        residuals = (errors[:, None].bmm(shares)[:, 0] + self.LEAST_USE) / (shares.sum(1) + self.LEAST_USE)
         count = fresh.weight.shape[1]
         struck = self.chances(residuals, count) > self.draws[1 + step % (self.draws.shape[0] - 1)]
         buffers = torch.where(struck, model.buffers - 1, (model.buffers + 1).clamp(max=self.buffer))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..cues.features import fold
-from ..ops import robust_pca
+from ..ops import factored_pca
 from ..vision.batched import object_rows
 from ..vision.blocks import frame_blocks
 from ..vision.chunks import Chunk, Chunked
@@ -23,8 +23,9 @@ class LowRankCoherency(Chunked):
     """
 
     UNLABELLED = 1e-4  # Where nothing is labelled, the whole frame's colours stand out; a zero column would not.
-    ITERATIONS = 10  # Enough to rank the frames.
-    GROWTH = 2.0  # Fast enough to converge in those.
+    RANK = 16  # The most ways in which the histogram may vary without being sparse.
+    ITERATIONS = 8  # Enough to rank the frames.
+    GROWTH = 2.4  # Fast enough to converge in those.
 
     def __init__(self, bins: int = 10, width: float = 1.0, span: int = 128, learned: bool = False) -> None:
         super().__init__()
@@ -46,5 +47,5 @@ class LowRankCoherency(Chunked):
         histograms = self.in_chunks(Chunk(rows, {}, []), clips)["histograms"].view(clips, objects, count, -1)
         columns = (histograms + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
         spans = frame_blocks(count, self.span, columns.device)
-        sparse = robust_pca(columns[:, :, spans.members].mT, max_iterations=self.ITERATIONS, growth=self.GROWTH).sparse
+        sparse = factored_pca(columns[:, :, spans.members].mT, self.RANK, self.ITERATIONS, self.GROWTH).sparse
         return sparse.abs().sum(3).flatten(2)[:, :, spans.slots] / columns.sum(3)

@@ -64,7 +64,7 @@ class Confirmation(Chunked):
         trimmed = self.TRIMMING * (self.TRIMMED_BELOW - fit / usual).clamp(min=0)
 
         unlike = grow((1 - fit).clamp(min=0))  # Features blur past an outline.
-        reached = ramp(domain_transform(small, resize(frames, height, width), *self.REACH), *self.REACHED)
+        reached = ramp(domain_transform(small, chunk.rows["halves"], *self.REACH), *self.REACHED)
         added = self.ADDING * (1 - unlike - self.ADDED_ABOVE).clamp(min=0) * reached
 
         change, sizeable = resize(torch.cat([added - trimmed, sizeable], 1), maps.shape[2], maps.shape[3]).split(1, 1)
@@ -81,6 +81,7 @@ class Confirmation(Chunked):
         rows = {
             "maps": maps.flatten(0, 2)[:, None],
             "frames": object_rows(scene.frames, objects),
+            "halves": object_rows(scene.halves, objects),
             "labels": object_rows(scene.coarse, objects),
             "fit": fit.flatten(0, 2),
         }

@@ -1,15 +1,17 @@
 """What the windows of a stream pass on and remember."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..cues.evidence import Evidence
 from ..ops import resize
-from ..vision.drafts import Draft, sketched
+from ..vision.drafts import Draft, helping, upsampled
 from ..vision.letterbox import Picture
+from ..vision.output import FullSize
 from ..vision.scene import Scene
 from ..vision.views import Outlook
 from .analysis import Analysis
@@ -36,8 +38,8 @@ class Sketch(NamedTuple):
     """The result of one window of `T` frames, before it is brought to full size.
 
     Attributes:
-        maps: `(T, H, W)` at the working size.
-        guide: `(T, 3, H, W)` the frames at that size.
+        maps: `(T, H, W)` at the working size, or finer.
+        guide: `(T, 3, H, W)` the frames at the working size.
         confidence: `(T,)`.
         anchors: the numbers of the frames that were learned from.
         picture: the part of the window's frames that `guide` shows.
@@ -50,15 +52,13 @@ class Sketch(NamedTuple):
     picture: Picture
 
 
-def drafts_of(sketch: Sketch, size: Sequence[int], shared: int = 0) -> list[Draft]:
-    """Split the sketch of frames of `size`, of which the last `shared` will wait for the next window."""
-    anchors, drafts = sketch.anchors.tolist(), []
-    for index in range(len(sketch.maps)):
-        fields = [field[index, None] for field in (sketch.maps, sketch.guide, sketch.confidence)]
-        if index >= len(sketch.maps) - shared:  # Copies, or the few frames that wait would hold on to the whole window.
-            fields = [field.clone() for field in fields]
-        maps, guide, confidence = fields
-        drafts.append(Draft(sketched(maps, guide, confidence, sketch.picture, size), index in anchors))
+def drafts_of(model: nn.Module, sketch: Sketch, size: Sequence[int], batches: list[slice]) -> list[Draft]:
+    """Split the `model`'s sketch of frames of `size` into `batches`."""
+    anchors, stage, drafts = set(sketch.anchors.tolist()), helping(model, FullSize()), []
+    for batch in batches:  # Copies, or the few frames that wait would hold on to the whole window.
+        fields = [field[batch].clone() for field in (sketch.maps, sketch.guide, sketch.confidence)]
+        flags = [index in anchors for index in range(batch.start, batch.stop)]
+        drafts.append(Draft(partial(upsampled, stage, *fields, sketch.picture, size), flags))
     return drafts
 
 

@@ -78,7 +78,7 @@ class SelfLearning(Chunked):
         transfer: nn.Module | None = None,
         fusion: Fusion | None = None,
         appearance: AppearanceModel | None = None,
-        block_length: int = 8,
+        block_length: int = 5,
         recalled: int = 64,
     ) -> None:
         super().__init__()
@@ -146,6 +146,7 @@ class SelfLearning(Chunked):
             fused.append(self.fusion(before, votes.saliency, blend[rows]))
             if step > 0 and step < steps - 1:
                 recent.append(self.patterns(scene, visit, self.label(scene, visit, fused[-1]), fused[-1]))
+            if step > 0 and step < steps - self.RECENT:  # Later frames' patterns vote as recent ones to the end.
                 model = self.appearance(model, votes, before, recent[-1], step)
         slots = schedule.slots
         return torch.stack(fused, 1).flatten(0, 1)[slots], torch.stack(transferred, 1).flatten(0, 1)[slots]

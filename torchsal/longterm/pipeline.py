@@ -14,13 +14,15 @@ from ..cues.evidence import Evidence
 from ..cues.features import ColourFeatures, LearnedFeatures
 from ..cues.motion import MotionSaliency
 from ..cues.walks import Graph
-from ..objects.finding import checked_hints, objects_of
+from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..objects.naming import Naming
+from ..ops import resize
 from ..result import Objects, Result
 from ..vision.batched import any_object, ramp, stretch
 from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
+from ..vision.drafts import batch_length, spans
 from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
@@ -62,7 +64,7 @@ class LongTermSaliency(Stage):
         background: in place of `Background()`, which corrects the scene's motion and gives each pixel's `Change`.
         painting: from that saliency, the scene and any `Change` to `(B, K, T, H, W)` maps, in place of `Painting`.
         confirmation: from those maps, the scene and the features to better maps, such as `Confirmation`.
-        refinement: from those maps, the full-size clips and the anchors to better maps, such as `Refinement`.
+        refinement: from those maps, the full-size clips and the anchors to better maps of any size, such as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
         chunk_size: frames of each clip that a stage takes at once. By default their size and the device decide. It
@@ -225,11 +227,17 @@ class LongTermSaliency(Stage):
         return evidence, low_level, learned, saliency
 
     def analyse_clips(
-        self, clips: Tensor, given: Given, handover: Handover | None = None, ahead: Tensor | None = None
+        self,
+        clips: Tensor,
+        given: Given,
+        handover: Handover | None = None,
+        ahead: Tensor | None = None,
+        refined: bool = True,
     ) -> Analysis:
         """Run everything but the last upsampling on checked `(B, T, 3, H, W)` clips without bars.
 
-        In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames.
+        In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames. Unless
+        `refined`, the refinement is left out.
         """
         guide, own_flow, own_features = self.shrunk(clips), given.flow, given.features
         gains = self.brightening.gains(guide)
@@ -261,11 +269,13 @@ class LongTermSaliency(Stage):
             maps = self.verification(maps, scene, moving, change)
         if self.confirmation is not None:
             maps = self.confirmation(maps, scene, features)
-        if self.refinement is not None:
-            maps = self.refinement(maps, clips, learned.anchors)
+        finest = maps
+        if self.refinement is not None and refined:
+            finest = self.refinement(maps, clips, learned.anchors)
+            maps = resize(finest.flatten(0, 1), maps.shape[3], maps.shape[4]).view(maps.shape)
         confidence = crispness(maps)
         return Analysis(
-            scene, guide, features, plates, change, evidence, low_level, learned, saliency, maps, confidence
+            scene, guide, features, plates, change, evidence, low_level, learned, saliency, maps, confidence, finest
         )
 
     def pictures(self, clips: Tensor, given: Given) -> list[Picture]:
@@ -277,7 +287,7 @@ class LongTermSaliency(Stage):
     def results(self, clips: Tensor, given: Given, picture: Picture) -> dict[str, Tensor]:
         """Return the fields of `Result`, with a row for each frame, for clips that have the same bars."""
         found = self.analyse_clips(crop(clips, picture), given)
-        maps, confidence, guide = any_object(found.maps), any_object(found.confidence), found.guide
+        maps, confidence, guide = any_object(found.finest), any_object(found.confidence), found.guide
         del found  # The results can then take the scene's memory.
         return self.full_size(maps, confidence, guide, clips, picture)
 
@@ -319,19 +329,21 @@ class LongTermSaliency(Stage):
     def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
         """Divide the mask of one shot, `(T, 3, H, W)`, among its objects. `hints` choose and drop some."""
         check_video(video)
-        hints = checked_hints(hints, video.shape[2:], len(video))
+        size = video.shape[2:]
+        finding = Finding(self, checked_hints(hints, size, len(video)), size, video.device, Naming.DELAY)
+        batches = spans(0, len(video), batch_length(self, size, video.device))
         with self.running():
-            drafts = drafts_of(self.sketch(video, None, 0)[0], video.shape[2:])
-        return objects_of(self, drafts, video, hints, Naming.DELAY)
+            drafts = drafts_of(self, self.sketch(video, None, 0, None, finding.refined)[0], size, batches)
+        return finding.collect(drafts, video)
 
     @torch.jit.export
     def sketch(
-        self, video: Tensor, handover: Handover | None, shared: int, ahead: Tensor | None = None
+        self, video: Tensor, handover: Handover | None, shared: int, ahead: Tensor | None = None, refined: bool = True
     ) -> tuple[Sketch, Handover]:
         """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""
         picture = find_pictures(video[None])[0]
         later = None if ahead is None else crop(ahead[None], picture)
-        found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover, later)
-        maps, confidence = any_object(found.maps)[0], any_object(found.confidence)[0]
+        found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover, later, refined)
+        maps, confidence = any_object(found.finest)[0], any_object(found.confidence)[0]
         sketch = Sketch(maps, found.guide[0], confidence, found.learned.anchors.flatten(), picture)
         return sketch, hand_over(found, shared)

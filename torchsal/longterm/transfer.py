@@ -37,11 +37,11 @@ class Transfer(Stage):
     def forward(self, targets: Targets, patterns: Patterns) -> Votes:
         score = torch.log(patterns.weight + 1e-30)[:, None]
         score = score.addcmul(distances(targets.features, patterns.features[:, :, 0]), self.appearance, value=-1)
-        score = score.addcmul(distances(targets.places, patterns.places), self.spatial, value=-1)
+        score = score.addcmul_(distances(targets.places, patterns.places), self.spatial, value=-1)
         if self.topology is not None:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
             apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
             costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
-            score = score.addcmul(costs, self.topology, value=-1)
-        shares = (score - score.detach().amax(2, keepdim=True)).clamp(min=-40.0).softmax(2)  # No slow denormals.
-        return Votes((shares @ patterns.saliency[..., None])[..., 0], shares)
+            score = score.addcmul_(costs, self.topology, value=-1)
+        shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
+        return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)

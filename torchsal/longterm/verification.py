@@ -43,7 +43,7 @@ class Verification(Chunked):
         blobs = numbered_blobs(small[:, 0] > self.MARKED, self.MOST_BLOBS)
         proof, led, alone = paint(rows["scores"], labels[:, None].expand(-1, 3, -1, -1)).split(1, 1)
         edge = gradient_norm(small)
-        outlined = edge * gradient_norm(resize(rows["frames"], height, width))
+        outlined = edge * gradient_norm(rows["halves"])
         terms = torch.cat([small, rows["strong"] * alone, proof, led * small, edge, outlined], 1)
         sums = region_sums(terms, blobs, self.MOST_BLOBS) + 1e-6
         area, changed, proved, led, edge, outlined, xs, ys, pixels = sums.unbind(2)
@@ -68,7 +68,7 @@ class Verification(Chunked):
         rows = {
             "maps": maps.flatten(0, 2)[:, None],
             "labels": object_rows(scene.coarse, objects),
-            "frames": object_rows(scene.frames, objects),
+            "halves": object_rows(scene.halves, objects),
             "strong": object_rows(change.strong, objects),
             "scores": torch.stack(scores, 1),
             "restless": object_rows(change.restless.expand(-1, count), objects)[:, None],

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import blur, domain_transform, region_sums, sample, warp
-from ..ops.grids import pixel_grid, stays_inside
+from ..ops import blur, domain_transform, region_sums, sample, stays_inside, warp
+from ..ops.grids import pixel_grid
 from ..vision.batched import ramp
 from ..vision.colour import colour_bins, colour_counts, object_odds
 from ..vision.superpixels import paint

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from ..ops import resize, use_kernels
-from ..ops.switch import uses_kernels
-from ..result import FrameObjects, Objects, Result, mask_boxes
-from ..vision.drafts import Draft, small_copy
+from ..ops import resize
+from ..result import Objects, Result, Seen, mask_boxes
+from ..vision.drafts import Draft, helping, with_copies
+from ..vision.sam2 import SAM2
+from .following import Following
 from .hints import Hint
-from .labels import divided
-from .naming import Naming
+from .labels import Dividing
+from .naming import Named, Naming
 from .steering import Steering
+from .tracing import Tracing
 
 
 def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
@@ -23,12 +24,9 @@ def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
     if kept.shape != result.mask.shape[1:]:
         kept = resize(kept[None, None].float(), *result.mask.shape[1:])[0, 0] > 0
     mask = result.mask & kept
-    boxes = torch.where((mask == result.mask).all(), result.boxes, mask_boxes(mask).to(result.boxes))
-    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.any())
-
-
-def _ignoring(draft: Draft, kept: Tensor | None) -> Draft:
-    return draft if kept is None else draft._replace(finish=partial(_outside, draft, kept))
+    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
+    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
+    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))
 
 
 def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
@@ -43,58 +41,89 @@ def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None)
     return hints
 
 
-def each_frame(
-    model: nn.Module,
-    drafts: Iterator[Draft],
-    frames: Iterator[Tensor],
-    hints: list[Hint],
-    size: tuple[int, int],
-    delay: int,
-) -> Iterator[FrameObjects]:
-    """Yield each frame's result and its objects.
+class Finding:
+    """Names the objects in one clip's drafts.
 
     Args:
-        model: whose choice of kernels holds.
-        drafts: its results, at least one, with their `small` copies.
-        frames: the same frames at their full `size`, read only as results are yielded.
-        hints: checked against that size.
-        size: height and width.
+        model: whose choice of kernels holds, and whose SAM 2, if it has one, follows the hints.
+        hints: checked against `size`.
+        size: the height and width of the frames.
+        device: the model's.
         delay: as in `Naming`.
+
+    Attributes:
+        kept: `(H, W)` bool, the part of the frames that is not ignored, if any is.
+        steers: the other hints.
+        copies: the short side that the drafts' `small` copies must have.
+        refined: whether the model's refinement has any say. Where SAM follows the kept objects, it has none.
     """
-    kernels = uses_kernels(model)
-    first = next(drafts)
-    assert first.small is not None
-    device, steers = first.small.device, [hint for hint in hints if hint.frame is not None]
-    ignored = [hint.region(*size, device) for hint in hints if hint.frame is None]
-    kept = ~torch.stack(ignored).any(0) if ignored else None
-    naming = use_kernels(Naming(delay), kernels).to(device)
-    named = naming.each(_ignoring(draft, kept) for draft in chain([first], drafts))
-    del first
-    if steers:
-        named = use_kernels(Steering(steers, size), kernels).to(device).each(named)
-    count = 0
-    for draft, small_map, labels in named:
-        frame, count = next(frames), count + 1
-        with naming.running():
-            result = (_ignoring(draft, kept) if steers else draft).finish(frame[None].to(device))
-            saliency, mask, box, confidence = (field[0] for field in result)
-            ids, seen = divided(labels, small_map, mask)
-        yield FrameObjects(frame, saliency, ids > 0, box, confidence, draft.shot, draft.anchor, ids, seen)
-    checked_hints(steers, size, count)
 
+    WORKING_SIDE = 240
+    SAM_SIDE = 480
 
-def objects_of(model: nn.Module, drafts: Iterable[Draft], video: Tensor, hints: list[Hint], delay: int) -> Objects:
-    """Collect `each_frame` of a `video` that is in memory."""
-    count, _, height, width = video.shape
-    ids, rows = video.new_empty(count, height, width, dtype=torch.int32), []
-    copies = (small_copy(frame[None], model) for frame in video)
-    drafts = (draft._replace(small=small) for draft, small in zip(drafts, copies, strict=True))
-    for index, result in enumerate(each_frame(model, drafts, iter(video), hints, (height, width), delay)):
-        ids[index] = result.ids
-        rows.append(result.seen)
-    numbers, boxes, _, confidence = (torch.cat(field) for field in zip(*rows, strict=True))
-    most = max([0, *numbers.tolist(), *(hint.id for hint in hints)])
-    frames = torch.arange(count, device=ids.device).repeat_interleave(ids.new_tensor([len(row.ids) for row in rows]))
-    found = Objects(ids, boxes.new_zeros(count, most, 4), confidence.new_zeros(count, most))
-    found.boxes[frames, numbers - 1], found.confidence[frames, numbers - 1] = boxes, confidence
-    return found
+    def __init__(
+        self, model: nn.Module, hints: list[Hint], size: Sequence[int], device: torch.device, delay: int
+    ) -> None:
+        self.size, self.steers = (size[0], size[1]), [hint for hint in hints if hint.frame is not None]
+        ignored = [hint.region(*self.size, device) for hint in hints if hint.frame is None]
+        self.kept = ~torch.stack(ignored).any(0) if ignored else None
+        self.naming, self.dividing = helping(model, Naming(delay)).to(device), helping(model, Dividing())
+        sam = next((part for part in model.modules() if isinstance(part, SAM2)), None) if self.steers else None
+        self.copies = getattr(model, "short_side", self.WORKING_SIDE) if sam is None else self.SAM_SIDE
+        self.refined = sam is None or not any(hint.id for hint in hints)
+        self.steering = None
+        if self.steers:
+            walker = Tracing().to(device) if sam is None else Following(sam)
+            self.steering = helping(model, Steering(self.steers, self.size, walker))
+
+    def ignoring(self, draft: Draft) -> Draft:
+        return draft if self.kept is None or draft.blank else draft._replace(finish=partial(_outside, draft, self.kept))
+
+    def named(self, drafts: Iterable[Draft]) -> Iterator[Named]:
+        """Yield a whole clip's `drafts`, which have their copies, in batches of any length."""
+        found = self.naming.each(map(self.ignoring, drafts))
+        if self.steering is None:
+            yield from found
+            return
+        count = 0
+        for named in self.steering.each(found):
+            count += len(named.draft.anchors)
+            yield named._replace(draft=self.ignoring(named.draft))
+        checked_hints(self.steers, self.size, count)
+
+    def finish(self, named: Named, frames: Tensor) -> tuple[Result, Tensor, Seen]:
+        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
+        with self.naming.running():
+            result = named.draft.finish(frames)
+        if named.labels is None or named.labels.numbers.shape[1] == 0:
+            none = result.boxes[:, :0]
+            nowhere = result.mask.new_zeros([], dtype=torch.int32).expand(result.mask.shape)
+            seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
+            return result._replace(mask=result.mask if named.draft.blank else nowhere > 0), nowhere, seen
+        ids, seen = self.dividing(named.labels, named.saliency, result.mask)
+        return result._replace(mask=ids > 0), ids, seen
+
+    def collect(self, drafts: Iterable[Draft], video: Tensor) -> Objects:
+        """Return the objects of a `video` that is in memory."""
+
+        def copied() -> Iterator[Draft]:
+            start = 0
+            for draft in drafts:
+                stop = start + len(draft.anchors)
+                with self.naming.running():
+                    draft, start = with_copies(draft, video[start:stop], self.copies), stop
+                yield draft
+
+        ids, start, tables = video.new_empty(len(video), *self.size, dtype=torch.int32), 0, []
+        for named in self.named(copied()):
+            stop = start + len(named.draft.anchors)
+            _, ids[start:stop], seen = self.finish(named, video[start:stop])
+            frames = torch.arange(start, stop, device=ids.device)[:, None].expand_as(seen.ids)
+            tables.append([field.flatten(0, 1) for field in (frames, *seen)])
+            start = stop
+        columns = [torch.cat(column) for column in zip(*tables, strict=True)]
+        frames, numbers, boxes, _, confidence = (column[columns[3] > 0] for column in columns)
+        most = max([0, *numbers.tolist(), *(hint.id for hint in self.steers)])
+        found = Objects(ids, boxes.new_zeros(len(ids), most, 4), confidence.new_zeros(len(ids), most))
+        found.boxes[frames, numbers - 1], found.confidence[frames, numbers - 1] = boxes, confidence
+        return found

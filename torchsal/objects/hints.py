@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +18,13 @@ def _numbers(name: str, given: Sequence[float], layout: str) -> tuple[float, ...
     if len(values) != len(layout.split()) or not all(map(math.isfinite, values)):
         raise ValueError(f"expected a hint's {name} as ({layout}), got {given!r}")
     return values
+
+
+class Thing(NamedTuple):
+    """What hints name: a kept object by its `id`, or what is dropped on one `frame`."""
+
+    id: int
+    frame: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +68,10 @@ class Hint:
         if self.mask is not None:
             mask = torch.as_tensor(self.mask)
             object.__setattr__(self, "mask", mask > 0.5 if mask.is_floating_point() else mask != 0)
+
+    @property
+    def thing(self) -> Thing:
+        return Thing(int(self.id), None if self.id else self.frame)
 
     def check_size(self, height: int, width: int) -> None:
         """Raise unless the hint lies within a frame of this size."""

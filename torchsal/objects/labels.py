@@ -7,98 +7,133 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import domain_transform, region_sums
+from ..ops import domain_transform, region_bounds, region_sums
 from ..ops.grids import labels_at
-from ..result import Seen, mask_boxes
+from ..result import Seen
 from ..vision.batched import grow
+from ..vision.chunks import Chunk, Chunked
+from ..vision.crossing import send
+from ..vision.frames import input_cost
+from ..vision.superpixels import paint
 from .looks import apart
 from .pieces import Pieces
 
 
 class Labels(NamedTuple):
-    """The `K` objects of one frame at the working size.
+    """The objects of `n` frames, up to `K` in each, at the working size.
 
     Attributes:
-        slots: `(H, W)` int32. Object `k`, from 0, has `1 + k` on and around itself, and `1 + K + k` wherever else it
-            is the nearest: a speck there gets its id, and does not widen its box. All is 0 if there is no object.
-        numbers: `(K,)` int32, their ids.
+        slots: `(n, H, W)` int32. Object `k`, from 0, has `1 + k` on and around itself, and `1 + K + k` wherever else
+            it is the nearest: a speck there gets its id, and does not widen its box. All is 0 if there is no object.
+        numbers: `(n, K)` int32, their ids, padded with 0.
     """
 
     slots: Tensor
     numbers: Tensor
 
     def firm_ids(self) -> Tensor:
-        """Return `(H, W)`: the ids on and around the objects, and 0 elsewhere."""
-        return F.pad(self.numbers, [1, len(self.numbers)])[self.slots]
+        """Return `(n, H, W)`: the ids on and around the objects, and 0 elsewhere."""
+        return paint(F.pad(self.numbers, [1, self.numbers.shape[1]]), self.slots)
+
+    def nearest_ids(self) -> Tensor:
+        """Return `(n, H, W)`: the id of the object that is nearest to each pixel."""
+        return paint(F.pad(self.numbers.repeat(1, 2), [1, 0]), self.slots)
 
 
-def _nearest(pieces: Pieces, slots: np.ndarray, rows: int = 12) -> np.ndarray:
-    """Return the slot of the piece that is nearest to each cell of a coarse grid."""
-    columns = max(round(rows * pieces.frame[0] / pieces.frame[1]), 1)
-    ys, xs = np.mgrid[:rows, :columns] + 0.5
-    cells = np.column_stack([xs.ravel() / columns, ys.ravel() / rows]) * pieces.frame
-    return slots[apart(cells, pieces.places).argmin(1)].reshape(rows, columns)
+def _stacked(tables: list[np.ndarray], device: torch.device) -> Tensor:
+    """Pad `tables` with zeros to one shape, and return them as int32."""
+    stack = np.zeros((len(tables), *np.max([table.shape for table in tables], 0)), np.int32)
+    for padded, table in zip(stack, tables, strict=True):
+        padded[tuple(map(slice, table.shape))] = table
+    return send(stack, device)
 
 
-def _along_edges(
-    frame: Tensor, labels: Tensor, blobs: np.ndarray, slots: np.ndarray, width: float = 0.05, edge: float = 0.5
-) -> Tensor:
-    """Paint the pieces' `slots`, and move the borders between objects that share a blob onto the frame's edges."""
-
-    def painted(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.append(0, values)).to(labels.device)[labels + 1]
-
-    pairs, pair_of = np.unique(np.column_stack([blobs, slots]), axis=0, return_inverse=True)
+def _rivals(blobs: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Return a row for each piece: the slots that share its blob, padded with 0, or none if it has the blob alone."""
+    pairs = np.unique(np.column_stack([blobs, slots]), axis=0)
     ranks = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
     if not ranks.any():
-        return painted(slots)
-    table = np.zeros((blobs.max() + 2, ranks.max() + 1), np.int64)
-    table[pairs[:, 0] + 1, ranks] = pairs[:, 1]
-    shared = painted((ranks[pair_of.ravel()] + 1) * (table[blobs + 1, 1] > 0))
-    votes = shared == torch.arange(1, table.shape[1] + 1, device=labels.device)[:, None, None]
-    rank = domain_transform(votes[None].to(frame.dtype), frame, width, edge, passes=1)[0].max(0)[1]
-    chosen = torch.from_numpy(table).to(labels.device)[painted(blobs + 1), rank]
-    return torch.where(chosen > 0, chosen, painted(slots))
+        return np.zeros((len(blobs), 0), np.int32)
+    table = np.zeros((blobs.max() + 1, ranks.max() + 1), np.int32)
+    table[pairs[:, 0], ranks] = pairs[:, 1]
+    return (table * (table[:, 1:2] > 0))[blobs]
 
 
-def labels_of(frame: Tensor, labels: Tensor, pieces: Pieces, ids: np.ndarray, rim: int = 2) -> Labels:
-    """Take a `(1, 3, H, W)` frame, each pixel's piece, and each piece's id, which is negative for a speck."""
-    numbers, slots = np.unique(np.abs(ids), return_inverse=True)
-    found = torch.zeros_like(labels)
-    if len(numbers):
-        found = _along_edges(frame, labels, pieces.blobs, 1 + slots + len(numbers) * (ids < 0)).int()
-        for _ in range(rim):
+class Labelling(Chunked):
+    """Paint the pieces' ids, and move the borders between objects that share a blob onto the frame's edges."""
+
+    SMOOTHING = (0.05, 0.5)  # Of their claims: the width in short sides, and the change in colour that stops it.
+    RIM = 2  # An object is firm this many pixels around its pieces.
+    ROWS = 12  # Of the grid that says which piece is nearest elsewhere.
+
+    def nearest(self, pieces: Pieces, slots: np.ndarray, size: torch.Size) -> np.ndarray:
+        """Return the slot of the piece that is nearest to each cell of the grid."""
+        columns = max(round(self.ROWS * size[1] / size[0]), 1)
+        if not len(slots):
+            return np.zeros((self.ROWS, columns))
+        ys, xs = np.mgrid[: self.ROWS, :columns] + 0.5
+        cells = np.column_stack([xs.ravel() / columns, ys.ravel() / self.ROWS]) * pieces.frame
+        return slots[apart(cells, pieces.places).argmin(1)].reshape(self.ROWS, columns)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        rows = chunk.rows
+        pieces = rows["pieces"] + 1
+        slots = paint(rows["slots"], pieces)
+        if rows["rivals"].shape[2] > 0:
+            rivals = paint(rows["rivals"].mT, pieces[:, None].expand(-1, rows["rivals"].shape[2], -1, -1))
+            claims = ((rivals == slots[:, None]) & (rivals > 0)).float()
+            rank = domain_transform(claims, rows["frames"] / 255, *self.SMOOTHING, passes=1).max(1, keepdim=True)[1]
+            chosen = rivals.gather(1, rank)[:, 0]
+            slots = torch.where(chosen > 0, chosen, slots)
+        found = slots[:, None].float()
+        for _ in range(self.RIM):
             found = torch.where(found > 0, found, grow(found))
-        far = torch.from_numpy(_nearest(pieces, 1 + len(numbers) + slots)).to(found)
-        found = torch.where(found > 0, found, labels_at(far[None], *found.shape)[0])
-    return Labels(found, torch.from_numpy(numbers).to(found))
+        slots = found[:, 0].int()
+        return {"slots": torch.where(slots > 0, slots, labels_at(rows["nearest"], slots.shape[1], slots.shape[2]))}
+
+    def forward(self, frames: Tensor, numbers: Tensor, pieces: list[Pieces], ids: list[np.ndarray]) -> Labels:
+        """Take `(n, 3, H, W)` uint8 frames, each pixel's piece, and each piece's id, which is negative for a speck."""
+        found = [np.unique(np.abs(some), return_inverse=True) for some in ids]
+        objects = max(len(names) for names, _ in found)
+        tables: dict[str, list[np.ndarray]] = {"slots": [], "rivals": [], "nearest": []}
+        for own, some, (_, places) in zip(pieces, ids, found, strict=True):
+            slots = 1 + places + objects * (some < 0)
+            tables["slots"].append(np.append(0, slots))
+            tables["rivals"].append(np.pad(_rivals(own.blobs, slots), [(1, 0), (0, 0)]))
+            tables["nearest"].append(self.nearest(own, 1 + objects + places, numbers.shape[1:]))
+        rows = {"pieces": numbers, "frames": frames} | {
+            name: _stacked(some, frames.device) for name, some in tables.items()
+        }
+        slots = self.in_chunks(Chunk(rows, {}, []), 1, numbers[0].numel())["slots"]
+        return Labels(slots, _stacked([names for names, _ in found], frames.device))
 
 
-def _extents(slots: Tensor, count: int) -> Tensor:
-    """Return the `(count, 4)` boxes around each of the `(H, W)` int64 `slots`."""
-    height, width = slots.shape
-    columns = slots.new_zeros(count, width, dtype=torch.uint8).scatter_(0, slots, 1)
-    rows = slots.new_zeros(height, count, dtype=torch.uint8).scatter_(1, slots, 1).T
-    return torch.stack(
-        [columns.argmax(1), rows.argmax(1), width - columns.flip(1).argmax(1), height - rows.flip(1).argmax(1)], 1
-    )
+class Dividing(Chunked):
+    """Divide full-size masks among their objects."""
 
+    LEAST_AREA = 4.0  # An object's confidence is the `crispness`, with this least area, on and around it.
 
-def divided(labels: Labels, saliency: Tensor, mask: Tensor, least: float = 4.0) -> tuple[Tensor, Seen]:
-    """Divide a full-size `mask` among the objects. Returns `(H, W)` ids, and a row for each object that gets any.
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        masks, labels = chunk.rows["masks"], Labels(chunk.rows["slots"], chunk.rows["numbers"])
+        saliency, count, size = chunk.rows["saliency"], labels.numbers.shape[1], masks.shape[1:]
+        slots = labels_at(labels.slots, *size).mul_(masks) - 1
+        firm, specks = region_bounds(slots, 2 * count).unflatten(1, [2, count]).unbind(1)
+        first, last = torch.where(firm[..., 2:3] >= 0, firm, specks).split(2, 2)
+        areas = region_sums(masks[:, None].float(), slots, 2 * count)[..., -1]
+        areas = areas.long().unflatten(1, [2, count]).sum(1)
+        sums = region_sums(torch.stack([saliency.square(), saliency], 1), labels.slots - 1, count)
+        return {
+            "ids": labels_at(labels.nearest_ids(), *size).mul_(masks),
+            "boxes": (torch.cat([first, last + 1], 2) * (areas > 0)[..., None]).to(saliency.dtype),
+            "areas": areas,
+            "confidence": sums[..., 0] / (sums[..., 1] + self.LEAST_AREA) * (areas > 0),
+        }
 
-    An object's confidence is the `crispness`, with the same `least`, of the working-size `saliency` on and around it.
-    """
-    count, ids = len(labels.numbers), torch.zeros_like(mask, dtype=torch.int32)
-    left, top, right, bottom = mask_boxes(mask[None])[0].int().tolist()
-    if count == 0 or right == 0:
-        return ids, Seen(labels.numbers[:0], saliency.new_zeros(0, 4), labels.numbers[:0].long(), saliency.new_zeros(0))
-    window = slice(top, bottom), slice(left, right)
-    slots = (labels_at(labels.slots[None], *mask.shape)[0][window] * mask[window]).long()
-    ids[window] = F.pad(labels.numbers.repeat(2), [1, 0])[slots]
-    areas = torch.bincount(slots.flatten(), minlength=1 + 2 * count)[1:].view(2, count)
-    boxes = _extents(slots, 1 + 2 * count)[1:].view(2, count, 4) + slots.new_tensor([left, top, left, top])
-    boxes = torch.where(areas[0, :, None] > 0, boxes[0], boxes[1]).to(saliency.dtype)
-    sums = region_sums(torch.stack([saliency.square(), saliency])[None], labels.slots[None], 1 + count)[0, 1:]
-    rows = (labels.numbers, boxes, areas.sum(0), sums[:, 0] / (sums[:, 1] + least))
-    return ids, Seen(*(field[areas.any(0)] for field in rows))
+    def forward(self, labels: Labels, saliency: Tensor, masks: Tensor) -> tuple[Tensor, Seen]:
+        """Return `(n, H, W)` ids, and `Seen` with a leading `n`, where a row of area 0 is padding.
+
+        `saliency` has the size of `labels`.
+        """
+        rows = {"masks": masks, "slots": labels.slots, "numbers": labels.numbers, "saliency": saliency}
+        found = self.in_chunks(Chunk(rows, {}, []), 1, input_cost(masks))
+        return found["ids"], Seen(labels.numbers, found["boxes"], found["areas"], found["confidence"])

@@ -83,4 +83,4 @@ class Matching:
         if self.topology > 0:
             around = rings[:, :, 1:]
             costs += self.topology * topology_cost(unlike[:, :, 1:], around, unlike.new_ones(around.shape), 0.0)[0]
-        return costs.numpy()
+        return np.from_dlpack(costs)

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,30 +13,27 @@ from ..ops import resize
 from ..vision.drafts import Draft
 from ..vision.stage import Stage
 from .identities import Identities
-from .labels import Labels, labels_of
+from .labels import Labelling, Labels
 from .looks import Matching
-from .pieces import Cutting, Pieces
+from .pieces import NO_PIECES, Cutting, Pieces
 
 
 class Named(NamedTuple):
-    """A `draft`, with its `(H, W)` `saliency` and its `labels` at the working size."""
+    """A `draft`, with its `(n, H, W)` `saliency` and its `labels` at the size of its copies; `None` if it is blank."""
 
     draft: Draft
-    saliency: Tensor
-    labels: Labels
+    saliency: Tensor | None
+    labels: Labels | None
 
 
 class _Waiting(NamedTuple):
+    """A draft, each pixel's piece, each frame's `pieces`, and the `ids` of those as far as they are known."""
+
     draft: Draft
-    saliency: Tensor
-    labels: Tensor
-    pieces: Pieces
-
-
-def small_frame(draft: Draft) -> Tensor:
-    """Return a draft's `small` copy as floats."""
-    assert draft.small is not None
-    return draft.small.float() / 255
+    saliency: Tensor | None
+    numbers: Tensor | None
+    pieces: list[Pieces]
+    ids: list[np.ndarray]
 
 
 class Naming(Stage):
@@ -47,49 +45,57 @@ class Naming(Stage):
     """
 
     DELAY = 64  # Enough to see whether two things that come in together part.
-    CPU_FRAMES = 4  # Cut at once, where there is a delay.
-    GPU_FRAMES = 32
 
     def __init__(self, delay: int = DELAY, matching: Matching | None = None) -> None:
         super().__init__()
-        self.delay, self.matching, self.cutting = delay, matching, Cutting()
+        self.delay, self.matching, self.cutting, self.labelling = delay, matching, Cutting(), Labelling()
 
-    def small_map(self, draft: Draft) -> Tensor:
-        """Return the saliency at the working size, above one half just where the mask is, and somewhere if that is."""
-        assert draft.small is not None
-        result, size = draft.finish(draft.small), draft.small.shape[2:]
-        if result.mask.shape[1:] == size:
-            saliency, mask = result.saliency[0].float(), result.mask[0]
-        else:
-            saliency, share = resize(torch.stack([result.saliency.float(), result.mask.float()], 1), *size)[0]
-            mask = share > share.amax() / 2
+    def small_maps(self, draft: Draft, small: Tensor) -> Tensor:
+        """Return the saliency at the size of `small`, above one half just where the mask is, and somewhere if that is."""
+        result, size = draft.finish(small), small.shape[2:]
+        saliency, mask = result.saliency.float(), result.mask
+        if mask.shape[1:] != size:
+            saliency, share = resize(torch.stack([saliency, mask.float()], 1), *size).unbind(1)
+            mask = share > share.amax([1, 2], keepdim=True) / 2
         return torch.where(mask, saliency.clamp(min=0.51), saliency.clamp(max=0.49))
 
-    def cut(self, drafts: list[Draft], before: Draft) -> list[_Waiting]:
-        frames = torch.cat([small_frame(draft) for draft in [before, *drafts]])
-        maps = torch.stack([self.small_map(draft) for draft in drafts])
-        return list(map(_Waiting, drafts, maps, *self.cutting(frames[1:], frames[:-1], maps > 0.5)))
+    def cut(self, draft: Draft, last: Tensor | None) -> _Waiting:
+        """`last` is the small copy of the frame before the draft's first, if that is known."""
+        if draft.small is None:
+            return _Waiting(draft, None, None, [NO_PIECES] * len(draft.anchors), [])
+        before = torch.cat([draft.small[:1] if last is None else last, draft.small[:-1]])
+        maps = self.small_maps(draft, draft.small)
+        return _Waiting(draft, maps, *self.cutting(draft.small, before, maps > 0.5), [])
 
-    def name(self, waiting: _Waiting, identities: Identities) -> Named:
-        with self.running():
-            labels = labels_of(small_frame(waiting.draft), waiting.labels, waiting.pieces, identities.pop())
-        return Named(waiting.draft, waiting.saliency, labels)
+    def forward(self, waiting: _Waiting) -> Named:
+        draft, saliency, numbers, pieces, ids = waiting
+        return Named(draft, saliency, None if numbers is None else self.labelling(draft.small, numbers, pieces, ids))
 
     def shot(self, drafts: Iterator[Draft], identities: Identities) -> Iterator[Named]:
         queue: deque[_Waiting] = deque()
-        before = None
-        step = self.CPU_FRAMES if self.cutting.flow.proposals.is_cpu else self.GPU_FRAMES
-        while some := list(islice(drafts, step if self.delay else 1)):
+        named: deque[_Waiting] = deque()
+
+        def settle(delay: int) -> None:
+            while len(identities.waiting) > delay:
+                queue[0].ids.append(identities.pop())
+                if len(queue[0].ids) == len(queue[0].pieces):
+                    named.append(queue.popleft())
+
+        def ready() -> Iterator[Named]:
+            while named:
+                yield self(named.popleft())
+
+        last = None
+        for draft in drafts:
             with self.running():
-                found, before = self.cut(some, before or some[0]), some[-1]
-            for waiting in found:
-                with self.running():
-                    identities.push(waiting.pieces)
-                queue.append(waiting)
-                if len(queue) > self.delay:
-                    yield self.name(queue.popleft(), identities)
-        while queue:
-            yield self.name(queue.popleft(), identities)
+                queue.append(self.cut(draft, last))
+                for pieces in queue[-1].pieces:
+                    identities.push(pieces)
+                    settle(self.delay)
+            last = None if draft.small is None else draft.small[-1:].clone()
+            yield from ready()
+        settle(0)
+        yield from ready()
 
     def each(self, drafts: Iterable[Draft]) -> Iterator[Named]:
         """Yield the `drafts`, which have their `small` copies, in order. No two shots share an id."""

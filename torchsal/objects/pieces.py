@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ..ops import region_sums, resize, sample
 from ..vision.blobs import numbered_blobs
+from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import pattern_colours
+from ..vision.crossing import read_back, send
 from ..vision.flow import DenseFlow
-from ..vision.stage import Stage
 from ..vision.superpixels import paint
 
 RING = ((0, -1), (-1, 1), (1, 1), (0, 1), (-1, -1), (1, -1), (-1, 0), (1, 0))
@@ -43,7 +44,18 @@ class Pieces(NamedTuple):
     frame: np.ndarray
 
 
-class Cutting(Stage):
+NO_PIECES = Pieces(
+    *(
+        np.zeros(shape, kind)
+        for shape, kind in [((0, 2), "f"), (0, "f"), (0, "f"), (0, int), ((0, 5), "f"), ((0, 8), "i"), ((0, 2), "f")]
+    ),
+    camera=np.zeros(2, "f"),
+    frame=np.ones(2),
+)
+"""Those of a frame with no mask, under a camera at rest."""
+
+
+class Cutting(Chunked):
     """Cut each blob into squares, finer in a small blob, and describe them."""
 
     MOST_BLOBS = 1024
@@ -66,47 +78,51 @@ class Cutting(Stage):
         return labels.masked_fill(labels == self.MOST_PIECES, -1), torch.stack([blobs.to(sides.dtype), sides], 1)
 
     def rings(self, labels: Tensor, places: Tensor, sides: Tensor) -> Tensor:
-        around = places[:, :, None] + self.RING_REACH * sides[:, :, None, None] * places.new_tensor(RING)
+        around = places[:, :, None] + self.RING_REACH * sides[:, :, None, None] * send(
+            np.array(RING, "f"), places.device
+        )
         x, y = around.round().long().unbind(3)
         height, width = labels.shape[1:]
         index = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
         found = labels.flatten(1).gather(1, index.flatten(1)).view(index.shape)
         return torch.where(found >= 0, found, torch.arange(places.shape[1], device=found.device)[:, None]).int()
 
-    def motion(self, frames: Tensor, before: Tensor, masks: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-        """Return how far the `(T, N, 2)` places have come beyond the camera, and `(T, 2)` the camera, in pixels."""
-        height, width = masks.shape[1:]
-        flow = -self.flow(*(resize(images, height // 2, width // 2) for images in (frames, before)))
-        scale = places.new_tensor([width / flow.shape[3], height / flow.shape[2]])
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        masks, frames = chunk.rows["masks"], chunk.rows["frames"] / 255
+        labels, layout = self.squares(masks, frames)
+        halves = [resize(images, masks.shape[1] // 2, masks.shape[2] // 2) for images in (frames, chunk.rows["before"])]
+        flow = -self.flow(*halves)
         marked = resize(masks[:, None].to(flow.dtype), *flow.shape[2:]) > 0
         ground = flow.masked_fill(marked, torch.nan)[..., ::2, ::2].flatten(2).nanmedian(2)[0].nan_to_num()
-        own = sample(flow, ((places + 0.5) / scale - 0.5).mT[:, :, None])[:, :, 0].mT
-        return (own - ground[:, None]) * scale, ground * scale
+        sums = region_sums(torch.cat([frames, layout], 1), labels, self.MOST_PIECES)
+        return {"labels": labels, "sums": sums, "flow": flow, "ground": ground}
 
     def forward(self, frames: Tensor, before: Tensor, masks: Tensor) -> tuple[Tensor, list[Pieces]]:
-        """Take `(T, 3, H, W)` frames, the one `before` each, and `(T, H, W)` masks.
+        """Take `(T, 3, H, W)` uint8 frames, the one `before` each, and `(T, H, W)` masks.
 
         Returns each pixel's piece, as int32 with -1 for none, and each frame's table.
         """
-        labels, layout = self.squares(masks, frames)
+        (height, width), rows = masks.shape[1:], {"frames": frames, "before": before, "masks": masks}
+        found = self.in_chunks(Chunk(rows, {}, []), 1, height * width)
+        labels, flow, ground = found["labels"], found["flow"], found["ground"]
         counts = (labels.amax([1, 2]) + 1).tolist()
-        sums = region_sums(torch.cat([frames, layout], 1), labels, max(*counts, 1))
+        sums = found["sums"][:, : max(*counts, 1)]
         means = sums[..., :-1] / sums[..., -1:].clamp(min=1)
         rgb, blobs, sides, places = means[..., :3], means[..., 3].round(), means[..., 4], means[..., 5:]
-        motion, camera = self.motion(frames, before, masks, places)
-        short = min(masks.shape[1:])
-        columns = [
+        scale = np.array([width / flow.shape[3], height / flow.shape[2]], "f")
+        motion = sample(flow, ((places + 0.5) / send(scale, flow.device) - 0.5).mT[:, :, None])[:, :, 0].mT
+        short, rings = min(height, width), self.rings(labels, places, sides)
+        columns = (
             (places + 0.5) / short,
             sums[..., -1] / short**2,
             sides / short,
             blobs.long(),
-            pattern_colours(rgb[None])[0].float(),
-            self.rings(labels, places, sides),
-            motion / short,
-        ]
-        tables, cameras = [column.numpy(force=True) for column in columns], (camera / short).numpy(force=True)
-        size = np.array([masks.shape[2], masks.shape[1]]) / short
+            pattern_colours(rgb[None])[0],
+        )
+        *tables, moves, cameras = read_back(*columns, rings, motion - ground[:, None], ground)
+        tables.append(moves * (scale / short))
+        size = np.array([width, height]) / short
         return labels, [
-            Pieces._make([*(table[index, :count].copy() for table in tables), cameras[index], size])
+            Pieces._make([*(table[index, :count].copy() for table in tables), cameras[index] * (scale / short), size])
             for index, count in enumerate(counts)
         ]

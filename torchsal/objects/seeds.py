@@ -48,7 +48,8 @@ def _around_point(frame: Tensor, point: Tensor) -> Tensor:
     return blobs == blobs[point].max()
 
 
-def _found_at(point: Tensor, sight: Sight) -> Tensor:
+def found_at(point: Tensor, sight: Sight) -> Tensor:
+    """Return the mask of the model's object at the `(H, W)` bool `point`, which is empty if it has none there."""
     return (sight.ids[0] == sight.ids[0][point].max()) & (sight.ids[0] > 0) & (sight.saliency[0, 0] > 0.5)
 
 
@@ -66,7 +67,7 @@ def _seed(hint: Hint, sight: Sight, region: Tensor) -> Tensor:
     if hint.mask is not None:
         return region
     marked = region > 0.5
-    found = _found_at(marked, sight) if hint.box is None else _found_in(marked, sight)
+    found = found_at(marked, sight) if hint.box is None else _found_in(marked, sight)
     if found.any():
         return found.float()
     if hint.box is None:

@@ -91,11 +91,9 @@ class Belief(Stage):
         return ((where * expected).sum() < self.UNEXPECTED) & ((where * familiar).sum() < self.UNFAMILIAR)
 
     def forward(
-        self, state: BeliefState | None, fused: Tensor, observation: Observation, flow: Tensor
+        self, state: BeliefState, fused: Tensor, observation: Observation, flow: Tensor
     ) -> tuple[BeliefState, Tensor]:
         """Take in the `(h, w)` fused map, with `(2, h, w)` flow. Also returns the belief in [0, 1]; dark if weak."""
-        if state is None:
-            state = self.blank(observation.image)
         image, mismatch, clarity = observation.image, observation.mismatch, observation.clarity
         still = 1 - clarity
         credit = (state.credit + (self.patience + 1) * clarity - 1).clamp(0, self.SAVED_FRAMES * self.patience)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import gradient_norm, warp
+from ..ops import gradient_norm, stays_inside, warp
 from ..ops.flow import exposure_ratio
-from ..ops.grids import stays_inside, unit_grid
+from ..ops.grids import unit_grid
 from ..vision.batched import grow, ramp
 from ..vision.stage import Stage
 
@@ -31,7 +31,7 @@ class GroundMemory(Stage):
     INNER = (0.8, 0.92)  # Farther than this from the middle, where the edge is 1, an object may have just left.
 
     def blank(self, image: Tensor) -> Ground:
-        return Ground(image[None], torch.zeros_like(image[None, :1]))
+        return Ground(torch.zeros_like(image[None]), torch.zeros_like(image[None, :1]))
 
     def forward(self, ground: Ground, image: Tensor, camera: Tensor, belief: Tensor) -> tuple[Ground, Tensor]:
         """Take in a `(3, h, w)` image, the camera's `(2, h, w)` flow to the last one, and the `(h, w)` belief.

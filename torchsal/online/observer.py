@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..cues.motion import CENTRALITY, SHARE, tempering
-from ..ops import resize, resize_flow, warp
+from ..ops import resize, resize_flow, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
-from ..ops.grids import pixel_grid, stays_inside
+from ..ops.grids import pixel_grid
 from ..vision.batched import above_median, length, stretch
 from ..vision.camera import CameraCompensation
 from ..vision.camera_fit import camera_flow, from_middle

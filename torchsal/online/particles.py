@@ -13,18 +13,10 @@ from ..vision.stage import Stage, seeded_uniform
 
 
 class Particles(NamedTuple):
-    """`boxes`, `(P, 4)` or none before the object is found, and the `turn` that the filter's draws have come to."""
+    """`boxes`, `(P, 4)` and zeros before the object is found, and the `turn` that the filter's draws have come to."""
 
     boxes: Tensor
-    turn: int
-
-
-class Draws(NamedTuple):
-    """`(n,)` `uniform` and `(n, 4)` `normal` draws, and their `turn`."""
-
-    uniform: Tensor
-    normal: Tensor
-    turn: int
+    turn: Tensor
 
 
 def distance_transform(edges: Tensor, limit: float) -> Tensor:
@@ -86,7 +78,7 @@ class ParticleFilter(Stage):
 
     SPREADS = (0.1, 0.06, 0.03)  # How far sides move in each round, as a share of the box: a search, then a polish.
     LEAST_SIDE = 4.0  # Pixels added to a box's size for that, so that a tiny one can still grow.
-    FRESH = 0.25  # The share of boxes that are drawn anew. They find the object again if the others have lost it.
+    FRESH = 4  # One box in this many is drawn anew. Those find the object again if the others have lost it.
     HALF_SIDE = 0.6  # Of a new box, as a share of the root of the salient area.
     SIDE_SPREAD = 0.45  # The standard deviation of that side's logarithm.
     FAR_EDGE = 0.08  # An edge farther than this, in short sides, is as good as none.
@@ -106,36 +98,27 @@ class ParticleFilter(Stage):
     ) -> None:
         super().__init__()
         self.count, self.level, self.sharpness, self.edge, self.loyalty = count, level, sharpness, edge, loyalty
-        draws = seeded_uniform(seed, 8 * count + 1021, 5)  # A frame's worth, and a prime so that frames differ.
+        draws = seeded_uniform(seed, 8 * count + 1021, 5)  # With a prime, so that frames differ.
         self.register_buffer("uniform", draws[:, 0].clone())
         self.register_buffer("normal", 2**0.5 * torch.erfinv(2 * draws[:, 1:] - 1))
 
-    def draws(self, turn: int, count: int, like: Tensor) -> Draws:
-        """Return the `count` draws that follow `turn`."""
-        turn = (turn + count) % (self.uniform.shape[0] - self.count)
-        return Draws(
-            self.uniform[turn : turn + count].to(like.dtype), self.normal[turn : turn + count].to(like.dtype), turn
-        )
+    def none(self, like: Tensor) -> Particles:
+        return Particles(like.new_zeros(self.count, 4), like.new_zeros([], dtype=torch.long))
 
-    def proposals(self, saliency: Tensor, count: int, turn: int) -> Particles:
+    def proposals(self, saliency: Tensor, uniform: Tensor, normal: Tensor) -> Tensor:
         """Draw boxes around salient pixels, of about the salient area."""
         height, width = saliency.shape[0], saliency.shape[1]
-        places = self.draws(turn, count, saliency)
-        sides = self.draws(places.turn, count, saliency)
-        index = resample(saliency.flatten().square() + 1e-9, places.uniform)
+        index = resample(saliency.flatten().square() + 1e-9, uniform)
         centres = torch.stack([index % width, index // width], 1).to(saliency.dtype) + 0.5
-        halves = self.HALF_SIDE * saliency.sum().sqrt() * (self.SIDE_SPREAD * sides.normal[:, :2]).exp()
-        halves = halves.clamp(max=height)
-        return Particles(torch.cat([centres - halves, centres + halves], 1), sides.turn)
+        halves = (self.HALF_SIDE * saliency.sum().sqrt() * (self.SIDE_SPREAD * normal[:, :2]).exp()).clamp(max=height)
+        return torch.cat([centres - halves, centres + halves], 1)
 
-    def predict(self, particles: Particles, saliency: Tensor, integrals: Tensor) -> tuple[Particles, Tensor]:
+    def predict(self, boxes: Tensor, fresh: Tensor, integrals: Tensor) -> tuple[Tensor, Tensor]:
         """Move the boxes by the salient flow within them. Also returns the `(1, 4)` box that is expected."""
-        if particles.boxes.shape[0] == 0:
-            return self.proposals(saliency, self.count, particles.turn), saliency.new_zeros(1, 4)
-        sums = box_sums(integrals, particles.boxes.mean(0, keepdim=True))
-        moved = particles.boxes - (sums[:, 1:] / (sums[:, :1] + 1e-3)).repeat(1, 2)
-        fresh = self.proposals(saliency, int(self.FRESH * self.count), particles.turn)
-        return Particles(torch.cat([moved[len(fresh.boxes) :], fresh.boxes]), fresh.turn), moved.mean(0, keepdim=True)
+        sums, found = box_sums(integrals, boxes.mean(0, keepdim=True)), boxes.any()
+        moved = boxes - (sums[:, 1:] / (sums[:, :1] + 1e-3)).repeat(1, 2)
+        stays = found & (torch.arange(self.count, device=boxes.device) % self.FRESH > 0)
+        return torch.where(stays[:, None], moved, fresh), moved.mean(0, keepdim=True) * found
 
     def scatter(self, boxes: Tensor, spread: float, normal: Tensor, height: int, width: int) -> Tensor:
         """Move each side in proportion to the box, and keep the box in the frame."""
@@ -151,14 +134,19 @@ class ParticleFilter(Stage):
         worth = (saliency - self.level)[None]
         worth = worth / (worth.clamp(min=0).sum() + 1e-3)
         integrals = integral_images(torch.cat([worth, saliency[None], flow * saliency]))
-        (boxes, turn), expected = self.predict(particles, saliency, integrals[1:])
-        for spread in self.SPREADS:
-            moves = self.draws(turn, self.count, boxes)
-            picks = self.draws(moves.turn, self.count, boxes)
-            boxes, turn = self.scatter(boxes, spread, moves.normal, height, width), picks.turn
+        rounds, known = len(self.SPREADS) + 1, self.uniform.shape[0]
+        turns = (particles.turn + torch.arange(rounds * self.count, device=saliency.device).view(rounds, -1)) % known
+        uniform, normal = self.uniform[turns].to(saliency.dtype), self.normal[turns].to(saliency.dtype)
+        boxes, expected = self.predict(
+            particles.boxes, self.proposals(saliency, uniform[-1], normal[-1]), integrals[1:]
+        )
+        for number, spread in enumerate(self.SPREADS):
+            boxes = self.scatter(boxes, spread, normal[number], height, width)
             score = self.sharpness * box_sums(integrals[:1], boxes)[:, 0] - self.edge * side_distances(distance, boxes)
             weights = (score + self.loyalty * overlaps_with(boxes, expected)).softmax(0)
             # Between two objects the mean of all boxes is empty space, so only the strongest mode counts.
             weights = weights * (overlaps_with(boxes, boxes.index_select(0, weights.argmax(0, True))) > self.SAME_MODE)
-            boxes = boxes.index_select(0, resample(weights, picks.uniform))  # TorchScript would run a subscript thrice.
-        return Particles(boxes, turn)
+            boxes = boxes.index_select(
+                0, resample(weights, uniform[number])
+            )  # TorchScript would run a subscript thrice.
+        return Particles(boxes, (particles.turn + rounds * self.count) % known)

@@ -1,34 +1,34 @@
 """The online method, end to end."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..objects.finding import checked_hints, objects_of
+from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..ops import gradient_norm, resize, resize_flow, upsample
 from ..result import Objects, Result
 from ..vision.chunks import write_rows
-from ..vision.drafts import Draft, finished, small_copy
+from ..vision.crossing import read_back
+from ..vision.drafts import Draft, finished
 from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
-from ..vision.letterbox import Picture, crop, find_pictures, spills
+from ..vision.letterbox import Picture, crop, find_pictures, spills, whole_picture
 from ..vision.output import by_name, from_rows, full_size, s_curve
 from ..vision.pacing import ENOUGH, activity, quarter_size
-from ..vision.shots import CutScore, Shots, after_pair, first_shot
+from ..vision.shots import CutScore
 from ..vision.stage import Stage, weight
 from .belief import Belief
 from .observer import Observation, Observer
 from .particles import ParticleFilter, Particles
 from .raw import stretch_map
-from .state import Layer, Track, TrackerState
+from .replay import forget_graphs, replayed
+from .state import Layer, Memory, Track, TrackerState, either, either_track
 from .weights import compactness_weights
-
-
-def _no_track(frame: Tensor) -> Track:
-    nothing, layers = torch.zeros_like(frame[:, 0]), torch.jit.annotate(list[Layer], [])
-    return Track(nothing, nothing, frame.new_zeros(4), frame.new_zeros([]), Particles(frame.new_zeros(0, 4), 0), layers)
 
 
 def _within(box: Tensor, like: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class KeyObjectTracker(Stage):
 
     Args:
         segment: whether masks come from the graph cut, on the host. If false, a mask is the saliency above one half
-            within the box, all on the device, and the module can be scripted.
+            within the box, all on the device. The module can then be scripted and compiled, and a GPU replays a graph.
         flow: a module from two `(1, 3, H, W)` frames to flow, in place of `DenseFlow`.
         observer: from a frame and an earlier one to an `Observation`, in place of `Observer`, and so of `flow`.
         particles: in place of `ParticleFilter`.
@@ -71,7 +71,9 @@ class KeyObjectTracker(Stage):
     MAP_WIDTH = 0.1  # The same for the saliency that is returned.
 
     __constants__ = ("segment",)
+    __jit_unused_properties__ = ("shot",)
     weights: Tensor
+    cuts: Tensor
     state: TrackerState | None
 
     def __init__(
@@ -97,32 +99,63 @@ class KeyObjectTracker(Stage):
 
             self.segmenter = Segmenter()
         self.register_buffer("weights", torch.zeros(0), persistent=False)
-        self.reset()
+        self.register_buffer("cuts", torch.zeros([], dtype=torch.long), persistent=False)
+        self.state, vars(self)["shot"] = None, 0
+        self.capturable = flow is None and observer is None  # Another flow may run on the host.
+
+    @property
+    def shot(self) -> int:
+        """Read back only when asked for. A scripted tracker has a plain attribute of this name."""
+        return int(self.cuts)
 
     @torch.jit.export
     def reset(self) -> None:
         """Make `step` forget everything, to start on other footage."""
-        self.state, self.shot = None, 0
+        self.state, self.cuts = None, torch.zeros_like(self.cuts)
+        if torch.jit.is_scripting():
+            self.shot = 0  # type: ignore[misc]
+        else:
+            forget_graphs(self)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        forget_graphs(self)  # They hold the addresses of the weights.
+        return super()._apply(*args, **kwargs)
 
     def shrink(self, frames: Tensor, picture: Picture) -> Tensor:
         height, width = working_size(picture.bottom - picture.top, picture.right - picture.left, self.short_side)
         return resize(as_kernel_input(crop(frames, picture), self.level), height, width)
 
-    def start(self, frames: Tensor, shots: Shots) -> tuple[TrackerState, Tensor]:
-        """Begin a shot at this frame."""
+    def blank(self, frame: Tensor, cuts: Tensor, score: Tensor) -> Memory:
+        """Return the memory at a shot's first `frame`."""
+        height, width = quarter_size(frame)
+        track = Track(
+            torch.zeros_like(frame[:, 0]), frame.new_zeros(2, 2), frame.new_zeros([]), self.particles.none(frame)
+        )
+        return Memory(
+            cuts, score, frame, frame.new_full([2], 1 / 2), self.belief.blank(frame[0, :, :height, :width]), track
+        )
+
+    def start(self, frames: Tensor, earlier: Memory | None) -> tuple[TrackerState, Tensor]:
+        """Look for bars, and begin a shot at this frame. The count of cuts goes on from any `earlier` memory."""
         picture = find_pictures(frames[None])[0]
         frame = self.shrink(frames, picture)
-        even = frame.new_full([2], 1 / 2)
-        return TrackerState(list(frames.shape[1:]), picture, shots, frame, even, None, _no_track(frame)), frame
+        if earlier is None:
+            memory = self.blank(frame, frame.new_zeros([], dtype=torch.long), frame.new_full([], self.cut_score.USUAL))
+        else:
+            memory = self.blank(frame, earlier.cuts, earlier.score)
+        layers = torch.jit.annotate(list[Layer], [])
+        return TrackerState(list(frames.shape[1:]), picture, memory, memory.track.saliency, layers), frame
 
-    def outline(
-        self, layers: list[Layer], frame: Tensor, saliency: Tensor, flow: Tensor, box: Tensor
-    ) -> tuple[list[Layer], Tensor]:
-        """Add the frame to the graph cut, and return its mask at the working size, as floats."""
+    def outlined(self, state: TrackerState, memory: Memory, frame: Tensor, flow: Tensor) -> TrackerState:
+        """Add the frame to the graph cut, on the host."""
+        track, scale = memory.track, np.array([frame.shape[3], frame.shape[2]], "f")
         image = (255 * frame[0]).round().to(torch.uint8).permute(1, 2, 0)
         field = resize_flow(flow[None], frame.shape[2], frame.shape[3])[0].permute(1, 2, 0).float()
-        layers, mask = self.segmenter(layers, *[part.numpy(force=True) for part in (image, saliency[0], field, box)])
-        return layers, torch.from_numpy(mask).to(saliency)[None]
+        *pictures, box = read_back(image, track.saliency[0], field, track.box)
+        if not box.any():
+            return TrackerState(state.size, state.picture, memory, torch.zeros_like(state.outline), [])
+        layers, mask = self.segmenter(state.layers, *pictures, (box * scale).flatten())
+        return TrackerState(state.size, state.picture, memory, torch.from_numpy(mask).to(state.outline)[None], layers)
 
     def weigh(self, refined: Tensor) -> Tensor:
         """Return the weights of the static and the dynamic map."""
@@ -132,63 +165,90 @@ class KeyObjectTracker(Stage):
             return F.pad(refined.new_full([1], self.static_share), [0, 1], value=1 - self.static_share)
 
     def follow(
-        self, state: TrackerState, frame: Tensor, seen: Observation, fused: Tensor, belief: Tensor, flow: Tensor
+        self, particles: Particles, frame: Tensor, seen: Observation, fused: Tensor, belief: Tensor, flow: Tensor
     ) -> Track:
-        """Fit a box and an outline to the `belief`."""
+        """Fit a box to the `belief`."""
         edges = (gradient_norm(seen.image[None])[0, 0] > self.EDGE).to(belief.dtype)
         target = torch.lerp(belief, stretch_map(fused[None], self.WEAK)[0], self.FRESH_SHARE * seen.clarity)
-        particles = self.particles(state.track.particles, s_curve(target, self.level, self.BOX_WIDTH), edges, flow)
-        corners = particles.boxes.mean(0).view(2, 2)
-        x, y = corners[:, 0] / belief.shape[1], corners[:, 1] / belief.shape[0]
+        particles = self.particles(particles, s_curve(target, self.level, self.BOX_WIDTH), edges, flow)
+        x, y = particles.boxes.mean(0).view(2, 2).unbind(1)
+        box = torch.stack([x / belief.shape[1], y / belief.shape[0]], 1)
         saliency = upsample(s_curve(belief, self.level, self.MAP_WIDTH)[None], seen.image[None], frame)
-        layers, outline = state.track.layers, state.track.outline
-        if self.segment:
-            small_box = torch.stack([x * frame.shape[3], y * frame.shape[2]], 1).flatten()
-            layers, outline = self.outline(layers, frame, saliency, seen.flow, small_box)
-        top, bottom, left, right = state.picture
-        box = torch.stack([left + x * (right - left), top + y * (bottom - top)], 1).flatten()
-        return Track(saliency, outline, box, belief.square().sum() / belief.sum(), particles, layers)
+        return Track(saliency, box, belief.square().sum() / belief.sum(), particles)
+
+    def has_changed(self, memory: Memory, frame: Tensor) -> Tensor:
+        """A frame that hardly differs from the last one used shows no motion yet, so the answer stands."""
+        height, width = quarter_size(frame)
+        return (
+            activity(resize(frame, height, width), resize(memory.reference, height, width)[None])[0, 0] >= self.ENOUGH
+        )
+
+    def take_in(self, memory: Memory, frame: Tensor) -> tuple[Memory, Tensor]:
+        """Return the memory after a `frame` that has changed, and its flow. Nothing here branches on a value."""
+        seen, (height, width) = self.observer(frame, memory.reference), quarter_size(frame)
+        score = self.cut_score.under(seen.image[None], seen.before[None], seen.flow[None])[0]
+        blank = self.blank(frame, memory.cuts + 1, score)
+        weights, flow = self.weigh(seen.refined), resize_flow(seen.flow[None], height, width)[0]
+        fused = (seen.refined * weights[:, None, None]).sum(0)
+        remembered, belief = self.belief(memory.belief, fused, seen, flow)
+        track = self.follow(memory.track.particles, frame, seen, fused, belief, flow)
+        track = either_track(belief.max() >= self.belief.FOUND, track, blank.track)
+        same_shot = Memory(memory.cuts, score, frame, weights, remembered, track)
+        return either(self.cut_score.is_cut(score, memory.score), blank, same_shot), seen.flow
 
     def update(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Tensor]:
         """Bring the state up to the one frame in `frames`. Also returns that frame at the working size."""
         if state is None:
-            return self.start(frames, first_shot())
+            return self.start(frames, None)
         if spills(frames, state.picture):
-            return self.start(frames, state.shots)
+            return self.start(frames, state.memory)
         frame = self.shrink(frames, state.picture)
-        height, width = quarter_size(frame)
-        # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
-        if float(activity(resize(frame, height, width), resize(state.reference, height, width)[None])) < self.ENOUGH:
+        changed = self.has_changed(state.memory, frame)
+        may_wait = self.segment or state.picture != whole_picture(frames)
+        if may_wait and not bool(changed):
             return state, frame
-        seen = self.observer(frame, state.reference)
-        shots = after_pair(
-            state.shots, float(self.cut_score.under(seen.image[None], seen.before[None], seen.flow[None]))
-        )
-        if shots.cuts > state.shots.cuts:
-            return self.start(frames, shots)
-
-        weights, flow = self.weigh(seen.refined), resize_flow(seen.flow[None], height, width)[0]
-        fused = (seen.refined * weights[:, None, None]).sum(0)
-        remembered, belief = self.belief(state.belief, fused, seen, flow)
-        found = float(belief.max()) >= self.belief.FOUND
-        track = self.follow(state, frame, seen, fused, belief, flow) if found else _no_track(frame)
-        return TrackerState(state.size, state.picture, shots, frame, weights, remembered, track), frame
+        memory, flow = self.take_in(state.memory, frame)
+        if may_wait and bool(memory.cuts > state.memory.cuts):
+            return self.start(frames, memory)
+        if self.segment:
+            return self.outlined(state, memory, frame, flow), frame
+        else:
+            return TrackerState(
+                state.size, state.picture, either(changed, memory, state.memory), state.outline, state.layers
+            ), frame
 
     def result(self, state: TrackerState, guide: Tensor, frames: Tensor) -> Result:
-        track = state.track
-        saliency, box = full_size(track.saliency, guide, frames, state.picture)[0], track.box.clone()
+        track, (top, bottom, left, right) = state.memory.track, state.picture
+        x, y = track.box.unbind(1)
+        box = torch.stack([left + x * (right - left), top + y * (bottom - top)], 1).flatten() * track.box.any()
+        saliency = full_size(track.saliency, guide, frames, state.picture)[0]
         if self.segment:
-            mask = full_size(track.outline, guide, frames, state.picture)[0] > 0.5
+            mask = full_size(state.outline, guide, frames, state.picture)[0] > 0.5
         else:
             mask = (saliency > 0.5) & _within(box, saliency)
         return Result(saliency, mask, box, track.confidence.clone())
 
     @torch.jit.unused
     def advance_eagerly(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Result]:
-        with self.running():
-            with torch.inference_mode():  # Autograd slows these many small operators.
+        with self.running(), torch.no_grad():
+            if torch.compiler.is_compiling():
                 state, guide = self.update(state, frames)
+            elif state is not None and self.replays(state, frames):
+                memory, result = replayed(self, partial(self.captured, state), state.memory, frames)
+                return state._replace(memory=memory), result
+            else:
+                with torch.inference_mode():  # Autograd slows these many small operators.
+                    state, guide = self.update(state, frames)
             return state, self.result(state, guide, frames)
+
+    def replays(self, state: TrackerState, frames: Tensor) -> bool:
+        """Whether a step is free of read-backs, on a GPU, and not a part of the caller's own graph."""
+        fixed = not self.segment and self.capturable and state.picture == whole_picture(frames)
+        return fixed and frames.is_cuda and not torch.cuda.is_current_stream_capturing()
+
+    def captured(self, state: TrackerState, memory: Memory, frames: Tensor) -> tuple[Memory, Result]:
+        after, guide = self.update(state._replace(memory=memory), frames)
+        return after.memory, self.result(after, guide, frames)
 
     @torch.jit.export
     def advance(self, state: TrackerState | None, frame: Tensor) -> tuple[TrackerState, Result]:
@@ -206,39 +266,37 @@ class KeyObjectTracker(Stage):
             after, guide = self.update(state, frames)
         return after, self.result(after, guide, frames)
 
-    def report(self, state: TrackerState) -> None:
-        """Show `state` in the attributes `weights` and `shot`. No result depends on them."""
-        self.weights, self.shot = state.weights, state.shots.cuts
-
     @torch.jit.export
     def step(self, frame: Tensor) -> Result:
         """`advance` the state that the tracker keeps."""
         state, result = self.advance(self.state, frame)
-        self.state = state
-        self.report(state)
+        self.keep(state)
         return result
 
-    def drafts(self, frames: Iterable[Tensor], copies: bool = False, seams: Container[int] = ()) -> Iterator[Draft]:
-        """Start anew, and yield each frame's result before the next is read.
+    def keep(self, state: TrackerState) -> None:
+        self.state, self.weights, self.cuts = state, state.memory.weights, state.memory.cuts
+        if torch.jit.is_scripting():
+            self.shot = int(state.memory.cuts)  # type: ignore[misc]
 
-        With `copies`, each has its `small` one. `seams` is as in `torchsal.stream`.
-        """
-        state: TrackerState | None = None
-        earlier = shot = 0
-        for index, frame in enumerate(frames):
-            if index in seams:
-                state, earlier = None, shot
-            state, result = self.advance(state, frame)
-            shot = earlier + state.shots.cuts
-            self.report(state)
-            draft = finished(Result(*(field[None] for field in result)), shot)
-            yield draft._replace(small=small_copy(frame[None], self) if copies else None)
+    def draft(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Draft]:
+        """`advance` by the one frame in `frames`, for a stream."""
+        state, result = self.advance(state, frames[0])
+        self.weights, self.cuts = state.memory.weights, state.memory.cuts
+        return state, finished(Result(*(field[None] for field in result)), int(state.memory.cuts))
 
     @torch.no_grad()
     def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
         """Divide the masks of `(T, 3, H, W)` frames among objects. Only `hints` let a frame depend on later ones."""
         check_video(video)
-        return objects_of(self, self.drafts(video), video, checked_hints(hints, video.shape[2:], len(video)), 0)
+
+        def drafts() -> Iterator[Draft]:
+            state = None
+            for frames in video.split(1):
+                state, draft = self.draft(state, frames)
+                yield draft
+
+        size = video.shape[2:]
+        return Finding(self, checked_hints(hints, size, len(video)), size, video.device, 0).collect(drafts(), video)
 
     def forward(self, video: Tensor) -> Result:
         """Start anew and go through `video`, `(T, 3, H, W)`, or through each of `(B, T, 3, H, W)` clips in turn."""
@@ -248,8 +306,7 @@ class KeyObjectTracker(Stage):
             state: TrackerState | None = None
             for index, frame in enumerate(clip.unbind(0)):
                 state, result = self.advance(state, frame)
-                self.report(state)
+                self.keep(state)
                 rows = {name: field[None] for name, field in by_name(result).items()}
                 write_rows(fields, rows, number * len(clip) + index, len(clips) * len(clip))
-            self.state = state
         return from_rows(fields, list(video.shape[:-3]))

@@ -4,20 +4,23 @@ from .assignment import assign
 from .connecting import components
 from .counting import overlaps
 from .diffusion import diffuse
+from .factoring import factored_pca
 from .flow import dense_flow, resize_flow, reverse_flow
+from .flow_reading import flow_features, stays_inside
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
 from .modes import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
-from .pool import region_means, region_sums
+from .pool import region_bounds, region_means, region_sums
 from .projecting import project
 from .resizing import resize
 from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp
 from .smoothing import domain_transform, smooth
-from .stencils import blur, gradient_norm, steps
+from .stencils import blur, dilate, gradient_norm, steps
 from .superpixels import Superpixels, nearest_centre, slic
+from .surfaces import fit_quadratic
 from .switch import references, use_kernels
 from .topology import topology_columns, topology_cost
 from .upsampling import upsample
@@ -31,8 +34,12 @@ __all__ = [
     "components",
     "dense_flow",
     "diffuse",
+    "dilate",
     "distances",
     "domain_transform",
+    "factored_pca",
+    "fit_quadratic",
+    "flow_features",
     "flow_refine",
     "flow_search",
     "gradient_norm",
@@ -43,6 +50,7 @@ __all__ = [
     "overlaps",
     "project",
     "references",
+    "region_bounds",
     "region_means",
     "region_sums",
     "resize",
@@ -52,6 +60,7 @@ __all__ = [
     "sample",
     "slic",
     "smooth",
+    "stays_inside",
     "steps",
     "topology_columns",
     "topology_cost",

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar, cast
 
 import torch
@@ -13,9 +14,16 @@ from .signature import Limit, Shaped, check_arguments
 from .switch import runs_kernels, scripts_use_kernels
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Shortcut = Callable[..., Sequence[Tensor | None] | None]
+"""From which inputs need a gradient, the inputs and the output's gradient to the first inputs' gradients."""
 
 
-def _register_backward(name: str, function: Callable[..., Any]) -> None:
+def pulled_back(function: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    """Return the gradients of `inputs`, given that of `function` of them. It is a backward kernel's reference."""
+    return tuple(found.contiguous() for found in torch.func.vjp(function, *inputs)[1](gradient))
+
+
+def _register_backward(name: str, function: Callable[..., Any], shortcut: Shortcut | None) -> None:
     """Run `function` again and differentiate it, so that only the inputs are kept between the two passes."""
 
     def keep(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -24,6 +32,11 @@ def _register_backward(name: str, function: Callable[..., Any]) -> None:
 
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         inputs = [plain if saved is None else saved for saved, plain in zip(ctx.saved_tensors, ctx.plain, strict=True)]
+        if shortcut is not None and runs_kernels(inputs[0]) and not torch.is_grad_enabled():
+            given = shortcut(ctx.needs_input_grad, *inputs, *gradients)
+            if given is not None:
+                pairs = zip_longest(given, ctx.needs_input_grad)
+                return tuple(one if needed else None for one, needed in pairs)
 
         def call(wanted: dict[int, Tensor]) -> Any:
             return function(*(wanted.get(index, value) for index, value in enumerate(inputs)))
@@ -50,6 +63,7 @@ def operator(
     reference: Callable[..., Any],
     fake: Callable[..., Any],
     differentiated: Callable[..., Any] | None = None,
+    backward: Shortcut | None = None,
     **rules: Shaped | Limit,
 ) -> Callable[[Function], Function]:
     """Decorate the function that calls the kernel of its own name, as `csrc/operators.h` declares it.
@@ -60,6 +74,7 @@ def operator(
         reference: the same function in torch, with the same arguments and defaults.
         fake: returns empty outputs of the right shape.
         differentiated: what the backward pass differentiates, if not `reference`.
+        backward: a cheaper way to a first derivative, which may decline by returning `None`.
         rules: for the arguments, and then for the sizes that they name.
     """
 
@@ -70,7 +85,7 @@ def operator(
         if not CPU_FAULT:
             torch.library.register_fake(f"torchsal::{name}", fake)
             _register_fallback(name, reference)
-            _register_backward(name, differentiated or reference)
+            _register_backward(name, differentiated or reference, backward)
 
         @functools.wraps(kernel)
         def call(*args: Any, **kwargs: Any) -> Any:

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from . import stencils
-from .colour import check_rgb, opponent
+from .colour import check_rgb
+from .flow_reading import flow_features, stays_inside
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
-from .grids import stays_inside
 from .resizing import resize
 from .sampling import warp
 
@@ -20,7 +20,8 @@ def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
     if flow.shape[2] == 2 * height and flow.shape[3] == 2 * width:
         return F.avg_pool2d(flow, 2, divisor_override=8)
     resized = F.interpolate(flow, [height, width], mode="bilinear", antialias=height < flow.shape[2])
-    return torch.cat([resized[:, :1] * (width / flow.shape[3]), resized[:, 1:] * (height / flow.shape[2])], 1)
+    across, down = resized.split(1, 1)
+    return torch.cat([across * (width / flow.shape[3]), down * (height / flow.shape[2])], 1)
 
 
 def reverse_flow(flow: Tensor) -> Tensor:
@@ -30,6 +31,7 @@ def reverse_flow(flow: Tensor) -> Tensor:
 
 def exposure_ratio(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
     """Return the `(B, 1, 1, 1)` factor that makes `second` as bright as `first` on their `shared` pixels."""
+    shared = shared.to(first.dtype)
     return ((first * shared).mean([1, 2, 3], True) + 1e-3) / ((second * shared).mean([1, 2, 3], True) + 1e-3)
 
 
@@ -53,21 +55,18 @@ def search_proposals(
     return torch.tensor(rows + [[0.0, 0.0, 1.0, near * x, near * y, nudge_toll] for x, y in straight])
 
 
-def _features(image: Tensor, brightness: float = 0.2, detail: float = 2.0, hue: float = 1.5) -> Tensor:
-    """Return `(B, H, W, 4)`, weighted towards fine detail and hue, which survive a change of lighting."""
-    grey, red, yellow = opponent(image).split(1, 1)
-    return torch.stack([brightness * grey, detail * (grey - stencils.blur(grey, 2)), hue * red, hue * yellow], 4)[:, 0]
+def _ties(image: Tensor, scale: float, floor: float = 0.2, fading: float = 16.0) -> Tensor:
+    """Return how firmly neighbours' flow is tied, times `scale`. It fades with their difference in colour, down to `floor`."""
+    return torch.rsub((-fading * stencils.steps(image)).exp_(), scale * floor, alpha=-scale)
 
 
-def _ties(image: Tensor, floor: float = 0.2, fading: float = 16.0) -> Tensor:
-    """Return how firmly neighbours' flow is tied. It fades with their difference in colour, down to `floor`."""
-    return floor + torch.exp(-fading * stencils.steps(image))
-
-
-def _pyramid(first: Tensor, second: Tensor, coarsest: int = 22) -> list[Tensor]:
+def _pyramid(first: Tensor, second: Tensor, halved: bool, coarsest: int = 22) -> list[Tensor]:
     """Return both batches as one, at half size and then halved until the short side is at most `coarsest`."""
-    height, width = max((first.shape[2] + 1) // 2, 2), max((first.shape[3] + 1) // 2, 2)
-    levels = [torch.cat([resize(first, height, width), resize(second, height, width)])]
+    height, width = first.shape[2], first.shape[3]
+    if not halved:
+        height, width = max((height + 1) // 2, 2), max((width + 1) // 2, 2)
+        first, second = resize(first, height, width), resize(second, height, width)
+    levels = [torch.cat([first, second])]
     while min(height, width) > coarsest:
         height, width = (height + 1) // 2, (width + 1) // 2
         levels.append(resize(levels[-1], height, width))
@@ -86,6 +85,7 @@ def dense_flow(
     effort: float = 1.4,
     ceiling: float = 0.5,
     texture: float = 0.004,
+    halved: bool = False,
 ) -> Tensor:
     """Return the flow from `first` to `second`, coarse to fine. The finest level is half size.
 
@@ -96,7 +96,7 @@ def dense_flow(
         first: `(B, 3, H, W)` RGB floats in [0, 1].
         second: the same.
         smoothness: the weight of total variation away from colour edges.
-        warps: linearisations at each level.
+        warps: linearisations at each level. The finest, which costs most and starts nearest, takes two at most.
         steps: solver steps for each, at the finest level.
         full_size: if false, return the finest level as it is, in its own pixels.
         proposals: `search_proposals()`. Pass one that is on the device to save its upload.
@@ -104,6 +104,7 @@ def dense_flow(
         effort: scales `steps` for each of the next three levels, which are cheap and must fill flat regions.
         ceiling: the most that one pixel costs in the search, so that an occlusion does not decide it.
         texture: gradients weaker than this are mostly noise, and count for less.
+        halved: whether the frames are at half size already.
 
     Example:
         >>> dense_flow(torch.rand(1, 3, 48, 64), torch.rand(1, 3, 48, 64)).shape
@@ -114,18 +115,21 @@ def dense_flow(
     if first.shape != second.shape:
         raise ValueError(f"expected first and second of one shape, got {list(first.shape)} and {list(second.shape)}")
     table = (search_proposals() if proposals is None else proposals).to(first)
-    count, pyramid = first.shape[0], _pyramid(first, second)
-    flow = torch.zeros_like(pyramid[-1][:count, :2])
-    gain = exposure_ratio(pyramid[-1][:count], pyramid[-1][count:], stays_inside(flow))
+    count, pyramid = first.shape[0], _pyramid(first, second, halved)
+    own, other = pyramid[-1].split(count)
+    flow = own.new_zeros(count, 2, own.shape[2], own.shape[3])
+    gain = exposure_ratio(own, other, stays_inside(flow))
     for level in range(len(pyramid) - 1, -1, -1):
         image = pyramid[level]
-        source, target = _features(image).chunk(2)
+        source, target = flow_features(image).split(count)
         target = target * gain
-        stiffness = smoothness * loosening**level * _ties(image[:count])
+        stiffness = _ties(image[:count], smoothness * loosening**level)
         flow = resize_flow(flow, image.shape[2], image.shape[3])
-        flow = flow_search(source, target, flow, table[:-4] if level == 0 else table, ceiling)  # No nudges at the last.
-        for _ in range(warps):
+        flow = flow_search(
+            source, target, flow, table[:-8] if level == 0 else table, ceiling
+        )  # Nothing far at the last.
+        for _ in range(min(warps, 2) if level == 0 else warps):
             flow = flow_refine(source, target, flow, stiffness, texture, int(steps * effort ** min(level, 3)))
         if level == len(pyramid) - 1:
-            gain = exposure_ratio(image[:count], warp(image[count:], flow), stays_inside(flow))
+            gain = exposure_ratio(own, warp(other, flow), stays_inside(flow))
     return resize_flow(flow, first.shape[2], first.shape[3]) if full_size else flow

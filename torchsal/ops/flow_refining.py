@@ -1,54 +1,101 @@
 """One warp of variational flow."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator
-from .grids import neighbours, stays_inside
+from .dispatch import operator, pulled_back
+from .flow_reading import stays_inside_reference
+from .grids import neighbours
 from .sampling import warp_reference
 from .signature import Limit, floats
 
 
-def flow_refine_reference(
-    first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
-) -> Tensor:
-    # As in csrc/flow_refine/kernel.h.
+def _linearised(
+    first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float
+) -> tuple[Tensor, Tensor]:
+    """Return the system and the ties, as csrc/flow_refine/kernel.h lays them out."""
     flat = 0.03  # A change of flow below this, in pixels, is penalised by its square and not by its length.
     matched = 0.1  # The same for a mismatch.
     damping = 0.05  # Keeps the flow near where it was linearised.
-    contraction = 0.96  # The assumed square of the Jacobi iteration's spectral radius.
     first = first.permute(0, 3, 1, 2).contiguous()
     second = warp_reference(second.permute(0, 3, 1, 2).contiguous(), flow)
     left, right, up, down = neighbours((first + second) / 4)
     dx, dy, dt = right - left, down - up, second - first
-    contrast = dx * dx + dy * dy + texture * texture
-    weight = stays_inside(flow) * (contrast * (dt * dt + matched * matched * contrast)).rsqrt()
+    contrast = dx.square() + dy.square() + texture * texture
+    weight = stays_inside_reference(flow) * (contrast * dt.square().add(contrast, alpha=matched * matched)).rsqrt()
     wx, wy = weight * dx, weight * dy
     xx, xy, yy = (wx * dx).sum(1) + damping, (wx * dy).sum(1), (wy * dy).sum(1) + damping
-    u, v = flow[:, 0], flow[:, 1]
-    target = torch.stack([xx * u + xy * v - (wx * dt).sum(1), xy * u + yy * v - (wy * dt).sum(1)], 1)
+    u, v = flow.unbind(1)
+    target = [xx * u + xy * v - (wx * dt).sum(1), xy * u + yy * v - (wy * dt).sum(1)]
 
-    across = stiffness[:, :1, :, :-1] * (flow.diff(dim=3).square().sum(1, keepdim=True) + flat * flat).rsqrt()
-    along = stiffness[:, 1:, :-1] * (flow.diff(dim=2).square().sum(1, keepdim=True) + flat * flat).rsqrt()
-    ties = [F.pad(across, [1, 0]), F.pad(across, [0, 1]), F.pad(along, [0, 0, 1, 0]), F.pad(along, [0, 0, 0, 1])]
-    pull = (ties[0] + ties[1] + ties[2] + ties[3])[:, 0]
-    determinant = ((xx + pull) * (yy + pull) - xy * xy)[:, None]
-    from_u, from_v = torch.stack([yy + pull, -xy], 1) / determinant, torch.stack([-xy, xx + pull], 1) / determinant
+    across = F.pad((flow.diff(dim=3).square().sum(1) + flat * flat).rsqrt(), [0, 1])
+    along = F.pad((flow.diff(dim=2).square().sum(1) + flat * flat).rsqrt(), [0, 0, 0, 1])
+    ties = stiffness * torch.stack([across, along], 1)
+    to_left, to_right, to_above, to_below = _four_ways(ties)
+    pull = (to_left + to_right + to_above + to_below)[:, 0]
+    xx, yy = xx + pull, yy + pull
+    scale = 1 / (xx * yy - xy * xy)
+    return torch.stack([yy * scale, -xy * scale, xx * scale] + target, 1), ties
 
+
+def _four_ways(ties: Tensor) -> list[Tensor]:
+    """Return each pixel's tie to the one on its left, on its right, above and below."""
+    across, along = ties.split(1, 1)
+    return [F.pad(across, [1, -1]), across, F.pad(along, [0, 0, 1, -1]), along]
+
+
+def _relaxed(system: Tensor, ties: Tensor, flow: Tensor, steps: int) -> Tensor:
+    contraction = 0.96  # The assumed square of the Jacobi iteration's spectral radius.
+    from_u, from_v, target = system[:, :2], system[:, 1:3], system[:, 3:]
+    to_left, to_right, to_above, to_below = _four_ways(ties)
     previous, momentum = flow, 1.0
     for step in range(steps):
         left, right, up, down = neighbours(flow)
-        side = target.addcmul(ties[0], left).addcmul(ties[1], right).addcmul(ties[2], up).addcmul(ties[3], down)
+        side = target.addcmul(to_left, left).addcmul(to_right, right).addcmul(to_above, up).addcmul(to_below, down)
         solved = torch.addcmul(from_u * side[:, :1], from_v, side[:, 1:])
         previous, flow = flow, torch.lerp(previous, solved, momentum)
         momentum = 1 / (1 - contraction * (momentum / 4 if step > 0 else 1 / 2))  # Chebyshev's acceleration.
     return flow.contiguous()
 
 
+def flow_refine_reference(
+    first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
+) -> Tensor:
+    system, ties = _linearised(first, second, flow, stiffness, texture)
+    return _relaxed(system, ties, flow, steps)
+
+
+def flow_relax_backward_reference(
+    system: Tensor, ties: Tensor, flow: Tensor, steps: int, gradient: Tensor
+) -> tuple[Tensor, ...]:
+    return pulled_back(partial(_relaxed, steps=steps), gradient, system, ties, flow)
+
+
+@operator(flow_relax_backward_reference, lambda *given: tuple(one.new_empty(one.shape) for one in given[:3]))
+def flow_relax_backward(
+    system: Tensor, ties: Tensor, flow: Tensor, steps: int, gradient: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Take the gradient of `flow_refine`'s output back through its solver, to the system, the ties and the flow."""
+    return torch.ops.torchsal.flow_relax_backward(system, ties, flow, steps, gradient)
+
+
+def _backward(needed: Sequence[bool], *arguments: Any) -> list[Tensor]:
+    first, second, flow, stiffness, texture, steps, gradient = arguments
+    (system, ties), pull = torch.func.vjp(partial(_linearised, texture=texture), first, second, flow, stiffness)[:2]
+    by_system, by_ties, by_start = flow_relax_backward(system, ties, flow, steps, gradient)
+    by_first, by_second, by_flow, by_stiffness = pull((by_system, by_ties))
+    return [by_first, by_second, by_flow + by_start, by_stiffness]
+
+
 @operator(
     flow_refine_reference,
     lambda first, second, flow, *_: flow.new_empty(flow.shape),
+    backward=_backward,
     first=floats("B H W 4"),
     second=floats("B H W 4"),
     flow=floats("B 2 H W"),

@@ -8,23 +8,17 @@ from torch import Tensor
 def pixel_grid(like: Tensor) -> Tensor:
     """Return the x and y of each pixel of the last two dimensions, as `(1, 2, H, W)`."""
     height, width = like.shape[-2], like.shape[-1]
-    xs = torch.arange(width, dtype=like.dtype, device=like.device).expand(height, width)
-    ys = torch.arange(height, dtype=like.dtype, device=like.device)[:, None].expand(height, width)
-    return torch.stack([xs, ys])[None]
+    xs = torch.arange(width, dtype=like.dtype, device=like.device).expand(1, height, width)
+    ys = torch.arange(height, dtype=like.dtype, device=like.device)[:, None].expand(1, height, width)
+    return torch.stack([xs, ys], 1)
 
 
 def unit_grid(like: Tensor) -> Tensor:
     """Return `(3, H * W)`: each pixel's x and y, from -1 to 1 across the last two dimensions, and a 1."""
-    x, y = (2 * pixel_grid(like)[0].flatten(1) + 1).unbind(0)
-    return torch.stack([x / like.shape[-1] - 1, y / like.shape[-2] - 1, torch.ones_like(x)])
-
-
-def stays_inside(flow: Tensor) -> Tensor:
-    """Return `(B, 1, H, W)` bool: whether each pixel's flow ends inside the frame."""
-    height, width = flow.shape[2], flow.shape[3]
-    xs = torch.arange(width, dtype=flow.dtype, device=flow.device) - (width - 1) / 2
-    ys = torch.arange(height, dtype=flow.dtype, device=flow.device) - (height - 1) / 2
-    return ((flow[:, :1] + xs).abs() <= width / 2) & ((flow[:, 1:] + ys[:, None]).abs() <= height / 2)
+    height, width = like.shape[-2], like.shape[-1]
+    xs = torch.arange(1 - width, width, 2, dtype=like.dtype, device=like.device) / width
+    ys = torch.arange(1 - height, height, 2, dtype=like.dtype, device=like.device) / height
+    return torch.stack([xs.repeat(height), ys.repeat_interleave(width), xs.new_ones(height * width)])
 
 
 def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -35,6 +29,7 @@ def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
     """Resample `(B, H, W)` labels to another size."""
-    rows = (2 * torch.arange(height, device=labels.device) + 1) * labels.shape[1] // (2 * height)
-    columns = (2 * torch.arange(width, device=labels.device) + 1) * labels.shape[2] // (2 * width)
+    down, across = labels.shape[1], labels.shape[2]
+    rows = torch.arange(down, 2 * down * height, 2 * down, device=labels.device) // (2 * height)
+    columns = torch.arange(across, 2 * across * width, 2 * across, device=labels.device) // (2 * width)
     return labels.index_select(1, rows).index_select(2, columns)

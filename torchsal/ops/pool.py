@@ -43,6 +43,27 @@ def region_sums(values: Tensor, labels: Tensor, regions: int) -> Tensor:
     return torch.ops.torchsal.region_sums(values, labels, regions)
 
 
+def region_bounds_reference(labels: Tensor, regions: int) -> Tensor:
+    bins = (
+        torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)[..., None].expand(-1, -1, 2)
+    )
+    places = pixel_grid(labels).flatten(2).mT.expand(bins.shape)
+    first = labels.new_full([labels.shape[0], regions + 1, 2], 2147483647).scatter_reduce(1, bins, places, "amin")
+    last = torch.full_like(first, -1).scatter_reduce(1, bins, places, "amax")
+    return torch.cat([first[:, :regions], last[:, :regions]], 2)
+
+
+@operator(
+    region_bounds_reference,
+    lambda labels, regions: labels.new_empty(labels.shape[0], regions, 4),
+    labels=int32("B H W"),
+    regions=Limit(0),
+)
+def region_bounds(labels: Tensor, regions: int) -> Tensor:
+    """Return `(B, regions, 4)` int32: each region's first x and y, and its last. An empty one's last are -1."""
+    return torch.ops.torchsal.region_bounds(labels, regions)
+
+
 def region_means(values: Tensor, labels: Tensor, regions: int) -> Tensor:
     """Average `(B, C, H, W)` values over `(B, H, W)` int32 labels, as `(B, regions, C)`. An empty region gives 0.
 
@@ -50,5 +71,5 @@ def region_means(values: Tensor, labels: Tensor, regions: int) -> Tensor:
         >>> region_means(torch.tensor([[[[1.0, 3.0, 7.0]]]]), torch.tensor([[[0, 0, 1]]]).int(), 2).tolist()
         [[[2.0], [7.0]]]
     """
-    sums = region_sums(values, labels, regions)
-    return sums[..., :-3] / sums[..., -1:].clamp(min=1)
+    sums, _, areas = region_sums(values, labels, regions).split([values.shape[1], 2, 1], 2)
+    return sums / areas.clamp(min=1)

@@ -54,10 +54,11 @@ def orthogonal_rows(matrix: Tensor) -> Tensor:
     return torch.ops.torchsal.orthogonal_rows(matrix)
 
 
-def eigenvectors(gram: Tensor, start: Tensor, widest: int = 128) -> tuple[Tensor, Tensor]:
+def eigenvectors(gram: Tensor, start: Tensor, widest: int = 32) -> tuple[Tensor, Tensor]:
     """Return the eigenvalues of `gram` and its eigenvectors as rows, starting from the rows of `start`.
 
-    Up to `widest` columns this never waits for the device. Past that, torch's solver is the faster one.
+    Up to `widest` columns one block of threads suits a matrix, and nothing waits for the device. Past that, torch's
+    solver is the faster one.
     """
     if gram.shape[1] > widest:
         values, vectors = torch.linalg.eigh(gram)

@@ -1,12 +1,13 @@
 """The recursive filter of the domain transform (Gastal and Oliveira, 2011)."""
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import operator, pulled_back
 from .signature import Limit, floats
 from .stencils import steps
 
@@ -36,9 +37,22 @@ def smooth_reference(image: Tensor, links: Tensor, passes: int) -> Tensor:
     return image
 
 
+def smooth_backward_reference(image: Tensor, links: Tensor, passes: int, gradient: Tensor) -> tuple[Tensor, ...]:
+    return pulled_back(partial(smooth_reference, passes=passes), gradient, image, links)
+
+
+@operator(
+    smooth_backward_reference, lambda image, links, *_: (image.new_empty(image.shape), links.new_empty(links.shape))
+)
+def smooth_backward(image: Tensor, links: Tensor, passes: int, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the gradients of `smooth`'s image and links."""
+    return torch.ops.torchsal.smooth_backward(image, links, passes, gradient)
+
+
 @operator(
     smooth_reference,
     lambda image, links, passes: image.new_empty(image.shape),
+    backward=lambda needed, *arguments: smooth_backward(*arguments),
     image=floats("B C H W"),
     links=floats("B 2 H W"),
     passes=Limit(1),
@@ -74,5 +88,5 @@ def domain_transform(
     change = steps(guide, backward=True)
     sigma = spatial * min(image.shape[2], image.shape[3])
     rate = math.sqrt(2 * (4.0**passes - 1) / 3) / 2.0 ** (passes - 1)
-    links = torch.exp((change * (-rate / colour) - rate / sigma).clamp(min=-20.0))  # Denormals are slow.
+    links = torch.rsub(change, -rate / sigma, alpha=rate / colour).clamp_(min=-20.0).exp_()  # Denormals are slow.
     return smooth(image, links, passes)

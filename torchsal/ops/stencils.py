@@ -1,5 +1,7 @@
 """Filters on the near neighbours of each pixel of `(B, C, H, W)` images. Borders repeat."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -28,7 +30,31 @@ def gradient_norm_reference(image: Tensor) -> Tensor:
     return ((right - left).square() + (down - up).square()).sum(1, keepdim=True).add(1e-10).sqrt() / 2
 
 
-@operator(blur_reference, lambda image, _: image.new_empty(image.shape), image=floats("B C H W"), reach=Limit(1))
+def dilate_reference(image: Tensor) -> Tensor:
+    wide = F.pad(image, [1, 1, 1, 1], mode="replicate")
+    rows = torch.maximum(torch.maximum(wide[..., :-2], wide[..., 2:]), wide[..., 1:-1])
+    return torch.maximum(torch.maximum(rows[..., :-2, :], rows[..., 2:, :]), rows[..., 1:-1, :]).contiguous()
+
+
+def _blur_backward(needed: Sequence[bool], image: Tensor, reach: int, gradient: Tensor) -> list[Tensor]:
+    """The filter is symmetric, and what it spreads past the border goes back to the pixels that were repeated."""
+    spread = blur(F.pad(gradient, [reach] * 4), reach)
+    return [torch.ops.aten.replication_pad2d_backward(spread, image, [reach] * 4)]
+
+
+@operator(dilate_reference, lambda image: image.new_empty(image.shape), image=floats("B C H W"))
+def dilate(image: Tensor) -> Tensor:
+    """Return the greatest of each pixel's 3 x 3. On a CPU, `max_pool2d` is far slower."""
+    return torch.ops.torchsal.dilate(image)
+
+
+@operator(
+    blur_reference,
+    lambda image, _: image.new_empty(image.shape),
+    backward=_blur_backward,
+    image=floats("B C H W"),
+    reach=Limit(1),
+)
 def blur(image: Tensor, reach: int = 1) -> Tensor:
     """Filter by 1-2-1 along both axes, with the taps `reach` pixels apart."""
     return torch.ops.torchsal.blur(image, reach)

@@ -98,8 +98,8 @@ def slic(frames: Tensor, count: int = 600, compactness: float = 0.1, iterations:
     for iteration in range(iterations):
         if iteration > 0:
             labels = nearest_centre(small, centres.unflatten(1, [rows, columns]), 4 * spatial)
-        sums = region_sums(small, labels, rows * columns)
-        centres = torch.where(sums[..., 5:] > 0, sums[..., :5] / sums[..., 5:], centres)
+        totals, areas = region_sums(small, labels, rows * columns).split([5, 1], 2)
+        centres = torch.where(areas > 0, totals / areas, centres)
 
     x = (centres[..., 3:4] + 0.5) * (width / small.shape[3]) - 0.5
     y = (centres[..., 4:] + 0.5) * (height / small.shape[2]) - 0.5

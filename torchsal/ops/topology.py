@@ -1,11 +1,12 @@
 """The topology term of Eq. 4: the cheapest way to give a pattern's constraints distinct members of a target's ring."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import operator, pulled_back
 from .signature import Limit, floats, int32
 from .subsets import MAX_ROWS, assign_few, subset_start, subset_step
 
@@ -84,7 +85,24 @@ def topology_columns(distances: Tensor, rings: Tensor, gates: Tensor) -> Tensor:
     return torch.ops.torchsal.topology_columns(distances, rings, gates)
 
 
-@operator(topology_cost_reference, _fake_cost, _through_assignment, **_RULES)
+def topology_backward_reference(distances: Tensor, rings: Tensor, gates: Tensor, gradient: Tensor) -> Tensor:
+    columns = topology_columns_reference(distances, rings, gates)
+    return pulled_back(lambda prices: chosen_cost(prices, rings, gates, 0.0, columns), gradient, distances)[0]
+
+
+@operator(topology_backward_reference, lambda distances, *_: distances.new_empty(distances.shape), **_RULES)
+def topology_backward(distances: Tensor, rings: Tensor, gates: Tensor, gradient: Tensor) -> Tensor:
+    """Return the gradient of `topology_cost` for the distances."""
+    return torch.ops.torchsal.topology_backward(distances, rings, gates, gradient)
+
+
+def _backward(
+    needed: Sequence[bool], distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float, gradient: Tensor
+) -> list[Tensor] | None:
+    return None if needed[2] else [topology_backward(distances, rings, gates, gradient)]
+
+
+@operator(topology_cost_reference, _fake_cost, _through_assignment, _backward, **_RULES)
 def topology_cost(distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
     """Return the `(B, N, P)` least cost of matching each of `P` patterns to each of `N` targets, in `B` frames.
 

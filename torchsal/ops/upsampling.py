@@ -1,9 +1,11 @@
 """Joint bilateral upsampling."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import operator, pulled_back
 from .signature import Limit, floats, pixels
 
 
@@ -35,9 +37,31 @@ def _fake(values: Tensor, guide: Tensor, frames: Tensor, tolerance: float = 0.00
     return values.new_empty(frames.shape[0], *frames.shape[2:])
 
 
+def upsample_backward_reference(
+    values: Tensor, guide: Tensor, frames: Tensor, tolerance: float, gradient: Tensor
+) -> tuple[Tensor, ...]:
+    colours = frames if frames.is_floating_point() else frames.to(values.dtype) / 255
+    *small, by_frames = pulled_back(partial(upsample_reference, tolerance=tolerance), gradient, values, guide, colours)
+    return *small, by_frames if frames.is_floating_point() else by_frames[:, :0]
+
+
+def _fake_backward(values: Tensor, guide: Tensor, frames: Tensor, *_: object) -> tuple[Tensor, ...]:
+    by_frames = values.new_empty(frames.shape[0], 3 * frames.is_floating_point(), *frames.shape[2:])
+    return values.new_empty(values.shape), guide.new_empty(guide.shape), by_frames
+
+
+@operator(upsample_backward_reference, _fake_backward)
+def upsample_backward(
+    values: Tensor, guide: Tensor, frames: Tensor, tolerance: float, gradient: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the gradients of `upsample`'s three tensors. That of bytes has no channels."""
+    return torch.ops.torchsal.upsample_backward(values, guide, frames, tolerance, gradient)
+
+
 @operator(
     upsample_reference,
     _fake,
+    backward=lambda needed, *arguments: upsample_backward(*arguments),
     values=floats("B h w"),
     guide=floats("B 3 h w"),
     frames=pixels("B 3 H W"),

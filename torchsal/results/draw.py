@@ -19,7 +19,7 @@ def colour_of(number: int) -> tuple[int, ...]:
 
 def overlay(record: Record) -> np.ndarray:
     """Return the frame with each object tinted, outlined and boxed in its colour, under its id."""
-    image, line = record.image.copy(), max(1, round(min(record.mask.shape) / 300))
+    image, line = record.image, max(1, round(min(record.mask.shape) / 300))
     for one in record.objects:
         mask, colour = np.asarray(record.ids == one.id).view(np.uint8), colour_of(one.id)
         x, y, width, height = cv2.boundingRect(mask)
@@ -54,7 +54,7 @@ def cutout(record: Record) -> np.ndarray:
     stays, against dark fringes.
     """
     assert record.cutout is not None
-    return cv2.copyTo(record.cutout, cv2.dilate(cv2.extractChannel(record.cutout, 3), np.ones((5, 5), np.uint8)))
+    return cv2.copyTo(cv2.merge(list(record.cutout)), cv2.dilate(record.cutout[3], np.ones((5, 5), np.uint8)))
 
 
 def fitted(size: tuple[int, ...], longest: int) -> tuple[int, int]:

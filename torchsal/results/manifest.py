@@ -11,7 +11,7 @@ from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
 FORMAT = 2
-FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False}
+FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 
 

@@ -1,5 +1,6 @@
 """One frame's results on the host."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -8,11 +9,12 @@ import torch
 from torch import Tensor
 
 from torchsal.io.source import Stamp
-from torchsal.result import FrameObjects, FrameResult
+from torchsal.result import Batch
+from torchsal.vision.crossing import read_back
 
 
-def _bytes(values: Tensor) -> np.ndarray:
-    return values.float().mul(255).round_().to(torch.uint8).contiguous().numpy(force=True)
+def _bytes(values: Tensor) -> Tensor:
+    return values.float().mul(255).round_().to(torch.uint8)
 
 
 class Sighting(NamedTuple):
@@ -25,15 +27,15 @@ class Sighting(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A `FrameResult` or `FrameObjects`, for the writers.
+    """One frame of a `Batch`, for the writers.
 
-    `number` is the frame's index in the source. `image` is `(H, W, 3)`. `saliency` and `mask` are uint8, from 0 to
-    255. `cutout` is `(H, W, 4)`. It and `ids` are None, and `objects` empty, unless an output needs them.
+    `number` is the frame's index in the source. `planes` is `(3, H, W)`. `saliency` and `mask` are uint8, from 0 to
+    255. `cutout` is `(4, H, W)`. It and `ids` are None, and `objects` empty, unless an output needs them.
     """
 
     number: int
     stamp: Stamp
-    image: np.ndarray
+    planes: Tensor
     saliency: np.ndarray
     mask: np.ndarray
     box: list[float] | None
@@ -44,23 +46,43 @@ class Record(NamedTuple):
     objects: list[Sighting]
     cutout: np.ndarray | None
 
-    @classmethod
-    def of(cls, number: int, stamp: Stamp, result: FrameResult | FrameObjects, cutout: Tensor | None) -> "Record":
-        box, ids, objects = result.box.tolist(), None, []
-        if isinstance(result, FrameObjects):
-            ids = result.ids.contiguous().numpy(force=True)
-            objects = list(map(Sighting, *(field.tolist() for field in result.seen)))
-        return cls(
+    @property
+    def image(self) -> np.ndarray:
+        """A copy of the frame as `(H, W, 3)`."""
+        return cv2.merge(list(np.from_dlpack(self.planes.contiguous())))
+
+
+def _on_the_host(batch: Batch, cutouts: Tensor | None) -> dict[str, np.ndarray]:
+    saliency, mask, boxes, confidence = batch.result
+    tensors = {"box": boxes, "sure": confidence} | ({} if batch.seen is None else batch.seen._asdict())
+    pictures = {"objects": batch.ids, "cutout": None if cutouts is None else _bytes(cutouts)}
+    if not batch.blank:
+        tensors |= {"saliency": _bytes(saliency), "mask": mask.to(torch.uint8).mul_(255)}
+        tensors |= {name: picture for name, picture in pictures.items() if picture is not None}
+    found = dict(zip(tensors, read_back(*tensors.values()), strict=True))
+    if batch.blank:
+        blanks = {"saliency": saliency, "mask": mask} | {name: one for name, one in pictures.items() if one is not None}
+        found |= {name: np.broadcast_to(np.zeros(one.shape[1:], np.uint8), one.shape) for name, one in blanks.items()}
+    return found
+
+
+def records_of(batch: Batch, places: list[tuple[int, Stamp]], cutouts: Tensor | None) -> Iterator[Record]:
+    """Yield a batch's frames, after one wait for the device. `places` has each one's number and stamp."""
+    found = _on_the_host(batch, cutouts)
+    for row, (number, stamp) in enumerate(places):
+        own = {name: field[row] for name, field in found.items()}
+        seen = [] if batch.seen is None else map(Sighting, *(own[name].tolist() for name in batch.seen._fields))
+        yield Record(
             number=number,
             stamp=stamp,
-            image=cv2.merge(list(result.frame.contiguous().numpy(force=True))),
-            saliency=_bytes(result.saliency),
-            mask=result.mask.to(torch.uint8).mul_(255).contiguous().numpy(force=True),
-            box=box if any(box) else None,
-            confidence=float(result.confidence),
-            shot=int(result.shot),
-            anchor=bool(result.anchor),
-            ids=ids,
-            objects=objects,
-            cutout=None if cutout is None else cv2.merge(list(_bytes(cutout))),
+            planes=batch.passed[row],
+            saliency=own["saliency"],
+            mask=own["mask"],
+            box=own["box"].tolist() if own["box"].any() else None,
+            confidence=float(own["sure"]),
+            shot=batch.shot,
+            anchor=batch.anchors[row],
+            ids=own.get("objects"),
+            objects=[one for one in seen if one.area],
+            cutout=own.get("cutout"),
         )

@@ -1,9 +1,6 @@
 """Footage of any length, in bounded memory."""
 
-import copy
-from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,39 +8,21 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-from ..objects.finding import checked_hints, each_frame
+from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..objects.naming import Naming
 from ..online.tracker import KeyObjectTracker
-from ..result import FrameResult, Result
-from ..vision.drafts import Draft, finished, small_copy
-from ..vision.frames import check_tensor
+from ..result import Batch
+from ..vision.drafts import Draft, batch_length, helping
+from ..vision.stage import Stage
 from .analysts import AnyModel, LongTerm
+from .intake import Frames, Held, Replayed, checked, in_batches
+from .scout import Scout
+from .steps import stepped
+from .stillness import Stillness
 from .windows import Windows
 
-
-def _checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
-    shape = None
-    for frame in frames:
-        check_tensor("frames", frame)
-        if frame.dim() != 3 or frame.shape[0] != 3:
-            raise ValueError(f"expected RGB frames of shape (3, H, W), got {list(frame.shape)}")
-        shape = shape or frame.shape
-        if frame.shape != shape:
-            raise ValueError(f"expected frames of one size, got {list(frame.shape)} after {list(shape)}")
-        yield frame
-
-
-def _held(frames: Iterator[Tensor]) -> tuple[Iterator[Tensor], Iterator[Tensor]]:
-    """Return the frames twice. `itertools.tee` frees its items only 57 at a time."""
-    queue: deque[Tensor] = deque()
-
-    def lead() -> Iterator[Tensor]:
-        for frame in frames:
-            queue.append(frame.clone())  # A camera may fill the same tensor again.
-            yield frame
-
-    return lead(), iter(lambda: queue.popleft(), None)
+WINDOW, OVERLAP = 128, 24
 
 
 def _unwrapped(model: nn.Module | ExportedProgram) -> nn.Module:
@@ -60,33 +39,70 @@ def _unwrapped(model: nn.Module | ExportedProgram) -> nn.Module:
     return model if compiled is None else _unwrapped(compiled)
 
 
-def _replayed(frames: Iterable[Tensor]) -> Iterator[Tensor]:
-    yield from _checked(frames)
-    raise ValueError("replay has fewer frames than the stream")
-
-
-def _stepped(exported: Any, frames: Iterator[Tensor], copies: bool, seams: Container[int]) -> Iterator[Draft]:
-    tracker = copy.deepcopy(exported)  # Its `step` keeps the state, and every stream needs its own.
-    tracker.reset()
-    earlier = 0
-    for index, frame in enumerate(frames):
-        if index in seams:
-            earlier += tracker.shot
-            tracker.reset()
-        draft = finished(Result(*(field[None] for field in tracker.step(frame))), earlier + tracker.shot)
-        yield draft._replace(small=small_copy(frame[None], tracker) if copies else None)
-
-
-def _finished(
-    drafts: Iterator[Draft], frames: Iterator[Tensor], analyst: AnyModel, device: torch.device
-) -> Iterator[FrameResult]:
-    for draft, frame in zip(drafts, frames, strict=False):
-        with analyst.running():
-            saliency, mask, box, confidence = (field[0] for field in draft.finish(frame[None].to(device)))
-        yield FrameResult(frame, saliency, mask, box, confidence, draft.shot, draft.anchor)
+def _analyst(model: nn.Module, finding: Finding) -> AnyModel:
+    if not hasattr(model, "sketch"):
+        return AnyModel(model)
+    stillness = None if finding.steers else helping(model, Stillness(finding.kept))  # A hint may name a still thing.
+    return LongTerm(model, stillness, finding.refined)
 
 
 @torch.no_grad()
+def stream_batches(
+    model: nn.Module | ExportedProgram,
+    frames: Iterable[Tensor],
+    replay: Iterable[Tensor] | None = None,
+    *,
+    scout: Iterable[Tensor] | None = None,
+    objects: bool = False,
+    hints: Iterable[Hint] = (),
+    seams: Container[int] = (),
+    window: int = WINDOW,
+    overlap: int = OVERLAP,
+) -> Iterator[Batch]:
+    """Yield what `stream` does, for several frames at a time. It takes the same arguments."""
+    in_memory = frames if isinstance(frames, Tensor | Sequence) else None
+    scout = next(one for one in (scout, in_memory, ()) if one is not None)
+    model, frames = _unwrapped(model), checked(frames)
+    if (first := next(frames, None)) is None:
+        return
+    size, frames = first.shape[1:], chain([first], frames)
+    hints = checked_hints(hints, size, None if in_memory is None else len(in_memory))
+    device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
+    causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
+    finding = Finding(model, hints, size, device, 0 if causal else Naming.DELAY)
+    copies = finding.copies if objects or hints else None
+    waits_long = in_memory is not None and any(hint.frame for hint in hints)
+    replay = in_memory if replay is None and waits_long else replay
+    again = Held() if replay is None else Replayed(replay, device)
+
+    def uploaded(length: int, ahead: bool) -> Iterator[Tensor]:
+        batches: Iterator[Frames] = in_batches(frames, length, device, ahead)
+        return (some.batch for some in (again.keeping(batches) if isinstance(again, Held) else batches))
+
+    drafts: Iterator[Draft]
+    if causal:
+        drafts = stepped(model, uploaded(1, ahead=False), seams, copies)
+    else:
+        analyst, longest = _analyst(model, finding), batch_length(model, size, device)
+        windows = Windows(analyst, Scout(checked(scout), analyst.keep, device), window, overlap, longest, copies)
+        drafts = windows.run(uploaded(windows.batch_length(), ahead=device.type == "cuda"), seams)
+
+    if copies is None:
+        guard = helping(model, Stage())
+        for draft in drafts:
+            passed, batch = again.take(len(draft.anchors))
+            with guard.running():
+                result = draft.finish(batch)
+            yield Batch(passed, batch, result, draft.shot, draft.anchors, draft.blank, None, None)
+        return
+    for named in finding.named(drafts):
+        draft, (passed, batch) = named.draft, again.take(len(named.draft.anchors))
+        result, ids, seen = finding.finish(named, batch)
+        yield Batch(
+            passed, batch, result, draft.shot, draft.anchors, draft.blank, *((ids, seen) if objects else (None, None))
+        )
+
+
 def stream(
     model: nn.Module | ExportedProgram,
     frames: Iterable[Tensor],
@@ -96,12 +112,12 @@ def stream(
     objects: bool = False,
     hints: Iterable[Hint] = (),
     seams: Container[int] = (),
-    window: int = 128,
-    overlap: int = 24,
+    window: int = WINDOW,
+    overlap: int = OVERLAP,
 ) -> Iterator[Any]:
     """Yield a `FrameResult` for each `(3, H, W)` frame, in order. A cut starts a new shot.
 
-    The tracker answers each frame at once. Other models look `window` frames ahead.
+    The tracker answers each frame at once. Other models look `window` frames ahead, and a batch or two more.
 
     Args:
         model: a `LongTermSaliency` or a `KeyObjectTracker` on any device, also compiled or exported, or a module of
@@ -118,28 +134,7 @@ def stream(
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
-    in_memory = frames if isinstance(frames, Tensor | Sequence) else None
-    scout = next(one for one in (scout, in_memory, ()) if one is not None)
-    model, frames = _unwrapped(model), _checked(frames)
-    if (first := next(frames, None)) is None:
-        return
-    size, frames = (first.shape[1], first.shape[2]), chain([first], frames)
-    hints = checked_hints(hints, size, None if in_memory is None else len(in_memory))
-    device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
-    replay = in_memory if replay is None else replay
-    frames, again = _held(frames) if replay is None else (frames, _replayed(replay))
-
-    causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
-    analyst, named = LongTerm(model) if hasattr(model, "sketch") else AnyModel(model), objects or bool(hints)
-    if causal:
-        frames = (frame.to(device) for frame in frames)
-        drafts = (model.drafts if isinstance(model, KeyObjectTracker) else partial(_stepped, model))(
-            frames, named, seams
-        )
-    else:
-        drafts = Windows(analyst, device, window, overlap, _checked(scout), named).run(frames, seams)
-    if not named:
-        yield from _finished(drafts, again, analyst, device)
-        return
-    for result in each_frame(model, drafts, again, hints, size, 0 if causal else Naming.DELAY):
-        yield result if objects else FrameResult._make(result[: len(FrameResult._fields)])
+    for batch in stream_batches(
+        model, frames, replay, scout=scout, objects=objects, hints=hints, seams=seams, window=window, overlap=overlap
+    ):
+        yield from batch.each_frame()

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ..longterm.handover import Handover, drafts_of
-from ..ops import resize, use_kernels
-from ..ops.switch import uses_kernels
+from ..ops import resize
 from ..result import Result
-from ..vision.drafts import Draft, finished
+from ..vision.drafts import Draft, blank, finished, helping
 from ..vision.frames import as_kernel_input, working_size
 from ..vision.stage import Stage
+from .stillness import Stillness
 
 
 class AnyModel:
@@ -22,7 +22,7 @@ class AnyModel:
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.guard = use_kernels(Stage(), uses_kernels(model))
+        self.guard = helping(model, Stage())
         self.length = None
         if isinstance(model, torch.fx.GraphModule):  # `torch.export` fixes the number of frames.
             self.length = model.graph.find_nodes(op="placeholder")[0].meta["val"].shape[0]
@@ -32,39 +32,58 @@ class AnyModel:
         return self.guard.running()
 
     def keep(self, frames: Tensor) -> Tensor:
-        """Return a copy of what the analysis needs of one frame, `(1, 3, H, W)`."""
-        return frames.clone()
+        """Return what the analysis needs of `(n, 3, H, W)` frames."""
+        return frames
 
-    def analyse(self, video: Tensor, shared: int, ahead: Tensor | None) -> list[Draft]:
-        """Analyse a window whose last `shared` frames will be the next one's first."""
-        count = len(video)
+    def analyse(self, video: Tensor, batches: list[slice], shared: int, ahead: Tensor | None) -> list[Draft]:
+        """Return a draft of each of a window's `batches`. Its last `shared` frames will be the next one's first."""
         if self.length is not None:
-            video = video[torch.arange(self.length, device=video.device).clamp(max=count - 1)]
+            video = video[torch.arange(self.length, device=video.device).clamp(max=len(video) - 1)]
         fields = self.model(video)
         if isinstance(fields, Tensor) or len(fields) != len(Result._fields) or len(fields[0]) != len(video):
             raise ValueError("expected a model that returns saliency, mask, boxes and confidence for each frame")
-        results = [Result(*(field[index, None].clone() for field in fields)) for index in range(count)]
-        return [finished(result) for result in results]
+        return [finished(Result(*(field[batch].clone() for field in fields))) for batch in batches]
 
 
 class LongTerm(AnyModel):
-    """Runs a `LongTermSaliency`, eager or scripted, which hands what it learned from one window to the next."""
+    """Runs a `LongTermSaliency`, eager or scripted, which hands what it learned from one window to the next.
+
+    Args:
+        model: the model.
+        stillness: tells which windows the model need not see. With `None` it sees all.
+        refined: whether its refinement runs.
+    """
 
     LARGE = 3  # A frame of more than this many times the working size is not kept as it is,
     KEPT = 2  # but at this many times, which leaves room to crop bars.
 
     looks_ahead = True
     model: Any
-    handover: Handover | None = None
+
+    def __init__(self, model: nn.Module, stillness: Stillness | None, refined: bool) -> None:
+        super().__init__(model)
+        self.stillness, self.refined, self.resting = stillness, refined, False
+        self.handover: Handover | None = None
 
     def keep(self, frames: Tensor) -> Tensor:
-        copy, side = as_kernel_input(frames, self.model.precision), self.model.short_side
+        readable, side = as_kernel_input(frames, self.model.precision), self.model.short_side
         if min(frames.shape[2:]) <= self.LARGE * side:
-            return copy.clone()
-        small = resize(copy, *working_size(frames.shape[2], frames.shape[3], self.KEPT * side))
-        return (255 * small).round().to(torch.uint8) if frames.dtype == torch.uint8 else small
+            return readable
+        small = resize(readable, *working_size(frames.shape[2], frames.shape[3], self.KEPT * side))
+        return small.mul_(255).round_().to(torch.uint8) if frames.dtype == torch.uint8 else small
 
-    def analyse(self, video: Tensor, shared: int, ahead: Tensor | None) -> list[Draft]:
-        sketch, handover = self.model.sketch(video, self.handover, shared, ahead)
+    def rests(self, video: Tensor, ahead: Tensor | None) -> bool:
+        """Whether nothing moves in a window or after it, and no object waits in it."""
+        if self.stillness is None or not (self.resting or len(video) >= self.stillness.LEAST_FRAMES):
+            return False
+        return self.stillness(video, ahead) and (self.handover is None or not bool((self.handover.maps > 0.5).any()))
+
+    def analyse(self, video: Tensor, batches: list[slice], shared: int, ahead: Tensor | None) -> list[Draft]:
+        rests = self.rests(video, ahead)
+        self.resting = rests and shared > 0
+        if rests:
+            self.handover = None
+            return [blank(batch.stop - batch.start, self.model.precision) for batch in batches]
+        sketch, handover = self.model.sketch(video, self.handover, shared, ahead, self.refined)
         self.handover = handover if shared else None
-        return drafts_of(sketch, video.shape[2:], shared)
+        return drafts_of(self.model, sketch, video.shape[2:], batches)

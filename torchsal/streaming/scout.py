@@ -7,16 +7,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.frames import as_kernel_input
+from ..vision.crossing import Upload
+from ..vision.frames import as_kernel_input, check_video
 from ..vision.shots import CutScore
 
 
 class Glimpse(NamedTuple):
-    """A kept `frame`, `(1, 3, H, W)`, with its number, and whether it shows the place that the one before does."""
+    """A kept `frame`, `(1, 3, H, W)`, with its number, and whether it shows the place that the one before does, once that is known."""
 
     number: int
     frame: Tensor
-    same_place: bool
+    same_place: bool | None
 
 
 class Scout:
@@ -27,8 +28,9 @@ class Scout:
     GLIMPSES = 4  # A window gets the farthest of its place, and those at a half, a quarter and so on of the way.
     OTHER_PLACE = 0.45  # The `CutScore` from which two frames show different places.
 
-    def __init__(self, frames: Iterator[Tensor], keep: Callable[[Tensor], Tensor], cut_score: CutScore) -> None:
-        self.frames, self.keep, self.cut_score = self.thinned(frames), keep, cut_score
+    def __init__(self, frames: Iterator[Tensor], keep: Callable[[Tensor], Tensor], device: torch.device) -> None:
+        self.frames, self.keep, self.device = self.thinned(frames), keep, device
+        self.cut_score = CutScore().to(device)
         self.glimpses: deque[Glimpse] = deque()
         self.reached = -1
 
@@ -40,20 +42,30 @@ class Scout:
         if last is not None and last[0] % self.STRIDE:
             yield last
 
-    def same_place(self, first: Tensor, second: Tensor) -> bool:
-        thumbnails = [self.cut_score.thumbnail(as_kernel_input(frame, frame)) for frame in (first, second)]
-        return float(self.cut_score(*thumbnails)) < self.OTHER_PLACE
+    def same_places(self, pairs: list[tuple[Tensor, Tensor]]) -> list[bool]:
+        first, second = (
+            self.cut_score.thumbnail(as_kernel_input(frames, frames))
+            for frames in map(torch.cat, zip(*pairs, strict=True))
+        )
+        return (self.cut_score(first, second) < self.OTHER_PLACE).tolist()
 
     def ahead(self, number: int, frame: Tensor) -> Tensor | None:
         """Return `(E, 3, H, W)` later frames of the place that `frame`, whose `number` is given, shows."""
         while self.reached < number + self.REACH and (found := next(self.frames, None)):
-            self.reached, kept = found[0], self.keep(found[1])
-            follows = bool(self.glimpses) and self.same_place(self.glimpses[-1].frame, kept)
-            self.glimpses.append(Glimpse(self.reached, kept, follows))
+            self.reached = found[0]
+            if self.reached > number:
+                check_video(found[1][None])
+                self.glimpses.append(Glimpse(self.reached, self.keep(Upload([found[1]], self.device).result()), None))
         while self.glimpses and self.glimpses[0].number <= number:
             self.glimpses.popleft()
-        if not self.glimpses or not self.same_place(frame, self.glimpses[0].frame):
+        if not self.glimpses:
             return None
         later = list(self.glimpses)
+        untold = [index for index, glimpse in enumerate(later) if index == 0 or glimpse.same_place is None]
+        told = self.same_places([(later[index - 1].frame if index else frame, later[index].frame) for index in untold])
+        for index, same in zip(untold, told, strict=True):
+            later[index] = self.glimpses[index] = later[index]._replace(same_place=same)
+        if not later[0].same_place:
+            return None
         count = next((index for index, glimpse in enumerate(later) if index and not glimpse.same_place), len(later))
         return torch.cat([later[index].frame for index in sorted({(count - 1) >> n for n in range(self.GLIMPSES)})])

@@ -5,62 +5,96 @@ from collections.abc import Container, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ..vision.drafts import Draft, faded, small_copy
+from ..vision.drafts import Draft, faded, spans, with_copies
 from ..vision.frames import as_kernel_input, check_video
-from ..vision.shots import CutScore, after_pair, first_shot
+from ..vision.shots import CutScore
 from .analysts import AnyModel
 from .scout import Scout
 
 
 class Windows:
-    """The state of one stream. See `torchsal.stream`. With `copies`, each draft gets its `small` one."""
+    """The state of one stream. See `torchsal.stream`.
+
+    Args:
+        analyst: runs the model.
+        scout: finds later frames.
+        window: as in `stream`.
+        overlap: likewise.
+        longest: the most frames in a draft.
+        copies: the short side of each draft's `small` copies, if it gets them.
+    """
+
+    SAME = 0.1  # After a still window, frames whose thumbnails nowhere differ by this much are not tested for a cut.
 
     def __init__(
-        self, analyst: AnyModel, device: torch.device, window: int, overlap: int, scout: Iterator[Tensor], copies: bool
+        self, analyst: AnyModel, scout: Scout, window: int, overlap: int, longest: int, copies: int | None
     ) -> None:
         if not 0 < 2 * overlap <= window:
             raise ValueError(f"expected an overlap from 1 to half the window of {window}, got {overlap}")
-        self.analyst, self.device, self.copies = analyst, device, copies
+        self.analyst, self.scout, self.longest, self.copies = analyst, scout, longest, copies
         self.window = min(window, analyst.length or window)
         self.overlap = min(overlap, self.window // 2)
-        self.cut_score, self.shots = CutScore().to(device), first_shot()
-        self.scout, self.taken = Scout(scout, self.keep, self.cut_score), 0
+        self.cut_score: CutScore = scout.cut_score
+        self.shot, self.taken, self.waiting, self.resting = 0, 0, 0, False
+        self.score = torch.full([1], CutScore.USUAL, device=scout.device)
+        self.last: Tensor | None = None
         self.pending: list[Tensor] = []
         self.fading: list[Draft] = []
 
-    def keep(self, frame: Tensor) -> Tensor:
-        check_video(frame[None])
-        return self.analyst.keep(frame[None].to(self.device))
+    def batch_length(self) -> int:
+        """Return how many frames to pass at once: an equal part of those that each window adds."""
+        return spans(0, self.window - self.overlap, self.longest)[0].stop
 
     def flush(self, shared: int) -> Iterator[Draft]:
         """Analyse the pending frames, and yield all but the last `shared`, which stay for the next window."""
-        video, done = torch.cat(self.pending), len(self.pending) - shared
-        self.pending = self.pending[done:]
+        video, done = torch.cat(self.pending), self.waiting - shared
+        self.pending, self.waiting = [video[done:].clone()] if shared else [], shared
+        fading = sum(len(draft.anchors) for draft in self.fading)
+        batches = spans(0, fading, self.longest) + spans(fading, done, self.longest)
         with self.analyst.running():
             looks_ahead = shared > 0 and self.analyst.looks_ahead
             ahead = self.scout.ahead(self.taken - 1, video[-1:]) if looks_ahead else None
-            drafts = self.analyst.analyse(video, shared, ahead)
-            copies = [small_copy(frame[None], self.analyst.model) if self.copies else None for frame in video[:done]]
+            drafts = self.analyst.analyse(video, batches + spans(done, len(video), self.longest), shared, ahead)
+            self.resting = drafts[-1].blank
+            shares = torch.arange(1, fading + 1, device=video.device) / (fading + 1)
+            for index, earlier in enumerate(self.fading):
+                drafts[index] = faded(earlier, drafts[index], shares[batches[index]])
+            self.fading = drafts[len(batches) :]
+            drafts = [
+                with_copies(draft, video[batch], self.copies) for draft, batch in zip(drafts, batches, strict=False)
+            ]
         del video
-        earlier, self.fading = self.fading, drafts[done:]
-        for index, (draft, small) in enumerate(zip(drafts, copies, strict=False)):
-            if index < len(earlier):
-                draft = faded(earlier[index], draft, (index + 1) / (len(earlier) + 1))
-            yield draft._replace(shot=self.shots.cuts, small=small)
+        while drafts:
+            yield drafts.pop(0)._replace(shot=self.shot)
 
-    def run(self, frames: Iterable[Tensor], seams: Container[int]) -> Iterator[Draft]:
-        previous = None
-        for frame in frames:
+    def find_cuts(self, frames: Tensor) -> list[bool]:
+        """Return whether each frame follows a cut."""
+        thumbnails = self.cut_score.thumbnail(as_kernel_input(frames, frames))
+        before = torch.cat([thumbnails[:1] if self.last is None else self.last, thumbnails[:-1]])
+        opening, self.last = self.last is None, thumbnails[-1:]
+        if self.resting and float((thumbnails - before).abs_().amax()) < self.SAME:
+            return [False] * len(frames)
+        scores = torch.cat([self.score.to(thumbnails), self.cut_score(thumbnails, before)])
+        if opening:
+            scores[1] = scores[0]
+        self.score = scores[-1:]
+        return self.cut_score.is_cut(scores[1:], scores[:-1]).tolist()
+
+    def run(self, batches: Iterable[Tensor], seams: Container[int]) -> Iterator[Draft]:
+        for frames in batches:
+            check_video(frames)
             with self.analyst.running():
-                kept = self.keep(frame)
-                thumbnail, shots = self.cut_score.thumbnail(as_kernel_input(kept, kept)), self.shots
-                if previous is not None and self.taken not in seams:
-                    shots = after_pair(shots, float(self.cut_score(thumbnail, previous)))
-            if shots.cuts > self.shots.cuts or (self.taken in seams and self.pending):
-                yield from self.flush(0)
-            elif len(self.pending) == self.window:
-                yield from self.flush(self.overlap)
-            self.pending.append(kept)
-            previous, self.shots, self.taken = thumbnail, shots, self.taken + 1
-        if self.pending:
+                frames = self.analyst.keep(frames)
+                cuts = self.find_cuts(frames)
+            start = 0
+            for index, cut in enumerate(cuts):
+                seam = self.taken in seams
+                ends = seam or cut
+                if self.waiting and (ends or self.waiting == self.window):
+                    self.pending.append(frames[start:index])
+                    start = index
+                    yield from self.flush(0 if ends else self.overlap)
+                self.shot, self.taken, self.waiting = self.shot + (cut and not seam), self.taken + 1, self.waiting + 1
+            self.pending.append(frames[start:])
+        if self.waiting:
             yield from self.flush(0)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import overlaps
-from ..ops.grids import pixel_grid, stays_inside
+from ..ops import overlaps, stays_inside
+from ..ops.grids import pixel_grid
 from .batched import as_rows
 from .chunks import Chunk, Chunked
 
@@ -30,8 +30,9 @@ def touching(labels: Tensor, regions: int, most: int = 8) -> Ties:
 def landing(labels: Tensor, others: Tensor, flow: Tensor, regions: int, most: int = 4) -> Ties:
     """Link each superpixel to the `most` of `others` on which `flow` lands it, by overlap in superpixel areas."""
     height, width = labels.shape[1], labels.shape[2]
-    x, y = (pixel_grid(flow) + flow.detach()).round().long().unbind(1)
-    landed = others.flatten(1).gather(1, (y.clamp(0, height - 1) * width + x.clamp(0, width - 1)).flatten(1))
+    x, y = (pixel_grid(flow) + flow.detach()).round_().int().unbind(1)
+    index = x.clamp(0, width - 1).add_(y.clamp(0, height - 1), alpha=width).long()
+    landed = others.flatten(1).gather(1, index.flatten(1))
     landed = landed.view(-1, 1, height, width).masked_fill(~stays_inside(flow), -1)
     index, count = overlaps(labels, landed, regions, min(most, regions))
     return Ties(index.long(), count * (regions / (height * width)))
@@ -67,20 +68,26 @@ def on_border(labels: Tensor, regions: int) -> Tensor:
     return torch.zeros(labels.shape[0], regions, dtype=torch.bool, device=labels.device).scatter(1, rim, True)
 
 
+def _paths(ties: Ties) -> Tensor:
+    """Return `(B, N, K + 1)` indices among all `B * N` superpixels: each one's links, and itself for padding and last."""
+    count, regions = ties.others.shape[0], ties.others.shape[1]
+    own = torch.arange(count * regions, device=ties.others.device).view(count, regions, 1)
+    return torch.cat([torch.where(ties.strength > 0, ties.others + own[:, :1], own), own], 2)
+
+
 def geodesic(seeds: Tensor, ties: Ties, costs: Tensor, hops: int) -> Tensor:
     """Return the `(B, N)` least sum of `costs` along `ties` to any of the `seeds`; 0 beyond `hops` links."""
     far = 1e4
     reach = (~seeds).to(costs.dtype) * far
-    index, costs = ties.others.flatten(1), costs.masked_fill(ties.strength == 0, far)
+    index, costs = _paths(ties), F.pad(costs.masked_fill(ties.strength == 0, far), [0, 1])
     for _ in range(hops):
-        reach = torch.minimum(reach, (reach.gather(1, index).view(costs.shape) + costs).amin(2))
+        reach = (reach.take(index) + costs).amin(2)
     return reach * (reach < far)
 
 
 def reconstruct(values: Tensor, seeds: Tensor, ties: Ties, hops: int) -> Tensor:
     """Return how much of each of `(B, N)` values, from 0 up, lasts along some path of `hops` links to a seed."""
-    own = torch.arange(values.shape[1], device=values.device)[:, None]
-    index, level = torch.where(ties.strength > 0, ties.others, own).flatten(1), values * seeds
+    index, level = _paths(ties), values * seeds
     for _ in range(hops):
-        level = level.gather(1, index).view(ties.others.shape).amax(2).clamp(level, values)
+        level = torch.minimum(level.take(index).amax(2), values)
     return level

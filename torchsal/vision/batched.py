@@ -1,27 +1,31 @@
 """Small helpers for batches of padded sets."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops.exact import running_sum
+from ..ops import dilate
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """Pick from `values`, `(B, N, ...)`, by `index`, `(B, K...)`, giving `(B, K..., ...)`."""
+    if values.shape[0] == 1:
+        return values[0][index]
     batch = torch.arange(values.shape[0], device=index.device).view([-1] + [1] * (index.dim() - 1))
     return values[batch, index]
 
 
 def evenly(odds: Tensor, count: int) -> Tensor:
     """Return `count` indices into the last dimension, at even steps through the running sum of `odds`."""
-    total = running_sum(odds.detach(), -1)
-    marks = (torch.arange(count, dtype=odds.dtype, device=odds.device) + 0.5) * total[..., -1:] / count
+    odds = odds.detach()
+    total = (odds * (2.0**30 / odds.amax(-1, keepdim=True).clamp(min=1e-20))).long().cumsum(-1)  # Exact in any order.
+    marks = torch.arange(1, 2 * count, 2, device=odds.device) * total[..., -1:] // (2 * count)
     return torch.searchsorted(total, marks).clamp(max=odds.shape[-1] - 1)
 
 
 def as_rows(frames: Tensor, count: int) -> Tensor:
     """Turn `(G, ...)` frame numbers, within `G` clips of `count` frames, into row numbers among all their frames."""
+    if frames.shape[0] == 1:
+        return frames
     starts = torch.arange(0, frames.shape[0] * count, count, device=frames.device)
     return frames + starts.view([-1] + [1] * (frames.dim() - 1))
 
@@ -50,14 +54,15 @@ def length(vectors: Tensor, dim: int = -1) -> Tensor:
 
 def ramp(values: Tensor, low: float, high: float) -> Tensor:
     """Return 0 up to `low` and 1 from `high` on, with a straight line between."""
-    return (values - low).mul_(1 / (high - low)).clamp(0, 1)
+    return torch.rsub(values, low / (low - high), alpha=1 / (low - high)).clamp_(0, 1)
 
 
 def grow(maps: Tensor) -> Tensor:
-    """Return the greatest of each pixel's 3 x 3, for maps from 0 up. On a CPU, `max_pool2d` is far slower."""
-    wide = F.pad(maps, [1, 1, 1, 1])
-    rows = torch.maximum(torch.maximum(wide[..., :-2], wide[..., 2:]), wide[..., 1:-1])
-    return torch.maximum(torch.maximum(rows[..., :-2, :], rows[..., 2:, :]), rows[..., 1:-1, :])
+    """Return the greatest of each pixel's 3 x 3, for `(..., H, W)` floats, or integers below 2 ** 24."""
+    if maps.dim() == 4 and maps.is_floating_point():
+        return dilate(maps)
+    planes = maps.reshape(-1, 1, maps.shape[-2], maps.shape[-1])
+    return dilate(planes if maps.is_floating_point() else planes.float()).view(maps.shape).to(maps.dtype)
 
 
 def quantile(values: Tensor, fraction: float) -> Tensor:

@@ -37,12 +37,12 @@ class Schedule(NamedTuple):
 def frame_blocks(count: int, longest: int, device: torch.device) -> Blocks:
     blocks = (count + longest - 1) // longest
     size = (count + blocks - 1) // blocks
-    bounds = torch.arange(blocks + 1, device=device) * count // blocks
-    members = bounds[:-1, None] + torch.arange(size, device=device)
-    frames = torch.arange(count, device=device)
-    owner = ((frames + 1) * blocks - 1) // count
-    last = bounds[1:, None] - 1
-    return Blocks(torch.minimum(members, last), members <= last, owner * size + frames - bounds[owner])
+    starts = torch.arange(0, blocks * count, count, device=device) // blocks
+    last = (torch.arange(count, (blocks + 1) * count, count, device=device) // blocks - 1)[:, None]
+    members = starts[:, None] + torch.arange(size, device=device)
+    owner = torch.arange(blocks - 1, (count + 1) * blocks - 1, blocks, device=device) // count
+    slots = (torch.arange(count, device=device) - starts[owner]).add(owner, alpha=size)
+    return Blocks(torch.minimum(members, last), members <= last, slots)
 
 
 def block_means(values: Tensor, weights: Tensor, blocks: Blocks) -> Tensor:

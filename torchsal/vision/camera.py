@@ -5,12 +5,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..ops import Superpixels, blur, gradient_norm, region_means, resize, warp
+from ..ops import Superpixels, blur, gradient_norm, region_means, resize, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
-from ..ops.grids import labels_at, stays_inside
+from ..ops.grids import labels_at
+from ..ops.surfaces import quadratic
 from .batched import length, median, ramp
-from .camera_fit import CameraFit, camera_flow, from_middle, quadratic, rim_weights
+from .camera_fit import CameraFit, camera_flow, from_middle, rim_weights
 from .stage import Stage
 
 MARGIN = 0.55
@@ -56,7 +57,7 @@ def revised(motion: Motion, residual: Tensor, proof: Tensor) -> Motion:
 def in_margins(like: Tensor, margin: float) -> Tensor:
     """Return `(H, 1)` bool: the rows of `like` that lie over `margin` from the middle, where the edge is 1."""
     height = like.shape[-2]
-    return ((2 * torch.arange(height, device=like.device) + 1 - height).abs() > margin * height)[:, None]
+    return (torch.arange(1 - height, height, 2, device=like.device).abs() > margin * height)[:, None]
 
 
 class CameraCompensation(Stage):
@@ -76,9 +77,9 @@ class CameraCompensation(Stage):
     ROUNDING = 0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if that is less.
     HALF_MOVING = 0.15  # The residual beyond that, in pixels, at which a superpixel gives half its proof.
 
-    def __init__(self, iterations: int = 6) -> None:
+    def __init__(self, iterations: int = 6, rival: bool = True) -> None:
         super().__init__()
-        self.fit = CameraFit(iterations)
+        self.fit = CameraFit(iterations, rival)
 
     def detail(self, frames: Tensor, height: int, width: int) -> Tensor:
         sized = frames.shape[2] == height and frames.shape[3] == width
@@ -95,12 +96,13 @@ class CameraCompensation(Stage):
         shared, own = stays_inside(camera) & inside, own.repeat_interleave(others.shape[0] // batch, 0)
         moved = warp(others, camera)
         exposure = exposure_ratio(own[:, :1], moved[:, :1], shared)
+        negated, shared = -own, shared.to(own.dtype)
         by_camera, at_rest, by_flow = [
-            (aligned * exposure - own).abs().sum(1, keepdim=True) * shared
+            negated.addcmul(aligned, exposure).abs_().sum(1, keepdim=True).mul_(shared)
             for aligned in [moved, others, warp(others, flow)]
         ]
         stamped = in_margins(own, self.MARGIN) & (blur(at_rest) < blur(by_flow) + self.SHARE_FLOOR)
-        errors = [by_camera, torch.where(stamped, torch.minimum(at_rest, by_camera), by_camera), by_flow]
+        errors = [by_camera, torch.minimum(torch.where(stamped, at_rest, by_camera), by_camera), by_flow]
         return torch.cat([error.view(batch, -1, height, width) for error in errors], 1)
 
     def forward(self, frames: Tensor, others: Tensor, flow: Tensor, superpixels: Superpixels) -> Motion:
@@ -125,8 +127,10 @@ class CameraCompensation(Stage):
         unstamped = (mismatch + self.PROOF_FLOOR) / (camera_error.amin(2) + self.PROOF_FLOOR)
         residual = length(by_partner - expected).amin(1) * (texture > 0) * unstamped.square()
 
-        noise = self.NOISE_GAIN * flow_error.amin(2) + self.UPHEAVAL_GAIN * median(flow_error.amin(2))
-        unexplained = (gain - self.RESAMPLING_GAIN * texture - noise).clamp(min=0) / (mismatch + self.PROOF_FLOOR)
+        flow_error = flow_error.amin(2)
+        chance = flow_error.mul(self.NOISE_GAIN).add(median(flow_error), alpha=self.UPHEAVAL_GAIN)
+        chance = chance.add(texture, alpha=self.RESAMPLING_GAIN)
+        unexplained = (gain - chance).clamp(min=0) / (mismatch + self.PROOF_FLOOR)
         rounding = self.ROUNDING * (1 + rim_weights(places))  # At the rim, the fit itself is less sure.
         moved = (residual - rounding * length(expected).amin(1).clamp(max=1)).clamp(min=0)
         sized = (superpixels.areas * regions).clamp(max=1)  # A sliver of a superpixel proves little.

@@ -1,9 +1,11 @@
 """The camera's motion between two frames, as a quadratic fitted to the flow."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.grids import unit_grid
+from ..ops.surfaces import fit_quadratic, quadratic
 from .batched import evenly, length, median, ramp, take
 from .stage import Stage
 
@@ -13,64 +15,25 @@ COMPACT_EXTENT = 0.28
 
 def from_middle(places: Tensor, height: int, width: int) -> Tensor:
     """Turn `(..., 2)` places, in short sides from the top left corner, into [-1, 1] across the frame."""
-    short = 2 * min(height, width)
-    return torch.stack([places[..., 0] * (short / width), places[..., 1] * (short / height)], -1) - 1
+    short, (x, y) = 2 * min(height, width), places.unbind(-1)
+    return torch.stack([x * (short / width), y * (short / height)], -1) - 1
 
 
 def rim_weights(places: Tensor, fading: float = 3.3) -> Tensor:
     """Return the odds that `(..., 2)` places show background: 1 at the edge, and `exp(-fading)` in the middle."""
-    return torch.exp(-fading * (1 - places.abs().amax(-1)))
-
-
-def quadratic(places: Tensor) -> Tensor:
-    """Return the six terms of a quadratic in `(..., N, 2)` places, as `(..., N, 6)`."""
-    x, y = places.unbind(-1)
-    return torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y], -2).mT
-
-
-def fit_quadratic(
-    places: Tensor,
-    values: Tensor,
-    weights: Tensor,
-    iterations: int,
-    stiffness: float = 1e-4,
-    noise: float = 0.05,
-    convex: int = 3,
-) -> Tensor:
-    """Fit a quadratic to `values`, ignoring outliers. Returns `(B, 6, C)`.
-
-    Args:
-        places: `(B, N, 2)` from `from_middle`.
-        values: `(B, N, C)`.
-        weights: `(B, N)`.
-        iterations: of reweighting.
-        stiffness: holds the quadratic terms back. Cameras mostly shift, turn and zoom, and unchecked those terms
-            would bend to a large object.
-        noise: the error of the values, below which nothing is an outlier.
-        convex: the first iterations use a loss with one minimum. The later ones can then let outliers go.
-    """
-    terms, target = quadratic(places).double(), values.double()
-    prior, turned = (weights / (weights.sum(1, keepdim=True) + 1e-12))[:, None], terms.mT
-    ridge = torch.diag(1e-8 + stiffness * (torch.arange(6, device=terms.device) > 2).double())
-    weighted, fit = turned * prior, target
-    for iteration in range(iterations):
-        if iteration > 0:
-            squares = torch.baddbmm(target, terms, fit, alpha=-1).square().sum(2).unsqueeze(1)
-            spread = 1 + squares / ((median(squares) + 1e-10).sqrt() + noise).square()
-            weighted = turned * (prior / (spread.sqrt() if iteration < convex else spread))
-        fit = torch.linalg.inv_ex(torch.baddbmm(ridge, weighted, terms))[0].bmm(weighted.bmm(target))
-    return fit.to(values.dtype)
+    return torch.rsub(places.abs().amax(-1), -fading, alpha=-fading).exp_()
 
 
 def camera_flow(fit: Tensor, like: Tensor) -> Tensor:
     """Return the `(B * P, 2, h, w)` flow of a `(B, P, 6, 2)` fit, on the grid of `like`."""
-    return (fit.mT @ quadratic(unit_grid(like)[:2].mT).mT).view(-1, 2, like.shape[-2], like.shape[-1])
+    return F.linear(fit.mT.reshape(-1, 6), quadratic(unit_grid(like)[:2].T)).view(-1, 2, like.shape[-2], like.shape[-1])
 
 
 def extent(places: Tensor, weights: Tensor) -> Tensor:
     """Return the `(B,)` standard deviation of `(B, N, 2)` places along their wider axis; 0.58 for a whole frame."""
-    shares = (weights / (weights.sum(1, keepdim=True) + 1e-12))[:, None]
-    return ((shares @ places.square() - (shares @ places).square()).amax([1, 2]) + 1e-6).sqrt()
+    shares = (weights / (weights.sum(1, keepdim=True) + 1e-12))[..., None]
+    middle = (shares * places).sum(1, keepdim=True)
+    return ((shares * (places - middle).square()).sum(1).amax(1) + 1e-6).sqrt()
 
 
 class CameraFit(Stage):
@@ -78,6 +41,10 @@ class CameraFit(Stage):
 
     A fit to all of them follows an object that fills the frame. So a second one starts from the shift on which most
     agree exactly, as the parts of a living thing do not, and the fit that more of them lie on exactly wins.
+
+    Args:
+        iterations: of reweighting.
+        rival: whether to try that second fit. Frames that are aligned already need none.
     """
 
     LEAVING_SAY = 0.01  # The say of a superpixel whose flow leaves the frame, where it cannot be checked.
@@ -90,19 +57,28 @@ class CameraFit(Stage):
     EXACT_BY_SPEED = 0.05  # Flow is less precise by this share of its length.
     CLEARLY_BETTER = 1.2  # By this factor the second fit must win.
 
-    def __init__(self, iterations: int = 6) -> None:
+    def __init__(self, iterations: int = 6, rival: bool = True) -> None:
         super().__init__()
-        self.iterations = iterations
+        self.iterations, self.rival = iterations, rival
 
     def agreement(self, flow: Tensor, other: Tensor, exact: Tensor) -> Tensor:
-        return 1 / (1 + (flow - other).square().sum(-1) / exact.square())
+        """`exact` is the squared distance at which two flows half agree."""
+        return exact / (exact + (flow - other).square().sum(-1))
 
     def commonest_shift(self, flow: Tensor, say: Tensor, exact: Tensor) -> Tensor:
         """Return the `(B, 1, 2)` shift that most of `(B, N, 2)` flow agrees with."""
         tried = take(flow, evenly(say, self.SHIFTS))
-        across, down = [tried[:, :, None, axis] - flow[:, None, :, axis] for axis in range(2)]
-        votes = (say[:, None] / (exact.square()[:, None] + across.square() + down.square())).sum(2)
+        across, down = (tried.mT[:, :, :, None] - flow.mT.contiguous()[:, :, None]).square().unbind(1)
+        votes = (say[:, None] / (exact[:, None] + across + down)).sum(2)
         return take(tried, votes.argmax(1, keepdim=True))
+
+    def better_fit(self, places: Tensor, flow: Tensor, say: Tensor) -> Tensor:
+        outer = say * rim_weights(places, self.OUTER_FADING)
+        exact = (self.EXACT[0] + self.EXACT_BY_SPEED * median(length(flow))).clamp(max=self.EXACT[1]).square()
+        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, outer, exact), exact).square()])
+        fits = fit_quadratic(places.repeat(2, 1, 1), flow.repeat(2, 1, 1), says, self.iterations).unflatten(0, [2, -1])
+        first, second = (self.agreement(flow, quadratic(places) @ fits, exact) * outer).sum(2).unbind(0)
+        return torch.where((second > self.CLEARLY_BETTER * first).view(-1, 1, 1), fits[1], fits[0])
 
     def forward(self, places: Tensor, flow: Tensor, areas: Tensor, texture: Tensor, visible: Tensor) -> Tensor:
         """Take `(B, N, 2)` places, their `(B, P, N, 2)` flow, and the rest as `(B, N)`. Returns `(B, P, 6, 2)`."""
@@ -111,11 +87,5 @@ class CameraFit(Stage):
         wide = ramp(extent(places, areas * textured**4), self.COMPACT_EXTENT, self.WIDE_EXTENT).view(-1, 1, 1, 1)
         say = (rim_weights(places) * areas * (visible + self.LEAVING_SAY) * textured).repeat_interleave(count, 0)
         places, flow = places.repeat_interleave(count, 0), flow.flatten(0, 1)
-        outer = say * rim_weights(places, self.OUTER_FADING)
-        speed = median(length(flow))
-        exact = (self.EXACT[0] + self.EXACT_BY_SPEED * speed).clamp(max=self.EXACT[1])
-        says = torch.cat([say, say * self.agreement(flow, self.commonest_shift(flow, outer, exact), exact).square()])
-        fits = fit_quadratic(places.repeat(2, 1, 1), flow.repeat(2, 1, 1), says, self.iterations).unflatten(0, [2, -1])
-        first, second = (self.agreement(flow, quadratic(places) @ fits, exact) * outer).sum(2).unbind(0)
-        fit = torch.where((second > self.CLEARLY_BETTER * first)[:, None, None], fits[1], fits[0])
+        fit = self.better_fit(places, flow, say) if self.rival else fit_quadratic(places, flow, say, self.iterations)
         return fit.unflatten(0, [-1, count]) * wide

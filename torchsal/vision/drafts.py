@@ -1,33 +1,61 @@
-"""A frame's result before it is brought to full size."""
+"""The results of some frames before they are brought to full size."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ..ops import resize
+from ..ops import resize, use_kernels
+from ..ops.switch import uses_kernels
 from ..result import Result
+from .chunks import set_chunk_size
 from .frames import as_kernel_input, working_size
 from .letterbox import Picture
-from .output import full_size, result_of
+from .output import FullSize, from_rows, result_of
+
+Helper = TypeVar("Helper", bound=nn.Module)
+
+BATCH_PIXELS = 480 * 854
+CPU_BATCH, GPU_BATCH = 56, 160
+"""A stream takes this many frames of up to `BATCH_PIXELS` at once, and larger ones fewer in proportion."""
 
 
 class Draft(NamedTuple):
-    """One analysed frame.
+    """A batch of `n` consecutive frames of one shot, analysed.
 
     Attributes:
-        finish: takes that frame, `(1, 3, H, W)`, and returns its `Result`: at that size, or at the input's.
-        anchor: as in `FrameResult`.
+        finish: takes those frames, `(n, 3, H, W)`, and returns their `Result`: at that size, or at the input's.
+        anchors: for each frame, as in `FrameResult`.
         shot: likewise.
-        small: the whole frame at the working size, `(1, 3, h, w)` uint8, if a later step needs it.
+        small: the whole frames at the working size, `(n, 3, h, w)` uint8, if a later step needs them.
+        blank: whether it is known that they show nothing. They then have no `small`.
     """
 
     finish: Callable[[Tensor], Result]
-    anchor: bool = False
+    anchors: list[bool]
     shot: int = 0
     small: Tensor | None = None
+    blank: bool = False
+
+
+def batch_length(model: nn.Module, size: Sequence[int], device: torch.device) -> int:
+    """Return how many frames of `size` a draft holds at most."""
+    usual = getattr(model, "chunk_size", None) or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
+    return max(usual * BATCH_PIXELS // max(size[0] * size[1], BATCH_PIXELS), 1)
+
+
+def spans(start: int, stop: int, longest: int) -> list[slice]:
+    """Divide the frames from `start` to `stop` into as few batches as may be, of about equal length."""
+    count = -((start - stop) // longest)
+    return [slice(*(start + (stop - start) * edge // count for edge in (n, n + 1))) for n in range(count)]
+
+
+def helping(model: nn.Module, stage: Helper) -> Helper:
+    """Give `stage`, which works on behalf of `model`, that one's choice of kernels and its chunk size."""
+    set_chunk_size(stage, getattr(model, "chunk_size", None))
+    return use_kernels(stage, uses_kernels(model))
 
 
 def _as_it_is(result: Result, frames: Tensor) -> Result:
@@ -35,41 +63,55 @@ def _as_it_is(result: Result, frames: Tensor) -> Result:
 
 
 def finished(result: Result, shot: int = 0) -> Draft:
-    """Return a draft of one frame's `result`, whose fields keep their leading 1."""
-    return Draft(partial(_as_it_is, result), False, shot)
+    return Draft(partial(_as_it_is, result), [False] * len(result.mask), shot)
 
 
-def _upsampled(
-    maps: Tensor, guide: Tensor, confidence: Tensor, picture: Picture, size: Sequence[int], frames: Tensor
+def _nothing(like: Tensor, frames: Tensor) -> Result:
+    count, _, height, width = frames.shape
+    zero = like.new_zeros([], dtype=torch.promote_types(frames.dtype, like.dtype))
+    pixels = count, height, width
+    return Result(zero.expand(pixels), zero.bool().expand(pixels), zero.new_zeros(count, 4), zero.new_zeros(count))
+
+
+def blank(count: int, like: Tensor) -> Draft:
+    """Return a draft of frames with nothing in them. Its maps and masks take no memory, and cannot be written to."""
+    return Draft(partial(_nothing, like), [False] * count, blank=True)
+
+
+def upsampled(
+    stage: FullSize,
+    maps: Tensor,
+    guide: Tensor,
+    confidence: Tensor,
+    picture: Picture,
+    size: Sequence[int],
+    frames: Tensor,
 ) -> Result:
-    """Bring `maps` to the size of `frames`. `picture` lies within copies of those of `size`."""
+    """Bring `(n, h, w)` maps to the size of `frames`. `guide` shows the `picture` in copies of those of `size`."""
     if frames.dtype == torch.float64:
         maps, guide = maps.double(), guide.double()
     scales = [frames.shape[2 + axis] / size[axis] for axis in (0, 0, 1, 1)]
     picture = Picture(*(round(edge * scale) for edge, scale in zip(picture, scales, strict=True)))
-    return result_of(full_size(maps, guide, frames, picture), confidence)
+    return from_rows(stage(maps[None], confidence[None], guide[None], frames[None], picture), [len(maps)])
 
 
-def sketched(
-    maps: Tensor, guide: Tensor, confidence: Tensor, picture: Picture, size: Sequence[int]
-) -> Callable[[Tensor], Result]:
-    """Return the `finish` of one frame's `(1, h, w)` map. `guide` shows the `picture` of a frame of `size`."""
-    return partial(_upsampled, maps, guide, confidence, picture, size)
-
-
-def _between(earlier: Draft, later: Draft, share: float, frames: Tensor) -> Result:
+def _between(earlier: Draft, later: Draft, shares: Tensor, frames: Tensor) -> Result:
     first, second = earlier.finish(frames), later.finish(frames)
-    saliency = torch.lerp(first.saliency, second.saliency, share)
-    return result_of(saliency, torch.lerp(first.confidence, second.confidence, share))
+    saliency = torch.lerp(first.saliency, second.saliency, shares.to(first.saliency.dtype)[:, None, None])
+    return result_of(saliency, torch.lerp(first.confidence, second.confidence, shares.to(first.confidence.dtype)))
 
 
-def faded(earlier: Draft, later: Draft, share: float) -> Draft:
-    """Mix two drafts of one frame."""
-    return later._replace(finish=partial(_between, earlier, later, share))
+def faded(earlier: Draft, later: Draft, shares: Tensor) -> Draft:
+    """Mix two drafts of the same frames. `shares`, `(n,)`, are the later one's."""
+    if earlier.blank and later.blank:
+        return later
+    return later._replace(finish=partial(_between, earlier, later, shares), blank=False)
 
 
-def small_copy(frames: Tensor, model: nn.Module, short_side: int = 240) -> Tensor:
-    """Return `(T, 3, H, W)` frames as uint8, at the `model`'s working size or else that of `short_side`."""
-    size = working_size(frames.shape[2], frames.shape[3], getattr(model, "short_side", short_side))
+def with_copies(draft: Draft, frames: Tensor, short_side: int | None) -> Draft:
+    """Give a draft the `small` copies of its `frames`, if a `short_side` is given for them."""
+    if short_side is None or draft.blank:
+        return draft
+    size = working_size(frames.shape[2], frames.shape[3], short_side)
     small = resize(as_kernel_input(frames.detach(), frames), *size)
-    return small.mul_(255).round_().clamp_(0, 255).to(torch.uint8)
+    return draft._replace(small=small.mul_(255).round_().clamp_(0, 255).to(torch.uint8))

@@ -14,6 +14,8 @@ class DenseFlow(Stage):
         torch.Size([1, 2, 48, 64])
     """
 
+    TAKES_HALVES = True  # It starts from half size, so the front end passes the halves that it has.
+
     proposals: Tensor
 
     def __init__(self, smoothness: float = 5.0, warps: int = 3, steps: int = 16, full_size: bool = True) -> None:
@@ -21,5 +23,7 @@ class DenseFlow(Stage):
         self.smoothness, self.warps, self.steps, self.full_size = smoothness, warps, steps, full_size
         self.register_buffer("proposals", search_proposals(), persistent=False)
 
-    def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        return dense_flow(first, second, self.smoothness, self.warps, self.steps, self.full_size, self.proposals)
+    def forward(self, first: Tensor, second: Tensor, halved: bool = False) -> Tensor:
+        return dense_flow(
+            first, second, self.smoothness, self.warps, self.steps, self.full_size, self.proposals, halved=halved
+        )

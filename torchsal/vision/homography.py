@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops.grids import unit_grid
-from .camera_fit import quadratic
+from ..ops.surfaces import quadratic
 
 
 def identity(like: Tensor) -> Tensor:
@@ -23,8 +23,9 @@ def inverse(homographies: Tensor) -> Tensor:
 
 def shifts_by_parameter(places: Tensor) -> Tensor:
     """Return `(2, 8, n)`: how far in x and in y each parameter of `nudge` moves the `(3, n)` of a `unit_grid`."""
-    still, tilts = torch.zeros_like(places), -places[:2]
-    return torch.stack([torch.cat([places, still, tilts * places[0]]), torch.cat([still, places, tilts * places[1]])])
+    still, flat = torch.zeros_like(places), places[:2]
+    across, down = (flat[:, None] * -flat).unbind(0)
+    return torch.cat([places, still, across, still, places, down]).view(2, 8, -1)
 
 
 def camera_path(fits: Tensor, partners: Tensor, height: int, width: int, probes: int = 5) -> Tensor:
@@ -43,7 +44,10 @@ def camera_path(fits: Tensor, partners: Tensor, height: int, width: int, probes:
     parameters = torch.cat([across * (2 / width), down * (2 / height)], 2) @ shifts.mT @ inverse(shifts @ shifts.mT)
     gaps = partners - torch.arange(count, device=fits.device)
     path, reach = nudge(F.pad((parameters / (gaps + (gaps == 0))[..., None])[:, :-1], [0, 0, 1, 0])), 1
+    path, unmoved = path.flatten(0, 1), identity(path)
+    frames = torch.arange(path.shape[0], device=path.device).view(-1, 1, 1) % count
     while reach < count:
-        path = torch.cat([path[:, :reach], path[:, reach:] @ path[:, :-reach]], 1)
-        path, reach = path / path.abs().amax([2, 3], keepdim=True), 2 * reach
-    return path
+        earlier = torch.where(frames >= reach, path.roll(reach, 0), unmoved)
+        path, reach = path.bmm(earlier), 2 * reach
+        path = path / torch.linalg.vector_norm(path, dim=[1, 2], keepdim=True)
+    return path.view(-1, count, 3, 3)

@@ -50,7 +50,7 @@ def _lit_along(frames: Tensor, span: Tensor, ringing: int = 3) -> Tensor:
 
 
 def find_pictures(clips: Tensor, samples: int = 8) -> list[Picture]:
-    """Return the picture within each of `(B, T, 3, H, W)` clips. It reads back once.
+    """Return the picture within each of `(B, T, 3, H, W)` clips. It reads back once, or twice if there may be bars.
 
     A bar is dark in every frame, has its like on the opposite side, and in `samples` frames meets a picture that is
     mostly lit along that edge. The last two tell it from the dark ground around a bright object.
@@ -59,7 +59,10 @@ def find_pictures(clips: Tensor, samples: int = 8) -> list[Picture]:
         return [whole_picture(clips) for _ in range(clips.shape[0])]
     clips, height, width = clips.detach(), clips.shape[3], clips.shape[4]
     ever = clips.amax(1).amax(1) > _darkness(clips)
-    rows, columns = _span(ever.any(2)), _span(ever.any(1))
+    any_in_row, any_in_column = ever.any(2), ever.any(1)
+    if bool(any_in_row.all() & any_in_column.all()):
+        return [whole_picture(clips) for _ in range(clips.shape[0])]
+    rows, columns = _span(any_in_row), _span(any_in_column)
     some = clips[:, :: (clips.shape[1] + samples - 1) // samples]
     # These count two lines, so above one line's length is most.
     lit_rows, lit_columns = _lit_along(some, rows), _lit_along(some.mT, columns)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import upsample
+from ..ops import resize, upsample
 from ..result import Result, mask_boxes
 from .chunks import Chunk, Chunked
 from .frames import as_kernel_input, input_cost
@@ -48,7 +48,10 @@ class FullSize(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         top, bottom, left, right = chunk.sizes
         rows = chunk.rows
-        saliency = full_size(rows["maps"], rows["guide"], rows["frames"], Picture(top, bottom, left, right))
+        maps, guide, picture = rows["maps"], rows["guide"], Picture(top, bottom, left, right)
+        if maps.shape[1:] != guide.shape[2:]:  # A refinement has made them finer.
+            guide = resize(as_kernel_input(crop(rows["frames"], picture), maps), maps.shape[1], maps.shape[2])
+        saliency = full_size(maps, guide, rows["frames"], picture)
         return by_name(result_of(saliency, rows["confidence"]))
 
     def forward(

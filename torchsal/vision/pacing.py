@@ -65,16 +65,16 @@ class Partners(Chunked):
     def forward(self, frames: Tensor) -> Tensor:
         """Return `(B, T, 2)` frame numbers, ahead and behind. With no change on one side, both lie on the other."""
         count, changes = frames.shape[1], self.changes(frames)
-        index = torch.arange(count, device=frames.device)
-        partners = torch.stack([index, index], 1)
-        found = changes.new_full([frames.shape[0], count, 2], -1.0)
-        for column, gap in enumerate(self.gaps):
-            if gap < count:
-                moved = changes[:, :-gap, column]
-                moved = torch.stack([F.pad(moved, [0, gap], value=-1.0), F.pad(moved, [gap, 0], value=-1.0)], 2)
-                better = (found < self.enough) & (moved >= 0)
-                partners = torch.where(better, torch.stack([index + gap, index - gap], 1), partners)
-                found = torch.where(better, moved, found)
+        index, sides = torch.arange(count, device=frames.device), torch.arange(1, -2, -2, device=frames.device)
+        gaps = torch.cat([index.new_full([1], gap) for gap in self.gaps])
+        others = index[:, None, None] + sides[:, None] * gaps  # (T, 2, gaps)
+        exists = (others >= 0) & (others < count)
+        earlier = torch.minimum(others, index[:, None, None]).clamp(min=0)
+        moved = changes[:, earlier, torch.arange(len(self.gaps), device=frames.device)].masked_fill(~exists, -1.0)
+        too_little = ((moved < self.enough) & exists).cumprod(3).sum(3, keepdim=True)
+        chosen = torch.minimum(too_little, exists.sum(2, keepdim=True) - 1).clamp(min=0)
+        found = moved.gather(3, chosen)[..., 0]
+        partners = torch.where(found >= 0, index[:, None] + sides * gaps[chosen[..., 0]], index[:, None])
         # Only at the clip's ends: in a pause, the still side is what links the frame to the rest of the pause.
         end = torch.stack([index >= count - self.gaps[-1], index < self.gaps[-1]], 1)
         idle = (found < 0) | (end & (found < self.enough * self.IDLE) & (found.flip(2) >= self.enough))

@@ -1,13 +1,14 @@
 """Laying frames over one another, so that the background stands still."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import blur, gradient_norm, project, resize
 from ..ops.grids import neighbours, unit_grid
 from .camera_fit import COMPACT_EXTENT, extent, rim_weights
 from .chunks import Chunk, Chunked
-from .homography import identity, inverse, nudge, shifts_by_parameter
+from .homography import identity, shifts_by_parameter
 
 
 def contrast(grey: Tensor, dark: float = 0.1) -> Tensor:
@@ -52,45 +53,50 @@ class Registration(Chunked):
         super().__init__()
         self.steps = steps
 
-    def errors(self, images: Tensor, own: Tensor, others: Tensor, homographies: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the `(n, P, h, w)` differences of the `others` from their key's `own` image, and where they exist."""
-        seen, inside = project(images, others.flatten(), homographies.flatten(0, 1))
-        shape = [own.shape[0], -1, own.shape[2], own.shape[3]]
-        return seen.view(shape) - own, inside.view(shape)
-
-    def closeness(self, errors: Tensor, texture: Tensor, slack: float) -> Tensor:
-        return 1 / (1 + blur(errors.square()) / (self.NOISE + slack * texture).square())
+    def closeness(self, errors: Tensor, allowed: Tensor) -> Tensor:
+        return allowed / (allowed + blur(errors.square()))
 
     def level(self, images: Tensor, keys: Tensor, others: Tensor, homographies: Tensor) -> Tensor:
+        """Refine the `(n * P, 3, 3)` homographies from `n` keys to the `n * P` others."""
         own, height, width = images[keys], images.shape[2], images.shape[3]
-        places, texture = unit_grid(own), blur(gradient_norm(own))
+        shape, rows = [own.shape[0], -1, height, width], [own.shape[0], -1, height * width]
+        grid, texture = unit_grid(own), blur(gradient_norm(own))
+        places = grid[:2].T
         left, right, up, down = neighbours(own)
-        across, downward = shifts_by_parameter(places).unbind(0)
-        slopes = (right - left).flatten(2) * (width / 4) * across + (down - up).flatten(2) * (height / 4) * downward
-        products = (slopes[:, :, None] * slopes[:, None]).flatten(1, 2).mT
-        rim = rim_weights(places[:2].mT, self.RIM_FADING).view(height, width)
-        damping = self.DAMPING * height * width * torch.eye(8, dtype=own.dtype, device=own.device)
+        across, downward = shifts_by_parameter(grid).unbind(0)
+        slopes = ((right - left).view(rows) * (across * (width / 4))).addcmul(
+            (down - up).view(rows), downward, value=height / 4
+        )
+        rim = rim_weights(places, self.RIM_FADING)
+        pulls = slopes * rim
+        products, pulls = (slopes[:, :, None] * pulls[:, None]).flatten(1, 2).mT, pulls.mT
+        damping = (self.DAMPING * height * width * torch.eye(8, dtype=own.dtype, device=own.device)).flatten()
+        at_first, allowed = [(self.NOISE + slack * texture).square() for slack in [self.FIRST_SLACK, self.SLACK]]
         for step in range(self.steps):
-            errors, inside = self.errors(images, own, others, homographies)
-            slack = self.SLACK if step > 0 else self.FIRST_SLACK
-            weights = (self.closeness(errors, texture, slack).square() * inside * rim).flatten(2)
-            normal = (weights @ products).unflatten(2, [8, 8]) + damping
-            pull = (weights * errors.flatten(2)) @ slopes.mT
-            homographies = homographies @ nudge(-(inverse(normal) @ pull[..., None])[..., 0])
+            seen, inside = project(images, others, homographies)
+            errors = seen.view(shape) - own
+            weights = self.closeness(errors, allowed if step > 0 else at_first).square().view(rows) * inside.view(rows)
+            normal = torch.baddbmm(damping, weights, products).view(-1, 8, 8)
+            change = torch.linalg.solve_ex(normal, (weights * errors.view(rows)).bmm(pulls).view(-1, 8))[0]
+            homographies = homographies.baddbmm(homographies, F.pad(change, [0, 1]).view(-1, 3, 3), alpha=-1)
 
-        errors, inside = self.errors(images, own, others, homographies)
+        seen, inside = project(images, others, homographies)
         textured = texture / (texture + self.HALF_TEXTURED)
-        say = rim * textured
-        moved = (self.closeness(errors, texture, self.SLACK) * inside * say).sum([2, 3], keepdim=True)
-        resting = (self.closeness(images[others][:, :, 0] - own, texture, self.SLACK) * say).sum([2, 3], keepdim=True)
-        compact = extent(places[:2].mT, textured.flatten(1) ** 8).view(-1, 1, 1, 1) < self.COMPACT_EXTENT
-        return torch.where((self.REST_BONUS * resting >= moved) | compact, identity(own), homographies)
+        say = rim.view(height, width) * textured
+        moved = (self.closeness(seen.view(shape) - own, allowed) * inside.view(shape) * say).sum([2, 3])
+        resting = (self.closeness(images[others].view(shape) - own, allowed) * say).sum([2, 3])
+        compact = extent(places, textured.flatten(1) ** 8)[:, None] < self.COMPACT_EXTENT
+        return torch.where(((self.REST_BONUS * resting >= moved) | compact).view(-1, 1, 1), identity(own), homographies)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        keys, others, homographies = chunk.rows["keys"], chunk.rows["others"], chunk.rows["guesses"]
+        keys, others, homographies = (
+            chunk.rows["keys"],
+            chunk.rows["others"].flatten(),
+            chunk.rows["guesses"].flatten(0, 1),
+        )
         for name in ["coarse", "fine"]:
             homographies = self.level(chunk.whole[name], keys, others, homographies)
-        return {"homographies": homographies}
+        return {"homographies": homographies.view(chunk.rows["guesses"].shape)}
 
     def forward(self, levels: dict[str, Tensor], keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
         """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, both rows of `Greys`."""

@@ -27,10 +27,17 @@ class Embedding(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """`(B, K, size / 4, size / 4)` `logits` of rival masks, and the `(B, K)` overlap that SAM expects of each."""
+    """`K` rival masks in each of `B` images.
+
+    Attributes:
+        logits: `(B, K, size / 4, size / 4)`.
+        quality: `(B, K)`, the overlap with the truth that SAM expects of each.
+        presence: `(B, K)`, its log-odds that the thing is in the image at all.
+    """
 
     logits: Tensor
     quality: Tensor
+    presence: Tensor
 
 
 @contextmanager
@@ -95,8 +102,9 @@ class SAM2(nn.Module):
         points = (points * self.size - 0.5).to(self.mean)
         sparse, dense = self.model.prompt_encoder(points[:, None], kinds[:, None], None, None)
         places = self.model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
-        logits, quality = self.model.mask_decoder(coarse, places, sparse, dense, rivals, [image.fine, image.middle])[:2]
-        return Answers(logits[:, 0].float(), quality[:, 0].float())
+        details = [image.fine, image.middle]
+        logits, quality, _, presence = self.model.mask_decoder(coarse, places, sparse, dense, rivals, details)
+        return Answers(logits[:, 0].float(), quality[:, 0].float(), presence.expand_as(quality)[:, 0].float())
 
     def prompt(self, image: Embedding, points: Tensor, kinds: list[int]) -> Answers:
         """Answer `(B, P, 2)` points, x and y in [0, 1], of `P` kinds such as `INSIDE`."""
@@ -106,19 +114,28 @@ class SAM2(nn.Module):
             both = [self.decode(image, coarse, points, labels, rivals) for rivals in (False, True)]
         return Answers(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
 
-    def remember(self, image: Embedding, logits: Tensor) -> Tensor:
-        """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its place code."""
-        config, mask = self.model.config, F.interpolate(logits[:, None], [self.size] * 2, mode="bilinear") > 0
+    def remember(self, image: Embedding, logits: Tensor, hard: bool = True) -> Tensor:
+        """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its place code.
+
+        SAM was trained on `hard` masks for the frames that were prompted, and on soft ones for its own answers.
+        """
+        config, logits = self.model.config, F.interpolate(logits[:, None], [self.size] * 2, mode="bilinear")
+        mask = logits > 0 if hard else logits.sigmoid()
         mask = mask.to(self.mean) * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
         with self.half_precision():
             memory, places = self.model.memory_encoder(image.coarse, mask)
-        prompted = self.model.memory_temporal_positional_encoding[-1]
-        return torch.stack([memory.flatten(2).mT, places.flatten(2).mT + prompted], 1)
+        return torch.stack([memory.flatten(2).mT, places.flatten(2).mT], 1)
 
-    def recall(self, image: Embedding, memories: Tensor) -> Answers:
-        """Find in each image the object of its `K` memories, `(B, K, 2, tokens, C)`."""
+    def recall(self, image: Embedding, memories: Tensor, ages: list[int] | None = None) -> Answers:
+        """Find in each image the object of its `K` memories, `(B, K, 2, tokens, C)`.
+
+        `ages` says how many frames before the image each was, up to 6. The default, 0, is a prompted frame.
+        """
+        codes = self.model.memory_temporal_positional_encoding[[age - 1 for age in ages or [0] * memories.shape[1]], 0]
         own, places = (grid.flatten(2).permute(2, 0, 1) for grid in (image.coarse, image.places))
-        memory, memory_places = memories.permute(2, 1, 3, 0, 4).flatten(1, 2)
+        memory, memory_places = (
+            part.flatten(1, 2).transpose(0, 1) for part in (memories[:, :, 0], memories[:, :, 1] + codes)
+        )
         nothing = torch.full([len(memories), 1], NO_POINT, device=own.device)
         with self.half_precision():
             tokens = self.model.memory_attention(own, memory, places, memory_places)[0]

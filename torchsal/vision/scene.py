@@ -13,6 +13,7 @@ from .chunks import Chunk, Chunked
 from .colour import pattern_colours
 from .contours import moving_contours
 from .flow import DenseFlow
+from .frames import Shrink
 from .pacing import Partners, adjacent_frames
 from .superpixels import SLIC
 
@@ -36,10 +37,11 @@ class Regions(NamedTuple):
 class Scene(NamedTuple):
     """`B` clips of `T` frames at the working size `H x W`. The flow's grid, `h x w`, is half that.
 
-    The first five fields are for the stages that work on pixels, and the others for those that work on superpixels.
+    The first six fields are for the stages that work on pixels, and the others for those that work on superpixels.
 
     Attributes:
         frames: `(B, T, 3, H, W)` RGB in [0, 1].
+        halves: `(B, T, 3, h, w)` the same on the flow's grid.
         labels: `(B, T, H, W)` int32 superpixels.
         coarse: `(B, T, h, w)` the same on the flow's grid.
         flow: `(B, T, 2, 2, h, w)` to the partner ahead and to the partner behind, in pixels of its grid.
@@ -51,6 +53,7 @@ class Scene(NamedTuple):
     """
 
     frames: Tensor
+    halves: Tensor
     labels: Tensor
     coarse: Tensor
     flow: Tensor
@@ -67,8 +70,8 @@ class Scene(NamedTuple):
 
 
 def with_motion(scene: Scene, motion: Motion) -> Scene:
-    frames, labels, coarse, flow, partners, regions, _, neighbours, successors = scene
-    return Scene(frames, labels, coarse, flow, partners, regions, motion, neighbours, successors)
+    frames, halves, labels, coarse, flow, partners, regions, _, neighbours, successors = scene
+    return Scene(frames, halves, labels, coarse, flow, partners, regions, motion, neighbours, successors)
 
 
 class FrontEnd(Chunked):
@@ -87,22 +90,28 @@ class FrontEnd(Chunked):
         self.flow = flow or DenseFlow(full_size=False)
         self.superpixels = superpixels or SLIC()
         self.partners = partners or Partners()
-        self.camera, self.flow_ties = CameraCompensation(), FlowTies()
+        self.shrink, self.camera, self.flow_ties = Shrink(), CameraCompensation(), FlowTies()
+
+    def measure(self, chunk: Chunk, others: Tensor) -> Tensor:
+        """Return the flow from each frame to its two partners, whose halves are `others`."""
+        if "flow" in chunk.rows:
+            return chunk.rows["flow"].flatten(0, 1)
+        if hasattr(self.flow, "TAKES_HALVES"):
+            return self.flow(chunk.rows["halves"].repeat_interleave(2, 0), others.flatten(0, 1), True)
+        else:
+            partners = chunk.whole["frames"][chunk.rows["partner_rows"].flatten()]
+            return self.flow(chunk.rows["frames"].repeat_interleave(2, 0), partners)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames, others = chunk.rows["frames"], chunk.whole["frames"][chunk.rows["partner_rows"]]
-        height, width = (frames.shape[2] + 1) // 2, (frames.shape[3] + 1) // 2
-        if "flow" in chunk.rows:
-            flow = chunk.rows["flow"].flatten(0, 1)
-        else:
-            flow = self.flow(frames.repeat_interleave(2, 0), others.flatten(0, 1))
-        flow = resize_flow(flow.to(frames.dtype), height, width).unflatten(0, [-1, 2])
+        frames, halves = chunk.rows["frames"], chunk.rows["halves"]
+        others, height, width = chunk.whole["halves"][chunk.rows["partner_rows"]], halves.shape[2], halves.shape[3]
+        flow = resize_flow(self.measure(chunk, others).to(frames.dtype), height, width).unflatten(0, [-1, 2])
 
         superpixels = self.superpixels(frames)
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         coarse = labels_at(labels, height, width)
         neighbours = touching(coarse, regions)
-        motion = self.camera(frames, others, flow, superpixels)
+        motion = self.camera(halves, others, flow, superpixels)
         return {
             "labels": labels,
             "coarse": coarse,
@@ -126,13 +135,20 @@ class FrontEnd(Chunked):
         """`flow`, if given, is `(B, T, 2, 2, ., .)`: to the next frame and to the last, or the other at the ends."""
         clips, count = frames.shape[0], frames.shape[1]
         partners = self.partners(frames) if flow is None else adjacent_frames(frames)
-        rows = {"frames": frames.flatten(0, 1), "partner_rows": as_rows(partners, count).flatten(0, 1)}
+        halves = self.shrink(frames, (frames.shape[3] + 1) // 2, (frames.shape[4] + 1) // 2, frames)
+        whole = {"frames": frames.flatten(0, 1), "halves": halves.flatten(0, 1)}
+        rows = {
+            "frames": whole["frames"],
+            "halves": whole["halves"],
+            "partner_rows": as_rows(partners, count).flatten(0, 1),
+        }
         if flow is not None:
             rows["flow"] = flow.flatten(0, 1)
-        found = self.in_chunks(Chunk(rows, {"frames": rows["frames"]}, []), clips, frames.shape[3] * frames.shape[4])
+        found = self.in_chunks(Chunk(rows, whole, []), clips, frames.shape[3] * frames.shape[4])
         found = {name: values.unflatten(0, [clips, count]) for name, values in found.items()}
         return Scene(
             frames=frames,
+            halves=halves,
             labels=found["labels"],
             coarse=found["coarse"],
             flow=found["flow"],

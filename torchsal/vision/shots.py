@@ -1,37 +1,13 @@
-"""Telling a cut from fast motion, and counting shots."""
-
-from typing import NamedTuple
+"""Telling a cut from fast motion."""
 
 import torch
 from torch import Tensor
 
-from ..ops import blur, resize, resize_flow, warp
+from ..ops import blur, resize, resize_flow, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
-from ..ops.grids import stays_inside
 from .flow import DenseFlow
 from .stage import Stage
-
-
-class Shots(NamedTuple):
-    """How many `cuts` there have been, and the `score` of the last pair of frames."""
-
-    cuts: int
-    score: float
-
-
-def first_shot(score: float = 0.2) -> Shots:
-    """Return the state before any frame. `score` is that of an ordinary pair."""
-    return Shots(0, score)
-
-
-def after_pair(shots: Shots, score: float, jump: float = 0.25, least: float = 0.45, sure: float = 0.62) -> Shots:
-    """Take in the `CutScore` of the next pair of frames.
-
-    Motion blur raises the score by degrees and a cut at once, so a cut is a `jump` to at least `least`, or any score
-    above `sure`.
-    """
-    return Shots(shots.cuts + int(score > min(max(shots.score + jump, least), sure)), score)
 
 
 class CutScore(Stage):
@@ -42,10 +18,17 @@ class CutScore(Stage):
     BURNT_OUT = 0.95  # Above this brightness a pixel has lost its detail, as in a flash.
     BURNT_SAY = 0.05  # What such a pixel counts for.
     LEAST_DETAIL = 2e-3  # Two frames with less detail than this are alike.
+    USUAL = 0.2  # The score of an ordinary pair, which stands for the one before the first.
+    JUMP = 0.25  # Motion blur raises the score by degrees and a cut at once, so a cut is a rise by this much,
+    CUT = (0.45, 0.62)  # to at least the first of these, or any score above the second.
 
     def __init__(self) -> None:
         super().__init__()
         self.flow = DenseFlow(smoothness=self.SMOOTHNESS, warps=2, steps=8, full_size=False)
+
+    def is_cut(self, score: Tensor, last: Tensor) -> Tensor:
+        """Return whether a pair's `score` shows a cut, after the `last` pair's."""
+        return score > (last + self.JUMP).clamp(*self.CUT)
 
     def thumbnail(self, frames: Tensor) -> Tensor:
         return resize(frames.detach(), 2 * self.SIZE[0], 2 * self.SIZE[1])

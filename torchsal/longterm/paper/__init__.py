@@ -33,6 +33,7 @@ __all__ = [
 def paper_stages(flow: nn.Module | None, seed: int) -> dict[str, Any]:
     """Return the arguments of `LongTermSaliency` that make it the paper's method, with the paper's weights."""
     learning = SelfLearning(
+        block_length=8,
         recalled=0,
         shape=ShapePrior(),
         labelling=AdaptiveLabelling(),

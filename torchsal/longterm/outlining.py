@@ -1,0 +1,177 @@
+"""SAM 2's outline of one object in every frame: prompted on the anchors, and recalled from them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..vision.close_ups import Window, around, close_up, extents, unit_boxes
+from ..vision.prompting import Prompting, Verdict, agreement, blended
+from ..vision.sam2 import SAM2, Embedding
+
+
+class View(NamedTuple):
+    """The `windows` of some `frames`: SAM's `image` of them, and our `maps` at the size of its answers."""
+
+    frames: list[int]
+    windows: list[Window]
+    image: Embedding
+    maps: Tensor
+
+
+class Outline(NamedTuple):
+    """The `verdict` on a `view` of one frame, and its `box` there, if it is not empty."""
+
+    view: View
+    verdict: Verdict
+    box: Window | None
+
+
+class Memory(NamedTuple):
+    """What SAM remembers of an anchor, the `merit` of that in [0, 1], and the `box` of the thing there."""
+
+    contents: Tensor
+    merit: float
+    box: Window
+
+
+class Recalling(NamedTuple):
+    """See `Refinement`."""
+
+    memories: int
+    fading: float
+    remembered: float
+
+
+def _joined(views: list[View]) -> View:
+    frames, windows, images, maps = zip(*views, strict=True)
+    image = Embedding(*map(torch.cat, zip(*images, strict=True)))
+    return View([one[0] for one in frames], [one[0] for one in windows], image, torch.cat(maps))
+
+
+class Outlining:
+    """The work on one object, whose `(T, h, w)` `maps` lie in `video`. SAM takes `batch` frames at once."""
+
+    WIDENINGS = 2  # How often a window that cuts off its answer is made larger.
+    OPINION = 3.0  # The power of SAM's own rating of a recalled answer, against how much of our map that covers.
+    SOFTNESS = 0.07
+    WHOLE_VOTES = 0.3  # The share of the anchors that must show a larger whole, for the object to be that.
+
+    def __init__(
+        self, sam: SAM2, prompting: Prompting, rules: Recalling, maps: Tensor, video: Tensor, batch: int
+    ) -> None:
+        self.sam, self.prompting, self.rules, self.maps, self.video, self.batch = (
+            sam,
+            prompting,
+            rules,
+            maps,
+            video,
+            batch,
+        )
+        self.size = maps.shape[1:]
+        self.boxes: list[Window] = unit_boxes(maps).flatten(1).tolist()
+        self.memories: dict[int, Memory] = {}
+
+    def batches(self, items: list) -> list[list]:
+        return [items[start : start + self.batch] for start in range(0, len(items), self.batch)]
+
+    def look(self, places: list[tuple[int, Window]]) -> View:
+        images = torch.cat([close_up(self.video[frame], window, self.sam.size) for frame, window in places])
+        maps = torch.cat([close_up(self.maps[frame, None], window, self.sam.size // 4)[0] for frame, window in places])
+        return View([frame for frame, _ in places], [window for _, window in places], self.sam.embed(images), maps)
+
+    def judged(self, view: View, verdict: Verdict) -> Iterator[tuple[Outline, Window | None]]:
+        """Yield each frame's outline, with a wider window if it needs one."""
+        for row, (box, wider) in enumerate(extents(verdict.logits, view.windows, self.size)):
+            image, one = (
+                kind(*(field[row, None] for field in some))
+                for kind, some in ((Embedding, view.image), (Verdict, verdict))
+            )
+            yield Outline(View([view.frames[row]], [view.windows[row]], image, view.maps[row, None]), one, box), wider
+
+    def asked(self, places: list[tuple[int, Window]], ask: Callable[[View], Verdict]) -> Iterator[Outline]:
+        """Yield the outline in each of the `places`, in any order, from a window that holds all of it."""
+        for attempt in range(self.WIDENINGS + 1):
+            again = []
+            for view in map(self.look, self.batches(places)):
+                for outline, wider in self.judged(view, ask(view)):
+                    if wider is None or attempt == self.WIDENINGS:
+                        yield outline
+                    else:
+                        again.append((outline.view.frames[0], wider))
+            places = again
+
+    def asked_again(self, outlines: list[Outline], ask: Callable[[View], Verdict]) -> list[Outline]:
+        views = [_joined([outline.view for outline in some]) for some in self.batches(outlines)]
+        return [outline for view in views for outline, _ in self.judged(view, ask(view))]
+
+    def recall(self, view: View, own: bool = True) -> Verdict:
+        """Ask by the best memories; unless `own`, by those of other frames only."""
+        count, chosen = min(self.rules.memories, len(self.memories) - (not own)), []
+        for frame in view.frames:
+            merits = {
+                at: one.merit - self.rules.fading * abs(at - frame)
+                for at, one in self.memories.items()
+                if own or at != frame
+            }
+            best = sorted(merits, key=merits.__getitem__, reverse=True)[:count]
+            chosen.append(torch.cat([self.memories[at].contents for at in best]))
+        answers = self.sam.recall(view.image, torch.stack(chosen))
+        covers = agreement(answers.logits, view.maps).covers
+        return blended(answers, (covers + 1e-2) * answers.quality**self.OPINION, view.maps, self.SOFTNESS)
+
+    def memorised(self, outlines: list[Outline]) -> dict[int, Memory]:
+        found = {}
+        for view, verdict, box in outlines:
+            covers, quality = torch.cat([verdict.covers, verdict.quality]).tolist()
+            if box is not None and covers >= self.rules.remembered:
+                found[view.frames[0]] = Memory(self.sam.remember(view.image, verdict.logits), covers * quality, box)
+        return found
+
+    def learn(self, anchors: list[int]) -> list[Outline]:
+        """Remember the object on its `anchors`, and return their outlines."""
+        places = [(frame, around(self.boxes[frame], self.size)) for frame in anchors]
+        outlines = list(self.asked(places, lambda view: self.prompting(self.sam, view.image, view.maps)))
+        wholes = [outline for outline in outlines if outline.verdict.whole]
+        if len(wholes) >= self.WHOLE_VOTES * len(outlines):
+            self.memories = self.memorised(wholes)
+        else:
+            parts = self.asked_again(wholes, lambda view: self.prompting(self.sam, view.image, view.maps, wholes=False))
+            self.memories = self.memorised([outline for outline in outlines if not outline.verdict.whole] + parts)
+        if len(self.memories) > 1:  # The others outvote a stray answer.
+            others = [
+                outline
+                for outline in outlines
+                if len(wholes) < self.WHOLE_VOTES * len(outlines) or outline.verdict.whole
+            ]
+            self.memories |= self.memorised(self.asked_again(others, lambda view: self.recall(view, own=False)))
+        return outlines
+
+    def window(self, frame: int, lit: int) -> Window:
+        """Return the window for a frame, from our map in the frame `lit` and what the nearest memory added to its own."""
+        nearest = min(self.memories, key=lambda at: abs(at - frame))
+        added = [theirs - ours for theirs, ours in zip(self.memories[nearest].box, self.boxes[nearest], strict=True)]
+        left, top, right, bottom = self.boxes[lit]
+        return around(
+            [left + min(added[0], 0), top + min(added[1], 0), right + max(added[2], 0), bottom + max(added[3], 0)],
+            self.size,
+        )
+
+    def __call__(self, anchors: list[int], frames: dict[int, int]) -> Iterator[Outline]:
+        """Yield an outline for each of `frames`, or none if no anchor agrees.
+
+        `frames` gives the nearest frame in which our map shows the object, for each. `anchors` are among them.
+        """
+        learned = self.learn(anchors)
+        if not self.memories:
+            return
+        places = [(frame, self.window(frame, lit)) for frame, lit in frames.items() if frame not in anchors]
+        for some in self.batches(learned):
+            view = _joined([outline.view for outline in some])
+            for outline, wider in self.judged(view, self.recall(view)):
+                if wider is None:
+                    yield outline
+                else:
+                    places.append((outline.view.frames[0], wider))
+        yield from self.asked(places, self.recall)

@@ -1,0 +1,54 @@
+"""Telling, for far less than a model costs, that nothing happens before a fixed camera."""
+
+import torch
+from torch import Tensor
+
+from ..ops import gradient_norm, resize
+from ..vision.batched import grow
+from ..vision.chunks import Chunked
+from ..vision.frames import Brightening, as_kernel_input, input_cost, working_size
+
+
+class Stillness(Chunked):
+    """Whether every pixel stays as it is, but for noise, a change of exposure and a slight tremor.
+
+    It errs towards no, which costs only time. Its bound lies under the least change that the models mark.
+
+    Args:
+        kept: `(H, W)` bool, the part of the frames that counts, if not all does.
+    """
+
+    SHORT_SIDE = 120  # The size at which the models compare a frame with its background.
+    NOISE = 0.045  # The range of a pixel's colours over time, in a bright picture,
+    TREMOR = 0.12  # and for each unit of the gradient beside it.
+    LEAST_FRAMES = 64  # Over fewer, a slow object may not have moved yet.
+
+    def __init__(self, kept: Tensor | None = None) -> None:
+        super().__init__()
+        self.kept = kept
+
+    def extremes(self, frames: Tensor, size: tuple[int, int], counted: Tensor) -> Tensor:
+        """Return `(2, 3, h, w)`: each colour's greatest value and its least, negated, under one light."""
+        small = resize(frames, *size)
+        small = small / ((small * counted).mean([2, 3], keepdim=True) + 1e-3)
+        return torch.stack([small.amax(0), -small.amin(0)])
+
+    def excess(self, video: Tensor, ahead: Tensor | None) -> Tensor:
+        """Return the largest range of any pixel over what is allowed there, for frames that kernels can read."""
+        size = working_size(video.shape[2], video.shape[3], self.SHORT_SIDE)
+        first = resize(video[:1], *size)
+        counted = torch.ones_like(first[:, :1])
+        if self.kept is not None:
+            counted = 1 - grow(resize((~self.kept)[None, None].to(first), *size) > 0).to(first)
+        batches = [*video.split(self.frames_at_once(video, 1, input_cost(video))), *([] if ahead is None else [ahead])]
+        extremes = self.extremes(batches[0], size, counted)
+        for frames in batches[1:]:
+            extremes = torch.maximum(extremes, self.extremes(frames, size, counted))
+        ranges = extremes.sum(0) * ((first * counted).mean([2, 3], keepdim=True) + 1e-3)
+        darkness = (first.amax() / Brightening.BRIGHT).clamp(1 / Brightening.MOST, 1)
+        allowed = self.NOISE * darkness + self.TREMOR * grow(gradient_norm(first))
+        return (ranges.square().mean(1, keepdim=True).sqrt() * counted / allowed).amax()
+
+    def forward(self, video: Tensor, ahead: Tensor | None) -> bool:
+        """Take a window's frames, and any later ones of the same place."""
+        return bool(self.excess(as_kernel_input(video, video), ahead) < 1)
