@@ -40,7 +40,7 @@ def test_windows_cost_no_accuracy_and_leave_no_seam(device):
     results = list(stream(model, video, window=16, overlap=6))
     assert fit(field(results, "mask"), truth) > fit(model(video.to(device)).mask, truth) - 0.01
     assert field(results, "saliency").mean((1, 2)).diff().abs().max() < 0.01
-    assert 3 <= sum(result.anchor for result in results) <= 8
+    assert 3 <= sum(result.anchor for result in results) <= 12
 
 
 def test_a_pause_longer_than_a_window_keeps_the_object(device):

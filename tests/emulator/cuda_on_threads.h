@@ -20,14 +20,15 @@ struct dim3 {
 };
 
 thread_local dim3 threadIdx;
+thread_local int turn = 0;
 dim3 blockIdx, blockDim, gridDim;
 
 struct Block {
   std::barrier<> all;
   std::deque<std::barrier<>> warps;
-  std::vector<double> mail;
+  std::vector<double> mail, boxes[2];
 
-  explicit Block(int threads) : all(threads), mail(threads) {
+  explicit Block(int threads) : all(threads), mail(threads), boxes{mail, mail} {
     for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
   }
 } * block;
@@ -43,14 +44,15 @@ int __syncthreads_or(bool flag) {
   return any;
 }
 
-double __shfl_xor_sync(unsigned, double value, int step) {
-  std::barrier<>& warp = block->warps[threadIdx.x / 32];
-  block->mail[threadIdx.x] = value;
-  warp.arrive_and_wait();
-  value = block->mail[threadIdx.x ^ step];
-  warp.arrive_and_wait();
-  return value;
+// Exchanges take turns between two boxes, so that one barrier each is enough.
+template <class T> T __shfl_sync(unsigned, T value, int lane) {
+  std::vector<double>& box = block->boxes[turn ^= 1];
+  box[threadIdx.x] = value;
+  block->warps[threadIdx.x / 32].arrive_and_wait();
+  return T(box[threadIdx.x / 32 * 32 + lane]);
 }
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int step) { return __shfl_sync(mask, value, threadIdx.x % 32 ^ step); }
 
 template <class Better> void improve(int* target, int value, Better better) {
   const std::atomic_ref<int> shared(*target);

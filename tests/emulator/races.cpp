@@ -2,8 +2,11 @@
 #include "device.h"
 
 #include "../../csrc/components/kernel.h"
+#include "../../csrc/flow_refine/relax.h"
 #include "../../csrc/pool/kernel.h"
 #include "../../csrc/rpca/kernel.h"
+#include "../../csrc/smooth/kernel.h"
+#include "../../csrc/surface/kernel.h"
 
 int main() {
   using namespace torchsal;
@@ -24,6 +27,19 @@ int main() {
   for (int i = 0; i < rows * width; ++i) comb[i] = labels[i] || i >= (rows - 1) * width;
   const Components components{{comb.data(), rows, width}, {roots.data(), rows, width}, {parents.data(), rows, width}};
   emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, components); });
+
+  // A flow that solves its system stays, a flat row stays flat, and a constant is fitted by itself.
+  std::vector<float> ones(5 * rows * width, 1), zeros(2 * rows * width), flow(zeros), spare(zeros), system(ones);
+  const RelaxFlow<float> step{system.data(), zeros.data(), ones.data(), ones.data(), flow.data(), rows, width, 1};
+  std::fill_n(system.begin() + rows * width, rows * width, 0);
+  emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, RelaxFrames<float>{step, spare.data(), 3}); });
+  const std::vector<float> links(2 * rows * width, 0.5);
+  const SmoothingPass<float> pass{{flow.data(), rows, width}, {flow.data(), rows, width}, {links.data(), rows, width}, 1, 1};
+  emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(rows, SmoothRows<float>{pass}); });
+  std::vector<double> scratch(4 * width), fits(12), constant(2 * width, 1);
+  const FitQuadratic<double> fit{matrix.data(), constant.data(), constant.data(), scratch.data(), fits.data(), width, 1, 2, 1, 1e-4, 0.05};
+  emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(2, fit); });
+  if (std::fabs(flow[width + 33] - 1) > 1e-5 || std::fabs(fits[6] - 1) > 1e-3) return 1;
   if (roots[0] != -1 || roots[width - 1] != 3) return 1;
   return !(std::fabs(product) < 1e-9 && bounds[1].left == 3 && bounds[0].right == 38 && bounds[0].bottom == 4);
 }

@@ -1,12 +1,13 @@
 """SAM 2's outline of one object in every frame: prompted on the anchors, and recalled from them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..vision.close_ups import Window, around, close_up, extents, unit_boxes
+from ..vision.close_ups import Window, around, close_up, extents, placed, unit_boxes
 from ..vision.prompting import Prompting, Verdict, agreement, blended
 from ..vision.sam2 import SAM2, Embedding
 
@@ -57,6 +58,8 @@ class Outlining:
     OPINION = 3.0  # The power of SAM's own rating of a recalled answer, against how much of our map that covers.
     SOFTNESS = 0.07
     WHOLE_VOTES = 0.3  # The share of the anchors that must show a larger whole, for the object to be that.
+    COMPLETIONS = 2  # It is then asked for this many times more,
+    HINTED = 1.5  # from all whose log-odds lay within this of the last answer.
 
     def __init__(
         self, sam: SAM2, prompting: Prompting, rules: Recalling, maps: Tensor, video: Tensor, batch: int
@@ -72,13 +75,15 @@ class Outlining:
         self.size = maps.shape[1:]
         self.boxes: list[Window] = unit_boxes(maps).flatten(1).tolist()
         self.memories: dict[int, Memory] = {}
+        self.marks: dict[int, Tensor] = {}  # In place of our maps, while a whole is completed.
 
     def batches(self, items: list) -> list[list]:
         return [items[start : start + self.batch] for start in range(0, len(items), self.batch)]
 
     def look(self, places: list[tuple[int, Window]]) -> View:
         images = torch.cat([close_up(self.video[frame], window, self.sam.size) for frame, window in places])
-        maps = torch.cat([close_up(self.maps[frame, None], window, self.sam.size // 4)[0] for frame, window in places])
+        marks = [(self.marks.get(frame, self.maps[frame]), window) for frame, window in places]
+        maps = torch.cat([close_up(marked[None], window, self.sam.size // 4)[0] for marked, window in marks])
         return View([frame for frame, _ in places], [window for _, window in places], self.sam.embed(images), maps)
 
     def judged(self, view: View, verdict: Verdict) -> Iterator[tuple[Outline, Window | None]]:
@@ -129,27 +134,37 @@ class Outlining:
                 found[view.frames[0]] = Memory(self.sam.remember(view.image, verdict.logits), covers * quality, box)
         return found
 
+    def prompt(self, view: View, wholes: bool = True) -> Verdict:
+        return self.prompting(self.sam, view.image, view.maps, wholes)
+
+    def completed(self, wholes: list[Outline]) -> list[Outline]:
+        """Ask again from all that these answers hint at. Asked from a part, SAM is unsure of the whole's far end."""
+        for _ in range(self.COMPLETIONS):
+            for view, verdict, _ in wholes:
+                hinted = placed(verdict.logits[0] + self.HINTED, view.windows[0], self.size)
+                self.marks[view.frames[0]] = (hinted > 0.5).to(self.maps)
+            boxes = {frame: unit_boxes(marks[None]).flatten().tolist() for frame, marks in self.marks.items()}
+            wholes = list(self.asked([(frame, around(box, self.size)) for frame, box in boxes.items()], self.prompt))
+        self.marks.clear()
+        return wholes
+
     def learn(self, anchors: list[int]) -> list[Outline]:
-        """Remember the object on its `anchors`, and return their outlines."""
-        places = [(frame, around(self.boxes[frame], self.size)) for frame in anchors]
-        outlines = list(self.asked(places, lambda view: self.prompting(self.sam, view.image, view.maps)))
+        """Remember the object on its `anchors`. Returns the outlines whose views can serve again."""
+        outlines = list(self.asked([(frame, around(self.boxes[frame], self.size)) for frame in anchors], self.prompt))
         wholes = [outline for outline in outlines if outline.verdict.whole]
-        if len(wholes) >= self.WHOLE_VOTES * len(outlines):
-            self.memories = self.memorised(wholes)
+        is_part = len(wholes) >= self.WHOLE_VOTES * len(outlines)
+        if is_part:
+            outlines = self.completed(wholes)
         else:
-            parts = self.asked_again(wholes, lambda view: self.prompting(self.sam, view.image, view.maps, wholes=False))
-            self.memories = self.memorised([outline for outline in outlines if not outline.verdict.whole] + parts)
+            outlines = [outline for outline in outlines if not outline.verdict.whole]
+            outlines += self.asked_again(wholes, partial(self.prompt, wholes=False))
+        self.memories = self.memorised(outlines)
         if len(self.memories) > 1:  # The others outvote a stray answer.
-            others = [
-                outline
-                for outline in outlines
-                if len(wholes) < self.WHOLE_VOTES * len(outlines) or outline.verdict.whole
-            ]
-            self.memories |= self.memorised(self.asked_again(others, lambda view: self.recall(view, own=False)))
-        return outlines
+            self.memories |= self.memorised(self.asked_again(outlines, partial(self.recall, own=False)))
+        return [] if is_part else outlines
 
     def window(self, frame: int, lit: int) -> Window:
-        """Return the window for a frame, from our map in the frame `lit` and what the nearest memory added to its own."""
+        """Return a frame's window, from our map in the frame `lit` and what the nearest memory added to its own."""
         nearest = min(self.memories, key=lambda at: abs(at - frame))
         added = [theirs - ours for theirs, ours in zip(self.memories[nearest].box, self.boxes[nearest], strict=True)]
         left, top, right, bottom = self.boxes[lit]
@@ -166,7 +181,8 @@ class Outlining:
         learned = self.learn(anchors)
         if not self.memories:
             return
-        places = [(frame, self.window(frame, lit)) for frame, lit in frames.items() if frame not in anchors]
+        viewed = {outline.view.frames[0] for outline in learned}
+        places = [(frame, self.window(frame, lit)) for frame, lit in frames.items() if frame not in viewed]
         for some in self.batches(learned):
             view = _joined([outline.view for outline in some])
             for outline, wider in self.judged(view, self.recall(view)):

@@ -64,7 +64,7 @@ class LongTermSaliency(Stage):
         background: in place of `Background()`, which corrects the scene's motion and gives each pixel's `Change`.
         painting: from that saliency, the scene and any `Change` to `(B, K, T, H, W)` maps, in place of `Painting`.
         confirmation: from those maps, the scene and the features to better maps, such as `Confirmation`.
-        refinement: from those maps, the full-size clips and the anchors to better maps of any size, such as `Refinement`.
+        refinement: from those maps, the full-size clips and the anchors to better maps of any size, as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
         chunk_size: frames of each clip that a stage takes at once. By default their size and the device decide. It

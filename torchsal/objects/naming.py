@@ -51,7 +51,7 @@ class Naming(Stage):
         self.delay, self.matching, self.cutting, self.labelling = delay, matching, Cutting(), Labelling()
 
     def small_maps(self, draft: Draft, small: Tensor) -> Tensor:
-        """Return the saliency at the size of `small`, above one half just where the mask is, and somewhere if that is."""
+        """Return maps of the size of `small`, above one half just where the mask is, and somewhere if that is."""
         result, size = draft.finish(small), small.shape[2:]
         saliency, mask = result.saliency.float(), result.mask
         if mask.shape[1:] != size:

@@ -56,7 +56,7 @@ def search_proposals(
 
 
 def _ties(image: Tensor, scale: float, floor: float = 0.2, fading: float = 16.0) -> Tensor:
-    """Return how firmly neighbours' flow is tied, times `scale`. It fades with their difference in colour, down to `floor`."""
+    """Return how firmly neighbours' flow is tied: `scale` times a share that fades with their difference in colour."""
     return torch.rsub((-fading * stencils.steps(image)).exp_(), scale * floor, alpha=-scale)
 
 
@@ -96,7 +96,7 @@ def dense_flow(
         first: `(B, 3, H, W)` RGB floats in [0, 1].
         second: the same.
         smoothness: the weight of total variation away from colour edges.
-        warps: linearisations at each level. The finest, which costs most and starts nearest, takes two at most.
+        warps: linearisations at each level.
         steps: solver steps for each, at the finest level.
         full_size: if false, return the finest level as it is, in its own pixels.
         proposals: `search_proposals()`. Pass one that is on the device to save its upload.
@@ -128,7 +128,7 @@ def dense_flow(
         flow = flow_search(
             source, target, flow, table[:-8] if level == 0 else table, ceiling
         )  # Nothing far at the last.
-        for _ in range(min(warps, 2) if level == 0 else warps):
+        for _ in range(warps):
             flow = flow_refine(source, target, flow, stiffness, texture, int(steps * effort ** min(level, 3)))
         if level == len(pyramid) - 1:
             gain = exposure_ratio(own, warp(other, flow), stays_inside(flow))

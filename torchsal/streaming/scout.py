@@ -13,7 +13,7 @@ from ..vision.shots import CutScore
 
 
 class Glimpse(NamedTuple):
-    """A kept `frame`, `(1, 3, H, W)`, with its number, and whether it shows the place that the one before does, once that is known."""
+    """A kept `frame`, `(1, 3, H, W)`, its number, and once known, whether it shows the place of the one before."""
 
     number: int
     frame: Tensor

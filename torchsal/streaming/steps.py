@@ -13,7 +13,7 @@ from ..vision.stage import Stage
 
 
 class _Exported:
-    """Gives an exported tracker the `draft` of a `KeyObjectTracker`. It keeps its state, so each stream needs a copy."""
+    """Gives an exported tracker the `draft` of a `KeyObjectTracker`. It keeps its state, so a stream needs a copy."""
 
     def __init__(self, exported: Any) -> None:
         self.tracker = copy.deepcopy(exported)

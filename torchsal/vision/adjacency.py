@@ -69,7 +69,7 @@ def on_border(labels: Tensor, regions: int) -> Tensor:
 
 
 def _paths(ties: Ties) -> Tensor:
-    """Return `(B, N, K + 1)` indices among all `B * N` superpixels: each one's links, and itself for padding and last."""
+    """Return `(B, N, K + 1)` indices among all `B * N` superpixels: each one's links, padded with itself."""
     count, regions = ties.others.shape[0], ties.others.shape[1]
     own = torch.arange(count * regions, device=ties.others.device).view(count, regions, 1)
     return torch.cat([torch.where(ties.strength > 0, ties.others + own[:, :1], own), own], 2)

@@ -1,4 +1,4 @@
-"""The windows around an object that SAM 2 is shown. They give it more detail than whole frames at five times the cost."""
+"""The windows that SAM 2 is shown. They give it more detail than whole frames would at five times the cost."""
 
 from typing import NamedTuple
 
@@ -76,7 +76,7 @@ class Extent(NamedTuple):
 def extents(
     logits: Tensor, windows: list[Window], size: torch.Size, cut: float = 0.04, growth: float = 0.7
 ) -> list[Extent]:
-    """Judge `(B, h, w)` answers. One that covers the share `cut` of a side needs `growth` times the window beyond it."""
+    """Judge `(B, h, w)` answers. Where one covers the share `cut` of a side, its window grows by `growth`."""
     masks = logits > 0
     sides = [
         side.float().mean(1, keepdim=True) for side in (masks[:, :, 0], masks[:, 0], masks[:, :, -1], masks[:, -1])

@@ -54,7 +54,7 @@ def spans(start: int, stop: int, longest: int) -> list[slice]:
 
 def helping(model: nn.Module, stage: Helper) -> Helper:
     """Give `stage`, which works on behalf of `model`, that one's choice of kernels and its chunk size."""
-    set_chunk_size(stage, getattr(model, "chunk_size", None))
+    set_chunk_size(stage, getattr(model, "chunk_size", None) or None)
     return use_kernels(stage, uses_kernels(model))
 
 

@@ -70,7 +70,7 @@ class Prompting(nn.Module):
         )
 
     def forward(self, sam: SAM2, image: Embedding, maps: Tensor, wholes: bool = True) -> Verdict:
-        """Take `(B, h, w)` maps at the size of SAM's answers. Without `wholes`, none far larger than they are counts."""
+        """Take `(B, h, w)` maps at the size of SAM's answers. Without `wholes`, no far larger answer counts."""
         answers = self.answers(sam, image, maps)
         covers, ours, overlap = agreement(answers.logits, maps)
         best = blended(answers, overlap * answers.quality**self.OPINION, maps, self.SOFTNESS)
