@@ -1,21 +1,24 @@
-"""Spoil the method's weights and fit them back by gradient descent: python -m examples.fit_weights
+"""Spoil the method's weights, fit them back on batches of clips, and save them: python -m examples.fit_weights
 
-Every third clip is held out. With --small it runs on rendered clips in seconds.
+Every third clip is held out for the score. A quarter of the others choose the loss, and the rest are trained on. The
+saved file is for `--weights`. With --small it runs on rendered clips in seconds.
 """
 
-import random
-from collections.abc import Iterable
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 from torch.nn.utils import parametrize
+from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from bench.clips import Labelled, clips, parser, print_table
 from torchsal import LongTermSaliency
 from torchsal.metrics import score_clip, summarize
 from torchsal.synthetic import render_clip
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 BAD = {
     "low_level.centrality": 4.0,
@@ -38,72 +41,91 @@ class Scaled(nn.Module):
         self.forward, self.right_inverse = (torch.sigmoid, torch.logit) if share else (torch.exp, torch.log)
 
 
-class Remembered(nn.Module):
-    """Flow and superpixels do not depend on the weights, so each clip is measured once."""
+class Spans(Dataset):
+    """Every run of `length` frames in some clips of one size, with its masks."""
 
-    def __init__(self, front_end: nn.Module) -> None:
-        super().__init__()
-        self.front_end, self.scenes = front_end, {}
+    def __init__(self, data: list[Labelled], length: int) -> None:
+        self.spans = [(clip, slice(at, at + length)) for clip in data for at in range(len(clip.video) - length + 1)]
 
-    def forward(self, frames: torch.Tensor, *others: Any) -> Any:
-        key = frames.shape, float(frames[:, 0].sum())
-        if key not in self.scenes:
-            self.scenes[key] = self.front_end(frames, *others)
-        return self.scenes[key]
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        clip, frames = self.spans[index]
+        return clip.video[frames], clip.truth[frames].float()
+
+
+def cross_entropy(saliency: Tensor, truth: Tensor) -> Tensor:
+    return F.binary_cross_entropy(0.01 + 0.98 * saliency, truth)
+
+
+def dice(saliency: Tensor, truth: Tensor) -> Tensor:
+    pixels = [-2, -1]
+    return 1 - ((2 * (saliency * truth).sum(pixels) + 1) / (saliency.sum(pixels) + truth.sum(pixels) + 1)).mean()
 
 
 @torch.no_grad()
-def score(model: nn.Module, held_out: Iterable[Labelled]) -> dict[str, float]:
-    return summarize([score_clip(model(clip.video).saliency, None, None, clip.truth) for clip in held_out])
+def score(model: nn.Module, data: Iterable[Labelled]) -> dict[str, float]:
+    results = ((model(clip.video), clip.truth) for clip in data)
+    return summarize([score_clip(out.saliency, out.mask, None, truth) for out, truth in results])
 
 
-def loss(saliency: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-    """A soft F-measure of each frame at three thresholds. At one alone, the fit would only sharpen the maps."""
-    levels, truth = saliency.new_tensor([0.5, 0.7, 0.9]).view(-1, 1, 1, 1), truth[:, ::2, ::2]
-    masks = torch.sigmoid((saliency[:, ::2, ::2] - levels) / 0.05)
-    return -((1.3 * (masks * truth).sum([2, 3]) + 1) / (0.3 * truth.sum([1, 2]) + masks.sum([2, 3]) + 1)).mean().log()
+def spoiled(device: str) -> LongTermSaliency:
+    model = LongTermSaliency().to(device)
+    for name, value in BAD.items():
+        model.get_parameter(name).fill_(value)
+    return model
 
 
-def fit(model: nn.Module, training: list[Labelled], steps: int, span: int = 12) -> None:
-    for name in BAD:
-        owner, _, leaf = name.rpartition(".")
-        model.get_parameter(name).requires_grad_()
-        parametrize.register_parametrization(model.get_submodule(owner), leaf, Scaled("eta" in leaf))
+def fit(model: nn.Module, loss: Loss, spans: Spans, steps: int, batch: int = 2) -> nn.Module:
+    """Train the weights that were spoiled, and return `model` with plain, frozen weights again."""
+    owners = [(model.get_submodule(owner), leaf) for owner, _, leaf in (name.rpartition(".") for name in BAD)]
+    for owner, leaf in owners:
+        getattr(owner, leaf).requires_grad_()
+        parametrize.register_parametrization(owner, leaf, Scaled("eta" in leaf))
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.Adam(weights, lr=0.2)
-    schedule, order = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps), random.Random(0)
-    for step in range(steps):
-        _, video, truth = training[step % len(training)]
-        start = span * order.randrange(max(len(video) // span, 1))
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    order = RandomSampler(spans, True, steps * batch, torch.Generator().manual_seed(0))
+    for videos, truths in DataLoader(spans, batch, sampler=order):
         optimiser.zero_grad()
-        loss(model(video[start : start + span]).saliency, truth[start : start + span]).backward()
+        loss(model(videos).saliency, truths).backward()
         nn.utils.clip_grad_norm_(weights, 1.0)
         optimiser.step()
         schedule.step()
+    for owner, leaf in owners:
+        parametrize.remove_parametrizations(owner, leaf)
+    return model.requires_grad_(False)
 
 
 def main(arguments: list[str] | None = None) -> dict[str, dict[str, float]]:
     options = parser(__doc__)
     options.add_argument("--small", action="store_true")
+    options.add_argument("--output", type=Path, help="where to save the state dict")
     given = options.parse_args(arguments)
+    if given.output and given.output.exists():
+        options.error(f"{given.output} exists")
     if given.small:
-        rendered = (render_clip(5, (64, 96), speed=0.04, seed=seed) for seed in range(3))
+        rendered = (render_clip(5, (64, 96), speed=0.04, seed=seed) for seed in range(4))
         data = [Labelled("", *(part.to(given.device) for part in clip)) for clip in rendered]
     else:
         data = list(clips(given))
-    held_out, training = data[2::3], [clip for index, clip in enumerate(data) if index % 3 != 2]
+    held_out, others = data[2::3], [clip for index, clip in enumerate(data) if index % 3 != 2]
+    choosing, training = others[::4], [clip for index, clip in enumerate(others) if index % 4]
 
-    model = LongTermSaliency().to(given.device)
-    model.front_end = Remembered(model.front_end)
-    scores = {"defaults": score(model, held_out)}
-    for name, value in BAD.items():
-        model.get_parameter(name).fill_(value)
-    scores["spoiled"] = score(model, held_out)
-    fit(model, training, 20 if given.small else 100)
-    scores["fitted"] = score(model, held_out)
-    weights = {name: {"spoiled": bad, "fitted": float(attrgetter(name)(model).detach())} for name, bad in BAD.items()}
+    spans, steps = (Spans(training, 5), 14) if given.small else (Spans(training, 10), 40)
+    fitted = {loss.__name__: fit(spoiled(given.device), loss, spans, steps) for loss in (cross_entropy, dice)}
+    trials = {name: score(model, choosing) for name, model in fitted.items()}
+    best = fitted[max(trials, key=lambda name: trials[name]["J"])]
+    if given.output:
+        torch.save(best.state_dict(), given.output)
+
+    models = {"defaults": LongTermSaliency().to(given.device), "spoiled": spoiled(given.device), "fitted": best}
+    scores = {name: score(model, held_out) for name, model in models.items()}
+    weights = {name: {"spoiled": bad, "fitted": float(best.get_parameter(name))} for name, bad in BAD.items()}
     print_table("Weight", weights, ["spoiled", "fitted"])
-    print_table("Held-out clips", scores, ["maxF", "MAE"])
+    print_table("Loss, on the clips that choose it", trials, ["maxF", "MAE", "J"])
+    print_table("Held-out clips", scores, ["maxF", "MAE", "J"])
     return scores
 
 

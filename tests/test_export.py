@@ -9,6 +9,7 @@ from tests.scenes import assert_same, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, SpectralRefinement, stream
 from torchsal.export import export_model
 from torchsal.ops import kernel_status, native, use_kernels
+from torchsal.vision.letterbox import find_pictures
 
 MODELS = {
     "longterm": LongTermSaliency,
@@ -80,9 +81,26 @@ def test_torch_export_saves_and_loads(name, tmp_path, device):
 
 
 @needs_kernels
-def test_torch_compile_gives_the_eager_result(device):
+def test_the_long_term_model_compiles_as_one_graph(device):
     model, video = LongTermSaliency().to(device), moving(3, (48, 64)).video.to(device)
-    assert_same(torch.compile(model, backend="aot_eager")(video), model(video))
+    assert_same(torch.compile(model, backend="aot_eager", fullgraph=True)(video), model(video))
+
+
+def test_a_graph_that_may_break_still_finds_bars():
+    clips = torch.nn.functional.pad(moving(3, (48, 64)).video, [0, 0, 10, 10])[None]
+    assert torch.compile(find_pictures, backend="eager")(clips) == [(10, 58, 0, 64)]
+
+
+@needs_kernels
+def test_a_step_for_boxes_compiles_as_one_graph_for_all_frames(device):
+    tracker, graphs = KeyObjectTracker(segment=False).to(device), []
+    still = moving(3, (48, 64)).video[[0, 1, 1, 2]]
+    video = torch.cat([still, moving(2, (48, 64), seed=2).video]).to(device)
+    step = torch.compile(tracker.step, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+    boxes = torch.stack([step(frame).boxes for frame in video])
+    assert (len(graphs), tracker.shot) == (2, 1)  # One starts, and one serves moving and still frames and cuts.
+    assert boxes.any(1).tolist() == [False, True, True, True, False, True]
+    torch.testing.assert_close(boxes, tracker(video).boxes)
 
 
 @needs_kernels

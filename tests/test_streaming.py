@@ -6,11 +6,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bench.counts import count
+from bench.counts import count, count_forward, count_run, count_stream
+from tests.objects.scenes import crossing
 from tests.scenes import empty, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.synthetic import render_clip
+from torchsal.vision.crossing import read_back
 
 both = pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
 
@@ -129,3 +131,39 @@ def test_a_module_of_ones_own_is_called_on_each_window(method, device):
 def test_a_module_that_returns_something_else_is_refused():
     with pytest.raises(ValueError, match="returns saliency, mask, boxes and confidence"):
         list(stream(torch.nn.Identity(), moving(4).video))
+
+
+needs_kernels = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+
+
+@needs_kernels
+def test_a_stream_makes_few_more_calls_than_the_model():
+    plain, streamed = (counter(80, (96, 144)) for counter in (count_forward, count_stream))
+    assert streamed.calls - streamed.views <= 1.5 * (plain.calls - plain.views)
+
+
+@needs_kernels
+def test_run_reads_back_a_few_times_a_window():
+    assert count_run(232, (48, 64)).read_backs <= 2 * 20
+
+
+@both
+def test_the_length_of_a_batch_changes_nothing(method):
+    video, results = crossing(20).video, []
+    for frames in (3, 50):
+        model = method()
+        model.chunk_size = frames
+        results.append(list(stream(model, iter(video), objects=True, window=12, overlap=5)))
+    assert field(results[0], "ids").any()
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+
+
+def test_frames_of_mixed_types_are_refused():
+    with pytest.raises(ValueError, match=r"one type, got torch\.uint8 after torch\.float32"):
+        list(stream(LongTermSaliency(), [torch.zeros(3, 16, 16), torch.zeros(3, 16, 16).byte()]))
+
+
+def test_a_read_back_keeps_types_shapes_and_values(device):
+    tensors = [torch.rand(3) > 0.5, torch.rand(2, 5).double().T, torch.zeros(0, 4), torch.arange(3).int()]
+    for array, tensor in zip(read_back(*(one.to(device) for one in tensors)), tensors, strict=True):
+        torch.testing.assert_close(torch.from_numpy(array), tensor, atol=0, rtol=0)

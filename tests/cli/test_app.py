@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -49,3 +52,10 @@ def test_running_out_of_gpu_memory_names_what_to_lower(real_cli, clip, tmp_path)
     assert "lower --chunk-size" in real_cli("run", clip, "-o", "out", engine=SmallGPU()).error()
     assert not (tmp_path / "out").exists()
     assert real_cli("run", clip, "-o", "out", "--chunk-size", 2, engine=SmallGPU()).code == 0
+
+
+@pytest.mark.parametrize("start", [["-m", "torchsal"], [Path(sys.executable).with_name("torchsal")]])
+def test_help_does_not_wait_for_torch(start):
+    done = subprocess.run([sys.executable, "-X", "importtime", *start, "run", "--help"], capture_output=True, text=True)
+    assert "--weights" in done.stdout
+    assert not {"torch", "numpy"} & {line.split()[-1] for line in done.stderr.splitlines()}

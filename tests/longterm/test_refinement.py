@@ -6,35 +6,44 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from tests.everyday import film
+from tests.objects.scenes import along
 from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
-from torchsal import LongTermSaliency, stream
+from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.refinement import Refinement, spread_points
-from torchsal.vision.sam2 import SAM2, Answers, Embedding
+from torchsal.longterm.refinement import Refinement
+from torchsal.vision.close_ups import spread_points
+from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
 
 
-class SeesRed(torch.nn.Module):
-    """Stands in for SAM 2. Whatever it is asked, its answer is what is red."""
+class SeesColours(torch.nn.Module):
+    """Stands in for SAM 2. Red and green are each a thing, and nothing else is. It remembers a colour."""
 
     size = 128
 
     def __init__(self):
         super().__init__()
         self.register_buffer("mean", torch.zeros(1))
-        self.seen = 0
 
     def embed(self, images):
-        self.seen += len(images)
-        return Embedding(*[40 * F.avg_pool2d(images[:, :1], 4) - 20] * 4)
+        return Embedding(*[40 * F.avg_pool2d(images[:, :2], 4) - 20] * 4)
 
-    def prompt(self, image, *_):
-        return Answers(image.fine, torch.ones_like(image.fine[:, :, 0, 0]))
+    def answer(self, image, colours):
+        logits = image.fine[torch.arange(len(colours)), colours][:, None]
+        return Answers(logits, *[torch.ones_like(logits[:, :, 0, 0])] * 2)
 
-    recall = prompt
+    def prompt(self, image, points, kinds):
+        place = points[:, :2].mean(1) if kinds[0] == TOP_LEFT else points[:, 0]
+        return self.answer(
+            image, F.grid_sample(image.fine, 2 * place[:, None, None] - 1, align_corners=False).flatten(1).argmax(1)
+        )
 
     def remember(self, image, logits):
-        return logits
+        return ((image.fine > 0) & (logits[:, None] > 0)).sum([2, 3]).argmax(1)
+
+    def recall(self, image, memories):
+        return self.answer(image, memories[:, 0])
 
 
 def boxes(*corners):
@@ -45,24 +54,66 @@ def boxes(*corners):
     return maps
 
 
-def refine(ours, red, anchors, device):
-    stage, video = Refinement(SeesRed()).to(device), red[:, None].expand(-1, 3, -1, -1)
-    refined = stage(ours[None, None].to(device), video[None].to(device), torch.tensor([[anchors]], device=device))
-    return refined[0, 0].cpu(), stage.sam.seen
+def refine(ours, red, green=None, anchors=(0,), device="cpu"):
+    video = torch.stack([red, torch.zeros_like(red) if green is None else green, torch.zeros_like(red)], 1)
+    stage, given = Refinement(SeesColours()).to(device), (ours, video, torch.tensor(anchors))
+    return stage.refine(*(part.to(device) for part in given)).cpu()
 
 
 def test_an_answer_counts_only_where_it_agrees(device):
     ours = boxes(*[(20, 40, 30, 50)] * 3, (0, 0, 0, 0))
     red = boxes((18, 42, 30, 52), (22, 40, 28, 50), (14, 19, 24, 56), (20, 40, 30, 50))
-    refined, seen = refine(ours, red, [0, 1, 2], device)
-    assert torch.equal(refined[:2] > 0.5, red[:2] > 0.5)
+    refined = refine(ours, red, device=device)
+    assert fit(refined[:2] > 0.5, red[:2] > 0.5) > 0.99
     assert torch.equal(refined[2:], ours[2:])
-    assert seen == 3
 
 
-def test_nothing_changes_if_no_anchor_agrees(device):
-    ours, red = boxes(*[(20, 40, 30, 50)] * 2), boxes((20, 28, 30, 50), (22, 40, 28, 50))
-    assert torch.equal(refine(ours, red, [0], device)[0], ours)
+def test_nothing_changes_if_no_anchor_agrees():
+    ours, red = boxes(*[(20, 40, 30, 50)] * 2), boxes((20, 25, 30, 50), (22, 40, 28, 50))
+    assert torch.equal(refine(ours, red), ours)
+
+
+def test_each_of_two_objects_gets_its_own_outline():
+    red, green = (
+        boxes(*[(10, 26, 8 + t, 24 + t) for t in range(9)]),
+        boxes(*[(34, 50, 64 - t, 80 - t) for t in range(9)]),
+    )
+    assert fit(refine(F.max_pool2d(red + green, 5, 1, 2), red, green) > 0.5, red + green > 0) > 0.98
+
+
+def test_a_marked_part_gives_the_whole_thing_far_beyond_its_window():
+    red = boxes(*[(8, 56, 38, 50)] * 3)
+    assert fit(refine(boxes(*[(8, 20, 38, 50)] * 3), red) > 0.5, red > 0) > 0.97
+
+
+def test_smoke_that_was_marked_with_a_thing_is_dropped():
+    red = boxes(*[(15, 45, 20, 50)] * 3)
+    assert fit(refine(red + boxes(*[(24, 36, 50, 80)] * 3), red) > 0.5, red > 0) > 0.97
+
+
+def test_something_else_that_looms_in_the_objects_place_is_dropped():
+    red, green = boxes(*[(24, 36, 40, 52)] * 9), boxes(*[(0, 0, 0, 0)] * 8, (0, 60, 20, 70))
+    refined = refine(torch.maximum(red, green), red * (1 - green), green, anchors=(0, 8)) > 0.5
+    assert fit(refined[:8], red[:8] > 0) > 0.97
+    assert not refined[8].any()
+    assert (
+        fit(refine(torch.maximum(red, green), torch.maximum(red, green), anchors=(0, 8))[8:] > 0.5, green[8:] > 0)
+        > 0.97
+    )
+
+
+def test_a_frame_in_which_our_map_lost_the_object_is_filled():
+    red = boxes(*[(20, 40, 30 + t, 50 + t) for t in range(5)])
+    assert fit(refine(red * torch.tensor([1, 1, 0, 1, 1]).view(-1, 1, 1), red)[2:3] > 0.5, red[2:3] > 0) > 0.97
+
+
+def test_a_part_thinner_than_a_pixel_of_our_maps_is_kept():
+    ours = boxes(*[(26, 34, 40, 48)] * 2)
+    red = F.interpolate(ours[:, None], scale_factor=4)[:, 0]
+    red[:, 119:121, 192:204] = 1
+    refined = refine(ours, red) > 0.5
+    assert refined[:, 119:121, 193:203].all()
+    assert not refined[:, :117, 195:].any()
 
 
 def test_each_part_gets_a_point():
@@ -98,6 +149,16 @@ def test_sam_keeps_both_parts_of_an_object(model, device):
     refined = model.refinement.refine(rough.to(device), video.to(device), torch.tensor([0], device=device))
     assert fit(rough > 0.5, upper + lower > 0) < 0.9
     assert fit(refined > 0.5, upper + lower > 0) > 0.95
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("form", ["point", "box", "mask"])
+def test_sam_follows_a_hint_both_ways_and_nothing_else(form, model, device):
+    video, truth = film(3, (0.17, along((0, -0.4, 0), (3, -0.25, 0))), (0.17, along((0, 0.45, 0), (3, 0.3, 0))))
+    places = {"point": (46, 48), "box": (28, 30, 64, 66), "mask": truth[1] == 1}
+    ids = model.objects(video.to(device), [Hint(1, **{form: places[form]}, id=5)]).ids
+    assert ids.unique().tolist() == [0, 5]
+    assert fit(ids > 0, truth == 1) > 0.93
 
 
 @pytest.mark.pretrained

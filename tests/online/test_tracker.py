@@ -46,7 +46,7 @@ def test_reports_none_while_the_object_is_gone_and_finds_it_again(tracker, pan, 
 def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
     belief, image, blank, flow = Belief(), torch.rand(3, 20, 30).round(), torch.zeros(20, 30), torch.zeros(2, 20, 30)
     blob = torch.nn.functional.pad(torch.ones(6, 6), [12, 12, 7, 7])
-    state = None
+    state = belief.blank(image)
     arrived = torch.where(blob > 0, 1 - image, image)
     for seen, fused, clarity in [(image, blank, 0.0)] * 10 + [(arrived, blob, 1.0)] * 3:
         observation = Observation(seen, seen, None, None, flow, flow, blank, torch.tensor(clarity))

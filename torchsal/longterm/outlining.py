@@ -52,7 +52,10 @@ def _joined(views: list[View]) -> View:
 
 
 class Outlining:
-    """The work on one object, whose `(T, h, w)` `maps` lie in `video`. SAM takes `batch` frames at once."""
+    """The work on one object, whose `(T, h, w)` `maps` lie in `video`. SAM takes `batch` frames at once.
+
+    In the `looming` frames the map may show something else, close to the camera. They are not taken at their word.
+    """
 
     WIDENINGS = 2  # How often a window that cuts off its answer is made larger.
     OPINION = 3.0  # The power of SAM's own rating of a recalled answer, against how much of our map that covers.
@@ -62,7 +65,14 @@ class Outlining:
     HINTED = 1.5  # from all whose log-odds lay within this of the last answer.
 
     def __init__(
-        self, sam: SAM2, prompting: Prompting, rules: Recalling, maps: Tensor, video: Tensor, batch: int
+        self,
+        sam: SAM2,
+        prompting: Prompting,
+        rules: Recalling,
+        maps: Tensor,
+        video: Tensor,
+        batch: int,
+        looming: set[int],
     ) -> None:
         self.sam, self.prompting, self.rules, self.maps, self.video, self.batch = (
             sam,
@@ -74,6 +84,7 @@ class Outlining:
         )
         self.size = maps.shape[1:]
         self.boxes: list[Window] = unit_boxes(maps).flatten(1).tolist()
+        self.looming = looming
         self.memories: dict[int, Memory] = {}
         self.marks: dict[int, Tensor] = {}  # In place of our maps, while a whole is completed.
 
@@ -123,6 +134,10 @@ class Outlining:
             best = sorted(merits, key=merits.__getitem__, reverse=True)[:count]
             chosen.append(torch.cat([self.memories[at].contents for at in best]))
         answers = self.sam.recall(view.image, torch.stack(chosen))
+        absent = (answers.presence < 0) & answers.presence.new_tensor(
+            [[frame in self.looming] for frame in view.frames]
+        ).bool()
+        answers = answers._replace(logits=answers.logits.masked_fill(absent[..., None, None], -20.0))
         covers = agreement(answers.logits, view.maps).covers
         return blended(answers, (covers + 1e-2) * answers.quality**self.OPINION, view.maps, self.SOFTNESS)
 
@@ -158,9 +173,13 @@ class Outlining:
         else:
             outlines = [outline for outline in outlines if not outline.verdict.whole]
             outlines += self.asked_again(wholes, partial(self.prompt, wholes=False))
-        self.memories = self.memorised(outlines)
+        self.memories = self.memorised([one for one in outlines if one.view.frames[0] not in self.looming])
+        looming = [one for one in outlines if one.view.frames[0] in self.looming]
+        if self.memories:
+            self.memories |= self.memorised(self.asked_again(looming, self.recall))
         if len(self.memories) > 1:  # The others outvote a stray answer.
-            self.memories |= self.memorised(self.asked_again(outlines, partial(self.recall, own=False)))
+            known = [one for one in outlines if one.view.frames[0] not in self.looming]
+            self.memories |= self.memorised(self.asked_again(known, partial(self.recall, own=False)))
         return [] if is_part else outlines
 
     def window(self, frame: int, lit: int) -> Window:

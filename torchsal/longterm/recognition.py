@@ -7,7 +7,7 @@ from torch import Tensor
 from ..cues.evidence import Evidence
 from ..cues.walks import Graph
 from ..ops import distances
-from ..vision.batched import above_median, median, object_rows, saturate, take
+from ..vision.batched import median, object_rows, saturate, take
 from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
 from ..vision.stage import Stage, weight
@@ -19,6 +19,7 @@ class Novelty(Chunked):
 
     SAMPLES = 384  # Superpixels of the background, spread evenly over the clip.
     NEAREST = 64  # The distance to them is the mean over this many, so that a few wrong samples do no harm.
+    FILLED = 1.1  # A frame whose median is higher than this many times the usual one is mostly object.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         apart = distances(chunk.rows["features"], chunk.whole["samples"][chunk.rows["owners"]])
@@ -34,7 +35,10 @@ class Novelty(Chunked):
         owners = torch.arange(clips * objects * count, device=total.device) // count
         rows = {"features": object_rows(features, objects), "owners": owners}
         unlike = self.in_chunks(Chunk(rows, {"samples": samples}, []), clips)["unlike"]
-        return saturate(above_median(unlike)).view(background.shape)
+        unlike = unlike.view(background.shape)
+        ground = median(unlike)
+        ground = torch.minimum(ground, self.FILLED * median(ground[..., 0])[..., None])
+        return saturate((unlike - ground).clamp(min=0))
 
 
 class Classifier(Stage):

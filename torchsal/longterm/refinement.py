@@ -1,6 +1,7 @@
 """Whole objects with sharp outlines, from SAM 2."""
 
 from itertools import pairwise, product
+from statistics import median
 
 import torch
 from torch import Tensor
@@ -36,6 +37,7 @@ class Refinement(Chunked):
     SPACING = 8  # The least frames between two anchors that are prompted.
     LEAST_AREA = 2e-4  # The share of the frame below which an object has too few pixels for SAM, and stays as it is.
     TAKEN = 0.7  # An object is a part of a larger one where that one's outline covers this share of it.
+    LOOMING = 4.0  # A map of this many times its usual area, at the frame's edge, counts only as far as SAM recalls it.
     LONGEST_GAP = 16  # SAM also looks where our map loses an object for up to this many frames,
     SURE = 0.8  # and fills those in which it rates its answer above this.
     TAKEOVER = 0.05  # The answer fades in from this far below `kept` or `SURE` to this far above.
@@ -68,6 +70,12 @@ class Refinement(Chunked):
                 chosen.append(frame)
         return chosen or [max(areas, key=areas.__getitem__)]
 
+    def looming(self, maps: Tensor, areas: dict[int, float]) -> set[int]:
+        """Return the frames in which an object's map may have passed to something that hides it."""
+        edges = torch.cat([maps[:, 0], maps[:, -1], maps[:, :, 0], maps[:, :, -1]], 1)
+        at_edge, usual = (edges.amax(1) > 0.5).tolist(), median(areas.values())
+        return {frame for frame, area in areas.items() if at_edge[frame] and area > self.LOOMING * usual}
+
     def with_gaps(self, lit: list[int], taken: list[bool]) -> dict[int, int]:
         """Return the frames to outline, each with the nearest of those that are `lit`."""
         frames = {frame: frame for frame in lit}
@@ -90,12 +98,15 @@ class Refinement(Chunked):
             lit = {frame: area for frame, area in enumerate((areas * ~taken).tolist()) if area > self.LEAST_AREA}
             if not lit:
                 continue
-            outlining = Outlining(self.sam, self.prompting, self.rules, own, video, self.frames_at_once(maps, 1, 0))
+            looming = self.looming(own, lit)
+            outlining = Outlining(
+                self.sam, self.prompting, self.rules, own, video, self.frames_at_once(maps, 1, 0), looming
+            )
             frames = self.with_gaps(list(lit), taken.tolist())
             for view, verdict, _ in outlining(self.anchors_of(lit, anchors.tolist()), frames):
                 frame = view.frames[0]
                 margin = verdict.covers - self.kept if frame in lit else verdict.quality - self.SURE
-                share = ramp(margin, -self.TAKEOVER, self.TAKEOVER)
+                share = ramp(margin + (frame in looming), -self.TAKEOVER, self.TAKEOVER)
                 answer = share * placed(verdict.logits[0], view.windows[0], outlined.shape[1:])
                 outlined[frame] = torch.maximum(outlined[frame], answer)
                 covered[frame] = resize(outlined[frame, None, None], *maps.shape[1:])[0, 0]

@@ -33,7 +33,7 @@ def on_pixels(window: Window, size: torch.Size) -> Window:
 
 
 def around(
-    box: Window, size: torch.Size, own_side: float = 0.2, long_side: float = 0.1, fixed: float = 1 / 30
+    box: Window, size: torch.Size, own_side: float = 0.08, long_side: float = 0.06, fixed: float = 1 / 50
 ) -> Window:
     """Return a window with room around `box`, in a frame of `size`.
 
@@ -74,7 +74,7 @@ class Extent(NamedTuple):
 
 
 def extents(
-    logits: Tensor, windows: list[Window], size: torch.Size, cut: float = 0.04, growth: float = 0.7
+    logits: Tensor, windows: list[Window], size: torch.Size, cut: float = 0.015, growth: float = 0.7
 ) -> list[Extent]:
     """Judge `(B, h, w)` answers. Where one covers the share `cut` of a side, its window grows by `growth`."""
     masks = logits > 0
