@@ -27,7 +27,7 @@ class Confirmation(Chunked):
     MOST_BLOBS = 512
     LEAST_FIT = 0.05  # A blob is judged against its own mean fit, so that it is never trimmed away whole.
     SIZEABLE = (3.0, 12.0)  # One of fewer superpixels is too small for the features to show its parts.
-    TRIMMED_BELOW = 0.72  # A pixel loses log-odds from this fit down,
+    TRIMMED_BELOW = 0.67  # A pixel loses log-odds from this fit down,
     TRIMMING = 12.0  # by this much for each unit.
     ADDED_ABOVE = 0.45  # It gains them from this fit up,
     ADDING = 6.0  # by this much,

@@ -37,7 +37,7 @@ class SLIC(Stage):
         self.count, self.compactness, self.iterations = count, compactness, iterations
 
     def forward(self, frames: Tensor) -> Superpixels:
-        return slic(domain_transform(frames.detach(), passes=1), self.count, self.compactness, self.iterations)
+        return slic(domain_transform(frames.detach()), self.count, self.compactness, self.iterations)
 
 
 class MapPooling(Chunked):
