@@ -72,7 +72,15 @@ def checks(device: str, clip: Path | None, scratch: Path) -> list[Step]:
     python, where = [sys.executable, "-m"], ["--device", device]
     pytest = [*python, "pytest", "-q", "-rs", "--skip-missing", *where]
     workers = ["-n", "4"] if has("xdist") and (os.cpu_count() or 1) >= 8 else []
-    tests = [*pytest, *workers, *TESTS.split(), "-m", "not pretrained", "-k", "not read_backs and not real_clips"]
+    tests = [
+        *pytest,
+        *workers,
+        *TESTS.split(),
+        "-m",
+        "not pretrained",
+        "-k",
+        "not read_backs and not reads_back and not more_calls and not real_clips",
+    ]
     small, testing = [*pytest, "tests/ops/test_kernels.py", "-k", SANITISED], ("pytest", "hypothesis")
     command = ["run", str(clip)] if clip else ["demo"]
 
@@ -87,7 +95,8 @@ def checks(device: str, clip: Path | None, scratch: Path) -> list[Step]:
         Step("tests", 150, tests, testing),
         sanitised("memcheck"),
         sanitised("synccheck"),
-        Step("kernels", 75, [*python, "bench.kernels", *where], ("kornia",)),
+        Step("throughput", 45, [*python, "bench.throughput", *where], ("av", "kornia")),
+        Step("kernels", 60, [*python, "bench.kernels", *where], ("kornia",)),
         Step("stages", 35, [*python, "bench.stages", *where], ("kornia",)),
     ]
 

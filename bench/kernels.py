@@ -1,4 +1,4 @@
-"""Time each kernel beside its floor and its torch reference, then the models: python -m bench.kernels
+"""Time each kernel beside its floor and its torch reference: python -m bench.kernels
 
 Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames, and the assignment
 100,000 problems of 3 x 32. A kernel's floor is the time that a plain copy takes for as many bytes as it must read and
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from torchsal import KeyObjectTracker, LongTermSaliency, ops
+from torchsal import LongTermSaliency, ops
 from torchsal.synthetic import render_clip
 
 from .clips import parser, print_table
@@ -72,10 +72,6 @@ def main() -> None:
         rows["torch-linear-assignment"] = {"kernel ms": milliseconds(lambda: peer(costs), device)}
     title = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     print_table(title, rows, ["MB", "floor ms", "kernel ms", "reference ms"])
-
-    models = {"default": model, "tracker, boxes": KeyObjectTracker(segment=False).to(device)}
-    rates = {name: 1000 * len(video) / milliseconds(lambda m=m: m(video), device, 2) for name, m in models.items()}
-    print_table("Model", {name: {"frames a second": rate} for name, rate in rates.items()}, ["frames a second"])
 
 
 if __name__ == "__main__":

@@ -2,8 +2,11 @@
 
 import importlib
 import itertools
+import subprocess
+import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -21,7 +24,7 @@ from torchsal.vision.flow import DenseFlow
 from torchsal.vision.other_flows import DISFlow
 
 MODELS = {
-    "Default": (LongTermSaliency, 1.25),
+    "Default": (LongTermSaliency, 0.9),
     "Tracker, boxes": (lambda: KeyObjectTracker(segment=False), 1),
     "Tracker, masks": (KeyObjectTracker, 2.5),
     "Default on the references": (lambda: use_kernels(LongTermSaliency(), False), 10),
@@ -65,6 +68,49 @@ def test_run(footage, front_end, race, tmp_path):
             main(["run", str(footage), "-o", str(tmp_path / str(next(turns))), "--device", "cpu"])
 
     race("torchsal run", run, front_end, 2.5)
+
+
+@pytest.fixture(scope="module")
+def empty_recording(footage, tmp_path_factory):
+    """A minute from a fixed camera: one still of 480p, with fresh sensor noise in each frame."""
+    path, still = tmp_path_factory.mktemp("empty") / "empty.mp4", read_video(footage, end=0.01)[0].permute(1, 2, 0)
+    noisy = [(still + 2 * torch.randn(still.shape)).clamp(0, 255).byte().contiguous().numpy() for _ in range(37)]
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 25, {"preset": "veryfast"}, width=still.shape[1], height=len(still))
+        for index in range(1500):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy[index % len(noisy)], "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def test_events_where_nothing_happens(empty_recording, race, timed, tmp_path):
+    def decode():
+        with av.open(empty_recording) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            for frame in container.decode(video=0):
+                frame.to_ndarray(format="rgb24")
+
+    def run():
+        with pytest.raises(SystemExit, match="0"):
+            main(["run", str(empty_recording), "-o", str(tmp_path / "out"), "--save", "events", "--overwrite"])
+
+    race("run --save events where nothing happens, against decoding", run, timed(decode), 3)
+
+
+def test_help(race, timed):
+    def python(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    race("--help against importing torch", python("-m", "torchsal", "--help"), timed(python("-c", "import torch")), "")
+
+
+@pytest.mark.parametrize(("frames_too", "target"), [(False, 2), (True, 4)])
+def test_backward(frames_too, target, footage, race, timed):
+    model, losses = LongTermSaliency().requires_grad_(), []
+    video = (read_video(footage)[:16] / 255).requires_grad_(frames_too)
+    forward = timed(lambda: losses.append(model(video).saliency.mean()))
+    name = f"Backward to the weights{' and the frames' * frames_too}, against forward"
+    race(name, lambda: losses.pop().backward(), forward, target)
 
 
 def test_ten_times_the_frames(footage, race, timed):

@@ -54,7 +54,8 @@ _HOMES = {
 
 # A saved model needs the operators, and `Result`, as soon as this import returns. The command does not, and its help
 # would wait seconds for torch.
-if sys.orig_argv[1:3] != ["-m", __name__] and Path(*sys.argv[:1]).stem != __name__:
+_program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else Path(*sys.argv[:1]).stem
+if _program != __name__:
     import_module(".ops", __name__)
     import_module(".result", __name__)
 

@@ -117,7 +117,7 @@ class Batch(NamedTuple):
         shown, counts = there.nonzero(as_tuple=True), there.sum(1).tolist()
         seen = map(Seen, *(field[shown].split(counts) for field in self.seen))
         for row, ids, own in zip(rows, self.ids.contiguous().unbind(0), seen, strict=True):
-            yield FrameObjects(*row, ids, own)
+            yield FrameObjects._make((*row, ids, own))
 
 
 class Objects(NamedTuple):

@@ -31,7 +31,7 @@ struct Block {
   explicit Block(int threads) : all(threads), mail(threads), boxes{mail, mail} {
     for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
   }
-} * block;
+}* block;
 
 void __syncthreads() { block->all.arrive_and_wait(); }
 
@@ -52,7 +52,9 @@ template <class T> T __shfl_sync(unsigned, T value, int lane) {
   return T(box[threadIdx.x / 32 * 32 + lane]);
 }
 
-template <class T> T __shfl_xor_sync(unsigned mask, T value, int step) { return __shfl_sync(mask, value, threadIdx.x % 32 ^ step); }
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int step) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ step);
+}
 
 template <class Better> void improve(int* target, int value, Better better) {
   const std::atomic_ref<int> shared(*target);

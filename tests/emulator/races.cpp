@@ -34,10 +34,12 @@ int main() {
   std::fill_n(system.begin() + rows * width, rows * width, 0);
   emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, RelaxFrames<float>{step, spare.data(), 3}); });
   const std::vector<float> links(2 * rows * width, 0.5);
-  const SmoothingPass<float> pass{{flow.data(), rows, width}, {flow.data(), rows, width}, {links.data(), rows, width}, 1, 1};
+  const SmoothingPass<float> pass{
+      {flow.data(), rows, width}, {flow.data(), rows, width}, {links.data(), rows, width}, 1, 1};
   emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(rows, SmoothRows<float>{pass}); });
   std::vector<double> scratch(4 * width), fits(12), constant(2 * width, 1);
-  const FitQuadratic<double> fit{matrix.data(), constant.data(), constant.data(), scratch.data(), fits.data(), width, 1, 2, 1, 1e-4, 0.05};
+  const FitQuadratic<double> fit{
+      matrix.data(), constant.data(), constant.data(), scratch.data(), fits.data(), width, 1, 2, 1, 1e-4, 0.05};
   emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(2, fit); });
   if (std::fabs(flow[width + 33] - 1) > 1e-5 || std::fabs(fits[6] - 1) > 1e-3) return 1;
   if (roots[0] != -1 || roots[width - 1] != 3) return 1;

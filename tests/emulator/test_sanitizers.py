@@ -58,7 +58,7 @@ torch.save([tuple(model(video)) for model in (torchsal.LongTermSaliency(), torch
 
 
 def test_both_models_give_the_installed_kernels_result(sanitised, tmp_path):
-    video, truth = moving(6)
+    video, truth = moving(4, (64, 96))
     torch.save(video, tmp_path / "clip.pt")
     sanitised("-c", BOTH_MODELS, tmp_path / "clip.pt")
     for found, model in zip(torch.load(tmp_path / "clip.pt"), (LongTermSaliency(), KeyObjectTracker()), strict=True):
@@ -71,9 +71,35 @@ def test_cooperating_threads_do_not_race(tmp_path):
     assert "ThreadSanitizer" not in run("setarch", "-R", tmp_path / "races")
 
 
-def test_no_cuda_kernel_spills_registers(tmp_path):
-    options = ["-O3", "-DUSE_CUDA", "-cubin", "-arch=sm_90", "-Xptxas=-v"]
-    report = run("nvcc", *FLAGS, *options, ROOT / "csrc/cuda.cu", "-o", tmp_path / "kernels.cubin")
-    spills = re.findall(r"(\d+) bytes spill (?:stores|loads)", report)
-    assert len(spills) >= 2 * report.count("Compiling entry function") > 40
-    assert set(spills) == {"0"}
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """Return the assembler's report on each kernel for an H100, and each one's PTX, by mangled name."""
+    folder = tmp_path_factory.mktemp("cubin")
+    options = ["-O3", "-DUSE_CUDA", "-cubin", "-arch=sm_90", "-Xptxas=-v", "--keep"]
+    report = run("nvcc", *FLAGS, *options, ROOT / "csrc/cuda.cu", cwd=folder)
+    reports = {part.split("'")[0]: part for part in report.split("Compiling entry function '")[1:]}
+    return reports, {part.split("(")[0]: part for part in (folder / "cuda.ptx").read_text().split(".entry ")[1:]}
+
+
+def in_float32(kernels, body):
+    [found] = [text for name, text in kernels.items() if f"{body}If" in name]
+    return found
+
+
+def test_no_cuda_kernel_spills_registers(compiled):
+    assert len(compiled[0]) > 40
+    assert all(", 0 bytes spill stores, 0 bytes spill loads" in report for report in compiled[0].values())
+
+
+@pytest.mark.parametrize("body", ["RelaxFlow", "RelaxFrames"])
+def test_the_flows_relaxation_leaves_room_for_half_of_all_threads(body, compiled):
+    assert int(re.search(r"Used (\d+) registers", in_float32(compiled[0], body))[1]) <= 64
+
+
+@pytest.mark.parametrize("body", ["AlignFrames", "ProposalCosts"])
+def test_a_pixel_of_features_is_one_load(body, compiled):
+    assert len(re.findall(r"ld\.global\S*\.v4\.[fbu]32", in_float32(compiled[1], body))) >= 5
+
+
+def test_a_row_is_smoothed_by_a_warp(compiled):
+    assert "shfl.sync" in in_float32(compiled[1], "SmoothRows")

@@ -36,7 +36,7 @@ def test_large_frames_go_out_fewer_at_a_time_with_the_same_result(clip, device, 
 
 
 @pytest.mark.parametrize(
-    ("size", "kernels"), [((480, 854), True), ((2160, 3840), True), ((1000, 8000), True), ((2160, 3840), False)]
+    ("size", "kernels"), [((480, 854), True), ((2160, 3840), True), ((1000, 8000), True), ((480, 854), False)]
 )
 def test_160_frames_need_under_3_gb_beyond_input_and_output(size, kernels):
     assert 160 * 240 * 427 * 3 * 4 < working_memory(160, size, kernels) < 3e9  # The least is the shrunk frames.

@@ -51,7 +51,7 @@ class PagesSource:
             for page in range(first, self._pages):
                 yield levels_of(self.path, image, page), image.info.get("duration", 0)
 
-    def frames(self) -> Generator[tuple[Stamp, Tensor], None, None]:
+    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
         for stamp, (image, _) in zip(self._stamps, self._levels(self.number(self._stamps[0])), strict=False):
             yield stamp, torch.from_numpy(as_bytes(image, self._scale))
 

@@ -56,9 +56,9 @@ def drafts_of(model: nn.Module, sketch: Sketch, size: Sequence[int], batches: li
     """Split the `model`'s sketch of frames of `size` into `batches`."""
     anchors, stage, drafts = set(sketch.anchors.tolist()), helping(model, FullSize()), []
     for batch in batches:  # Copies, or the few frames that wait would hold on to the whole window.
-        fields = [field[batch].clone() for field in (sketch.maps, sketch.guide, sketch.confidence)]
+        maps, guide, confidence = [field[batch].clone() for field in (sketch.maps, sketch.guide, sketch.confidence)]
         flags = [index in anchors for index in range(batch.start, batch.stop)]
-        drafts.append(Draft(partial(upsampled, stage, *fields, sketch.picture, size), flags))
+        drafts.append(Draft(partial(upsampled, stage, maps, guide, confidence, sketch.picture, size), flags))
     return drafts
 
 

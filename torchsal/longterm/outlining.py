@@ -100,10 +100,8 @@ class Outlining:
     def judged(self, view: View, verdict: Verdict) -> Iterator[tuple[Outline, Window | None]]:
         """Yield each frame's outline, with a wider window if it needs one."""
         for row, (box, wider) in enumerate(extents(verdict.logits, view.windows, self.size)):
-            image, one = (
-                kind(*(field[row, None] for field in some))
-                for kind, some in ((Embedding, view.image), (Verdict, verdict))
-            )
+            image = Embedding(*(field[row, None] for field in view.image))
+            one = Verdict(*(field[row, None] for field in verdict))
             yield Outline(View([view.frames[row]], [view.windows[row]], image, view.maps[row, None]), one, box), wider
 
     def asked(self, places: list[tuple[int, Window]], ask: Callable[[View], Verdict]) -> Iterator[Outline]:

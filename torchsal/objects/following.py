@@ -58,12 +58,12 @@ class Follower:
             image = self.sam.embed(close_up(frame, window, self.sam.size))
             logits, quality = self.recall(image)
             box, wider = extents(logits, [window], size)[0]
-            if quality == 0 or box is None:
-                self.unseen, self.step = self.unseen + 1, [0.0, 0.0]
-                return frame.new_zeros(size)
-            if wider is None or attempt == WIDENINGS:
+            if quality == 0 or wider is None or attempt == WIDENINGS:
                 break
             window = wider
+        if quality == 0 or box is None:
+            self.unseen, self.step = self.unseen + 1, [0.0, 0.0]
+            return frame.new_zeros(size)
         if quality > self.SURE:
             self.recent.appendleft(self.sam.remember(image, logits, hard=False))
         moved = [(box[axis] + box[axis + 2] - self.box[axis] - self.box[axis + 2]) / 2 for axis in (0, 1)]

@@ -104,8 +104,8 @@ class Labelling(Chunked):
         rows = {"pieces": numbers, "frames": frames} | {
             name: _stacked(some, frames.device) for name, some in tables.items()
         }
-        slots = self.in_chunks(Chunk(rows, {}, []), 1, numbers[0].numel())["slots"]
-        return Labels(slots, _stacked([names for names, _ in found], frames.device))
+        painted = self.in_chunks(Chunk(rows, {}, []), 1, numbers[0].numel())
+        return Labels(painted["slots"], _stacked([names for names, _ in found], frames.device))
 
 
 class Dividing(Chunked):

@@ -65,7 +65,8 @@ class Naming(Stage):
             return _Waiting(draft, None, None, [NO_PIECES] * len(draft.anchors), [])
         before = torch.cat([draft.small[:1] if last is None else last, draft.small[:-1]])
         maps = self.small_maps(draft, draft.small)
-        return _Waiting(draft, maps, *self.cutting(draft.small, before, maps > 0.5), [])
+        numbers, pieces = self.cutting(draft.small, before, maps > 0.5)
+        return _Waiting(draft, maps, numbers, pieces, [])
 
     def forward(self, waiting: _Waiting) -> Named:
         draft, saliency, numbers, pieces, ids = waiting

@@ -45,10 +45,13 @@ class Pieces(NamedTuple):
 
 
 NO_PIECES = Pieces(
-    *(
-        np.zeros(shape, kind)
-        for shape, kind in [((0, 2), "f"), (0, "f"), (0, "f"), (0, int), ((0, 5), "f"), ((0, 8), "i"), ((0, 2), "f")]
-    ),
+    places=np.zeros((0, 2), "f"),
+    areas=np.zeros(0, "f"),
+    sides=np.zeros(0, "f"),
+    blobs=np.zeros(0, int),
+    colours=np.zeros((0, 5), "f"),
+    rings=np.zeros((0, len(RING)), "i"),
+    motion=np.zeros((0, 2), "f"),
     camera=np.zeros(2, "f"),
     frame=np.ones(2),
 )

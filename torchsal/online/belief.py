@@ -77,8 +77,9 @@ class Belief(Stage):
         self.ground = GroundMemory()
 
     def blank(self, image: Tensor) -> BeliefState:
-        nothing, colours = torch.zeros_like(image[0]), image.new_zeros(1, 2, int(self.COLOUR_LEVELS**3))
-        return BeliefState(nothing, nothing, colours, image.new_zeros(1), self.ground.blank(image))
+        mean, held = image.new_zeros(image.shape[1:]), image.new_zeros(image.shape[1:])
+        colours = image.new_zeros(1, 2, int(self.COLOUR_LEVELS**3))
+        return BeliefState(mean, held, colours, image.new_zeros(1), self.ground.blank(image))
 
     def sighting(self, fused: Tensor, familiar: Tensor) -> Tensor:
         """Return this frame's own opinion, from the fused map and how `familiar` each pixel's colour is."""

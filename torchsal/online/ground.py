@@ -31,7 +31,7 @@ class GroundMemory(Stage):
     INNER = (0.8, 0.92)  # Farther than this from the middle, where the edge is 1, an object may have just left.
 
     def blank(self, image: Tensor) -> Ground:
-        return Ground(torch.zeros_like(image[None]), torch.zeros_like(image[None, :1]))
+        return Ground(image.new_zeros(image[None].shape), image.new_zeros(image[None, :1].shape))
 
     def forward(self, ground: Ground, image: Tensor, camera: Tensor, belief: Tensor) -> tuple[Ground, Tensor]:
         """Take in a `(3, h, w)` image, the camera's `(2, h, w)` flow to the last one, and the `(h, w)` belief.

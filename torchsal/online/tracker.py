@@ -129,7 +129,7 @@ class KeyObjectTracker(Stage):
         """Return the memory at a shot's first `frame`."""
         height, width = quarter_size(frame)
         track = Track(
-            torch.zeros_like(frame[:, 0]), frame.new_zeros(2, 2), frame.new_zeros([]), self.particles.none(frame)
+            frame.new_zeros(frame[:, 0].shape), frame.new_zeros(2, 2), frame.new_zeros([]), self.particles.none(frame)
         )
         return Memory(
             cuts, score, frame, frame.new_full([2], 1 / 2), self.belief.blank(frame[0, :, :height, :width]), track
@@ -144,17 +144,17 @@ class KeyObjectTracker(Stage):
         else:
             memory = self.blank(frame, earlier.cuts, earlier.score)
         layers = torch.jit.annotate(list[Layer], [])
-        return TrackerState(list(frames.shape[1:]), picture, memory, memory.track.saliency, layers), frame
+        return TrackerState(list(frames.shape[1:]), picture, memory, frame.new_zeros(frame[:, 0].shape), layers), frame
 
     def outlined(self, state: TrackerState, memory: Memory, frame: Tensor, flow: Tensor) -> TrackerState:
         """Add the frame to the graph cut, on the host."""
         track, scale = memory.track, np.array([frame.shape[3], frame.shape[2]], "f")
         image = (255 * frame[0]).round().to(torch.uint8).permute(1, 2, 0)
         field = resize_flow(flow[None], frame.shape[2], frame.shape[3])[0].permute(1, 2, 0).float()
-        *pictures, box = read_back(image, track.saliency[0], field, track.box)
+        colours, saliency, motion, box = read_back(image, track.saliency[0], field, track.box)
         if not box.any():
             return TrackerState(state.size, state.picture, memory, torch.zeros_like(state.outline), [])
-        layers, mask = self.segmenter(state.layers, *pictures, (box * scale).flatten())
+        layers, mask = self.segmenter(state.layers, colours, saliency, motion, (box * scale).flatten())
         return TrackerState(state.size, state.picture, memory, torch.from_numpy(mask).to(state.outline)[None], layers)
 
     def weigh(self, refined: Tensor) -> Tensor:

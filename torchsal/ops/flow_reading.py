@@ -6,12 +6,12 @@ from torch import Tensor
 from .colour import opponent
 from .dispatch import operator
 from .signature import floats
-from .stencils import blur
+from .stencils import blur_reference
 
 
 def flow_features_reference(image: Tensor, brightness: float = 0.2, detail: float = 2.0, hue: float = 1.5) -> Tensor:
     grey, red, yellow = opponent(image).split(1, 1)
-    return torch.stack([brightness * grey, detail * (grey - blur(grey, 2)), hue * red, hue * yellow], 4)[:, 0]
+    return torch.stack([brightness * grey, detail * (grey - blur_reference(grey, 2)), hue * red, hue * yellow], 4)[:, 0]
 
 
 def stays_inside_reference(flow: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops import gradient_norm, resize
-from ..vision.batched import grow
+from ..vision.batched import grow, median
 from ..vision.chunks import Chunked
 from ..vision.frames import Brightening, as_kernel_input, input_cost, working_size
 
@@ -12,15 +12,17 @@ from ..vision.frames import Brightening, as_kernel_input, input_cost, working_si
 class Stillness(Chunked):
     """Whether every pixel stays as it is, but for noise, a change of exposure and a slight tremor.
 
-    It errs towards no, which costs only time. Its bound lies under the least change that the models mark.
+    Its bound lies at about the least change that the models mark. A wrong no costs only time.
 
     Args:
         kept: `(H, W)` bool, the part of the frames that counts, if not all does.
     """
 
     SHORT_SIDE = 120  # The size at which the models compare a frame with its background.
-    NOISE = 0.045  # The range of a pixel's colours over time, in a bright picture,
-    TREMOR = 0.12  # and for each unit of the gradient beside it.
+    LEAST_RANGE = 0.035  # A pixel's colours may range over this in a bright picture,
+    NOISE = 1.8  # plus this many times the median pixel's range,
+    NOISIEST = 0.05  # of which more than this is no noise,
+    TREMOR = 0.15  # plus this for each unit of the gradient beside it.
     LEAST_FRAMES = 64  # Over fewer, a slow object may not have moved yet.
 
     def __init__(self, kept: Tensor | None = None) -> None:
@@ -46,8 +48,10 @@ class Stillness(Chunked):
             extremes = torch.maximum(extremes, self.extremes(frames, size, counted))
         ranges = extremes.sum(0) * ((first * counted).mean([2, 3], keepdim=True) + 1e-3)
         darkness = (first.amax() / Brightening.BRIGHT).clamp(1 / Brightening.MOST, 1)
-        allowed = self.NOISE * darkness + self.TREMOR * grow(gradient_norm(first))
-        return (ranges.square().mean(1, keepdim=True).sqrt() * counted / allowed).amax()
+        ranges = ranges.square().mean(1, keepdim=True).sqrt() * counted
+        noise = median(ranges.flatten()).clamp(max=self.NOISIEST * darkness)
+        allowed = self.LEAST_RANGE * darkness + self.NOISE * noise + self.TREMOR * grow(gradient_norm(first))
+        return (ranges / allowed).amax()
 
     def forward(self, video: Tensor, ahead: Tensor | None) -> bool:
         """Take a window's frames, and any later ones of the same place."""

@@ -1,0 +1,95 @@
+"""A step for boxes, as a GPU runs it."""
+
+import copy
+from contextlib import contextmanager, nullcontext
+from unittest.mock import Mock
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from bench.counts import count_step
+from tests.scenes import moving
+from torchsal import KeyObjectTracker
+from torchsal.ops import kernel_status
+
+
+class Tape(TorchDispatchMode):
+    """Stands in for a CUDA graph: it runs the same operators again on the same memory, and no Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.replays = [], 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        out = function(*args, **(kwargs or {}))
+        self.calls.append((function, args, kwargs or {}, out))
+        return out
+
+    def replay(self):
+        self.replays += 1
+        for function, args, kwargs, out in self.calls:
+            for kept, fresh in zip(tree_leaves(out), tree_leaves(function(*args, **kwargs)), strict=True):
+                if kept.data_ptr() != fresh.data_ptr():
+                    kept.copy_(fresh)
+
+
+@pytest.fixture
+def tapes(monkeypatch):
+    made = []
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: made.append(Tape()) or made[-1])
+    monkeypatch.setattr(torch.cuda, "graph", lambda tape, **_: tape)
+    for name in ("Stream", "Event", "current_stream"):
+        monkeypatch.setattr(torch.cuda, name, Mock())
+    for name in ("stream", "device"):
+        monkeypatch.setattr(torch.cuda, name, nullcontext)
+    monkeypatch.setattr(KeyObjectTracker, "replays", lambda self, *_: self.capturable)
+    return made
+
+
+def footage(seed):
+    return torch.cat([moving(4, seed=seed).video[[0, 1, 2, 2, 3]], moving(3, seed=seed + 2).video])
+
+
+def plain(device="cpu"):
+    tracker = KeyObjectTracker(segment=False).to(device)
+    tracker.capturable = False
+    return tracker
+
+
+def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
+    tracker, videos = KeyObjectTracker(segment=False), [footage(0), footage(1)]
+    states, results = [None, None], [[], []]
+    for frames in zip(*videos, strict=True):
+        for index, frame in enumerate(frames):
+            states[index], result = tracker.advance(states[index], frame)
+            results[index].append(result)
+    assert [tape.replays for tape in tapes] == [14]
+    for found, video in zip(results, videos, strict=True):
+        torch.testing.assert_close(tuple(map(torch.stack, zip(*found, strict=True))), tuple(plain()(video)))
+    copy.deepcopy(tracker).double()(videos[0][:2])
+    assert len(tapes) == 2
+
+
+def test_a_step_that_cannot_be_captured_runs_as_it_is(tapes, monkeypatch, caplog):
+    @contextmanager
+    def refusing(*_, **__):
+        yield
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(torch.cuda, "graph", refusing)
+    assert torch.equal(KeyObjectTracker(segment=False)(footage(0)).boxes, plain()(footage(0)).boxes)
+    assert caplog.text.count("without a CUDA graph") == 1
+
+
+def test_the_devices_own_way_gives_the_plain_result(device, caplog):
+    video = footage(0).to(device)
+    torch.testing.assert_close(KeyObjectTracker(segment=False).to(device)(video), plain(device)(video))
+    assert "without a CUDA graph" not in caplog.text
+
+
+@pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+def test_a_step_has_no_read_backs_and_uploads_nothing():
+    counts = count_step((96, 144))
+    assert (counts.read_backs, counts.uploads) == (0, 0)

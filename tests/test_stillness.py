@@ -1,0 +1,58 @@
+"""A stream passes over the windows in which nothing happens, and over no other."""
+
+import pytest
+import torch
+
+from tests.everyday import film, pixel_f
+from tests.objects.scenes import along
+from torchsal import Hint, LongTermSaliency, stream
+from torchsal.streaming.stillness import Stillness
+
+SIZE = (64, 96)
+
+
+def streamed(video, **options):
+    """Return the results, and how many windows the model saw."""
+    model, windows = LongTermSaliency(), []
+    model.front_end.register_forward_hook(lambda *_: windows.append(1))
+    return list(stream(model, video, window=64, overlap=8, **options)), len(windows)
+
+
+@pytest.mark.parametrize("objects", [False, True])
+def test_noise_and_drifting_light_need_no_model(objects):
+    video = (film(130, size=SIZE).video * torch.linspace(1, 0.8, 130).view(-1, 1, 1, 1)).round().byte()
+    results, windows = streamed(video, objects=objects)
+    assert (len(results), windows) == (130, 0)
+    assert not any(result.mask.any() or result.box.any() or result.confidence for result in results)
+    results[0].saliency.add_(1)
+    assert not results[1].saliency.any()
+
+
+def test_an_object_between_two_still_stretches_is_found():
+    video, truth = film(240, (0.12, along((125, -1, 0), (160, 1, 0))), size=SIZE)
+    results, windows = streamed(iter(video), objects=True)
+    assert windows <= 2
+    assert pixel_f(torch.stack([result.ids for result in results]) == 1, truth) > 0.85
+
+
+@pytest.mark.parametrize("moves", [(0, 20), (135, 155)])
+def test_an_object_that_stands_through_whole_windows_stays(moves):
+    video, truth = film(160, (0.15, along((moves[0], -0.4, 0), (moves[1], 0.2, 0))), size=SIZE)
+    assert pixel_f(torch.stack([result.mask for result in streamed(video)[0]])[64:120], truth[64:120]) > 0.85
+
+
+@pytest.mark.parametrize("gain", [1, 0.2])
+@pytest.mark.parametrize(
+    "actor",
+    [(0.012, along((30, 0, -0.6), (34, 0, 0.6))), (0.1, along((0, 0, 0), (64, 0.012, 0)))],
+    ids=["brief", "slow"],
+)
+def test_the_least_that_the_model_finds_is_not_still(actor, gain):
+    assert not Stillness()((gain * film(64, actor, size=(240, 320)).video).round().byte(), None)
+
+
+def test_an_ignored_clock_wakes_nothing():
+    video = film(70, size=SIZE).video
+    video[::2, :, :6, :20] = 255
+    assert streamed(video)[1] > 0
+    assert streamed(video, hints=[Hint(None, box=(0, 0, 20, 6), id=0)])[1] == 0
