@@ -94,8 +94,8 @@ def test_a_graph_that_may_break_still_finds_bars():
 @needs_kernels
 def test_a_step_for_boxes_compiles_as_one_graph_for_all_frames(device):
     tracker, graphs = KeyObjectTracker(segment=False).to(device), []
-    still = moving(3, (48, 64)).video[[0, 1, 1, 2]]
-    video = torch.cat([still, moving(2, (48, 64), seed=2).video]).to(device)
+    still = moving(3).video[[0, 1, 1, 2]]
+    video = torch.cat([still, moving(2, seed=2).video]).to(device)
     step = torch.compile(tracker.step, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
     boxes = torch.stack([step(frame).boxes for frame in video])
     assert (len(graphs), tracker.shot) == (2, 1)  # One starts, and one serves moving and still frames and cuts.

@@ -48,7 +48,7 @@ def test_an_object_that_stands_through_whole_windows_stays(moves):
     ids=["brief", "slow"],
 )
 def test_the_least_that_the_model_finds_is_not_still(actor, gain):
-    assert not Stillness()((gain * film(64, actor, size=(240, 320)).video).round().byte(), None)
+    assert not Stillness()((gain * film(64, actor, size=(240, 320)).video).round().byte())
 
 
 def test_an_ignored_clock_wakes_nothing():

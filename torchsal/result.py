@@ -93,7 +93,8 @@ class Batch(NamedTuple):
         result: their maps, masks, boxes and confidence.
         shot: as in `FrameResult`.
         anchors: likewise, for each.
-        blank: whether nothing happens in them. Their maps, masks and ids are then views of one zero.
+        blank: whether nothing happens in them. Their maps, masks and ids are then views of one zero, and
+            `frames` may be too.
         ids: `(n, H, W)` as in `FrameObjects`, if objects were asked for.
         seen: likewise, with a leading `n`. A row of area 0 is padding.
     """

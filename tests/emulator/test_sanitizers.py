@@ -58,7 +58,7 @@ torch.save([tuple(model(video)) for model in (torchsal.LongTermSaliency(), torch
 
 
 def test_both_models_give_the_installed_kernels_result(sanitised, tmp_path):
-    video, truth = moving(4, (64, 96))
+    video, truth = moving(4)
     torch.save(video, tmp_path / "clip.pt")
     sanitised("-c", BOTH_MODELS, tmp_path / "clip.pt")
     for found, model in zip(torch.load(tmp_path / "clip.pt"), (LongTermSaliency(), KeyObjectTracker()), strict=True):

@@ -39,9 +39,11 @@ def queue_depth(source: Source) -> int:
 
 
 def _cutouts(batch: Batch) -> Tensor:
-    """Return a batch's `(n, 4, H, W)` colours and alpha, on the model's device."""
+    """Return a batch's `(n, 4, H, W)` colours and alpha, as bytes on the model's device."""
+    if batch.blank:
+        return batch.frames.new_zeros([]).expand(len(batch.frames), 4, *batch.frames.shape[2:])
     colours, alpha = Matting()(batch.frames, batch.result.mask)
-    return torch.cat([colours, alpha[:, None]], 1)
+    return torch.cat([colours, alpha[:, None]], 1).mul_(255).round_().to(torch.uint8)
 
 
 def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Generator[Record, None, None]:

@@ -55,7 +55,7 @@ class Record(NamedTuple):
 def _on_the_host(batch: Batch, cutouts: Tensor | None) -> dict[str, np.ndarray]:
     saliency, mask, boxes, confidence = batch.result
     tensors = {"box": boxes, "sure": confidence} | ({} if batch.seen is None else batch.seen._asdict())
-    pictures = {"objects": batch.ids, "cutout": None if cutouts is None else _bytes(cutouts)}
+    pictures = {"objects": batch.ids, "cutout": cutouts}
     if not batch.blank:
         tensors |= {"saliency": _bytes(saliency), "mask": mask.to(torch.uint8).mul_(255)}
         tensors |= {name: picture for name, picture in pictures.items() if picture is not None}

@@ -90,13 +90,13 @@ def stream_batches(
     if copies is None:
         guard = helping(model, Stage())
         for draft in drafts:
-            passed, batch = again.take(len(draft.anchors))
+            passed, batch = again.take(len(draft.anchors), draft.blank)
             with guard.running():
                 result = draft.finish(batch)
             yield Batch(passed, batch, result, draft.shot, draft.anchors, draft.blank, None, None)
         return
     for named in finding.named(drafts):
-        draft, (passed, batch) = named.draft, again.take(len(named.draft.anchors))
+        draft, (passed, batch) = named.draft, again.take(len(named.draft.anchors), named.draft.blank)
         result, ids, seen = finding.finish(named, batch)
         yield Batch(
             passed, batch, result, draft.shot, draft.anchors, draft.blank, *((ids, seen) if objects else (None, None))

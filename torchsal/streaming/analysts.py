@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..longterm.handover import Handover, drafts_of
 from ..ops import resize
 from ..result import Result
-from ..vision.drafts import Draft, blank, finished, helping
+from ..vision.drafts import Draft, finished, helping
 from ..vision.frames import as_kernel_input, working_size
 from ..vision.stage import Stage
 from .stillness import Stillness
@@ -19,6 +19,7 @@ class AnyModel:
     """Calls a module on each window. It sees whole frames, and remembers nothing of the last window."""
 
     looks_ahead = False  # Whether `analyse` has a use for frames from beyond the window.
+    resting = False  # Whether the last window rested, and its shot goes on.
 
     def __init__(self, model: nn.Module) -> None:
         self.model = model
@@ -34,6 +35,10 @@ class AnyModel:
     def keep(self, frames: Tensor) -> Tensor:
         """Return what the analysis needs of `(n, 3, H, W)` frames."""
         return frames
+
+    def rests(self, parts: list[Tensor], shared: int, ahead: Tensor | None) -> bool:
+        """Whether a window needs no analysis: nothing moves in its `parts` or after them, and no object waits."""
+        return False
 
     def analyse(self, video: Tensor, batches: list[slice], shared: int, ahead: Tensor | None) -> list[Draft]:
         """Return a draft of each of a window's `batches`. Its last `shared` frames will be the next one's first."""
@@ -62,7 +67,7 @@ class LongTerm(AnyModel):
 
     def __init__(self, model: nn.Module, stillness: Stillness | None, refined: bool) -> None:
         super().__init__(model)
-        self.stillness, self.refined, self.resting = stillness, refined, False
+        self.stillness, self.refined = stillness, refined
         self.handover: Handover | None = None
 
     def keep(self, frames: Tensor) -> Tensor:
@@ -72,18 +77,15 @@ class LongTerm(AnyModel):
         small = resize(readable, *working_size(frames.shape[2], frames.shape[3], self.KEPT * side))
         return small.mul_(255).round_().to(torch.uint8) if frames.dtype == torch.uint8 else small
 
-    def rests(self, video: Tensor, ahead: Tensor | None) -> bool:
-        """Whether nothing moves in a window or after it, and no object waits in it."""
-        if self.stillness is None or not (self.resting or len(video) >= self.stillness.LEAST_FRAMES):
+    def rests(self, parts: list[Tensor], shared: int, ahead: Tensor | None) -> bool:
+        if self.stillness is None or not (self.resting or sum(map(len, parts)) >= self.stillness.LEAST_FRAMES):
             return False
-        return self.stillness(video, ahead) and (self.handover is None or not bool((self.handover.maps > 0.5).any()))
+        rests = self.stillness(*parts, *([] if ahead is None else [ahead]))
+        rests = rests and (self.handover is None or not bool((self.handover.maps > 0.5).any()))
+        self.resting, self.handover = rests and shared > 0, None if rests else self.handover
+        return rests
 
     def analyse(self, video: Tensor, batches: list[slice], shared: int, ahead: Tensor | None) -> list[Draft]:
-        rests = self.rests(video, ahead)
-        self.resting = rests and shared > 0
-        if rests:
-            self.handover = None
-            return [blank(batch.stop - batch.start, self.model.precision) for batch in batches]
         sketch, handover = self.model.sketch(video, self.handover, shared, ahead, self.refined)
         self.handover = handover if shared else None
         return drafts_of(self.model, sketch, video.shape[2:], batches)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import torch
@@ -33,26 +33,36 @@ def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
         yield frame
 
 
-def _sent(frames: Iterator[Tensor], count: int, device: torch.device) -> tuple[list[Tensor], Upload] | None:
-    some = [frame.clone() for frame in islice(frames, count)]  # A camera may fill the same tensor again.
-    return (some, Upload(some, device)) if some else None
+class _Travelling:
+    """Copies of up to `count` of the next frames, on their way to `device`. A camera may fill the same tensor again."""
 
+    def __init__(self, first: Tensor, others: Iterator[Tensor], count: int, device: torch.device) -> None:
+        frames = chain([first], islice(others, count - 1))
+        self.upload: Upload | None = None
+        if first.device == device:
+            self.batch = first.new_empty(count, *first.shape)
+            self.passed = [row.copy_(frame) for row, frame in zip(self.batch.unbind(0), frames, strict=False)]
+        else:
+            self.passed = [frame.clone() for frame in frames]
+            self.upload = Upload(self.passed, device)
 
-def _arrived(some: list[Tensor], upload: Upload) -> Frames:
-    batch = upload.result()
-    return Frames(list(batch.unbind(0)) if some[0].device == batch.device else some, batch)
+    def arrived(self) -> Frames:
+        return Frames(self.passed, self.batch[: len(self.passed)] if self.upload is None else self.upload.result())
 
 
 def in_batches(frames: Iterator[Tensor], length: int, device: torch.device, ahead: bool) -> Iterator[Frames]:
     """Yield `length` frames at a time. With `ahead`, the next batch is on its way while one is worked on."""
-    travelling: deque[tuple[list[Tensor], Upload]] = deque()
-    while sent := _sent(frames, length, device):
-        travelling.append(sent)
-        del sent
+    travelling: deque[_Travelling] = deque()
+    for first in frames:
+        travelling.append(_Travelling(first, frames, length, device))
         if len(travelling) > ahead:
-            yield _arrived(*travelling.popleft())
+            yield travelling.popleft().arrived()
     while travelling:
-        yield _arrived(*travelling.popleft())
+        yield travelling.popleft().arrived()
+
+
+def _shape_of(count: int, frames: Tensor) -> Tensor:
+    return frames.new_zeros([]).expand(count, *frames.shape[1:])
 
 
 class Held:
@@ -66,7 +76,8 @@ class Held:
             self.queue.append(frames)
             yield frames
 
-    def take(self, count: int) -> Frames:
+    def take(self, count: int, blank: bool) -> Frames:
+        """Return the next frames. If they are `blank`, their batch has only their shape."""
         passed, parts = list[Tensor](), []
         while (wanted := count - len(passed)) > 0:
             some, batch = self.queue.popleft()
@@ -74,6 +85,8 @@ class Held:
                 self.queue.appendleft(Frames(some[wanted:], batch[wanted:]))
             passed += some[:wanted]
             parts.append(batch[:wanted])
+        if blank:
+            return Frames(passed, _shape_of(count, parts[0]))
         return Frames(passed, torch.cat(parts) if len(parts) > 1 else parts[0])
 
 
@@ -83,8 +96,8 @@ class Replayed:
     def __init__(self, frames: Iterable[Tensor], device: torch.device) -> None:
         self.frames, self.device = checked(frames), device
 
-    def take(self, count: int) -> Frames:
-        sent = _sent(self.frames, count, self.device)
-        if sent is None or len(sent[0]) < count:
+    def take(self, count: int, blank: bool) -> Frames:
+        found = next(in_batches(self.frames, count, self.device, ahead=False), None)
+        if found is None or len(found.passed) < count:
             raise ValueError("replay has fewer frames than the stream")
-        return _arrived(*sent)
+        return found

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..ops import gradient_norm, resize
 from ..vision.batched import grow, median
 from ..vision.chunks import Chunked
-from ..vision.frames import Brightening, as_kernel_input, input_cost, working_size
+from ..vision.frames import Brightening, input_cost, working_size
 
 
 class Stillness(Chunked):
@@ -35,14 +35,17 @@ class Stillness(Chunked):
         small = small / ((small * counted).mean([2, 3], keepdim=True) + 1e-3)
         return torch.stack([small.amax(0), -small.amin(0)])
 
-    def excess(self, video: Tensor, ahead: Tensor | None) -> Tensor:
-        """Return the largest range of any pixel over what is allowed there, for frames that kernels can read."""
+    def excess(self, batches: list[Tensor]) -> Tensor:
+        """Return the largest range of any pixel over what is allowed there."""
+        video = batches[0]
         size = working_size(video.shape[2], video.shape[3], self.SHORT_SIDE)
         first = resize(video[:1], *size)
         counted = torch.ones_like(first[:, :1])
         if self.kept is not None:
             counted = 1 - grow(resize((~self.kept)[None, None].to(first), *size) > 0).to(first)
-        batches = [*video.split(self.frames_at_once(video, 1, input_cost(video))), *([] if ahead is None else [ahead])]
+        batches = [
+            chunk for batch in batches for chunk in batch.split(self.frames_at_once(video, 1, input_cost(video)))
+        ]
         extremes = self.extremes(batches[0], size, counted)
         for frames in batches[1:]:
             extremes = torch.maximum(extremes, self.extremes(frames, size, counted))
@@ -53,6 +56,6 @@ class Stillness(Chunked):
         allowed = self.LEAST_RANGE * darkness + self.NOISE * noise + self.TREMOR * grow(gradient_norm(first))
         return (ranges / allowed).amax()
 
-    def forward(self, video: Tensor, ahead: Tensor | None) -> bool:
-        """Take a window's frames, and any later ones of the same place."""
-        return bool(self.excess(as_kernel_input(video, video), ahead) < 1)
+    def forward(self, *batches: Tensor) -> bool:
+        """Take `(n, 3, H, W)` frames of one place, in a type that kernels read."""
+        return bool(self.excess(list(batches)) < 1)

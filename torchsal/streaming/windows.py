@@ -5,11 +5,21 @@ from collections.abc import Container, Iterable, Iterator
 import torch
 from torch import Tensor
 
-from ..vision.drafts import Draft, faded, spans, with_copies
+from ..vision.drafts import Draft, blank, faded, spans, with_copies
 from ..vision.frames import as_kernel_input, check_video
 from ..vision.shots import CutScore
 from .analysts import AnyModel
 from .scout import Scout
+
+
+def _last(parts: list[Tensor], count: int) -> list[Tensor]:
+    """Return views of the last `count` frames in `parts`."""
+    found: list[Tensor] = []
+    for part in reversed(parts):
+        if count > 0:
+            found.insert(0, part[-count:])
+        count -= len(part)
+    return found
 
 
 class Windows:
@@ -24,7 +34,8 @@ class Windows:
         copies: the short side of each draft's `small` copies, if it gets them.
     """
 
-    SAME = 0.1  # After a still window, frames whose thumbnails nowhere differ by this much are not tested for a cut.
+    SAME = 0.015  # After a still window, frames that differ by less than this on average are not tested for a cut,
+    SPARSE = 16  # going by one row and column in this many.
 
     def __init__(
         self, analyst: AnyModel, scout: Scout, window: int, overlap: int, longest: int, copies: int | None
@@ -35,9 +46,10 @@ class Windows:
         self.window = min(window, analyst.length or window)
         self.overlap = min(overlap, self.window // 2)
         self.cut_score: CutScore = scout.cut_score
-        self.shot, self.taken, self.waiting, self.resting = 0, 0, 0, False
+        self.shot, self.taken, self.waiting = 0, 0, 0
         self.score = torch.full([1], CutScore.USUAL, device=scout.device)
         self.last: Tensor | None = None
+        self.sparse: Tensor | None = None
         self.pending: list[Tensor] = []
         self.fading: list[Draft] = []
 
@@ -47,37 +59,48 @@ class Windows:
 
     def flush(self, shared: int) -> Iterator[Draft]:
         """Analyse the pending frames, and yield all but the last `shared`, which stay for the next window."""
-        video, done = torch.cat(self.pending), self.waiting - shared
-        self.pending, self.waiting = [video[done:].clone()] if shared else [], shared
+        parts, done = [part for part in self.pending if len(part)], self.waiting - shared
+        self.pending, self.waiting = _last(parts, shared), shared
         fading = sum(len(draft.anchors) for draft in self.fading)
         batches = spans(0, fading, self.longest) + spans(fading, done, self.longest)
+        every = batches + spans(done, done + shared, self.longest)
         with self.analyst.running():
             looks_ahead = shared > 0 and self.analyst.looks_ahead
-            ahead = self.scout.ahead(self.taken - 1, video[-1:]) if looks_ahead else None
-            drafts = self.analyst.analyse(video, batches + spans(done, len(video), self.longest), shared, ahead)
-            self.resting = drafts[-1].blank
-            shares = torch.arange(1, fading + 1, device=video.device) / (fading + 1)
+            ahead = self.scout.ahead(self.taken - 1, parts[-1][-1:]) if looks_ahead else None
+            if self.analyst.rests(parts, shared, ahead):
+                drafts = [blank(batch.stop - batch.start, self.score) for batch in every]
+            else:
+                parts = [torch.cat(parts)]
+                drafts = self.analyst.analyse(parts[0], every, shared, ahead)
+            shares = torch.arange(1, fading + 1, device=self.score.device) / (fading + 1)
             for index, earlier in enumerate(self.fading):
                 drafts[index] = faded(earlier, drafts[index], shares[batches[index]])
-            self.fading = drafts[len(batches) :]
-            drafts = [
-                with_copies(draft, video[batch], self.copies) for draft, batch in zip(drafts, batches, strict=False)
-            ]
-        del video
+            drafts, self.fading = drafts[: len(batches)], drafts[len(batches) :]
+            for index, batch in enumerate(batches):
+                if self.copies is not None and not drafts[index].blank:
+                    parts = [torch.cat(parts)] if len(parts) > 1 else parts
+                    drafts[index] = with_copies(drafts[index], parts[0][batch], self.copies)
+        del parts
         while drafts:
             yield drafts.pop(0)._replace(shot=self.shot)
 
     def find_cuts(self, frames: Tensor) -> list[bool]:
         """Return whether each frame follows a cut."""
-        thumbnails = self.cut_score.thumbnail(as_kernel_input(frames, frames))
-        before = torch.cat([thumbnails[:1] if self.last is None else self.last, thumbnails[:-1]])
-        opening, self.last = self.last is None, thumbnails[-1:]
-        if self.resting and float((thumbnails - before).abs_().amax()) < self.SAME:
+        frames = as_kernel_input(frames, frames)
+        sparse = frames[:, :, :: self.SPARSE, :: self.SPARSE] / (255 if frames.dtype == torch.uint8 else 1)
+        earlier, self.sparse = self.sparse, sparse[-1:]
+        if (
+            self.analyst.resting
+            and float(sparse.diff(dim=0, prepend=earlier).abs_().mean([1, 2, 3]).amax()) < self.SAME
+        ):
+            self.last = self.cut_score.thumbnail(frames[-1:])
             return [False] * len(frames)
+        thumbnails = self.cut_score.thumbnail(frames)
+        before = torch.cat([thumbnails[:1] if self.last is None else self.last, thumbnails[:-1]])
         scores = torch.cat([self.score.to(thumbnails), self.cut_score(thumbnails, before)])
-        if opening:
+        if self.last is None:
             scores[1] = scores[0]
-        self.score = scores[-1:]
+        self.last, self.score = thumbnails[-1:], scores[-1:]
         return self.cut_score.is_cut(scores[1:], scores[:-1]).tolist()
 
     def run(self, batches: Iterable[Tensor], seams: Container[int]) -> Iterator[Draft]:

@@ -110,7 +110,7 @@ def faded(earlier: Draft, later: Draft, shares: Tensor) -> Draft:
 
 def with_copies(draft: Draft, frames: Tensor, short_side: int | None) -> Draft:
     """Give a draft the `small` copies of its `frames`, if a `short_side` is given for them."""
-    if short_side is None or draft.blank:
+    if short_side is None:
         return draft
     size = working_size(frames.shape[2], frames.shape[3], short_side)
     small = resize(as_kernel_input(frames.detach(), frames), *size)
