@@ -51,6 +51,12 @@ def test_the_least_that_the_model_finds_is_not_still(actor, gain):
     assert not Stillness()((gain * film(64, actor, size=(240, 320)).video).round().byte())
 
 
+def test_a_black_first_frame_hides_nothing():
+    video = film(64, (0.15, along((0, -0.4, 0), (64, 0.4, 0))), size=SIZE).video
+    video[0] = 0
+    assert not Stillness()(video)
+
+
 def test_an_ignored_clock_wakes_nothing():
     video = film(70, size=SIZE).video
     video[::2, :, :6, :20] = 255

@@ -36,6 +36,8 @@ def sanitised(request, tmp_path_factory):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", folder)
     sanitize = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    if request.param == "csrc/cpu.cpp":
+        sanitize.append("-O0")  # With its vector loops unrolled and checked, it takes minutes to compile.
     run(*HOST, *sanitize, "-shared", "-fPIC", ROOT / request.param, *LINK, "-o", folder / "torchsal/ops/_cpu.so")
     preload = " ".join(run("c++", f"-print-file-name={name}").strip() for name in ("libasan.so", "libstdc++.so"))
     environment = os.environ | {"LD_PRELOAD": preload, "ASAN_OPTIONS": "detect_leaks=0"}

@@ -37,6 +37,17 @@ class Memory(NamedTuple):
     box: Window
 
 
+class Subject(NamedTuple):
+    """One object's `(T, h, w)` `maps` in a `video`.
+
+    In the `looming` frames they may show something else, close to the camera, and count only as far as SAM recalls it.
+    """
+
+    maps: Tensor
+    video: Tensor
+    looming: set[int]
+
+
 class Recalling(NamedTuple):
     """See `Refinement`."""
 
@@ -52,39 +63,21 @@ def _joined(views: list[View]) -> View:
 
 
 class Outlining:
-    """The work on one object, whose `(T, h, w)` `maps` lie in `video`. SAM takes `batch` frames at once.
-
-    In the `looming` frames the map may show something else, close to the camera. They are not taken at their word.
-    """
+    """The work on one `subject`. SAM takes `batch` frames at once."""
 
     WIDENINGS = 2  # How often a window that cuts off its answer is made larger.
     OPINION = 3.0  # The power of SAM's own rating of a recalled answer, against how much of our map that covers.
     SOFTNESS = 0.07
+    NOTHING = -20.0  # The logit of an answer that is no thing.
     WHOLE_VOTES = 0.3  # The share of the anchors that must show a larger whole, for the object to be that.
     COMPLETIONS = 2  # It is then asked for this many times more,
     HINTED = 1.5  # from all whose log-odds lay within this of the last answer.
 
-    def __init__(
-        self,
-        sam: SAM2,
-        prompting: Prompting,
-        rules: Recalling,
-        maps: Tensor,
-        video: Tensor,
-        batch: int,
-        looming: set[int],
-    ) -> None:
-        self.sam, self.prompting, self.rules, self.maps, self.video, self.batch = (
-            sam,
-            prompting,
-            rules,
-            maps,
-            video,
-            batch,
-        )
-        self.size = maps.shape[1:]
-        self.boxes: list[Window] = unit_boxes(maps).flatten(1).tolist()
-        self.looming = looming
+    def __init__(self, sam: SAM2, prompting: Prompting, rules: Recalling, subject: Subject, batch: int) -> None:
+        self.sam, self.prompting, self.rules, self.batch = sam, prompting, rules, batch
+        self.maps, self.video, self.looming = subject
+        self.size = self.maps.shape[1:]
+        self.boxes: list[Window] = unit_boxes(self.maps).flatten(1).tolist()
         self.memories: dict[int, Memory] = {}
         self.marks: dict[int, Tensor] = {}  # In place of our maps, while a whole is completed.
 
@@ -132,10 +125,9 @@ class Outlining:
             best = sorted(merits, key=merits.__getitem__, reverse=True)[:count]
             chosen.append(torch.cat([self.memories[at].contents for at in best]))
         answers = self.sam.recall(view.image, torch.stack(chosen))
-        absent = (answers.presence < 0) & answers.presence.new_tensor(
-            [[frame in self.looming] for frame in view.frames]
-        ).bool()
-        answers = answers._replace(logits=answers.logits.masked_fill(absent[..., None, None], -20.0))
+        doubted = answers.presence.new_tensor([[frame in self.looming] for frame in view.frames])
+        absent = (answers.presence * doubted < 0)[..., None, None]
+        answers = answers._replace(logits=answers.logits.masked_fill(absent, self.NOTHING))
         covers = agreement(answers.logits, view.maps).covers
         return blended(answers, (covers + 1e-2) * answers.quality**self.OPINION, view.maps, self.SOFTNESS)
 

@@ -16,7 +16,7 @@ from ..vision.frames import as_kernel_input, working_size
 from ..vision.output import result_of
 from ..vision.prompting import Prompting
 from ..vision.sam2 import SAM2
-from .outlining import Outlining, Recalling
+from .outlining import Outlining, Recalling, Subject
 
 
 class Refinement(Chunked):
@@ -98,15 +98,13 @@ class Refinement(Chunked):
             lit = {frame: area for frame, area in enumerate((areas * ~taken).tolist()) if area > self.LEAST_AREA}
             if not lit:
                 continue
-            looming = self.looming(own, lit)
-            outlining = Outlining(
-                self.sam, self.prompting, self.rules, own, video, self.frames_at_once(maps, 1, 0), looming
-            )
+            subject = Subject(own, video, self.looming(own, lit))
+            outlining = Outlining(self.sam, self.prompting, self.rules, subject, self.frames_at_once(maps, 1, 0))
             frames = self.with_gaps(list(lit), taken.tolist())
             for view, verdict, _ in outlining(self.anchors_of(lit, anchors.tolist()), frames):
                 frame = view.frames[0]
                 margin = verdict.covers - self.kept if frame in lit else verdict.quality - self.SURE
-                share = ramp(margin + (frame in looming), -self.TAKEOVER, self.TAKEOVER)
+                share = ramp(margin + (frame in subject.looming), -self.TAKEOVER, self.TAKEOVER)
                 answer = share * placed(verdict.logits[0], view.windows[0], outlined.shape[1:])
                 outlined[frame] = torch.maximum(outlined[frame], answer)
                 covered[frame] = resize(outlined[frame, None, None], *maps.shape[1:])[0, 0]

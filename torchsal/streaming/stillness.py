@@ -1,5 +1,7 @@
 """Telling, for far less than a model costs, that nothing happens before a fixed camera."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -30,26 +32,23 @@ class Stillness(Chunked):
         self.kept = kept
 
     def extremes(self, frames: Tensor, size: tuple[int, int], counted: Tensor) -> Tensor:
-        """Return `(2, 3, h, w)`: each colour's greatest value and its least, negated, under one light."""
+        """Return `(3, 3, h, w)`: each colour's most under one light, its least negated, and the most light."""
         small = resize(frames, *size)
-        small = small / ((small * counted).mean([2, 3], keepdim=True) + 1e-3)
-        return torch.stack([small.amax(0), -small.amin(0)])
+        light = (small * counted).mean([2, 3], keepdim=True) + 1e-3
+        small = small / light
+        return torch.stack([small.amax(0), -small.amin(0), light.amax(0).expand(-1, *size)])
 
     def excess(self, batches: list[Tensor]) -> Tensor:
         """Return the largest range of any pixel over what is allowed there."""
         video = batches[0]
         size = working_size(video.shape[2], video.shape[3], self.SHORT_SIDE)
-        first = resize(video[:1], *size)
+        first, step = resize(video[:1], *size), self.frames_at_once(video, 1, input_cost(video))
         counted = torch.ones_like(first[:, :1])
         if self.kept is not None:
             counted = 1 - grow(resize((~self.kept)[None, None].to(first), *size) > 0).to(first)
-        batches = [
-            chunk for batch in batches for chunk in batch.split(self.frames_at_once(video, 1, input_cost(video)))
-        ]
-        extremes = self.extremes(batches[0], size, counted)
-        for frames in batches[1:]:
-            extremes = torch.maximum(extremes, self.extremes(frames, size, counted))
-        ranges = extremes.sum(0) * ((first * counted).mean([2, 3], keepdim=True) + 1e-3)
+        chunks = (self.extremes(chunk, size, counted) for batch in batches for chunk in batch.split(step))
+        most, least, light = reduce(torch.maximum, chunks).split(1)
+        ranges = (most + least) * light
         darkness = (first.amax() / Brightening.BRIGHT).clamp(1 / Brightening.MOST, 1)
         ranges = ranges.square().mean(1, keepdim=True).sqrt() * counted
         noise = median(ranges.flatten()).clamp(max=self.NOISIEST * darkness)

@@ -89,12 +89,11 @@ class Windows:
         frames = as_kernel_input(frames, frames)
         sparse = frames[:, :, :: self.SPARSE, :: self.SPARSE] / (255 if frames.dtype == torch.uint8 else 1)
         earlier, self.sparse = self.sparse, sparse[-1:]
-        if (
-            self.analyst.resting
-            and float(sparse.diff(dim=0, prepend=earlier).abs_().mean([1, 2, 3]).amax()) < self.SAME
-        ):
-            self.last = self.cut_score.thumbnail(frames[-1:])
-            return [False] * len(frames)
+        if self.analyst.resting:
+            steps = sparse.diff(dim=0, prepend=earlier).abs_().mean([1, 2, 3])
+            if float(steps.amax()) < self.SAME:
+                self.last = self.cut_score.thumbnail(frames[-1:])
+                return [False] * len(frames)
         thumbnails = self.cut_score.thumbnail(frames)
         before = torch.cat([thumbnails[:1] if self.last is None else self.last, thumbnails[:-1]])
         scores = torch.cat([self.score.to(thumbnails), self.cut_score(thumbnails, before)])
