@@ -19,7 +19,7 @@ demo: .venv/.installed
 	$(BIN)/torchsal demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q -m "not kernels and not packaging and not pretrained"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -p no:benchmark -m "not kernels and not packaging and not pretrained"
 
 test-kernels test-packaging test-pretrained: .venv/.installed
 	$(BIN)/pytest -q -m $(@:test-%=%)

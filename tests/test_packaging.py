@@ -8,6 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+from tests.cli.support import images
+from tests.io.footage import write_folder
+from tests.scenes import fit, moving
 
 ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -25,12 +30,16 @@ def source(tmp_path):
 
 
 def installed(tmp_path, requirement, environment=None):
-    """Install, run the demo, and return what `info` says."""
+    """Install, find an object, and return what `info` says."""
     subprocess.run([*PIP, "install", *ALONE, "--target", tmp_path / "site", requirement], env=environment, check=True)
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "text": True}
     where = subprocess.check_output([sys.executable, "-c", "import torchsal; print(torchsal.__file__)"], **options)
     assert where.startswith(str(tmp_path / "site"))
-    assert float(subprocess.check_output([tmp_path / "site/bin/torchsal", "demo"], **options).split()[2]) > 0.9
+    video, truth = moving(4)
+    write_folder(tmp_path / "frames", video.permute(0, 2, 3, 1).numpy())
+    command = [tmp_path / "site/bin/torchsal", "run", "frames", "-o", "found", "--save", "masks,report"]
+    subprocess.run(command, check=True, **options)
+    assert fit(torch.from_numpy(images(tmp_path / "found/masks") > 0), truth) > 0.9
     return json.loads(subprocess.check_output([tmp_path / "site/bin/torchsal", "info", "--json"], **options))
 
 

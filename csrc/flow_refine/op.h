@@ -6,8 +6,8 @@
 namespace torchsal {
 namespace {
 
-// From this many frames on, and up to this many pixels, a team for each frame beats a launch for each step.
-constexpr int kEnoughFrames = 4, kSmallFrame = 2048;
+// Whether a team for each frame beats a launch for each step. A few large frames would leave most of a GPU idle.
+bool suits_teams(int64_t frames, int pixels) { return pixels <= 2048 || frames >= (pixels <= 32768 ? 4 : 64); }
 
 Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, double texture, int64_t steps) {
   const Launcher launch(flow);
@@ -28,7 +28,7 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
     run(FlowSystem<T>{read(aligned), read(pair.flow), read(ties), to, planes<T>(system), T(texture)});
     RelaxFlow<T> step{
         data<T>(system), data<T>(ties), data<T>(pair.flow), data<T>(pair.flow), data<T>(iterates[0]), height, width, 1};
-    if (pair.frames >= kEnoughFrames || height * width <= kSmallFrame) {
+    if (suits_teams(pair.frames, height * width)) {
       return launch.teams(pair.frames, RelaxFrames<T>{step, data<T>(iterates[1]), int(steps)});
     }
     for (int64_t number = 0; number < steps; ++number) {

@@ -46,45 +46,68 @@ template <class T> struct RegionSums {
   T* sums;
   int regions, channels, groups;
 
-  TS_FN void operator()(int64_t i) const { labels.width >= kVector ? sum<kVector>(i) : sum<1>(i); }
+  // What one call has added up so far.
+  struct Totals {
+    T channels[kGroup] = {};
+    int64_t xs = 0, ys = 0, area = 0;
+  };
 
-  // Reads `Count` pixels at a time, and leaves out by a mask those of other regions and those read before.
-  template <int Count> TS_FN void sum(int64_t i) const {
+  TS_FN void operator()(int64_t i) const {
     const int64_t region = i / groups, frame = region / regions;
     const int label = region % regions, first = i % groups * kGroup, used = lesser(channels - first, kGroup);
     const Bounds box = bounds[region];
-    T totals[kGroup][Count] = {};
-    int64_t xs = 0, ys = 0, area = 0;
-    using Ints = Lanes<int, Count>;
-    int steps[Count];
-    for (int k = 0; k < Count; ++k) steps[k] = k;
-    for (int next = box.left; next <= box.right; next += Count) {
-      const int x = lesser(next, labels.width - Count);
-      const Ints wanted = load<Ints>(steps) >= next - x;
-      Ints counts = {}, rows = {};
-      for (int y = box.top; y <= box.bottom; ++y) {
-        const Ints mine = (load<Ints>(labels.row(frame, y) + x) == label) & wanted;
-        counts += mine ? 1 : 0, rows += mine ? y : 0;
-        TS_UNROLL for (int c = 0; c < kGroup; ++c) {
-          if (c < used) add_where<Count>(mine, values.row(frame * channels + first + c, y) + x, totals[c]);
-        }
-      }
-      int counted[Count], summed[Count];
-      store(counted, counts), store(summed, rows);
-      for (int k = 0; k < Count; ++k) area += counted[k], xs += int64_t(counted[k]) * (x + k), ys += summed[k];
+    const int64_t plane = frame * channels + first;
+    Totals totals;
+    if (kVector > 1 && labels.width >= kVector) {
+      for (int x = box.left; x <= box.right; x += kVector) add_columns(frame, plane, used, label, box, x, totals);
+    } else {
+      for (int y = box.top; y <= box.bottom; ++y) add_row(frame, plane, used, label, box, y, totals);
     }
     T* out = sums + region * (channels + 3);
     TS_UNROLL for (int c = 0; c < kGroup; ++c) {
-      T total = 0;
-      for (int k = 0; k < Count; ++k) total += totals[c][k];
-      if (c < used) out[first + c] = total;
+      if (c < used) out[first + c] = totals.channels[c];
     }
-    if (first == 0) out[channels] = T(xs), out[channels + 1] = T(ys), out[channels + 2] = T(area);
+    if (first == 0) out[channels] = T(totals.xs), out[channels + 1] = T(totals.ys), out[channels + 2] = T(totals.area);
   }
 
-  template <int Count> TS_FN static void add_where(Lanes<int, Count> mask, const T* source, T* totals) {
-    using V = Lanes<T, Count>;
-    store(totals, load<V>(totals) + (converted<V>(mask) != 0 ? load<V>(source) : V{}));
+  TS_FN void add_row(int64_t frame, int64_t plane, int used, int label, Bounds box, int y, Totals& totals) const {
+    for (int x = box.left; x <= box.right; ++x) {
+      if (labels.row(frame, y)[x] != label) continue;
+      TS_UNROLL for (int c = 0; c < kGroup; ++c) {
+        if (c < used) totals.channels[c] += values.row(plane + c, y)[x];
+      }
+      totals.xs += x, totals.ys += y, ++totals.area;
+    }
+  }
+
+  // Takes a vector of columns from `next` on, with a mask in place of a branch. At the row's end it moves back.
+  TS_FN void add_columns(int64_t frame, int64_t plane, int used, int label, Bounds box, int next,
+                         Totals& totals) const {
+    using Ints = Lanes<int, kVector>;
+    using V = Lanes<T, kVector>;
+    const int x = lesser(next, labels.width - kVector);
+    int lanes[kVector], counted[kVector], summed[kVector];
+    for (int k = 0; k < kVector; ++k) lanes[k] = k;
+    const Ints wanted = load<Ints>(lanes) >= next - x;
+    Ints counts = {}, rows = {};
+    V added[kGroup] = {};
+    for (int y = box.top; y <= box.bottom; ++y) {
+      const Ints mine = (load<Ints>(labels.row(frame, y) + x) == label) & wanted;
+      counts += mine ? 1 : 0, rows += mine ? y : 0;
+      TS_UNROLL for (int c = 0; c < kGroup; ++c) {
+        if (c < used) added[c] += converted<V>(mine) != 0 ? load<V>(values.row(plane + c, y) + x) : V{};
+      }
+    }
+    store(counted, counts), store(summed, rows);
+    for (int k = 0; k < kVector; ++k) {
+      totals.area += counted[k], totals.xs += int64_t(counted[k]) * (x + k), totals.ys += summed[k];
+    }
+    TS_UNROLL for (int c = 0; c < kGroup; ++c) {
+      T parts[kVector];
+      store(parts, added[c]);
+      if (c < used)
+        for (int k = 0; k < kVector; ++k) totals.channels[c] += parts[k];
+    }
   }
 };
 

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 from bench.counts import count_step
 from tests.scenes import moving
 from torchsal import KeyObjectTracker
-from torchsal.ops import kernel_status
+from torchsal.ops import kernel_status, use_kernels
 
 
 class Tape(TorchDispatchMode):
@@ -70,6 +70,15 @@ def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
         torch.testing.assert_close(tuple(map(torch.stack, zip(*found, strict=True))), tuple(plain()(video)))
     copy.deepcopy(tracker).double()(videos[0][:2])
     assert len(tapes) == 2
+
+
+def test_new_weights_and_the_references_get_graphs_of_their_own(tapes):
+    tracker, video = KeyObjectTracker(segment=False), footage(0)[:2]
+    before = tracker(video).saliency
+    tracker.load_state_dict(tracker.state_dict() | {"level": torch.tensor(0.7)}, assign=True)
+    assert tracker(video).saliency.sum() < before.sum()
+    use_kernels(tracker, False)(video)
+    assert [tape.replays for tape in tapes] == [1, 1, 1]
 
 
 def test_a_step_that_cannot_be_captured_runs_as_it_is(tapes, monkeypatch, caplog):

@@ -119,8 +119,9 @@ class Dividing(Chunked):
         slots = labels_at(labels.slots, *size).mul_(masks) - 1
         firm, specks = region_bounds(slots, 2 * count).unflatten(1, [2, count]).unbind(1)
         first, last = torch.where(firm[..., 2:3] >= 0, firm, specks).split(2, 2)
-        areas = region_sums(masks[:, None].float(), slots, 2 * count)[..., -1]
-        areas = areas.long().unflatten(1, [2, count]).sum(1)
+        rows = slots.view(-1, 1, size[1])  # Each by itself, or one thread of a GPU would count a whole object.
+        areas = region_sums(masks.float().view(-1, 1, 1, size[1]), rows, 2 * count)[..., -1]
+        areas = areas.long().view(len(masks), -1, 2, count).sum([1, 2])
         sums = region_sums(torch.stack([saliency.square(), saliency], 1), labels.slots - 1, count)
         return {
             "ids": labels_at(labels.nearest_ids(), *size).mul_(masks),

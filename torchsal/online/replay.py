@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ..ops.switch import runs_kernels
+
 
 class Replay:
     """Captures `step`, which takes and returns nested tensors of fixed shapes, and never reads back."""
@@ -17,17 +19,19 @@ class Replay:
     WARM_UPS = 2  # Libraries make their handles and workspaces on a first call, which cannot be captured.
 
     def __init__(self, step: Callable[..., Any], *example: Any) -> None:
-        with torch.inference_mode(False):  # The same buffers serve callers inside and outside of that mode.
-            self.inputs = tree_map(Tensor.clone, example)
         self.lock, self.graph, self.idle = threading.Lock(), torch.cuda.CUDAGraph(), torch.cuda.Event()
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for _ in range(self.WARM_UPS):
-                step(*self.inputs)
-        with torch.cuda.graph(self.graph, stream=side, capture_error_mode="thread_local"):
-            self.outputs = step(*self.inputs)
-        torch.cuda.current_stream().wait_stream(side)
+        own, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        with torch.inference_mode(False), torch.no_grad():  # The buffers serve callers inside and outside of that mode.
+            self.inputs = tree_map(Tensor.clone, example)
+            side.wait_stream(own)
+            try:
+                with torch.cuda.stream(side):  # A capture that fails does not restore the stream by itself.
+                    for _ in range(self.WARM_UPS):
+                        step(*self.inputs)
+                    with torch.cuda.graph(self.graph, stream=side, capture_error_mode="thread_local"):
+                        self.outputs = step(*self.inputs)
+            finally:
+                own.wait_stream(side)
         self.idle.record()
 
     def __call__(self, *inputs: Any) -> Any:
@@ -55,7 +59,7 @@ def replayed(owner: nn.Module, step: Callable[[Any, Tensor], Any], state: Any, f
     The graphs lie outside the module, so that it can still be copied and saved. If the step cannot be captured, a
     warning says why, once, and it runs as it is.
     """
-    key = frames.shape, frames.dtype, frames.device
+    key = frames.shape, frames.dtype, frames.device, runs_kernels(frames)
     with torch.cuda.device(frames.device):
         with _capturing:
             known = _replays.setdefault(owner, {})

@@ -121,6 +121,10 @@ class KeyObjectTracker(Stage):
         forget_graphs(self)  # They hold the addresses of the weights.
         return super()._apply(*args, **kwargs)
 
+    def _load_from_state_dict(self, *args: Any) -> None:
+        forget_graphs(self)
+        super()._load_from_state_dict(*args)
+
     def shrink(self, frames: Tensor, picture: Picture) -> Tensor:
         height, width = working_size(picture.bottom - picture.top, picture.right - picture.left, self.short_side)
         return resize(as_kernel_input(crop(frames, picture), self.level), height, width)
