@@ -142,6 +142,15 @@ def test_sam_sharpens_the_outline_also_in_a_stream(model, device):
 
 
 @pytest.mark.pretrained
+def test_sam_completes_half_of_a_thing_and_takes_no_ground(model, device):
+    video, truth = moving(1, (120, 180))
+    columns = truth.any(1)[0].nonzero()[:, 0]
+    half = truth * (torch.arange(180) < columns.float().median()).float()
+    refined = model.refinement.refine(half.to(device), video.to(device), torch.tensor([0], device=device))
+    assert fit(refined > 0.5, truth) > 0.93
+
+
+@pytest.mark.pretrained
 def test_sam_keeps_both_parts_of_an_object(model, device):
     upper, lower = boxes((10, 30, 35, 50), (10, 30, 39, 54)), boxes((30, 45, 20, 65), (30, 45, 24, 69))
     video = torch.stack([0.2 + 0.7 * upper, torch.full_like(upper, 0.4), 0.2 + 0.7 * lower], 1)

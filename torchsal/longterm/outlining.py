@@ -69,7 +69,8 @@ class Outlining:
     OPINION = 3.0  # The power of SAM's own rating of a recalled answer, against how much of our map that covers.
     SOFTNESS = 0.07
     NOTHING = -20.0  # The logit of an answer that is no thing.
-    WHOLE_VOTES = 0.3  # The share of the anchors that must show a larger whole, for the object to be that.
+    PROBES = 3  # This many anchors vote on whether the object is a larger whole than our map marks,
+    ROOMY = 0.5  # in windows with this share of our map's box as room on each side.
     COMPLETIONS = 2  # It is then asked for this many times more,
     HINTED = 1.5  # from all whose log-odds lay within this of the last answer.
 
@@ -146,23 +147,33 @@ class Outlining:
         """Ask again from all that these answers hint at. Asked from a part, SAM is unsure of the whole's far end."""
         for _ in range(self.COMPLETIONS):
             for view, verdict, _ in wholes:
-                hinted = placed(verdict.logits[0] + self.HINTED, view.windows[0], self.size)
+                logits = verdict.logits[0]
+                is_vague = (logits > -self.HINTED).float().mean() > self.prompting.GROUND  # It hints at the ground.
+                hinted = placed(logits + self.HINTED * ~is_vague, view.windows[0], self.size)
                 self.marks[view.frames[0]] = (hinted > 0.5).to(self.maps)
             boxes = {frame: unit_boxes(marks[None]).flatten().tolist() for frame, marks in self.marks.items()}
             wholes = list(self.asked([(frame, around(box, self.size)) for frame, box in boxes.items()], self.prompt))
         self.marks.clear()
         return wholes
 
+    def wholes(self, anchors: list[int]) -> list[Outline]:
+        """Return the outlines of a larger whole on the `anchors`, or none unless most that are probed show one."""
+
+        def shown(frames: list[int]) -> list[Outline]:
+            places = [(frame, around(self.boxes[frame], self.size, self.ROOMY)) for frame in frames]
+            return [outline for outline in self.asked(places, self.prompt) if outline.verdict.whole]
+
+        probes = {anchors[(2 * probe + 1) * len(anchors) // (2 * self.PROBES)] for probe in range(self.PROBES)}
+        found = shown(sorted(probes))
+        if 2 * len(found) <= len(probes):
+            return []
+        return self.completed(found + shown([frame for frame in anchors if frame not in probes]))
+
     def learn(self, anchors: list[int]) -> list[Outline]:
         """Remember the object on its `anchors`. Returns the outlines whose views can serve again."""
-        outlines = list(self.asked([(frame, around(self.boxes[frame], self.size)) for frame in anchors], self.prompt))
-        wholes = [outline for outline in outlines if outline.verdict.whole]
-        is_part = len(wholes) >= self.WHOLE_VOTES * len(outlines)
-        if is_part:
-            outlines = self.completed(wholes)
-        else:
-            outlines = [outline for outline in outlines if not outline.verdict.whole]
-            outlines += self.asked_again(wholes, partial(self.prompt, wholes=False))
+        wholes = self.wholes(anchors)
+        places = [(frame, around(self.boxes[frame], self.size)) for frame in anchors]
+        outlines = wholes or list(self.asked(places, partial(self.prompt, wholes=False)))
         self.memories = self.memorised([one for one in outlines if one.view.frames[0] not in self.looming])
         looming = [one for one in outlines if one.view.frames[0] in self.looming]
         if self.memories:
@@ -170,7 +181,7 @@ class Outlining:
         if len(self.memories) > 1:  # The others outvote a stray answer.
             known = [one for one in outlines if one.view.frames[0] not in self.looming]
             self.memories |= self.memorised(self.asked_again(known, partial(self.recall, own=False)))
-        return [] if is_part else outlines
+        return [] if wholes else outlines
 
     def window(self, frame: int, lit: int) -> Window:
         """Return a frame's window, from our map in the frame `lit` and what the nearest memory added to its own."""

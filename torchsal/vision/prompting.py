@@ -75,7 +75,8 @@ class Prompting(nn.Module):
         covers, ours, overlap = agreement(answers.logits, maps)
         best = blended(answers, overlap * answers.quality**self.OPINION, maps, self.SOFTNESS)
         parts = (answers.quality > self.PART[0]) & (ours > self.PART[1])
-        whole = (answers.quality > self.WHOLE[0]) & (covers > self.WHOLE[1]) & (ours < self.FAR_LARGER)
+        marked = agreement(answers.logits, (maps > 0.5).to(maps.dtype)).ours  # A faint map of it all is no part.
+        whole = (answers.quality > self.WHOLE[0]) & (covers > self.WHOLE[1]) & (marked < self.FAR_LARGER)
         whole &= ((answers.logits > 0).float().mean([2, 3]) < self.GROUND) & wholes
         joined = answers.logits.masked_fill(~(parts | whole)[..., None, None], -torch.inf).amax(1)
         logits = torch.maximum(best.logits, joined)
