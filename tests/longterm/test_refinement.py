@@ -102,6 +102,16 @@ def test_something_else_that_looms_in_the_objects_place_is_dropped():
     )
 
 
+@pytest.mark.parametrize("camera_moves", [True, False])
+def test_a_near_thing_is_dropped_only_if_the_camera_sweeps_past_it(camera_moves):
+    red = boxes(*[(24, 36, 70, 82)] * 30)
+    green = boxes(*[(0, 0, 0, 0)] * 10, *[(0, 60, 2 * t, 30 + 2 * t) for t in range(10)], *[(0, 0, 0, 0)] * 10)
+    stripes = torch.stack([(0.3 * torch.arange(90.0) + t * camera_moves).sin() for t in range(30)])
+    video = torch.stack([red, green, (0.5 + 0.4 * stripes[:, None]) * (1 - red - green)], 1)
+    refined = Refinement(SeesColours()).refine(red + green, video, torch.tensor([0, 15]))
+    assert fit(refined > 0.5, (red if camera_moves else red + green) > 0) > 0.97
+
+
 def test_a_frame_in_which_our_map_lost_the_object_is_filled():
     red = boxes(*[(20, 40, 30 + t, 50 + t) for t in range(5)])
     assert fit(refine(red * torch.tensor([1, 1, 0, 1, 1]).view(-1, 1, 1), red)[2:3] > 0.5, red[2:3] > 0) > 0.97

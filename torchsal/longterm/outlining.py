@@ -140,7 +140,7 @@ class Outlining:
                 found[view.frames[0]] = Memory(self.sam.remember(view.image, verdict.logits), covers * quality, box)
         return found
 
-    def prompt(self, view: View, wholes: bool = True) -> Verdict:
+    def prompt(self, view: View, wholes: bool = False) -> Verdict:
         return self.prompting(self.sam, view.image, view.maps, wholes)
 
     def completed(self, wholes: list[Outline]) -> list[Outline]:
@@ -161,7 +161,7 @@ class Outlining:
 
         def shown(frames: list[int]) -> list[Outline]:
             places = [(frame, around(self.boxes[frame], self.size, self.ROOMY)) for frame in frames]
-            return [outline for outline in self.asked(places, self.prompt) if outline.verdict.whole]
+            return [one for one in self.asked(places, partial(self.prompt, wholes=True)) if one.verdict.whole]
 
         probes = {anchors[(2 * probe + 1) * len(anchors) // (2 * self.PROBES)] for probe in range(self.PROBES)}
         found = shown(sorted(probes))
@@ -173,7 +173,7 @@ class Outlining:
         """Remember the object on its `anchors`. Returns the outlines whose views can serve again."""
         wholes = self.wholes(anchors)
         places = [(frame, around(self.boxes[frame], self.size)) for frame in anchors]
-        outlines = wholes or list(self.asked(places, partial(self.prompt, wholes=False)))
+        outlines = wholes or list(self.asked(places, self.prompt))
         self.memories = self.memorised([one for one in outlines if one.view.frames[0] not in self.looming])
         looming = [one for one in outlines if one.view.frames[0] in self.looming]
         if self.memories:

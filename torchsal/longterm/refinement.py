@@ -1,7 +1,6 @@
 """Whole objects with sharp outlines, from SAM 2."""
 
 from itertools import pairwise, product
-from statistics import median
 
 import torch
 from torch import Tensor
@@ -16,6 +15,7 @@ from ..vision.frames import as_kernel_input, working_size
 from ..vision.output import result_of
 from ..vision.prompting import Prompting
 from ..vision.sam2 import SAM2
+from .occluders import Areas, looming, swept_past
 from .outlining import Outlining, Recalling, Subject
 
 
@@ -37,7 +37,6 @@ class Refinement(Chunked):
     SPACING = 8  # The least frames between two anchors that are prompted.
     LEAST_AREA = 2e-4  # The share of the frame below which an object has too few pixels for SAM, and stays as it is.
     TAKEN = 0.7  # An object is a part of a larger one where that one's outline covers this share of it.
-    LOOMING = 4.0  # A map of this many times its usual area, at the frame's edge, counts only as far as SAM recalls it.
     LONGEST_GAP = 16  # SAM also looks where our map loses an object for up to this many frames,
     SURE = 0.8  # and fills those in which it rates its answer above this.
     TAKEOVER = 0.05  # The answer fades in from this far below `kept` or `SURE` to this far above.
@@ -62,7 +61,7 @@ class Refinement(Chunked):
         assert named.labels is not None
         return named.labels.firm_ids(), named.labels.nearest_ids()
 
-    def anchors_of(self, areas: dict[int, float], trusted: list[int]) -> list[int]:
+    def anchors_of(self, areas: Areas, trusted: list[int]) -> list[int]:
         """Return the frames to prompt an object on, given its `areas` in those that show it."""
         chosen: list[int] = []
         for frame in sorted(set(trusted) & areas.keys()):
@@ -70,18 +69,16 @@ class Refinement(Chunked):
                 chosen.append(frame)
         return chosen or [max(areas, key=areas.__getitem__)]
 
-    def looming(self, maps: Tensor, areas: dict[int, float]) -> set[int]:
-        """Return the frames in which an object's map may have passed to something that hides it."""
-        edges = torch.cat([maps[:, 0], maps[:, -1], maps[:, :, 0], maps[:, :, -1]], 1)
-        at_edge, usual = (edges.amax(1) > 0.5).tolist(), median(areas.values())
-        return {frame for frame, area in areas.items() if at_edge[frame] and area > self.LOOMING * usual}
+    def areas(self, maps: Tensor) -> Areas:
+        areas = (maps > 0.5).float().mean([1, 2]).tolist()
+        return {frame: area for frame, area in enumerate(areas) if area > self.LEAST_AREA}
 
-    def with_gaps(self, lit: list[int], taken: list[bool]) -> dict[int, int]:
+    def with_gaps(self, lit: list[int], dropped: list[bool]) -> dict[int, int]:
         """Return the frames to outline, each with the nearest of those that are `lit`."""
         frames = {frame: frame for frame in lit}
         for before, after in pairwise(lit):
             gap = range(before + 1, after) if after - before <= self.LONGEST_GAP + 1 else ()
-            frames |= {frame: before if frame - before <= after - frame else after for frame in gap if not taken[frame]}
+            frames |= {at: before if at - before <= after - at else after for at in gap if not dropped[at]}
         return frames
 
     def refine(self, maps: Tensor, video: Tensor, anchors: Tensor) -> Tensor:
@@ -90,17 +87,20 @@ class Refinement(Chunked):
         firm, nearest = self.objects(maps, video)
         rest, outlined, covered = maps.clone(), maps.new_zeros(len(maps), *size), torch.zeros_like(maps)
         numbers, counts = firm[maps > 0.5].unique(return_counts=True)
-        for number in filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist()):
+        largest_first = filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist())
+        seen = {number: self.areas(maps * (firm == number)) for number in largest_first}
+        for number, areas in seen.items():
             own = maps * (firm == number)
-            areas = (own > 0.5).float().mean([1, 2])
-            taken = (own * covered).sum([1, 2]) > self.TAKEN * own.sum([1, 2])
-            rest.masked_fill_((nearest == number) & taken[:, None, None], 0)
-            lit = {frame: area for frame, area in enumerate((areas * ~taken).tolist()) if area > self.LEAST_AREA}
+            dropped = (own * covered).sum([1, 2]) > self.TAKEN * own.sum([1, 2])
+            dropped[swept_past(own, areas, max(seen.values(), key=len), maps, video)] = True
+            rest.masked_fill_((nearest == number) & dropped[:, None, None], 0)
+            is_dropped = dropped.tolist()
+            lit = {frame: area for frame, area in areas.items() if not is_dropped[frame]}
             if not lit:
                 continue
-            subject = Subject(own, video, self.looming(own, lit))
+            subject = Subject(own, video, looming(own, lit))
             outlining = Outlining(self.sam, self.prompting, self.rules, subject, self.frames_at_once(maps, 1, 0))
-            frames = self.with_gaps(list(lit), taken.tolist())
+            frames = self.with_gaps(list(lit), is_dropped)
             for view, verdict, _ in outlining(self.anchors_of(lit, anchors.tolist()), frames):
                 frame = view.frames[0]
                 margin = verdict.covers - self.kept if frame in lit else verdict.quality - self.SURE
