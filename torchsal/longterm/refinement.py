@@ -9,7 +9,7 @@ from ..objects.naming import Naming
 from ..ops import resize
 from ..vision.batched import ramp
 from ..vision.chunks import Chunked
-from ..vision.close_ups import placed
+from ..vision.close_ups import placed, snapped
 from ..vision.drafts import finished, helping
 from ..vision.frames import as_kernel_input, working_size
 from ..vision.output import result_of
@@ -105,7 +105,7 @@ class Refinement(Chunked):
                 frame = view.frames[0]
                 margin = verdict.covers - self.kept if frame in lit else verdict.quality - self.SURE
                 share = ramp(margin + (frame in subject.looming), -self.TAKEOVER, self.TAKEOVER)
-                answer = share * placed(verdict.logits[0], view.windows[0], outlined.shape[1:])
+                answer = share * snapped(placed(verdict.logits[0], view.windows[0], outlined.shape[1:]), video[frame])
                 outlined[frame] = torch.maximum(outlined[frame], answer)
                 covered[frame] = resize(outlined[frame, None, None], *maps.shape[1:])[0, 0]
                 rest[frame] *= 1 - share * (nearest[frame] == number)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..ops import resize
-from ..vision.close_ups import Window, around, close_up, extents, placed, unit_boxes
+from ..vision.close_ups import Window, around, close_up, extents, placed, snapped, unit_boxes
 from ..vision.prompting import Prompting
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
 from ..vision.stage import Stage
@@ -68,7 +68,7 @@ class Follower:
             self.recent.appendleft(self.sam.remember(image, logits, hard=False))
         moved = [(box[axis] + box[axis + 2] - self.box[axis] - self.box[axis + 2]) / 2 for axis in (0, 1)]
         self.box, self.step, self.unseen = box, [0.0, 0.0] if self.unseen else moved, 0
-        return placed(logits[0], window, size)
+        return snapped(placed(logits[0], window, size), frame)
 
 
 class Pursuit:

@@ -6,13 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import resize
+from ..ops import domain_transform, resize
 from ..ops.grids import pixel_grid
 from ..result import mask_boxes
+from .batched import ramp
 from .frames import as_kernel_input
 
 Window = list[float]
 """Left, top, right and bottom, from 0 to 1 across the frame."""
+
+SNAPPING = (0.006, 0.3)  # The width of the smoothing in short sides, and the change in colour that stops it.
 
 
 def unit_boxes(maps: Tensor, level: float = 0.2) -> Tensor:
@@ -64,6 +67,16 @@ def placed(logits: Tensor, window: Window, size: torch.Size) -> Tensor:
     part = within(whole, window)
     part += F.interpolate(logits[None, None], part.shape, mode="bicubic")[0, 0].sigmoid()
     return whole
+
+
+def snapped(chance: Tensor, frame: Tensor, leaning: float = 0.4, doubt: float = 0.02) -> Tensor:
+    """Move the outline in an `(h, w)` map onto the edges of a `(3, H, W)` frame, by a pixel or two.
+
+    SAM's answers are coarser than the frame and lose the tips of thin parts, so their log-odds gain `leaning`.
+    """
+    guide = resize(as_kernel_input(frame[None], chance), *chance.shape).to(chance)
+    odds = domain_transform(torch.logit(chance[None, None], doubt), guide, *SNAPPING, passes=1)[0, 0]
+    return ramp((odds + leaning).sigmoid(), 2 * doubt, 1 - 2 * doubt)
 
 
 class Extent(NamedTuple):
