@@ -80,7 +80,7 @@ class LongTerm(AnyModel):
     def rests(self, parts: list[Tensor], shared: int, ahead: Tensor | None) -> bool:
         if self.stillness is None or not (self.resting or sum(map(len, parts)) >= self.stillness.LEAST_FRAMES):
             return False
-        rests = self.stillness(*parts, *([] if ahead is None else [ahead]))
+        rests = self.stillness(*(part[:: self.stillness.STRIDE] for part in parts), *([] if ahead is None else [ahead]))
         rests = rests and (self.handover is None or not bool((self.handover.maps > 0.5).any()))
         self.resting, self.handover = rests and shared > 0, None if rests else self.handover
         return rests

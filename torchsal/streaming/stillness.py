@@ -25,6 +25,7 @@ class Stillness(Chunked):
     NOISE = 1.8  # plus this many times the median pixel's range,
     NOISIEST = 0.05  # of which more than this is no noise,
     TREMOR = 0.15  # plus this for each unit of the gradient beside it.
+    STRIDE = 2  # One frame in this many is looked at. What shows in a single frame is a glitch.
     LEAST_FRAMES = 64  # Over fewer, a slow object may not have moved yet.
 
     def __init__(self, kept: Tensor | None = None) -> None:
