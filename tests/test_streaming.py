@@ -1,5 +1,6 @@
 import gc
 import itertools
+import weakref
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from tests.objects.scenes import crossing
 from tests.scenes import empty, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.ops import kernel_status, use_kernels
+from torchsal.streaming import stream_batches
 from torchsal.synthetic import render_clip
 from torchsal.vision.crossing import read_back
 
@@ -167,3 +169,14 @@ def test_a_read_back_keeps_types_shapes_and_values(device):
     tensors = [torch.rand(3) > 0.5, torch.rand(2, 5).double().T, torch.zeros(0, 4), torch.arange(3).int()]
     for array, tensor in zip(read_back(*(one.to(device) for one in tensors)), tensors, strict=True):
         torch.testing.assert_close(torch.from_numpy(array), tensor, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("objects", [False, True])
+def test_no_finished_batch_is_kept_while_the_next_window_is_analysed(objects):
+    model, finished, alive = LongTermSaliency(), [], []
+    model.front_end.register_forward_hook(lambda *_: alive.extend(one() is not None for one in finished))
+    for batch in stream_batches(model, moving(100, (48, 64)).video, window=16, overlap=4, objects=objects):
+        finished.append(weakref.ref(batch.result.saliency))
+        del batch
+    assert alive
+    assert not any(alive)

@@ -77,6 +77,7 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
                 places = [(source.number(stamp), stamp) for stamp in (stamps.popleft() for _ in batch.passed)]
                 yield from records_of(batch, places, _cutouts(batch) if soft else None)
                 bars.advance(writing, len(places))
+                del batch  # Or it would last through the next window's analysis.
         except FileError:
             raise
         except ValueError as error:

@@ -10,7 +10,7 @@ from torch.export import ExportedProgram
 
 from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
-from ..objects.naming import Naming
+from ..objects.naming import Named, Naming
 from ..online.tracker import KeyObjectTracker
 from ..result import Batch
 from ..vision.drafts import Draft, batch_length, helping
@@ -46,7 +46,6 @@ def _analyst(model: nn.Module, finding: Finding) -> AnyModel:
     return LongTerm(model, stillness, finding.refined)
 
 
-@torch.no_grad()
 def stream_batches(
     model: nn.Module | ExportedProgram,
     frames: Iterable[Tensor],
@@ -87,20 +86,22 @@ def stream_batches(
         windows = Windows(analyst, Scout(checked(scout), analyst.keep, device), window, overlap, longest, copies)
         drafts = windows.run(uploaded(windows.batch_length(), ahead=device.type == "cuda"), seams)
 
-    if copies is None:
-        guard = helping(model, Stage())
-        for draft in drafts:
-            passed, batch = again.take(len(draft.anchors), draft.blank)
-            with guard.running():
-                result = draft.finish(batch)
-            yield Batch(passed, batch, result, draft.shot, draft.anchors, draft.blank, None, None)
-        return
-    for named in finding.named(drafts):
+    guard = helping(model, Stage())
+
+    def plain(draft: Draft) -> Batch:
+        passed, batch = again.take(len(draft.anchors), draft.blank)
+        with guard.running():
+            return Batch(passed, batch, draft.finish(batch), draft.shot, draft.anchors, draft.blank, None, None)
+
+    def divided(named: Named) -> Batch:
         draft, (passed, batch) = named.draft, again.take(len(named.draft.anchors), named.draft.blank)
         result, ids, seen = finding.finish(named, batch)
-        yield Batch(
-            passed, batch, result, draft.shot, draft.anchors, draft.blank, *((ids, seen) if objects else (None, None))
-        )
+        found = Batch(passed, batch, result, draft.shot, draft.anchors, draft.blank, ids, seen)
+        return found if objects else found._replace(ids=None, seen=None)
+
+    batches = map(plain, drafts) if copies is None else map(divided, finding.named(drafts))
+    # A loop, or `no_grad` around this generator, would keep a full-size batch alive through the next window's analysis.
+    yield from iter(torch.no_grad()(lambda: next(batches, None)), None)
 
 
 def stream(
@@ -134,7 +135,7 @@ def stream(
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
-    for batch in stream_batches(
+    batches = stream_batches(
         model, frames, replay, scout=scout, objects=objects, hints=hints, seams=seams, window=window, overlap=overlap
-    ):
-        yield from batch.each_frame()
+    )
+    yield from chain.from_iterable(map(Batch.each_frame, batches))

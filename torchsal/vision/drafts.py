@@ -20,6 +20,7 @@ Helper = TypeVar("Helper", bound=nn.Module)
 BATCH_PIXELS = 480 * 854
 CPU_BATCH, GPU_BATCH = 56, 160
 """A stream takes this many frames of up to `BATCH_PIXELS` at once, and larger ones fewer in proportion."""
+CPU_THRIFT = 1.5  # A CPU gains nothing from large batches, so there they shrink by this power of the proportion.
 
 
 class Draft(NamedTuple):
@@ -43,7 +44,8 @@ class Draft(NamedTuple):
 def batch_length(model: nn.Module, size: Sequence[int], device: torch.device) -> int:
     """Return how many frames of `size` a draft holds at most."""
     usual = getattr(model, "chunk_size", None) or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
-    return max(usual * BATCH_PIXELS // max(size[0] * size[1], BATCH_PIXELS), 1)
+    larger = max(size[0] * size[1] / BATCH_PIXELS, 1)
+    return max(int(usual / larger ** (CPU_THRIFT if device.type == "cpu" else 1)), 1)
 
 
 def spans(start: int, stop: int, longest: int) -> list[slice]:
