@@ -65,7 +65,7 @@ class SAM2(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, source: str | Path = DEFAULT, size: int = 448) -> None:
+    def __init__(self, source: str | Path = DEFAULT, size: int = 512) -> None:
         super().__init__()
         if size < 32 or size % 32:
             raise ValueError(f"expected a size that is a multiple of 32, got {size}")
