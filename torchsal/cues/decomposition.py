@@ -185,8 +185,9 @@ class Decomposition(Chunked):
         # The large plate is the mean of the samples that agree with the small one, each under its own gain.
         shares = solved.weights * solved.inliers + 1e-12
         shares = (shares / shares.sum(1, keepdim=True)).flatten(0, 1) * resize(gains, small.shape[2], small.shape[3])
-        shares = resize(shares, frames.shape[2], frames.shape[3])
-        found["colours"] = (shares * (large + self.lighting.BLACK)).unflatten(0, sizes).sum(1) - self.lighting.BLACK
+        height, width = frames.shape[2], frames.shape[3]
+        black = resize(self.lighting.BLACK * (shares.unflatten(0, sizes).sum(1) - 1), height, width)
+        found["colours"] = resize(shares, height, width).mul_(large).unflatten(0, sizes).sum(1) + black
         return found
 
     def forward(self, views: Views, ground: Tensor, rounds: int = 1) -> Plates:

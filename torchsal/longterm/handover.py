@@ -12,6 +12,7 @@ from ..ops import resize
 from ..vision.drafts import Draft, helping, upsampled
 from ..vision.letterbox import Picture
 from ..vision.output import FullSize
+from ..vision.pages import in_huge_pages
 from ..vision.scene import Scene
 from ..vision.views import Outlook
 from .analysis import Analysis
@@ -52,11 +53,15 @@ class Sketch(NamedTuple):
     picture: Picture
 
 
+def _copy(rows: Tensor) -> Tensor:
+    return in_huge_pages(torch.empty_like(rows)).copy_(rows)
+
+
 def drafts_of(model: nn.Module, sketch: Sketch, size: Sequence[int], batches: list[slice]) -> list[Draft]:
     """Split the `model`'s sketch of frames of `size` into `batches`."""
     anchors, stage, drafts = set(sketch.anchors.tolist()), helping(model, FullSize()), []
     for batch in batches:  # Copies, or the few frames that wait would hold on to the whole window.
-        maps, guide, confidence = [field[batch].clone() for field in (sketch.maps, sketch.guide, sketch.confidence)]
+        maps, guide, confidence = [_copy(field[batch]) for field in (sketch.maps, sketch.guide, sketch.confidence)]
         flags = [index in anchors for index in range(batch.start, batch.stop)]
         drafts.append(Draft(partial(upsampled, stage, maps, guide, confidence, sketch.picture, size), flags))
     return drafts

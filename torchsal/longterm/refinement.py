@@ -11,7 +11,7 @@ from ..vision.batched import ramp
 from ..vision.chunks import Chunked
 from ..vision.close_ups import placed, snapped
 from ..vision.drafts import finished, helping
-from ..vision.frames import as_kernel_input, working_size
+from ..vision.frames import SmallCopies, working_size
 from ..vision.output import result_of
 from ..vision.prompting import Prompting
 from ..vision.sam2 import SAM2
@@ -56,7 +56,7 @@ class Refinement(Chunked):
     def objects(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
         """Return `(T, h, w)` ids: on and around the objects of `maps`, and of the nearest one everywhere."""
         naming = helping(self, Naming()).to(maps.device)
-        small = (255 * resize(as_kernel_input(video, maps), *maps.shape[1:])).round_().to(torch.uint8)
+        small = SmallCopies()(video, *maps.shape[1:])
         [named] = naming.each([finished(result_of(maps, maps.new_ones(len(maps))))._replace(small=small)])
         assert named.labels is not None
         return named.labels.firm_ids(), named.labels.nearest_ids()

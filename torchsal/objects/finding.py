@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..ops import resize
 from ..result import Objects, Result, Seen, mask_boxes
 from ..vision.drafts import Draft, helping, with_copies
+from ..vision.pages import in_huge_pages
 from ..vision.sam2 import SAM2
 from .following import Following
 from .hints import Hint
@@ -114,7 +115,7 @@ class Finding:
                     draft, start = with_copies(draft, video[start:stop], self.copies), stop
                 yield draft
 
-        ids, start, tables = video.new_empty(len(video), *self.size, dtype=torch.int32), 0, []
+        ids, start, tables = in_huge_pages(video.new_empty(len(video), *self.size, dtype=torch.int32)), 0, []
         for named in self.named(copied()):
             stop = start + len(named.draft.anchors)
             _, ids[start:stop], seen = self.finish(named, video[start:stop])

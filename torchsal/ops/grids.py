@@ -32,4 +32,6 @@ def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
     down, across = labels.shape[1], labels.shape[2]
     rows = torch.arange(down, 2 * down * height, 2 * down, device=labels.device) // (2 * height)
     columns = torch.arange(across, 2 * across * width, 2 * across, device=labels.device) // (2 * width)
-    return labels.index_select(1, rows).index_select(2, columns)
+    if height > down:  # Picking columns is the slow step, so it runs at the smaller height.
+        return labels.gather(2, columns.expand(labels.shape[0], down, -1)).index_select(1, rows)
+    return labels.index_select(1, rows).gather(2, columns.expand(labels.shape[0], height, -1))

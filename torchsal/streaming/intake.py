@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..vision.crossing import Upload
 from ..vision.frames import check_tensor
+from ..vision.pages import in_huge_pages
 
 
 class Frames(NamedTuple):
@@ -34,13 +34,6 @@ def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
         yield frame
 
 
-def _room(count: int, frame: Tensor) -> Tensor:
-    """Return an empty batch. NumPy asks for huge pages, without which page faults cost more than filling it does."""
-    if not frame.is_cpu:
-        return frame.new_empty(count, *frame.shape)
-    return torch.from_numpy(np.empty(count * frame.nbytes, np.uint8)).view(frame.dtype).view(count, *frame.shape)
-
-
 class _Travelling:
     """Copies of up to `count` of the next frames, on their way to `device`. A camera may fill the same tensor again."""
 
@@ -48,7 +41,7 @@ class _Travelling:
         frames = chain([first], islice(others, count - 1))
         self.upload: Upload | None = None
         if first.device == device:
-            self.batch = _room(count, first)
+            self.batch = in_huge_pages(first.new_empty(count, *first.shape))
             self.passed = [row.copy_(frame) for row, frame in zip(self.batch.unbind(0), frames, strict=False)]
         else:
             self.passed = [frame.clone() for frame in frames]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.switch import runs_kernels
+from .pages import in_huge_pages
 from .stage import Stage
 
 
@@ -31,6 +32,8 @@ def write_rows(whole: dict[str, Tensor], part: dict[str, Tensor], start: int, co
     for name, rows in part.items():
         if name not in whole:
             whole[name] = rows.new_empty([count] + list(rows.shape[1:]))
+            if not torch.jit.is_scripting():
+                in_huge_pages(whole[name])
         whole[name][start : start + rows.shape[0]] = rows
 
 
@@ -79,10 +82,19 @@ class Chunked(Stage):
         count, step = first.shape[0], self.frames_at_once(first, clips, pixels)
         if count <= step:
             return self.each_chunk(everything)
+        # Going backward, each slice and each write to a part would cost as much as the whole. `split` and `cat` do not.
+        pieces = {name: values.split(step) for name, values in everything.rows.items()}
         found: dict[str, Tensor] = {}
-        for start in range(0, count, step):
-            rows = {name: values[start : start + step] for name, values in everything.rows.items()}
-            write_rows(found, self.each_chunk(Chunk(rows, everything.whole, everything.sizes)), start, count)
+        with_graphs: list[dict[str, Tensor]] = []
+        for index in range((count + step - 1) // step):
+            rows = {name: some[index] for name, some in pieces.items()}
+            part = self.each_chunk(Chunk(rows, everything.whole, everything.sizes))
+            if len(with_graphs) > 0 or (index == 0 and any([values.requires_grad for values in part.values()])):
+                with_graphs.append(part)
+            else:
+                write_rows(found, part, index * step, count)
+        if len(with_graphs) > 0:
+            return {name: torch.cat([part[name] for part in with_graphs]) for name in with_graphs[0]}
         return found
 
 

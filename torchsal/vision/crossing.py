@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .pages import in_huge_pages
+
 ALIGNMENT = 8  # In bytes: enough for any type.
 
 
@@ -49,6 +51,8 @@ def read_back(*tensors: Tensor) -> list[np.ndarray]:
     device = tensors[0].device
     starts = [0, *accumulate(-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in tensors)]
     buffer = torch.empty(starts[-1], dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda")
+    if device.type == "cpu":
+        in_huge_pages(buffer)
     for start, tensor in zip(starts, tensors, strict=False):
         buffer[start : start + tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_(tensor.detach(), True)
     if device.type == "cuda":

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ..ops import resize, use_kernels
+from ..ops import use_kernels
 from ..ops.switch import uses_kernels
 from ..result import Result
 from .chunks import set_chunk_size
-from .frames import as_kernel_input, working_size
+from .frames import SmallCopies, working_size
 from .letterbox import Picture
 from .output import FullSize, from_rows, result_of
 
@@ -115,5 +115,4 @@ def with_copies(draft: Draft, frames: Tensor, short_side: int | None) -> Draft:
     if short_side is None:
         return draft
     size = working_size(frames.shape[2], frames.shape[3], short_side)
-    small = resize(as_kernel_input(frames.detach(), frames), *size)
-    return draft._replace(small=small.mul_(255).round_().clamp_(0, 255).to(torch.uint8))
+    return draft._replace(small=SmallCopies()(frames.detach(), *size))

@@ -93,6 +93,18 @@ class Shrink(Chunked):
         return self.in_chunks(everything, clips.shape[0], input_cost(clips))["frames"].unflatten(0, clips.shape[:2])
 
 
+class SmallCopies(Chunked):
+    """Resize `(T, 3, H, W)` frames to uint8."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        frames, (height, width) = chunk.rows["frames"], chunk.sizes
+        small = resize(as_kernel_input(frames, frames), height, width)
+        return {"frames": small.mul_(255).round_().clamp_(0, 255).to(torch.uint8)}
+
+    def forward(self, frames: Tensor, height: int, width: int) -> Tensor:
+        return self.in_chunks(Chunk({"frames": frames}, {}, [height, width]), 1, input_cost(frames))["frames"]
+
+
 class Brightening(Chunked):
     """Raise dark clips to the brightness that the thresholds on colours are meant for."""
 

@@ -13,7 +13,9 @@ from .letterbox import Picture, crop, whole_picture
 
 def full_size(maps: Tensor, guide: Tensor, frames: Tensor, picture: Picture) -> Tensor:
     """Upsample `(B, h, w)` maps along the edges of `frames`. `guide` is their `picture` at the size of the maps."""
-    large = upsample(maps, guide, as_kernel_input(crop(frames, picture), maps))
+    shown = crop(frames, picture)
+    is_full = shown.shape[2:] == maps.shape[1:]
+    large = maps.clamp(0, 1) if is_full else upsample(maps, guide, as_kernel_input(shown, maps))
     if picture == whole_picture(frames):
         return large
     return F.pad(large, [picture.left, frames.shape[3] - picture.right, picture.top, frames.shape[2] - picture.bottom])
