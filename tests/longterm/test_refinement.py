@@ -14,6 +14,7 @@ from torchsal.export import export_model
 from torchsal.longterm.painting import Painting
 from torchsal.longterm.refinement import Refinement
 from torchsal.vision.close_ups import spread_points
+from torchsal.vision.prompting import Prompting
 from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
 
 
@@ -124,6 +125,18 @@ def test_a_part_thinner_than_a_pixel_of_our_maps_is_kept():
     refined = refine(ours, red) > 0.5
     assert refined[:, 119:121, 193:203].all()
     assert not refined[:, :117, 195:].any()
+
+
+def test_an_undecided_answer_brings_no_specks():
+    thing = boxes((10, 50, 20, 70))
+    hazy = torch.where(thing > 0, 5, 0.1 * torch.randn_like(thing) - 0.16)
+
+    class Given(Prompting):
+        def answers(self, sam, image, maps):
+            return Answers(torch.stack([20 * thing - 10, hazy], 1), torch.tensor([[0.99, 0.85]]), torch.ones(1, 2))
+
+    assert 0.85 < fit(hazy > 0, thing > 0) < 0.95
+    assert torch.equal(Given()(None, None, thing).logits > 0, thing > 0)
 
 
 def test_each_part_gets_a_point():

@@ -35,6 +35,11 @@ def agreement(logits: Tensor, maps: Tensor) -> Agreement:
     return Agreement(shared / (ours + 1e-6), shared / (theirs + 1e-6), shared / (ours + theirs - shared + 1e-6))
 
 
+def firmness(logits: Tensor) -> Tensor:
+    """Return for `(B, K, h, w)` answers the share of what each may mean that it surely means."""
+    return (logits > 1).sum([2, 3]) / (logits > -1).sum([2, 3]).clamp_min(1)
+
+
 def blended(answers: Answers, merits: Tensor, maps: Tensor, softness: float) -> Verdict:
     """Blend the answers whose `merits`, from 0 up, lie within about the share `softness` of the best."""
     shares = ((merits + 1e-6).log() / softness).softmax(1)
@@ -53,6 +58,7 @@ class Prompting(nn.Module):
     OPINION = 0.5  # The power of SAM's own rating against an answer's overlap with our map.
     SOFTNESS = 0.03
     PART = (0.5, 0.85)  # The rating of an answer that joins the best one, and the share of it that must be ours.
+    FIRM = 0.6  # A less firm answer would bring a haze of specks with it, whatever its rating.
     WHOLE = (0.88, 0.85)  # The rating of a whole, and the share of our map that it must cover.
     FAR_LARGER = 0.65  # Our map is a part of a whole if it marks less of it than this.
     GROUND = 0.7  # An answer that fills more of its window is the ground, and no whole.
@@ -74,7 +80,7 @@ class Prompting(nn.Module):
         answers = self.answers(sam, image, maps)
         covers, ours, overlap = agreement(answers.logits, maps)
         best = blended(answers, overlap * answers.quality**self.OPINION, maps, self.SOFTNESS)
-        parts = (answers.quality > self.PART[0]) & (ours > self.PART[1])
+        parts = (answers.quality > self.PART[0]) & (ours > self.PART[1]) & (firmness(answers.logits) > self.FIRM)
         marked = agreement(answers.logits, (maps > 0.5).to(maps.dtype)).ours  # A faint map of it all is no part.
         whole = (answers.quality > self.WHOLE[0]) & (covers > self.WHOLE[1]) & (marked < self.FAR_LARGER)
         whole &= ((answers.logits > 0).float().mean([2, 3]) < self.GROUND) & wholes
