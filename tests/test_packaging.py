@@ -44,7 +44,8 @@ def installed(tmp_path, requirement, environment=None):
 
 
 def test_a_wheel_built_without_nvcc_has_cpu_kernels(source, tmp_path):
-    environment = os.environ | {"CUDA_HOME": str(tmp_path)}
+    compiler = """sh -c 'c++ "$@" -O0' c++"""  # Optimising takes minutes, and the install has shown that it works.
+    environment = os.environ | {"CUDA_HOME": str(tmp_path), "CXX": compiler}
     subprocess.run([*PIP, "wheel", *ALONE, "--wheel-dir", tmp_path, source], env=environment, check=True)
     info = installed(tmp_path, next(tmp_path.glob("*.whl")))
     assert (info["cpu_kernels"], info["cuda_kernels"]) == (True, False)

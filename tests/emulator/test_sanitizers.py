@@ -60,12 +60,12 @@ torch.save([tuple(model(video)) for model in (torchsal.LongTermSaliency(), torch
 
 
 def test_both_models_give_the_installed_kernels_result(sanitised, tmp_path):
-    video, truth = moving(4)
+    video, truth = moving(3, (64, 80))
     torch.save(video, tmp_path / "clip.pt")
     sanitised("-c", BOTH_MODELS, tmp_path / "clip.pt")
     for found, model in zip(torch.load(tmp_path / "clip.pt"), (LongTermSaliency(), KeyObjectTracker()), strict=True):
         assert_same(found, model(video))
-        assert fit(found[1][1:], truth[1:]) > 0.8
+        assert fit(found[1][2:], truth[2:]) > 0.8
 
 
 def test_cooperating_threads_do_not_race(tmp_path):

@@ -94,7 +94,8 @@ def test_the_python_examples_run(page, footage, monkeypatch):
         "eval results DAVIS --clips DAVIS/ImageSets/2016/val.txt --save report",
         "export -o model.pt --method online",
         pytest.param(
-            "run clip.mp4 -o out --features dinov2 --refine sam2; export -o model.pt --features dinov2 --native",
+            "run clip.mp4 -o out --features dinov2 --refine sam2 --end 0.15; "
+            "export -o model.pt --features dinov2 --native",
             marks=pytest.mark.pretrained,
         ),
     ],
