@@ -75,6 +75,13 @@ def test_a_small_slow_object_beside_a_large_one_has_its_own_id():
     assert id_j(ids_in(clip), clip.truth) == 1
 
 
+def test_an_object_is_no_speck_for_having_shrunk_to_one_later():
+    clip = film(60, (0.3, along((0, -0.4, 0), (60, -0.3, 0))), (0.12, along((0, 0.5, 0), (60, 0.55, 0))))
+    for frame, truth in enumerate(clip.truth[10:], 10):
+        truth[: 37 + min(frame - 10, 18)][truth[: 37 + min(frame - 10, 18)] == 2] = 0
+    assert torch.equal(ids_in(clip)[:10], clip.truth[:10].int())
+
+
 @pytest.mark.parametrize("delay", [0, 12])
 def test_blobs_that_boil_leave_no_piece_without_an_id(delay):
     field = torch.nn.functional.interpolate(torch.randn(1, 1, 16, 6, 8), (60, 32, 48), mode="trilinear")[0, 0]

@@ -166,19 +166,22 @@ class Identities:
             track = track.host.final()
         return track
 
-    def counts(self, track: Track, enough: int, largest: float) -> bool:
-        """Return whether `track` is an object, and not a speck."""
-        sizeable = track.area > min(self.SMALL * largest, self.SIZEABLE**2)
+    def counts(self, track: Track, area: float, enough: int, largest: float) -> bool:
+        """Return whether `track`, which shows `area` with all its parts, is an object, and not a speck."""
+        sizeable = max(track.area, area) > min(self.SMALL * largest, self.SIZEABLE**2)
         goes = track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
         return track.number > 0 or (track.clear >= enough and (sizeable or goes))
 
     def pop(self) -> np.ndarray:
         """Return the id of each piece of the oldest waiting frame. That of a speck is negative."""
         enough = min(self.LEAST_CLEAR, len(self.waiting))
-        pieces, owns = self.waiting.popleft()
+        pieces, owns = entry = self.waiting.popleft()
         shown = {track: self.shown_as(track) for track in owns}
         largest = max((one.area for one in shown.values()), default=0)
-        objects = {track: one for track, one in shown.items() if self.counts(one, enough, largest)} or shown
+        areas = dict.fromkeys(shown.values(), 0.0)
+        for track, one in shown.items():
+            areas[one] += entry.area(track)
+        objects = {track: one for track, one in shown.items() if self.counts(one, areas[one], enough, largest)} or shown
         ids = np.zeros(len(pieces.areas), np.int64)
         for track, one in objects.items():
             if not one.number:
