@@ -70,6 +70,13 @@ def test_a_speck_gets_the_nearest_id_and_does_not_widen_its_box():
     assert torch.equal(result.seen.boxes, box)
 
 
+def test_a_brief_blob_that_dwarfs_its_object_is_in_its_box():
+    clip = film(12, (0.1, along((0, -0.4, 0), (12, 0, 0))))
+    clip.truth[5, 20:70, 100:150] = 1
+    result = list(stream(Oracle(clip), clip.video, objects=True))[5]
+    assert torch.equal(result.seen.boxes, mask_boxes(clip.truth[5:6] > 0))
+
+
 def test_a_small_slow_object_beside_a_large_one_has_its_own_id():
     clip = film(12, (0.3, along((0, -0.4, 0), (12, -0.2, 0))), (0.08, along((0, 0.5, 0), (12, 0.55, 0))))
     assert id_j(ids_in(clip), clip.truth) == 1

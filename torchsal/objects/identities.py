@@ -168,7 +168,7 @@ class Identities:
 
     def counts(self, track: Track, area: float, enough: int, largest: float) -> bool:
         """Return whether `track`, which shows `area` with all its parts, is an object, and not a speck."""
-        sizeable = max(track.area, area) > min(self.SMALL * largest, self.SIZEABLE**2)
+        sizeable = track.area > self.SMALL * largest or max(track.area, area) > self.SIZEABLE**2
         goes = track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
         return track.number > 0 or (track.clear >= enough and (sizeable or goes))
 
@@ -187,7 +187,15 @@ class Identities:
             if not one.number:
                 one.number = self.issued = self.issued + 1
             ids[owns[track]] = one.number
+        return self.with_specks(pieces, ids)
+
+    def with_specks(self, pieces: Pieces, ids: np.ndarray) -> np.ndarray:
+        """Give each piece without an id the nearest one: negative, unless its blob holds that object or dwarfs it."""
         named, specks = np.flatnonzero(ids), np.flatnonzero(ids == 0)
         if len(specks):
-            ids[specks] = -ids[named[apart(pieces.places[specks], pieces.places[named]).argmin(1)]]
+            nearest = named[apart(pieces.places[specks], pieces.places[named]).argmin(1)]
+            blobs, given = pieces.blobs[specks], ids[nearest]
+            blob_areas, object_areas = (np.bincount(groups, pieces.areas) for groups in (pieces.blobs, ids))
+            is_body = (blobs == pieces.blobs[nearest]) | (self.SMALL * blob_areas[blobs] > object_areas[given])
+            ids[specks] = np.where(is_body, given, -given)
         return ids
