@@ -1,6 +1,11 @@
+import os
+
 import pytest
 import torch
 from hypothesis import settings
+
+# On OpenMP, importing pymatting would give torch a thread for each core, and parallel workers would spin in turns.
+os.environ["NUMBA_THREADING_LAYER"] = "workqueue"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
