@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..vision.close_ups import Window, around, close_up, extents, placed, unit_boxes
@@ -72,7 +73,8 @@ class Outlining:
     PROBES = 3  # This many anchors vote on whether the object is a larger whole than our map marks,
     ROOMY = 0.5  # in windows with this share of our map's box as room on each side.
     COMPLETIONS = 2  # It is then asked for this many times more,
-    HINTED = 1.5  # from all whose log-odds lay within this of the last answer.
+    HINTED = 1.5  # from all whose log-odds lay within this of the last answer,
+    SOLID = 7  # over this many of its cells across. Specks hint at nothing.
 
     def __init__(self, sam: SAM2, prompting: Prompting, rules: Recalling, subject: Subject, batch: int) -> None:
         self.sam, self.prompting, self.rules, self.batch = sam, prompting, rules, batch
@@ -149,7 +151,9 @@ class Outlining:
             for view, verdict, _ in wholes:
                 logits = verdict.logits[0]
                 is_vague = (logits > -self.HINTED).float().mean() > self.prompting.GROUND  # It hints at the ground.
-                hinted = placed(logits + self.HINTED * ~is_vague, view.windows[0], self.size)
+                least_nearby = -F.max_pool2d(-logits[None], self.SOLID, 1, self.SOLID // 2)[0]
+                logits = torch.maximum(logits, least_nearby + self.HINTED * ~is_vague)
+                hinted = placed(logits, view.windows[0], self.size)
                 self.marks[view.frames[0]] = (hinted > 0.5).to(self.maps)
             boxes = {frame: unit_boxes(marks[None]).flatten().tolist() for frame, marks in self.marks.items()}
             wholes = list(self.asked([(frame, around(box, self.size)) for frame, box in boxes.items()], self.prompt))
