@@ -16,10 +16,11 @@ from tests.scenes import moving
 
 PACKAGE = Path(__file__).parents[1] / "torchsal"
 MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
-TENSOR_CODE = {"ops", "vision", "cues", "result", "errors"}
+TENSOR_CODE = {"ops", "runtime", "vision", "cues", "result", "errors"}
 MAY_IMPORT = {
     "ops": set(),
-    "vision": {"ops", "result", "errors"},
+    "runtime": {"ops"},
+    "vision": {"ops", "runtime", "result", "errors"},
     "cues": TENSOR_CODE,
     "objects": TENSOR_CODE,
     "longterm": TENSOR_CODE | {"objects"},
@@ -27,7 +28,7 @@ MAY_IMPORT = {
     "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
     "metrics": {"ops", "result"},
     "io": set(),
-    "results": {"io", "objects", "vision", "result", "errors"},
+    "results": {"io", "objects", "runtime", "vision", "result", "errors"},
 }
 
 

@@ -12,9 +12,9 @@ from tests.objects.scenes import crossing
 from tests.scenes import empty, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.ops import kernel_status, use_kernels
+from torchsal.runtime.crossing import read_back
 from torchsal.streaming import stream_batches
 from torchsal.synthetic import render_clip
-from torchsal.vision.crossing import read_back
 
 both = pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
 

@@ -30,7 +30,7 @@ class Engine:
     def load(self, settings: Settings) -> nn.Module:
         """Return the model on its device."""
         from torchsal.models import load_weights
-        from torchsal.vision.chunks import set_chunk_size
+        from torchsal.runtime.chunks import set_chunk_size
 
         device, model = choose_device(settings.device), self.build(settings)
         if settings.weights:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
-from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene, with_motion
-from ..vision.stage import Stage
 from ..vision.superpixels import paint
 from ..vision.views import Alignment, Outlook, Views
 from .change import Change, Comparison

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import gradient_norm, project, region_means, resize
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, grow, median, quantile, ramp
-from ..vision.chunks import Chunk, Chunked
 from ..vision.homography import identity
 from ..vision.scene import Scene
 from ..vision.views import Views

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..ops import blur, gradient_norm, mean_shift, project, resize
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, ramp
-from ..vision.chunks import Chunk, Chunked
 from ..vision.views import Views
 from .ghosts import GhostTest
 from .lighting import Lighting

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..ops import Superpixels, project, region_means
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, quantile, ramp
 from ..vision.camera import CameraCompensation, Motion, clarity_of
-from ..vision.chunks import Chunk, Chunked
 from ..vision.flow import DenseFlow
 from ..vision.scene import Scene
 from ..vision.views import Views

@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops import link_distances, region_means, resize
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import Stage
 from ..vision.batched import as_rows
-from ..vision.chunks import Chunk, Chunked
 from ..vision.frames import as_kernel_input, input_cost, working_size
 from ..vision.scene import Scene
-from ..vision.stage import Stage
 
 
 class ColourFeatures(Stage):

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from ..ops import blur, gradient_norm, smooth
+from ..runtime.stage import Stage
 from ..vision.batched import ramp
-from ..vision.stage import Stage
 
 
 class GhostTest(Stage):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops import blur, resize
-from ..vision.stage import Stage
+from ..runtime.stage import Stage
 
 
 class Lighting(Stage):

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from ..ops import link_distances
+from ..runtime.stage import Stage, weight
 from ..vision.adjacency import Ties, geodesic
 from ..vision.batched import median, quantile, saturate
 from ..vision.camera_fit import from_middle
 from ..vision.scene import Scene
-from ..vision.stage import Stage, weight
 from .evidence import Evidence
 
 SHARE = 0.4

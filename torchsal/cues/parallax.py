@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from ..ops.surfaces import fit_quadratic, quadratic
+from ..runtime.stage import Stage
 from ..vision.adjacency import Ties, reconstruct
 from ..vision.batched import length, median, quantile, ramp, take
 from ..vision.camera import Motion, clarity_of, revised
 from ..vision.camera_fit import from_middle, rim_weights
 from ..vision.scene import Scene
-from ..vision.stage import Stage
 from .evidence import Evidence
 from .walks import Graph, smoothed
 

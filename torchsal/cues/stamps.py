@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import blur, gradient_norm, project
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, ramp
 from ..vision.camera import MARGIN, in_margins
-from ..vision.chunks import Chunk, Chunked
 from ..vision.views import Views
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..runtime.stage import Stage, seeded_uniform
 from ..vision.batched import stretch
-from ..vision.stage import Stage, seeded_uniform
 from .patterns import Patterns, combine, pick
 from .transfer import Votes
 

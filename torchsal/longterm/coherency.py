@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ..cues.features import fold
 from ..ops import factored_pca
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import object_rows
 from ..vision.blocks import frame_blocks
-from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import soft_histograms
 from ..vision.scene import Scene
 

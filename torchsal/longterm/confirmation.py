@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import blur, domain_transform, region_sums, resize
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import grow, object_rows, ramp
 from ..vision.blobs import numbered_blobs
-from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import local_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling, paint

@@ -6,9 +6,9 @@ from torch import Tensor
 from ..cues.evidence import Evidence
 from ..cues.walks import Graph, smoothed, walk
 from ..ops import link_distances
+from ..runtime.stage import Stage, weight
 from ..vision.batched import stretch
 from ..vision.scene import Scene
-from ..vision.stage import Stage, weight
 
 
 def spread(evidence: Evidence, graph: Graph, gain: float, weak: float = 0.3) -> Tensor:

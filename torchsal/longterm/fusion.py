@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from ..runtime.stage import Stage, weight
 from ..vision.batched import median, stretch
-from ..vision.stage import Stage, weight
 
 
 class Fusion(Stage):

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from ..cues.evidence import Evidence
 from ..ops import resize
+from ..runtime.pages import in_huge_pages
 from ..vision.drafts import Draft, helping, upsampled
 from ..vision.letterbox import Picture
 from ..vision.output import FullSize
-from ..vision.pages import in_huge_pages
 from ..vision.scene import Scene
 from ..vision.views import Outlook
 from .analysis import Analysis

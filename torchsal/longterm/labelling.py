@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..vision.stage import Stage, weight
+from ..runtime.stage import Stage, weight
 
 
 class SoftLabelling(Stage):

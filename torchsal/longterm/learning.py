@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import object_rows
 from ..vision.blocks import Blocks, Schedule, frame_blocks, outward
-from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
 from .appearance import Appearance, AppearanceModel
 from .coherency import LowRankCoherency

@@ -6,8 +6,8 @@ from torch import Tensor
 from ..cues.change import Change
 from ..cues.evidence import Evidence
 from ..cues.walks import Graph, smoothed
+from ..runtime.stage import Stage
 from ..vision.batched import object_shares
-from ..vision.stage import Stage
 
 
 class Merging(Stage):

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from ..cues.change import Change
 from ..ops import blur, domain_transform, resize, warp
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import weight
 from ..vision.batched import as_rows, object_shares
-from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import local_odds
 from ..vision.output import s_curve
 from ..vision.scene import Scene
-from ..vision.stage import weight
 from ..vision.superpixels import paint
 
 

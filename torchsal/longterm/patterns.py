@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..runtime.stage import Stage, seeded_uniform
 from ..vision.batched import evenly, take
 from ..vision.scene import Scene
-from ..vision.stage import Stage, seeded_uniform
 
 
 class Targets(NamedTuple):

@@ -19,15 +19,15 @@ from ..objects.hints import Hint
 from ..objects.naming import Naming
 from ..ops import resize
 from ..result import Objects, Result
+from ..runtime.chunks import set_chunk_size, write_rows
+from ..runtime.stage import Stage
 from ..vision.batched import any_object, ramp, stretch
-from ..vision.chunks import set_chunk_size, write_rows
 from ..vision.dinov2 import DINOv2
 from ..vision.drafts import batch_length, spans
 from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
 from ..vision.scene import FrontEnd, Scene
-from ..vision.stage import Stage
 from ..vision.superpixels import MapPooling
 from .analysis import Analysis, first_clip
 from .appearance import AppearanceModel

@@ -7,10 +7,10 @@ from torch import Tensor
 from ..cues.evidence import Evidence
 from ..cues.walks import Graph
 from ..ops import distances
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import Stage, weight
 from ..vision.batched import median, object_rows, saturate, take
-from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
-from ..vision.stage import Stage, weight
 from .diffusion import settle, spread
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ..objects.naming import Naming
 from ..ops import resize
+from ..runtime.chunks import Chunked
 from ..vision.batched import ramp
-from ..vision.chunks import Chunked
 from ..vision.close_ups import placed, snapped
 from ..vision.drafts import finished, helping
 from ..vision.frames import SmallCopies, working_size

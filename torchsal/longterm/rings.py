@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..runtime.stage import Stage
 from ..vision.batched import object_rows
 from ..vision.scene import Scene
-from ..vision.stage import Stage
 from .shape import Shape
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..runtime.stage import Stage
 from ..vision.blocks import Blocks
 from ..vision.scene import Scene
-from ..vision.stage import Stage
 
 
 class Shape(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..ops import distances, topology_cost
-from ..vision.stage import Stage, weight
+from ..runtime.stage import Stage, weight
 from .patterns import Patterns, Targets
 
 

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ..cues.change import Change
 from ..ops import gradient_norm, region_sums, resize
+from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import grow, object_rows, ramp
 from ..vision.blobs import numbered_blobs
-from ..vision.chunks import Chunk, Chunked
 from ..vision.scene import Scene
 from ..vision.superpixels import paint
 

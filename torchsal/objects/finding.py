@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ..ops import resize
 from ..result import Objects, Result, Seen, mask_boxes
+from ..runtime.pages import in_huge_pages
 from ..vision.drafts import Draft, helping, with_copies
-from ..vision.pages import in_huge_pages
 from ..vision.sam2 import SAM2
 from .following import Following
 from .hints import Hint

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ..ops import resize
+from ..runtime.stage import Stage
 from ..vision.close_ups import Window, around, close_up, extents, placed, snapped, unit_boxes
 from ..vision.prompting import Prompting
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
-from ..vision.stage import Stage
 from .carrying import Sight
 from .hints import Hint, Thing
 from .seeds import found_at

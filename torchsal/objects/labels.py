@@ -10,9 +10,9 @@ from torch import Tensor
 from ..ops import domain_transform, region_bounds, region_sums
 from ..ops.grids import labels_at
 from ..result import Seen
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.crossing import send
 from ..vision.batched import grow
-from ..vision.chunks import Chunk, Chunked
-from ..vision.crossing import send
 from ..vision.frames import input_cost
 from ..vision.superpixels import paint
 from .looks import apart

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..ops import resize
+from ..runtime.stage import Stage
 from ..vision.drafts import Draft
-from ..vision.stage import Stage
 from .identities import Identities
 from .labels import Labelling, Labels
 from .looks import Matching

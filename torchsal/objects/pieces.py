@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from ..ops import region_sums, resize, sample
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.crossing import read_back, send
 from ..vision.blobs import numbered_blobs
-from ..vision.chunks import Chunk, Chunked
 from ..vision.colour import pattern_colours
-from ..vision.crossing import read_back, send
 from ..vision.flow import DenseFlow
 from ..vision.superpixels import paint
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
 from ..vision.drafts import Draft, upsampled
 from ..vision.letterbox import whole_picture
 from ..vision.output import FullSize, crispness
-from ..vision.stage import Stage
 from .carrying import Sight
 from .hints import Hint, Thing
 from .labels import Labels

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from ..runtime.stage import Stage
 from ..vision.flow import DenseFlow
-from ..vision.stage import Stage
 from .carrying import Carrier, Sight
 from .hints import Hint, Thing
 from .seeds import seeds_of

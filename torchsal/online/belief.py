@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ..ops import warp
+from ..runtime.stage import Stage
 from ..vision.batched import above_median, quantile, stretch
 from ..vision.colour import colour_bins, colour_counts, object_odds
 from ..vision.output import s_curve
-from ..vision.stage import Stage
 from .ground import Ground, GroundMemory
 from .observer import Observation
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from ..ops import gradient_norm, stays_inside, warp
 from ..ops.flow import exposure_ratio
 from ..ops.grids import unit_grid
+from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
-from ..vision.stage import Stage
 
 
 class Ground(NamedTuple):

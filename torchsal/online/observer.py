@@ -11,11 +11,11 @@ from ..ops import resize, resize_flow, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
 from ..ops.grids import pixel_grid
+from ..runtime.stage import Stage
 from ..vision.batched import above_median, length, stretch
 from ..vision.camera import CameraCompensation
 from ..vision.camera_fit import camera_flow, from_middle
 from ..vision.flow import DenseFlow
-from ..vision.stage import Stage
 from ..vision.superpixels import grid_cells
 from .raw import RawSaliency, stretch_map
 from .spectral import SpectralRefinement

@@ -9,7 +9,7 @@ from torchvision.ops import box_area
 
 from ..ops import sample
 from ..ops.exact import running_sum
-from ..vision.stage import Stage, seeded_uniform
+from ..runtime.stage import Stage, seeded_uniform
 
 
 class Particles(NamedTuple):

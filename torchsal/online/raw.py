@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..ops import blur
 from ..ops.grids import pixel_grid
+from ..runtime.stage import Stage
 from ..vision.batched import stretch
-from ..vision.stage import Stage
 
 
 class Features(NamedTuple):

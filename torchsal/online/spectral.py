@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..ops import diffuse, resize, resize_flow, upsample
 from ..ops.colour import opponent
+from ..runtime.stage import Stage, weight
 from ..vision.frames import as_kernel_input, check_tensor, check_video
-from ..vision.stage import Stage, weight
 
 
 def low_pass_schedule(cutoff: float, degree: int) -> Tensor:

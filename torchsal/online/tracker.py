@@ -13,15 +13,15 @@ from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..ops import gradient_norm, resize, resize_flow, upsample
 from ..result import Objects, Result
-from ..vision.chunks import write_rows
-from ..vision.crossing import read_back
+from ..runtime.chunks import write_rows
+from ..runtime.crossing import read_back
+from ..runtime.stage import Stage, weight
 from ..vision.drafts import Draft, finished
 from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, spills, whole_picture
 from ..vision.output import by_name, from_rows, full_size, s_curve
 from ..vision.pacing import ENOUGH, activity, quarter_size
 from ..vision.shots import CutScore
-from ..vision.stage import Stage, weight
 from .belief import Belief
 from .observer import Observation, Observer
 from .particles import ParticleFilter, Particles

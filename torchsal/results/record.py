@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchsal.io.source import Stamp
 from torchsal.result import Batch
-from torchsal.vision.crossing import read_back
+from torchsal.runtime.crossing import read_back
 
 
 def _bytes(values: Tensor) -> Tensor:

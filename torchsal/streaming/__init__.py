@@ -13,8 +13,8 @@ from ..objects.hints import Hint
 from ..objects.naming import Named, Naming
 from ..online.tracker import KeyObjectTracker
 from ..result import Batch
+from ..runtime.stage import Stage
 from ..vision.drafts import Draft, batch_length, helping
-from ..vision.stage import Stage
 from .analysts import AnyModel, LongTerm
 from .intake import Frames, Held, Replayed, checked, in_batches
 from .scout import Scout

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from ..longterm.handover import Handover, drafts_of
 from ..ops import resize
 from ..result import Result
+from ..runtime.stage import Stage
 from ..vision.drafts import Draft, finished, helping
 from ..vision.frames import as_kernel_input, working_size
-from ..vision.stage import Stage
 from .stillness import Stillness
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.crossing import Upload
+from ..runtime.crossing import Upload
+from ..runtime.pages import in_huge_pages
 from ..vision.frames import check_tensor
-from ..vision.pages import in_huge_pages
 
 
 class Frames(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.crossing import Upload
+from ..runtime.crossing import Upload
 from ..vision.frames import as_kernel_input, check_video
 from ..vision.shots import CutScore
 

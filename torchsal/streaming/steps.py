@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..online.tracker import KeyObjectTracker
 from ..result import Result
+from ..runtime.stage import Stage
 from ..vision.drafts import Draft, finished, helping, with_copies
-from ..vision.stage import Stage
 
 
 class _Exported:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..ops import gradient_norm, resize
+from ..runtime.chunks import Chunked
 from ..vision.batched import grow, median
-from ..vision.chunks import Chunked
 from ..vision.frames import Brightening, input_cost, working_size
 
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ..ops import overlaps, stays_inside
 from ..ops.grids import pixel_grid
+from ..runtime.chunks import Chunk, Chunked
 from .batched import as_rows
-from .chunks import Chunk, Chunked
 
 
 class Ties(NamedTuple):

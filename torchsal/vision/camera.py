@@ -10,9 +10,9 @@ from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
 from ..ops.grids import labels_at
 from ..ops.surfaces import quadratic
+from ..runtime.stage import Stage
 from .batched import length, median, ramp
 from .camera_fit import CameraFit, camera_flow, from_middle, rim_weights
-from .stage import Stage
 
 MARGIN = 0.55
 """Stamps and logos lie farther than this from the middle row, where the frame's edge is 1."""

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ..ops.grids import unit_grid
 from ..ops.surfaces import fit_quadratic, quadratic
+from ..runtime.stage import Stage
 from .batched import evenly, length, median, ramp, take
-from .stage import Stage
 
 COMPACT_EXTENT = 0.28
 """If all texture lies within this `extent`, it is an object and the camera is at rest."""

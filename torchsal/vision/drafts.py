@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..ops import use_kernels
 from ..ops.switch import uses_kernels
 from ..result import Result
-from .chunks import set_chunk_size
+from ..runtime.chunks import set_chunk_size
 from .frames import SmallCopies, working_size
 from .letterbox import Picture
 from .output import FullSize, from_rows, result_of

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ..ops.flow import dense_flow, search_proposals
-from .stage import Stage
+from ..runtime.stage import Stage
 
 
 class DenseFlow(Stage):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..ops import resize
 from ..ops.tracing import can_read_back
-from .chunks import Chunk, Chunked
+from ..runtime.chunks import Chunk, Chunked
 
 
 def check_tensor(name: str, value: Tensor) -> None:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from ..ops import blur, resize
+from ..runtime.chunks import Chunk, Chunked
 from .batched import grow, ramp
-from .chunks import Chunk, Chunked
 from .frames import as_kernel_input, check_video
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..ops import resize, upsample
 from ..result import Result, mask_boxes
-from .chunks import Chunk, Chunked
+from ..runtime.chunks import Chunk, Chunked
 from .frames import as_kernel_input, input_cost
 from .letterbox import Picture, crop, whole_picture
 

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import gradient_norm
+from ..runtime.chunks import Chunk, Chunked
 from .batched import as_rows
-from .chunks import Chunk, Chunked
 from .frames import Shrink
 
 ENOUGH = 0.25

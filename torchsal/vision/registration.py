@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ..ops import blur, gradient_norm, project, resize
 from ..ops.grids import neighbours, unit_grid
+from ..runtime.chunks import Chunk, Chunked
 from .camera_fit import COMPACT_EXTENT, extent, rim_weights
-from .chunks import Chunk, Chunked
 from .homography import identity, shifts_by_parameter
 
 

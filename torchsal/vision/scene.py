@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from ..ops import region_means, resize_flow
 from ..ops.grids import labels_at
+from ..runtime.chunks import Chunk, Chunked
 from .adjacency import FlowTies, Ties, on_border, touching
 from .batched import as_rows
 from .camera import CameraCompensation, Motion
-from .chunks import Chunk, Chunked
 from .colour import pattern_colours
 from .contours import moving_contours
 from .flow import DenseFlow

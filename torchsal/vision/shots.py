@@ -6,8 +6,8 @@ from torch import Tensor
 from ..ops import blur, resize, resize_flow, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
+from ..runtime.stage import Stage
 from .flow import DenseFlow
-from .stage import Stage
 
 
 class CutScore(Stage):

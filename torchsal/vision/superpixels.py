@@ -5,8 +5,8 @@ from torch import Tensor
 
 from ..ops import Superpixels, domain_transform, region_means, resize, slic
 from ..ops.grids import labels_at, pixel_grid
-from .chunks import Chunk, Chunked
-from .stage import Stage
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import Stage
 
 
 def paint(values: Tensor, labels: Tensor) -> Tensor:

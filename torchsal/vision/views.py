@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..runtime.stage import Stage
 from .batched import as_rows
 from .blocks import frame_blocks
 from .homography import camera_path, inverse
 from .registration import Greys, Registration
 from .scene import Scene
-from .stage import Stage
 
 
 class Outlook(NamedTuple):

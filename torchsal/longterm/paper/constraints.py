@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ...ops import distances
+from ...runtime.stage import Stage
 from ...vision.batched import length, take
 from ...vision.scene import Scene
-from ...vision.stage import Stage
 from ..patterns import Visit
 from .gradient import strongest_points
 

@@ -4,9 +4,9 @@ from torch import Tensor
 
 from ...cues.evidence import Evidence
 from ...ops import distances
+from ...runtime.chunks import Chunk, Chunked
 from ...vision.batched import stretch
 from ...vision.camera import clarity_of
-from ...vision.chunks import Chunk, Chunked
 from ...vision.scene import Scene
 from .gradient import inner_range, strongest_points
 

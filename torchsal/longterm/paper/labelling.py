@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...ops.exact import running_sum
-from ...vision.stage import Stage
+from ...runtime.stage import Stage
 
 
 class AdaptiveLabelling(Stage):

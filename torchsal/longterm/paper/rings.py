@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops import distances, sample
+from ...runtime.chunks import Chunk, Chunked
 from ...vision.batched import object_rows, take
-from ...vision.chunks import Chunk, Chunked
 from ...vision.contours import contours
 from ...vision.scene import Scene
 from ..rings import Rings

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.exact import running_sum
+from ...runtime.chunks import Chunk, Chunked
 from ...vision.batched import length, take
 from ...vision.blocks import Blocks, block_means
-from ...vision.chunks import Chunk, Chunked
 from ...vision.scene import Scene
 from ..shape import Shape
 from .gradient import strongest_points

@@ -1,6 +1,5 @@
 """The base of every stage."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -9,35 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.switch import Switchable
-
-
-class _ExactConvolutions:
-    """Keeps cuDNN from rounding to TF32, as it does by default, while any thread is inside.
-
-    Our own stages have no convolutions, but a flow network or a backbone has. The setting is the whole process's.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.inside = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        cudnn: Any = torch.backends.cudnn
-        with self.lock:
-            if self.inside == 0:
-                self.before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
-                cudnn.allow_tf32 = False
-            self.inside += 1
-
-    def __exit__(self, *error: object) -> None:
-        cudnn: Any = torch.backends.cudnn
-        with self.lock:
-            self.inside -= 1
-            if self.inside == 0:
-                cudnn.allow_tf32 = self.before[0] == "tf32"
-                cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = self.before
-
-
-_exact_convolutions = _ExactConvolutions()
+from .precision import without_tf32
 
 
 def _without_autocast(device: str) -> AbstractContextManager[object]:
@@ -56,7 +27,7 @@ class Stage(Switchable):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        exact = nullcontext() if torch.compiler.is_compiling() else _exact_convolutions
+        exact = nullcontext() if torch.compiler.is_compiling() else without_tf32
         with super().running(), exact, _without_autocast("cpu"), _without_autocast("cuda"):
             yield
 

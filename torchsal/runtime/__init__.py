@@ -1,0 +1,1 @@
+"""How tensors are run: stages, chunks of frames, uploads and read-backs."""
