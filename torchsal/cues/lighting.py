@@ -11,7 +11,7 @@ class Lighting(Stage):
     """Find the gain that takes one picture to another: one for each colour, and then a smooth field on top."""
 
     BLACK = 0.05  # Gains act on values plus this, so that the darkest do not decide them.
-    SHRINK = 4  # The field is this many times smaller than the weights that it is given.
+    SHRINK = 4  # The field is this many times smaller than the source.
     TOLERANCES = (0.15, 0.07)  # On the logarithm of the gain, narrowing as the estimate improves.
     FIELD_TOLERANCES = (0.07, 0.05)
     FIELD_PRIOR = 0.05  # The weight of no local change. It serves under an object.
@@ -24,8 +24,8 @@ class Lighting(Stage):
         return (ratios * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
 
     def forward(self, source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-        """Take `(n, 3, ., .)` pictures, of which `target` may be one for several, and `(n, 1, h, w)` weights."""
-        height, width = max(weights.shape[2] // self.SHRINK, 1), max(weights.shape[3] // self.SHRINK, 1)
+        """Take `(n, 3, ., .)` pictures, of which `target` may be one for several, and `(n, 1, ., .)` weights."""
+        height, width = max(source.shape[2] // self.SHRINK, 1), max(source.shape[3] // self.SHRINK, 1)
         wanted = (resize(target, height, width) + self.BLACK).log()
         ratios = (resize(source, height, width) + self.BLACK).log().unflatten(0, [target.shape[0], -1])
         ratios, weights = (wanted[:, None] - ratios).flatten(0, 1), resize(weights, height, width)

@@ -25,7 +25,7 @@ def tempering(share: Tensor, places: Tensor, exponent: Tensor, centrality: Tenso
 class MotionSaliency(Stage):
     """Score what moves against the camera, is cut off from the frame's edge by colour, and lies near the middle.
 
-    The arguments are the exponents of the factors that temper the motion. It finds one object: all that moves.
+    The arguments are the exponents of the factors that temper the motion.
     """
 
     SMALL_CHANGE = 0.3  # This share of a frame's usual change in colour is free, so that texture encloses nothing.
@@ -69,4 +69,4 @@ class MotionSaliency(Stage):
         usual = torch.minimum(median(score), self.ABOVE_QUIET * quantile(score, self.QUIET))
         score = (score - usual).clamp(min=0)
         saliency = (score / quantile(score, self.PEAK).clamp(min=self.LEAST_PEAK)).clamp(max=1)
-        return Evidence(saliency[:, None], self.trust(scene)[:, None])
+        return Evidence(saliency, self.trust(scene))

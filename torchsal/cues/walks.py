@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import diffuse
-from ..vision.batched import as_rows, object_rows
+from ..vision.batched import as_rows
 from .evidence import Evidence
 
 
@@ -32,20 +32,10 @@ def walk(evidence: Evidence, graph: Graph, steps: int, faint: float = 1e-3) -> T
 
     It diffuses the weighted evidence and its weight, and divides, so it need not converge to be right in scale.
     """
-    objects, nodes = evidence.saliency.shape[1], graph.links.shape[1]
-    links = object_rows(graph.links, objects)
-    if links.shape[0] > nodes:
-        links = as_rows(links.view(-1, nodes, links.shape[1]), nodes).flatten(0, 1)
-    weights, given = object_rows(graph.weights, objects), evidence.weight.reshape(-1, 1)
+    links = as_rows(graph.links, graph.links.shape[1]).flatten(0, 1)
+    weights, given = graph.weights.flatten(0, 1), evidence.weight.reshape(-1, 1)
     total = given + weights.sum(1, keepdim=True) + 1e-6
     source = torch.cat([given * evidence.saliency.reshape(-1, 1), given], 1) / total
     schedule = F.pad(source.new_full([steps, 2], graph.momentum), [0, 1], value=1 - graph.momentum)
     reached, arrived = diffuse(source, links.int(), weights / total, schedule).unbind(1)
     return (reached / (arrived.abs() + faint)).clamp(0, 1).view(evidence.saliency.shape)
-
-
-def smoothed(evidence: Evidence, graph: Graph | None, faint: float = 1e-3) -> Tensor:
-    """Return the result of a short `walk`, or without a graph the evidence as it is."""
-    if graph is None:
-        return evidence.saliency
-    return walk(evidence, graph, graph.steps // 2, faint)

@@ -5,17 +5,53 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from ..cues.background import Survey
 from ..cues.change import Change
-from ..cues.decomposition import Plates
 from ..cues.evidence import Evidence
+from ..cues.plates import Plates
+from ..cues.walks import Graph
 from ..vision.scene import Scene
+from ..vision.views import Outlook
 from .learning import Learned
 
 
-class Analysis(NamedTuple):
-    """Every intermediate, for `B` clips of `T` frames of `N` superpixels, and `K` objects.
+class Measured(NamedTuple):
+    """What is known before any cue. The first three are as in `Analysis`.
 
-    `LongTermSaliency.analyse` returns it for one clip and one object, without those two axes.
+    Attributes:
+        compared: the features, narrowed to what patterns are compared by.
+        graph: the links between alike superpixels, if the model has a diffusion.
+        outlook: any pictures from beyond a stream's window.
+    """
+
+    scene: Scene
+    guide: Tensor
+    features: Tensor
+    compared: Tensor
+    graph: Graph | None
+    outlook: Outlook | None
+
+
+class Cues(NamedTuple):
+    """The `planes` for the fusion's first round, and the background's `survey` if the model has one."""
+
+    planes: dict[str, Tensor]
+    survey: Survey | None
+
+
+class Lessons(NamedTuple):
+    """What was learned from the first labels, as in `Analysis`."""
+
+    planes: dict[str, Tensor]
+    learned: Learned
+    plates: Plates | None
+    change: Change | None
+
+
+class Analysis(NamedTuple):
+    """Every intermediate, for `B` clips of `T` frames of `N` superpixels.
+
+    `LongTermSaliency.analyse` returns it for one clip, without that axis.
 
     Attributes:
         scene: the frames at the working size `H x W`, superpixels, flow and more.
@@ -24,11 +60,11 @@ class Analysis(NamedTuple):
         plates: the background of each key frame, if the model has one.
         change: how each frame differs from that.
         evidence: each frame's own low-level saliency.
-        low_level: `(B, K, T, N)` that saliency after diffusion.
+        low_level: `(B, T, N)` that saliency after diffusion.
         learned: labels, sparse norms, anchors, their patterns, and the transferred and fused maps.
-        saliency: `(B, K, T, N)` after the background's say.
-        maps: `(B, K, T, H, W)` the final saliency.
-        confidence: `(B, K, T)`.
+        planes: all that the fusion was given, by name. It is empty without one.
+        maps: `(B, T, H, W)` the final saliency.
+        confidence: `(B, T)`.
         finest: the same maps at the size at which a refinement gave them, or else as they are.
     """
 
@@ -40,14 +76,12 @@ class Analysis(NamedTuple):
     evidence: Evidence
     low_level: Tensor
     learned: Learned
-    saliency: Tensor
+    planes: dict[str, Tensor]
     maps: Tensor
     confidence: Tensor
     finest: Tensor
 
 
 def first_clip(found: Analysis) -> Analysis:
-    """Return the first clip without its axis, and without the object axis too if there is one object."""
-    split = found._fields.index("evidence")
-    shared, scores = tree_map_only(Tensor, lambda field: field[0], (found[:split], found[split:]))
-    return Analysis(*shared, *tree_map_only(Tensor, lambda field: field.squeeze(0), scores))
+    """Return the first clip, without its axis."""
+    return tree_map_only(Tensor, lambda field: field[0], found)

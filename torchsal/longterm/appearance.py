@@ -41,7 +41,7 @@ class AppearanceModel(Stage):
     def build(self, anchors: Patterns, copies: int) -> Appearance:
         """Make a copy for each of the last `copies` anchors: a third each from it, those beside it, and any.
 
-        `anchors` has the leading sizes `(G, A, P)`, for `G` objects. The result has `G * copies` rows.
+        `anchors` has the leading sizes `(G, A, P)`, for `G` clips. The result has `G * copies` rows.
         """
         count, size = anchors.weight.shape[1], anchors.weight.shape[2]
         slots = torch.arange(self.capacity, device=anchors.weight.device)

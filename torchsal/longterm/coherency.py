@@ -6,7 +6,6 @@ from torch import Tensor
 from ..cues.features import fold
 from ..ops import factored_pca
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import object_rows
 from ..vision.blocks import frame_blocks
 from ..vision.colour import soft_histograms
 from ..vision.scene import Scene
@@ -35,17 +34,16 @@ class LowRankCoherency(Chunked):
         return {"histograms": soft_histograms(chunk.rows["values"], chunk.rows["weights"], self.bins, self.width)}
 
     def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
-        """Take `(B, T, N, F)` features and `(B, K, T, N)` labels. Returns `(B, K, T)`."""
-        clips, objects, count, _ = labels.shape
+        """Take `(B, T, N, F)` features and `(B, T, N)` labels. Returns `(B, T)`."""
         values = scene.regions.colours[..., :3]
         if self.learned:
             values = fold(features, 3)
             spread = (values.var([1, 2], keepdim=True) + 1e-6).sqrt()
             values = torch.sigmoid((values - values.mean([1, 2], keepdim=True)) / spread)
-        weights = ((labels + self.UNLABELLED) * scene.regions.areas[:, None]).flatten(0, 2)
-        rows = {"values": object_rows(values, objects), "weights": weights / weights.sum(1, keepdim=True)}
-        histograms = self.in_chunks(Chunk(rows, {}, []), clips)["histograms"].view(clips, objects, count, -1)
+        weights = (labels + self.UNLABELLED) * scene.regions.areas
+        given = {"values": values, "weights": weights / weights.sum(2, keepdim=True)}
+        histograms = self.over_clips(given, {}, [])["histograms"]
         columns = (histograms + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
-        spans = frame_blocks(count, self.span, columns.device)
-        sparse = factored_pca(columns[:, :, spans.members].mT, self.RANK, self.ITERATIONS, self.GROWTH).sparse
-        return sparse.abs().sum(3).flatten(2)[:, :, spans.slots] / columns.sum(3)
+        spans = frame_blocks(labels.shape[1], self.span, columns.device)
+        sparse = factored_pca(columns[:, spans.members].mT, self.RANK, self.ITERATIONS, self.GROWTH).sparse
+        return sparse.abs().sum(2).flatten(1)[:, spans.slots] / columns.sum(2)

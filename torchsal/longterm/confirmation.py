@@ -1,17 +1,17 @@
-"""A second look at the finished maps, by learned features."""
+"""A second look at the finished maps, by the features of a backbone for which no fusion was fitted."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..cues.classifier import Classifier
 from ..ops import blur, domain_transform, region_sums, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import grow, object_rows, ramp
+from ..vision.batched import grow, ramp
 from ..vision.blobs import numbered_blobs
 from ..vision.colour import local_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling, paint
-from .recognition import Classifier
 
 
 class Confirmation(Chunked):
@@ -40,14 +40,14 @@ class Confirmation(Chunked):
 
     def __init__(self) -> None:
         super().__init__()
-        self.pooling, self.classifier = MapPooling(), Classifier(self.RIDGE)
+        self.pooling, self.classifier = MapPooling(), Classifier((self.RIDGE,))
 
     def fit(self, features: Tensor, labels: Tensor, areas: Tensor) -> Tensor:
-        """Return the classifier's `(B, K, T, N)` fit, scaled to a mean of 1 on the object and 0 on the rest."""
-        fit = self.classifier(features, labels, areas)
+        """Return the classifier's `(B, T, N)` fit, scaled to a mean of 1 on the object and 0 on the rest."""
+        fit = self.classifier(features, labels, areas)[:, :, 0]
         inside, outside = [
-            (fit * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-6)
-            for weights in [labels * areas[:, None], (1 - labels) * areas[:, None]]
+            (fit * weights).sum([1, 2], keepdim=True) / (weights.sum([1, 2], keepdim=True) + 1e-6)
+            for weights in [labels * areas, (1 - labels) * areas]
         ]
         return (fit - outside) / (inside - outside).clamp(min=1e-3)
 
@@ -74,16 +74,9 @@ class Confirmation(Chunked):
         return {"maps": torch.lerp(maps, ramp(odds.sigmoid(), self.DOUBT, 1 - self.DOUBT), sizeable)}
 
     def forward(self, maps: Tensor, scene: Scene, features: Tensor) -> Tensor:
-        """Take `(B, K, T, H, W)` maps and `(B, T, N, F)` features."""
-        objects, areas = maps.shape[1], scene.regions.areas
-        labels = self.pooling(maps.transpose(1, 2), scene.coarse, areas.shape[2]).permute(0, 3, 1, 2)
+        """Take `(B, T, H, W)` maps and `(B, T, N, F)` features."""
+        areas, maps = scene.regions.areas, maps[:, :, None]
+        labels = self.pooling(maps, scene.coarse, areas.shape[2])[..., 0]
         fit = self.fit(features, labels * ramp(self.fit(features, labels, areas), *self.KEPT), areas)
-        rows = {
-            "maps": maps.flatten(0, 2)[:, None],
-            "frames": object_rows(scene.frames, objects),
-            "halves": object_rows(scene.halves, objects),
-            "labels": object_rows(scene.coarse, objects),
-            "fit": fit.flatten(0, 2),
-        }
-        found = self.in_chunks(Chunk(rows, {}, []), maps.shape[0], maps.shape[3] * maps.shape[4])
-        return found["maps"].view(maps.shape)
+        given = {"maps": maps, "frames": scene.frames, "halves": scene.halves, "labels": scene.coarse, "fit": fit}
+        return self.over_clips(given, {}, [], maps.shape[3] * maps.shape[4])["maps"][:, :, 0]

@@ -24,9 +24,9 @@ class Handover(NamedTuple):
 
     Attributes:
         patterns: those of its last anchors, as in `Learned`.
-        maps: `(B, K, S, H, W)`, of the `S` frames that the two windows share.
+        maps: `(B, S, H, W)`, of the `S` frames that the two windows share.
         plate: `(B, 3, H, W)`, its last background, if the model has one.
-        known: `(B, 1, h, w)`, where that was seen.
+        known: `(B, 1, ., .)`, where that was seen.
     """
 
     patterns: Patterns
@@ -69,8 +69,8 @@ def drafts_of(model: nn.Module, sketch: Sketch, size: Sequence[int], batches: li
 
 def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:
     """Pass on the maps of the last `shared` frames, the patterns of the last `anchors`, and the last plate."""
-    features, places, saliency, weight = [field[:, :, -anchors:] for field in list(found.learned.patterns)]
-    patterns, maps = Patterns(features, places, saliency, weight), found.maps[:, :, found.maps.shape[2] - shared :]
+    features, places, saliency, weight = [field[:, -anchors:] for field in list(found.learned.patterns)]
+    patterns, maps = Patterns(features, places, saliency, weight), found.maps[:, found.maps.shape[1] - shared :]
     plates = found.plates
     if plates is None:
         return Handover(patterns, maps.clone(), None, None)
@@ -78,14 +78,14 @@ def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:
 
 
 def recall(evidence: Evidence, scene: Scene, remembered: Tensor) -> Evidence:
-    """Let the `(B, K, S, N)` `remembered` saliency of the first frames stand in, as far as nothing moves in them."""
-    shared = remembered.shape[2]
-    clarity = scene.motion.clarity[:, None, :shared, None]
-    saliency = torch.lerp(remembered, evidence.saliency[:, :, :shared], clarity)
-    weight = evidence.weight[:, :, :shared] + 1 - clarity
+    """Let the `(B, S, N)` `remembered` saliency of the first frames stand in, as far as nothing moves in them."""
+    shared = remembered.shape[1]
+    clarity = scene.motion.clarity[:, :shared, None]
+    saliency = torch.lerp(remembered, evidence.saliency[:, :shared], clarity)
+    weight = evidence.weight[:, :shared] + 1 - clarity
     return Evidence(
-        torch.cat([saliency, evidence.saliency[:, :, shared:]], 2),
-        torch.cat([weight, evidence.weight[:, :, shared:]], 2),
+        torch.cat([saliency, evidence.saliency[:, shared:]], 1),
+        torch.cat([weight, evidence.weight[:, shared:]], 1),
     )
 
 
@@ -102,7 +102,7 @@ def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, wo
             frames.append(resize(plate, scene.labels.shape[2], scene.labels.shape[3])[:, None])
             seen = resize(known, height, width)
             ground.append(torch.stack([seen, worth * seen], 2))
-            beside.append(scene.partners.new_full([1], min(2 * handover.maps.shape[2] // 3, count - 1)))
+            beside.append(scene.partners.new_full([1], min(2 * handover.maps.shape[1] // 3, count - 1)))
             times.append(scene.partners.new_full([1], -1))
     if later is not None:
         frames.append(later)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.stage import Stage, seeded_uniform
-from ..vision.batched import evenly, take
+from ..vision.batched import take
 from ..vision.scene import Scene
 
 
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """`V` frames that the learning is at, each on behalf of one object.
+    """`V` frames that the learning is at.
 
     Attributes:
         frames: `(V,)` their rows among the scene's `B * T` frames.
@@ -80,35 +80,6 @@ def combine(groups: list[Patterns], dim: int = 1) -> Patterns:
         torch.cat([group.saliency for group in groups], dim),
         torch.cat([group.weight for group in groups], dim),
     )
-
-
-def shot_patterns(
-    scene: Scene, features: Tensor, labels: Tensor, count: int, constraints: int = 3, background_voice: float = 3.0
-) -> Patterns:
-    """Return `count` patterns for each of `B * K` objects, evenly from a whole shot: half from it, half from the rest.
-
-    The object's come from the frames in which something moves. They have no place.
-
-    Args:
-        scene: of `B` clips.
-        features: `(B * K * T, N, F)`.
-        labels: `(B, K, T, N)`.
-        count: an even number.
-        constraints: how many of its neighbours a pattern has.
-        background_voice: how much louder the background's patterns vote. There is more of it.
-    """
-    objects, regions = labels.shape[1], labels.shape[3]
-    moving = scene.motion.clarity[:, None, :, None] + 1e-2
-    odds = (torch.stack([labels * moving, 1 - labels], 2) * scene.regions.areas[:, None, None]).flatten(3)
-    chosen = evenly(odds, count // 2).flatten(0, 1).flatten(1)
-    around = take(scene.neighbours.others.flatten(1, 2).repeat_interleave(objects, 0), chosen)[:, :, :constraints]
-    parts = torch.cat([chosen[..., None], around + (chosen - chosen % regions)[..., None]], 2)
-    votes = labels.flatten(0, 1).flatten(1).gather(1, chosen)
-    voices = torch.cat(
-        [torch.ones_like(votes[:, : count // 2]), torch.full_like(votes[:, count // 2 :], background_voice)], 1
-    )
-    described = take(features.reshape(chosen.shape[0], -1, features.shape[2]), parts)
-    return Patterns(described, votes.new_zeros(chosen.shape[0], count, 2), votes, voices)
 
 
 class NeighbourConstraints(Stage):

@@ -7,13 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..cues.background import Background, Survey
-from ..cues.change import Change
-from ..cues.decomposition import Plates
-from ..cues.evidence import Evidence
-from ..cues.features import ColourFeatures, LearnedFeatures
+from ..cues.background import Background, Survey, change_planes
+from ..cues.classifier import Classifier
+from ..cues.diffusion import Diffusion
+from ..cues.evidence import Evidence, by_frame
+from ..cues.features import ColourFeatures, LearnedFeatures, fold
 from ..cues.motion import MotionSaliency
+from ..cues.propagation import Propagation
+from ..cues.residuals import ResidualMotion
+from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
+from ..fusion.rounds import Fusion
+from ..fusion.weights import DINOV2_FEATURES, shipped_fusion
 from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..objects.naming import Naming
@@ -21,49 +26,50 @@ from ..ops import resize
 from ..result import Objects, Result
 from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.stage import Stage
-from ..vision.batched import any_object, ramp, stretch
+from ..vision.batched import median, ramp, stretch
 from ..vision.dinov2 import DINOv2
 from ..vision.drafts import batch_length, spans
 from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
-from ..vision.scene import FrontEnd, Scene
+from ..vision.scene import FrontEnd, Scene, at_half_size
 from ..vision.superpixels import MapPooling
-from .analysis import Analysis, first_clip
+from .analysis import Analysis, Cues, Lessons, Measured, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
 from .confirmation import Confirmation
-from .diffusion import Diffusion, settle
 from .handover import Handover, Sketch, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
-from .learning import Learned, SelfLearning
-from .merging import Merging
+from .learning import SelfLearning
 from .painting import Painting
-from .paper import paper_stages
+from .paper import paper_stages, presence
 from .patterns import Patterns, PatternSampler
-from .recognition import Recognition
+from .resemblance import Resemblance
 from .transfer import Transfer
-from .verification import Verification
 from .weights import migrate_weights
+
+PATTERN_FEATURES = 128
+"""The most channels of a backbone by which patterns are compared."""
 
 
 class LongTermSaliency(Stage):
     """Find what moves in one shot, using all of its frames.
 
-    `B` is clips, `K` objects, `T` frames and `N` superpixels. Set the attribute `diffusion` or `background` to `None`
-    to leave it out.
+    Cues measure, and a small fitted network decides, in two rounds: `analyse_clips` shows the steps. `B` is clips, `T`
+    frames and `N` superpixels. Set the attribute `diffusion` or `background` to `None` to leave it out.
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
         features: from the scene and the full-size clips to `(B, T, N, F)` features, in place of `ColourFeatures`.
         low_level: from the scene to `Evidence`, in place of `MotionSaliency`.
-        recognition: from that evidence, the scene, the features and the diffusion's `Graph` to better evidence.
         diffusion: in place of `Diffusion()`.
-        learning: from the scene, the features, `(B, K, T, N)` saliency and any earlier `Patterns` to `Learned`, in
-            place of `SelfLearning`.
-        background: in place of `Background()`, which corrects the scene's motion and gives each pixel's `Change`.
-        painting: from that saliency, the scene and any `Change` to `(B, K, T, H, W)` maps, in place of `Painting`.
-        confirmation: from those maps, the scene and the features to better maps, such as `Confirmation`.
+        learning: from the scene, the features, `(B, T, N)` saliency and any earlier `Patterns` to `Learned`, in place
+            of `SelfLearning`.
+        resemblance: from the scene, the features and `(B, T, N)` labels to likeness, in place of `Resemblance`.
+        background: in place of `Background()`, which gives each pixel's `Change`.
+        painting: from the learning's saliency and a scene to maps of that one's size, in place of `Painting`.
+        fusion: in place of the shipped `Fusion`.
+        confirmation: from the `(B, T, H, W)` maps, the scene and the features to better maps, such as `Confirmation`.
         refinement: from those maps, the full-size clips and the anchors to better maps of any size, as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
@@ -77,11 +83,6 @@ class LongTermSaliency(Stage):
         (torch.Size([3, 48, 64]), tensor(False))
     """
 
-    CLEAREST = 4  # Presence is judged on this many frames. One or two that seem to move are often a compression fault.
-    ABSENT = 0.2  # Up to this mean clarity of theirs, nothing in the shot moves.
-    PRESENT = 0.5  # From this one on, something does for sure.
-    WEAK = 0.5  # A frame whose saliency has a smaller range is not raised to 1.
-
     __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
 
@@ -91,11 +92,12 @@ class LongTermSaliency(Stage):
         flow: nn.Module | None = None,
         features: nn.Module | None = None,
         low_level: nn.Module | None = None,
-        recognition: nn.Module | None = None,
         diffusion: Diffusion | None = None,
         learning: nn.Module | None = None,
+        resemblance: nn.Module | None = None,
         background: Background | None = None,
         painting: nn.Module | None = None,
+        fusion: Fusion | None = None,
         confirmation: nn.Module | None = None,
         refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
@@ -110,13 +112,16 @@ class LongTermSaliency(Stage):
         self.front_end = front_end or FrontEnd(flow)
         self.features = features or ColourFeatures()
         self.low_level = low_level or MotionSaliency()
-        self.recognition = recognition
+        self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), Propagation()
         self.diffusion: Diffusion | None = diffusion or Diffusion()
         self.learning = learning or SelfLearning(
             patterns=PatternSampler(seed=seed), appearance=AppearanceModel(seed=seed)
         )
         self.background: Background | None = background or Background()
-        self.merging, self.painting, self.verification = Merging(), painting or Painting(), Verification()
+        self.resemblance: nn.Module | None = resemblance or Resemblance()
+        self.painting = painting or Painting()
+        self.fusion: Fusion | None = fusion or shipped_fusion()
+        self.classifier = Classifier() if self.fusion.features else None
         self.confirmation, self.refinement = confirmation, refinement
         self.pooling, self.full_size = MapPooling(), FullSize()
         self.chunk_size = chunk_size
@@ -124,9 +129,9 @@ class LongTermSaliency(Stage):
 
     @staticmethod
     def paper(*, flow: nn.Module | None = None, chunk_size: int | None = None, seed: int = 0) -> "LongTermSaliency":
-        """Return a model of the paper's stages alone, with its weights."""
+        """Return a model of the paper's stages alone, with its weights. Nothing in it is fitted."""
         model = LongTermSaliency(**paper_stages(flow, seed), chunk_size=chunk_size)
-        model.diffusion = model.background = None
+        model.diffusion = model.background = model.resemblance = model.fusion = None
         return model
 
     @staticmethod
@@ -138,7 +143,12 @@ class LongTermSaliency(Stage):
         chunk_size: int | None = None,
         seed: int = 0,
     ) -> "LongTermSaliency":
-        """Return a model on the features of `backbone`: any module from frames to a feature map, or else `DINOv2`."""
+        """Return a model on the features of `backbone`: any module from frames to a feature map, or else `DINOv2`.
+
+        A fusion was fitted to the features of the default `DINOv2`. Any other's go to a `Confirmation`.
+        """
+        backbone = DINOv2() if backbone is None else backbone
+        is_fitted = isinstance(backbone, DINOv2) and backbone.is_default()
         learning = SelfLearning(
             patterns=PatternSampler(seed=seed),
             coherency=LowRankCoherency(learned=True),
@@ -147,11 +157,12 @@ class LongTermSaliency(Stage):
         )
         return LongTermSaliency(
             flow=flow,
-            features=LearnedFeatures(DINOv2() if backbone is None else backbone),
-            recognition=Recognition(),
-            diffusion=Diffusion(features=3.0, gain=1.15),
+            features=LearnedFeatures(backbone, width=DINOV2_FEATURES if is_fitted else PATTERN_FEATURES),
+            diffusion=Diffusion(features=3.0),
             learning=learning,
-            confirmation=Confirmation(),
+            resemblance=Resemblance(Transfer(appearance=12.0, topology=3.0, spatial=None)),
+            fusion=shipped_fusion(DINOV2_FEATURES if is_fitted else 0),
+            confirmation=None if is_fitted else Confirmation(),
             refinement=refinement,
             chunk_size=chunk_size,
         )
@@ -176,55 +187,89 @@ class LongTermSaliency(Stage):
             ) from error
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
-        migrate_weights(state_dict, prefix)
+        migrate_weights(state_dict, prefix, self)
         super()._load_from_state_dict(state_dict, prefix, *others)
-
-    def shrunk(self, clips: Tensor) -> Tensor:
-        height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
-        return self.shrink(clips, height, width, self.precision)
 
     def pooled(self, maps: Tensor, scene: Scene) -> Tensor:
         """Average `(B, S, C, h, w)` maps over the superpixels of the first `S` frames, as `(B, S, N, C)`."""
         areas = scene.regions.areas
         return self.pooling(maps.to(areas.dtype), scene.labels[:, : maps.shape[1]], areas.shape[2])
 
-    def weigh(self, scene: Scene, features: Tensor, graph: Graph | None, given: Tensor | None) -> Evidence:
-        """Return what the cues say, or else the caller's `(B, T, h, w)` map."""
-        if given is not None:
-            saliency = self.pooled(given[:, :, None], scene).permute(0, 3, 1, 2).clamp(0, 1)
-            return Evidence(saliency, torch.ones_like(saliency))
-        evidence = self.low_level(scene)
-        if self.recognition is not None:
-            if graph is None:
-                raise ValueError("recognition needs the diffusion's graph, so that cannot be left out")
-            evidence = self.recognition(evidence, scene, features, graph)
-        return evidence
+    def measure(self, clips: Tensor, given: Given, handover: Handover | None, ahead: Tensor | None) -> Measured:
+        """Step 1: the scene at the working size, and each superpixel's features."""
+        height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
+        if self.fusion is not None:  # It decides the pixels four at a time.
+            height, width = height + height % 2, width + width % 2
+        guide, own_flow, own_features = self.shrink(clips, height, width, self.precision), given.flow, given.features
+        gains = self.brightening.gains(guide)
+        scene = self.front_end(self.brightening(guide, gains), None if own_flow is None else both_ways(own_flow, guide))
+        features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
+        compared = features if self.classifier is None else fold(features, 128)
+        graph: Graph | None = None
+        if self.diffusion is not None:
+            graph = self.diffusion.weaken(self.diffusion.graph(scene), compared)
+        later: Tensor | None = None
+        if ahead is not None:
+            later = self.brightening(self.shrink(ahead, height, width, guide), gains)
+        return Measured(scene, guide, features, compared, graph, outlook_of(scene, handover, later))
 
-    def presence(self, scene: Scene, handover: Handover | None) -> Tensor:
-        """Return how sure it is that anything in each clip moves, in [0, 1], to scale `(B, K, T, N)` by."""
-        clarity = scene.motion.clarity
-        clearest = clarity.topk(min(clarity.shape[1], self.CLEAREST), 1)[0].mean(1)
-        presence = ramp(clearest, self.ABSENT, self.PRESENT).view(-1, 1, 1, 1)
+    def weigh(self, measured: Measured, given: Tensor | None, handover: Handover | None) -> tuple[Evidence, Tensor]:
+        """Return the low-level evidence, or else the caller's `(B, T, h, w)` map, and the same diffused."""
+        scene, graph = measured.scene, measured.graph
+        if given is None:
+            evidence = self.low_level(scene)
+        else:
+            saliency = self.pooled(given[:, :, None], scene)[..., 0].clamp(0, 1)
+            evidence = Evidence(saliency, torch.ones_like(saliency))
         if handover is not None:
-            presence = torch.maximum(presence, (2 * handover.maps.amax([2, 3, 4])).clamp(max=1)[..., None, None])
-        return presence
-
-    def moving(
-        self, scene: Scene, features: Tensor, graph: Graph | None, given: Tensor | None, handover: Handover | None
-    ) -> tuple[Evidence, Tensor, Learned, Tensor]:
-        """Find what moves and learn its look. Returns the evidence, that diffused, the learning and the saliency."""
-        evidence = self.weigh(scene, features, graph, given)
-        carried: Patterns | None = None
-        if handover is not None:
-            remembered = self.pooled(handover.maps.transpose(1, 2), scene).permute(0, 3, 1, 2)
-            evidence, carried = recall(evidence, scene, remembered), handover.patterns
-        low_level = evidence.saliency
+            evidence = recall(evidence, scene, self.pooled(handover.maps[:, :, None], scene)[..., 0])
         if self.diffusion is not None and graph is not None:
-            graph = self.diffusion.weaken(graph, features)
-            low_level = self.diffusion(evidence, graph)
-        learned = self.learning(scene, features, low_level, carried)
-        saliency = stretch(settle(learned.saliency, graph), self.WEAK)  # Settling hides the seams between blocks.
-        return evidence, low_level, learned, saliency
+            return evidence, self.diffusion(evidence, graph)
+        return evidence, evidence.saliency
+
+    def recognise(self, measured: Measured, labels: Tensor, prefix: str) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return how much each superpixel looks like what `(B, T, N)` `labels` mark, and the planes that say so."""
+        likeness = torch.zeros_like(labels)
+        if self.resemblance is not None:
+            likeness = self.resemblance(measured.scene, measured.compared, labels)
+        planes = {prefix + "likeness": likeness[:, :, None]}
+        if self.classifier is not None:
+            planes[prefix + "fits"] = self.classifier(measured.features, labels, measured.scene.regions.areas)
+        return likeness, planes
+
+    def observe(self, measured: Measured, evidence: Evidence, low_level: Tensor) -> Cues:
+        """Step 2: the planes of motion, and of the look and the background that motion alone gives."""
+        scene, survey = measured.scene, torch.jit.annotate(Survey | None, None)
+        likeness, planes = self.recognise(measured, ramp(low_level, 0.3, 0.7), "first_")
+        planes.update(self.residuals(scene))
+        planes.update(self.trajectories(scene))
+        planes["low_level"] = torch.stack([evidence.saliency, evidence.weight / 2, low_level], 2)
+        planes["frames"], planes["superpixels"] = scene.frames, scene.coarse
+        if self.fusion is not None and measured.features.shape[3] == self.fusion.features:
+            planes["features"] = measured.features
+        if self.background is not None:
+            found, change = self.background.survey(scene, low_level, likeness, measured.outlook)
+            planes.update(change_planes(change, "first_"))
+            planes["drift"], survey = change.carried, found
+        return Cues(planes, survey)
+
+    def relearn(self, measured: Measured, cues: Cues, labels: Tensor, carried: Patterns | None) -> Lessons:
+        """Step 4: learn the object's look and the background again, from the fusion's `labels`."""
+        scene, survey, planes = measured.scene, cues.survey, cues.planes.copy()
+        pooled, propagated = self.propagation(scene, labels, measured.graph)
+        likeness, recognised = self.recognise(measured, pooled, "")
+        learned = self.learning(scene, measured.compared, pooled, carried)
+        planes.update(propagated)
+        planes.update(recognised)
+        planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
+        distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
+        planes["sparse"] = by_frame([distrust[..., None]], pooled.shape[2])
+        planes["painted"] = self.painting(learned.saliency, at_half_size(scene))[:, :, None]
+        if self.background is not None and survey is not None:
+            plates, change = self.background(scene, survey, labels, likeness)
+            planes.update(change_planes(change, ""))
+            return Lessons(planes, learned, plates, change)
+        return Lessons(planes, learned, None, None)
 
     def analyse_clips(
         self,
@@ -239,43 +284,35 @@ class LongTermSaliency(Stage):
         In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames. Unless
         `refined`, the refinement is left out.
         """
-        guide, own_flow, own_features = self.shrunk(clips), given.flow, given.features
-        gains = self.brightening.gains(guide)
-        scene = self.front_end(self.brightening(guide, gains), None if own_flow is None else both_ways(own_flow, guide))
-        features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
-        graph: Graph | None = None
-        if self.diffusion is not None:
-            graph = self.diffusion.graph(scene)
-        survey: Survey | None = None
-        if self.background is not None and given.low_level is None:
-            later: Tensor | None = None
-            if ahead is not None:
-                later = self.brightening(self.shrink(ahead, guide.shape[3], guide.shape[4], guide), gains)
-            scene, survey = self.background.survey(scene, graph, outlook_of(scene, handover, later))
+        carried = torch.jit.annotate(Patterns | None, None) if handover is None else handover.patterns
+        measured = self.measure(clips, given, handover, ahead)
+        scene = measured.scene
+        evidence, low_level = self.weigh(measured, given.low_level, handover)
+        if self.fusion is not None and given.low_level is None:
+            cues = self.observe(measured, evidence, low_level)
+            guess = self.fusion.first(scene, cues.planes)
+            lessons = self.relearn(measured, cues, guess.labels, carried)
+            maps, confidence = self.fusion.second(scene, lessons.planes, guess)
+        else:  # The paper's method: the learning has the last word.
+            learned = self.learning(scene, measured.compared, low_level, carried)
+            saliency = stretch(learned.saliency, 0.5)
+            if given.low_level is None:
+                saliency = saliency * presence(scene, None if handover is None else handover.maps)
+            lessons = Lessons(torch.jit.annotate(dict[str, Tensor], {}), learned, None, None)
+            maps = self.painting(saliency, scene)
+            confidence = crispness(maps)
 
-        evidence, low_level, learned, moving = self.moving(scene, features, graph, given.low_level, handover)
-        presence = self.presence(scene, handover) if given.low_level is None else guide.new_ones([])
-        moving = moving * presence
-        saliency = moving
-        change: Change | None = None
-        plates: Plates | None = None
-        if self.background is not None and survey is not None:
-            moving = moving * (1 - survey.rigid[:, None])
-            found, plates = self.background(scene, survey, any_object(moving), any_object(learned.likeness * presence))
-            saliency, change = self.merging(moving, found, graph), found
-
-        maps = self.painting(saliency, scene, change)
-        if change is not None:
-            maps = self.verification(maps, scene, moving, change)
         if self.confirmation is not None:
-            maps = self.confirmation(maps, scene, features)
+            maps = self.confirmation(maps, scene, measured.features)
         finest = maps
         if self.refinement is not None and refined:
-            finest = self.refinement(maps, clips, learned.anchors)
-            maps = resize(finest.flatten(0, 1), maps.shape[3], maps.shape[4]).view(maps.shape)
-        confidence = crispness(maps)
+            finest = self.refinement(maps, clips, lessons.learned.anchors)
+            maps = resize(finest, maps.shape[2], maps.shape[3])
+            confidence = crispness(maps)
+        planes, learned, plates, change = lessons
+        guide, features = measured.guide, measured.features
         return Analysis(
-            scene, guide, features, plates, change, evidence, low_level, learned, saliency, maps, confidence, finest
+            scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
         )
 
     def pictures(self, clips: Tensor, given: Given) -> list[Picture]:
@@ -287,7 +324,7 @@ class LongTermSaliency(Stage):
     def results(self, clips: Tensor, given: Given, picture: Picture) -> dict[str, Tensor]:
         """Return the fields of `Result`, with a row for each frame, for clips that have the same bars."""
         found = self.analyse_clips(crop(clips, picture), given)
-        maps, confidence, guide = any_object(found.finest), any_object(found.confidence), found.guide
+        maps, confidence, guide = found.finest, found.confidence, found.guide
         del found  # The results can then take the scene's memory.
         return self.full_size(maps, confidence, guide, clips, picture)
 
@@ -315,6 +352,12 @@ class LongTermSaliency(Stage):
             part = self.results(clips[index : index + 1], given, picture)
             write_rows(fields, part, index * clips.shape[1], clips.shape[0] * clips.shape[1])
         return from_rows(fields, leading)
+
+    def logits(
+        self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
+    ) -> Tensor:
+        """Return the log-odds of `forward`'s saliency, for a loss such as `binary_cross_entropy_with_logits`."""
+        return torch.logit(self(video, flow, low_level, features).saliency, 1e-6)
 
     def analyse(
         self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
@@ -344,6 +387,5 @@ class LongTermSaliency(Stage):
         picture = find_pictures(video[None])[0]
         later = None if ahead is None else crop(ahead[None], picture)
         found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover, later, refined)
-        maps, confidence = any_object(found.finest)[0], any_object(found.confidence)[0]
-        sketch = Sketch(maps, found.guide[0], confidence, found.learned.anchors.flatten(), picture)
+        sketch = Sketch(found.finest[0], found.guide[0], found.confidence[0], found.learned.anchors[0], picture)
         return sketch, hand_over(found, shared)

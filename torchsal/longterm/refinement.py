@@ -1,6 +1,6 @@
 """Whole objects with sharp outlines, from SAM 2."""
 
-from itertools import pairwise, product
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -113,7 +113,5 @@ class Refinement(Chunked):
 
     @torch.no_grad()
     def forward(self, maps: Tensor, clips: Tensor, anchors: Tensor) -> Tensor:
-        """Refine `(B, K, T, h, w)` maps, given the `(B, K, R)` trusted frames, to a finer size. No gradient passes."""
-        pairs = product(range(maps.shape[0]), range(maps.shape[1]))
-        refined = torch.stack([self.refine(maps[b, k], clips[b], anchors[b, k]) for b, k in pairs])
-        return refined.unflatten(0, maps.shape[:2])
+        """Refine `(B, T, h, w)` maps, given the `(B, R)` trusted frames, to a finer size. No gradient passes."""
+        return torch.stack([self.refine(*clip) for clip in zip(maps, clips, anchors, strict=True)])

@@ -6,22 +6,25 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage
-from ..vision.batched import object_rows
 from ..vision.scene import Scene
 from .shape import Shape
 
 
 class Rings(NamedTuple):
-    """`members`, `(B * K * T, N, M)` int32 padded with -1, and the `gates` that scale their distances in Eq. 4."""
+    """`members`, `(B * T, N, M)` int32 padded with -1, and the `gates` that scale their distances in Eq. 4."""
 
     members: Tensor
     gates: Tensor
+
+
+def touching_rings(scene: Scene) -> Rings:
+    touching = scene.neighbours
+    members = touching.others.masked_fill(touching.strength == 0, -1).int().flatten(0, 1)
+    return Rings(members, torch.ones_like(members, dtype=touching.strength.dtype))
 
 
 class TouchingRings(Stage):
     """The superpixels that touch the target, all at the same weight."""
 
     def forward(self, scene: Scene, shape: Shape) -> Rings:
-        touching, objects = scene.neighbours, shape.radius.shape[1]
-        members = object_rows(touching.others.masked_fill(touching.strength == 0, -1).int(), objects)
-        return Rings(members, torch.ones_like(members, dtype=touching.strength.dtype))
+        return touching_rings(scene)

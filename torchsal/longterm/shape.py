@@ -1,4 +1,4 @@
-"""Where an object is in each frame, and how large."""
+"""Where the object is in each frame, and how large."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from ..vision.scene import Scene
 
 
 class Shape(NamedTuple):
-    """Each object's `centre`, `(B, K, T, 2)`, and `radius`, `(B, K, T)`, in short sides."""
+    """The object's `centre`, `(B, T, 2)`, and `radius`, `(B, T)`, in short sides."""
 
     centre: Tensor
     radius: Tensor
@@ -28,9 +28,9 @@ class SaliencyShape(Stage):
         self.level = level
 
     def forward(self, scene: Scene, saliency: Tensor, blocks: Blocks) -> Shape:
-        places = scene.regions.centres[:, None]
-        mass = (torch.sigmoid((saliency - self.level) / self.SOFTNESS) + 1e-6) * scene.regions.areas[:, None]
-        mass = mass / mass.sum(3, keepdim=True)
-        centre = (mass[..., None] * places).sum(3)
-        variance = (mass * (places - centre[:, :, :, None]).square().sum(4)).sum(3)
+        places = scene.regions.centres
+        mass = (torch.sigmoid((saliency - self.level) / self.SOFTNESS) + 1e-6) * scene.regions.areas
+        mass = mass / mass.sum(2, keepdim=True)
+        centre = (mass[..., None] * places).sum(2)
+        variance = (mass * (places - centre[:, :, None]).square().sum(3)).sum(2)
         return Shape(centre, (variance + self.LEAST_VARIANCE).sqrt())

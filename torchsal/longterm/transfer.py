@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..ops import distances, topology_cost
+from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage, weight
 from .patterns import Patterns, Targets
 
@@ -23,21 +24,27 @@ class Transfer(Stage):
     Args:
         appearance: the paper's omega 1, on the distance between features.
         topology: its omega 2, on the cost of matching the pattern's constraints to the ring. `None` leaves it out.
-        spatial: on the distance between places, in the object's radii.
+        spatial: on the distance between places, in the object's radii. `None` leaves it out.
         unmatched: what a constraint costs when the ring has no member left for it.
     """
 
     def __init__(
-        self, appearance: float = 22.0, topology: float | None = 4.0, spatial: float = 4.0, unmatched: float = 0.3
+        self,
+        appearance: float = 22.0,
+        topology: float | None = 4.0,
+        spatial: float | None = 4.0,
+        unmatched: float = 0.3,
     ) -> None:
         super().__init__()
-        self.appearance, self.spatial, self.unmatched = weight(appearance), weight(spatial), unmatched
+        self.appearance, self.unmatched = weight(appearance), unmatched
+        self.spatial = None if spatial is None else weight(spatial)
         self.topology = None if topology is None else weight(topology)
 
     def forward(self, targets: Targets, patterns: Patterns) -> Votes:
         score = torch.log(patterns.weight + 1e-30)[:, None]
         score = score.addcmul(distances(targets.features, patterns.features[:, :, 0]), self.appearance, value=-1)
-        score = score.addcmul_(distances(targets.places, patterns.places), self.spatial, value=-1)
+        if self.spatial is not None:
+            score = score.addcmul_(distances(targets.places, patterns.places), self.spatial, value=-1)
         if self.topology is not None:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
             apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
@@ -45,3 +52,23 @@ class Transfer(Stage):
             score = score.addcmul_(costs, self.topology, value=-1)
         shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
         return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)
+
+
+class Voting(Chunked):
+    """The base of a stage that lets patterns vote on many frames, by its `transfer`."""
+
+    def __init__(self, transfer: nn.Module) -> None:
+        super().__init__()
+        self.transfer = transfer
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        rows = chunk.rows
+        targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
+        votes = self.transfer(targets, Patterns(rows["voters"], rows["voter_places"], rows["votes"], rows["voices"]))
+        return {"saliency": votes.saliency, "shares": votes.shares}
+
+    def vote(self, targets: Targets, patterns: Patterns, clips: int) -> Votes:
+        rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
+        rows["voters"], rows["voter_places"], rows["votes"], rows["voices"] = patterns
+        found = self.in_chunks(Chunk(rows, {}, []), clips)
+        return Votes(found["saliency"], found["shares"])

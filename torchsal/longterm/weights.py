@@ -4,23 +4,26 @@ import warnings
 from typing import Any
 
 import torch
+from torch import nn
+
+from ..fusion.weights import shipped_state
 
 MOVED = {
     "low_level.moving.share": "low_level.share",
     "low_level.moving.enclosure": "low_level.enclosure",
     "low_level.moving.centrality": "low_level.centrality",
-    "low_level.novelty": "recognition.novelty",
-    "low_level.motion": "recognition.motion",
-    "low_level.second": "recognition.second",
 }
 """Where `semantic()` of version 0.1.0 kept a weight, and where it is now."""
 
 MERGED = {f"low_level.diffusion.{name}": f"diffusion.{name}" for name in ("space", "time", "colour")}
 """Its second copies, and the weight that now serves for both."""
 
+REPLACED = [f"{stage}.{name}" for stage in ("low_level", "recognition") for name in ("novelty", "motion", "second")]
+"""The weights of the rules by which `semantic()` of versions 0.1.0 and 0.2.0 did what its fusion does."""
 
-def migrate_weights(state: dict[str, Any], prefix: str) -> None:
-    """Rename the entries of `state` that belong to the `LongTermSaliency` at `prefix`."""
+
+def migrate_weights(state: dict[str, Any], prefix: str, model: nn.Module) -> None:
+    """Rename the entries of `state` that belong to the `LongTermSaliency` at `prefix`, and add what is newer."""
     for old, new in MOVED.items():
         if prefix + old in state:
             state[prefix + new] = state.pop(prefix + old)
@@ -28,3 +31,14 @@ def migrate_weights(state: dict[str, Any], prefix: str) -> None:
         copy = state.pop(prefix + old, None)
         if copy is not None and not torch.equal(copy, state.setdefault(prefix + new, copy)):
             warnings.warn(f"{old} = {float(copy):g} is left out: {new} now serves for both", stacklevel=2)
+    for name in REPLACED:
+        if (value := state.pop(prefix + name, None)) is not None:
+            warnings.warn(f"{name} = {float(value):g} is left out: the fusion has replaced its rule", stacklevel=2)
+
+    fusion: Any = model.fusion
+    if fusion is not None and not any(name.startswith(f"{prefix}fusion.") for name in state):
+        state.update({f"{prefix}fusion.{name}": values for name, values in shipped_state(fusion.features).items()})
+        for name in model.state_dict():  # One transfer served both stages.
+            shared = prefix + name.replace("resemblance.", "learning.")
+            if shared in state:
+                state.setdefault(prefix + name, state[shared])

@@ -97,6 +97,15 @@ class Chunked(Stage):
             return {name: torch.cat([part[name] for part in with_graphs]) for name in with_graphs[0]}
         return found
 
+    def over_clips(
+        self, given: dict[str, Tensor], whole: dict[str, Tensor], sizes: list[int], pixels: int = 0
+    ) -> dict[str, Tensor]:
+        """`in_chunks`, for rows that are `given` and returned with the two leading sizes `(B, T)`."""
+        clips = list(given.values())[0].shape[0]  # noqa: RUF015
+        rows = {name: values.flatten(0, 1) for name, values in given.items()}
+        found = self.in_chunks(Chunk(rows, whole, sizes), clips, pixels)
+        return {name: values.unflatten(0, [clips, -1]) for name, values in found.items()}
+
 
 def set_chunk_size(model: nn.Module, frames: int | None) -> None:
     """Let every stage of `model` take `frames` frames of each clip at once, or choose by itself for `None`."""

@@ -30,23 +30,6 @@ def as_rows(frames: Tensor, count: int) -> Tensor:
     return frames + starts.view([-1] + [1] * (frames.dim() - 1))
 
 
-def object_rows(values: Tensor, objects: int) -> Tensor:
-    """Repeat `(B, T, ...)` values for each of `K` objects, as `(B * K * T, ...)`. For one object it is a view."""
-    if objects == 1:
-        return values.flatten(0, 1)
-    return values.repeat_interleave(objects, 0).flatten(0, 1)
-
-
-def any_object(scores: Tensor) -> Tensor:
-    """Return the greatest of `(B, K, ...)` scores over the `K` objects. For one object it is a view."""
-    return scores[:, 0] if scores.shape[1] == 1 else scores.amax(1)
-
-
-def object_shares(scores: Tensor, least: float = 1e-3) -> Tensor:
-    """Return each object's share of `(B, K, ...)` scores. Where all are under `least`, they share about evenly."""
-    return (scores + least) / (scores + least).sum(1, keepdim=True)
-
-
 def length(vectors: Tensor, dim: int = -1) -> Tensor:
     """Return Euclidean lengths, rounded off at zero so that the gradient stays finite."""
     return (vectors.square().sum(dim) + 1e-10).sqrt()

@@ -14,9 +14,6 @@ from ..runtime.stage import Stage
 from .batched import length, median, ramp
 from .camera_fit import CameraFit, camera_flow, from_middle, rim_weights
 
-MARGIN = 0.55
-"""Stamps and logos lie farther than this from the middle row, where the frame's edge is 1."""
-
 
 class Motion(NamedTuple):
     """Per superpixel, in pixels of the flow's grid. Of `P` partner frames, the one that shows less counts.
@@ -29,6 +26,8 @@ class Motion(NamedTuple):
         proof: `(..., N)` in [0, 1], that share beyond what noise could give, for what moves.
         clarity: `(...)` in [0, 1], how sure it is that anything in the frame moves by itself.
         camera: `(..., P, 6, 2)`, the fit, for `camera_flow`.
+        mismatch: `(..., 3, h, w)`, each pixel's difference from its partners: the least under the camera's motion,
+            the least under the flow, and the greatest under the camera's motion.
     """
 
     flow: Tensor
@@ -38,6 +37,7 @@ class Motion(NamedTuple):
     proof: Tensor
     clarity: Tensor
     camera: Tensor
+    mismatch: Tensor
 
 
 def clarity_of(proof: Tensor, witnesses: int = 2, none: float = 0.05, full: float = 0.15) -> Tensor:
@@ -48,10 +48,6 @@ def clarity_of(proof: Tensor, witnesses: int = 2, none: float = 0.05, full: floa
     """
     best = proof.topk(min(witnesses, proof.shape[-1]), -1)[0]
     return ramp(torch.minimum(best.mean(-1), 3 * best[..., -1]), none, full)
-
-
-def revised(motion: Motion, residual: Tensor, proof: Tensor) -> Motion:
-    return Motion(motion.flow, residual, motion.gain, motion.share, proof, clarity_of(proof), motion.camera)
 
 
 def in_margins(like: Tensor, margin: float) -> Tensor:
@@ -68,7 +64,7 @@ class CameraCompensation(Stage):
     """
 
     SHADING = 0.7  # The share of the local mean that is taken off before frames are compared; lighting changes it.
-    MARGIN = MARGIN
+    MARGIN = 0.55  # Stamps and logos lie farther than this from the middle row, where the frame's edge is 1.
     RESAMPLING_GAIN = 0.1  # The gain, for each unit of texture, that resampling alone can leave.
     NOISE_GAIN = 0.5  # The gain, for each unit of the flow's own mismatch, that fitting noise can leave.
     UPHEAVAL_GAIN = 1.0  # The same for the frame's median mismatch, which a flash or a dissolve raises.
@@ -135,4 +131,7 @@ class CameraCompensation(Stage):
         moved = (residual - rounding * length(expected).amin(1).clamp(max=1)).clamp(min=0)
         sized = (superpixels.areas * regions).clamp(max=1)  # A sliver of a superpixel proves little.
         proof = unexplained * sized * moved / (moved + self.HALF_MOVING)
-        return Motion(mean_flow, residual, gain, gain / (mismatch + self.SHARE_FLOOR), proof, clarity_of(proof), fit)
+        errors = errors.view(batch, 3, count, height, width)
+        by_pixel = torch.cat([errors[:, ::2].amin(2), errors[:, :1].amax(2)], 1)
+        share = gain / (mismatch + self.SHARE_FLOOR)
+        return Motion(mean_flow, residual, gain, share, proof, clarity_of(proof), fit, by_pixel)

@@ -31,23 +31,24 @@ def object_odds(counts: Tensor, bins: Tensor, prior: float) -> Tensor:
     return (on_object / on_background).gather(1, bins.flatten(1)).view(bins.shape)
 
 
-def local_odds(inside: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0, cells: int = 30) -> Tensor:
-    """Return how much more often each pixel's colour lies on each object than beside it.
+def local_counts(inside: Tensor, bins: Tensor, levels: int, cells: int = 30) -> Tensor:
+    """Count the colours on an object and beside it, as `colour_counts` does.
 
     Args:
-        inside: `(n, K, H, W)` in [0, 1].
-        frames: `(n, 3, H, W)`.
-        levels: bins along each of red, green and blue.
-        prior: votes for each side in a bin before any pixel's.
+        inside: `(n, 1, h, w)` in [0, 1].
+        bins: `(n, h, w)`, from `colour_bins`.
+        levels: as it took them.
         cells: "beside" is within three cells, of which the short side has this many.
     """
-    shape = inside.shape
-    bins = colour_bins(frames, levels)[:, None].expand(shape).flatten(0, 1)
-    inside = inside.flatten(0, 1)[:, None, ::2, ::2]
     cell = max(min(inside.shape[2], inside.shape[3]) // cells, 1)
     near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
-    counts = colour_counts(bins[:, ::2, ::2], torch.cat([inside, 1 - inside], 1) * near, levels)
-    return object_odds(counts, bins, prior).view(shape)
+    return colour_counts(bins, torch.cat([inside, 1 - inside], 1) * near, levels)
+
+
+def local_odds(inside: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0) -> Tensor:
+    """Return how much more often each colour of `(n, 3, H, W)` frames lies `inside`, `(n, 1, H, W)`, than beside."""
+    bins = colour_bins(frames, levels)
+    return object_odds(local_counts(inside[:, :, ::2, ::2], bins[:, ::2, ::2], levels), bins, prior)[:, None]
 
 
 def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:

@@ -12,6 +12,8 @@ from ..ops import resize
 from .pretrained import weights_folder
 
 DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
+FINGERPRINT = 721.48
+"""The sum of the scales of its last normalisation."""
 
 
 class DINOv2(nn.Module):
@@ -38,6 +40,10 @@ class DINOv2(nn.Module):
         self.register_buffer("deviation", torch.tensor(model.pretrained_cfg["std"]).view(3, 1, 1))
         self.patches, self.patch = patches, self.embed.kernel_size[0]
         self.requires_grad_(False).eval()
+
+    def is_default(self) -> bool:
+        """Whether these are the weights of `DEFAULT`, wherever they were loaded from."""
+        return abs(float(self.norm.weight.sum()) - FINGERPRINT) < 0.05
 
     def encode(self, image: Tensor) -> Tensor:
         grid = self.embed(image)

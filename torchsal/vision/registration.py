@@ -19,17 +19,17 @@ def contrast(grey: Tensor, dark: float = 0.1) -> Tensor:
 
 
 class Greys(Chunked):
-    """Shrink `(B, M, 3, H, W)` frames to brightness, `grey`, and its `contrast` at two smaller sizes."""
+    """Turn `(B, M, 3, h, w)` frames into the `contrast` of their brightness at two smaller sizes."""
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        height, width = chunk.sizes
-        grey = resize(chunk.rows["frames"], height, width).mean(1, keepdim=True)
-        fine = resize(grey, height // 2, width // 2)
-        return {"grey": grey, "fine": contrast(fine), "coarse": contrast(resize(fine, height // 4, width // 4))}
+        frames = chunk.rows["frames"]
+        height, width = frames.shape[2], frames.shape[3]
+        fine = resize(frames.mean(1, keepdim=True), height // 2, width // 2)
+        return {"fine": contrast(fine), "coarse": contrast(resize(fine, height // 4, width // 4))}
 
-    def forward(self, frames: Tensor, height: int, width: int) -> dict[str, Tensor]:
-        """Each has a row for each frame of each clip. `grey` has the size that is given."""
-        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [height, width])
+    def forward(self, frames: Tensor) -> dict[str, Tensor]:
+        """Each has a row for each frame of each clip."""
+        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [])
         return self.in_chunks(everything, frames.shape[0], frames.shape[3] * frames.shape[4])
 
 

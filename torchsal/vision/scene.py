@@ -69,9 +69,15 @@ class Scene(NamedTuple):
         return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.coarse.shape)
 
 
-def with_motion(scene: Scene, motion: Motion) -> Scene:
-    frames, halves, labels, coarse, flow, partners, regions, _, neighbours, successors = scene
-    return Scene(frames, halves, labels, coarse, flow, partners, regions, motion, neighbours, successors)
+def at_half_size(scene: Scene) -> Scene:
+    """Return the scene with the flow's grid as its working size."""
+    _, halves, _, coarse, flow, partners, regions, motion, neighbours, successors = scene
+    return Scene(halves, halves, coarse, coarse, flow, partners, regions, motion, neighbours, successors)
+
+
+def coarse_size(scene: Scene) -> list[int]:
+    """Return half the size of the flow's grid, at which the fusion does most of its work."""
+    return [(scene.coarse.shape[2] + 1) // 2, (scene.coarse.shape[3] + 1) // 2]
 
 
 class FrontEnd(Chunked):
@@ -129,6 +135,7 @@ class FrontEnd(Chunked):
             "proof": motion.proof,
             "clarity": motion.clarity,
             "camera": motion.camera,
+            "mismatch": motion.mismatch,
         }
 
     def forward(self, frames: Tensor, flow: Tensor | None = None) -> Scene:
@@ -162,6 +169,7 @@ class FrontEnd(Chunked):
                 proof=found["proof"],
                 clarity=found["clarity"],
                 camera=found["camera"],
+                mismatch=found["mismatch"],
             ),
             neighbours=Ties(found["neighbours"], found["contact"]),
             successors=self.flow_ties(found["coarse"], partners, found["flow"], found["areas"].shape[2]),

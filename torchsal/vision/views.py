@@ -8,6 +8,7 @@ from torch import Tensor
 from ..runtime.stage import Stage
 from .batched import as_rows
 from .blocks import frame_blocks
+from .frames import Shrink
 from .homography import camera_path, inverse
 from .registration import Greys, Registration
 from .scene import Scene
@@ -34,7 +35,7 @@ class Views(NamedTuple):
 
     Attributes:
         frames: `(B, M, 3, H, W)`: the clip's frames, and then those of any `Outlook`.
-        grey: `(B, M, 1, h, w)`, their brightness on the flow's grid.
+        halves: `(B, M, 3, h, w)`, the same on the flow's grid.
         samples: `(R, S)` numbers among those. The first is the key, and the next two lie about a second away.
         times: `(R, S)` their order in time.
         to_samples: `(B, R, S, 3, 3)` homographies from each key to its samples.
@@ -43,7 +44,7 @@ class Views(NamedTuple):
     """
 
     frames: Tensor
-    grey: Tensor
+    halves: Tensor
     samples: Tensor
     times: Tensor
     to_samples: Tensor
@@ -66,7 +67,7 @@ class Alignment(Stage):
         super().__init__()
         self.block_length, self.far = block_length, far
         self.near = [0] + [side * gap for gap in near for side in (-1, 1)]
-        self.greys, self.registration = Greys(), Registration()
+        self.shrink, self.greys, self.registration = Shrink(), Greys(), Registration()
 
     def samples(self, keys: Tensor, count: int) -> Tensor:
         near = torch.stack([keys + offset for offset in self.near], 1)
@@ -76,7 +77,7 @@ class Alignment(Stage):
         return torch.cat([near, far.expand(keys.shape[0], -1)], 1)
 
     def forward(self, scene: Scene, outlook: Outlook | None = None) -> Views:
-        frames, (clips, count, height, width) = scene.frames, scene.coarse.shape
+        frames, halves, (clips, count, height, width) = scene.frames, scene.halves, scene.coarse.shape
         blocks = frame_blocks(count, self.block_length, frames.device)
         keys, length = blocks.members[:, blocks.members.shape[1] // 2], blocks.members.shape[1]
         samples = self.samples(keys, count)
@@ -87,13 +88,12 @@ class Alignment(Stage):
             samples = torch.cat([samples, beyond.expand(keys.shape[0], -1)], 1)
             times = torch.cat([times, outlook.times.expand(keys.shape[0], -1)], 1)
             frames, path = torch.cat([frames, outlook.frames], 1), torch.cat([path, path[:, outlook.beside]], 1)
+            halves = torch.cat([halves, self.shrink(outlook.frames, height, width, halves)], 1)
 
         others = torch.cat([samples, blocks.members], 1)
         guesses = path[:, others] @ inverse(path[:, keys, None])
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
         rows = as_rows(others.expand(clips, -1, -1), frames.shape[1])
-        levels = self.greys(frames, height, width)
-        grey = levels["grey"].unflatten(0, [clips, -1])
-        found = self.registration(levels, rows[:, :, 0], rows, guesses)
+        found = self.registration(self.greys(halves), rows[:, :, 0], rows, guesses)
         to_frames = found[:, :, -length:].flatten(1, 2)[:, blocks.slots]
-        return Views(frames, grey, samples, times, found[:, :, :-length], blocks.slots // length, inverse(to_frames))
+        return Views(frames, halves, samples, times, found[:, :, :-length], blocks.slots // length, inverse(to_frames))

@@ -12,21 +12,23 @@ from ..learning import SelfLearning
 from ..painting import Painting
 from ..patterns import PatternSampler
 from ..transfer import Transfer
+from .blending import MinMaxBlending
 from .constraints import SectorConstraints
 from .contrast import ContrastSaliency
-from .fusion import MinMaxFusion
 from .labelling import AdaptiveLabelling
+from .presence import presence
 from .rings import RangeRings
 from .shape import ShapePrior
 
 __all__ = [
     "AdaptiveLabelling",
     "ContrastSaliency",
-    "MinMaxFusion",
+    "MinMaxBlending",
     "RangeRings",
     "SectorConstraints",
     "ShapePrior",
     "paper_stages",
+    "presence",
 ]
 
 
@@ -34,13 +36,12 @@ def paper_stages(flow: nn.Module | None, seed: int) -> dict[str, Any]:
     """Return the arguments of `LongTermSaliency` that make it the paper's method, with the paper's weights."""
     learning = SelfLearning(
         block_length=8,
-        recalled=0,
         shape=ShapePrior(),
         labelling=AdaptiveLabelling(),
         rings=RangeRings(),
         patterns=PatternSampler(SectorConstraints(), vote_labels=False, seed=seed),
         transfer=Transfer(appearance=10.0, topology=20.0),
-        fusion=MinMaxFusion(),
+        fusion=MinMaxBlending(),
         appearance=AppearanceModel(seed=seed),
     )
     return {

@@ -47,6 +47,6 @@ class ContrastSaliency(Chunked):
         }
         rows = {name: values.flatten(0, 1) for name, values in given.items()}
         contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
-        clarity = clarity_of(scene.motion.proof, 2, *self.MOVING)[:, None, :, None]
-        saliency = stretch(contrast[:, None], 1e-6) * clarity
+        clarity = clarity_of(scene.motion.proof, 2, *self.MOVING)[..., None]
+        saliency = stretch(contrast, 1e-6) * clarity
         return Evidence(saliency, clarity.expand_as(saliency))

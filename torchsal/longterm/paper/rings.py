@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...ops import distances, sample
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.batched import object_rows, take
+from ...vision.batched import take
 from ...vision.contours import contours
 from ...vision.scene import Scene
 from ..rings import Rings
@@ -40,9 +40,7 @@ class RangeRings(Chunked):
         self.size, self.theta, self.reach = size, theta, reach
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames, flow, centres, areas = [
-            chunk.whole[name][chunk.rows["frames"]] for name in ["frames", "flow", "centres", "areas"]
-        ]
+        frames, flow, centres, areas = [chunk.rows[name] for name in ["frames", "flow", "centres", "areas"]]
         height, width, regions = frames.shape[2], frames.shape[3], areas.shape[1]
         theta = self.theta * (max(height, width) / min(height, width) / regions) ** 0.5
         points = strongest_points(frames, flow)
@@ -55,10 +53,8 @@ class RangeRings(Chunked):
         return {"members": members.masked_fill(apart > radius[:, :, None], -1).int(), "gates": gates}
 
     def forward(self, scene: Scene, shape: Shape) -> Rings:
-        clips, objects, count = shape.radius.shape
-        frames = object_rows(torch.arange(clips * count, device=shape.radius.device).view(clips, count), objects)
         regions = scene.regions
         given = {"frames": scene.frames, "flow": scene.flow, "centres": regions.centres, "areas": regions.areas}
-        whole = {name: values.flatten(0, 1) for name, values in given.items()}
-        found = self.in_chunks(Chunk({"frames": frames, "prior": shape.radius.flatten()}, whole, []), clips)
-        return Rings(found["members"], found["gates"])
+        given["prior"] = shape.radius
+        found = self.over_clips(given, {}, [])
+        return Rings(found["members"].flatten(0, 1), found["gates"].flatten(0, 1))

@@ -67,9 +67,8 @@ class ShapePrior(Chunked):
 
     def forward(self, scene: Scene, saliency: Tensor, blocks: Blocks) -> Shape:
         # A frame in which nothing moves takes its centre from the nearest frames in which something does.
-        mass = (saliency.square() * scene.regions.areas[:, None])[..., None]
-        frames = torch.arange(mass.shape[2], device=mass.device)
+        mass = (saliency.square() * scene.regions.areas)[..., None]
+        frames = torch.arange(mass.shape[1], device=mass.device)
         nearness = 1 / (self.OWN_DISTANCE + (frames[:, None] - frames).to(mass.dtype).square()).square()
-        moments = nearness @ torch.cat([(mass * scene.regions.centres[:, None]).sum(3), mass.sum(3)], 3)
-        radius = self.radius(scene, blocks)[:, None].expand(saliency.shape[:3])
-        return Shape(moments[..., :2] / (moments[..., 2:] + 1e-20), radius)
+        moments = nearness @ torch.cat([(mass * scene.regions.centres).sum(2), mass.sum(2)], 2)
+        return Shape(moments[..., :2] / (moments[..., 2:] + 1e-20), self.radius(scene, blocks))

@@ -3,22 +3,12 @@
 import torch
 from torch import Tensor
 
-from ..cues.evidence import Evidence
-from ..cues.walks import Graph, smoothed, walk
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
 from ..vision.batched import stretch
 from ..vision.scene import Scene
-
-
-def spread(evidence: Evidence, graph: Graph, gain: float, weak: float = 0.3) -> Tensor:
-    """Diffuse `evidence`, and scale each frame's peak to `gain`, up to 1. A peak under `weak` is raised less."""
-    return (gain * stretch(walk(evidence, graph, graph.steps), weak)).clamp(max=1)
-
-
-def settle(saliency: Tensor, graph: Graph | None, firmness: float = 5.0) -> Tensor:
-    """Smooth `(B, K, T, N)` saliency lightly, as evidence of the weight `firmness`."""
-    return smoothed(Evidence(saliency, torch.full_like(saliency, firmness)), graph)
+from .evidence import Evidence
+from .walks import Graph, walk
 
 
 class Diffusion(Stage):
@@ -35,6 +25,8 @@ class Diffusion(Stage):
         steps: see `Graph`.
         momentum: likewise.
     """
+
+    WEAK = 0.3  # A frame whose peak is lower than this is raised less.
 
     def __init__(
         self,
@@ -68,5 +60,5 @@ class Diffusion(Stage):
         return Graph(graph.links, graph.weights * fading, graph.steps, graph.momentum)
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
-        """Return `(B, K, T, N)` in [0, 1]; 0 where no evidence is in reach."""
-        return spread(evidence, graph, self.gain)
+        """Return `(B, T, N)` in [0, 1]; 0 where no evidence is in reach."""
+        return (self.gain * stretch(walk(evidence, graph, graph.steps), self.WEAK)).clamp(max=1)

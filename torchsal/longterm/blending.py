@@ -1,4 +1,4 @@
-"""Fusing the transferred and the low-level saliency, by how far a frame is trusted."""
+"""Blending the transferred and the low-level saliency, by how far a frame is trusted."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from ..runtime.stage import Stage, weight
 from ..vision.batched import median, stretch
 
 
-class Fusion(Stage):
+class Blending(Stage):
     """Eq. 7: the larger a frame's sparse norm, the more it leans on the transferred map. A subclass says by how much.
 
     Args:
@@ -32,7 +32,7 @@ class Fusion(Stage):
         return mixed * ((1 - eta2) * stretch(transferred, self.WEAK) + eta2)
 
 
-class MedianFusion(Fusion):
+class MedianBlending(Blending):
     """Judges a frame against the median frame, so that a clip in which all frames agree distrusts none."""
 
     SMALL_NORM = 1e-2  # Sparse norms below this are all alike.

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from ...vision.batched import stretch
-from ..fusion import Fusion
+from ..blending import Blending
 
 
-class MinMaxFusion(Fusion):
+class MinMaxBlending(Blending):
     """Eq. 8 and 9: eta 1 rises to 1 from the most trusted frame to the least, and eta 2 drops in outlying frames."""
 
     LEAST_RANGE = 0.1  # Sparse norms that differ by less do not span the whole rise.

@@ -1,0 +1,79 @@
+"""The layers. They hold no statistics and draw nothing, so they act alike in training and in use."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Convolution(nn.Module):
+    """A convolution that starts at zero and frozen, so that building it draws no random numbers."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(outputs, inputs, size, size), requires_grad=False)
+        self.bias = nn.Parameter(torch.zeros(outputs), requires_grad=False)
+        self.stride, self.padding = stride, size // 2
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
+
+
+def channels_last(parts: list[Tensor]) -> Tensor:
+    """Join maps in the layout in which convolutions are fastest."""
+    return torch.cat([part.permute(0, 2, 3, 1) for part in parts], 3).permute(0, 3, 1, 2)
+
+
+class Context(nn.Module):
+    """The bottom of a `UNet`: it tells each place of the whole frame."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.summary = Convolution(2 * width, width, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.summary(torch.cat([maps.mean([2, 3], keepdim=True), maps.amax([2, 3], keepdim=True)], 1))
+
+
+class Level(nn.Module):
+    """Halve the size, look at that and at all smaller `widths`, and return what to add to the maps."""
+
+    def __init__(self, inputs: int, widths: list[int]) -> None:
+        super().__init__()
+        width = widths[0]
+        self.down, self.look = Convolution(inputs, width, stride=2), Convolution(width, width)
+        self.below = Level(width, widths[1:]) if len(widths) > 1 else Context(width)
+        self.merge, self.up = Convolution(width, width, 3 if len(widths) > 1 else 1), Convolution(width, inputs, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        smaller = self.look(self.down(maps).relu_()).relu_()
+        smaller = self.merge((smaller + self.below(smaller)).relu_()).relu_()
+        return F.interpolate(self.up(smaller), maps.shape[2:])
+
+
+class UNet(nn.Module):
+    """A U-Net whose `widths` are those of the given size and of each halving."""
+
+    def __init__(self, inputs: int, widths: list[int], outputs: int) -> None:
+        super().__init__()
+        self.stem, self.below = Convolution(inputs, widths[0], 1), Level(widths[0], widths[1:])
+        self.merge = Convolution(widths[0], outputs)
+
+    def forward(self, planes: Tensor, more: Tensor | None) -> Tensor:
+        """`more` is added to the first layer's output."""
+        maps = self.stem(planes)
+        maps = (maps if more is None else maps + more).relu_()
+        return self.merge((maps + self.below(maps)).relu_()).relu_()
+
+
+class OutlineNetwork(nn.Module):
+    """From coarse maps, and planes of twice their size, to log-odds of four times their size."""
+
+    def __init__(self, coarse: int, planes: int, width: int) -> None:
+        super().__init__()
+        self.up, self.stem = Convolution(coarse, width, 1), Convolution(planes, width, 1)
+        self.look, self.merge, self.out = Convolution(width, width), Convolution(width, width), Convolution(width, 4, 1)
+
+    def forward(self, coarse: Tensor, planes: Tensor) -> Tensor:
+        context = F.interpolate(self.up(coarse), planes.shape[2:])
+        maps = self.look(self.stem(planes).add_(context).relu_()).relu_()
+        return F.pixel_shuffle(self.out(self.merge(maps).add_(context).relu_()), 2)[:, 0]

@@ -1,0 +1,109 @@
+"""The planes that the network reads, and how they become its input."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ops import resize
+from ..runtime.stage import Stage
+
+
+class Plane(NamedTuple):
+    """A cue's measurement.
+
+    Attributes:
+        name: under which the cue returns it.
+        channels: how many it has.
+        unit: the amount that starts to matter. The network sees `(value - centre) / unit`, with large ones compressed.
+        centre: its value for no opinion.
+    """
+
+    name: str
+    channels: int
+    unit: float
+    centre: float = 0.0
+
+
+def _against_the_plate(prefix: str) -> list[Plane]:
+    """See `Change`."""
+    sizes = [("ratio", 3, 0.04), ("contrast", 4, 0.02), ("noise", 2, 0.015), ("trust", 3, 0.5)]
+    return [Plane(prefix + name, channels, unit) for name, channels, unit in sizes]
+
+
+COLOURS = Plane("colours", 3, 0.25, 0.45)
+SPEED = Plane("speed", 1, 0.3)
+MISMATCH = Plane("mismatch", 3, 0.02)
+PAINTED = Plane("painted", 1, 0.5)
+COLOUR_ODDS = Plane("colour_odds", 1, 1.5)
+
+FIRST_REGIONS = [
+    Plane("motion", 2, 0.3),  # These four are from `ResidualMotion`,
+    Plane("support", 3, 0.15),
+    Plane("frame_motion", 6, 0.5),
+    Plane("place", 2, 1.0),
+    Plane("trajectory", 4, 0.6),  # and these two from `Trajectories`.
+    Plane("parallax", 5, 0.5),
+    Plane("low_level", 3, 0.4),  # The evidence, its weight, and the two diffused.
+    Plane("first_likeness", 1, 0.4),  # `Resemblance` to that.
+]
+FIRST_PIXELS = [
+    COLOURS,
+    SPEED,
+    MISMATCH,
+    Plane("heading", 4, 0.4),
+    Plane("texture", 1, 0.03),
+    Plane("variation", 1, 0.03),
+    Plane("drift", 2, 0.2),
+    *_against_the_plate("first_"),
+]
+SECOND_REGIONS = [
+    Plane("learned", 2, 0.4),  # The self-learning's transferred and blended maps,
+    Plane("sparse", 1, 0.5),  # and the frame's sparse norm over the usual one, as a logarithm.
+    Plane("likeness", 1, 0.4),
+    Plane("spread_labels", 2, 0.4),  # These and the next three are from `Propagation`.
+    Plane("area", 2, 1.0),
+]
+SECOND_PIXELS = [
+    Plane("partners", 2, 0.4),
+    Plane("two_away", 1, 0.4),
+    Plane("three_away", 1, 0.4),
+    COLOUR_ODDS,
+    PAINTED,
+    *_against_the_plate(""),
+]
+FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04)]
+SHARP_PIXELS = [Plane("detail", 4, 0.02), Plane("distance", 4, 0.025)]
+"""One channel at the working size each, which is four on the flow's grid."""
+
+
+class Encoding(Stage):
+    """Stack some planes at one size, and scale them. One that no cue gave has no opinion."""
+
+    units: Tensor
+    offsets: Tensor
+
+    def __init__(self, planes: list[Plane]) -> None:
+        super().__init__()
+        self.names, self.widths = [plane.name for plane in planes], [plane.channels for plane in planes]
+        self.centres, self.channels = [plane.centre for plane in planes], sum(self.widths)
+        each = [plane for plane in planes for _ in range(plane.channels)]
+        self.register_buffer("units", torch.tensor([[1 / plane.unit] for plane in each]), persistent=False)
+        self.register_buffer("offsets", torch.tensor([[-one.centre / one.unit] for one in each]), persistent=False)
+
+    def sized(self, plane: Tensor, channels: int, size: list[int]) -> Tensor:
+        if plane.shape[1] != channels:
+            return F.pixel_unshuffle(plane, 2)
+        return plane if list(plane.shape[2:]) == size else resize(plane, size[0], size[1])
+
+    def forward(self, planes: dict[str, Tensor], count: int, size: list[int]) -> Tensor:
+        """Return `(count, channels, *size)`. `size` is a height and a width, or the number of superpixels."""
+        stack: list[Tensor] = []
+        for name, width, centre in zip(self.names, self.widths, self.centres):  # noqa: B905  TorchScript lacks it.
+            if name in planes:
+                stack.append(self.sized(planes[name], width, size))
+            else:
+                stack.append(self.units.new_full([count, width] + size, centre))
+        values = torch.addcmul(self.offsets, torch.cat(stack, 1).flatten(2), self.units)
+        return (values * values.abs().add_(1).rsqrt_()).unflatten(2, size)

@@ -1,0 +1,182 @@
+"""The fusion: a network that decides in two rounds, between which the cues learn from its labels."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ops.grids import labels_at
+from ..runtime.chunks import Chunk, Chunked
+from ..runtime.stage import Stage
+from ..vision.scene import Scene, coarse_size
+from ..vision.superpixels import paint
+from .network import Convolution, OutlineNetwork, UNet, channels_last
+from .planes import (
+    FINE_PIXELS,
+    FIRST_PIXELS,
+    FIRST_REGIONS,
+    SECOND_PIXELS,
+    SECOND_REGIONS,
+    SHARP_PIXELS,
+    Encoding,
+    Plane,
+)
+
+WIDTH = 32
+"""The channels of both U-Nets at the coarse size."""
+STATE = 16
+"""The channels that the first round hands to the second."""
+
+
+class FirstGuess(NamedTuple):
+    """The first round's `labels`, `(B, T, 1, ., .)` in [0, 1] at the coarse size, and its last layer's `state`."""
+
+    labels: Tensor
+    state: Tensor
+
+
+class Decision(NamedTuple):
+    """The `maps`, `(B, T, H, W)` in (0, 1), and the `(B, T)` `confidence`: the expected overlap of mask and truth."""
+
+    maps: Tensor
+    confidence: Tensor
+
+
+def painted(values: Tensor, superpixels: Tensor) -> Tensor:
+    """Spread `(n, C, N)` values over `(n, h, w)` superpixels."""
+    return paint(values, superpixels[:, None].expand(-1, values.shape[1], -1, -1))
+
+
+class FeatureHead(Stage):
+    """Read a backbone's features, `(n, N, F)`, and the `(n, 2, N)` fits of the clip's own classifier of them."""
+
+    def __init__(self, features: int, width: int = 24) -> None:
+        super().__init__()
+        self.embed, self.out = Convolution(features, width, 1), Convolution(width + 2, WIDTH, 1)
+
+    def forward(self, features: Tensor, fits: Tensor, superpixels: Tensor) -> Tensor:
+        embedded = self.embed((F.normalize(features, dim=2) * features.shape[2] ** 0.5).mT[..., None]).relu_()
+        values = self.out(torch.cat([embedded, 2 * fits[..., None].to(embedded.dtype)], 1))[..., 0].mT
+        index = superpixels.flatten(1).long()[..., None].expand(-1, -1, values.shape[2])
+        return values.gather(1, index).unflatten(1, superpixels.shape[1:]).permute(0, 3, 1, 2)
+
+
+class Round(Chunked):
+    """What both rounds share. Fitting keeps a round's `inputs`, and lets it `decide` on them again and again.
+
+    Args:
+        regions: the planes that it reads on superpixels.
+        pixels: and on pixels.
+        fits: the name of the classifier's plane.
+        features: the channels of a backbone that it reads too, or 0.
+    """
+
+    def __init__(self, regions: list[Plane], pixels: list[Plane], fits: str, features: int) -> None:
+        super().__init__()
+        self.regions, self.pixels, self.fits = Encoding(regions), Encoding(pixels), fits
+        self.channels = self.regions.channels + self.pixels.channels
+        self.head = FeatureHead(features) if features else None
+
+    def coarse_inputs(self, rows: dict[str, Tensor], regions: int, size: list[int]) -> dict[str, Tensor]:
+        superpixels = labels_at(rows["superpixels"], size[0], size[1])
+        count = superpixels.shape[0]
+        on_regions = painted(self.regions(rows, count, [regions]), superpixels)
+        found = {"planes": channels_last([on_regions, self.pixels(rows, count, size)])}
+        if "features" in rows:
+            found["superpixels"], found["features"], found["fits"] = superpixels, rows["features"], rows[self.fits]
+        return found
+
+    def from_features(self, inputs: dict[str, Tensor]) -> Tensor | None:
+        if self.head is not None and "features" in inputs:
+            return self.head.forward(inputs["features"], inputs["fits"], inputs["superpixels"])
+        return None
+
+    def run(self, scene: Scene, planes: dict[str, Tensor]) -> dict[str, Tensor]:
+        sizes = [scene.regions.areas.shape[2]] + coarse_size(scene)
+        return self.over_clips(planes, {}, sizes, scene.labels.shape[2] * scene.labels.shape[3])
+
+
+class FirstRound(Round):
+    """Label each frame from its motion and its difference from a first plate."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__(FIRST_REGIONS, FIRST_PIXELS, "first_fits", features)
+        self.network, self.out = UNet(self.channels, [WIDTH, 48, 64, 64], STATE), Convolution(STATE, 1, 1)
+
+    def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
+        return self.coarse_inputs(chunk.rows, chunk.sizes[0], chunk.sizes[1:])
+
+    def decide(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """Return the `(n, 1, ., .)` log-odds, and the state."""
+        state = self.network(inputs["planes"], self.from_features(inputs))
+        return self.out(state), state
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        logits, state = self.decide(self.inputs(chunk))
+        return {"labels": bounded(logits).sigmoid(), "state": state.permute(0, 2, 3, 1)}
+
+    def forward(self, scene: Scene, planes: dict[str, Tensor]) -> FirstGuess:
+        found = self.run(scene, planes)
+        return FirstGuess(found["labels"], found["state"])
+
+
+class SecondRound(Round):
+    """Decide each pixel, now also from what was learned from all frames' first labels."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
+        self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
+        self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
+        self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
+
+    def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
+        rows = chunk.rows.copy()
+        found, superpixels = self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:]), rows["superpixels"]
+        brightness = F.pixel_unshuffle(rows["frames"].mean(1, keepdim=True), 2)
+        rows["detail"] = brightness - brightness.mean(1, keepdim=True)
+        found["fine"] = channels_last([self.fine(rows, superpixels.shape[0], list(superpixels.shape[1:]))])
+        return found
+
+    def decide(self, inputs: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the `(n, H, W)` log-odds, and the maps from which they were drawn."""
+        maps = self.network(channels_last([inputs["planes"], state]), self.from_features(inputs))
+        return self.outline(maps, inputs["fine"]), maps
+
+    def rate(self, probabilities: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the `(n,)` log-odds of the mask's overlap with the truth, and the area that is marked, in pixels."""
+        mass = probabilities.sum([1, 2], keepdim=True)[:, None] + 1e-3
+        area = torch.linalg.vector_norm(probabilities, dim=[1, 2], keepdim=True)[:, None].square()
+        weights = F.avg_pool2d(probabilities[:, None], 4, ceil_mode=True)
+        seen = (maps * weights).sum([2, 3], keepdim=True) * (16 / mass)
+        summary = torch.cat([seen, torch.logit(area / mass, 1e-3), mass.log() / 4], 1)
+        return self.rating(summary).flatten(), area.flatten()
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        logits, maps = self.decide(self.inputs(chunk), chunk.rows["state"].permute(0, 3, 1, 2))
+        probabilities = bounded(logits).sigmoid()
+        rating, area = self.rate(probabilities, maps)
+        return {"maps": probabilities, "confidence": rating.sigmoid() * area / (area + 1)}
+
+    def forward(self, scene: Scene, planes: dict[str, Tensor], guess: FirstGuess) -> Decision:
+        given = planes.copy()
+        given["state"] = guess.state
+        found = self.run(scene, given)
+        return Decision(found["maps"], found["confidence"])
+
+
+def bounded(logits: Tensor, most: float = 12.0) -> Tensor:
+    """Bend log-odds to within `most`, so that no probability rounds to 0 or 1 and every pixel passes a gradient."""
+    return logits * (logits.square() * most**-2 + 1).rsqrt()
+
+
+class Fusion(Stage):
+    """The two rounds, with weights of zero. `shipped_fusion` gives a fitted one.
+
+    Args:
+        features: the channels of a backbone whose features it reads too, or 0.
+    """
+
+    def __init__(self, features: int = 0) -> None:
+        super().__init__()
+        self.first, self.second, self.features = FirstRound(features), SecondRound(features), features

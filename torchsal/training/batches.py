@@ -1,0 +1,68 @@
+"""The batches that a fit goes through. Each follows from the seed and its number alone."""
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from ..fusion.fitting import Batch
+from ..vision.frames import working_size
+from .dice import Dice
+from .labelled import LabelledClip
+from .library import Library
+from .retakes import Retake
+from .scenes import Director, as_mask
+
+
+def _batch(clips: list[tuple[np.ndarray, np.ndarray]], shown: int) -> Batch:
+    frames, masks = (torch.from_numpy(np.stack(part)) for part in zip(*clips, strict=True))
+    return Batch(frames, masks[:, :shown])
+
+
+class VariedBatches(Dataset[Batch]):
+    """Retakes and composed scenes, of many sizes and lengths, for fitting from nothing.
+
+    Args:
+        sets: of labelled clips.
+        shares: of all clips, for the retakes of each set. The rest are composed.
+        frames: about how many a batch has.
+        seed: for all draws.
+    """
+
+    SIZES = ((240, 428), (240, 320), (180, 320), (144, 208), (96, 160), (48, 80))
+    SIZE_ODDS = (0.42, 0.14, 0.2, 0.1, 0.09, 0.05)
+    LENGTHS = (3, 6, 12, 20, 32, 48, 80, 120)
+    LENGTH_ODDS = (0.025, 0.05, 0.11, 0.2, 0.25, 0.2, 0.12, 0.045)
+    LOOKING_AHEAD = 0.15  # The share of batches that have frames from beyond the window, as a stream's scout gives.
+
+    def __init__(self, sets: list[list[LabelledClip]], shares: list[float], frames: int, seed: int) -> None:
+        self.library, self.frames, self.seed = Library(sets), frames, seed
+        self.sources, self.shares = [*sets, [None]], [*shares, 1 - sum(shares)]
+
+    def __getitem__(self, number: int) -> Batch:
+        dice = Dice(self.seed, number)
+        size, shown = dice.pick(self.SIZES, self.SIZE_ODDS), dice.pick(self.LENGTHS, self.LENGTH_ODDS)
+        times = np.arange(shown, dtype=float)
+        if shown >= 12 and dice.chance(self.LOOKING_AHEAD):
+            times = np.append(times, shown + np.array([20, 45, 70]))
+        count = min(max(round(self.frames / shown), 1), self.frames // 8)
+        clips = [dice.pick(dice.pick(self.sources, self.shares)) for _ in range(count)]
+        return _batch([Director(dice, self.library, size, times, shown).film(clip) for clip in clips], shown)
+
+
+class OwnBatches(Dataset[Batch]):
+    """Mild retakes of a user's own `clips`, at the size at which a model of this `short_side` analyses them."""
+
+    LENGTH = 32
+    STRENGTH = 0.35
+
+    def __init__(self, clips: list[LabelledClip], short_side: int, seed: int) -> None:
+        self.clips, self.short_side, self.seed = clips, short_side, seed
+
+    def __getitem__(self, number: int) -> Batch:
+        dice = Dice(self.seed, number)
+        clip = dice.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
+        height, width = (side + side % 2 for side in working_size(*clip.frames[0].shape[:2], self.short_side))
+        times = np.arange(min(self.LENGTH, len(clip.frames)), dtype=float)
+        retake = Retake(dice, clip, times, (height, width), self.STRENGTH)
+        pictures, covers, unknown = (np.stack(part) for part in zip(*map(retake.draw, range(len(times))), strict=True))
+        return _batch([((255 * pictures.clip(0, 1)).round().astype(np.uint8), as_mask(covers, unknown))], len(times))

@@ -1,0 +1,116 @@
+"""What an actor looks like: a cutout of a real object, or a drawn figure with limbs."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .dice import Dice
+from .library import Library, colour_change, to_float
+
+
+class Part(NamedTuple):
+    """A `(h, w, 4)` `sprite`, premultiplied by its alpha, whose `pivot` lies at `place` and is turned by `angle`."""
+
+    sprite: np.ndarray
+    pivot: np.ndarray
+    place: np.ndarray
+    angle: float
+
+
+Figure = Callable[[float], list[Part]]
+"""From an actor's own time to its parts, back to front, in pixels from its centre."""
+
+
+def sprite_of(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    return np.dstack([colours * alpha[..., None], alpha]).astype(np.float32)
+
+
+def cutout_figure(dice: Dice, library: Library, size: float) -> Figure:
+    """Return a real object, whose box has about the area `size` squared, with its own movement played to and fro."""
+    cutout, change = library.cutout(dice), np.zeros((4, 4), np.float32)
+    change[:3], change[3, 3] = colour_change(dice, dice.uniform(0, 1.2)), 1
+    stretch = dice.log_uniform(0.8, 1.25)
+    scale = size / np.sqrt(cutout.poses[0][..., 3].size) * np.array([stretch, 1 / stretch])
+    facing, pace, start, last = dice.sign(), dice.pick([1, 1, 1, 2, 3]), dice.below(30), len(cutout.poses) - 1
+    angle = dice.uniform(-3, 3) if dice.chance(0.15) else dice.normal(0.05)
+
+    @cache
+    def pose(index: int) -> Part:
+        shape = np.maximum(np.round(np.array(cutout.poses[index].shape[1::-1]) * scale), 2).astype(int)
+        method = cv2.INTER_AREA if scale.min() < 1 else cv2.INTER_LINEAR
+        sprite = to_float(cv2.resize(cutout.poses[index], shape.tolist(), interpolation=method)[:, ::facing])
+        sprite = np.pad(cv2.transform(sprite, change), [(1, 1), (1, 1), (0, 0)])
+        centre = cutout.centres[index] * scale
+        pivot = np.array([centre[0] if facing > 0 else shape[0] - centre[0], centre[1]])
+        return Part(sprite.clip(0, sprite[..., 3:]), pivot, np.zeros(2), angle)
+
+    return lambda time: [pose(abs((round(pace * time) + start) % (2 * last) - last))]
+
+
+def _blob(dice: Dice, cloth: np.ndarray, length: float, breadth: float) -> np.ndarray:
+    """Return a rounded or a square shape with these half axes, cut from `cloth`."""
+    columns, rows = 2 * int(1.2 * length) + 5, 2 * int(1.2 * breadth) + 5
+    xs, ys = np.meshgrid((np.arange(columns) - columns // 2) / length, (np.arange(rows) - rows // 2) / breadth)
+    power, angles = dice.pick([2, 2, 3, 8]), np.arctan2(ys, xs)
+    outline = 1 + dice.uniform(0, 0.15) * dice.chance(0.6) * np.cos((2 + dice.below(4)) * angles + dice.uniform(0, 7))
+    inside = (outline - (np.abs(xs) ** power + np.abs(ys) ** power) ** (1 / power)) * min(length, breadth)
+    colours = cv2.resize(cloth, (columns, rows), interpolation=cv2.INTER_AREA)
+    return sprite_of(colours, (inside + 0.5).clip(0, 1))
+
+
+def drawn_figure(dice: Dice, library: Library, size: float) -> Figure:
+    """Return a body with up to five limbs of two joints each, which swing."""
+    side = int(np.clip(size * dice.log_uniform(0.4, 1.5), 8, 128))
+    cloths = [library.texture(dice, side, side) for _ in range(dice.pick([1, 2, 3]))]
+    limbs = dice.pick([0, 0, 2, 3, 4, 5])
+    slender = dice.log_uniform(1, 1.6) if limbs else dice.pick([1, dice.log_uniform(1, 1.8)])
+    length, breadth = np.maximum(size * (0.33 if limbs else 0.5) * np.array([slender, 1 / slender]), 1)
+    body, upright = _blob(dice, cloths[0], length, breadth), dice.pick([0, np.pi / 2]) + dice.normal(0.2)
+    period, spin = dice.log_uniform(1.5, 9), dice.normal(0.03) * dice.chance(0.15)
+    joints = []
+    for _ in range(limbs):
+        reach, thickness = max(size * dice.uniform(0.08, 0.25), 1), max(size * dice.log_uniform(0.015, 0.13), 0.7)
+        sprites = [_blob(dice, dice.pick(cloths), reach, thickness * share) for share in (1, 0.8)]
+        rest = np.pi / 2 + dice.normal(0.3) if dice.chance(0.6) else dice.uniform(0, 7)
+        joints.append(
+            (sprites, reach, length * dice.uniform(-0.9, 0.9), rest, dice.uniform(0, 0.7), dice.uniform(0, 7))
+        )
+
+    def parts(time: float) -> list[Part]:
+        turn = upright + spin * time
+        found = [Part(body, np.array(body.shape[1::-1]) // 2, np.zeros(2), turn)]
+        for sprites, reach, along, rest, swing, phase in joints:
+            place, angle = along * np.array([np.cos(turn), np.sin(turn)]), rest + spin * time
+            for number, sprite in enumerate(sprites):
+                angle += swing * np.sin(time / period + phase + number)
+                found.append(Part(sprite, np.array(sprite.shape[1::-1]) // 2 - (0.8 * reach, 0), place, angle))
+                place = place + 1.6 * reach * np.array([np.cos(angle), np.sin(angle)])
+        return found
+
+    return parts
+
+
+def random_figure(dice: Dice, library: Library, size: float) -> Figure:
+    return (cutout_figure if library.cutouts and dice.chance(0.6) else drawn_figure)(dice, library, size)
+
+
+def scenery_figure(dice: Dice, library: Library, side: int) -> Figure:
+    """Return a post, a fence or a bush, for a frame whose short side is `side`."""
+    if dice.chance(0.55):
+        rows, columns = int(side * dice.uniform(0.6, 2.2)), max(int(side * dice.log_uniform(0.015, 0.3)), 2)
+        alpha = np.ones((rows, columns))
+    elif dice.chance(0.3):
+        rows, columns, gap = int(side * dice.uniform(0.3, 1.2)), 2 * side, side * dice.log_uniform(0.06, 0.4)
+        bars = [np.arange(count) % gap < gap * dice.uniform(0.08, 0.25) for count in (rows, columns)]
+        alpha = bars[0][:, None] | bars[1]
+    else:
+        rows, columns = (int(side * dice.uniform(0.3, 1.1)) for _ in "xy")
+        middle = np.outer(np.hanning(rows), np.hanning(columns))
+        alpha = (middle * (1 + 0.5 * dice.field(dice.log_uniform(4, 25), rows, columns)) - 0.3) * 20
+    sprite = sprite_of(library.texture(dice, rows, columns), np.clip(alpha, 0, 1))
+    sprite = np.pad(sprite, [(1, 1), (1, 1), (0, 0)])
+    part = Part(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.1))
+    return lambda _: [part]

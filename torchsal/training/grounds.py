@@ -1,0 +1,76 @@
+"""The background of a composed scene: a picture with depth, on which water may flow and leaves may sway."""
+
+import cv2
+import numpy as np
+
+from .camera import Camera
+from .dice import Dice
+from .library import Library
+
+
+def read(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Sample a picture that is mirrored without end, at places from its middle."""
+    xs, ys = xs + np.float32(picture.shape[1] // 2), ys + np.float32(picture.shape[0] // 2)
+    return cv2.remap(picture, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
+
+
+class Ground:
+    """Draws the background of each frame of `size`, a height and a width."""
+
+    def __init__(self, dice: Dice, library: Library, camera: Camera, times: np.ndarray, size: tuple[int, int]) -> None:
+        self.camera, self.times, (height, width) = camera, times, size
+        self.xs, self.ys = np.meshgrid(*(np.arange(side, dtype=np.float32) - side // 2 for side in (width, height)))
+        room = 1.0 if camera.is_fixed() else dice.uniform(1.1, 1.6)
+        rows, columns = int(room * height), int(room * width)
+        self.picture = (library.photograph if dice.chance(0.7) else library.texture)(dice, rows, columns)
+        self.horizon = height * dice.uniform(-0.6, 0.25)
+        self.is_water = dice.chance(0.17)
+        below = np.arange(rows, dtype=np.float32)[:, None] - rows // 2 - self.horizon
+        below = ((below + dice.uniform(0, 6) * dice.field(3, rows, columns)[..., :]) / 2).clip(0, 1)
+        if self.is_water or dice.chance(0.2):  # A floor of its own, often plain, as roads are.
+            floor = library.texture(dice, rows, columns)
+            floor += dice.uniform(0, 0.95) * (floor.mean((0, 1)) - floor)
+            self.picture += below[..., None] * (floor - self.picture)
+
+        self.depth = dice.log_uniform(0.2, 0.6) * dice.field(dice.log_uniform(2, 6), height, width) * dice.chance(0.4)
+        self.depth = np.float32(self.floor(self.ys) + np.abs(self.depth))
+        self.restless: np.ndarray | None = None
+        if self.is_water or dice.chance(0.13):
+            leaves = (2 * dice.field(dice.log_uniform(2, 7), rows, columns) - dice.uniform(0, 1.5)).clip(0, 1)
+            self.restless = np.float32(below if self.is_water else leaves)
+            stretch = dice.uniform(1.5, 5) if self.is_water else 1
+            self.waves = sum(
+                dice.log_uniform(0.3, 1) * dice.field(dice.log_uniform(low, 3 * low), rows, columns, 3, stretch)
+                for low in (7, 25)
+            )
+            self.currents = dice.normals(2, 2) * height * dice.log_uniform(0.001, 0.012) * (1, 0.5)
+            self.currents += self.is_water * dice.normals(2) * height * dice.log_uniform(0.0003, 0.006)
+            self.sway = height * dice.log_uniform(0.001, 0.012)
+            self.glitter = dice.log_uniform(0.01, 0.11) if self.is_water else dice.log_uniform(0.001, 0.02)
+            self.foam = dice.uniform(0.8, 2.5) if self.is_water and dice.chance(0.4) else 99.0
+
+    def floor(self, ys: np.ndarray) -> np.ndarray:
+        """Return the nearness of the floor at these heights on the screen."""
+        return ((ys - self.horizon) / (0.6 * len(self.ys))).clip(0, 1.5)
+
+    def places(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
+        camera = self.camera
+        (a, b), (c, d) = np.float32(np.linalg.inv(camera.turn(frame)))
+        xs, ys, pan = a * self.xs + b * self.ys, c * self.xs + d * self.ys, np.float32(camera.pan[frame])
+        if camera.advance.any():
+            shrink = np.exp(np.float32(-camera.advance[frame]) * self.depth)
+            xs, ys = xs * shrink, ys * shrink
+        travel = np.float32(camera.travel[frame])
+        return xs + pan[0] + travel[0] * self.depth, ys + pan[1] + travel[1] * self.depth
+
+    def draw(self, frame: int) -> np.ndarray:
+        if self.restless is None and self.camera.is_fixed():
+            return self.picture.copy()
+        xs, ys = self.places(frame)
+        if self.restless is None:
+            return read(self.picture, xs, ys)
+        first, second = np.float32(self.currents * self.times[frame])
+        waves = read(self.waves, xs + first[0], ys + first[1]) + read(self.waves, second[0] - xs, second[1] + ys + 50)
+        across, down, light = (np.multiply(one, read(self.restless, xs, ys)) for one in cv2.split(waves))
+        picture = read(self.picture, xs + np.float32(self.sway) * across, ys + np.float32(self.sway / 2) * down)
+        return picture + cv2.merge([np.float32(self.glitter) * light + 0.5 * (light - self.foam).clip(0, 1)] * 3)

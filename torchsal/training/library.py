@@ -1,0 +1,97 @@
+"""What scenes are composed from: photographs and cutouts of labelled clips, and textures that are drawn."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..fusion.fitting import COVERED
+from .dice import Dice
+from .labelled import LabelledClip
+
+
+class Cutout(NamedTuple):
+    """An object in consecutive frames: its `(h, w, 4)` uint8 `poses`, with alpha last, and the `centres` of those."""
+
+    poses: list[np.ndarray]
+    centres: list[np.ndarray]
+
+
+def to_float(image: np.ndarray) -> np.ndarray:
+    return np.multiply(image, np.float32(1 / 255), dtype=np.float32)
+
+
+def colour_change(dice: Dice, strength: float) -> np.ndarray:
+    """Return a `(3, 4)` matrix that changes hue, saturation, contrast and brightness, for `cv2.transform`."""
+    mix = np.eye(3)[dice.generator.permutation(3)] if dice.chance(0.6 * strength) else np.eye(3)
+    saturation = np.exp(dice.normal(0.4 * strength))
+    mix = saturation * mix + (1 - saturation) / 3
+    contrast = np.exp(dice.normal(0.3 * strength)) * (-1 if dice.chance(0.08 * strength) else 1)
+    offset = 0.45 * (1 - contrast) + strength * (dice.normal(0.09) + 0.035 * dice.normals(3))
+    return np.column_stack([contrast * mix, offset]).astype(np.float32)
+
+
+def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Cutout]:
+    """Return the runs of `length` frames in which the object is of some size, in one piece and clear of the edges."""
+    found, run = [], Cutout([], [])
+    for number, frame in enumerate(clip.frames):
+        mask = (clip.masks.get(number, np.zeros((1, 1))) == COVERED).astype(np.uint8)
+        left, top, width, height = cv2.boundingRect(mask)
+        edges = sum([left == 0, top == 0, left + width == mask.shape[1], top + height == mask.shape[0]])
+        if edges or mask.sum() < max(0.004 * mask.size, 0.15 * width * height):
+            run = Cutout([], [])
+            continue
+        box = np.s_[top : top + height, left : left + width]
+        pose = np.pad(np.dstack([frame[box] * mask[box][..., None], 255 * mask[box]]), [(3, 3), (3, 3), (0, 0)])
+        run.poses.append(pose)
+        run.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
+        if len(run.poses) == length:
+            found.append(run)
+            run = Cutout([], [])
+    return found
+
+
+class Library:
+    """Draws pictures from some `sets` of labelled clips."""
+
+    def __init__(self, sets: list[list[LabelledClip]]) -> None:
+        self.clips = [clip for clips in sets for clip in clips]
+        self.cutouts = [runs for runs in map(cutouts_of, self.clips) if runs]
+
+    def cutout(self, dice: Dice) -> Cutout:
+        return dice.pick(dice.pick(self.cutouts))
+
+    def photograph(self, dice: Dice, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
+        """Return a part of any frame, as floats. Whatever stands in it is scenery."""
+        frame = dice.pick(dice.pick(self.clips).frames)
+        scale = min(frame.shape[0] / height, frame.shape[1] / width) * dice.log_uniform(least_share, 1)
+        rows, columns = max(int(scale * height), 2), max(int(scale * width), 2)
+        top, left = dice.below(frame.shape[0] - rows + 1), dice.below(frame.shape[1] - columns + 1)
+        part = frame[top : top + rows, left : left + columns][:: -1 if dice.chance(0.1) else 1, :: dice.sign()]
+        part = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
+        return cv2.transform(to_float(part), colour_change(dice, dice.uniform(0, 1))).clip(0, 1)
+
+    def texture(self, dice: Dice, height: int, width: int) -> np.ndarray:
+        """Return a close view of a photograph, or a drawn texture."""
+        return self.photograph(dice, height, width, 0.15) if dice.chance(0.5) else drawn_texture(dice, height, width)
+
+
+def drawn_texture(dice: Dice, height: int, width: int) -> np.ndarray:
+    """Return noise at several scales on one colour, from flat to busy, and at times patches and lines on that."""
+    colour = dice.uniform(0.1, 0.85) + dice.log_uniform(0.02, 0.3) * dice.normals(3)
+    picture = np.broadcast_to(colour.clip(0.03, 0.97), (height, width, 3)).astype(np.float32)
+    strength, tint = dice.log_uniform(0.003, 0.09), dice.log_uniform(0.1, 1.2)
+    for cells in (3, 8, 24, 70):
+        noise = dice.field(cells * dice.uniform(0.7, 1.4), height, width, 4)
+        picture += strength * dice.log_uniform(0.4, 1.6) * (noise[..., :1] + tint * noise[..., 1:])
+    for _ in range(dice.pick([0, 0, 3, 8, 25])):
+        corners = (dice.generator.random(2) + dice.log_uniform(0.03, 0.4) * dice.normals(4, 2)) * (width, height)
+        if dice.chance(0.5):
+            corners = corners[[[0, 0], [0, 1], [1, 1], [1, 0]], [0, 1]]  # A box.
+        layer, shade = picture.copy(), (dice.uniform(0, 1) + dice.log_uniform(0.02, 0.3) * dice.normals(3)).tolist()
+        if dice.chance(0.7):
+            cv2.fillPoly(layer, [corners.astype(np.int32)], shade)
+        else:
+            cv2.polylines(layer, [corners.astype(np.int32)], False, shade, 1 + dice.below(3))
+        picture += dice.uniform(0.3, 1) * (layer - picture)
+    return cv2.GaussianBlur(picture, (3, 3), dice.uniform(0.3, 0.8)).clip(0, 1)
