@@ -7,6 +7,12 @@ from pathlib import Path
 
 from ..errors import UnavailableError
 
+REVISIONS = {
+    "timm/vit_small_patch14_reg4_dinov2.lvd142m": "c04b5193082a8d5b0c4856c7937384a48136c5de",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+}
+"""The commits of the default models, so that a change on the hub changes no result. Any other model is its latest."""
+
 
 @contextmanager
 def _explained(source: str | Path, remedy: str) -> Iterator[None]:
@@ -39,6 +45,7 @@ def weights_folder(source: str | Path, option: str) -> Iterator[Path]:
         with _explained(source, f"check that huggingface.co can be reached, or {own}"), _bars_only_in_a_terminal():
             from huggingface_hub import snapshot_download
 
-            folder = Path(snapshot_download(str(source), allow_patterns=["config.json", "model.safetensors"]))
+            files, revision = ["config.json", "model.safetensors"], REVISIONS.get(str(source))
+            folder = Path(snapshot_download(str(source), revision=revision, allow_patterns=files))
     with _explained(source, f"check that the package which reads it is up to date, or {own}"):
         yield folder
