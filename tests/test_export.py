@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,11 @@ def test_scripting_gives_the_eager_result(name, device):
 def test_the_portable_file_needs_only_torch(name, tmp_path):
     model, videos = MODELS[name](), [moving(10).video, moving(3, (75, 61)).video / 255]
     export_model(model, tmp_path / "model.pt")
+    with zipfile.ZipFile(tmp_path / "model.pt") as archive:
+        data = b"".join(map(archive.read, archive.namelist()))
+    assert not any(
+        bytes(folder) in data for folder in (Path(__file__).parents[1] / "torchsal", Path(torch.__path__[0]))
+    )
     torch.save(videos, tmp_path / "videos.pt")
     subprocess.run([sys.executable, "-W", "ignore", "-c", ALONE], cwd=tmp_path, check=True)
     for found, video in zip(torch.load(tmp_path / "results.pt"), videos, strict=True):

@@ -1,7 +1,9 @@
 """Saving a model as TorchScript."""
 
 import copy
+import io
 import warnings
+import zipfile
 from pathlib import Path
 
 import torch
@@ -36,4 +38,14 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
             scripted = torch.jit.script(model)
         finally:
             script_with_kernels(True)
-    Path(path).write_bytes(scripted.save_to_buffer())
+    Path(path).write_bytes(_without_source(scripted.save_to_buffer()))
+
+
+def _without_source(archive: bytes) -> bytes:
+    """Leave out the records that map the code back to Python files, which name each by its absolute path."""
+    stripped = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as whole, zipfile.ZipFile(stripped, "w") as kept:
+        for record in whole.infolist():
+            if not record.filename.endswith(".debug_pkl"):
+                kept.writestr(zipfile.ZipInfo(record.filename), whole.read(record), record.compress_type)
+    return stripped.getvalue()
