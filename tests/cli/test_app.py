@@ -8,6 +8,7 @@ import torch
 
 from tests.cli.support import contents
 from torchsal.cli import Engine
+from torchsal.cli.settings import parse_time
 from torchsal.ops import kernel_status
 
 
@@ -33,6 +34,14 @@ def test_export_replaces_a_file_only_when_asked(cli, tmp_path):
 def test_wrong_usage_gets_the_usage_and_no_traceback(cli, arguments):
     result = cli(*arguments)
     assert (result.code, result.err[:15]) == (2, "Usage: torchsal")
+
+
+def test_times_as_people_write_them(cli, clip):
+    texts = {"90": 90, "1e2": 100, "1:30": 90, "1:30.1": 90.1, "00:01:30.5": 90.5, "1:2:03": 3723, "75:00": 4500}
+    assert {text: parse_time(text) for text in texts} == texts
+    for text in ("1:75", "1:60:00", "-1", "-0:30", "nan", "inf", "1:", "00:00:10:12", "soon", ""):
+        result = cli("run", clip, "-o", "out", f"--end={text}")
+        assert (result.code, "expected a time such as 90, 1:30" in result.err) == (2, True)
 
 
 class SmallGPU(Engine):

@@ -119,6 +119,40 @@ def test_other_results_are_neither_taken_as_finished_nor_replaced(cli, tmp_path,
     assert result.code == 1
     assert "another input" in result.err
     assert contents(tmp_path / "out/clip") == before
+    clip.write_text("broken")
+    assert cli("batch", clip, "-o", "out", "--overwrite").code == 1
+    assert (tmp_path / "out/clips.csv").read_text().splitlines()[1:] == ["clip,done,2,0.44"]
+    shutil.rmtree(tmp_path / "out/clip")
+    cli("batch", clip, "-o", "out")
+    assert (tmp_path / "out/clips.csv").read_text().splitlines()[1:] == ["clip,failed,,"]
+
+
+@pytest.mark.parametrize(("folder", "output"), [("t", "out"), ("t", "t/cam1"), ("t/cam1", "out")])
+def test_only_what_a_manifest_lists_is_left_out(cli, tmp_path, folder, output):
+    write_folder(tmp_path / "t/cam1/night", FRAMES[:2])
+    write_video(tmp_path / "t/cam1/a.mp4", FRAMES[:3])
+    cli("run", "t/cam1/a.mp4", "-o", "t/cam1", "--overwrite")
+    shutil.copy(tmp_path / "t/cam1/masks/00001.png", tmp_path / "t/cam1/masks/painted.png")
+    (tmp_path / "t/cam1/night/.torchsal-partial").mkdir()
+    for counts in ("2 done, 0 skipped", "0 done, 2 skipped"):
+        summary = cli("batch", folder, "-o", output).err.splitlines()[-1]
+        assert summary == f"{counts}, 0 failed; 1 passed over as no footage"
+
+
+def test_a_file_that_trips_a_reader_fails_alone(cli, tmp_path, monkeypatch):
+    write_folder(tmp_path / "in/frames", FRAMES[:2])
+    write_video(tmp_path / "in/a.mp4", FRAMES[:3])
+    write_gif(tmp_path / "in/bad.tif", FRAMES[:2])
+    (tmp_path / "in/loop.mp4").symlink_to("loop.mp4")
+
+    def count_pages(path):
+        return {}["tag"] if path.name == "bad.tif" else 1
+
+    for module in ("io.images", "io.read", "results.collection"):
+        monkeypatch.setattr(f"torchsal.{module}.count_pages", count_pages)
+    result = cli("batch", "in", "x" * 300, "-o", "out")
+    assert ("bad.tif: KeyError" in result.err, result.err.splitlines()[-1]) == (True, "2 done, 0 skipped, 3 failed")
+    assert results_in(tmp_path / "out") == {"a": 3, "frames": 2}
 
 
 def test_edited_results_survive_a_rerun(cli, tmp_path, clip):
@@ -146,6 +180,12 @@ def test_one_clips_results_do_not_replace_another_input(cli, tmp_path, clip):
     result = cli("batch", clip, "out/clip/overlay.mp4", "-o", "out", "--overwrite")
     assert "holds an input" in result.err
     assert (tmp_path / "out/clip/overlay.mp4").read_bytes() == clip.read_bytes()
+
+
+def test_footage_that_was_put_beside_a_clips_results_is_a_clip_too(cli, tmp_path, clip):
+    cli("batch", ".", "-o", "out")
+    shutil.copy(clip, tmp_path / "out/clip/edit.mp4")
+    assert cli("batch", ".", "-o", "out").err.endswith("1 done, 1 skipped, 0 failed\n")
 
 
 def test_an_empty_folder_fails(cli, tmp_path):

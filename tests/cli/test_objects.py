@@ -61,13 +61,25 @@ def test_pycocotools_reads_coco(out):
         ids[one["image_id"] - 1] += one["track_id"] * coco.annToMask(one)
     assert (ids == IDS).all()
     assert (len(coco.imgs), coco.anns[1]["bbox"]) == (12, [4, 10, 20, 20])
+    assert [one["attributes"] for one in coco.anns.values()] == [{"track_id": 1}] * 7 + [{"track_id": 2}] * 4
+
+
+def test_coco_names_the_frames_own_files(cli, tmp_path):
+    names = ["a.1.jpg", "b.JPEG", "c.png"]
+    assert cli("run", write_folder(tmp_path / "in", FRAMES[:3], names), "-o", "out", "--save", "coco").code == 0
+    assert [one["file_name"] for one in COCO(tmp_path / "out/coco.json").imgs.values()] == names
+
+
+def test_mot_counts_pixels_from_1_and_has_a_class(out):
+    assert ",".join(table(out / "mot.txt")[0]) == "1,1,5,11,20,20,1.0000,1,1,-1"
+    assert json.loads((out / "torchsal.json").read_text())["format"] == 3
 
 
 def test_trackeval_reads_mot(out, tmp_path):
     trackeval = pytest.importorskip("trackeval", reason="pip install --no-deps trackeval")
     for folder in ("truth/clip/gt", "results/ours/data"):
         (tmp_path / folder).mkdir(parents=True)
-    lines = [f"{t + 1},{1 + t // 8},{4 + 2 * t},10,20,20,1,1,1\n" for t in range(12) if t != 6]
+    lines = [f"{t + 1},{1 + t // 8},{5 + 2 * t},11,20,20,1,1,1\n" for t in range(12) if t != 6]
     (tmp_path / "truth/clip/gt/gt.txt").write_text("".join(lines))
     shutil.copy(out / "mot.txt", tmp_path / "results/ours/data/clip.txt")
     places = {"GT_FOLDER": "truth", "TRACKERS_FOLDER": "results", "SEQ_INFO": {"clip": 12}, "SKIP_SPLIT_FOL": True}
@@ -159,7 +171,7 @@ def test_batch_compares_hints_and_parts_also_with_format_1(cli, tmp_path, clip, 
 
 
 @pytest.mark.parametrize("audio", ["aac", "pcm_s16le"])
-def test_a_part_keeps_its_names_times_and_sound(cli, tmp_path, audio):
+def test_a_parts_tables_keep_the_sources_names_and_times(cli, tmp_path, audio):
     write_video(tmp_path / "a.mov", np.concatenate([FRAMES] * 4), audio=audio)
     assert cli("run", "a.mov", "-o", "out", "--start", 1, "--end", 1.6, "--save", "boxes,overlay,report,mot").code == 0
     assert [(row["frame"], float(row["time"])) for row in rows(tmp_path / "out")] == [
@@ -169,7 +181,7 @@ def test_a_part_keeps_its_names_times_and_sound(cli, tmp_path, audio):
     for kind in ("video", "audio"):
         with av.open(tmp_path / "out/overlay.mp4") as container:
             times = [frame.time for frame in container.decode(**{kind: 0})]
-        assert (times[0], times[-1]) == pytest.approx((1, 1.58), abs=0.05)
+        assert (times[0], times[-1]) == pytest.approx((0, 0.58), abs=0.05)
 
 
 @pytest.mark.parametrize("kind", ["video", "audio"])

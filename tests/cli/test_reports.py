@@ -55,6 +55,7 @@ def test_the_page_of_a_run(cli, tmp_path):
     assert "64x48, 1.20 s. An object was found in 11 of 12 frames." in page.texts
     assert [one["data-time"] for one in page.all("button")] == ["0.0", "0.5", "1.0", "0.0", "0.8"]
     assert page.texts[page.texts.index(f"{NAME}8") :][:4] == [f"{NAME}8", "0.80 s", "4", "0.52"]
+    assert page.texts[page.texts.index(f"{NAME}8") - 1] == "1"  # The second shot, as in tracks.csv.
     assert [len(page.all(*what)) for what in (["img"], ["path", "mark"], ["path", "cut"])] == [5, 3, 1]
     assert [(one["x"], one["width"]) for one in page.all("rect")] == [
         ("0.0", "500.0"),

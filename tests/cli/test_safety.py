@@ -2,12 +2,20 @@
 
 import json
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import torch
+from rich.progress import Progress
 
+from tests.cli.double import SeesRed
 from tests.cli.support import contents, environment, rows, scene, started, wait_until
-from tests.io.footage import write_folder
+from tests.io.footage import write_folder, write_video
+from torchsal.cli.engine import Worker
+from torchsal.cli.run import run_clip
+from torchsal.cli.settings import Settings
+from torchsal.io import FileError, open_source
 
 FRAMES, TRUTH = scene()
 
@@ -56,6 +64,52 @@ def test_the_input_is_never_replaced(cli, tmp_path, clip, source, output):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--keep=3:out/clip/masks/00003.png",
+        "--keep=2=3:~/out/clip/masks/00003.png",
+        "--drop=3:link.png",
+        "--ignore=out/clip/.torchsal-partial/files/00003.png",
+        "--weights=out/clip/boxes.csv",
+        "--features=dinov2 --features-from=out/clip/maps",
+    ],
+)
+def test_no_other_file_that_a_run_reads_is_replaced(cli, tmp_path, clip, monkeypatch, options):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    out = tmp_path / "out/clip"
+    cli("run", clip, "-o", out, "--save", "maps,masks,boxes")
+    (tmp_path / "link.png").symlink_to(out / "masks/00003.png")
+    torch.save({}, out / "boxes.csv")  # The double's weights.
+    if "partial" in options:
+        write_folder(out / ".torchsal-partial/files", TRUTH)
+    before = contents(out)
+    for command, output in (("run", out), ("batch", "out")):
+        result = cli(command, clip, "-o", output, "--overwrite", "--save", "rgba", *options.split())
+        assert (result.code, "would replace this input" in result.err) == (1, True)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export --weights model/w.pt -o model/w.pt",
+        "export --features dinov2 --features-from model -o model/w.pt",
+        "eval out truth -o truth/clip/00003.png",
+        "eval out truth -o out/clip/boxes.csv",
+        "eval out truth --clips model/w.pt -o model/w.pt",
+    ],
+)
+def test_export_and_eval_replace_nothing_that_they_read(cli, tmp_path, clip, command):
+    cli("run", clip, "-o", "out/clip", "--save", "boxes")
+    write_folder(tmp_path / "truth/clip", TRUTH)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/w.pt").write_text("clip")
+    before = contents(tmp_path)
+    assert "would replace this input" in cli(*command.split(), "--overwrite").error()
+    assert contents(tmp_path) == before
+
+
 def test_results_may_go_beside_the_input(cli, tmp_path, clip):
     before = clip.read_bytes()
     assert cli("run", clip, "-o", ".", "--overwrite").code == 0
@@ -73,7 +127,7 @@ def test_a_failed_overwrite_keeps_the_earlier_results(cli, tmp_path, clip):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"files": ["../clip.mp4"]}, "damaged"), ({"format": 3}, "newer torchsal"), ({"files": None}, "damaged")],
+    [({"files": ["../clip.mp4"]}, "damaged"), ({"format": 4}, "newer torchsal"), ({"files": None}, "damaged")],
 )
 def test_a_manifest_that_cannot_be_trusted_deletes_nothing(cli, tmp_path, clip, change, message):
     cli("run", clip, "-o", "out")
@@ -118,18 +172,34 @@ def test_a_stopped_run_leaves_no_result_and_can_be_run_again(cli, tmp_path, clip
     assert contents(out) == contents(tmp_path / "clean")
 
 
-@pytest.mark.parametrize("save", ["maps", "boxes", "overlay", "cutout", "report"])
-def test_a_full_disk(cli, tmp_path, clip, save):
+@contextmanager
+def files_of_at_most(size):
     resource = pytest.importorskip("resource")
-    cli("run", clip, "-o", "out")
-    before, limits = contents(tmp_path / "out"), resource.getrlimit(resource.RLIMIT_FSIZE)
-    name = f"{'long name ' * 10}.png"
-    write_folder(tmp_path / "in", FRAMES.repeat(8, 1).repeat(8, 2), [f"{index}{name}" for index in range(12)])
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        result = cli("run", "in", "-o", "out", "--overwrite", "--save", save)
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("save", ["overlay", "prores", "cutout", "reframe", "report"])
+def test_a_disk_that_is_full_before_a_videos_header(tmp_path, save):
+    source = open_source(write_video(tmp_path / "a.mp4", FRAMES, audio="aac"))
+    worker = Worker(SeesRed(), Settings(save=(save,)))
+    with pytest.raises(FileError, match="cannot write the results"), files_of_at_most(30):
+        run_clip(source, tmp_path / "out", worker, Progress(disable=True), overwrite=False)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("save", ["maps", "boxes", "overlay", "cutout", "report"])
+def test_a_full_disk(cli, tmp_path, clip, save):
+    cli("run", clip, "-o", "out")
+    before = contents(tmp_path / "out")
+    name = f"{'long name ' * 10}.png"
+    write_folder(tmp_path / "in", FRAMES.repeat(8, 1).repeat(8, 2), [f"{index}{name}" for index in range(12)])
+    with files_of_at_most(1000):
+        result = cli("run", "in", "-o", "out", "--overwrite", "--save", save)
     assert "out: cannot write the results (File too large)" in result.error()
     assert contents(tmp_path / "out") == before
 

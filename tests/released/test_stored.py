@@ -56,6 +56,20 @@ def test_the_result_folder_is_scored_and_counts_as_finished(tmp_path, capsys):
     assert contents(tmp_path / "clip") == contents(STORED / "results")
 
 
+def test_a_folder_in_format_2_is_scored_kept_and_said_to_have_the_older_mot(tmp_path, capsys):
+    results = shutil.copytree(STORED.with_name("0.2.0") / "results", tmp_path / "out/clip")
+    before = contents(results)
+    shutil.copytree(STORED / "truth", tmp_path / "truth", ignore=shutil.ignore_patterns("0000[012].png"))
+    command("eval", results, tmp_path / "truth", "--json")
+    expected = fit(torch.from_numpy(images(results / "masks"))[1:-1] > 0, stored("truth")[4:-1] > 0)
+    assert json.loads(capsys.readouterr().out)["J"] == pytest.approx(expected)
+    options = ["--save", "masks,objects,tracks,events,mot,boxes", "--start", "0:00.1", "--ignore", "0,0,8,8"]
+    command("batch", STORED / "clip.mp4", "-o", tmp_path / "out", *options)
+    assert "keeps its mot.txt in format 2" in capsys.readouterr().err
+    assert contents(results) == before
+    assert "clip,skipped,1,0.375" in (tmp_path / "out/clips.csv").read_text()
+
+
 @pytest.mark.parametrize("name", ["portable", "native", "tracker-native"])
 @pytest.mark.skipif(torch.__version__ < "2.14", reason="torch loads no TorchScript that a later torch wrote")
 def test_an_export_runs_and_streams(name, video):

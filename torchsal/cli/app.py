@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from torchsal.cli.engine import Engine, Worker
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
 from torchsal.cli.terminal import describe, is_expected, printable, progress_bars, say
 
 app = typer.Typer(
@@ -44,6 +44,13 @@ class Page(StrEnum):
     report = "report"
 
 
+def _seconds(text: str) -> float:
+    try:
+        return parse_time(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
 OUTPUT_NAMES = (
     "maps, masks, boxes, objects, tracks, events, mot, coco, overlay, cutout, rgba, prores, reframe and report"
 )
@@ -60,8 +67,10 @@ ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames 
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
 Aspect = Annotated[str, typer.Option(metavar="W:H", help="The shape of --save reframe.")]
-Start = Annotated[float | None, typer.Option(min=0, metavar="S", help="Begin at this second.")]
-End = Annotated[float | None, typer.Option(min=0, metavar="S", help="Stop before this second.")]
+Start = Annotated[
+    float | None, typer.Option(parser=_seconds, metavar="TIME", help="Begin here: 90, 1:30 or 0:01:30.5.")
+]
+End = Annotated[float | None, typer.Option(parser=_seconds, metavar="TIME", help="Stop before this time.")]
 Partial = Annotated[bool, typer.Option("--partial", help="Read what there is of a truncated file.")]
 Keep = Annotated[
     list[str] | None,
@@ -84,7 +93,9 @@ def _settings(options: dict[str, Any]) -> Settings:
     parse_aspect(options["aspect"])
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
     plain = {name: options[name] for name in Settings._fields if name in options}
-    return Settings(**plain)._replace(save=parse_save(options["save"]), hints=hints)
+    return Settings(**plain)._replace(
+        save=parse_save(options["save"]), hints=hints, hint_files=find_hint_files(options)
+    )
 
 
 @app.command()
@@ -162,7 +173,9 @@ def batch(
     drop: Drop = None,
     ignore: Ignore = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: HOST:PORT or auto.")] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: auto, HOST:PORT or ray://HOST:PORT.")
+    ] = None,
     workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="With --ray. By default one a GPU.")] = None,
 ) -> None:
     """Run many clips, into folders of DIR that mirror their own. Finished ones are skipped."""
@@ -208,7 +221,8 @@ def evaluate(
 
     page = output or (results / "eval.html" if save else None)
     labelled = labelled_clips(results, truth, clips)
-    with result_file(page, overwrite) if page else nullcontext() as staged, progress_bars() as bars:
+    inputs = [*([clips] if clips else []), *(path for clip in labelled for path in clip.files())]
+    with result_file(page, overwrite, inputs) if page else nullcontext() as staged, progress_bars() as bars:
         scored = evaluate.score_clips(labelled, bars)
         if staged:
             evaluate.write_report(staged, results.resolve().name, scored)
@@ -231,11 +245,9 @@ def export(
     """Save a model as TorchScript that loads with torch alone."""
     from torchsal.results.output import result_file
 
-    with result_file(output, overwrite) as staged:
-        model = context.obj.load(
-            Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
-        )
-        context.obj.export(model, staged, native)
+    settings = Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
+    with result_file(output, overwrite, settings.files()) as staged:
+        context.obj.export(context.obj.load(settings), staged, native)
     say(f"Wrote {output}")
 
 

@@ -1,5 +1,6 @@
 """Runs many clips, and carries on past a bad one."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,8 +14,9 @@ from torchsal.cli.terminal import describe, printable, say
 from torchsal.io.images import folded, image_files
 from torchsal.results.clips import ClipRow, write_clips
 from torchsal.results.collection import Clip
-from torchsal.results.manifest import identify, read_manifest
+from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
 from torchsal.results.output import is_finished
+from torchsal.results.writers import OUTPUTS, output_names
 
 
 class Job(NamedTuple):
@@ -28,12 +30,12 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """How a job ended. `error` and `damage` are each one line that names the input."""
+    """How a job ended. `error` and `warning` are each one line that names the input."""
 
     job: Job
     state: Literal["done", "skipped", "failed"]
     error: str = ""
-    damage: str = ""
+    warning: str = ""
 
     @classmethod
     def failure(cls, job: Job, cause: str) -> "Outcome":
@@ -44,16 +46,18 @@ class Outcome(NamedTuple):
 def run_job(job: Job, worker: Worker, bars: Progress) -> Outcome:
     """Run a job unless its results are there. What an earlier batch left incomplete is done again."""
     try:
-        resumed = not job.overwrite and read_manifest(job.folder) is not None
-        if resumed:
+        earlier = None if job.overwrite else read_manifest(job.folder)
+        if earlier:
             files = image_files(job.input) if job.input.is_dir() else [job.input]
             if is_finished(job.folder, identify(job.input, files), worker.settings.recorded()):
-                return Outcome(job, "skipped")
-        source, overwrite = worker.settings.open(job.input), job.overwrite or resumed
+                old = " and ".join(OUTPUTS[kind] for kind in earlier.outdated())
+                warning = f"{job.input}: keeps its {old} in format {earlier.format}; --overwrite writes format {FORMAT}"
+                return Outcome(job, "skipped", warning=warning if old else "")
+        source, overwrite = worker.settings.open(job.input), job.overwrite or earlier is not None
         damage = run_clip(source, job.folder, worker, bars, overwrite=overwrite, counting=True, beside=job.beside)
     except Exception as error:  # Whatever one clip does, the others still get their turn.
         return Outcome.failure(job, describe(error))
-    return Outcome(job, "done", damage=damage)
+    return Outcome(job, "done", warning=damage)
 
 
 def plan(clips: Iterable[Clip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
@@ -63,7 +67,7 @@ def plan(clips: Iterable[Clip], output: Path, overwrite: bool) -> tuple[list[Job
         groups[folded(clip.name.as_posix())].append(clip)
         for inner in (clip.name, *clip.name.parents[:-1]):
             nested[inner.parent].add(inner.name)
-    inputs = [clip.path.resolve() for group in groups.values() for clip in group]
+    inputs = {_real(clip.path) for group in groups.values() for clip in group}
     holders = {folder for path in inputs for folder in (path, *path.parents)}
     jobs, refused = [], []
     for group in groups.values():
@@ -73,11 +77,20 @@ def plan(clips: Iterable[Clip], output: Path, overwrite: bool) -> tuple[list[Job
                 other = next(one.path for one in group if one is not clip)
                 cause = f"has the same stem as {other}, so both would write to {job.folder}; rename one"
                 refused.append(Outcome.failure(job, printable(cause)))
-            elif job.folder.resolve() in holders:
+            elif (folder := _real(job.folder)) in inputs or (folder in holders and holders & _replaceable(folder)):
                 refused.append(Outcome.failure(job, printable(f"its result folder {job.folder} holds an input")))
             else:
                 jobs.append(job)
     return jobs, refused
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `resolve` raises at a link to itself.
+
+
+def _replaceable(folder: Path) -> set[Path]:
+    """Return all that a run might write or remove in `folder`."""
+    return {folder / name for name in output_names(list(OUTPUTS))} | listed_files(folder)
 
 
 def run_here(jobs: Iterable[Job], worker: Worker, bars: Progress) -> Iterator[Outcome]:
@@ -92,8 +105,8 @@ def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outc
     for outcome in outcomes:
         ended.append(outcome)
         say(f"{outcome.state:8}{outcome.job.input}")
-        if outcome.damage:
-            say(f"warning: {outcome.damage}")
+        if outcome.warning:
+            say(f"warning: {outcome.warning}")
         bars.advance(task)
     return ended
 
@@ -103,7 +116,7 @@ def conclude(outcomes: list[Outcome], output: Path, passed_over: int) -> bool:
     for outcome in outcomes:
         if outcome.error:
             say(f"error: {outcome.error}")
-    rows = [ClipRow(one.job.name, one.state, None if one.error else read_manifest(one.job.folder)) for one in outcomes]
+    rows = [ClipRow(one.job.name, one.state) for one in outcomes]
     say(f"Wrote {write_clips(output, rows)}")
     counts = Counter(outcome.state for outcome in outcomes)
     others = f"; {passed_over} passed over as no footage" if passed_over else ""

@@ -18,6 +18,7 @@ from torchsal.results.draw import strip
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.manifest import read_manifest
 from torchsal.results.output import result_folder
+from torchsal.results.timing import Timing
 from torchsal.results.writers import output_names, write_results
 from torchsal.synthetic import render_crossing
 
@@ -49,7 +50,8 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
 
 
 def encode_clip(video: Tensor, path: Path) -> None:
-    writer = VideoWriter(path, (video.shape[2], video.shape[3]), RATE, H264._replace(options={"crf": "14", "bf": "0"}))
+    encoding = H264._replace(options={"crf": "14", "bf": "0"})
+    writer = VideoWriter(path, (video.shape[2], video.shape[3]), Timing(RATE), encoding)
     try:
         for index, frame in enumerate(video):
             writer.write(Stamp("", index / RATE, 1 / RATE), frame.permute(1, 2, 0).contiguous().numpy())

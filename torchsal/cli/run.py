@@ -116,7 +116,7 @@ def run_clip(
             folder,
             output_names(settings.save),
             overwrite=overwrite,
-            inputs=[source.path, *source.files],
+            inputs=[source.path, *source.files, *settings.files()],
             identity=identify(source.path, source.files),
             settings=settings.recorded(),
             notes=notes,

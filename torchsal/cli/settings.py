@@ -1,5 +1,9 @@
 """The options that decide a result, and the device that computes it."""
 
+import math
+import re
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +17,7 @@ DEFAULT_SAVE = "maps,masks,boxes,overlay"
 
 
 class Settings(NamedTuple):
-    """What `run` and `batch` share. A result's manifest records all but the last two, which change no result."""
+    """What `run` and `batch` share. A result's manifest records all but the last three, which change no result."""
 
     method: str = "longterm"
     features: str = "color"
@@ -30,6 +34,13 @@ class Settings(NamedTuple):
     aspect: str = "9:16"
     device: str | None = None
     chunk_size: int | None = None
+    hint_files: tuple[Path, ...] = ()
+
+    def files(self) -> list[Path]:
+        """Return the files that these options read: painted hints, weights, and what the model folders hold."""
+        folders = [Path(name) for name in (self.features_from, self.refine_from) if name and Path(name).is_dir()]
+        weights = [Path(self.weights)] if self.weights else []
+        return [*self.hint_files, *weights, *(path for one in folders for path in one.iterdir() if path.is_file())]
 
     def open(self, path: Path) -> "Source":
         from torchsal.io import open_source
@@ -42,7 +53,7 @@ class Settings(NamedTuple):
         from torchsal.results.manifest import identify
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
-        del fields["device"], fields["chunk_size"]
+        del fields["device"], fields["chunk_size"], fields["hint_files"]
         if self.weights:  # Training writes other weights under the same name.
             fields["weights"] = identify(Path(self.weights), [Path(self.weights)])
         return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
@@ -56,6 +67,26 @@ def parse_save(text: str) -> tuple[str, ...]:
     if not asked or not asked <= OUTPUTS.keys():
         raise ValueError(f"--save {text}: expected a comma-separated list of {', '.join(OUTPUTS)}")
     return tuple(kind for kind in OUTPUTS if kind in asked)
+
+
+def parse_time(text: str) -> float:
+    """Return the seconds in 90, 1:30 or 00:01:30.5."""
+    if clock := re.fullmatch(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)", text.strip()):
+        hours, minutes, seconds = (Decimal(part or 0) for part in clock.groups())
+        return float(3600 * hours + 60 * minutes + seconds)  # Rounded once, so that 1:30.1 equals 90.1.
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise ValueError(f"expected a time such as 90, 1:30 or 00:01:30.5, got {text!r}")
+
+
+def find_hint_files(options: dict[str, Any]) -> tuple[Path, ...]:
+    """Return the masks that the hints among a command's `options` name."""
+    from torchsal.cli.hints import FORMS
+
+    hints = (re.fullmatch(form[0], text.strip()) for name, form in FORMS.items() for text in options[name] or ())
+    places = (Path(hint["place"]).expanduser() for hint in hints if hint)
+    return tuple(path for path in places if path.is_file())
 
 
 def default_device() -> str:

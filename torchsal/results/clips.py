@@ -2,22 +2,25 @@
 
 import csv
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from torchsal.io.errors import FileError
 from torchsal.io.images import natural_key
-from torchsal.results.manifest import Manifest
-from torchsal.results.output import result_file
+from torchsal.results.manifest import read_manifest
+from torchsal.results.output import holds_results, result_file
 from torchsal.results.tables import Table, text_cell
+
+CLIPS = "clips.csv"
 
 
 class ClipRow(NamedTuple):
-    """A clip's `name` under the output folder, its `outcome`, and its `manifest` unless it failed."""
+    """A clip's `name` under the output folder, and its `outcome`."""
 
     name: str
     outcome: str
-    manifest: Manifest | None
 
 
 class ClipTable(Table):
@@ -37,10 +40,18 @@ def _earlier_rows(path: Path) -> dict[str, list[str]] | None:
 
 
 def write_clips(folder: Path, clips: Iterable[ClipRow]) -> Path:
-    """Bring `clips.csv` in `folder` up to date, and return its path. If that file is the user's, take the next name."""
-    paths = (folder / ("clips.csv" if number == 1 else f"clips-{number}.csv") for number in count(1))
+    """Bring `clips.csv` in `folder` up to date, and return its path. If that file is the user's, take the next name.
+
+    A row describes the results in the folder, so it stays when its clip fails and leaves them as they were.
+    """
+    paths = (folder / (CLIPS if number == 1 else f"clips-{number}.csv") for number in count(1))
     path, rows = next((path, rows) for path in paths if (rows := _earlier_rows(path)) is not None)
-    for name, outcome, manifest in clips:
+    for name, outcome in clips:
+        if outcome == "failed" and text_cell(name) in rows and holds_results(folder / name):
+            continue
+        manifest = None
+        with suppress(FileError, OSError):  # A folder that was changed meanwhile costs the others no row.
+            manifest = None if outcome == "failed" else read_manifest(folder / name)
         found = (manifest and manifest.found) or {}
         rows[text_cell(name)] = [text_cell(name), outcome, *(found.get(key, "") for key in ClipTable.HEADER[2:])]
     with result_file(path, overwrite=True) as staged:

@@ -8,15 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from torchsal.errors import optional
+from torchsal.io.source import Source
 from torchsal.results.record import Record
 
 OPENING = '{"info": {"description": "torchsal"}, "categories": [{"id": 1, "name": "object"}], "annotations": ['
 
 
 class CocoWriter:
-    """An image for each frame, and an annotation with a run-length mask and a `track_id` for each object in it."""
+    """An image for each frame, and an annotation with a run-length mask and a `track_id` for each object in it.
 
-    def __init__(self, path: Path) -> None:
+    The images of a folder keep their files' names. A video's frames are named as its masks are.
+    """
+
+    def __init__(self, path: Path, source: Source) -> None:
+        self.names = {file.stem: file.name for file in source.files} if source.path.is_dir() else {}
         self.masks = optional("pycocotools.mask", "coco")
         self.file, self.images = path.open("w"), tempfile.TemporaryFile("w+", dir=path.parent)  # noqa: SIM115
         self.file.write(OPENING)
@@ -25,7 +30,8 @@ class CocoWriter:
     def write(self, record: Record) -> None:
         assert record.ids is not None
         height, width = record.ids.shape
-        image = {"id": record.number + 1, "file_name": f"{record.stamp.name}.png", "height": height, "width": width}
+        name = self.names.get(record.stamp.name, f"{record.stamp.name}.png")
+        image = {"id": record.number + 1, "file_name": name, "height": height, "width": width}
         self.images.write((",\n" if self.images.tell() else "\n") + json.dumps(image))
         for one in record.objects:
             runs = self.masks.encode(np.asfortranarray(record.ids == one.id, np.uint8))
@@ -41,6 +47,8 @@ class CocoWriter:
                 "area": one.area,
                 "score": round(one.confidence, 4),
                 "iscrowd": 0,
+                # Where CVAT looks. With `keyframe` it would make tracks of masks, which it cannot open.
+                "attributes": {"track_id": one.id},
             }
             self.file.write((",\n" if self.annotations > 1 else "\n") + json.dumps(annotation))
 

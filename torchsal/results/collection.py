@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchsal.io.images import count_pages, folded, image_files, visible_entries
-from torchsal.results.manifest import MANIFEST
-from torchsal.results.output import PARTIAL
+from torchsal.results.clips import CLIPS
+from torchsal.results.manifest import listed_files
 
 # A file so named that does not open is a broken video, and fails. Any other is passed over.
 VIDEO_SUFFIXES = {
@@ -36,16 +36,16 @@ def find_clips(inputs: Iterable[Path], output: Path) -> Found:
     """Find each file of `inputs`, and the videos and frame folders at any depth in each folder, once.
 
     A clip is named by its path within its input. Where that would give clips of two folders one name, all clips of
-    those folders are named from the folder above both. The folder `output` and earlier results are left out. An input
-    with no clip stays, to fail in its turn.
+    those folders are named from the folder above both. The files that a manifest lists are left out, as is the table
+    in `output`. An input with no clip stays, to fail in its turn.
     """
     clips: dict[Path, tuple[Path, Clip]] = {}
     others: set[Path] = set()
     for path in inputs:
-        for clip in (_search(path, {output.resolve()}, others) if path.is_dir() else []) or [path]:
+        for clip in (_search(path, set(), set(), others) if _is_folder(path) else []) or [path]:
             root = (
                 path.resolve().parent
-                if clip == path and path.is_dir()
+                if clip == path and _is_folder(path)
                 else (path.parent if clip == path else path).resolve()
             )
             name = Path(clip_name(clip)) if clip == path else clip.parent.relative_to(path) / clip_name(clip)
@@ -58,7 +58,11 @@ def find_clips(inputs: Iterable[Path], output: Path) -> Found:
     named = [
         one._replace(name=root.relative_to(above) / one.name) if root in rivals else one for root, one in clips.values()
     ]
-    return Found(named, len(others - clips.keys()))
+    return Found(named, len(others - clips.keys() - {_identity(output / CLIPS)}))
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112  `Path.is_dir` raises where the folder above may not be read.
 
 
 def _identity(path: Path) -> Path:
@@ -67,42 +71,55 @@ def _identity(path: Path) -> Path:
 
 def clip_name(path: Path) -> str:
     """Return the name of a clip's result folder: a file's stem, or a folder's whole name."""
-    if path.is_dir():
+    if _is_folder(path):
         return path.resolve().name if path.name in ("", "..") else path.name
     return path.stem if path.stem.strip(".") else path.name
 
 
 def _is_footage(path: Path) -> bool:
     """Return whether a file that is no still image is named as a video, or opens as one."""
-    if path.suffix.lower() in VIDEO_SUFFIXES:
-        return True
-    if not path.is_file():
-        return False
-    if count_pages(path) > 1:
-        return True
-    from torchsal.io.packets import holds_video  # Folders of frames need no PyAV.
-
-    return holds_video(path)
-
-
-def _search(folder: Path, visited: set[Path], others: set[Path]) -> list[Path]:
-    """Return the clips in `folder`, and add the files that are none to `others`."""
-    visited = visited | {folder.resolve()}
     try:
-        entries, images = visible_entries(folder), set(image_files(folder))
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return True
+        if not path.is_file():
+            return False
+        if count_pages(path) > 1:
+            return True
+        from torchsal.io.packets import holds_video  # Folders of frames need no PyAV.
+
+        return holds_video(path)
+    except Exception:  # A file that trips a decoder is a clip that fails in its turn, with the cause.
+        return True
+
+
+def _stills(folder: Path, files: list[Path]) -> set[Path]:
+    """Return the still images among a folder's `files`."""
+    try:
+        return set(image_files(folder))
+    except Exception:  # One file trips the reader, which must not hide the others.
+        return {path for path in files if not _is_footage(path)}
+
+
+def _search(folder: Path, visited: set[Path], results: set[Path], others: set[Path]) -> list[Path]:
+    """Return the clips in `folder`, and add the files that are neither clips nor `results` to `others`."""
+    visited, results = visited | {folder.resolve()}, results | listed_files(folder)
+    try:
+        entries = [path for path in visible_entries(folder) if path not in results]
+        folders = {path for path in entries if path.is_dir()}
     except OSError:
         return [folder]
+    files = [path for path in entries if path not in folders]
+    stills = _stills(folder, files) if files else set()
     clips = []
     for path in entries:
-        if path.is_dir():
-            if path.resolve() not in visited and not (path / MANIFEST).exists() and not (path / PARTIAL).exists():
-                clips += _search(path, visited, others)
-        elif path not in images and _is_footage(path):
+        if path in folders:
+            clips += [] if path.resolve() in visited else _search(path, visited, results, others)
+        elif path not in stills and _is_footage(path):
             clips.append(path)
-        elif path not in images:
+        elif path not in stills:
             others.add(_identity(path))
-    # A few images beside other clips are posters; many are a clip of their own.
-    if len(images) > len(clips):
+    # A few images beside other clips are posters, and those among results are retouched copies. Many are a clip.
+    if len(stills) > len(clips) and stills.isdisjoint(results):
         return [folder, *clips]
-    others.update(map(_identity, images))
+    others.update(map(_identity, stills - results))
     return clips

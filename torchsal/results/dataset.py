@@ -57,6 +57,11 @@ class LabelledClip:
             self._masks, self.outputs = self._paired(results), {"images"}
         self._truth_level, self._mask_level = mask_threshold(self._truth.values()), mask_threshold(self._masks.values())
 
+    def files(self) -> list[Path]:
+        """Return the files that scoring reads."""
+        pictures = (path for paths in (self._truth, self._maps, self._masks, self._ids) for path in paths.values())
+        return [*pictures, self.results / "boxes.csv", self.results / MANIFEST]
+
     def read(self, frame: str) -> Sample:
         """Read one of `frames`."""
         truth = mask_levels(self._truth[frame]) > self._truth_level

@@ -1,85 +1,148 @@
 """Writes a video file."""
 
 import math
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
+from av.codec.context import Flags
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
 from torchsal.io.display import ACCURATE
-from torchsal.io.source import Stamp
+from torchsal.io.source import Source, Stamp
 from torchsal.io.video import VideoSource
 from torchsal.results.audio import Soundtrack
+from torchsal.results.fields import BOTTOM_FIRST, PROGRESSIVE, interlaced
+from torchsal.results.timing import Timing
 
 BT709_MATRIX = 1
 
 
 class Encoding(NamedTuple):
-    """How to store a video. `tick` is the unit of its timestamps in seconds."""
+    """How to store a video. `tick` is the unit of its timestamps in seconds, where the container fixes that."""
 
     container: str
     codec: str
     pixels: str
-    tick: Fraction
     options: dict[str, str]
+    tick: Fraction | None = None
+    has_fields: bool = True
 
 
 # Without B-frames, the frames' order and durations survive any frame rate.
-H264 = Encoding("mp4", "libx264", "yuv420p", Fraction(1, 120_000), {"preset": "superfast", "crf": "23", "bf": "0"})
+H264 = Encoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
 VP9_ALPHA = Encoding(
     "webm",
     "libvpx-vp9",
     "yuva420p",
-    Fraction(1, 1000),
     {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "0"},
+    tick=Fraction(1, 1000),
+    has_fields=False,
 )
-PRORES = Encoding("mov", "prores_ks", "yuva444p10le", H264.tick, {"profile": "4444", "vendor": "apl0"})
+PRORES = Encoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
 
 
 class VideoWriter:
-    """Encodes frames of `size` at their stamps' times less `zero`, with the audio of `sound`.
+    """Encodes frames of `size` with this `timing`, and with the audio of `source` if that is a video file.
 
-    Call `finish`, then `close`."""
+    A `preview` is for a page, and has no timecode and one audio track. Call `finish`, then `close`.
+    """
 
     def __init__(
         self,
         path: Path,
         size: tuple[int, int],
-        rate: Fraction,
+        timing: Timing,
         encoding: Encoding = H264,
-        sound: VideoSource | None = None,
-        zero: Fraction = Fraction(0),
+        source: Source | None = None,
+        preview: bool = False,
     ) -> None:
-        self.encoding, self.reformatter, self.zero = encoding, VideoReformatter(), zero
+        self.timing, self.encoding, self.source, self.preview = timing, encoding, source, preview
+        self.tick, self.reformatter = encoding.tick or timing.tick(), VideoReformatter()
+        self.order = timing.field_order if encoding.has_fields else PROGRESSIVE
         self.durations: dict[int | None, int] = {}
-        self.last = -1
-        # The H.264 that browsers play has even sizes, so an odd one repeats its last row or column.
-        self.padding = [(0, length % 2 if encoding.codec == "libx264" else 0) for length in size]
+        self.first: Stamp | None = None
+        self.sound: Soundtrack | None = None
+        self.failure: Exception | None = None
+        self.last, self.end = -1, 0
+        # The H.264 that browsers play has even sizes, in each field too, so the last row or column is repeated.
+        multiples = (2 if self.order == PROGRESSIVE else 4, 2) if encoding.codec == "libx264" else (1, 1)
+        self.padding = [(0, -length % multiple) for length, multiple in zip(size, multiples, strict=True)]
         flags = {"movflags": "faststart"} if encoding.container == "mp4" else {}
-        with ExitStack() as stack:
-            self.container = av.open(str(path.absolute()), "w", encoding.container, container_options=flags)
-            stack.callback(self._abandon)
-            stream = self.container.add_stream(encoding.codec, rate.limit_denominator(1001), dict(encoding.options))
-            assert isinstance(stream, av.VideoStream)
-            self.stream, context = stream, stream.codec_context
-            context.height, context.width = size[0] + self.padding[0][1], size[1] + self.padding[1][1]
-            context.pix_fmt, context.time_base = encoding.pixels, encoding.tick
-            context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
-            context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-            context.thread_count = 4  # Fixed, so that the file does not depend on the machine.
-            self.sound = Soundtrack(sound, self.container, zero) if sound else None
-            stack.pop_all()
+        if encoding.container != "webm":  # Or the video's start and length are rounded to milliseconds.
+            flags["movie_timescale"] = str(self.tick.denominator)
+        self.container = av.open(str(path.absolute()), "w", encoding.container, container_options=flags)
+        stream = self.container.add_stream(encoding.codec, min(timing.rate, 1 / self.tick), dict(encoding.options))
+        assert isinstance(stream, av.VideoStream)
+        self.stream, context = stream, stream.codec_context
+        context.height, context.width = size[0] + self.padding[0][1], size[1] + self.padding[1][1]
+        context.pix_fmt, context.time_base = encoding.pixels, self.tick
+        context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
+        context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
+        context.thread_count = 4  # Fixed, so that the file does not depend on the machine.
+        context.field_order = self.order
+        if self.order != PROGRESSIVE:
+            context.flags |= Flags.interlaced_dct | Flags.interlaced_me
+        if self.order in BOTTOM_FIRST and encoding.codec == "libx264":  # Its headers ignore the frames' own marks.
+            context.options["x264-params"] = "bff=1"
 
     def write(self, stamp: Stamp, image: np.ndarray) -> None:
         """Add `(H, W, 3)` uint8 RGB, or `(H, W, 4)` with alpha."""
+        with self._unless_failed():
+            if self.first is None:
+                self.first = stamp
+                self._start(stamp)
+            frame = self._converted(image)
+            time, duration = self.timing.place(stamp, self.first)
+            frame.pts = self.last = max(math.floor(time / self.tick + Fraction(1, 2)), self.last + 1)
+            frame.time_base = self.tick
+            frame.duration = self.durations[frame.pts] = max(1, round(duration / self.tick))
+            self.end = frame.pts + frame.duration
+            self._encode(frame)
+
+    def finish(self) -> None:
+        """Complete the file."""
+        with self._unless_failed():
+            self._encode(None)
+            if self.sound:
+                self.sound.finish(self.end * self.tick)
+            self.container.close()
+
+    def close(self) -> None:
+        """Release the files, complete or not."""
+        if self.sound:
+            self.sound.close()
+        with suppress(av.FFmpegError):  # On a full disk, this would hide the error that ended the run.
+            self.container.close()
+
+    @contextmanager
+    def _unless_failed(self) -> Iterator[None]:
+        """Raise the first error again. FFmpeg frees a muxer whose header fails, and crashes if it is used after."""
+        if self.failure:
+            raise self.failure
+        try:
+            yield
+        except Exception as error:
+            self.failure = error
+            raise
+
+    def _start(self, first: Stamp) -> None:
+        """Add what depends on the first frame's time, and must be in the header."""
+        if not self.preview and (timecode := self.timing.timecode_at(first)):
+            self.stream.metadata["timecode"] = timecode
+        if isinstance(self.source, VideoSource):
+            self.sound = Soundtrack(self.source, self.container, self.timing.zero(first), not self.preview)
+
+    def _converted(self, image: np.ndarray) -> av.VideoFrame:
         if any(extra for _, extra in self.padding):
             image = np.pad(image, [*self.padding, (0, 0)], "edge")
+        frame = av.VideoFrame.from_ndarray(image, "rgba" if image.shape[2] == 4 else "rgb24")
         frame = self.reformatter.reformat(
-            av.VideoFrame.from_ndarray(image, "rgba" if image.shape[2] == 4 else "rgb24"),
+            frame if self.order == PROGRESSIVE else interlaced(frame, self.order),
             format=self.encoding.pixels,
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
@@ -87,32 +150,11 @@ class VideoWriter:
             threads=1,
         )
         frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709  # ProRes tags each frame.
-        tick = self.encoding.tick
-        frame.pts = self.last = max(math.floor((stamp.time - self.zero) / tick + Fraction(1, 2)), self.last + 1)
-        frame.time_base = tick
-        self.durations[frame.pts] = max(1, round(stamp.duration / tick))
-        self._encode(frame)
-
-    def finish(self) -> None:
-        """Complete the file."""
-        self._encode(None)
-        if self.sound:
-            self.sound.advance(None)
-        self.container.close()
-
-    def close(self) -> None:
-        """Release the files, complete or not."""
-        if self.sound:
-            self.sound.close()
-        self._abandon()
-
-    def _abandon(self) -> None:
-        with suppress(av.FFmpegError):  # On a full disk, this would hide the error that ended the run.
-            self.container.close()
+        return frame
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self.stream.encode(frame):
             packet.duration = self.durations.pop(packet.pts)
             if self.sound:
-                self.sound.advance((packet.pts or 0) * self.encoding.tick)
+                self.sound.advance((packet.pts or 0) * self.tick)
             self.container.mux(packet)

@@ -10,14 +10,24 @@ from typing import Any, NamedTuple
 from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
-FORMAT = 2
+FORMAT = 3
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
+FORMAT_3_OUTPUTS = ("mot", "coco")
+"""Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
+
+
+def format_for(settings: dict[str, Any]) -> int:
+    """Return the earliest format whose readers understand what this release writes under `settings`."""
+    if any(kind in FORMAT_3_OUTPUTS for kind in settings.get("save", ())):
+        return 3
+    return 1 if all(settings.get(name, value) == value for name, value in FORMAT_2_SETTINGS.items()) else 2
 
 
 class Manifest(NamedTuple):
     """See docs/cli.md. `files` are relative to the folder, with forward slashes."""
 
+    format: int
     complete: bool
     input: dict[str, Any]
     settings: dict[str, Any]
@@ -26,8 +36,11 @@ class Manifest(NamedTuple):
     damage: list[dict[str, Any]] | None = None
 
     def text(self) -> str:
-        plain = all(self.settings.get(name, value) == value for name, value in FORMAT_2_SETTINGS.items())
-        return json.dumps({"format": 1 if plain else FORMAT, **self._asdict()}, indent=1) + "\n"
+        return json.dumps(self._asdict(), indent=1) + "\n"
+
+    def outdated(self) -> list[str]:
+        """Return the stored outputs that this release would write with another meaning."""
+        return [kind for kind in FORMAT_3_OUTPUTS if self.format < 3 and kind in self.settings.get("save", ())]
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -40,7 +53,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         newer = fields["format"] > FORMAT
         if not newer:
             manifest = Manifest(*(fields.get(name) for name in Manifest._fields))
-            kinds = bool, dict, dict, list, dict | None, list | None
+            kinds = int, bool, dict, dict, list, dict | None, list | None
             valid = all(map(isinstance, manifest, kinds)) and all(map(_is_inside, manifest.files))
     except (ValueError, KeyError, TypeError):
         newer = valid = False
@@ -49,6 +62,15 @@ def read_manifest(folder: Path) -> Manifest | None:
     if not valid:
         raise FileError(f"{path}: not a manifest that torchsal wrote, or damaged")
     return manifest
+
+
+def listed_files(folder: Path) -> set[Path]:
+    """Return the manifest in `folder` and the files that it lists. One that cannot be read lists nothing."""
+    try:
+        manifest = read_manifest(folder)
+    except (FileError, OSError):
+        return set()
+    return {folder / name for name in (MANIFEST, *manifest.files)} if manifest else set()
 
 
 def _is_inside(name: str) -> bool:

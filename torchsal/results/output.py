@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from torchsal.io.errors import FileError, blaming
-from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, read_manifest
+from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, format_for, read_manifest
 
 PARTIAL = ".torchsal-partial"
 # What a file browser leaves in a folder that its owner sees as empty.
@@ -47,6 +47,7 @@ def result_folder(
     """
     if folder.exists() and not folder.is_dir():
         raise FileError(f"{folder}: is a file; the output must be a folder")
+    _refuse_inputs([folder / PARTIAL], inputs, "folder")  # What a killed run left there is about to be cleared.
     with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
         _earlier_files(folder, names, overwrite, inputs, beside)
         yield stage
@@ -57,7 +58,7 @@ def result_folder(
             for path in (sorted((stage / name).iterdir()) if (stage / name).is_dir() else [stage / name])
         ]
         _refuse_foreign(folder, files, set(earlier))
-        _publish(stage, folder, earlier, Manifest(True, identity, settings, files, **notes))
+        _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
 
 
 def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]) -> bool:
@@ -84,6 +85,17 @@ def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]
     return False
 
 
+def holds_results(folder: Path) -> bool:
+    """Return whether `folder` has a manifest that does not call it incomplete, such as that of a newer release."""
+    try:
+        manifest = read_manifest(folder)
+    except FileError:
+        return True
+    except OSError:
+        return False
+    return manifest is not None and manifest.complete
+
+
 def is_unfinished(folder: Path) -> bool:
     """Return whether a run stopped, or is still going, before it left a complete result in `folder`."""
     manifest = read_manifest(folder)
@@ -91,10 +103,11 @@ def is_unfinished(folder: Path) -> bool:
 
 
 @contextmanager
-def result_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a hidden path to write; if the block ends well, move it to `path`."""
+def result_file(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield a hidden path to write; if the block ends well, move it to `path`, which may be none of the `inputs`."""
     if path.is_dir():
         raise FileError(f"{path}: is a folder; the output must be a file")
+    _refuse_inputs([path], inputs, "file")
     if os.path.lexists(path) and not overwrite:
         raise FileError(f"{path}: exists already; pass --overwrite to replace it")
     with blaming(path, "cannot be written"):
@@ -135,16 +148,24 @@ def _earlier_files(
     manifest = read_manifest(folder)
     earlier = manifest.files if manifest else []
     tops = {name.partition("/")[0] for name in earlier}
-    taken = {(folder / name).resolve() for name in {*tops, *names}}
-    for path in inputs:
-        if path.is_dir() and path.samefile(folder):
-            raise FileError(f"{folder}: is the input; choose another output folder")
-        if not taken.isdisjoint((path.resolve(), *path.resolve().parents)):
-            raise FileError(f"{path}: the results would replace this input; choose another output folder")
+    if any(path.is_dir() and path.samefile(folder) for path in inputs):
+        raise FileError(f"{folder}: is the input; choose another output folder")
+    _refuse_inputs([folder / name for name in {*tops, *names}], inputs, "folder")
     if not overwrite and any(path.name not in {PARTIAL, *LITTER, *beside} for path in folder.iterdir()):
         raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
     _refuse_foreign(folder, names, tops)
     return earlier
+
+
+def _refuse_inputs(outputs: Sequence[Path], inputs: Sequence[Path], kind: str) -> None:
+    """Raise if an input, or what it links to, is one of `outputs` or lies in one."""
+    taken = {path.resolve() for path in outputs}
+    for path in inputs:
+        for place in (path.resolve(), path.parent.resolve() / path.name):
+            if not taken.isdisjoint((place, *place.parents)):
+                raise FileError(
+                    f"{path}: the results would replace this input; copy it elsewhere or choose another output {kind}"
+                )
 
 
 def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:

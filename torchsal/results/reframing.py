@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from torchsal.io.source import Source
-from torchsal.io.video import VideoSource
 from torchsal.objects.framing import Framing
 from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.record import Record
 from torchsal.results.tables import Table, pixel_cells, text_cell
+from torchsal.results.timing import Timing
 
 FOR_VIEWING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
 
@@ -21,8 +22,8 @@ class Reframing(Table):
 
     HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
 
-    def __init__(self, path: Path, source: Source, aspect: str) -> None:
-        self.path, self.source, self.framing = path, source, Framing(source.size, aspect)
+    def __init__(self, path: Path, source: Source, timing: Timing, aspect: str) -> None:
+        self.path, self.source, self.timing, self.framing = path, source, timing, Framing(source.size, aspect)
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: Record) -> None:
@@ -31,12 +32,14 @@ class Reframing(Table):
 
     def finish(self) -> None:
         source, size = self.source, self.framing.size
-        sound = source if isinstance(source, VideoSource) else None
+        crops = self.framing.crops(float(source.rate))
+        if self.timing.field_order != PROGRESSIVE:  # Any other shift than by pairs of rows mixes the two fields.
+            crops[:, 1::2] = (crops[:, 1::2] - crops[:, 1:2] % 2).round()
         with (
-            closing(VideoWriter(self.path, size, source.rate, FOR_VIEWING, sound)) as video,
+            closing(VideoWriter(self.path, size, self.timing, FOR_VIEWING, source)) as video,
             closing(source.frames()) as frames,
         ):
-            for crop, (stamp, frame) in zip(self.framing.crops(float(source.rate)), frames, strict=True):
+            for crop, (stamp, frame) in zip(crops, frames, strict=True):
                 self.rows.writerow([text_cell(stamp.name), f"{float(stamp.time):.6f}", *pixel_cells(crop)])
                 image, shift = cv2.merge(list(frame.numpy())), np.column_stack([np.eye(2), -crop[:2]])
                 video.write(

@@ -1,19 +1,19 @@
 """The page that shows one run: overlay, objects, confidence, anchors and shots."""
 
 from array import array
-from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from torchsal.io.source import Source, describe_size
-from torchsal.io.video import VideoSource
 from torchsal.results.draw import fitted, overlay, shrink
 from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.pages import base64_pieces, picture_uri, polyline, write_page
 from torchsal.results.record import Record
 from torchsal.results.timeline import Timeline
+from torchsal.results.timing import Timing
 
 PREVIEW_SIDE = 854
 PREVIEW_BITS = 800_000_000  # Browsers refuse a data URI past 512 MB; this keeps hours of video at 100 MB.
@@ -33,16 +33,15 @@ class Moment(NamedTuple):
 class RunReport:
     """A `Writer` that keeps a few numbers a frame, and at most `PICTURES` pictures of anchors, evenly spread."""
 
-    def __init__(self, path: Path, source: Source) -> None:
+    def __init__(self, path: Path, source: Source, timing: Timing) -> None:
         self.path, self.source, self.preview = path, source, path.with_suffix(".mp4")
         seconds = source.count / source.rate
         rate = str(min(4_000_000, round(PREVIEW_BITS / seconds)))
         encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
-        sound = source if isinstance(source, VideoSource) and seconds <= SOUND_SECONDS else None
-        self.zero = Fraction(source.part.start or 0)
-        self.video = VideoWriter(
-            self.preview, fitted(source.size, PREVIEW_SIDE), source.rate, encoding, sound, self.zero
-        )
+        size, sound = fitted(source.size, PREVIEW_SIDE), source if seconds <= SOUND_SECONDS else None
+        # The page finds a frame by its stamp's exact time, and shrinking blends the fields.
+        timing = timing._replace(constant=False, field_order=PROGRESSIVE)
+        self.video = VideoWriter(self.preview, size, timing, encoding, sound, preview=True)
         self.numbers = array("q")
         self.times, self.confidence, self.found, self.anchors = array("d"), array("d"), array("b"), array("q")
         self.shots: dict[int, Moment] = {}
@@ -69,7 +68,8 @@ class RunReport:
 
     def finish(self) -> None:
         self.video.finish()
-        zero = float(self.zero)
+        assert self.video.first is not None
+        zero = float(self.video.timing.zero(self.video.first))
         across, confidence = (np.asarray(self.times) - zero) / (self.end - zero), np.asarray(self.confidence)
         # A long clip's curve shows the lowest value of each stretch, so that no dip is lost.
         starts = np.arange(0, len(across), -(-len(across) // CURVE_POINTS))

@@ -19,13 +19,16 @@ class TrackWriter(Table):
 
 
 class MotWriter(Table):
-    """Writes MOTChallenge's rows, whose frames count from 1."""
+    """Writes MOTChallenge's rows, whose frames and pixels count from 1."""
+
+    CLASS = VISIBILITY = 1  # CVAT needs a class, and TrackEval scores only this one.
 
     def write(self, record: Record) -> None:
         for one in record.objects:
             x1, y1, x2, y2 = one.box
-            box = pixel_cells([x1, y1, x2 - x1, y2 - y1])
-            self.rows.writerow([record.number + 1, one.id, *box, f"{one.confidence:.4f}", -1, -1, -1])
+            box = pixel_cells([x1 + 1, y1 + 1, x2 - x1, y2 - y1])
+            confidence = f"{one.confidence:.4f}"
+            self.rows.writerow([record.number + 1, one.id, *box, confidence, self.CLASS, self.VISIBILITY, -1])
 
 
 class EventWriter(Table):

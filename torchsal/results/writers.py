@@ -1,9 +1,9 @@
 """Writes a stream of results as the outputs that a user asked for."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import cv2
 
@@ -15,6 +15,9 @@ from torchsal.results.draw import cutout, overlay
 from torchsal.results.pictures import Pictures, ids_png, png
 from torchsal.results.record import Record
 from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
+
+if TYPE_CHECKING:
+    from torchsal.results.timing import Timing
 
 OUTPUTS = {
     "maps": "maps",
@@ -57,7 +60,6 @@ _TABLES: dict[str, Callable[[Path], Writer]] = {
     "tracks": TrackWriter,
     "events": EventWriter,
     "mot": MotWriter,
-    "coco": CocoWriter,
 }
 
 
@@ -71,7 +73,7 @@ def write_results(
 ) -> None:
     """Write the `OUTPUTS` named in `save` into `folder`, each on a thread that is at most `depth` frames behind."""
     with ExitStack() as stack:
-        writers = [stack.enter_context(closing(_writer(kind, folder / OUTPUTS[kind], source, aspect))) for kind in save]
+        writers = [stack.enter_context(closing(writer)) for writer in _writers(save, folder, source, aspect)]
         lanes = [(stack.enter_context(Lane(depth)), writer) for writer in writers]
         for record in records:
             for lane, writer in lanes:
@@ -81,20 +83,33 @@ def write_results(
             writer.finish()
 
 
-def _writer(kind: str, path: Path, source: Source, aspect: str) -> Writer:
-    if kind in _PICTURES:
-        return Pictures(path, _PICTURES[kind])
-    if kind in _TABLES:
-        return _TABLES[kind](path)
-    from torchsal.results.encode import H264, PRORES, VP9_ALPHA  # Only the outputs from here on need PyAV.
+def _writers(save: Iterable[str], folder: Path, source: Source, aspect: str) -> Iterator[Writer]:
+    timing = None
+    for kind in save:
+        path = folder / OUTPUTS[kind]
+        if kind in _PICTURES:
+            yield Pictures(path, _PICTURES[kind])
+        elif kind in _TABLES:
+            yield _TABLES[kind](path)
+        elif kind == "coco":
+            yield CocoWriter(path, source)
+        else:
+            from torchsal.results.timing import read_timing  # Only the videos need PyAV.
+
+            timing = timing or read_timing(source)
+            yield _video_writer(kind, path, source, timing, aspect)
+
+
+def _video_writer(kind: str, path: Path, source: Source, timing: "Timing", aspect: str) -> Writer:
+    from torchsal.results.encode import H264, PRORES, VP9_ALPHA
     from torchsal.results.reframing import Reframing
     from torchsal.results.report import RunReport
     from torchsal.results.videos import ResultVideo
 
     if kind == "report":
-        return RunReport(path, source)
+        return RunReport(path, source, timing)
     if kind == "reframe":
-        return Reframing(path, source, aspect)
+        return Reframing(path, source, timing, aspect)
     if kind == "overlay":
-        return ResultVideo(path, source, H264, overlay)
-    return ResultVideo(path, source, PRORES if kind == "prores" else VP9_ALPHA, cutout)
+        return ResultVideo(path, source, timing, H264, overlay)
+    return ResultVideo(path, source, timing, PRORES if kind == "prores" else VP9_ALPHA, cutout)
