@@ -35,7 +35,7 @@ test-old-nvcc: .venv/.installed .venv/old-nvcc
 # Every `>=` of pyproject.toml as `==`, on a copy of the source, so that the kernels are built for that torch too.
 test-floors:
 	$(PYTHON) -m venv .floors
-	grep -oE '"[A-Za-z-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/>=/==/' > .floors/floors.txt
+	grep -oE '"[A-Za-z-]+(\[[a-z]+\])?>=[0-9.]+"' pyproject.toml | tr -d '"' | sed 's/\[.*\]//; s/>=/==/' > .floors/floors.txt
 	.floors/bin/pip install --quiet --requirement .floors/floors.txt
 	rm -rf .floors/source && mkdir .floors/source
 	git ls-files --cached --others --exclude-standard | tar -c --ignore-failed-read -T - | tar -x -C .floors/source

@@ -11,6 +11,7 @@ from rich.progress import Progress
 
 from torchsal.cli.batch import Job, Outcome, run_job
 from torchsal.cli.engine import Worker
+from torchsal.cli.pool import Pool
 from torchsal.cli.settings import choose_device
 from torchsal.cli.terminal import describe, is_expected, say
 from torchsal.errors import UnavailableError, optional
@@ -54,72 +55,62 @@ def run_on_ray(jobs: list[Job], worker: Worker, address: str, workers: int | Non
             f"--device {settings.device}: Ray gives each worker a GPU of its own, so use --device cuda, and choose the "
             "GPUs with CUDA_VISIBLE_DEVICES when you start Ray"
         )
-    ray = optional("ray", "ray")
+    # The workers have other working folders.
+    settings = settings._replace(
+        features_from=_absolute(settings.features_from),
+        refine_from=_absolute(settings.refine_from),
+        weights=_absolute(settings.weights),
+        hint_files=tuple(path.absolute() for path in settings.hint_files),
+    )
+    ray = _connect(address)
+    try:
+        yield from _dispatch(Pool(ray, RemoteWorker, Worker(worker.engine, settings), kind, workers), jobs)
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> Any:
+    ray, is_client = optional("ray", "ray"), address.startswith("ray://")
+    if is_client:
+        optional("grpc", "ray")
     try:
         host, _, port = address.removeprefix("ray://").rpartition(":")
         if port.isdigit():  # Ray would keep trying a wrong address for many minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
-        raise UnavailableError(f"cannot reach a Ray cluster at {address}: {str(error).splitlines()[0]}") from error
-    try:
-        resources = ray.cluster_resources()
-        cpus = max(1, int(resources.get("CPU", 1)))
-        gpus = 0 if kind == "cpu" else int(resources.get("GPU", 0))
-        count = workers or gpus or max(1, cpus // 2)
-        # Ray starts each GPU worker with only its own GPU visible.
-        actor = ray.remote(num_cpus=max(1, min(2, cpus // count)), num_gpus=min(gpus, 1))(RemoteWorker)
-        # The workers have other working folders.
-        settings = settings._replace(
-            features_from=_absolute(settings.features_from),
-            refine_from=_absolute(settings.refine_from),
-            weights=_absolute(settings.weights),
-        )
-        yield from _dispatch(ray, actor, jobs, Worker(worker.engine, settings), min(count, len(jobs)))
-    finally:
-        ray.shutdown()
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        advice = "" if is_client else "; from a machine that is none of its nodes, use ray://HOST:10001"
+        raise UnavailableError(f"cannot reach a Ray cluster at {address}: {cause}{advice}") from error
+    return ray
 
 
 def _absolute(weights: str | None) -> str | None:
     return str(Path(weights).absolute()) if weights and Path(weights).exists() else weights
 
 
-def _dispatch(ray: Any, actor: Any, jobs: list[Job], template: Worker, count: int) -> Iterator[Outcome]:
+def _dispatch(pool: Pool, jobs: list[Job]) -> Iterator[Outcome]:
     """Hand a job only to a worker that is up and idle, so that none waits on a node that is gone."""
     waiting = deque(job._replace(input=job.input.absolute(), folder=job.folder.absolute()) for job in jobs)
-    calls: dict[Any, tuple[Any, Job | None]] = {}
-    idle: list[Any] = []
     deaths, told = Counter[Job | None](), {""}
-
-    def hire() -> None:
-        worker = actor.remote()
-        calls[worker.start.remote(template)] = worker, None
-
-    for _ in range(count):
-        hire()
-    while waiting or any(job for _, job in calls.values()):
-        while waiting and idle:
-            worker, task = idle.pop(), waiting.popleft()
-            calls[worker.run.remote(task)] = worker, task
-        call = ray.wait(list(calls))[0][0]
-        worker, job = calls.pop(call)
-        try:
-            answer = ray.get(call)
-        except ray.exceptions.RayError as error:
-            ray.kill(worker)
+    while waiting or pool.running:
+        pool.resize(len(waiting))
+        while waiting and pool.idle:
+            pool.submit(waiting.popleft())
+        if (ended := pool.wait()) is None:
+            continue
+        job, answer = ended
+        if isinstance(answer, Exception):
             deaths[job] += 1
-            if job is None and deaths[job] >= ATTEMPTS * count:
-                cause = str(error).strip().splitlines()[-1]
-                raise UnavailableError(f"Ray's workers do not start; is torchsal on every node? {cause}") from error
+            if job is None and deaths[job] >= ATTEMPTS * (len(pool) + 1):
+                cause = str(answer).strip().splitlines()[-1]
+                raise UnavailableError(f"Ray's workers do not start; is torchsal on every node? {cause}") from answer
             if job and deaths[job] >= ATTEMPTS:
                 yield Outcome.failure(job, f"its worker died {ATTEMPTS} times")
             elif job:
                 say(f"retry   {job.input}: its worker died")
                 waiting.append(job)
-            hire()
-            continue
-        idle.append(worker)
-        if job is None:
+        elif job is None:
             if answer.error:
                 raise UnavailableError(answer.error)
             if answer.notice not in told:

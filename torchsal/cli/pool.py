@@ -1,0 +1,115 @@
+"""Keeps as many Ray actors as a cluster can use, while its nodes come and go."""
+
+import time
+from typing import Any, NamedTuple
+
+from torchsal.cli.batch import Job
+from torchsal.cli.engine import Worker
+from torchsal.cli.terminal import say
+
+POLL_SECONDS = 2
+FIRST_NOTICE_SECONDS, NOTICE_SECONDS = 15, 60
+
+
+class Plan(NamedTuple):
+    """The `cpus` and `gpus` of one worker, and how many such the cluster has `room` for."""
+
+    cpus: int
+    gpus: int
+    room: int
+
+
+def plan_workers(nodes: list[dict[str, float]], device: str, workers: int | None) -> Plan:
+    """Plan for nodes with these resources. `device` is `cpu`, `cuda`, or empty for a GPU if the cluster has any."""
+    sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
+    on_gpus = device == "cuda" or (device != "cpu" and any(gpus for _, gpus in sizes))
+    # Each node's CPUs, and the most workers that it could hold.
+    usable = [(cpus, gpus if on_gpus else cpus) for cpus, gpus in sizes if cpus and (gpus or not on_gpus)]
+    if on_gpus:
+        share = min((cpus // gpus for cpus, gpus in usable), default=1)
+    else:
+        share = max((cpus for cpus, _ in usable), default=1)
+    if workers:
+        share = min(share, sum(cpus for cpus, _ in usable) // workers)
+    share = max(1, min(2, share))
+    return Plan(share, int(on_gpus), sum(min(cpus // share, most) for cpus, most in usable))
+
+
+class Actor(NamedTuple):
+    """A worker's `handle`, the `gpus` that it asked for, and its `job` unless it is starting or idle."""
+
+    handle: Any
+    gpus: int
+    job: Job | None = None
+
+
+class Pool:
+    """Actors of the class `remote`, which are started with `template`. See `plan_workers` for the last two arguments.
+
+    Unless `workers` sets the number, it asks for twice as many as there is room for. Those that wait are the demand
+    at which an autoscaler adds nodes.
+    """
+
+    def __init__(self, ray: Any, remote: type, template: Worker, device: str, workers: int | None) -> None:
+        self.ray, self.remote, self.template = ray, ray.remote(remote), template
+        self.device, self.workers = device, workers
+        self.starting: dict[Any, Actor] = {}
+        self.running: dict[Any, Actor] = {}
+        self.idle: list[Actor] = []
+        self.next_notice: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.starting) + len(self.running) + len(self.idle)
+
+    def resize(self, waiting: int) -> None:
+        """Start and stop workers, for the cluster as it is now and this many `waiting` jobs."""
+        nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
+        plan = plan_workers(nodes, self.device, self.workers)
+        wanted = min(waiting + len(self.running), self.workers or max(1, 2 * plan.room))
+        # A worker that was asked for before the first GPU came would leave that unused.
+        for actor in [actor for actor in self.idle if actor.gpus < plan.gpus]:
+            self.idle.remove(actor)
+            self.ray.kill(actor.handle)
+        for call, actor in reversed(list(self.starting.items())):
+            if actor.gpus < plan.gpus or len(self) > wanted:
+                self.ray.kill(self.starting.pop(call).handle)
+        while len(self) < wanted:
+            # Ray starts each GPU worker with only its own GPU visible.
+            handle = self.remote.options(num_cpus=plan.cpus, num_gpus=plan.gpus).remote()
+            self.starting[handle.start.remote(self.template)] = Actor(handle, plan.gpus)
+        self._tell_of_waiting(plan)
+
+    def submit(self, job: Job) -> None:
+        """Give a job to an idle worker."""
+        actor = self.idle.pop()
+        self.running[actor.handle.run.remote(job)] = actor._replace(job=job)
+
+    def wait(self) -> tuple[Job | None, Any] | None:
+        """Return a job that has ended, or None for a worker's start, with the answer or the error of its death.
+
+        Returns None if nothing ends for a while.
+        """
+        ready, _ = self.ray.wait([*self.running, *self.starting], timeout=POLL_SECONDS)
+        if not ready:
+            return None
+        actor = self.running.pop(ready[0], None) or self.starting.pop(ready[0])
+        try:
+            answer = self.ray.get(ready[0])
+        except self.ray.exceptions.RayError as error:
+            self.ray.kill(actor.handle)
+            return actor.job, error
+        self.idle.append(actor._replace(job=None))
+        return actor.job, answer
+
+    def _tell_of_waiting(self, plan: Plan) -> None:
+        if self.running or self.idle:
+            self.next_notice = None
+            return
+        now = time.monotonic()
+        if self.next_notice is None:
+            self.next_notice = now + (FIRST_NOTICE_SECONDS if plan.room else 0)
+        if now >= self.next_notice:
+            self.next_notice = now + NOTICE_SECONDS
+            needs = "a GPU" if plan.gpus else "a CPU"
+            cause = "it is starting, or the nodes are busy" if plan.room else f"no node with {needs} is up yet"
+            say(f"Waiting for a Ray worker: {cause}")
