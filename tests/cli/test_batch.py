@@ -145,13 +145,14 @@ def test_a_file_that_trips_a_reader_fails_alone(cli, tmp_path, monkeypatch):
     write_gif(tmp_path / "in/bad.tif", FRAMES[:2])
     (tmp_path / "in/loop.mp4").symlink_to("loop.mp4")
 
-    def count_pages(path):
-        return {}["tag"] if path.name == "bad.tif" else 1
+    def tripping(path, *rest, usual=Image.open):
+        if str(path).endswith("bad.tif"):
+            raise RuntimeError("tripped")
+        return usual(path, *rest)
 
-    for module in ("io.images", "io.read", "results.collection"):
-        monkeypatch.setattr(f"torchsal.{module}.count_pages", count_pages)
+    monkeypatch.setattr(Image, "open", tripping)
     result = cli("batch", "in", "x" * 300, "-o", "out")
-    assert ("bad.tif: KeyError" in result.err, result.err.splitlines()[-1]) == (True, "2 done, 0 skipped, 3 failed")
+    assert ("error: in/bad.tif: " in result.err, result.err.splitlines()[-1]) == (True, "2 done, 0 skipped, 3 failed")
     assert results_in(tmp_path / "out") == {"a": 3, "frames": 2}
 
 
