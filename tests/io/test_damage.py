@@ -25,6 +25,7 @@ DECLARED = {
     "clip.webm": {},
     "clip.avi": {},
     "clip.flv": {},
+    "clip.wmv": {},
     "clip.ivf": {"codec": "libvpx"},
     "clip.mxf": {"codec": "mpeg2video"},
 }
@@ -154,3 +155,65 @@ def test_a_blank_frame_keeps_the_times_and_later_names_of_the_others(tmp_path, b
     assert [25 * stamp.time for stamp in stamps] == [number for number in range(48) if number != blank]
     assert damage == [("lost", blank, blank + 1)]
     assert reading(path, start=1.2)[0] == stamps[29:]
+
+
+ENDLESS = {
+    "a.y4m": {},
+    "a.h264": {},
+    "cavlc.h264": {"options": {"profile": "baseline"}},
+    "a.hevc": HEVC,
+    "a.m2v": {"codec": "mpeg2video"},
+    "a.mjpeg": {"codec": "mjpeg", "pixels": "yuvj420p"},
+    "a.ts": {"audio": "aac"},
+    "a.m2ts": {},
+    "hevc.ts": HEVC,
+    "a.mpg": {"codec": "mpeg2video", "audio": "mp2"},
+    "a.gif": {"codec": "gif", "pixels": "rgb8"},
+    "a.ogv": {},
+    "a.wmv": {},
+    "a.avi": {"audio": "libmp3lame"},
+    "a.flv": {"audio": "libmp3lame"},
+    "a.mkv": {},
+    "a.webm": {},
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_a_cut_shows_without_a_declared_length_and_a_whole_file_raises_no_alarm(tmp_path, name):
+    path = write_piped(tmp_path / name, NOISY[:24], **ENDLESS[name])
+    data, places = path.read_bytes(), packets(path)
+    for whole in (data, data + bytes(999)):
+        path.write_bytes(whole)
+        _, frames, damage = reading(path)
+        assert (len(frames), damage) == (24, [])
+    for share in (0.62, 0.77, 0.85):
+        path.write_bytes(data[: int(share * sum(size for _, size in places)) | 1])
+        assert reading(path)[2], share
+
+
+@pytest.mark.parametrize("name", ["a.y4m", "a.hevc", "a.ts", "a.gif", "a.ogv", "a.mkv"])
+def test_the_warning_says_where_a_file_of_unknown_length_stops(tmp_path, name):
+    path = write_piped(tmp_path / name, NOISY, **ENDLESS[name] | {"audio": None})
+    with pytest.warns(DamageWarning, match="it is truncated, and what followed") as warned:
+        count = len(read_video(cut(path, 0.7)))
+    assert float(re.search(r"followed ([\d.]+) s", str(warned[0].message))[1]) == pytest.approx(count / 25, abs=0.13)
+
+
+@pytest.mark.parametrize("arguments", [{}, HEVC])
+def test_a_transport_stream_that_stops_between_two_packets_of_a_picture(tmp_path, arguments):
+    path = write_video(tmp_path / "a.ts", NOISY[:12], **arguments)
+    path.write_bytes(path.read_bytes()[: packets(path)[8][0] + 188])
+    assert reading(path)[2][-1][0] == "lost"
+
+
+@pytest.mark.parametrize(("name", "kept"), [("a.h264", 6), ("a.h264", 9), ("a.avi", -3), ("a.avi", 40)])
+def test_a_file_that_lacks_only_its_last_frame(tmp_path, name, kept):
+    path = write_video(tmp_path / name, NOISY[:12])
+    path.write_bytes(path.read_bytes()[: packets(path)[-1][0] + kept])
+    assert reading(path)[2][-1][0] == "lost"
+
+
+def test_a_cut_dv_frame(tmp_path):
+    path = write_video(tmp_path / "a.dv", np.zeros((3, 576, 720, 3), np.uint8), codec="dvvideo")
+    assert reading(path)[2] == []
+    assert reading(cut(path, 0.8))[2][-1][0] == "lost"

@@ -4,6 +4,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from torchsal.io.errors import FileError
+
 Glitch = Literal["patched", "unsteady", "resumed"]
 """A frame shows damage that lasts, or damage that comes or goes in it, or is the first clean one after lost frames."""
 
@@ -20,6 +22,10 @@ class Damage(NamedTuple):
     end: Fraction
 
 
+class Truncation(Damage):
+    """The loss at the end of a file that is cut short by an unknown amount. Its span is one frame."""
+
+
 def note(places: list[Damage], damage: Damage) -> None:
     """Add `damage` to `places`, as a part of the last one if it follows on."""
     if places and places[-1].kind == damage.kind and damage.start - places[-1].end < damage.end - damage.start:
@@ -29,6 +35,18 @@ def note(places: list[Damage], damage: Damage) -> None:
 
 def describe_damage(path: Path, places: list[Damage], most: int = 3) -> str:
     """Return one line on the first `most` places."""
-    spans = [f"{kind} from {float(start):.2f} to {float(end):.2f} s" for kind, start, end in places[:most]]
-    others = f", and in {len(places) - most} more places" if len(places) > most else ""
-    return f"{path}: damaged; frames are {', '.join(spans)}{others}"
+    known = [place for place in places if not isinstance(place, Truncation)]
+    spans = [f"{kind} from {float(start):.2f} to {float(end):.2f} s" for kind, start, end in known[:most]]
+    others = f", and in {len(known) - most} more places" if len(known) > most else ""
+    causes = [f"frames are {', '.join(spans)}{others}"] if known else []
+    causes += [f"it is truncated, and what followed {float(one.start):.2f} s is lost" for one in places[len(known) :]]
+    return f"{path}: damaged; {'; '.join(causes)}"
+
+
+def check_missing(path: Path, share: float, partial: bool, most: float = 0.25) -> None:
+    """Refuse a file that lacks a `share` of more than `most`, unless it is to be read as `partial`."""
+    if share > most and not partial:
+        raise FileError(
+            f"{path}: truncated; {min(share, 1):.0%} of it is missing. "
+            "--partial, or partial=True in Python, reads what there is"
+        )

@@ -40,8 +40,11 @@ def stream_packets(container: InputContainer, stream: av.stream.Stream) -> Itera
         yield from (packet for packet in container.demux(stream) if packet.size)
 
 
-def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[Decoded, None, None]:
-    """Yield the frames of the stream of this `index`, from its start or from a keyframe near the tick `seek`."""
+def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[Decoded, None, int]:
+    """Yield the frames of the stream of this `index`, from its start or from a keyframe near the tick `seek`.
+
+    Returns how many packets failed after the last frame.
+    """
     with open_container(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, av.VideoStream)
@@ -65,6 +68,7 @@ def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Ge
                     frame, None if ticks is None or not stream.time_base else ticks * stream.time_base, failed
                 )
                 failed = 0
+    return failed
 
 
 class Clock:

@@ -4,6 +4,7 @@ import io
 import re
 from array import array
 from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
+from torchsal.io.endings import UNFRAMED, picture_is_cut, read_ending
 from torchsal.io.errors import FileError
 
 # FFmpeg renders text files as video, and follows playlists to other files.
@@ -72,20 +74,22 @@ class Packets(NamedTuple):
     Attributes:
         ticks: `(n,)` their times in the stream's unit, or `NO_TIME`.
         keys: `(n,)` bool, whether decoding can start there.
-        corrupt: `(n,)` bool, whether the container says that a part is missing.
+        broken: the times of those that lack a part.
         blank: how many hold only zeros, as where a download has not arrived.
         runs_back: whether the decoding times ever do, as where two streams were joined.
         seconds: the time at which the file ends.
         lacking: how many more it declares, if more than that length says so.
+        cut: whether it is known to stop before its end, with a declared length or without.
     """
 
     ticks: np.ndarray
     keys: np.ndarray
-    corrupt: np.ndarray
+    broken: set[int]
     blank: int
     runs_back: bool
     seconds: float
     lacking: float
+    cut: bool
 
 
 def _declared_seconds(container: InputContainer, stream: av.VideoStream, size: int) -> float:
@@ -101,51 +105,73 @@ def _tag_agrees(stream: av.VideoStream, declared: float) -> bool:
     return found is not None and abs(3600 * int(found[1]) + 60 * int(found[2]) + float(found[3]) - declared) < 0.1
 
 
-def broken_ticks(path: Path, index: int) -> set[int]:
-    """Return the ticks of a transport stream's packets that lack a part. A codec's parser would lose that flag."""
-    ticks, last = set(), None
+def _unparsed_damage(path: Path, index: int) -> tuple[set[int], bool]:
+    """Return the ticks of a stream's packets that lack a part, and whether the last one of any stream does.
+
+    The packets are read as the container stores them, since a codec's parser would lose that flag.
+    """
+    ticks, lasts = set(), dict[int, av.Packet]()
     with suppress(av.FFmpegError), open_container(path, fflags="+noparse+nofillin") as container:
-        for packet in container.demux(container.streams[index]):
-            if packet.dts is not None and last is not None and last.is_corrupt and last.dts is not None:
+        for packet in filter(lambda packet: packet.size, container.demux()):
+            last, lasts[packet.stream_index] = lasts.get(packet.stream_index), packet
+            if packet.stream_index != index or last is None or not last.is_corrupt:
+                continue
+            if packet.dts is not None and last.dts is not None:
                 is_join = not 0 < (packet.dts - last.dts) * packet.time_base < 1
                 ticks.update([] if is_join or last.pts is None else [last.pts])
-            last = packet
-    return ticks
+    return ticks, any(packet.is_corrupt for packet in lasts.values())
 
 
 def _index_passes(container: InputContainer, stream: av.VideoStream, file: WatchedFile, size: int) -> bool:
     """Return whether the index lies past the file's end, or lists data there."""
     with suppress(av.FFmpegError):
         container.seek(0)  # Matroska reads its index only now.
+    if container.format.name == "avi":  # Its index ends the outer chunk, to which FFmpeg may read without seeking.
+        file.seek(4)
+        file.seek(int.from_bytes(file.read(4), "little"))
     return file.farthest > size or any(entry.pos + entry.size > size for entry in stream.index_entries)
 
 
 def list_packets(container: InputContainer, stream: av.VideoStream, file: WatchedFile, unread: float = 0.2) -> Packets:
     """Go through the whole file. It ends abruptly, among other signs, if the share `unread` of it holds no packet."""
-    ticks, keys, corrupt = array("q"), array("b"), array("b")
-    blank, runs_back, last, reached, cut, end = 0, False, NO_TIME, 0, False, 0.0
-    with suppress(av.FFmpegError):  # A player, too, shows what comes before.
-        for packet in container.demux():
-            if not packet.size:
-                continue
-            reached, cut = max(reached, (packet.pos or 0) + packet.size), packet.is_corrupt
+    path, kind, context = Path(file.name), container.format.name, stream.codec_context
+    ticks, keys, broken = array("q"), array("b"), set[int]()
+    blank, runs_back, dts, reached, failed, end = 0, False, NO_TIME, 0, False, 0.0
+    farthest = key = last = None
+    try:
+        for packet in filter(lambda packet: packet.size, container.demux()):
+            farthest = packet if farthest is None or (packet.pos or 0) >= (farthest.pos or 0) else farthest
+            reached = max(reached, (packet.pos or 0) + packet.size)
             if (tick := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = max(end, float((tick + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index != stream.index:
                 continue
+            key, last = packet if packet.is_keyframe or key is None else key, packet
             if packet.dts is not None:
-                runs_back, last = runs_back or packet.dts < last, packet.dts
+                runs_back, dts = runs_back or packet.dts < dts, packet.dts
             if not packet.is_discard:
                 ticks.append(NO_TIME if packet.pts is None else packet.pts)
                 keys.append(packet.is_keyframe)
-                corrupt.append(packet.is_corrupt)
-                blank += stream.codec_context.name != "rawvideo" and not np.frombuffer(bytes(packet), np.uint8).any()
-    size = Path(file.name).stat().st_size
-    declared = _declared_seconds(container, stream, size)
+                broken.update(ticks[-1:] if packet.is_corrupt else ())
+                blank += context.name != "rawvideo" and not np.frombuffer(bytes(packet), np.uint8).any()
+    except av.FFmpegError:  # A player, too, shows what comes before.
+        failed = True
+    size = path.stat().st_size
+    declared, cut = _declared_seconds(container, stream, size), False
+    if farthest is not None and key is not None and last is not None:
+        with mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            ending, failed = read_ending(data, kind, farthest), failed and any(data[reached : reached + 64])
+        declared, cut = ending.seconds or declared, ending.cut or farthest.is_corrupt or failed
+        if kind in ("mpegts", "mpeg", "flv", "rm") or (kind == "avi" and not declared):
+            unparsed, stops = _unparsed_damage(path, stream.index)
+            broken, cut = unparsed if kind == "mpegts" else broken, cut or stops
+        if (kind in UNFRAMED and picture_is_cut(context, key, last)) or (kind in ("gif", "dv") and cut):
+            broken, cut = broken | set(ticks[-1:]), True
+    if end > 0 and declared - end > 0.5 / (stream.guessed_rate or 25):
+        cut = cut or _index_passes(container, stream, file, size)
     # Many complete files declare a wrong length, so that alone proves nothing. FLV has nothing else to go by.
-    abrupt = cut or reached < (1 - unread) * size or container.format.name == "flv" or _tag_agrees(stream, declared)
-    lacking = 0.0
-    if declared > 0 and end > 0 and (abrupt or _index_passes(container, stream, file, size)):
-        lacking = max(0.0, declared - end)
-    flags = (np.frombuffer(flag, bool) for flag in (keys, corrupt))
-    return Packets(np.frombuffer(ticks, np.int64), next(flags), next(flags), blank, runs_back, end, lacking)
+    abrupt = cut or reached < (1 - unread) * size or kind == "flv" or _tag_agrees(stream, declared)
+    lacking = max(0.0, declared - end) if abrupt and end > 0 else 0.0
+    return Packets(
+        np.frombuffer(ticks, np.int64), np.frombuffer(keys, bool), broken, blank, runs_back, end, lacking, cut
+    )

@@ -14,12 +14,12 @@ import torch
 from av.format import Flags
 from torch import Tensor
 
-from torchsal.io.damage import Damage, DamageWarning, Glitch, describe_damage, note
+from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage, note
 from torchsal.io.decoding import Clock, Decoded, decode
 from torchsal.io.display import Display
 from torchsal.io.errors import FileError, blaming
 from torchsal.io.glitches import Shown, with_glitches
-from torchsal.io.packets import NO_TIME, WatchedFile, broken_ticks, list_packets, main_stream, open_container
+from torchsal.io.packets import NO_TIME, WatchedFile, list_packets, main_stream, open_container
 from torchsal.io.source import WHOLE, Part, Stamp, check_size
 from torchsal.io.tones import brightest, is_hdr
 
@@ -34,7 +34,6 @@ class VideoSource:
         origin: the file's timestamp, in seconds, that a player shows as zero.
     """
 
-    MUCH = 0.25  # A file that lacks more than this share is an error, unless `partial`.
     SLACK = 2  # Frames by which a complete file may fall short of its declared length.
     PROBED = 6  # Frames that show whether packets and frames pair off.
     TONE_SAMPLES = 8  # Frames from which the highlights of HDR are judged.
@@ -45,6 +44,7 @@ class VideoSource:
         self.path, self.files, self.part = path, [path], part
         self.damage: list[Damage] = []
         self.glitches: dict[str, Glitch] = {}
+        self._failed_last = 0
         with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
             self._read_container()
             self._check_complete(partial)
@@ -72,9 +72,6 @@ class VideoSource:
             self._broadcast = Flags.ts_discont in Flags(container.format.flags)
             self.origin = Fraction(container.start_time or 0, av.time_base) if self._broadcast else Fraction(0)
             self._packets = list_packets(container, stream, file)
-        self._broken = set(self._packets.ticks[self._packets.corrupt].tolist())
-        if self._format == "mpegts":
-            self._broken = broken_ticks(self.path, self._index)
 
     def _check_complete(self, partial: bool) -> None:
         packets = self._packets
@@ -82,11 +79,7 @@ class VideoSource:
             raise FileError(f"{self.path}: a still image, not a video; pass the folder that holds the frames")
         missing = packets.lacking / max(packets.seconds + packets.lacking, 1e-3)
         missing += packets.blank / max(len(packets.ticks), self.PROBED)
-        if missing > self.MUCH and not partial:
-            raise FileError(
-                f"{self.path}: truncated; {min(missing, 1):.0%} of it is missing. "
-                "--partial, or partial=True in Python, reads what there is"
-            )
+        check_missing(self.path, missing, partial)
 
     def _plan_lead(self, first: Decoded) -> list[int]:
         """Return the ticks of the frames that players show before the first keyframe, though their references are gone.
@@ -142,21 +135,21 @@ class VideoSource:
 
     def _decode_from(self, start: Fraction) -> Iterator[Decoded]:
         """Decode from a keyframe early enough for the frame at `start`. Some containers seek past the one asked for."""
-        threads = not (
-            self._broken or self._packets.corrupt.any() or self._packets.blank
-        )  # With them, an error costs good frames too.
+        # With threads, an error costs good frames too. Raw H.264 that stops within a header gives no earlier sign.
+        threads = not (self._packets.broken or self._packets.cut or self._packets.blank or self._format == "h264")
         keys = np.sort(self._packets.ticks[self._packets.keys]) if self._ticks is not None else np.zeros(0)
         for key in keys[1 : bisect_left(keys, start, key=self._time)][::-1][:3]:
             with suppress(av.FFmpegError), closing(decode(self.path, self._index, threads, int(key))) as decoded:
                 first = next(decoded, None)
                 if first and first.frame.key_frame and first.time is not None and first.time - self.origin <= start:
-                    yield from chain([first], decoded)
+                    yield first
+                    self._failed_last = yield from decoded
                     return
-        yield from decode(self.path, self._index, threads)
+        self._failed_last = yield from decode(self.path, self._index, threads)
 
     def _timed(self, start: Fraction) -> Iterator[Shown]:
         """Yield the frames from about `start` on, with their stamps."""
-        clock, last = Clock(self.origin, self._broadcast), None
+        clock, last, broken = Clock(self.origin, self._broadcast), None, self._packets.broken
         lead = [Decoded(self._first, tick * self._unit, 0) for tick in self._lead]
         for frame, time, failed in chain(lead, self._decode_from(start)):
             duration = frame.duration * self._unit if frame.duration > 0 else 1 / self.rate
@@ -170,8 +163,8 @@ class VideoSource:
                 yield from (Shown(self._stamp(held, duration), last.frame, True, None) for held in range(index, place))
                 lost = False
             else:
-                lost = failed > 0 or place > index or (bool(self._broken) and time > expected + duration / 2)
-            hurt = frame.is_corrupt or place < len(lead) or frame.pts in self._broken
+                lost = failed > 0 or place > index or (bool(broken) and time > expected + duration / 2)
+            hurt = frame.is_corrupt or place < len(lead) or frame.pts in broken
             since = min(expected, time - duration) if lost else None
             yield (last := Shown(Stamp(f"{place:05d}", time, duration), frame, hurt, since))
 
@@ -182,11 +175,16 @@ class VideoSource:
     def _from(self, start: Fraction) -> Iterator[tuple[Shown, Glitch | None]]:
         return (one for one in with_glitches(self._timed(start)) if one[0].stamp.time >= start)
 
-    def _lost_at_the_end(self, last: Stamp) -> Fraction:
-        """Return the seconds that should have followed the `last` frame."""
+    def _note_the_end(self, damage: list[Damage], last: Stamp) -> None:
+        """Add to `damage` what should have followed the `last` frame."""
         undecoded = 0 if self._ticks is None else len(self._ticks) - 1 - self.number(last)
-        undelivered = Fraction(self._packets.lacking)
-        return undecoded / self.rate + (undelivered if undelivered > self.SLACK / self.rate else 0)
+        since, undelivered = last.time + last.duration, Fraction(self._packets.lacking)
+        if undelivered > self.SLACK / self.rate:
+            note(damage, Damage("lost", since, since + undecoded / self.rate + undelivered))
+        elif self._packets.cut or (self._failed_last and self._ticks is None):
+            damage.append(Truncation("lost", since, since + 1 / self.rate))
+        elif undecoded:
+            note(damage, Damage("lost", since, since + undecoded / self.rate))
 
     def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
         (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._peak)
@@ -207,8 +205,8 @@ class VideoSource:
                     image = torch.from_numpy(display(frame))
                 yield (last := stamp), image
             else:
-                if last and (rest := self._lost_at_the_end(last)) and (since := last.time + last.duration) < end:
-                    note(damage, Damage("lost", since, since + rest))
+                if last and last.time + last.duration < end:
+                    self._note_the_end(damage, last)
         if last is None:
             raise self.part.empty(self.path, len(self._packets.ticks) / self.rate)
         if damage and not self.damage:
