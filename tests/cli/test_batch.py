@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.support import contents, rows, scene
-from tests.io.footage import write_folder, write_gif, write_video
+from tests.io.footage import NOISY, write_folder, write_gif, write_video
 
 FRAMES, _ = scene()
 
@@ -157,3 +157,13 @@ def test_what_fails_every_clip_is_said_once(cli, clip, monkeypatch):
     assert "sam extra" in cli("batch", clip, "-o", "out", "--refine", "sam2").error()
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "pip install '.[ray]'" in cli("batch", clip, "-o", "out", "--ray", "127.0.0.1:6379").error()
+
+
+def test_multi_page_images_that_were_cut_short_are_damaged_footage(cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, share in (("a.tif", 0.5), ("b.webp", 0.9), ("c.webp", 0.5)):
+        path = write_gif(tmp_path / "in" / name, NOISY[:8])
+        path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size) + 20])
+    result = cli("batch", "in", "-o", "out", "--save", "boxes")
+    assert result.err.endswith("2 done, 0 skipped, 1 failed\n")
+    assert result.err.count("truncated") == 3

@@ -64,10 +64,10 @@ def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Ge
                     # It stores only decoding times, which run ahead by a fixed delay.
                     delay = (frame.dts or 0) - (stream.start_time or 0) if delay is None else delay
                     ticks = None if frame.dts is None else frame.dts - delay
-                yield Decoded(
-                    frame, None if ticks is None or not stream.time_base else ticks * stream.time_base, failed
-                )
-                failed = 0
+                time = None if ticks is None or not stream.time_base else ticks * stream.time_base
+                before = 0 if packet is None else failed  # Frames that were held back came before any failure.
+                yield Decoded(frame, time, before)
+                failed -= before
     return failed
 
 

@@ -94,6 +94,8 @@ def read_ending(data: mmap, format_name: str, last: av.Packet) -> Ending:
     """Judge the end of a file's `data`. `last` is the packet that lies farthest in it."""
     start = max(last.pos or 0, 0)
     match format_name.partition(",")[0]:
+        case "apng":
+            return Ending(data.find(b"IEND", max(start - 12, 0)) < 0)
         case "asf":
             return _asf(data)
         case "dv":

@@ -1,6 +1,7 @@
 """Finds and reads image files."""
 
 import re
+import struct
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from torchsal.io.errors import FileError
+from torchsal.io.multipage import list_pages
 from torchsal.io.source import SIZE_LIMIT, check_size
 
 # Pillow recognises these, but they are video, data or print files.
@@ -71,18 +73,12 @@ def is_exotic_tiff(path: Path) -> bool:
 
 
 def count_pages(path: Path) -> int:
-    """Return the pages of a TIFF or the frames of a WebP, and 1 for any other file. A thumbnail is no page."""
-    if is_exotic_tiff(path):
-        import cv2
+    """Return the pages of a TIFF or the frames of a WebP, and 1 for any other file.
 
-        with suppress(UnicodeError):
-            return max(cv2.imcount(str(path).encode().decode(), cv2.IMREAD_UNCHANGED), 1)
-    with suppress(FileError), open_image(path) as image:
-        if image.format in ("TIFF", "WEBP") and getattr(image, "is_animated", False):
-            size = image.size
-            image.seek(1)
-            return getattr(image, "n_frames", 1) if image.size == size else 1
-    return 1
+    A thumbnail is no page. A file that is cut short counts one more than it holds, and at least two.
+    """
+    pages = list_pages(path)
+    return 1 if pages is None else max(pages.whole + pages.cut, 2)
 
 
 def _is_still(path: Path, suffixes: set[str]) -> bool:
@@ -91,11 +87,19 @@ def _is_still(path: Path, suffixes: set[str]) -> bool:
         return count_pages(path) == 1
     if suffix not in ("", ".gif", ".png", ".apng", ".avif"):
         return suffix in suffixes
+    animated = False
     try:
         with open_image(path) as image:
+            animated = image.format == "GIF"  # It fails from here on only on the way to a second frame.
             return image.format not in NOT_FRAMES and not getattr(image, "is_animated", False)
     except FileError:
-        return bool(suffix)
+        return bool(suffix) and not animated and not (suffix == ".avif" and _is_avif_sequence(path))
+
+
+def _is_avif_sequence(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(12)[4:] == b"ftypavis"
+    return False
 
 
 @contextmanager
@@ -114,7 +118,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise FileError(f"{path}: the frame is too large; {SIZE_LIMIT}") from error
     except Image.UnidentifiedImageError as error:
         raise FileError(f"{path}: {'not an image' if path.stat().st_size else 'the file is empty'}") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError, LookupError, struct.error) as error:
         raise FileError(f"{path}: cannot be read as an image ({getattr(error, 'strerror', None) or error})") from error
 
 

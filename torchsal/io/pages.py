@@ -1,26 +1,38 @@
 """Reads a multi-page TIFF or an animated WebP."""
 
+import shutil
+import warnings
+import weakref
 from collections.abc import Generator, Iterator
 from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.io.damage import Damage, Glitch
+from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage
 from torchsal.io.errors import FileError
-from torchsal.io.images import count_pages, is_exotic_tiff, open_image
+from torchsal.io.images import is_exotic_tiff, open_image
 from torchsal.io.levels import as_bytes, full_scale, levels_of, read_levels
+from torchsal.io.multipage import Pages, repaired_copy
 from torchsal.io.source import WHOLE, Part, Stamp, describe_size
 
 
 class PagesSource:
     """A `part` of an image's pages, at their own delays or else at `rate` frames a second. See `Source`."""
 
-    def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
-        self.path, self.files, self.part, self._pages = path, [path], part, count_pages(path)
+    def __init__(self, path: Path, pages: Pages, rate: Fraction, part: Part = WHOLE, partial: bool = False) -> None:
+        self.path, self.files, self.part, self._pages = path, [path], part, pages
+        if not pages.whole:
+            raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
+        check_missing(path, pages.missing, partial)
+        self._file = path
+        if pages.repair:
+            weakref.finalize(self, shutil.rmtree, folder := Path(mkdtemp(prefix="torchsal-")), ignore_errors=True)
+            self._file = repaired_copy(path, pages.repair, folder)
         self.damage: list[Damage] = []
         self.glitches: dict[str, Glitch] = {}
         self.size = (0, 0)
@@ -42,18 +54,25 @@ class PagesSource:
         if not self._stamps:
             raise part.empty(path, times[-1])
         self.count, self.rate = len(self._stamps), len(durations) / times[-1]
+        self._loss = Truncation("lost", times[-1], times[-1] + 1 / self.rate) if pages.cut and times[-1] < end else None
 
     def _levels(self, first: int = 0) -> Iterator[tuple[np.ndarray, float]]:
-        if is_exotic_tiff(self.path):
-            yield from ((read_levels(self.path, page), 0) for page in range(first, self._pages))
-            return
-        with open_image(self.path) as image:
-            for page in range(first, self._pages):
-                yield levels_of(self.path, image, page), image.info.get("duration", 0)
+        pages = range(first, self._pages.whole)
+        try:
+            if is_exotic_tiff(self._file):
+                yield from ((read_levels(self._file, page), 0) for page in pages)
+                return
+            with open_image(self._file) as image:
+                yield from ((levels_of(self._file, image, page), image.info.get("duration", 0)) for page in pages)
+        except FileError as error:
+            raise FileError(str(error).replace(str(self._file), str(self.path))) from error
 
     def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
         for stamp, (image, _) in zip(self._stamps, self._levels(self.number(self._stamps[0])), strict=False):
             yield stamp, torch.from_numpy(as_bytes(image, self._scale))
+        if self._loss and not self.damage:
+            self.damage = [self._loss]
+            warnings.warn(describe_damage(self.path, self.damage), DamageWarning, stacklevel=2)
 
     def number(self, stamp: Stamp) -> int:
         return int(stamp.name)

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
-from torchsal.io.images import count_pages
 from torchsal.io.memory import available_memory
+from torchsal.io.multipage import list_pages
 from torchsal.io.pages import PagesSource
-from torchsal.io.source import Part, Source, describe_size
+from torchsal.io.source import Part, Source, check_rate, describe_size
 
 
 def open_source(
@@ -36,8 +36,12 @@ def open_source(
     Raises:
         FileError: it is not footage, or is empty, truncated or past the size limit.
         OSError: it is missing or may not be read.
+        ValueError: an argument is of the wrong kind or out of range.
     """
-    path, rate, part = Path(path), Fraction(fps).limit_denominator(1001), Part(start, end)
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"expected the path of a video or a folder, got {type(path).__name__}")
+    check_rate(fps)
+    path, rate, part = Path(path), Fraction(float(fps)).limit_denominator(1001), Part(start, end)
     part.check()
     if path.is_dir():
         return FolderSource(path, rate, part)
@@ -45,8 +49,8 @@ def open_source(
         raise FileError(f"{path}: a pipe or a device, not a video file")
     if path.stat().st_size == 0:
         raise FileError(f"{path}: the file is empty")
-    if count_pages(path) > 1:
-        return PagesSource(path, rate, part)
+    if pages := list_pages(path):
+        return PagesSource(path, pages, rate, part, partial)
     from torchsal.io.video import VideoSource  # Images need no PyAV.
 
     return VideoSource(path, part, partial)

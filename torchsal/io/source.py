@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -14,6 +14,20 @@ from torchsal.io.errors import FileError
 MAX_PIXELS = 8192 * 8192
 MAX_SIDE = 16384
 SIZE_LIMIT = f"the limit is {MAX_PIXELS:,} pixels (8192x8192) and {MAX_SIDE} on a side"
+
+
+def is_number(value: Any, least: float) -> bool:
+    """Return whether `value` is one finite number of any type, and no less than `least`."""
+    try:
+        return not isinstance(value, bool) and math.isfinite(value) and bool(value >= least)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        return False
+
+
+def check_rate(fps: float) -> None:
+    """Refuse what is no frame rate."""
+    if not is_number(fps, 0.001):
+        raise ValueError(f"expected fps as a positive number, got {fps!r}")
 
 
 class Stamp(NamedTuple):
@@ -31,14 +45,14 @@ class Part(NamedTuple):
     end: float | None = None
 
     def check(self) -> None:
-        if not all(bound is None or (math.isfinite(bound) and bound >= 0) for bound in self):
-            raise ValueError(f"expected start and end in seconds from 0, got {self.start} and {self.end}")
+        if not all(bound is None or is_number(bound, 0) for bound in self):
+            raise ValueError(f"expected start and end in seconds from 0, got {self.start!r} and {self.end!r}")
         if self.end is not None and self.end <= (self.start or 0):
             raise ValueError(f"expected an end after the start of {self.start or 0:g} s, got {self.end:g} s")
 
     def bounds(self) -> tuple[Fraction, Fraction]:
         """Return both as fractions, a microsecond early, so that a time copied from a table means its own frame."""
-        start, end = Fraction(self.start or 0), Fraction(10**12 if self.end is None else self.end)
+        start, end = Fraction(float(self.start or 0)), Fraction(10**12 if self.end is None else float(self.end))
         return max(start - Fraction(1, 10**6), Fraction(0)), end - Fraction(1, 10**6)
 
     def empty(self, path: Path, length: Fraction) -> FileError:

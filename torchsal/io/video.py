@@ -52,6 +52,8 @@ class VideoSource:
                 opening = list(islice(decoded, self.PROBED))
         if not opening:
             raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
+        if len(self._packets.ticks) <= 1 and (self._format == "image2" or self._format.endswith("_pipe")):
+            raise FileError(f"{path}: a still image, not a video; pass the folder that holds the frames")
         self.origin = min(self.origin, opening[0].time or Fraction(0))
         self._lead = self._plan_lead(opening[0])
         self._ticks = self._plan_ticks(opening)
@@ -75,8 +77,6 @@ class VideoSource:
 
     def _check_complete(self, partial: bool) -> None:
         packets = self._packets
-        if len(packets.ticks) <= 1 and (self._format == "image2" or self._format.endswith("_pipe")):
-            raise FileError(f"{self.path}: a still image, not a video; pass the folder that holds the frames")
         missing = packets.lacking / max(packets.seconds + packets.lacking, 1e-3)
         missing += packets.blank / max(len(packets.ticks), self.PROBED)
         check_missing(self.path, missing, partial)
