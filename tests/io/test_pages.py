@@ -57,3 +57,11 @@ def test_a_still_that_is_cut_stays_a_broken_frame(tmp_path, name):
     path.write_bytes(path.read_bytes()[:700])
     with pytest.raises(FileError, match=name):
         read_video(tmp_path)
+
+
+@pytest.mark.skipif(".avif" not in Image.registered_extensions(), reason="this Pillow writes no AVIF")
+def test_an_animated_avif_is_read_past_its_still_and_is_no_frame_when_cut(tmp_path):
+    path = write_gif(tmp_path / "a.avif", CLEAN, speed=10)
+    assert len(read_video(path)) == 10
+    path.write_bytes(path.read_bytes()[:-200])
+    assert image_files(tmp_path) == []

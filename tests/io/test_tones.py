@@ -1,4 +1,4 @@
-"""HDR, and the colour matrices that FFmpeg does not convert."""
+"""HDR, and the colour matrices and primaries that FFmpeg does not convert."""
 
 import av
 import numpy as np
@@ -8,6 +8,7 @@ from tests.io.footage import difference, pictures
 from torchsal.io import read_video
 
 PQ, HLG = 16, 18
+TO_YUV = [[0.2627, 0.678, 0.0593], [-0.13963, -0.36037, 0.5], [0.5, -0.45979, -0.04021]]
 
 
 def write_planes(path, planes, matrix, transfer=1, primaries=1):
@@ -43,7 +44,7 @@ def test_ycgco(tmp_path):
 
 def test_ictcp_shows_what_the_usual_matrix_does(tmp_path):
     nits = 20 + 150.0 * pictures(2).transpose(0, 3, 1, 2) / 255
-    usual = mixed([[0.2627, 0.678, 0.0593], [-0.13963, -0.36037, 0.5], [0.5, -0.45979, -0.04021]], pq(nits))
+    usual = mixed(TO_YUV, pq(nits))
     cones = pq(mixed([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]], nits / 4096))
     ictcp = mixed([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]], cones / 4096)
     expected = read_video(write_planes(tmp_path / "a.mkv", usual, 9, PQ, 9)).permute(0, 2, 3, 1).numpy()
@@ -61,3 +62,27 @@ def test_a_bright_object_that_comes_late_keeps_its_texture_and_changes_no_other_
     video = read_video(path)[:, 1, 8, 8::16].int()
     assert (video[-1].diff() > 12).all()
     assert video[:, 0].unique().tolist() == [read_video(path, end=0.1)[0, 1, 0, 0]]
+
+
+# Linear BT.709 in the wider primaries: from BT.2087, and from SMPTE EG 432-1.
+FROM_BT709 = {
+    9: [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]],
+    12: [[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]],
+    6: np.eye(3),
+}
+
+
+@pytest.mark.parametrize(("primaries", "transfer", "gamma"), [(9, 14, 2.4), (9, 1, 2.4), (12, 4, 2.2), (6, 6, 2.4)])
+def test_sdr_in_wider_primaries_shows_the_same_colours(tmp_path, primaries, transfer, gamma):
+    wide = mixed(FROM_BT709[primaries], (pictures(2).transpose(0, 3, 1, 2) / 255) ** gamma) ** (1 / gamma)
+    path = write_planes(tmp_path / "a.mkv", mixed(TO_YUV, wide), 9, transfer, primaries)
+    assert difference(read_video(path), pictures(2)) < 1.2
+
+
+def test_hdr_in_p3_shows_what_it_does_in_bt2020(tmp_path):
+    nits = 20 + 150.0 * pictures(2).transpose(0, 3, 1, 2) / 255
+    p3, usual = (
+        read_video(write_planes(tmp_path / "a.mkv", mixed(TO_YUV, pq(mixed(FROM_BT709[one], nits))), 9, PQ, one))
+        for one in (12, 9)
+    )
+    assert difference(p3, usual.permute(0, 2, 3, 1).numpy()) < 1

@@ -41,8 +41,9 @@ def open_container(file: Path | WatchedFile, **options: str) -> InputContainer:
     )
 
 
-def _rank(stream: av.VideoStream) -> tuple[bool, int]:
-    return bool(stream.disposition & Disposition.default), stream.codec_context.width * stream.codec_context.height
+def _rank(stream: av.VideoStream) -> tuple[bool, bool, int]:
+    moves, context = stream.frames != 1, stream.codec_context  # An animated AVIF starts with a still of itself.
+    return moves, bool(stream.disposition & Disposition.default), context.width * context.height
 
 
 def main_stream(path: Path, container: InputContainer) -> av.VideoStream:

@@ -1,4 +1,4 @@
-"""The colour matrices that FFmpeg does not convert, and HDR."""
+"""The colour matrices and primaries that FFmpeg does not convert, and HDR."""
 
 import av
 import numpy as np
@@ -17,7 +17,25 @@ TO_ICTCP = {
     ColorTrc.ARIB_STD_B67: np.array([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096,
 }
 TO_LMS = np.array([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096
-TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
+
+# The x and y of red, green and blue, by their number in H.273. Those of standard definition are so near BT.709's that
+# players leave them alone.
+BT709_PRIMARIES = ((0.64, 0.33), (0.3, 0.6), (0.15, 0.06))
+BT2020, P3 = 9, ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06))
+WIDE_PRIMARIES = {BT2020: ((0.708, 0.292), (0.17, 0.797), (0.131, 0.046)), 11: P3, 12: P3}
+D65 = (0.3127, 0.329)
+GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}  # By the transfer's number. Video's usual ones are shown at `GAMMA`.
+SRGB = 13
+
+
+def _to_xyz(primaries: tuple[tuple[float, float], ...]) -> np.ndarray:
+    *columns, white = (np.array([x, y, 1 - x - y]) / y for x, y in (*primaries, D65))
+    matrix = np.column_stack(columns)
+    return matrix * np.linalg.solve(matrix, white)
+
+
+# White stays white, so that of a cinema's P3 is taken for D65.
+TO_BT709 = {number: np.linalg.solve(_to_xyz(BT709_PRIMARIES), _to_xyz(xy)) for number, xy in WIDE_PRIMARIES.items()}
 
 
 def is_hdr(frame: av.VideoFrame) -> bool:
@@ -38,7 +56,7 @@ def _looked_up(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     return table[(values.clip(0, 1) * (STEPS - 1) + 0.5).astype(np.uint16)]
 
 
-def signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+def _signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     """Return `(3, H, W)` floats in about [0, 1], before any transfer curve: RGB, or LMS for ICtCp."""
     matrix = frame.colorspace
     if matrix not in OWN_MATRICES:
@@ -56,6 +74,20 @@ def signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     return _mixed(np.linalg.inv(TO_ICTCP.get(ColorTrc(frame.color_trc), TO_ICTCP[ColorTrc.SMPTE2084])), planes)
 
 
+def in_bt709(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+    """Return an SDR frame as `(3, H, W)` uint8 with BT.709's primaries. Colours beyond those are clipped."""
+    codes = _signal(frame, width, height)
+    if frame.color_primaries not in TO_BT709:
+        return (255 * codes.clip(0, 1)).round().astype(np.uint8)
+    steps = np.linspace(0, 1, STEPS)
+    curve = steps ** GAMMAS.get(frame.color_trc, GAMMA)
+    if frame.color_trc == SRGB:
+        curve = np.where(steps <= 0.04045, steps / 12.92, ((steps + 0.055) / 1.055) ** 2.4)
+    light = _mixed(TO_BT709[frame.color_primaries], _looked_up(curve.astype(np.float32), codes))
+    back = (255 * np.interp(steps**2, curve, steps)).round().astype(np.uint8)  # By the root, to be fine in the dark.
+    return _looked_up(back, np.sqrt(light.clip(0)))
+
+
 def _light(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     """Return `(3, H, W)` linear BT.709, in which reference white is 1. HLG is shown as on a display of 1,000 nits."""
     codes = np.linspace(0, 1, STEPS)
@@ -65,10 +97,14 @@ def _light(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     else:
         root = codes ** (1 / 78.84375)
         nits = MOST_NITS * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
-    light = _looked_up((nits / WHITE_NITS).astype(np.float32), signal(frame, width, height))
+    light = _looked_up((nits / WHITE_NITS).astype(np.float32), _signal(frame, width, height))
     if frame.colorspace == ICTCP:
-        return _mixed(TO_BT709 @ np.linalg.inv(TO_LMS), light)
-    return light if frame.color_primaries == BT709 else _mixed(TO_BT709, light)
+        return _mixed(TO_BT709[BT2020] @ np.linalg.inv(TO_LMS), light)
+    return (
+        light
+        if frame.color_primaries == BT709
+        else _mixed(TO_BT709.get(frame.color_primaries, TO_BT709[BT2020]), light)
+    )
 
 
 def brightest(frame: av.VideoFrame, side: int = 256) -> float:

@@ -14,6 +14,7 @@ import torch
 from av.format import Flags
 from torch import Tensor
 
+from torchsal.io.aperture import declared_margins
 from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage, note
 from torchsal.io.decoding import Clock, Decoded, decode
 from torchsal.io.display import Display
@@ -58,7 +59,7 @@ class VideoSource:
         self._lead = self._plan_lead(opening[0])
         self._ticks = self._plan_ticks(opening)
         self._first = opening[0].frame
-        self.size = Display(self._first, self._pixel_aspect).size
+        self.size = Display(self._first, self._pixel_aspect, self._margins).size
         check_size(path, *self.size)
         self._peak = self._sample_peak() if is_hdr(self._first) else 0.0
         self.count = self._count()
@@ -69,6 +70,7 @@ class VideoSource:
             check_size(self.path, stream.codec_context.height, stream.codec_context.width)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
             self._index, self._pixel_aspect = stream.index, stream.sample_aspect_ratio
+            self._margins = declared_margins(container, stream)
             self._codec, self._unit = stream.codec_context.name, Fraction(stream.time_base or 1 / self.rate)
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
             self._broadcast = Flags.ts_discont in Flags(container.format.flags)
@@ -187,7 +189,7 @@ class VideoSource:
             note(damage, Damage("lost", since, since + undecoded / self.rate))
 
     def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
-        (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._peak)
+        (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._margins, self._peak)
         damage: list[Damage] = []
         last = None
         with blaming(self.path, "cannot be decoded", av.FFmpegError):
