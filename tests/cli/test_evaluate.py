@@ -74,10 +74,6 @@ def two_objects(mask):
     return mask * (1 + (np.arange(48)[:, None] > 19))
 
 
-def with_void(mask):
-    return np.where(np.arange(48)[:, None] > 44, 255, two_objects(mask))
-
-
 DAVIS = [(0, 0, 0), (128, 0, 0), (0, 0, 64)] + [(9, 9, 9)] * 252 + [(224, 224, 192)]
 STYLES = {
     "zero and one": lambda mask: Image.fromarray(mask.astype(np.uint8)),
@@ -86,7 +82,7 @@ STYLES = {
     "16-bit": lambda mask: Image.fromarray(mask * np.uint16(65535)),
     "soft": lambda mask: Image.fromarray(gaussian_filter(mask * 255.0, 0.6).astype(np.uint8)),
     "soft palette": lambda mask: STYLES["soft"](mask).convert("RGB").quantize(),
-    "davis palette": lambda mask: palette(with_void(mask), DAVIS),
+    "davis palette": lambda mask: palette(two_objects(mask), DAVIS),
     "white first": lambda mask: palette(~mask, [(255, 255, 255), (0, 0, 0)]),
     "coloured ground": lambda mask: palette(mask, [(68, 1, 84), (253, 231, 37)]),
     "colours": lambda mask: palette(two_objects(mask), DAVIS).convert("RGB"),
@@ -164,3 +160,11 @@ def test_the_page_replaces_no_file_unasked(cli, tmp_path, dataset):
     (tmp_path / "page.html").write_text("mine")
     assert "--overwrite" in cli("eval", "results", "truth", "--save", "report", "-o", "page.html").error()
     assert (tmp_path / "page.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize("colours", [DAVIS, [(0, 0, 0), (128, 0, 0), (0, 128, 0)] + [(255, 255, 255)] * 253])
+def test_what_a_result_puts_in_the_void_costs_nothing(cli, tmp_path, dataset, colours):
+    (tmp_path / "other/off").mkdir(parents=True)
+    for index, (mask, found) in enumerate(zip(TRUTH, PREDICTED, strict=True)):
+        palette(np.where(found & ~mask, 255, mask), colours).save(tmp_path / f"other/off/{index:05d}.png")
+    assert scores(cli, "results", "other")["J"] == pytest.approx((9 * 15 / 20 + 1) / 10)

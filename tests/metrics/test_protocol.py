@@ -1,3 +1,4 @@
+import py_sod_metrics as sod
 import pytest
 import torch
 
@@ -36,3 +37,25 @@ def test_clips_scored_on_different_outputs_are_not_averaged():
     maps, truth = blobs()
     with pytest.raises(ValueError, match="same names"):
         summarize([score_clip(None, truth, None, truth), score_clip(maps, truth, None, truth)])
+
+
+def test_void_pixels_are_left_out_of_masks_as_in_davis(device):
+    mask = torch.zeros(1, 40, 40, dtype=torch.bool, device=device)
+    truth, void = mask.clone(), mask.clone()
+    truth[:, 10:20, 10:20], void[:, :, 20:30], mask[:, 10:20, 15:32] = True, True, True
+    scores = summarize([score_clip(None, mask, None, truth, void)])
+    assert [scores[name] for name in ("J", "maskP", "maskR")] == pytest.approx([50 / 120, 50 / 70, 0.5])
+    assert summarize([score_clip(None, truth | void, None, truth, void)])["boundaryF"] == 1
+    with pytest.raises(ValueError, match="void as a"):
+        score_clip(None, mask, None, truth, void[0])
+
+
+@pytest.mark.filterwarnings("ignore:This class will be removed")
+def test_a_map_with_a_void_strip_scores_as_the_rest_alone(device):
+    maps, truth = (one[:1].to(device) for one in blobs())
+    wide, wide_truth = torch.cat([maps, torch.full_like(maps, 255)], 2), torch.cat([truth, truth], 2)
+    void = torch.cat([truth & False, truth | True], 2)
+    scores = summarize([score_clip(wide, None, None, wide_truth, void)])
+    assert scores == pytest.approx(summarize([score_clip(maps, None, None, truth)]))
+    (oracle := sod.Smeasure()).step(maps[0].cpu().numpy(), truth[0].cpu().numpy().astype("uint8") * 255)
+    assert scores["S"] == pytest.approx(oracle.sms[0])

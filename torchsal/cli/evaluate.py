@@ -113,7 +113,7 @@ def _curve(scores: Scores) -> str:
 
 def _picture(scored: Scored) -> np.ndarray:
     """Return the worst frame's prediction, with the true outline."""
-    saliency, mask, boxes, truth = scored.clip.read(scored.worst)
+    saliency, mask, boxes, truth, _ = scored.clip.read(scored.worst)
     if saliency is None:
         saliency = (torch.zeros_like(truth) if mask is None else mask).to(torch.uint8) * 255
     image = cv2.cvtColor(saliency[0].numpy(), cv2.COLOR_GRAY2RGB)

@@ -8,7 +8,24 @@ from PIL import Image, ImageOps
 
 from torchsal.io.images import open_image, rgb
 
-DAVIS_VOID = (224, 224, 192)
+DAVIS_COLOURS, DAVIS_VOID = [0, 0, 0, 128, 0, 0, 0, 128, 0], [224, 224, 192]  # The start and end of its palette.
+
+
+def has_davis_palette(image: Image.Image) -> bool:
+    """Return whether an image's palette is one of labels. Some tools keep only its first or its last colours."""
+    palette = (image.getpalette() or []) if image.mode == "P" else []
+    return palette[:9] == DAVIS_COLOURS or palette[3 * 255 :] == DAVIS_VOID
+
+
+def _void(image: Image.Image) -> np.ndarray:
+    return np.asarray(image) == 255 if has_davis_palette(image) else np.zeros(image.size[::-1], bool)
+
+
+def read_void(path: Path) -> np.ndarray:
+    """Return `(H, W)` bool: the pixels that a mask leaves unlabelled, as DAVIS does with the index 255."""
+    with open_image(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return _void(image)
 
 
 def read_map(path: Path) -> np.ndarray:
@@ -37,9 +54,8 @@ def read_ids(path: Path) -> np.ndarray:
         stored = np.array(image).astype(np.int32)
         if image.mode[0] == "I" and stored.max() < 2**15:
             return stored
-        if image.mode == "P" and np.ptp(colours := rgb(image), axis=0).any():
-            void = (stored == 255) & (colours.transpose(1, 2, 0) == DAVIS_VOID).all(2)
-            return np.where(void, -1, np.where(stored > 0, stored, stored.max() + 1) * (levels > 0))
+        if has_davis_palette(image) or (image.mode == "P" and np.ptp(rgb(image), axis=0).any()):
+            return np.where(_void(image), -1, np.where(stored > 0, stored, stored.max() + 1) * (levels > 0))
     return (levels > 127 if levels.max() > 127 else levels).astype(np.int32)
 
 
@@ -50,16 +66,16 @@ def mask_levels(path: Path) -> np.ndarray:
         stored = np.array(image)
         if image.mode == "L" or (image.mode[0] == "I" and stored.max() <= 255):
             return stored.astype(np.uint8, copy=False)
-        colours = rgb(image)
-        brightest = colours.max(0)
+        colours, void = rgb(image), _void(image)
+        brightest = colours.max(0) * ~void
         if not brightest.any():  # Black on transparent, or indices with no palette: only those tell.
-            last = stored if image.mode == "P" else stored[..., -1] if image.mode in ("LA", "RGBA") else brightest
-            return last if image.mode == "P" or last.min() == 0 else brightest
-        if (colours == brightest).all():
+            if image.mode == "P":
+                return stored * ~void
+            return stored[..., -1] if image.mode in ("LA", "RGBA") and stored[..., -1].min() == 0 else brightest
+        if ((colours == brightest) | void).all():
             return brightest
         if image.mode == "P":
-            background = brightest == 0 if brightest.min() == 0 else stored == 0
-            void = (stored == 255) & (colours.transpose(1, 2, 0) == DAVIS_VOID).all(2)
+            background = brightest == 0 if brightest[~void].min() == 0 else stored == 0
             return np.uint8(255) * ~(background | void)
         # Bright paint is cut at half, as grey is. Label colours are darker: DAVIS's start at 64.
         return np.uint8(255) * (brightest > (127 if brightest.max() > max(DAVIS_VOID) else 31))

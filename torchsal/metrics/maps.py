@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchsal.metrics.overlap import check_pair, overlap, ratio
+from torchsal.metrics.overlap import check_pair, labelled, overlap, ratio
 from torchsal.result import mask_boxes
 
 EPS = torch.finfo(torch.float64).eps
@@ -35,33 +35,38 @@ class MapScores(NamedTuple):
     mae: Tensor
 
 
-def map_scores(saliency: Tensor, truth: Tensor) -> MapScores:
-    """Score `(T, H, W)` maps, uint8 or float in [0, 1], against bool `truth`. Each map is min-max scaled first."""
+def map_scores(saliency: Tensor, truth: Tensor, void: Tensor | None = None) -> MapScores:
+    """Score `(T, H, W)` maps, uint8 or float in [0, 1], against bool `truth`. Each map is min-max scaled first.
+
+    Pixels in the bool `void` count for nothing.
+    """
     check_pair(saliency, truth)
-    parts = torch.stack([_histogram(_levels(one), true) for one, true in zip(saliency, truth, strict=True)]).double()
+    known = labelled(truth, void)
+    parts = torch.stack(list(map(_histogram, map(_levels, saliency), truth & known, known))).double()
     counts = parts.sum(1)
     values = _scaled_levels(counts.sum(1))
     bins = (values * 255).long().clamp(0, 255)[:, None].expand_as(counts)
     kept = torch.zeros_like(counts).scatter_add(2, bins, counts).flip(2).cumsum(2).flip(2)
     precision, recall, f = overlap(kept[:, 1], kept.sum(1), kept[:, 1, :1], alpha=0.3)
-    mae = (counts[:, 0] * values + counts[:, 1] * (1 - values)).sum(1) / truth[0].numel()
+    mae = (counts[:, 0] * values + counts[:, 1] * (1 - values)).sum(1) / counts.sum((1, 2))
     return MapScores(precision, recall, f, _alignment(kept), _structure(parts, values), mae)
 
 
-def delta_fb(saliency: Tensor, truth: Tensor, grow: float = 0.2) -> Tensor:
+def delta_fb(saliency: Tensor, truth: Tensor, grow: float = 0.2, void: Tensor | None = None) -> Tensor:
     """Return `(T,)` mean min-max scaled saliency on the object less that around it; NaN for an empty truth.
 
     Only the true box counts, grown about its centre by the share `grow` of its width and height.
     """
     check_pair(saliency, truth)
-    boxes = mask_boxes(truth).double()
+    known = labelled(truth, void)
+    boxes = mask_boxes(truth & known).double()
     margin = (grow / 2 * (boxes[:, 2:] - boxes[:, :2])).round()
     windows = torch.cat([boxes[:, :2] - margin, boxes[:, 2:] + margin], 1).clamp(min=0).long().tolist()
     gaps = []
-    for one, true, (left, top, right, bottom) in zip(saliency, truth, windows, strict=True):
+    for one, true, counted, (left, top, right, bottom) in zip(saliency, truth, known, windows, strict=True):
         levels = _levels(one)
-        low, high = levels.aminmax()
-        counts = _count(levels[top:bottom, left:right], true[top:bottom, left:right]).double()
+        low, high = levels.masked_fill(~counted, 255).min(), levels.masked_fill(~counted, 0).max()
+        counts = _count(*(plane[top:bottom, left:right] for plane in (levels, true, counted))).double()
         values = (torch.arange(256, device=one.device) - low).double() / torch.where(high > low, high - low, 1)
         around, inside = ratio(counts @ values, counts.sum(1))
         gaps.append(inside - around)
@@ -77,20 +82,20 @@ def _levels(saliency: Tensor) -> Tensor:
     return saliency.detach().float().mul(255).round_().to(torch.uint8)
 
 
-def _count(levels: Tensor, truth: Tensor) -> Tensor:
-    """Return `(2, 256)` counts of each level outside and inside the truth."""
-    codes = truth.to(torch.int16).mul_(256).add_(levels)
-    return torch.bincount(codes.flatten(), minlength=512).view(2, 256)
+def _count(levels: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """Return `(2, 256)` counts of each level outside and inside the truth, over the `known` pixels."""
+    codes = truth.to(torch.int16).mul_(256).add_(levels).masked_fill_(~known, 512)
+    return torch.bincount(codes.flatten(), minlength=512)[:512].view(2, 256)
 
 
-def _histogram(levels: Tensor, truth: Tensor) -> Tensor:
+def _histogram(levels: Tensor, truth: Tensor, known: Tensor) -> Tensor:
     """Return `(4, 2, 256)` counts, for the four parts that meet just past the truth's centroid."""
     sides = []
     for across in (1, 0):
         mass = truth.view(torch.uint8).sum(across, dtype=torch.int32).double()
         cut = int(ratio((mass * torch.arange(len(mass), device=mass.device)).sum(), mass.sum()).round()) + 1
         sides.append((slice(cut), slice(cut, None)))
-    return torch.stack([_count(levels[ys, xs], truth[ys, xs]) for ys in sides[0] for xs in sides[1]])
+    return torch.stack([_count(levels[ys, xs], truth[ys, xs], known[ys, xs]) for ys in sides[0] for xs in sides[1]])
 
 
 def _scaled_levels(counts: Tensor) -> Tensor:

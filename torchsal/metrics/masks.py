@@ -10,19 +10,19 @@ from torchsal.metrics.overlap import Overlap, area, check_pair, overlap, ratio
 
 def jaccard(mask: Tensor, truth: Tensor) -> Tensor:
     """Return J, the intersection over the union. Two empty masks score 1."""
-    _check(mask, truth)
+    check_masks(mask, truth)
     return ratio(area(mask & truth), area(mask | truth), empty=1.0)
 
 
 def mask_overlap(mask: Tensor, truth: Tensor, alpha: float = 0.5) -> Overlap:
     """Return precision, recall and F over pixels."""
-    _check(mask, truth)
+    check_masks(mask, truth)
     return overlap(area(mask & truth), area(mask), area(truth), alpha)
 
 
 def boundary_f(mask: Tensor, truth: Tensor, tolerance: float = 0.008) -> Tensor:
     """Return DAVIS's contour accuracy: the F1 of outline pixels within `tolerance` diagonals of the other outline."""
-    _check(mask, truth)
+    check_masks(mask, truth)
     radius = math.ceil(tolerance * math.hypot(*truth.shape[1:]))
     scores = []
     for one, true in zip(mask, truth, strict=True):
@@ -32,7 +32,8 @@ def boundary_f(mask: Tensor, truth: Tensor, tolerance: float = 0.008) -> Tensor:
     return torch.stack(scores)
 
 
-def _check(mask: Tensor, truth: Tensor) -> None:
+def check_masks(mask: Tensor, truth: Tensor) -> None:
+    """Raise unless both are bool masks of one shape."""
     check_pair(mask, truth)
     if mask.dtype != torch.bool:
         raise ValueError(f"expected a bool mask, got {mask.dtype}")

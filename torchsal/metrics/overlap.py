@@ -1,4 +1,4 @@
-"""Precision, recall and F from areas, and the input check that maps and masks share."""
+"""Precision, recall and F from areas, and the input checks that maps and masks share."""
 
 from typing import NamedTuple
 
@@ -28,6 +28,15 @@ def overlap(shared: Tensor, predicted: Tensor, true: Tensor, alpha: float) -> Ov
 def area(mask: Tensor) -> Tensor:
     """Count the pixels of `(T, H, W)` masks. On the CPU this is many times faster than summing a bool tensor."""
     return torch.stack([frame.count_nonzero() for frame in mask])
+
+
+def labelled(truth: Tensor, void: Tensor | None) -> Tensor:
+    """Return where `truth` has a label: outside the bool `void`, which has the same shape, or else everywhere."""
+    if void is None:
+        return torch.ones_like(truth, dtype=torch.bool)
+    if void.dtype != torch.bool or void.shape != truth.shape:
+        raise ValueError(f"expected void as a {tuple(truth.shape)} bool tensor, got {void.dtype} {tuple(void.shape)}")
+    return ~void
 
 
 def check_pair(prediction: Tensor, truth: Tensor) -> None:

@@ -7,28 +7,35 @@ from torch import Tensor
 
 from torchsal.metrics.boxes import boundary_displacement, box_overlap
 from torchsal.metrics.maps import delta_fb, map_scores
-from torchsal.metrics.masks import boundary_f, jaccard, mask_overlap
+from torchsal.metrics.masks import boundary_f, check_masks, jaccard, mask_overlap
+from torchsal.metrics.overlap import labelled
 from torchsal.result import mask_boxes
 
 Scores = dict[str, Tensor]
 """Float64 tensors by name. `maxF`, `maxE`, `precision` and `recall` hold curves over 256 thresholds."""
 
 
-def scored_range(labelled: int) -> slice:
-    """Return which of a clip's labelled frames count: all but the first and last, unless that leaves none."""
-    return slice(1, -1) if labelled > 2 else slice(None)
+def scored_range(count: int) -> slice:
+    """Return which of `count` labelled frames are scored: all but the first and last, unless that leaves none."""
+    return slice(1, -1) if count > 2 else slice(None)
 
 
-def score_frames(saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | None, truth: Tensor) -> Scores:
+def score_frames(
+    saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | None, truth: Tensor, void: Tensor | None = None
+) -> Scores:
     """Score each frame, with arguments as for `score_clip`. A score that needs an object is NaN without one."""
+    known = labelled(truth, void)
+    truth = truth if void is None else truth.masked_fill(void, 0)
     true_boxes = mask_boxes(truth)
     scores: Scores = {}
     on_objects: Scores = {}
     if saliency is not None:
-        maps = map_scores(saliency, truth)
+        maps = map_scores(saliency, truth, void)
         scores |= {"maxF": maps.f, "S": maps.s, "maxE": maps.e, "MAE": maps.mae}
-        scores |= {"precision": maps.precision, "recall": maps.recall, "deltaFB": delta_fb(saliency, truth)}
+        scores |= {"precision": maps.precision, "recall": maps.recall, "deltaFB": delta_fb(saliency, truth, void=void)}
     if mask is not None:
+        check_masks(mask, truth)
+        mask = mask & known  # As DAVIS does: both masks are emptied there.
         scores |= {"J": jaccard(mask, truth), "boundaryF": boundary_f(mask, truth)}
         on_objects |= zip(("maskP", "maskR", "maskF"), mask_overlap(mask, truth), strict=True)
     if boxes is not None:
@@ -37,7 +44,9 @@ def score_frames(saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | N
     return scores | {name: torch.where(true_boxes[:, 2] > 0, value, torch.nan) for name, value in on_objects.items()}
 
 
-def score_clip(saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | None, truth: Tensor) -> Scores:
+def score_clip(
+    saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | None, truth: Tensor, void: Tensor | None = None
+) -> Scores:
     """Return one clip's mean scores, leaving out its first and last frame. Pass None for what you do not have.
 
     Args:
@@ -45,8 +54,9 @@ def score_clip(saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | Non
         mask: `(T, H, W)` bool.
         boxes: `(T, 4)` `x1, y1, x2, y2`; zeros where there is no object.
         truth: `(T, H, W)` bool.
+        void: `(T, H, W)` bool, the pixels that are neither object nor background, if there are any.
     """
-    frames = score_frames(saliency, mask, boxes, truth)
+    frames = score_frames(saliency, mask, boxes, truth, void)
     return {name: value[scored_range(len(truth))].nanmean(0) for name, value in frames.items()}
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchsal.io.errors import FileError
 from torchsal.io.images import folded, image_files, images_by_stem, visible_entries
-from torchsal.io.masks import mask_levels, mask_threshold, read_ids, read_map
+from torchsal.io.masks import mask_levels, mask_threshold, read_ids, read_map, read_void
 from torchsal.io.source import describe_size
 from torchsal.results.boxes import read_boxes
 from torchsal.results.collection import clip_name
@@ -28,6 +28,7 @@ class Sample(NamedTuple):
     mask: Tensor | None
     boxes: Tensor | None
     truth: Tensor
+    void: Tensor
 
 
 class LabelledClip:
@@ -68,6 +69,7 @@ class LabelledClip:
             self.read_ids(frame)[0] > 0 if mask is None and self._ids else mask,
             torch.tensor([self._boxes[frame]], dtype=torch.float64) if self._boxes else None,
             torch.from_numpy(truth)[None],
+            torch.from_numpy(read_void(self._truth[frame]))[None],
         )
 
     def read_ids(self, frame: str) -> tuple[Tensor, Tensor]:
