@@ -57,3 +57,17 @@ def test_the_slope_for_frames_and_masks():
     video, alpha, *_ = composite(2, (24, 32), blur=2)
     inputs = [(0.1 + 0.8 * video).double().requires_grad_(), alpha.double().requires_grad_()]
     assert torch.autograd.gradcheck(lambda *given: Matting()(*given).alpha, inputs, fast_mode=True, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.int64, torch.float16, torch.float32])
+@pytest.mark.parametrize("level", [1, 3, 255])
+def test_a_mask_of_any_type_gives_the_alpha_of_bool(dtype, level, device):
+    video, alpha = (one.to(device) for one in composite(1, (48, 64), blur=2)[:2])
+    assert torch.equal(Matting()(video, (alpha > 0.5).to(dtype) * level).alpha, Matting()(video, alpha > 0.5).alpha)
+
+
+def test_soft_bytes_are_grey_levels_and_wider_integers_are_ids():
+    video, alpha, *_ = composite(1, (48, 64), blur=2)
+    levels, ids = (255 * alpha).round().byte(), (alpha > 0.5) * torch.tensor([1, 300]).repeat_interleave(32)
+    assert torch.allclose(Matting()(video, levels).alpha, Matting()(video, levels / 255).alpha)
+    assert torch.equal(Matting()(video, ids).alpha, Matting()(video, ids > 0).alpha)

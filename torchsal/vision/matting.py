@@ -41,6 +41,15 @@ def _solved(spread: Tensor, ridge: Tensor, vectors: Tensor) -> Tensor:
     return (first * vectors[:, :1] + second * vectors[:, 1:2] + third * vectors[:, 2:]) / determinant[:, None]
 
 
+def _coverage(masks: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return `(T, 1, H, W)` masks in [0, 1]. Bytes and floats that pass 127 are grey levels; other numbers are ids."""
+    levels = masks.to(dtype)
+    if masks.dtype != torch.uint8 and not masks.is_floating_point():
+        return levels.clamp(0, 1)
+    top = levels.detach().amax([1, 2, 3], keepdim=True)
+    return torch.where(top > 1.5, (levels / torch.where(top > 127, top, 1.0)).clamp(0, 1), levels)
+
+
 class Matting(Chunked):
     """Turn hard masks into soft alpha at the frames' own size, and take the background's colour out of the edge.
 
@@ -95,7 +104,7 @@ class Matting(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         frames = as_kernel_input(chunk.rows["frames"], chunk.rows["frames"])
         frames = frames / 255 if frames.dtype == torch.uint8 else frames
-        masks, height, width = chunk.rows["masks"][:, None].to(frames.dtype), frames.shape[2], frames.shape[3]
+        masks, height, width = _coverage(chunk.rows["masks"][:, None], frames.dtype), frames.shape[2], frames.shape[3]
         step = max(min(height, width) // self.CELLS, self.LEAST_CELL)
         samples, alpha = (
             frames[:, :, step // 2 :: step, step // 2 :: step],
@@ -125,7 +134,7 @@ class Matting(Chunked):
         return {"colours": colours.clamp(0, 1), "alpha": alpha[:, 0]}
 
     def forward(self, frames: Tensor, masks: Tensor) -> Cutout:
-        """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks, bool or floats in [0, 1]."""
+        """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks: bool, ids, 0 to 255 or 0 to 1."""
         check_video(frames)
         if list(masks.shape) != [frames.shape[0], frames.shape[2], frames.shape[3]]:
             raise ValueError(
