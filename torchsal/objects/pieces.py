@@ -58,6 +58,16 @@ NO_PIECES = Pieces(
 """Those of a frame with no mask, under a camera at rest."""
 
 
+def median_outside(values: Tensor, marked: Tensor) -> Tensor:
+    """Return the lower median of the last axis without the `marked` values, or 0 if none is left.
+
+    `nanmedian` would raise on CUDA in deterministic mode.
+    """
+    middle = ((~marked).sum(-1, keepdim=True) - 1).clamp(min=0) // 2
+    ordered = values.masked_fill(marked, torch.inf).sort(-1)[0]
+    return ordered.take_along_dim(middle, -1)[..., 0].nan_to_num(posinf=0)
+
+
 class Cutting(Chunked):
     """Cut each blob into squares, finer in a small blob, and describe them."""
 
@@ -96,7 +106,7 @@ class Cutting(Chunked):
         halves = [resize(images, masks.shape[1] // 2, masks.shape[2] // 2) for images in (frames, chunk.rows["before"])]
         flow = -self.flow(*halves)
         marked = resize(masks[:, None].to(flow.dtype), *flow.shape[2:]) > 0
-        ground = flow.masked_fill(marked, torch.nan)[..., ::2, ::2].flatten(2).nanmedian(2)[0].nan_to_num()
+        ground = median_outside(flow[..., ::2, ::2].flatten(2), marked[..., ::2, ::2].flatten(2))
         sums = region_sums(torch.cat([frames, layout], 1), labels, self.MOST_PIECES)
         return {"labels": labels, "sums": sums, "flow": flow, "ground": ground}
 
