@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "online": TENSOR_CODE | {"objects"},
     "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
     "metrics": {"ops", "result"},
-    "io": set(),
+    "io": {"errors"},
     "results": {"io", "objects", "vision", "result", "errors"},
 }
 

@@ -57,3 +57,18 @@ def test_a_late_start_seeks(tmp_path, monkeypatch, name):
 def test_a_part_that_makes_no_sense(tmp_path, start, end):
     with pytest.raises(ValueError, match=r"expected .*start"):
         read_video(write_folder(tmp_path, NOISY[:2]), start=start, end=end)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"path": None}, {"path": 3}, {"start": "1"}, {"end": [1]}, {"start": True}, {"end": 1j}, {"start": float("nan")}],
+)
+def test_a_wrong_argument_is_a_value_error(tmp_path, arguments):
+    with pytest.raises(ValueError, match=r"^expected"):
+        read_video(**{"path": tmp_path} | arguments)
+
+
+@pytest.mark.parametrize("fps", [0, -1, None, float("inf")])
+def test_a_wrong_rate_is_a_value_error(tmp_path, fps):
+    with pytest.raises(ValueError, match="fps as a positive number"):
+        open_source(tmp_path, fps)

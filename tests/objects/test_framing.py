@@ -61,3 +61,24 @@ def test_a_wide_crop_of_a_tall_frame_moves_up_and_down():
 def test_a_shape_that_is_none(aspect):
     with pytest.raises(ValueError, match="expected an aspect such as 9:16"):
         reframe(scene(T[:1]), aspect)
+
+
+IDS = torch.ones(2, 8, 16, dtype=torch.int32)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"ids": None}, "ids for each frame"),
+        ({"ids": IDS.numpy()}, "as a tensor"),
+        ({"ids": IDS[0]}, r"\(H, W\) integers"),
+        ({"ids": -IDS}, "ids from 0"),
+        ({"ids": [IDS[0], IDS[0].T]}, "one size"),
+        ({"ids": [], "aspect": None}, "an aspect"),
+        *(({"fps": fps}, "fps as a positive number") for fps in (0, -1, None, "24", float("nan"))),
+        *(({"shots": shots}, "shots") for shots in (3, [0], [0, 0, 0], "ab", [0.5, 1])),
+    ],
+)
+def test_a_wrong_argument_is_a_value_error(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        reframe(**{"ids": IDS} | arguments)

@@ -30,7 +30,7 @@ def declared_margins(container: InputContainer, stream: av.VideoStream) -> Margi
         level = av.logging.get_level()
         av.logging.set_level(av.logging.INFO)
         try:
-            description = container.dumps_format()
+            description = container.dumps_format()  # type: ignore[attr-defined]
         finally:
             av.logging.set_level(level)
     own = next((text for text in description.split("  Stream #0:")[1:] if re.match(rf"{stream.index}\b", text)), "")

@@ -8,12 +8,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from torchsal.errors import check_rate
 from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
 from torchsal.io.memory import available_memory
 from torchsal.io.multipage import list_pages
 from torchsal.io.pages import PagesSource
-from torchsal.io.source import Part, Source, check_rate, describe_size
+from torchsal.io.source import Part, Source, describe_size
 
 
 def open_source(

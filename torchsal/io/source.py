@@ -1,33 +1,19 @@
 """What video files and folders of frames have in common."""
 
-import math
 from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from torchsal.errors import is_number
 from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
 
 MAX_PIXELS = 8192 * 8192
 MAX_SIDE = 16384
 SIZE_LIMIT = f"the limit is {MAX_PIXELS:,} pixels (8192x8192) and {MAX_SIDE} on a side"
-
-
-def is_number(value: Any, least: float) -> bool:
-    """Return whether `value` is one finite number of any type, and no less than `least`."""
-    try:
-        return not isinstance(value, bool) and math.isfinite(value) and bool(value >= least)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        return False
-
-
-def check_rate(fps: float) -> None:
-    """Refuse what is no frame rate."""
-    if not is_number(fps, 0.001):
-        raise ValueError(f"expected fps as a positive number, got {fps!r}")
 
 
 class Stamp(NamedTuple):

@@ -2,15 +2,16 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sized
 from fractions import Fraction
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import check_rate, is_number
 from .camera_path import CameraPath, Wishes
 
 
@@ -125,6 +126,24 @@ class Framing:
         return np.hstack([corners, corners + self.size[::-1]])
 
 
+def _each(values: Iterable[Any], name: str) -> Iterator[Any]:
+    try:
+        return iter(values)
+    except TypeError as error:
+        raise ValueError(f"expected {name} for each frame, got {type(values).__name__}") from error
+
+
+def _as_ids(frame: Tensor) -> np.ndarray:
+    if not isinstance(frame, Tensor):
+        raise ValueError(f"expected each frame's ids as a tensor, got {type(frame).__name__}")
+    if frame.dim() != 2 or min(frame.shape) < 2 or frame.is_floating_point() or frame.is_complex():
+        raise ValueError(f"expected each frame's ids as (H, W) integers, got {frame.dtype} of {list(frame.shape)}")
+    ids = frame.numpy(force=True)
+    if ids.min() < 0:
+        raise ValueError(f"expected ids from 0, got {ids.min()}")
+    return ids
+
+
 def reframe(
     ids: Iterable[Tensor], aspect: str | float = "9:16", *, shots: Iterable[int] | None = None, fps: float = 24
 ) -> Tensor:
@@ -140,10 +159,17 @@ def reframe(
         >>> reframe(torch.zeros(1, 32, 64, dtype=torch.bool)).tolist()
         [[23.0, 0.0, 41.0, 32.0]]
     """
-    framing, numbers = None, iter(() if shots is None else shots)
-    for frame in ids:
-        if frame.dim() != 2 or frame.is_floating_point():
-            raise ValueError(f"expected each frame's ids as (H, W) integers, got {frame.dtype} of {list(frame.shape)}")
-        framing = framing or Framing((frame.shape[0], frame.shape[1]), aspect)
-        framing.add(frame.numpy(force=True), int(next(numbers, 0)))
-    return torch.zeros(0, 4) if framing is None else torch.from_numpy(framing.crops(fps)).float()
+    parse_aspect(aspect)
+    check_rate(fps)
+    framing, size, numbers = None, None, repeat(0) if shots is None else _each(shots, "shots")
+    for frame in map(_as_ids, _each(ids, "ids")):
+        if frame.shape != (size := size or frame.shape):
+            raise ValueError(f"expected each frame's ids to have one size, got {list(size)} and {list(frame.shape)}")
+        framing = framing or Framing(size, aspect)
+        shot: Any = next(numbers, None)
+        if not (isinstance(shot, bool) or is_number(shot, -np.inf)) or shot != int(shot):
+            raise ValueError(f"expected shots as one integer for each frame, got {shot!r}")
+        framing.add(frame, int(shot))
+    if isinstance(shots, Sized) and next(numbers, None) is not None:
+        raise ValueError("expected shots as one integer for each frame, got more")
+    return torch.zeros(0, 4) if framing is None else torch.from_numpy(framing.crops(float(fps))).float()
