@@ -4,6 +4,7 @@ import torch
 from tests.everyday import film, panning, pixel_f
 from tests.objects.scenes import Oracle, along, crossing, ids_in
 from torchsal import FrameResult, Hint, KeyObjectTracker, LongTermSaliency, stream
+from torchsal.errors import HintWarning
 from torchsal.objects.spool import Spool
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip
@@ -89,6 +90,14 @@ def test_an_ignored_part_is_background_in_every_frame(build):
         ({"frame": 0, "box": (9, 0, 3, 9)}, "x1 < x2"),
         ({"frame": 0, "mask": torch.ones(48, 80)}, "mask is 80x48, but the frame is 160x96"),
         ({"frame": 0, "mask": torch.zeros(96, 160)}, "mask is empty"),
+        ({"frame": 0, "mask": "mask.png"}, "mask as an .* got str"),
+        ({"frame": 0, "mask": [[1], [1, 0]]}, "mask as an .* got list"),
+        ({"frame": 0, "mask": torch.ones(1, 96, 160)}, r"mask as \(H, W\)"),
+        ({"frame": 0, "point": "12"}, "point as"),
+        ({"frame": 0, "point": 12}, "point as"),
+        ({"frame": 0, "box": torch.ones(4, 2)}, "box as"),
+        ({"frame": 1.5, "point": (1, 1)}, "index from 0"),
+        ({"frame": 0, "point": (1, 1), "id": "a"}, "id from 0"),
         ({"frame": 0}, "exactly one of"),
         ({"frame": None, "box": (0, 0, 9, 9)}, "with id 0"),
     ],
@@ -99,3 +108,27 @@ def test_a_hint_that_cannot_hold_is_a_clear_error(arguments, message):
         LongTermSaliency().objects(clip.video, [Hint(**arguments)])
     with pytest.raises(ValueError, match=message):
         list(stream(Oracle(clip), iter(clip.video), hints=[Hint(**arguments)]))
+
+
+@pytest.mark.parametrize("ground", ["textured", "flat"])
+def test_a_click_that_hits_nothing_says_so(ground):
+    video, truth = film(4, (0.15, along((0, 0, 0), (4, 0.1, 0))))
+    clip = Clip(video if ground == "textured" else video * (truth[:, None] > 0), truth)
+    with pytest.warns(HintWarning, match="point 10,50 hits nothing, so it keeps nothing"):
+        ids = ids_in(clip, hints=[Hint(1, point=(10, 50)), hint_on(truth, 1, 1, id=2)])
+    assert ids.unique().tolist() == [0, 2]
+    with pytest.warns(HintWarning, match="point 10,50 hits nothing, so it drops nothing"):
+        ids = ids_in(clip, hints=[Hint(1, point=(10, 50), id=0)])
+    assert pixel_f(ids > 0, truth > 0) > 0.95
+
+
+def test_keeping_what_is_ignored_is_an_error():
+    clip = film(4, (0.15, along((0, 0, 0), (4, 0.02, 0))))
+    box = hint_on(clip.truth, 1, 1, "box").box
+    ignored = Hint(None, box=torch.tensor(box) + torch.tensor([-2, -2, 2, 2]), id=0)
+    wider = Hint(1, box=torch.tensor(box) + torch.tensor([-4, -4, 4, 4]))
+    for hint in (*(hint_on(clip.truth, 1, 1, form) for form in ("point", "box", "mask")), wider):
+        with pytest.raises(ValueError, match="keeps lies in an ignored part"):
+            ids_in(clip, hints=[hint, ignored])
+    half = ids_in(clip, hints=[wider, Hint(None, box=(0, 0, 80, 96), id=0)])
+    assert pixel_f(half > 0, (clip.truth > 0) & (torch.arange(160) >= 80)) > 0.9

@@ -13,7 +13,7 @@ import typer
 
 from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
-from torchsal.cli.terminal import describe, is_expected, printable, progress_bars, say
+from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
 
 app = typer.Typer(
     help="Find what moves in a video, with no prompt and no training.",
@@ -251,7 +251,8 @@ def main(arguments: Sequence[str] | None = None, engine: Engine | None = None) -
     """Run a command and exit: with 1 after an error, 2 after wrong usage, and 130 or 143 when stopped."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
     try:
-        app(arguments, prog_name="torchsal", obj=engine or Engine())
+        with plain_warnings():
+            app(arguments, prog_name="torchsal", obj=engine or Engine())
     except Exception as error:
         if not is_expected(error):
             raise

@@ -5,17 +5,20 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from torchsal.io import FileError, Source
-from torchsal.io.masks import read_ids
+from torchsal.objects.finding import checked_hints
 from torchsal.objects.hints import Hint
+
+if TYPE_CHECKING:
+    from torchsal.io.painted import Painting
 
 PLACES = "X,Y, X1,Y1,X2,Y2 or a mask's file"
 FORMS = {
@@ -25,18 +28,30 @@ FORMS = {
 }
 
 
-def _places(text: str, several: bool) -> Iterator[tuple[int | None, dict[str, Any]]]:
-    """Yield a `Hint`'s point, box or mask for each thing in `text`, with its id in a mask that names `several`."""
+@dataclass(frozen=True, eq=False)
+class _PaintedHint(Hint):
+    """A hint whose `painting` may lie on its frame. Only that frame tells, so its mask is not final."""
+
+    painting: "Painting | None" = None
+
+
+def _hints(frame: int | None, text: str, asked: int | None) -> Iterator[tuple[int | None, Hint]]:
+    """Yield a hint for each thing in `text`, with the id that was `asked` for or that a mask of several gives it."""
+    number = 1 if asked is None else asked
     if re.fullmatch(r"[-+\d.,\s]+", text):
-        numbers = [float(number) for number in text.split(",")]
-        yield None, {"point" if len(numbers) <= 2 else "box": numbers}
+        numbers = [float(one) for one in text.split(",")]
+        yield asked, Hint(frame, point=numbers, id=number) if len(numbers) <= 2 else Hint(frame, box=numbers, id=number)
         return
-    ids = read_ids(Path(text).expanduser())
-    numbers = np.unique(ids[ids > 0]).tolist()
-    if several and len(numbers) > 1:
-        yield from ((number, {"mask": torch.from_numpy(ids == number)}) for number in numbers)
+    from torchsal.io.painted import read_painting  # Only a mask needs SciPy.
+
+    painting = read_painting(Path(text).expanduser(), is_object=frame is not None)
+    labels, mask = np.unique(painting.ids[painting.ids > 0]).tolist(), torch.from_numpy(painting.ids > 0)
+    if asked is None and len(labels) > 1:
+        yield from ((label, Hint(frame, mask=torch.from_numpy(painting.ids == label))) for label in labels)
+    elif painting.picture is None:
+        yield asked, Hint(frame, mask=mask, id=number)
     else:
-        yield None, {"mask": torch.from_numpy(ids > 0)}
+        yield asked, _PaintedHint(frame, mask=mask, id=number, painting=painting)
 
 
 def _parse(option: str, text: str) -> list[tuple[int | None, Hint]]:
@@ -48,9 +63,7 @@ def _parse(option: str, text: str) -> list[tuple[int | None, Hint]]:
         frame, asked = (int(part) if (part := match.groupdict().get(name)) else None for name in ("frame", "id"))
         if asked == 0:
             raise ValueError("ids start from 1")
-        asked = asked if option == "keep" else 0
-        found = _places(match["place"], asked is None)
-        return [(number or asked, Hint(frame, **place, id=1 if asked is None else asked)) for number, place in found]
+        return list(_hints(frame, match["place"], asked if option == "keep" else 0))
     except ValueError as error:
         raise ValueError(f"--{option} {text}: {error}") from error
 
@@ -69,25 +82,46 @@ def recorded(hint: Hint) -> dict[str, Any]:
     if hint.mask is None:
         place: dict[str, Any] = {"point": list(hint.point)} if hint.point else {"box": list(hint.box or ())}
     else:
-        place = {"mask": hashlib.sha256(hint.mask.numpy().tobytes()).hexdigest()}
+        picture = painting.picture if (painting := getattr(hint, "painting", None)) else hint.mask.numpy()
+        place = {"mask": hashlib.sha256(picture.tobytes()).hexdigest()}
     return {"id": hint.id, "frame": hint.frame} | place
 
 
-def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
-    """Check `hints` against a clip, and count their frames from the first one that is read."""
-    for hint in hints:
-        try:
-            hint.check_size(*source.size)
-        except ValueError as error:
-            raise FileError(f"{source.path}: {error}") from error
+def _find_frames(hints: Sequence[Hint], source: Source) -> tuple[dict[int, int], dict[int, np.ndarray]]:
+    """Return each hinted frame's place among those that are read, and the pixels of those that may be painted on."""
     wanted, places = {hint.frame for hint in hints if hint.frame is not None}, {}
-    with closing(source.frames(every=sys.maxsize)) as frames:  # Only a reading tells which frames a damaged file has.
-        for place, (stamp, _) in enumerate(frames if wanted else ()):
-            places[source.number(stamp)] = place
-            if source.number(stamp) >= max(wanted):
+    painted, pictures = {hint.frame for hint in hints if isinstance(hint, _PaintedHint)}, {}
+    # Only a reading tells which frames a damaged file has.
+    with closing(source.frames(every=1 if painted else sys.maxsize)) as frames:
+        for place, (stamp, image) in enumerate(frames if wanted else ()):
+            places[number := source.number(stamp)] = place
+            if number in painted:
+                pictures[number] = image.numpy()
+            if number >= max(wanted):
                 break
     for frame in sorted(wanted - places.keys()):
         cause = f"starts at frame {min(places)}" if frame < min(places) else f"ends at frame {max(places)}"
         cause = "has lost it" if min(places) < frame < max(places) else cause
-        raise FileError(f"{source.path}: the hint's frame {frame} lies outside the clip, which {cause}")
-    return [hint if hint.frame is None else replace(hint, frame=places[hint.frame]) for hint in hints]
+        raise ValueError(f"the hint's frame {frame} lies outside the clip, which {cause}")
+    return places, pictures
+
+
+def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
+    """Check `hints` against a clip, and count their frames from the first one that is read."""
+
+    def fit(hint: Hint) -> Hint:
+        if hint.frame is None:
+            return hint
+        painting = getattr(hint, "painting", None)
+        mask = torch.from_numpy(painting.on_frame(pictures[hint.frame])) if painting else hint.mask
+        return Hint(places[hint.frame], hint.point, hint.box, mask, hint.id)
+
+    try:
+        for hint in hints:
+            hint.check_size(*source.size)
+        places, pictures = _find_frames(hints, source)
+        return checked_hints(map(fit, hints), source.size, None)
+    except FileError:
+        raise
+    except ValueError as error:
+        raise FileError(f"{source.path}: {error}") from error

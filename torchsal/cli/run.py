@@ -18,6 +18,7 @@ from torchsal.cli.terminal import printable
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
+from torchsal.objects.hints import Hint, unignored
 from torchsal.result import Batch
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
@@ -38,11 +39,13 @@ def queue_depth(source: Source) -> int:
     return min(64, max(2, QUEUED_PIXELS // (source.size[0] * source.size[1])))
 
 
-def _cutouts(batch: Batch) -> Tensor:
+def _cutouts(batch: Batch, hints: list[Hint]) -> Tensor:
     """Return a batch's `(n, 4, H, W)` colours and alpha, as bytes on the model's device."""
     if batch.blank:
         return batch.frames.new_zeros([]).expand(len(batch.frames), 4, *batch.frames.shape[2:])
     colours, alpha = Matting()(batch.frames, batch.result.mask)
+    if (kept := unignored(hints, alpha.shape[1:], alpha.device)) is not None:
+        alpha = alpha * kept
     return torch.cat([colours, alpha[:, None]], 1).mul_(255).round_().to(torch.uint8)
 
 
@@ -75,7 +78,7 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
         try:
             for batch in worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options):
                 places = [(source.number(stamp), stamp) for stamp in (stamps.popleft() for _ in batch.passed)]
-                yield from records_of(batch, places, _cutouts(batch) if soft else None)
+                yield from records_of(batch, places, _cutouts(batch, hints) if soft else None)
                 bars.advance(writing, len(places))
                 del batch  # Or it would last through the next window's analysis.
         except FileError:

@@ -1,11 +1,12 @@
 """Messages and progress, on stderr."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from torchsal.errors import UnavailableError
+from torchsal.errors import HintWarning, UnavailableError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -42,6 +43,24 @@ def describe(error: BaseException) -> str:
 def say(text: str) -> None:
     """Print one line."""
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show a warning about a hint as one line while the block runs."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if issubclass(category, HintWarning):
+            say(f"warning: {message}")
+        else:
+            usual(message, category, *rest)
+
+    warnings.showwarning = show  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
 
 
 @contextmanager

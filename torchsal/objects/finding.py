@@ -12,18 +12,21 @@ from ..vision.drafts import Draft, helping, with_copies
 from ..vision.pages import in_huge_pages
 from ..vision.sam2 import SAM2
 from .following import Following
-from .hints import Hint
+from .hints import Hint, unignored
 from .labels import Dividing
 from .naming import Named, Naming
 from .steering import Steering
 from .tracing import Tracing
 
 
+def _resized(kept: Tensor, maps: Tensor) -> Tensor:
+    return kept if kept.shape == maps.shape[1:] else resize(kept[None, None].float(), *maps.shape[1:])[0, 0] > 0
+
+
 def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
     """Finish `draft`, with nothing where the full-size `kept` is false."""
     result = draft.finish(frames)
-    if kept.shape != result.mask.shape[1:]:
-        kept = resize(kept[None, None].float(), *result.mask.shape[1:])[0, 0] > 0
+    kept = _resized(kept, result.mask)
     mask = result.mask & kept
     unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
     boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
@@ -32,13 +35,18 @@ def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
 
 def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
     """Return `hints`, if they fit frames of `size`, and a clip of `count` frames where that is known."""
-    hints = list(hints)
+    if not isinstance(hints, Iterable):
+        raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hints).__name__}")
+    hints, cpu = list(hints), torch.device("cpu")
     for hint in hints:
         if not isinstance(hint, Hint):
             raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hint).__name__}")
         hint.check_size(*size)
         if count is not None:
             hint.check_length(count)
+    if (kept := unignored(hints, size, cpu)) is not None:
+        for hint in hints:
+            hint.check_unignored(hint.region(size[0], size[1], cpu), kept)
     return hints
 
 
@@ -66,8 +74,7 @@ class Finding:
         self, model: nn.Module, hints: list[Hint], size: Sequence[int], device: torch.device, delay: int
     ) -> None:
         self.size, self.steers = (size[0], size[1]), [hint for hint in hints if hint.frame is not None]
-        ignored = [hint.region(*self.size, device) for hint in hints if hint.frame is None]
-        self.kept = ~torch.stack(ignored).any(0) if ignored else None
+        self.kept = unignored(hints, size, device)
         self.naming, self.dividing = helping(model, Naming(delay)).to(device), helping(model, Dividing())
         sam = next((part for part in model.modules() if isinstance(part, SAM2)), None) if self.steers else None
         self.copies = getattr(model, "short_side", self.WORKING_SIDE) if sam is None else self.SAM_SIDE
@@ -80,6 +87,13 @@ class Finding:
     def ignoring(self, draft: Draft) -> Draft:
         return draft if self.kept is None or draft.blank else draft._replace(finish=partial(_outside, draft, self.kept))
 
+    def check_kept(self, named: Named, number: int) -> None:
+        """Raise if all that a box or a point keeps on the frame of this `number` turns out to be ignored."""
+        for hint in self.steers:
+            if hint.frame == number and self.kept is not None and named.labels and named.saliency is not None:
+                found = (named.labels.firm_ids() == hint.id) & (named.saliency > 0.5)
+                hint.check_unignored(found, _resized(self.kept, found))
+
     def named(self, drafts: Iterable[Draft]) -> Iterator[Named]:
         """Yield a whole clip's `drafts`, which have their copies, in batches of any length."""
         found = self.naming.each(map(self.ignoring, drafts))
@@ -88,6 +102,7 @@ class Finding:
             return
         count = 0
         for named in self.steering.each(found):
+            self.check_kept(named, count)
             count += len(named.draft.anchors)
             yield named._replace(draft=self.ignoring(named.draft))
         checked_hints(self.steers, self.size, count)

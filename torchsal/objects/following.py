@@ -112,6 +112,9 @@ class Pursuit:
             if wider is None or attempt == WIDENINGS:
                 break
             window = wider
+        if box is None and hint.point:
+            hint.report_miss()
+            return torch.zeros_like(region)
         return region if box is None else placed(logits[0], window, shape)
 
     def __call__(self, sight: Sight, hints: list[Hint], size: tuple[int, int]) -> dict[Thing, Tensor]:
@@ -121,7 +124,8 @@ class Pursuit:
             maps[thing] = torch.stack([self.seed(one, hints, sight, size) for one in hints if one.thing == thing]).amax(
                 0
             )
-            self.followers[thing] = Follower(self.sam, sight.frame[0], maps[thing])
+            if maps[thing].any():
+                self.followers[thing] = Follower(self.sam, sight.frame[0], maps[thing])
         return {thing: maps[thing] for thing in self.followers}
 
 

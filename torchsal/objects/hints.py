@@ -1,23 +1,37 @@
 """What a user says about a frame."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from ..errors import HintWarning
 
 
 def _numbers(name: str, given: Sequence[float], layout: str) -> tuple[float, ...]:
     try:
-        values = tuple(float(value) for value in given)
-    except (TypeError, ValueError):
+        values = () if isinstance(given, str | bytes) else tuple(float(value) for value in given)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
         values = ()
     if len(values) != len(layout.split()) or not all(map(math.isfinite, values)):
         raise ValueError(f"expected a hint's {name} as ({layout}), got {given!r}")
     return values
+
+
+def _as_mask(given: Tensor) -> Tensor:
+    try:
+        mask = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"expected a hint's mask as an (H, W) tensor or array, got {type(given).__name__}") from error
+    if mask.dim() != 2 or mask.is_complex():
+        raise ValueError(f"expected a hint's mask as (H, W) real numbers, got {mask.dtype} of {list(mask.shape)}")
+    return mask > 0.5 if mask.is_floating_point() else mask != 0
 
 
 class Thing(NamedTuple):
@@ -66,12 +80,34 @@ class Hint:
                 raise ValueError(f"expected a hint's box with x1 < x2 and y1 < y2, got {box}")
             object.__setattr__(self, "box", box)
         if self.mask is not None:
-            mask = torch.as_tensor(self.mask)
-            object.__setattr__(self, "mask", mask > 0.5 if mask.is_floating_point() else mask != 0)
+            object.__setattr__(self, "mask", _as_mask(self.mask))
 
     @property
     def thing(self) -> Thing:
         return Thing(int(self.id), None if self.id else self.frame)
+
+    @property
+    def place(self) -> str:
+        """The point, box or mask, as a message names it."""
+        return (
+            "mask"
+            if self.mask is not None
+            else f"{'box' if self.box else 'point'} {_listed(self.box or self.point or ())}"
+        )
+
+    def report_miss(self) -> None:
+        """Warn that the hint names nothing."""
+        warnings.warn(
+            f"the hint's {self.place} hits nothing, so it {'keeps' if self.id else 'drops'} nothing: no object is "
+            "found there, and none stands out in colour; click on the object, or give a box or a mask",
+            HintWarning,
+            stacklevel=2,
+        )
+
+    def check_unignored(self, region: Tensor, kept: Tensor, least: float = 0.05) -> None:
+        """Raise if the hint keeps a `region` of which less than the share `least` is `kept`."""
+        if self.id and (region & kept).sum() < least * region.sum():
+            raise ValueError(f"what the hint's {self.place} keeps lies in an ignored part of the frame")
 
     def check_size(self, height: int, width: int) -> None:
         """Raise unless the hint lies within a frame of this size."""
@@ -82,9 +118,9 @@ class Hint:
             if not self.mask.any():
                 raise ValueError("the hint's mask is empty")
         if self.point is not None and not (0 <= self.point[0] < width and 0 <= self.point[1] < height):
-            raise ValueError(f"the hint's point {_listed(self.point)} lies outside the frame of {width}x{height}")
+            raise ValueError(f"the hint's {self.place} lies outside the frame of {width}x{height}")
         if self.box is not None and (min(self.box) < 0 or self.box[2] > width or self.box[3] > height):
-            raise ValueError(f"the hint's box {_listed(self.box)} reaches outside the frame of {width}x{height}")
+            raise ValueError(f"the hint's {self.place} reaches outside the frame of {width}x{height}")
 
     def check_length(self, count: int) -> None:
         """Raise unless the hint lies within a clip of `count` frames."""
@@ -99,6 +135,12 @@ class Hint:
         region = torch.zeros(height, width, dtype=torch.bool, device=device)
         region[math.floor(y1) : math.ceil(y2), math.floor(x1) : math.ceil(x2)] = True
         return region
+
+
+def unignored(hints: Sequence[Hint], size: Sequence[int], device: torch.device) -> Tensor | None:
+    """Return `(H, W)` bool, the part of frames of `size` that no hint ignores, or None if no hint ignores any."""
+    ignored = [hint.region(size[0], size[1], device) for hint in hints if hint.frame is None]
+    return ~torch.stack(ignored).any(0) if ignored else None
 
 
 def _listed(values: Sequence[float]) -> str:

@@ -16,6 +16,7 @@ from .hints import Hint
 WITHIN_BOX = 0.7  # A box names the objects of which it holds this share,
 FILLS_BOX = 0.5  # if their own box is this share of it.
 SURE_RADIUS = 0.01  # Around a point, in short sides, all is the thing.
+LEAST_GROWTH = 1.5  # An outline that is not this many times as large has found no thing.
 GRAIN = 0.04  # A step in colour that is texture, and no edge.
 LEAST_CUT = 0.1  # An outline that leaves less than this share of a box has failed, and the box itself serves.
 
@@ -35,7 +36,10 @@ def _graph_cut(frame: Tensor, allowed: Tensor, likely: Tensor, sure: Tensor, rou
 
 
 def _around_point(frame: Tensor, point: Tensor) -> Tensor:
-    """Start from what fewer edges part from the `(H, W)` `point` than from the frame's border."""
+    """Start from what fewer edges part from the `(H, W)` `point` than from the frame's border.
+
+    The result is empty if the outline shrinks to the point, or takes in most of the frame and of its border.
+    """
     superpixels = slic(frame)
     labels, regions = superpixels.labels, superpixels.areas.shape[1]
     ties, clicked = touching(labels, regions), region_means(point[None, None].float(), labels, regions)[..., 0] > 0
@@ -45,7 +49,10 @@ def _around_point(frame: Tensor, point: Tensor) -> Tensor:
     sure = point | (distances <= SURE_RADIUS * min(point.shape))
     likely = paint(clicked | (outward < inward), labels)[0] | sure
     blobs = numbered_blobs(_graph_cut(frame, torch.ones_like(sure), likely, sure)[None], point.numel())[0]
-    return blobs == blobs[point].max()
+    thing = blobs == blobs[point].max()
+    border = torch.cat([thing[0], thing[-1], thing[:, 0], thing[:, -1]])
+    is_ground = (thing.float().mean() > 0.5) & (border.float().mean() > 0.5)
+    return thing & (thing.sum() > LEAST_GROWTH * sure.sum() + 2) & ~is_ground
 
 
 def found_at(point: Tensor, sight: Sight) -> Tensor:
@@ -71,7 +78,9 @@ def _seed(hint: Hint, sight: Sight, region: Tensor) -> Tensor:
     if found.any():
         return found.float()
     if hint.box is None:
-        return _around_point(sight.frame, marked).float()
+        if not (found := _around_point(sight.frame, marked)).any():
+            hint.report_miss()
+        return found.float()
     cut = _graph_cut(sight.frame, marked, marked, torch.zeros_like(marked))
     return (cut if cut.sum() > LEAST_CUT * marked.sum() else marked).float()
 
