@@ -27,8 +27,8 @@ MAY_IMPORT = {
     "online": TENSOR_CODE | {"objects"},
     "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
     "metrics": {"ops", "result"},
-    "io": set(),
     "results": {"io", "objects", "runtime", "vision", "result", "errors"},
+    "io": {"errors"},
 }
 
 

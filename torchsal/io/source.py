@@ -1,6 +1,5 @@
 """What video files and folders of frames have in common."""
 
-import math
 from collections.abc import Generator
 from fractions import Fraction
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from torchsal.errors import is_number
 from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
 
@@ -31,14 +31,14 @@ class Part(NamedTuple):
     end: float | None = None
 
     def check(self) -> None:
-        if not all(bound is None or (math.isfinite(bound) and bound >= 0) for bound in self):
-            raise ValueError(f"expected start and end in seconds from 0, got {self.start} and {self.end}")
+        if not all(bound is None or is_number(bound, 0) for bound in self):
+            raise ValueError(f"expected start and end in seconds from 0, got {self.start!r} and {self.end!r}")
         if self.end is not None and self.end <= (self.start or 0):
             raise ValueError(f"expected an end after the start of {self.start or 0:g} s, got {self.end:g} s")
 
     def bounds(self) -> tuple[Fraction, Fraction]:
         """Return both as fractions, a microsecond early, so that a time copied from a table means its own frame."""
-        start, end = Fraction(self.start or 0), Fraction(10**12 if self.end is None else self.end)
+        start, end = Fraction(float(self.start or 0)), Fraction(10**12 if self.end is None else float(self.end))
         return max(start - Fraction(1, 10**6), Fraction(0)), end - Fraction(1, 10**6)
 
     def empty(self, path: Path, length: Fraction) -> FileError:
