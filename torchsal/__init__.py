@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import metrics, ops
+    from .editing.framing import reframe
+    from .editing.matting import Matting
     from .io import iter_frames, read_video
     from .longterm.pipeline import LongTermSaliency
-    from .objects.framing import reframe
     from .objects.hints import Hint
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
     from .result import FrameObjects, FrameResult, Objects, Result
     from .streaming import stream
-    from .vision.matting import Matting
 
 __version__ = "0.2.0"
 __all__ = [
@@ -40,8 +40,8 @@ __all__ = [
 # These load on first use, each with only the packages that it needs.
 _HOMES = {
     **dict.fromkeys(["FrameObjects", "FrameResult", "Objects", "Result"], "result"),
-    "Matting": "vision.matting",
-    "reframe": "objects.framing",
+    "Matting": "editing.matting",
+    "reframe": "editing.framing",
     "Hint": "objects.hints",
     "KeyObjectTracker": "online.tracker",
     "LongTermSaliency": "longterm.pipeline",

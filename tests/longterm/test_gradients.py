@@ -1,12 +1,12 @@
 import pytest
 import torch
+from torchsal.longterm.diffusion import Diffusion
 
 from tests.scenes import moving
 from torchsal import LongTermSaliency
 from torchsal.cues.evidence import Evidence
 from torchsal.cues.motion import MotionSaliency
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.diffusion import Diffusion
 from torchsal.longterm.labelling import SoftLabelling
 from torchsal.longterm.painting import Painting
 from torchsal.longterm.paper import AdaptiveLabelling, MinMaxFusion

@@ -2,11 +2,11 @@ import sys
 
 import pytest
 import torch
+from torchsal.longterm.recognition import Classifier
 
 from tests.scenes import assert_same, empty, fit, moving
 from torchsal import LongTermSaliency, stream
 from torchsal.errors import UnavailableError
-from torchsal.longterm.recognition import Classifier
 from torchsal.models import build_model
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from torchsal import reframe
-from torchsal.objects.camera_path import CameraPath
+from torchsal.editing.camera_path import CameraPath
 
 T = np.arange(120)
 

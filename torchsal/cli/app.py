@@ -86,8 +86,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _settings(options: dict[str, Any]) -> Settings:
     """Collect the options that `run` and `batch` share."""
     from torchsal.cli.hints import parse_hints
+    from torchsal.editing.framing import parse_aspect
     from torchsal.io.source import Part
-    from torchsal.objects.framing import parse_aspect
 
     Part(options["start"], options["end"]).check()
     parse_aspect(options["aspect"])

@@ -15,6 +15,7 @@ from torchsal.cli.engine import Worker
 from torchsal.cli.feeding import clean, steadied
 from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
+from torchsal.editing.matting import Matting
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
@@ -25,7 +26,6 @@ from torchsal.results.output import result_folder
 from torchsal.results.record import Record, records_of
 from torchsal.results.writers import WITH_ALPHA, WITH_IDS, output_names, write_results
 from torchsal.streaming.scout import Scout
-from torchsal.vision.matting import Matting
 
 # Larger frames are decoded a second time for the output, so that the look-ahead need not hold them. So are
 # those that wait for a later hint.

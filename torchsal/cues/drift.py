@@ -5,13 +5,16 @@ from torch import Tensor
 
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import as_rows, length
+from ..vision.batched import as_rows, length, quantile
 from ..vision.flow import DenseFlow
 from ..vision.views import Views
 
 
 class Drift(Chunked):
     """Measure the flow from each key frame to its two aligned samples that lie about a second away."""
+
+    REST = 0.7  # The quantile of that flow which stands for the rest of the frame.
+    NOISE = 0.1  # In pixels.
 
     def __init__(self) -> None:
         super().__init__()
@@ -22,11 +25,12 @@ class Drift(Chunked):
         twice = halves[samples[:, 0]].repeat_interleave(2, 0)
         others, inside = project(halves, samples[:, 1:].flatten(), chunk.rows["homographies"].flatten(0, 1))
         flow = self.flow(twice, torch.lerp(twice, others, inside), True)
-        moved = length(resize(flow, height, width), 1).unflatten(0, [-1, 2])
-        return {"drift": torch.stack([moved.amin(1), moved.amax(1)], 1)}
+        moved = length(resize(flow, height, width), 1).unflatten(0, [-1, 2]).amin(1, keepdim=True)
+        rest = quantile(moved[:, :, ::2, ::2].flatten(1), self.REST)[..., None, None]
+        return {"drift": torch.cat([moved / (moved + 1), moved / (moved + 4 * rest + self.NOISE)], 1)}
 
     def forward(self, views: Views, size: list[int]) -> Tensor:
-        """Return `(B, R, 2, *size)`: the shorter and the longer of the two, in pixels of the flow's grid."""
+        """Return `(B, R, 2, *size)`: from 0 to 1, the shorter one against a pixel, and against the rest's."""
         clips, count, _, height, width = views.halves.shape
         samples = as_rows(views.samples[:, :3].expand(clips, -1, -1), count)
         given = {"samples": samples, "homographies": views.to_samples[:, :, 1:3]}

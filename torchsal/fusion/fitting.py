@@ -81,7 +81,7 @@ class ReplayBuffer:
         ):
             del self.batches[0]
 
-    def draw(self, count: int, groups: int = 16) -> Frames:
+    def draw(self, count: int, groups: int = 24) -> Frames:
         """Return about `count` frames of one size, from up to `groups` batches."""
         order = [self.batches[index] for index in torch.randperm(len(self.batches), generator=self.generator).tolist()]
         alike = [batch for batch in order if batch["masks"].shape[1:] == order[0]["masks"].shape[1:]][

@@ -24,4 +24,4 @@ def stray_loss(logits: Tensor, truth: Tensor, known: Tensor, cell: int = 16) -> 
     """Penalise the highest log-odds far from any object. One stray pixel spoils a box, or marks an empty frame."""
     near = F.max_pool2d(F.max_pool2d((truth + 1 - known)[:, None], cell, ceil_mode=True), 3, 1, 1) > 0
     highest = F.max_pool2d(logits[:, None], cell, ceil_mode=True).masked_fill(near, -20.0).amax([1, 2, 3])
-    return (F.softplus(highest + 1) * torch.where(near.any(3).any(2)[:, 0], 0.015, 0.06)).mean()
+    return (F.softplus(highest + 1) * torch.where(near.any(3).any(2)[:, 0], 0.04, 0.25)).mean()

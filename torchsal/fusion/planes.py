@@ -55,7 +55,7 @@ FIRST_PIXELS = [
     Plane("heading", 4, 0.4),
     Plane("texture", 1, 0.03),
     Plane("variation", 1, 0.03),
-    Plane("drift", 2, 0.2),
+    Plane("drift", 2, 0.3),
     *_against_the_plate("first_"),
 ]
 SECOND_REGIONS = [
@@ -80,6 +80,8 @@ SHARP_PIXELS = [Plane("detail", 4, 0.02), Plane("distance", 4, 0.025)]
 
 class Encoding(Stage):
     """Stack some planes at one size, and scale them. One that no cue gave has no opinion."""
+
+    LARGEST = 4.0  # In units. Larger values bend towards this.
 
     units: Tensor
     offsets: Tensor
@@ -106,4 +108,4 @@ class Encoding(Stage):
             else:
                 stack.append(self.units.new_full([count, width] + size, centre))
         values = torch.addcmul(self.offsets, torch.cat(stack, 1).flatten(2), self.units)
-        return (values * values.abs().add_(1).rsqrt_()).unflatten(2, size)
+        return (values / torch.rsub(values.abs(), 1.0, alpha=-1 / self.LARGEST)).unflatten(2, size)

@@ -57,7 +57,7 @@ class FeatureHead(Stage):
 
     def forward(self, features: Tensor, fits: Tensor, superpixels: Tensor) -> Tensor:
         embedded = self.embed((F.normalize(features, dim=2) * features.shape[2] ** 0.5).mT[..., None]).relu_()
-        values = self.out(torch.cat([embedded, 2 * fits[..., None].to(embedded.dtype)], 1))[..., 0].mT
+        values = self.out(torch.cat([embedded, 2 * fits.clamp(-2, 2)[..., None].to(embedded.dtype)], 1))[..., 0].mT
         index = superpixels.flatten(1).long()[..., None].expand(-1, -1, values.shape[2])
         return values.gather(1, index).unflatten(1, superpixels.shape[1:]).permute(0, 3, 1, 2)
 

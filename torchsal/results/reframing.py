@@ -6,8 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from torchsal.editing.framing import Framing
 from torchsal.io.source import Source
-from torchsal.objects.framing import Framing
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.record import Record

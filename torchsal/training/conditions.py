@@ -157,8 +157,8 @@ def stamp(dice: Dice, times: np.ndarray, size: Size) -> Effect:
 ODDS: dict[Callable[[Dice, np.ndarray, Size], Effect], float] = {
     clouds: 0.08,
     lamp: 0.11,
-    night_mode: 0.035,
-    precipitation: 0.13,
+    night_mode: 0.045,
+    precipitation: 0.16,
     bands: 0.03,
     exposure: 0.16,
     defocus: 0.045,
@@ -167,5 +167,6 @@ ODDS: dict[Callable[[Dice, np.ndarray, Size], Effect], float] = {
 """The share of a fixed camera's clips that has each, in the order in which they act."""
 
 
-def random_effects(dice: Dice, times: np.ndarray, size: Size, often: float) -> list[Effect]:
-    return [make(dice, times, size) for make, odds in ODDS.items() if dice.chance(often * odds)]
+def random_effects(dice: Dice, times: np.ndarray, size: Size, often: float, may_snow: bool) -> list[Effect]:
+    chosen = [make for make, odds in ODDS.items() if dice.chance(often * odds)]
+    return [make(dice, times, size) for make in chosen if may_snow or make is not precipitation]

@@ -114,3 +114,25 @@ def scenery_figure(dice: Dice, library: Library, side: int) -> Figure:
     sprite = np.pad(sprite, [(1, 1), (1, 1), (0, 0)])
     part = Part(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.1))
     return lambda _: [part]
+
+
+def rooted(dice: Dice, figure: Figure) -> Figure:
+    """Return `figure` in one pose, of which only one end sways, as a speaker's head does over still shoulders."""
+    parts, is_upright = figure(dice.uniform(0, 30)), dice.chance(0.75)
+    sprite, pivot, place, angle = parts[0]
+    margin = len(sprite) // 6 + 2
+    sprite = np.pad(sprite, [(margin, margin), (margin, margin), (0, 0)])
+    xs, ys = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sprite.shape[1::-1]))
+    way = 1 - ys / len(ys) if is_upright else xs / xs.shape[1]
+    share = ((way - dice.uniform(0.3, 0.6)) / dice.uniform(0.08, 0.4)).clip(dice.log_uniform(0.01, 0.3), 1)
+    amounts, periods = (
+        np.maximum(len(sprite) * dice.log_uniform(0.015, 0.08), 2) * np.array([1, 0.5]),
+        dice.log_uniform(2, 9) * np.array([1, 1.7]),
+    )
+
+    def bent(time: float) -> list[Part]:
+        across, down = np.float32(amounts * np.sin(time / periods))
+        moved = cv2.remap(sprite, xs + across * share, ys + down * share, cv2.INTER_LINEAR)
+        return [Part(moved, pivot + margin, place, angle)]
+
+    return bent

@@ -24,7 +24,7 @@ class Ground:
         rows, columns = int(room * height), int(room * width)
         self.picture = (library.photograph if dice.chance(0.7) else library.texture)(dice, rows, columns)
         self.horizon = height * dice.uniform(-0.6, 0.25)
-        self.is_water = dice.chance(0.17)
+        self.is_water = dice.chance(0.22)
         below = np.arange(rows, dtype=np.float32)[:, None] - rows // 2 - self.horizon
         below = ((below + dice.uniform(0, 6) * dice.field(3, rows, columns)[..., :]) / 2).clip(0, 1)
         if self.is_water or dice.chance(0.2):  # A floor of its own, often plain, as roads are.
@@ -74,3 +74,35 @@ class Ground:
         across, down, light = (np.multiply(one, read(self.restless, xs, ys)) for one in cv2.split(waves))
         picture = read(self.picture, xs + np.float32(self.sway) * across, ys + np.float32(self.sway / 2) * down)
         return picture + cv2.merge([np.float32(self.glitter) * light + 0.5 * (light - self.foam).clip(0, 1)] * 3)
+
+    def nearness(self, place: np.ndarray) -> float:
+        """Return the nearness of the ground at a place on the screen."""
+        column, row = (place + np.array(self.depth.shape[::-1]) // 2).astype(int)
+        return float(self.depth[min(max(row, 0), len(self.depth) - 1), min(max(column, 0), self.depth.shape[1] - 1)])
+
+
+class Road(Ground):
+    """A floor between two walls of uneven height, in perspective, from a camera that drives or walks along it."""
+
+    def __init__(self, dice: Dice, library: Library, camera: Camera, times: np.ndarray, size: tuple[int, int]) -> None:
+        super().__init__(dice, library, camera, times, size)
+        self.is_water, self.restless, height = False, None, size[0]
+        across, down = self.xs / height - dice.normal(0.25), self.ys / height - dice.uniform(-0.3, 0.15)
+        aside = np.where(across < 0, dice.log_uniform(1.5, 8), dice.log_uniform(1.5, 8))
+        to_floor, to_wall = 1 / down.clip(0.02), aside / np.abs(across).clip(0.02)
+        self.distance, self.on_floor = np.float32(np.minimum(to_floor, to_wall)), to_floor < to_wall
+        self.offset = np.float32(np.where(self.on_floor, across * self.distance, 1 - down * self.distance))
+        floor, wall = library.texture(dice, height, height), library.photograph(dice, height, 2 * height)
+        self.floor_picture = floor + dice.uniform(0, 0.9) * (floor.mean((0, 1)) - floor)
+        skyline = height * (dice.uniform(0.6, 1) + 0.15 * dice.field(dice.log_uniform(3, 12), height, 2 * height))
+        self.wall_picture = np.dstack([wall[::-1], np.arange(height)[:, None] < skyline]).astype(np.float32)
+        self.speed, self.grain = dice.pick([1, 1, 1, -1]) * dice.log_uniform(0.02, 0.6), height / dice.log_uniform(3, 8)
+
+    def draw(self, frame: int) -> np.ndarray:
+        along = np.float32(self.grain) * (self.distance + np.float32(self.speed * self.times[frame]))
+        offset = np.float32(self.grain) * self.offset
+        wall = read(self.wall_picture, along, np.minimum(offset, len(offset) - 1) - len(offset) // 2)
+        picture = self.picture[: len(wall), : wall.shape[1]]
+        picture = picture + (wall[..., :3] - picture) * (wall[..., 3:] * (self.distance < 40)[..., None])
+        picture = np.where(self.on_floor[..., None], read(self.floor_picture, offset, along), picture)
+        return read(cv2.GaussianBlur(picture, (3, 3), 0.7), *self.places(frame))

@@ -16,14 +16,14 @@ class Sensor:
 
     def __init__(self, dice: Dice, size: tuple[int, int]) -> None:
         self.dice, self.size = dice, size
-        self.gain = dice.log_uniform(0.12, 0.7) if dice.chance(0.1) else 1.0
+        self.gain = dice.log_uniform(0.12, 0.7) if dice.chance(0.12) else 1.0
         self.is_grey, self.softness = dice.chance(0.1), dice.uniform(0.4, 1.1) * dice.chance(0.3)
         grain = dice.normals(size[0] + self.MARGIN, size[1] + self.MARGIN, 4)
         colour = (
             cv2.GaussianBlur(grain[..., 1:], (0, 0), dice.uniform(0.3, 1.5)) * dice.uniform(0, 2) * (not self.is_grey)
         )
         grain = cv2.GaussianBlur(grain[..., 0], (0, 0), dice.uniform(0.2, 0.8))[..., None] + colour
-        level = dice.log_uniform(0.012, 0.055) if dice.chance(0.12) else dice.log_uniform(0.001, 0.012)
+        level = dice.log_uniform(0.012, 0.08) if dice.chance(0.13) else dice.log_uniform(0.001, 0.012)
         self.grain = np.float32(grain * (level * self.gain**0.5 * dice.chance(0.85) / grain.std()))
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from .actors import Actor, Stagecraft, followed_actor, moving_actor, placed
 from .camera import Camera, fixed_camera, random_camera
 from .conditions import random_effects
 from .dice import Dice
-from .figures import random_figure, scenery_figure
-from .grounds import Ground
+from .figures import random_figure, rooted, scenery_figure
+from .grounds import Ground, Road
 from .labelled import LabelledClip
 from .library import Library
 from .recording import Sensor, compressed
@@ -32,13 +32,15 @@ class Director:
     def __init__(self, dice: Dice, library: Library, size: tuple[int, int], times: np.ndarray, shown: int) -> None:
         self.dice, self.library, self.size, self.times, self.shown = dice, library, size, times, shown
         self.screen, self.side = np.array(size[::-1]), min(size)
+        self.has_specks = False  # Whether an object is as small as a snowflake.
 
     def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
         dice, actors = self.dice, []
-        usual = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.2, 0.68, 0.12 * (count == 1)])
+        usual = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.17, 0.68, 0.17 * (count == 1)])
         usual = dice.log_uniform(*usual) * self.side
+        self.has_specks = count > 0 and usual < max(0.05 * self.side, 8)
         for _ in range(count):
-            size = max(usual * dice.log_uniform(0.65, 1.3), 4)
+            size = max(usual * dice.log_uniform(0.65, 1.3), 5)
             figure = actors[-1].figure if actors and dice.chance(0.15) else random_figure(dice, self.library, size)
             actor = moving_actor(dice, figure, size, camera, self.times, self.shown, self.screen, nearness)
             if size > 0.1 * self.side and self.shown > 6 and dice.chance(0.05):  # It shows for a moment.
@@ -47,12 +49,29 @@ class Director:
             actors.append(actor)
         return actors
 
-    def scenery(self, camera: Camera, nearness: float, is_figure: bool) -> Actor:
-        """Return something that never moves by itself: a post or a bush, or a figure like those that do."""
+    def subject(self, camera: Camera, manner: str) -> Actor:
+        """Return one large object: "followed" by the camera, "rooted" and moving one end, or "creeping" as a whole."""
+        dice, times = self.dice, self.times
+        size = self.side * dice.log_uniform(0.3 if manner == "rooted" else 0.13, 0.6 if manner == "creeping" else 1.15)
+        figure = random_figure(dice, self.library, size)
+        if manner == "followed":
+            return followed_actor(dice, figure, size, camera, times, self.screen)
+        places = np.tile(self.screen * dice.normals(2).clip(-2, 2) * 0.14 + np.median(camera.pan, 0), (len(times), 1))
+        if manner == "rooted":
+            return placed(rooted(dice, figure), size, camera, places + (0, 0.25 * size), times, 0)
+        heading, speed = dice.uniform(0, 7), dice.log_uniform(0.8, 8) / min(self.shown, 24)
+        places += np.outer(times - self.shown / 2, [np.cos(heading), np.sin(heading)]) * speed
+        return placed(figure, size, camera, places, 0 * times, 0)
+
+    def scenery(self, camera: Camera, ground: Ground, nearness: float | None) -> Actor:
+        """Return a post or a bush at `nearness`, or for `None` a figure that stands on the ground and never moves."""
         dice, seen = self.dice, self.dice.below(self.shown)
-        size = self.side * (dice.log_uniform(0.08, 0.6) if is_figure else 1)
-        figure = random_figure(dice, self.library, size) if is_figure else scenery_figure(dice, self.library, self.side)
-        place = self.screen * (dice.generator.random(2) - 0.5) + camera.pan[seen] + nearness * camera.travel[seen]
+        place, size = self.screen * (dice.generator.random(2) - 0.5), self.side * dice.log_uniform(0.08, 0.6)
+        if nearness is None:
+            figure, nearness = random_figure(dice, self.library, size), ground.nearness(place + (0, size / 3))
+        else:
+            figure, size = scenery_figure(dice, self.library, self.side), self.side
+        place = place + camera.pan[seen] + nearness * camera.travel[seen]
         actor = placed(figure, size, camera, np.tile(place, (len(self.times), 1)), 0 * self.times, nearness)
         actor.is_object = False
         return actor
@@ -60,22 +79,24 @@ class Director:
     def composed(self) -> tuple[Draw, bool]:
         """Return a scene of figures on a ground, and whether its camera is fixed."""
         dice, times = self.dice, self.times
-        is_fixed = dice.chance(0.45)
-        with_depth = not is_fixed and dice.chance(0.5)
-        camera = fixed_camera(len(times)) if is_fixed else random_camera(dice, times, self.side, with_depth)
-        ground = Ground(dice, self.library, camera, times, self.size)
-        actors = [self.scenery(camera, dice.uniform(0.2, 1), dice.chance(0.5)) for _ in range(dice.pick([0, 0, 1, 3]))]
-        is_empty = dice.chance(0.13)
-        is_followed = not (is_fixed or is_empty) and dice.chance(0.55)
-        if is_followed:
-            size = self.side * dice.log_uniform(0.13, 0.9)
-            actors.append(
-                followed_actor(dice, random_figure(dice, self.library, size), size, camera, times, self.screen)
-            )
-        count = 0 if is_empty else dice.pick([0, 0, 0, 0, 1] if is_followed else [1, 1, 1, 2, 2, 3, 6])
+        way = dice.pick(["fixed", "turning", "travelling", "driving"], [0.45, 0.27, 0.22, 0.06])
+        is_fixed, is_empty = way == "fixed", dice.chance(0.25 if way == "travelling" else 0.13)
+        camera = fixed_camera(len(times))
+        if not is_fixed:
+            camera = random_camera(dice, times, self.side, way == "travelling", 0.05 if way == "driving" else 1)
+        ground = (Road if way == "driving" else Ground)(dice, self.library, camera, times, self.size)
+        standing = 0 if way == "driving" else dice.pick([0, 0, 1, 2, 3])
+        actors = [self.scenery(camera, ground, dice.pick([None, None, dice.uniform(0.2, 1)])) for _ in range(standing)]
+        manner = "followed"
+        if way in ("fixed", "turning") and self.shown > 6:
+            manner = dice.pick(["followed", "rooted", "creeping"], [0.8, 0.09, 0.11])
+        has_subject = not is_empty and (manner != "followed" or (not is_fixed and dice.chance(0.6)))
+        if has_subject:
+            actors.append(self.subject(camera, manner))
+        count = 0 if is_empty else dice.pick([0, 0, 0, 0, 1] if has_subject else [1, 1, 1, 2, 2, 3, 6])
         actors += self.passers_by(count, camera, dice.uniform(0.2, 0.8))
-        if dice.chance(0.5 if with_depth else 0.12):
-            actors += [self.scenery(camera, dice.log_uniform(0.7, 3), False) for _ in range(dice.pick([1, 2]))]
+        if way != "driving" and dice.chance(0.5 if way == "travelling" else 0.12):
+            actors += [self.scenery(camera, ground, dice.log_uniform(0.7, 3)) for _ in range(dice.pick([1, 2]))]
         stagecraft, nowhere = Stagecraft(dice, actors, ground.is_water), np.zeros(self.size, bool)
         other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.2) else None
         dissolved = np.float32((times - dice.below(self.shown)) / dice.log_uniform(4, 30) + 0.5).clip(0, 1)
@@ -90,13 +111,15 @@ class Director:
         return draw, is_fixed
 
     def retaken(self, clip: LabelledClip) -> Draw:
-        """Return a retake of `clip`, at times with more objects in it, or with a post that passes in front."""
+        """Return a retake of `clip`, at times with more objects in it."""
         dice, camera = self.dice, fixed_camera(len(self.times))
         retake, actors = Retake(dice, clip, self.times, self.size, 1.0), []
         if dice.chance(0.2):
             actors += self.passers_by(dice.pick([1, 2]), camera, 0)
             for actor in actors:  # The footage's own camera is not known, so one that rests on the screen may not rest.
                 actor.places += np.outer(self.times - np.median(self.times), dice.normals(2) * 0.004 * self.side)
+        elif dice.chance(0.1):
+            actors.append(self.subject(camera, "followed"))
         stagecraft = Stagecraft(dice, actors, False)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -109,7 +132,7 @@ class Director:
     def film(self, clip: LabelledClip | None) -> tuple[np.ndarray, np.ndarray]:
         """Return the `(T, H, W, 3)` frames and `(T, H, W)` masks of a retake of `clip`, or else of a composed scene."""
         draw, is_fixed = self.composed() if clip is None else (self.retaken(clip), False)
-        effects = random_effects(self.dice, self.times, self.size, 1.0 if is_fixed else 0.35)
+        effects = random_effects(self.dice, self.times, self.size, 1.2 if is_fixed else 0.35, not self.has_specks)
         sensor, frames, masks = Sensor(self.dice, self.size), [], []
         for frame in range(len(self.times)):
             picture, cover, unknown = draw(frame)

@@ -42,12 +42,13 @@ def split(sets: Sets, held_out: bool) -> Sets:
 
 def refit(model: LongTermSaliency, sets: Sets, batches: float, rate: float, seed: int) -> None:
     """Fit on `batches` of the size that suits a GPU. A CPU takes them in smaller parts."""
-    parts, memory = (1, 45e9) if model.precision.is_cuda else (4, 8e9)
-    schedule = Schedule(max(round(batches * parts), 1), 20, 96 // parts, 160 // parts, memory, rate)
-    clips = VariedBatches(list(sets.values()), list(SHARES.values()), 320 // parts, seed)
+    device = model.precision.device
+    parts, memory = (1, torch.cuda.mem_get_info(device)[1] / 3) if device.type == "cuda" else (8, 8e9)
+    schedule = Schedule(max(round(batches * parts), 1), 20, 192 // parts, 240 // parts, memory, rate)
+    clips = VariedBatches(list(sets.values()), list(SHARES.values()), 600 // parts, seed)
     losses = []
     for number, loss in enumerate(fit_model(model, clips, schedule, seed), 1):
-        losses.append(loss.to(model.precision.device))
+        losses.append(loss.to(device))
         if number % max(schedule.batches // 10, 1) == 0:
             print(f"batch {number} of {schedule.batches}: loss {torch.stack(losses).mean():.3f}", flush=True)
             losses.clear()
@@ -85,14 +86,14 @@ def main(arguments: list[str] | None = None) -> None:
     (output / "held-out").mkdir(parents=True, exist_ok=True)
     if options.only != "dinov2":
         fit_twice(
-            LongTermSaliency(fusion=Fusion()).to(options.device), sets, (1000 * effort, 400 * effort), 0.008, output
+            LongTermSaliency(fusion=Fusion()).to(options.device), sets, (580 * effort, 260 * effort), 0.008, output
         )
     if options.only != "default":
         model = LongTermSaliency.semantic(DINOv2(options.features_from))
         assert model.fusion is not None
         model.fusion = Fusion(model.fusion.features)
         model.fusion.load_state_dict(torch.load(output / "held-out/default.pt", weights_only=True), strict=False)
-        fit_twice(model.to(options.device), sets, (250 * effort, 250 * effort), 0.005, output)
+        fit_twice(model.to(options.device), sets, (110 * effort, 170 * effort), 0.005, output)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ..ops import blur, resize
 from ..runtime.chunks import Chunk, Chunked
-from .batched import grow, ramp
-from .frames import as_kernel_input, check_video
+from ..vision.batched import grow, ramp
+from ..vision.frames import as_kernel_input, check_video
 
 
 class Cutout(NamedTuple):

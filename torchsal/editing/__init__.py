@@ -1,0 +1,1 @@
+"""Matting and reframing."""
