@@ -2,10 +2,12 @@
 PYTHON ?= python3
 DEVICE ?= cuda
 GPU_PYTHON_VERSION ?= 3.12
+DATA ?= $(or $(TORCHSAL_DATA),data)
+EFFORT ?= 1
 BIN := .venv/bin
 SOURCES := $(shell find csrc -type f) setup.py
 
-.PHONY: demo test test-kernels test-packaging test-pretrained test-old-nvcc test-floors lint accuracy bench gpu-wheels gpu-check
+.PHONY: demo test test-kernels test-packaging test-pretrained test-old-nvcc test-floors lint weights accuracy bench gpu-wheels gpu-check
 
 .venv/.installed: pyproject.toml $(SOURCES)
 	$(PYTHON) -m venv .venv
@@ -46,6 +48,10 @@ lint: .venv/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# Refits the weights that ship, and prints their scores on held-out clips. See docs/fitting.md.
+weights: .venv/.installed
+	$(BIN)/python -m torchsal.training.shipped "$(DATA)" --effort $(EFFORT)
 
 accuracy: .venv/.installed
 	$(BIN)/python -m bench.accuracy

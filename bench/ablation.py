@@ -73,7 +73,7 @@ def scores(model: LongTermSaliency, tests: Sets) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="as for make weights")
-    parser.add_argument("weights", type=Path, help="the held-out/default.pt that it wrote")
+    parser.add_argument("weights", type=Path, help="the out/held-out/default.pt that it wrote")
     parser.add_argument("--without", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--also", nargs="*", default=[], help="more sets in the data folder to score on")
     parser.add_argument("--batches", type=float, default=18)

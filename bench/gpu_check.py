@@ -20,7 +20,7 @@ WHEELS = ROOT / ".wheels"
 # What GPU images often lack. Each is the name of a module, and in lower case the start of its wheel's name.
 CARRIED = ("av", "pythoncdt", "kornia", "kornia_rs")
 CPU_PATIENCE = 10  # A rehearsal may take this many times as long.
-TESTS = "tests/ops tests/vision tests/longterm tests/online tests/test_methods.py tests/test_streaming.py"
+TESTS = "tests/ops tests/vision tests/editing tests/fusion/test_rounds.py tests/longterm tests/online tests/test_methods.py tests/test_streaming.py"
 # Each kernel once on a small input, and once on NaN. Under a sanitizer every allocation and launch is slow.
 SANITISED = "(test_equals_its_reference and size1 and dtype0) or nan or (orthogonal_rows_have and not large)"
 
@@ -63,7 +63,7 @@ def preparation(device: str) -> list[Step]:
     status = f"from torchsal.ops import kernel_status as s; print(s()); assert s()['{kind}_kernels']"
     build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
     return [
-        Step("build", 100, build, environment=(("TORCH_CUDA_ARCH_LIST", architecture),)),
+        Step("build", 240, build, environment=(("TORCH_CUDA_ARCH_LIST", architecture),)),
         Step("launch", 30, [sys.executable, "-c", status]),
     ]
 

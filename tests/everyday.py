@@ -99,3 +99,34 @@ def pixel_f(mask, truth):
     """The F1 over all of a clip's pixels."""
     mask, truth = mask.cpu(), truth > 0
     return float(2 * (mask & truth).sum() / (mask.sum() + truth.sum()))
+
+
+def raining(video):
+    """Bright streaks, which are new in each frame."""
+    drops = torch.rand(len(video), 1, *video.shape[2:], generator=torch.Generator().manual_seed(0)) < 0.003
+    cover = F.avg_pool2d(F.max_pool2d(drops.float(), (9, 1), 1, (4, 0)), (1, 3), 1, (0, 1))
+    return torch.lerp(video.float(), torch.tensor(235.0), cover).byte()
+
+
+def snowing(video):
+    """Two layers of flakes, which fall at their own speeds."""
+    flakes = torch.rand(2, 1, *video.shape[2:], generator=torch.Generator().manual_seed(0)) < 0.002
+    flakes = F.avg_pool2d(F.max_pool2d(flakes.float(), 2, 1, 1), 2, 1)
+    cover = torch.stack([flakes[0].roll((3 * t, t), (1, 2)) + flakes[1].roll(7 * t, 1) for t in range(len(video))])
+    return torch.lerp(video.float(), torch.tensor(240.0), 0.8 * cover.clamp(max=1)).byte()
+
+
+def _pool(video, x):
+    ys, xs = torch.meshgrid(*(torch.linspace(-1, 1, side) for side in video.shape[2:]), indexing="ij")
+    return torch.exp(-((((xs - x.view(-1, 1, 1, 1)) / 0.35) ** 2 + (ys / 0.55) ** 2) ** 1.5))
+
+
+def lamp_lit(video):
+    """A lamp comes on at dusk."""
+    times = torch.arange(len(video)).view(-1, 1, 1, 1)
+    return (video * (0.4 + 0.7 * (times > 5) * _pool(video, torch.tensor(0.4)))).clamp(max=255).byte()
+
+
+def clouded(video):
+    """The shadow of a cloud passes."""
+    return (video * (1 - 0.35 * _pool(video, torch.linspace(-1, 1, len(video))))).byte()

@@ -5,7 +5,21 @@ import math
 import pytest
 import torch
 
-from tests.everyday import compressed, dissolved, film, flashed, panning, pixel_f, rippling, stamped, walking
+from tests.everyday import (
+    clouded,
+    compressed,
+    dissolved,
+    film,
+    flashed,
+    lamp_lit,
+    panning,
+    pixel_f,
+    raining,
+    rippling,
+    snowing,
+    stamped,
+    walking,
+)
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.result import mask_boxes
 
@@ -124,3 +138,19 @@ def test_a_stream_keeps_an_object_that_stops_while_another_moves_on(model):
     video, truth = film(90, stops, (0.13, lambda t: (0.6 * math.cos(t / 8), 0.27)), size=(64, 104))
     found = masks(list(stream(model, iter(video), window=24, overlap=6)))
     assert pixel_f(found[-20:, :32], truth[-20:, :32]) > 0.85
+
+
+@pytest.mark.parametrize("weather", [raining, snowing, lamp_lit, clouded])
+def test_weather_and_light_are_no_object_and_hide_none(model, weather, device):
+    video, truth = film(40, (0.15, lambda t: (0.07 * t - 1.9, 0.1)))
+    mask = model(weather(video).to(device)).mask
+    assert not truth[:12].any()
+    assert not mask[:12].any()
+    assert pixel_f(mask, truth) > 0.85
+
+
+def test_an_object_that_shows_for_two_frames_leaves_no_ghost(model, device):
+    video, truth = film(24, (0.15, lambda t: (0.08 * t - 1.1, 0.0) if t in (11, 12) else (9.0, 9.0)))
+    mask = model(video.to(device)).mask
+    assert mask.flatten(1).any(1).nonzero().flatten().tolist() == [11, 12]
+    assert pixel_f(mask, truth) > 0.85

@@ -23,11 +23,14 @@ MAY_IMPORT = {
     "vision": {"ops", "runtime", "result", "errors"},
     "cues": TENSOR_CODE,
     "objects": TENSOR_CODE,
-    "longterm": TENSOR_CODE | {"objects"},
+    "fusion": TENSOR_CODE - {"cues"},
+    "editing": TENSOR_CODE - {"cues"},
+    "longterm": TENSOR_CODE | {"fusion", "objects"},
+    "training": TENSOR_CODE | {"fusion", "longterm", "streaming", "io"},
     "online": TENSOR_CODE | {"objects"},
     "streaming": TENSOR_CODE | {"objects", "longterm", "online"},
     "metrics": {"ops", "result"},
-    "results": {"io", "objects", "runtime", "vision", "result", "errors"},
+    "results": {"io", "editing", "objects", "runtime", "vision", "result", "errors"},
     "io": {"errors"},
 }
 

@@ -15,14 +15,14 @@ SHARED = [
     *(f"front_end.{name}" for name in ("flow", "superpixels", "partners", "camera")),
     *(f"learning.{name}" for name in LEARNING.split()),
 ]
-OWN = ["diffusion", "front_end.flow_ties", "background", "merging", "verification"]
-BACKGROUND = "alignment parallax drift ground decomposition comparison"
+OWN = ["diffusion", "front_end.flow_ties", "residuals", "resemblance", "propagation", "fusion.first", "fusion.second"]
+BACKGROUND = "alignment drift ground sampling plates comparison"
 MODELS = {
     "longterm": (LongTermSaliency, [*SHARED, *OWN, *(f"background.{name}" for name in BACKGROUND.split())]),
     "paper": (LongTermSaliency.paper, SHARED),
     "semantic": (
         lambda: LongTermSaliency.semantic(torch.nn.AvgPool2d(4)),
-        ["features.backbone", "low_level", "recognition", "recognition.unlikeness", "recognition.classifier"],
+        ["features.backbone", "low_level", "confirmation", "confirmation.classifier"],
     ),
     "online": (
         KeyObjectTracker,

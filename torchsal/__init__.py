@@ -1,4 +1,4 @@
-"""Find what moves in a video, with no prompt and no training."""
+"""Find what moves in a video, with no prompt."""
 
 import sys
 from importlib import import_module

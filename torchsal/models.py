@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .longterm.pipeline import LongTermSaliency
 from .longterm.refinement import Refinement
@@ -37,6 +37,12 @@ def build_model(
     return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None, refinement=refinement)
 
 
+def own_state(model: nn.Module) -> dict[str, Tensor]:
+    """Return a model's state dict, on the CPU and without its pretrained networks."""
+    pretrained = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, DINOv2 | SAM2))
+    return {name: values.cpu() for name, values in model.state_dict().items() if not name.startswith(pretrained)}
+
+
 def load_weights(model: nn.Module, path: Path) -> None:
     """Load a saved state dict. It need not hold the pretrained networks, which then stay as they are."""
     with path.open("rb") as file:
@@ -47,8 +53,8 @@ def load_weights(model: nn.Module, path: Path) -> None:
             raise ValueError(
                 f"{path}: not a state dict of this model; save one with torch.save(model.state_dict(), FILE)"
             ) from error
-    pretrained = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, DINOv2 | SAM2))
-    missing = [name for name in missing if not name.startswith(pretrained)]
+    needed = own_state(model)
+    missing = [name for name in missing if name in needed]
     if missing or unexpected:
         cause = f"lacks {missing[0]}" if missing else f"has {unexpected[0]} too"
         raise ValueError(f"{path}: saved from another model than the options name; it {cause}")

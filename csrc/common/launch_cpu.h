@@ -1,4 +1,4 @@
-// Runs kernel bodies on torch's CPU threads, with AVX2 where the processor has it.
+// Runs kernel bodies on torch's CPU threads, with AVX-512 or AVX2 where the processor has it.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +15,16 @@ template <class F> __attribute__((flatten)) void run_portable(const F& f, int64_
 template <class F> __attribute__((flatten, target("avx2,fma"))) void run_avx2(const F& f, int64_t begin, int64_t end) {
   f(begin, end);
 }
+
+template <class F>
+__attribute__((flatten, target("avx2,fma,avx512f,avx512vl,avx512dq,avx512bw"))) void
+run_avx512(const F& f, int64_t begin, int64_t end) {
+  f(begin, end);
+}
+
+inline bool has_avx512() {
+  return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+}
 #endif
 
 template <class F> void parallel(int64_t count, int64_t grain, const F& f) {
@@ -22,6 +32,7 @@ template <class F> void parallel(int64_t count, int64_t grain, const F& f) {
   ++launches;
   torch::stable::parallel_for(0, count, grain, [&](int64_t begin, int64_t end) {
 #if defined(__x86_64__)
+    if (has_avx512()) return run_avx512(f, begin, end);
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_avx2(f, begin, end);
 #endif
     run_portable(f, begin, end);

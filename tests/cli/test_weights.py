@@ -14,7 +14,7 @@ from torchsal import KeyObjectTracker, LongTermSaliency
 def trained(tmp_path):
     write_folder(tmp_path / "frames", moving(4).video.permute(0, 2, 3, 1).numpy())
     model = LongTermSaliency()
-    model.painting.level.fill_(0.9)
+    model.fusion.second.outline.out.bias -= 3
     torch.save(model.state_dict(), tmp_path / "thin.pt")
     return model
 
@@ -32,7 +32,7 @@ def test_run_batch_and_export_use_the_weights(trained, real_cli, tmp_path):
     assert torch.equal(masks_in(tmp_path / "one"), expected)
     assert torch.equal(masks_in(tmp_path / "all/frames"), expected)
     assert real_cli("export", "-o", "model.pt", *options).code == 0
-    assert torch.jit.load(tmp_path / "model.pt").painting.level == trained.painting.level
+    assert torch.jit.load(tmp_path / "model.pt")(video)[1].equal(expected)
 
 
 def test_batch_tells_other_weights_of_the_same_name(trained, real_cli, tmp_path):

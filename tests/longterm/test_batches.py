@@ -1,13 +1,12 @@
-"""Several clips, and several objects, at once."""
+"""Several clips at once."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 
 from bench.counts import count
-from tests.scenes import SMALL, assert_same, empty, fit, moving
+from tests.scenes import SMALL, assert_same, empty, moving
 from torchsal import KeyObjectTracker, LongTermSaliency
-from torchsal.cues.evidence import Evidence
 from torchsal.ops import kernel_status
 
 MODELS = {
@@ -66,37 +65,3 @@ def test_calls_and_read_backs_hardly_grow_with_the_batch(name, clips):
     one, six = count(lambda: model(clips[0])), count(lambda: model(clips.repeat(2, 1, 1, 1, 1)))
     assert six.calls <= 1.2 * one.calls
     assert six.read_backs == one.read_backs
-
-
-class Halves(torch.nn.Module):
-    """Gives what a cue finds on the left and on the right to separate objects."""
-
-    def __init__(self, cue, sides):
-        super().__init__()
-        self.cue, self.sides = cue, sides
-
-    def forward(self, scene):
-        saliency, weight = self.cue(scene)
-        right = scene.regions.centres[..., 0] > 1.5
-        own = torch.stack([right == side for side in self.sides], 1)
-        return Evidence(saliency * own, weight.expand(own.shape))
-
-
-@every
-def test_objects_are_followed_side_by_side_as_each_is_alone(name, device):
-    video, truth = (torch.cat(pair, -1) for pair in zip(moving(9), moving(9, seed=1), strict=True))
-
-    def model(*sides, background=False):
-        built = MODELS[name]()
-        built.background = built.background if background else None  # All objects share it.
-        built.low_level = Halves(built.low_level, sides)
-        return built.to(device)
-
-    both = model(False, True).analyse(video.to(device)).maps
-    for side in (False, True):
-        assert (both[int(side)] - model(side).analyse(video.to(device)).maps).abs().mean() < 1e-5
-    whole = model(False, True, background=True)
-    assert fit(whole(video.to(device)).mask, truth) > 0.7
-    if name == "longterm":  # The two look alike, so recognition marks both for each.
-        left, right = whole.analyse(video.to(device)).maps > 0.5
-        assert (left & right).sum() < 0.05 * (left | right).sum()

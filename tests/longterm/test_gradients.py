@@ -1,15 +1,15 @@
 import pytest
 import torch
-from torchsal.longterm.diffusion import Diffusion
 
 from tests.scenes import moving
 from torchsal import LongTermSaliency
+from torchsal.cues.diffusion import Diffusion
 from torchsal.cues.evidence import Evidence
 from torchsal.cues.motion import MotionSaliency
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.labelling import SoftLabelling
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.paper import AdaptiveLabelling, MinMaxFusion
+from torchsal.longterm.paper import AdaptiveLabelling, MinMaxBlending
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Transfer
 from torchsal.ops import domain_transform
@@ -84,7 +84,7 @@ def test_flat_and_identical_frames_have_finite_gradients(name, scene, device):
 
 def stages(scene):
     frames, rand = scene.frames[0], lambda *shape: torch.rand(*shape).to(scene.frames)
-    regions, scores = scene.regions.areas.shape, scene.regions.areas[:, None].shape
+    regions = scene.regions.areas.shape
     rings, flow = torch.rand(1, 6, 7).argsort(2)[..., :4].int().to(frames.device) - 1, scene.flow[0, :1]
     graph, areas = Diffusion().to(flow).graph(scene), rand(2, 9) / 5
 
@@ -104,16 +104,19 @@ def stages(scene):
         "flow": (DenseFlow(warps=1, steps=3).to(flow), frames[:2, None].unbind()),
         "camera": (camera, [frames[:1], frames[None, 1:3], flow]),
         "evidence": (evidence, [*rand(3, *regions), rand(*regions, 5)]),
-        "diffusion": (lambda *parts: Diffusion().to(flow)(Evidence(*parts), graph), rand(2, *scores)),
+        "diffusion": (lambda *parts: Diffusion().to(flow)(Evidence(*parts), graph), rand(2, *regions)),
         "soft labels": (lambda values: SoftLabelling().to(flow)(values, None, None), [rand(2, 9)]),
         "labels": (lambda values: AdaptiveLabelling(temperature=0.1)(values, areas, areas[:, 0]), [rand(2, 9)]),
-        "coherency": (lambda labels: LowRankCoherency()(scene, None, labels), [rand(*scores) ** 20]),
+        "coherency": (lambda labels: LowRankCoherency()(scene, None, labels), [rand(*regions) ** 20]),
         "transfer": (
             transfer,
             [rand(1, 6, 2), rand(1, 6, 2), rand(1, 6, 4), rand(1, 5, 4, 2), rand(1, 5, 2), rand(1, 5), rand(1, 5)],
         ),
-        "fusion": (lambda a, b, c: (f := MinMaxFusion().to(flow))(a, b, f.blend(c)), [rand(3, 9), rand(3, 9), rand(3)]),
-        "painting": (lambda values: Painting().to(flow)(values, scene), [rand(*scores)]),
+        "fusion": (
+            lambda a, b, c: (f := MinMaxBlending().to(flow))(a, b, f.blend(c)),
+            [rand(3, 9), rand(3, 9), rand(3)],
+        ),
+        "painting": (lambda values: Painting().to(flow)(values, scene), [rand(*regions)]),
     }
 
 

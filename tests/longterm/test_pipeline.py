@@ -80,8 +80,7 @@ def test_takes_the_callers_flow(clip, device):
     model, video = LongTermSaliency().to(device), clip.video.to(device)
     flow = DISFlow()(video[:-1] / 255, video[1:] / 255)
     assert fit(model(video, flow=flow).mask, clip.truth) > 0.85
-    model.background = None  # It would find the object without any flow.
-    assert not model(video, flow=0 * flow).mask.any()
+    assert not model.analyse(video, flow=0 * flow).scene.flow.any()
 
 
 def test_the_callers_low_level_map_picks_an_object_that_does_not_move(clip, device):

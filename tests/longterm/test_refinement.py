@@ -11,7 +11,6 @@ from tests.objects.scenes import along
 from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
-from torchsal.longterm.painting import Painting
 from torchsal.longterm.refinement import Refinement
 from torchsal.vision.close_ups import spread_points
 from torchsal.vision.prompting import Prompting
@@ -146,10 +145,15 @@ def test_each_part_gets_a_point():
     assert parts[0, y, x].unique().tolist() == pytest.approx([0.9, 1])
 
 
+class Thinning(torch.nn.Module):
+    def forward(self, maps, scene, features):
+        return -F.max_pool2d(-maps, 5, 1, 2)
+
+
 @pytest.fixture(scope="module")
 def model(device):
     """Its own masks are too thin."""
-    return LongTermSaliency(painting=Painting(level=0.8), refinement=Refinement()).to(device)
+    return LongTermSaliency(confirmation=Thinning(), refinement=Refinement()).to(device)
 
 
 @pytest.mark.pretrained
@@ -157,7 +161,7 @@ def test_sam_sharpens_the_outline_also_in_a_stream(model, device):
     video, truth = moving(3, (120, 180))
     out = model(video.to(device))
     assert_well_formed(out, video)
-    assert fit(LongTermSaliency(painting=Painting(level=0.8))(video).mask, truth) < 0.93
+    assert fit(LongTermSaliency(confirmation=Thinning())(video).mask, truth) < 0.93
     assert fit(out.mask, truth) > 0.96
     streamed = [(result.saliency, result.mask) for result in stream(copy.deepcopy(model).train(), video)]
     assert_same([torch.stack(field) for field in zip(*streamed, strict=True)], out)

@@ -11,7 +11,7 @@ from tests.scenes import moving
 from torchsal import LongTermSaliency
 from torchsal.longterm.appearance import Appearance, AppearanceModel
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.paper import AdaptiveLabelling, MinMaxFusion, RangeRings, SectorConstraints, ShapePrior
+from torchsal.longterm.paper import AdaptiveLabelling, MinMaxBlending, RangeRings, SectorConstraints, ShapePrior
 from torchsal.longterm.paper.gradient import Points, inner_range
 from torchsal.longterm.patterns import Patterns, Targets, Visit
 from torchsal.longterm.transfer import Transfer, Votes
@@ -27,7 +27,7 @@ def seen(device):
     video, truth = (part.to(device) for part in moving(8, (160, 240)))
     scene = LongTermSaliency.paper().to(device).front_end(video[None] / 255)
     labels = region_means(truth[:, None].float(), scene.labels[0], scene.regions.areas.shape[2])[..., 0].round()
-    return scene, labels, ShapePrior()(scene, labels[None, None], frame_blocks(8, 8, device))
+    return scene, labels, ShapePrior()(scene, labels[None], frame_blocks(8, 8, device))
 
 
 @given(st.integers(1, 200), st.integers(1, 12))
@@ -62,11 +62,11 @@ def test_labelling_moves_the_threshold_only_into_the_slack(prior, expected, devi
 def test_constraints_are_distinct_background_just_past_the_outline(seen):
     scene, labels, shape = seen
     chosen, frames = labels[3].nonzero().T, torch.tensor([3], device=labels.device)
-    visit = Visit(frames, None, scene.regions.areas[0, frames], shape.radius[0, 0, frames])
+    visit = Visit(frames, None, scene.regions.areas[0, frames], shape.radius[0, frames])
     found = SectorConstraints()(scene, visit, chosen, labels[3:4])[0]
     assert not labels[3, found].any()
     assert (found.sort(1)[0].diff() > 0).all()
-    assert (scene.regions.centres[0, 3, found] - shape.centre[0, 0, 3]).norm(dim=2).max() < 0.36
+    assert (scene.regions.centres[0, 3, found] - shape.centre[0, 3]).norm(dim=2).max() < 0.36
 
 
 def test_rings_hold_near_others_and_gates_close_at_contours(seen):
@@ -84,7 +84,7 @@ def test_a_mislabelled_frame_has_the_largest_sparse_norm(seen):
     scene, labels, _ = seen
     spoiled = labels.clone()
     spoiled[5] = labels[5].roll(200)
-    norms = LowRankCoherency()(scene, None, spoiled[None, None])[0, 0]
+    norms = LowRankCoherency()(scene, None, spoiled[None])[0]
     first, second = norms.topk(2)[0]
     assert first == norms[5] > 1.3 * second
 
@@ -101,7 +101,7 @@ def test_topology_tells_equal_colours_apart_by_their_surroundings():
 
 
 def test_fusion_follows_eq_7_to_9():
-    fusion = MinMaxFusion(eta1=0.7, eta2=0.7)
+    fusion = MinMaxBlending(eta1=0.7, eta2=0.7)
     blend = fusion.blend(torch.tensor([0.0, 0.5, 0.5, 5.0]))
     torch.testing.assert_close(blend, torch.tensor([[0.7, 0.7], [0.73, 0.7], [0.73, 0.7], [1, 0.49]]))
     fused = fusion(torch.tensor([[0.0, 1.0, 1.0]]), torch.tensor([[0.0, 0.0, 1.0]]), blend[:1])

@@ -15,7 +15,8 @@ from tests.cli.support import contents, images
 from tests.scenes import assert_same, fit
 from torchsal import KeyObjectTracker, LongTermSaliency, read_video, stream
 from torchsal.cli import main
-from torchsal.longterm.weights import MERGED, MOVED
+from torchsal.fusion.rounds import Fusion
+from torchsal.longterm.weights import MERGED, MOVED, REPLACED
 from torchsal.ops import kernel_status
 
 STORED = Path(__file__).parent / "0.1.0"
@@ -84,15 +85,35 @@ def test_an_export_runs_and_streams(name, video):
     assert fit(torch.stack([result.mask for result in stream(model, video)]), out[1]) > 0.99
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_every_value_of_a_state_dict_lands(name):
-    model, saved = MODELS[name](), torch.load(STORED / f"{name}.pt")
+@pytest.mark.parametrize("name", ["portable", "native", "tracker-native"])
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="torch loads no TorchScript that a later torch wrote")
+def test_an_export_of_the_second_release_runs_and_streams(name, video):
+    if "native" in name and not kernel_status()["cpu_kernels"]:
+        pytest.skip("no kernels are loaded")
+    model, truth = torch.jit.load(STORED.with_name("0.2.0") / f"{name}.pt"), stored("truth") > 0
+    assert fit(model(video)[1][1:], truth[1:]) > 0.8
+    assert fit(torch.stack([result.mask for result in stream(model, video, window=8, overlap=3)])[1:], truth[1:]) > 0.8
+
+
+@pytest.mark.parametrize("path", [*(f"0.1.0/{name}" for name in MODELS), "0.2.0/weights"])
+def test_every_value_of_a_state_dict_lands_or_is_named(path, recwarn):
+    model, saved = MODELS[Path(path).name](), torch.load(STORED.parent / f"{path}.pt")
     model.load_state_dict(saved)
-    loaded = model.state_dict()
-    assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], value) for key, value in saved.items())
+    loaded, named = model.state_dict(), {str(warning.message).split()[0] for warning in recwarn}
+    assert named == saved.keys() & set(REPLACED)
+    assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], saved[key]) for key in saved.keys() - named)
+
+
+def test_a_state_dict_without_a_fusion_brings_the_shipped_one(video):
+    model = LongTermSaliency(fusion=Fusion())
+    model.load_state_dict(torch.load(STORED.with_name("0.2.0") / "weights.pt"))
+    assert all(map(torch.equal, model.fusion.parameters(), LongTermSaliency().fusion.parameters()))
+    assert model.resemblance.transfer.topology == model.learning.transfer.topology == pytest.approx(4.4)
+    assert fit(model(video).mask, stored("truth") > 0) > 0.9
 
 
 def test_a_weight_that_no_longer_has_a_place_of_its_own_is_named():
     saved = torch.load(STORED / "semantic-weights.pt") | {"low_level.diffusion.time": torch.tensor(7.0)}
+    saved = {name: value for name, value in saved.items() if name not in REPLACED}
     with pytest.warns(UserWarning, match=r"low_level\.diffusion\.time = 7 is left out"):
         torch.nn.Sequential(MODELS["semantic-weights"]()).load_state_dict({f"0.{k}": v for k, v in saved.items()})

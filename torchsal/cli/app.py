@@ -16,7 +16,7 @@ from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse
 from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
 
 app = typer.Typer(
-    help="Find what moves in a video, with no prompt and no training.",
+    help="Find what moves in a video, with no prompt.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -229,6 +229,35 @@ def evaluate(
     print(evaluate.as_json(scored) if as_json else evaluate.as_table(scored))
     if page:
         say(f"Wrote {page}")
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Holds videos/NAME.* and masks/NAME/*.png, for any of the frames.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The weights to write.")],
+    features: FeaturesOption = Features.color,
+    features_from: FeaturesFrom = None,
+    weights: Annotated[str | None, typer.Option(metavar="FILE", help="Start from these, not the shipped ones.")] = None,
+    batches: Annotated[int, typer.Option(min=1, metavar="N", help="How many runs of frames to fit on.")] = 80,
+    device: Device = None,
+    chunk_size: ChunkSize = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Adapt the shipped weights to your own labelled frames, for --weights."""
+    from torchsal.cli.fit import fit_weights
+    from torchsal.results.output import result_file
+
+    settings = Settings(
+        features=features.value, features_from=features_from, weights=weights, device=device, chunk_size=chunk_size
+    )
+    inputs = [*settings.files(), *(path for part in ("videos", "masks") for path in (data / part).rglob("*"))]
+    with result_file(output, overwrite, inputs) as staged, progress_bars() as bars:
+        table = fit_weights(context.obj.load(settings), data, staged, batches, bars)
+    print(table)
+    say(f"Wrote {output}")
 
 
 @app.command()

@@ -14,11 +14,11 @@ from .plates import Plates
 
 
 class Change(NamedTuple):
-    """`T` frames of `B` clips, against their plates. All but the first two have the fusion's coarse size.
+    """`T` frames of `B` clips, against their plates. Fields have the fusion's coarse size.
 
     Attributes:
-        distance: `(B, T, 1, ., .)` in colour, at the plate's size.
-        ratio: `(B, T, 3, h, w)`, the difference of each colour over the sum. A shadow is alike in all three.
+        distance: `(B, T, 1, ., .)` in colour. Against a sharp plate it has the working size,
+        ratio: and this the flow's grid: `(B, T, 3, ., .)`, each colour's difference over its sum.
         contrast: `(B, T, 4, ., .)`: the mean distance; the plate's edges; those of the ratio, which a change of light
             hardly has; and the change of light that was taken out.
         noise: `(B, T, 2, ., .)`, the plate's `spread` and `scatter`.
@@ -77,8 +77,8 @@ class Comparison(Chunked):
         light = gains.log().mean(1, keepdim=True) / 4
         contrast = [resize(one, height, width) for one in [distance, gradient_norm(small), gradient_norm(ratio), light]]
         return {
-            "distance": distance,
-            "ratio": ratio,
+            "distance": distance if is_sharp else contrast[0],
+            "ratio": ratio if is_sharp else resize(ratio, height, width),
             "contrast": torch.cat(contrast, 1),
             "noise": noise,
             "trust": torch.cat([known, marked, excess(contrast[0], noise[:, :1])], 1),

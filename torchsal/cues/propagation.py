@@ -45,13 +45,19 @@ class ColourOdds(Chunked):
 
 
 class FromPartners(Chunked):
-    """Read `(B, T, 1, h, w)` labels where each pixel lands in its two partner frames."""
+    """Read `(B, T, 1, h, w)` labels where each pixel lands in its two partner frames, and return their `mean`.
+
+    Given the scene's flow, it also returns `both`, and the `flow` at the labels' size, for the next steps.
+    """
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         others = chunk.whole["labels"][chunk.rows["partners"].flatten()]
         flow = resize_flow(chunk.rows["flow"].flatten(0, 1), others.shape[2], others.shape[3])
         both = warp(others, flow).view(-1, 2, others.shape[2], others.shape[3])
-        return {"both": both, "mean": both.mean(1, keepdim=True), "flow": flow.unflatten(0, [-1, 2])}
+        found = {"mean": both.mean(1, keepdim=True)}
+        if flow.shape[2] != chunk.rows["flow"].shape[3]:
+            found["both"], found["flow"] = both, flow.unflatten(0, [-1, 2])
+        return found
 
     def forward(self, labels: Tensor, partners: Tensor, flow: Tensor) -> dict[str, Tensor]:
         given = {"partners": as_rows(partners, labels.shape[1]), "flow": flow}

@@ -23,8 +23,9 @@ class ResidualMotion(Chunked):
         heading = (
             resize(residual.flatten(1, 2), height, width).unflatten(1, [2, 2]) * rows["scale"][..., None, None, None]
         )
+        across, down = residual.unbind(2)
         return {
-            "speed": (residual.square().sum(2).amin(1, keepdim=True) + 1e-10).sqrt(),
+            "speed": (across * across).addcmul_(down, down).amin(1, keepdim=True).add(1e-10).sqrt(),
             "heading": heading.flatten(1, 2),
             "texture": resize(gradient_norm(rows["halves"]), height, width),
         }

@@ -16,7 +16,7 @@ from ..runtime.chunks import Chunk
 from .losses import mask_loss, overlaps, stray_loss
 from .network import Convolution
 from .optimiser import Optimiser
-from .rounds import Fusion, bounded
+from .rounds import Fusion
 
 UNLABELLED = 255
 """In a mask, whose other values say how much of a pixel the object covers, from 0 to `COVERED`."""
@@ -125,7 +125,7 @@ def loss_on(fusion: Fusion, frames: Frames) -> Tensor:
     coarse = [F.adaptive_avg_pool2d(one, guess.shape[2:]) for one in (truth, known)]
     loss = mask_loss(logits, truth, known, 4.0) + 0.5 * mask_loss(guess[:, 0].float(), *coarse, 0.5)
 
-    found = bounded(logits.detach()).sigmoid()
+    found = logits.detach().sigmoid()
     rating, area = fusion.second.rate(found, maps.detach().float())
     rated = F.binary_cross_entropy_with_logits(rating, overlaps((found > 0.5) * known, truth, 1e-3), area.clamp(max=1))
     return loss + stray_loss(logits, truth, known) + 0.1 * rated

@@ -18,9 +18,17 @@ class Convolution(nn.Module):
         return F.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
 
 
-def channels_last(parts: list[Tensor]) -> Tensor:
-    """Join maps in the layout in which convolutions are fastest."""
-    return torch.cat([part.permute(0, 2, 3, 1) for part in parts], 3).permute(0, 3, 1, 2)
+class Stem(Convolution):
+    """A 1 x 1 convolution of several maps side by side. Its result has channels last, which is fastest."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, parts: list[Tensor]) -> Tensor:  # type: ignore[override]
+        maps, weights = self.bias, self.weight.flatten(1).split([part.shape[1] for part in parts], 1)
+        for index, part in enumerate(parts):  # A matrix product changes the layout for nothing.
+            maps = torch.baddbmm(maps, part.flatten(2).mT, weights[index].mT.expand(part.shape[0], -1, -1))
+        return maps.unflatten(1, parts[0].shape[2:]).permute(0, 3, 1, 2)
 
 
 class Context(nn.Module):
@@ -55,14 +63,14 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, widths: list[int], outputs: int) -> None:
         super().__init__()
-        self.stem, self.below = Convolution(inputs, widths[0], 1), Level(widths[0], widths[1:])
+        self.stem, self.below = Stem(inputs, widths[0]), Level(widths[0], widths[1:])
         self.merge = Convolution(widths[0], outputs)
 
-    def forward(self, planes: Tensor, more: Tensor | None) -> Tensor:
+    def forward(self, planes: list[Tensor], more: Tensor | None) -> Tensor:
         """`more` is added to the first layer's output."""
         maps = self.stem(planes)
         maps = (maps if more is None else maps + more).relu_()
-        return self.merge((maps + self.below(maps)).relu_()).relu_()
+        return self.merge(self.below(maps).add_(maps).relu_()).relu_()
 
 
 class OutlineNetwork(nn.Module):
@@ -70,10 +78,10 @@ class OutlineNetwork(nn.Module):
 
     def __init__(self, coarse: int, planes: int, width: int) -> None:
         super().__init__()
-        self.up, self.stem = Convolution(coarse, width, 1), Convolution(planes, width, 1)
+        self.up, self.stem = Convolution(coarse, width, 1), Stem(planes, width)
         self.look, self.merge, self.out = Convolution(width, width), Convolution(width, width), Convolution(width, 4, 1)
 
     def forward(self, coarse: Tensor, planes: Tensor) -> Tensor:
         context = F.interpolate(self.up(coarse), planes.shape[2:])
-        maps = self.look(self.stem(planes).add_(context).relu_()).relu_()
+        maps = self.look(self.stem([planes]).add_(context).relu_()).relu_()
         return F.pixel_shuffle(self.out(self.merge(maps).add_(context).relu_()), 2)[:, 0]

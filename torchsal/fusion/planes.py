@@ -83,7 +83,7 @@ class Encoding(Stage):
 
     LARGEST = 4.0  # In units. Larger values bend towards this.
 
-    units: Tensor
+    scales: Tensor
     offsets: Tensor
 
     def __init__(self, planes: list[Plane]) -> None:
@@ -91,7 +91,7 @@ class Encoding(Stage):
         self.names, self.widths = [plane.name for plane in planes], [plane.channels for plane in planes]
         self.centres, self.channels = [plane.centre for plane in planes], sum(self.widths)
         each = [plane for plane in planes for _ in range(plane.channels)]
-        self.register_buffer("units", torch.tensor([[1 / plane.unit] for plane in each]), persistent=False)
+        self.register_buffer("scales", torch.tensor([[1 / plane.unit] for plane in each]), persistent=False)
         self.register_buffer("offsets", torch.tensor([[-one.centre / one.unit] for one in each]), persistent=False)
 
     def sized(self, plane: Tensor, channels: int, size: list[int]) -> Tensor:
@@ -106,6 +106,6 @@ class Encoding(Stage):
             if name in planes:
                 stack.append(self.sized(planes[name], width, size))
             else:
-                stack.append(self.units.new_full([count, width] + size, centre))
-        values = torch.addcmul(self.offsets, torch.cat(stack, 1).flatten(2), self.units)
-        return (values / torch.rsub(values.abs(), 1.0, alpha=-1 / self.LARGEST)).unflatten(2, size)
+                stack.append(self.scales.new_full([count, width] + size, centre))
+        values = torch.cat(stack, 1).flatten(2).mul_(self.scales).add_(self.offsets)
+        return values.abs().mul_(1 / self.LARGEST).add_(1).pow_(-1).mul_(values).unflatten(2, size)

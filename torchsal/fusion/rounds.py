@@ -11,7 +11,7 @@ from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
 from ..vision.scene import Scene, coarse_size
 from ..vision.superpixels import paint
-from .network import Convolution, OutlineNetwork, UNet, channels_last
+from .network import Convolution, OutlineNetwork, UNet
 from .planes import (
     FINE_PIXELS,
     FIRST_PIXELS,
@@ -82,7 +82,7 @@ class Round(Chunked):
         superpixels = labels_at(rows["superpixels"], size[0], size[1])
         count = superpixels.shape[0]
         on_regions = painted(self.regions(rows, count, [regions]), superpixels)
-        found = {"planes": channels_last([on_regions, self.pixels(rows, count, size)])}
+        found = {"planes": torch.cat([on_regions, self.pixels(rows, count, size)], 1)}
         if "features" in rows:
             found["superpixels"], found["features"], found["fits"] = superpixels, rows["features"], rows[self.fits]
         return found
@@ -109,7 +109,7 @@ class FirstRound(Round):
 
     def decide(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Return the `(n, 1, ., .)` log-odds, and the state."""
-        state = self.network(inputs["planes"], self.from_features(inputs))
+        state = self.network([inputs["planes"]], self.from_features(inputs))
         return self.out(state), state
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -124,6 +124,9 @@ class FirstRound(Round):
 class SecondRound(Round):
     """Decide each pixel, now also from what was learned from all frames' first labels."""
 
+    LEAST_RATING = -1.0  # A mask that it rates lower is more likely a false alarm than an object,
+    DOUBT = 6.0  # so its log-odds fall by this much for each unit below.
+
     def __init__(self, features: int) -> None:
         super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
         self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
@@ -135,12 +138,12 @@ class SecondRound(Round):
         found, superpixels = self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:]), rows["superpixels"]
         brightness = F.pixel_unshuffle(rows["frames"].mean(1, keepdim=True), 2)
         rows["detail"] = brightness - brightness.mean(1, keepdim=True)
-        found["fine"] = channels_last([self.fine(rows, superpixels.shape[0], list(superpixels.shape[1:]))])
+        found["fine"] = self.fine(rows, superpixels.shape[0], list(superpixels.shape[1:]))
         return found
 
     def decide(self, inputs: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `(n, H, W)` log-odds, and the maps from which they were drawn."""
-        maps = self.network(channels_last([inputs["planes"], state]), self.from_features(inputs))
+        maps = self.network([inputs["planes"], state], self.from_features(inputs))
         return self.outline(maps, inputs["fine"]), maps
 
     def rate(self, probabilities: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
@@ -154,8 +157,10 @@ class SecondRound(Round):
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         logits, maps = self.decide(self.inputs(chunk), chunk.rows["state"].permute(0, 3, 1, 2))
-        probabilities = bounded(logits).sigmoid()
-        rating, area = self.rate(probabilities, maps)
+        rating = self.rate(logits.sigmoid(), maps)[0]
+        doubt = F.softplus(self.LEAST_RATING - rating, 4.0) * self.DOUBT
+        probabilities = bounded(logits - doubt[:, None, None]).sigmoid()
+        area = torch.linalg.vector_norm(probabilities, dim=[1, 2]).square()
         return {"maps": probabilities, "confidence": rating.sigmoid() * area / (area + 1)}
 
     def forward(self, scene: Scene, planes: dict[str, Tensor], guess: FirstGuess) -> Decision:
@@ -167,7 +172,7 @@ class SecondRound(Round):
 
 def bounded(logits: Tensor, most: float = 12.0) -> Tensor:
     """Bend log-odds to within `most`, so that no probability rounds to 0 or 1 and every pixel passes a gradient."""
-    return logits * (logits.square() * most**-2 + 1).rsqrt()
+    return logits.square().mul_(most**-2).add_(1).pow_(-0.5).mul_(logits)
 
 
 class Fusion(Stage):

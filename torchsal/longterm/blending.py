@@ -36,14 +36,11 @@ class MedianBlending(Blending):
     """Judges a frame against the median frame, so that a clip in which all frames agree distrusts none."""
 
     SMALL_NORM = 1e-2  # Sparse norms below this are all alike.
-    STEEPNESS = 3  # The power of a frame's ratio to the median, which gives the odds against it.
-    EVEN_ODDS = 2.0  # The odds at which it is half distrusted.
-    MOST_DISTRUST = 0.8  # Even the worst frame keeps some of its own map.
 
     def __init__(self, eta1: float = 0.3, eta2: float = 0.9) -> None:
         super().__init__(eta1, eta2)
 
     def blend(self, sparse: Tensor) -> Tensor:
-        odds = ((sparse + self.SMALL_NORM) / (median(sparse) + self.SMALL_NORM)) ** self.STEEPNESS
-        eta1 = self.eta1 + (1 - self.eta1) * (self.MOST_DISTRUST * odds / (self.EVEN_ODDS + odds))
+        odds = ((sparse + self.SMALL_NORM) / (median(sparse) + self.SMALL_NORM)).square()
+        eta1 = self.eta1 + (1 - self.eta1) * odds / (3 + odds)  # The median frame goes a quarter of the way.
         return torch.stack([eta1, self.eta2.expand_as(eta1)], -1)

@@ -121,12 +121,14 @@ class SelfLearning(Voting):
         transferred: list[Tensor] = []
         for step, rows in enumerate(schedule.visits.unbind(1)):
             visit, before = _at(every, rows), low_level[rows]
-            votes = self.vote(visit.targets, combine([model.patterns] + recent[-self.RECENT :]), scene.labels.shape[0])
+            renews = step > 0 and step < steps - self.RECENT  # Later frames' patterns vote as recent ones to the end.
+            voters, judged = combine([model.patterns] + recent[-self.RECENT :]), model.buffers.shape[1] if renews else 0
+            votes = self.vote(visit.targets, voters, scene.labels.shape[0], judged)
             transferred.append(votes.saliency)
             fused.append(self.fusion(before, votes.saliency, blend[rows]))
             if step > 0 and step < steps - 1:
                 recent.append(self.patterns(scene, visit, self.label(scene, visit, fused[-1]), fused[-1]))
-            if step > 0 and step < steps - self.RECENT:  # Later frames' patterns vote as recent ones to the end.
+            if renews:
                 model = self.appearance(model, votes, before, recent[-1], step)
         slots = schedule.slots
         return torch.stack(fused, 1).flatten(0, 1)[slots], torch.stack(transferred, 1).flatten(0, 1)[slots]

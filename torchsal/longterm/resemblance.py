@@ -45,4 +45,4 @@ class Resemblance(Voting):
         ]
         rings = touching_rings(scene)
         targets = Targets(features.flatten(0, 1), scene.regions.centres.flatten(0, 1), rings.members, rings.gates)
-        return self.vote(targets, Patterns(described, places, votes, voices), clips).saliency.view_as(labels)
+        return self.vote(targets, Patterns(described, places, votes, voices), clips, 0).saliency.view_as(labels)

@@ -65,10 +65,11 @@ class Voting(Chunked):
         rows = chunk.rows
         targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
         votes = self.transfer(targets, Patterns(rows["voters"], rows["voter_places"], rows["votes"], rows["voices"]))
-        return {"saliency": votes.saliency, "shares": votes.shares}
+        return {"saliency": votes.saliency, "shares": votes.shares[:, :, : chunk.sizes[0]]}
 
-    def vote(self, targets: Targets, patterns: Patterns, clips: int) -> Votes:
+    def vote(self, targets: Targets, patterns: Patterns, clips: int, kept: int) -> Votes:
+        """The result has the shares of the first `kept` patterns only."""
         rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
         rows["voters"], rows["voter_places"], rows["votes"], rows["voices"] = patterns
-        found = self.in_chunks(Chunk(rows, {}, []), clips)
+        found = self.in_chunks(Chunk(rows, {}, [kept]), clips)
         return Votes(found["saliency"], found["shares"])

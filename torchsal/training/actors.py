@@ -23,6 +23,7 @@ class Actor:
         rolls: the camera's.
         is_object: whether it is to be found. Otherwise it is scenery.
         trail: for a wake, dust or smoke: the `(T, 2)` step at which that is left behind.
+        camouflage: a `(4, 4)` change of its colours and alpha, towards those of the ground.
     """
 
     figure: Figure
@@ -33,6 +34,7 @@ class Actor:
     rolls: np.ndarray
     is_object: bool = True
     trail: np.ndarray | None = None
+    camouflage: np.ndarray | None = None
 
 
 def placed(figure: Figure, size: float, camera: Camera, world: np.ndarray, clock: np.ndarray, near: float) -> Actor:
@@ -94,7 +96,7 @@ def followed_actor(
 ) -> Actor:
     """Keep a figure in view, as someone who films it does."""
     sway = np.column_stack([dice.wave(times, 30, 160) for _ in "xy"]) * screen * dice.log_uniform(0.01, 0.2)
-    places = screen * dice.normals(2).clip(-2, 2) * 0.12 + sway
+    places = screen * dice.normals(2).clip(-1.8, 1.8) * dice.pick([0.12, 0.12, 0.25]) + sway
     scales = np.exp((dice.normal(0.008) * (times - np.median(times))).clip(-0.7, 0.5))
     actor = Actor(
         figure, size, places, times * dice.chance(0.8), scales, camera.roll + 0.08 * dice.wave(times, 30, 200)
@@ -119,13 +121,22 @@ def _layer(
     return np.s_[low[1] : high[1], low[0] : high[0]], drawn
 
 
+def camouflaged(dice: Dice, actor: Actor, ground: np.ndarray) -> None:
+    """Bring an actor's colours towards the mean of a picture of the `ground`, as haze or a plain coat does."""
+    kept, colour = dice.uniform(0.3, 0.8), ground[len(ground) // 3 :].mean((0, 1))
+    actor.camouflage = np.diag([kept, kept, kept, 1.0])
+    actor.camouflage[:3, 3] = (1 - kept) * colour
+
+
 class Stagecraft:
     """Draws `actors` on frames, back to front, all under one sun and over one floor."""
 
     def __init__(self, dice: Dice, actors: list[Actor], is_water: bool) -> None:
         self.actors = actors
-        self.reflects = dice.chance(0.6 if is_water else 0.06)
-        self.darkness = dice.uniform(0.12, 0.65) if self.reflects or dice.chance(0.45) else 0.0
+        self.reflects = dice.chance(0.7 if is_water else 0.06)
+        self.darkness = (
+            dice.uniform(0.12, 0.8 if self.reflects else 0.65) if self.reflects or dice.chance(0.45) else 0.0
+        )
         squash = dice.uniform(0.6, 1) if self.reflects else dice.log_uniform(0.1, 0.7) * dice.pick([1, 1, -1])
         self.cast = np.array([[1, 0 if self.reflects else dice.uniform(-1.3, 1.3)], [0, -squash]])
         self.softness, self.shutter = dice.log_uniform(0.5, 5), dice.uniform(0.1, 0.6) * dice.chance(0.4)
@@ -198,6 +209,8 @@ class Stagecraft:
             )
             for box, layer in filter(None, (_layer(part, matrix, centre, picture.shape) for part in parts)):
                 layer = cv2.blur(layer, smear.astype(int).tolist()) if smear.max() > 1 else layer
-                *colours, alpha = cv2.split(layer)
+                *colours, alpha = cv2.split(
+                    layer if actor.camouflage is None else cv2.transform(layer, actor.camouflage)
+                )
                 picture[box] = picture[box] * cv2.merge([1 - alpha] * 3) + cv2.merge(colours)
                 truth[box] += alpha * (actor.is_object - truth[box])

@@ -142,7 +142,16 @@ def stamp(dice: Dice, times: np.ndarray, size: Size) -> Effect:
     start, letters = dice.below(10**6), "".join(dice.pick("0123456789:- ABCEMSTV") for _ in range(2 + dice.below(14)))
     inks = [(0.0, 3), (1.0, 1)] if dice.chance(0.5) else [(dice.pick([1.0, 1.0, 0.0, 0.7]), dice.pick([1, 2]))]
 
+    high = max(int(size[0] * dice.uniform(0.04, 0.13)), 3)
+    corner = np.s_[max(origin[1] - high, 0) : origin[1] + 2, origin[0] : origin[0] + int(high * dice.log_uniform(1, 9))]
+    height, width = np.zeros(size)[corner].shape
+    blocks = dice.normals(dice.pick([1, 3, 6]), dice.pick([1, 8, 30]), dice.pick([1, 3])) * dice.pick([0.2, 9]) + 0.5
+    logo = cv2.resize(blocks.clip(0, 1), (width, height), interpolation=cv2.INTER_NEAREST).reshape(height, width, -1)
+    opacity = dice.pick([0, 0, 0, 1, 1, dice.uniform(0.3, 1)])
+    inks = [] if opacity and dice.chance(0.6) else inks
+
     def effect(picture: np.ndarray, frame: int) -> np.ndarray:
+        picture[corner] += opacity * (logo - picture[corner])
         for ink, thickness in inks:
             layer = np.zeros(size, np.uint8)
             text = f"{letters}{int(start + times[frame] // period) % 100:02}"
@@ -162,11 +171,11 @@ ODDS: dict[Callable[[Dice, np.ndarray, Size], Effect], float] = {
     bands: 0.03,
     exposure: 0.16,
     defocus: 0.045,
-    stamp: 0.1,
 }
 """The share of a fixed camera's clips that has each, in the order in which they act."""
 
 
 def random_effects(dice: Dice, times: np.ndarray, size: Size, often: float, may_snow: bool) -> list[Effect]:
     chosen = [make for make, odds in ODDS.items() if dice.chance(often * odds)]
+    chosen += [stamp] * dice.chance(0.13)
     return [make(dice, times, size) for make in chosen if may_snow or make is not precipitation]

@@ -97,10 +97,10 @@ def random_figure(dice: Dice, library: Library, size: float) -> Figure:
     return (cutout_figure if library.cutouts and dice.chance(0.6) else drawn_figure)(dice, library, size)
 
 
-def scenery_figure(dice: Dice, library: Library, side: int) -> Figure:
-    """Return a post, a fence or a bush, for a frame whose short side is `side`."""
+def scenery_figure(dice: Dice, library: Library, ground: np.ndarray, side: int) -> Figure:
+    """Return a post, a fence or a bush, at times much like the `ground`, for a frame whose short side is `side`."""
     if dice.chance(0.55):
-        rows, columns = int(side * dice.uniform(0.6, 2.2)), max(int(side * dice.log_uniform(0.015, 0.3)), 2)
+        rows, columns = int(side * dice.uniform(0.8, 2.6)), max(int(side * dice.log_uniform(0.015, 0.3)), 2)
         alpha = np.ones((rows, columns))
     elif dice.chance(0.3):
         rows, columns, gap = int(side * dice.uniform(0.3, 1.2)), 2 * side, side * dice.log_uniform(0.06, 0.4)
@@ -110,23 +110,27 @@ def scenery_figure(dice: Dice, library: Library, side: int) -> Figure:
         rows, columns = (int(side * dice.uniform(0.3, 1.1)) for _ in "xy")
         middle = np.outer(np.hanning(rows), np.hanning(columns))
         alpha = (middle * (1 + 0.5 * dice.field(dice.log_uniform(4, 25), rows, columns)) - 0.3) * 20
-    sprite = sprite_of(library.texture(dice, rows, columns), np.clip(alpha, 0, 1))
+    cloth = library.texture(dice, rows, columns)
+    if dice.chance(0.25):
+        cloth = dice.uniform(0.4, 1.2) * cv2.resize(ground[::-1, :columns], (columns, rows))
+    sprite = sprite_of(cloth, np.clip(alpha, 0, 1))
     sprite = np.pad(sprite, [(1, 1), (1, 1), (0, 0)])
     part = Part(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.1))
     return lambda _: [part]
 
 
-def rooted(dice: Dice, figure: Figure) -> Figure:
+def rooted(dice: Dice, figure: Figure, is_bust: bool) -> Figure:
     """Return `figure` in one pose, of which only one end sways, as a speaker's head does over still shoulders."""
-    parts, is_upright = figure(dice.uniform(0, 30)), dice.chance(0.75)
+    parts, is_upright = figure(dice.uniform(0, 30)), is_bust or dice.chance(0.75)
     sprite, pivot, place, angle = parts[0]
-    margin = len(sprite) // 6 + 2
+    margin = len(sprite) // 12 + 4
     sprite = np.pad(sprite, [(margin, margin), (margin, margin), (0, 0)])
     xs, ys = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sprite.shape[1::-1]))
     way = 1 - ys / len(ys) if is_upright else xs / xs.shape[1]
-    share = ((way - dice.uniform(0.3, 0.6)) / dice.uniform(0.08, 0.4)).clip(dice.log_uniform(0.01, 0.3), 1)
+    start, ease = (dice.uniform(0.62, 0.78), 0.06) if is_bust else (dice.uniform(0.3, 0.6), dice.uniform(0.08, 0.4))
+    share = ((way - start) / ease).clip(dice.log_uniform(0.01, 0.3), 1)
     amounts, periods = (
-        np.maximum(len(sprite) * dice.log_uniform(0.015, 0.08), 2) * np.array([1, 0.5]),
+        np.maximum(len(sprite) * dice.log_uniform(0.012, 0.06), 2) * np.array([1, 0.5]),
         dice.log_uniform(2, 9) * np.array([1, 1.7]),
     )
 

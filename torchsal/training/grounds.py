@@ -32,7 +32,7 @@ class Ground:
             floor += dice.uniform(0, 0.95) * (floor.mean((0, 1)) - floor)
             self.picture += below[..., None] * (floor - self.picture)
 
-        self.depth = dice.log_uniform(0.2, 0.6) * dice.field(dice.log_uniform(2, 6), height, width) * dice.chance(0.4)
+        self.depth = dice.log_uniform(0.2, 0.6) * dice.field(dice.log_uniform(2, 6), height, width) * dice.chance(0.1)
         self.depth = np.float32(self.floor(self.ys) + np.abs(self.depth))
         self.restless: np.ndarray | None = None
         if self.is_water or dice.chance(0.13):

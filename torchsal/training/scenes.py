@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..fusion.fitting import COVERED, UNLABELLED
-from .actors import Actor, Stagecraft, followed_actor, moving_actor, placed
+from .actors import Actor, Stagecraft, camouflaged, followed_actor, moving_actor, placed
 from .camera import Camera, fixed_camera, random_camera
 from .conditions import random_effects
 from .dice import Dice
-from .figures import random_figure, rooted, scenery_figure
+from .figures import cutout_figure, random_figure, rooted, scenery_figure
 from .grounds import Ground, Road
 from .labelled import LabelledClip
 from .library import Library
@@ -43,25 +43,43 @@ class Director:
             size = max(usual * dice.log_uniform(0.65, 1.3), 5)
             figure = actors[-1].figure if actors and dice.chance(0.15) else random_figure(dice, self.library, size)
             actor = moving_actor(dice, figure, size, camera, self.times, self.shown, self.screen, nearness)
-            if size > 0.1 * self.side and self.shown > 6 and dice.chance(0.05):  # It shows for a moment.
+            if size > 0.1 * self.side and self.shown > 6 and dice.chance(0.08):  # It shows for a moment.
                 start = dice.below(self.shown - 2)
                 actor.places[:start] = actor.places[start + 2 + dice.below(4) :] = 1e5
             actors.append(actor)
         return actors
 
-    def subject(self, camera: Camera, manner: str) -> Actor:
+    def subject(self, camera: Camera, manner: str, nearness: float = 0.0) -> Actor:
         """Return one large object: "followed" by the camera, "rooted" and moving one end, or "creeping" as a whole."""
         dice, times = self.dice, self.times
         size = self.side * dice.log_uniform(0.3 if manner == "rooted" else 0.13, 0.6 if manner == "creeping" else 1.15)
+        if manner == "rooted" and self.library.cutouts and dice.chance(0.45):
+            return self.bust(camera)
         figure = random_figure(dice, self.library, size)
         if manner == "followed":
             return followed_actor(dice, figure, size, camera, times, self.screen)
         places = np.tile(self.screen * dice.normals(2).clip(-2, 2) * 0.14 + np.median(camera.pan, 0), (len(times), 1))
         if manner == "rooted":
-            return placed(rooted(dice, figure), size, camera, places + (0, 0.25 * size), times, 0)
-        heading, speed = dice.uniform(0, 7), dice.log_uniform(0.8, 8) / min(self.shown, 24)
+            return placed(rooted(dice, figure, False), size, camera, places + (0, 0.25 * size), times, 0)
+        heading, speed = dice.uniform(0, 7), dice.log_uniform(0.8, 36) / min(self.shown, 24)
         places += np.outer(times - self.shown / 2, [np.cos(heading), np.sin(heading)]) * speed
-        return placed(figure, size, camera, places, 0 * times, 0)
+        actor = placed(figure, size, camera, places + nearness * np.median(camera.travel, 0), 0 * times, nearness)
+        actor.trail = -np.gradient(places, axis=0) if dice.chance(0.35) else None
+        return actor
+
+    def bust(self, camera: Camera) -> Actor:
+        """Return the top of a large cutout, which the frame's lower edge cuts off. Little more than its head moves."""
+        dice, size = self.dice, self.side * self.dice.uniform(0.8, 1.7)
+        figure = cutout_figure(dice, self.library, size)
+        top = figure(0)[0].pivot[1] - self.size[0] * dice.uniform(0.25, 0.48)
+        places = np.tile((self.size[1] * dice.normal(0.12), top) + np.median(camera.pan, 0), (len(self.times), 1))
+        return placed(rooted(dice, figure, True), size, camera, places, self.times, 0)
+
+    def staged(self, actors: list[Actor], ground: np.ndarray, is_water: bool) -> Stagecraft:
+        for actor in actors:
+            if self.dice.chance(0.3):
+                camouflaged(self.dice, actor, ground)
+        return Stagecraft(self.dice, actors, is_water)
 
     def scenery(self, camera: Camera, ground: Ground, nearness: float | None) -> Actor:
         """Return a post or a bush at `nearness`, or for `None` a figure that stands on the ground and never moves."""
@@ -70,7 +88,7 @@ class Director:
         if nearness is None:
             figure, nearness = random_figure(dice, self.library, size), ground.nearness(place + (0, size / 3))
         else:
-            figure, size = scenery_figure(dice, self.library, self.side), self.side
+            figure, size = scenery_figure(dice, self.library, ground.picture, self.side), self.side
         place = place + camera.pan[seen] + nearness * camera.travel[seen]
         actor = placed(figure, size, camera, np.tile(place, (len(self.times), 1)), 0 * self.times, nearness)
         actor.is_object = False
@@ -89,16 +107,22 @@ class Director:
         actors = [self.scenery(camera, ground, dice.pick([None, None, dice.uniform(0.2, 1)])) for _ in range(standing)]
         manner = "followed"
         if way in ("fixed", "turning") and self.shown > 6:
-            manner = dice.pick(["followed", "rooted", "creeping"], [0.8, 0.09, 0.11])
+            manner = dice.pick(["followed", "rooted", "creeping"], [0.74, 0.13, 0.13])
+        if (
+            way != "driving"
+            and self.shown > 6
+            and dice.chance(0.35 if ground.is_water else 0.1 * (way == "travelling"))
+        ):
+            manner = "creeping"
         has_subject = not is_empty and (manner != "followed" or (not is_fixed and dice.chance(0.6)))
         if has_subject:
-            actors.append(self.subject(camera, manner))
+            actors.append(self.subject(camera, manner, ground.nearness(np.array([0, 0.15 * self.side]))))
         count = 0 if is_empty else dice.pick([0, 0, 0, 0, 1] if has_subject else [1, 1, 1, 2, 2, 3, 6])
         actors += self.passers_by(count, camera, dice.uniform(0.2, 0.8))
         if way != "driving" and dice.chance(0.5 if way == "travelling" else 0.12):
             actors += [self.scenery(camera, ground, dice.log_uniform(0.7, 3)) for _ in range(dice.pick([1, 2]))]
-        stagecraft, nowhere = Stagecraft(dice, actors, ground.is_water), np.zeros(self.size, bool)
-        other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.2) else None
+        stagecraft, nowhere = self.staged(actors, ground.picture, ground.is_water), np.zeros(self.size, bool)
+        other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.3) else None
         dissolved = np.float32((times - dice.below(self.shown)) / dice.log_uniform(4, 30) + 0.5).clip(0, 1)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,13 +138,13 @@ class Director:
         """Return a retake of `clip`, at times with more objects in it."""
         dice, camera = self.dice, fixed_camera(len(self.times))
         retake, actors = Retake(dice, clip, self.times, self.size, 1.0), []
-        if dice.chance(0.2):
+        if dice.chance(0.3):
             actors += self.passers_by(dice.pick([1, 2]), camera, 0)
             for actor in actors:  # The footage's own camera is not known, so one that rests on the screen may not rest.
                 actor.places += np.outer(self.times - np.median(self.times), dice.normals(2) * 0.004 * self.side)
         elif dice.chance(0.1):
             actors.append(self.subject(camera, "followed"))
-        stagecraft = Stagecraft(dice, actors, False)
+        stagecraft = self.staged(actors, retake.draw(0)[0], dice.chance(0.15))
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             picture, cover, unknown = retake.draw(frame)

@@ -10,7 +10,7 @@ import torch
 
 from ..fusion.fitting import Schedule
 from ..fusion.rounds import Fusion
-from ..fusion.weights import FOLDER, save_fusion
+from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.pipeline import LongTermSaliency
 from ..vision.dinov2 import DEFAULT, DINOv2
 from .batches import VariedBatches
@@ -19,7 +19,7 @@ from .running import fit_model, mean_scores, score_clip
 
 Sets = dict[str, list[LabelledClip]]
 
-SHARES = {"davis-train": 0.27, "fixed-camera": 0.09, "restless-ground": 0.06}
+SHARES = {"davis-train": 0.27, "fixed-camera": 0.09, "restless-ground": 0.07}
 """The share of all clips that are retakes of each set. The others are composed from all of them."""
 HELD_OUT = {
     "davis-train": "bear boat bus dog-agility kite-walk lucia mallard-fly rhino scooter-gray swing",
@@ -62,38 +62,39 @@ def report(title: str, model: LongTermSaliency, sets: Sets) -> None:
         print(f"{title}, {name}: J {mean.jaccard:.3f}, F {mean.f1:.3f} ({each})", flush=True)
 
 
-def fit_twice(model: LongTermSaliency, sets: Sets, batches: tuple[float, float], rate: float, output: Path) -> None:
-    """Write the weights without the held-out clips to `output/held-out`, and those with all clips to `output`."""
+def fit_twice(
+    model: LongTermSaliency, sets: Sets, batches: tuple[float, float], rate: float, options: argparse.Namespace
+) -> None:
+    """Fit without the held-out clips, and then with all, on this many `batches` each."""
     assert model.fusion is not None
     seed = model.fusion.features
-    refit(model, split(sets, held_out=False), batches[0], rate, seed)
-    save_fusion(model.fusion, output / "held-out")
+    refit(model, split(sets, held_out=False), batches[0] * options.effort, rate, seed)
+    save_fusion(model.fusion, options.held_out)
     report("held out", model, split(sets, held_out=True))
-    refit(model, sets, batches[1], rate / 2, seed + 1)
-    save_fusion(model.fusion, output)
+    refit(model, sets, batches[1] * options.effort, rate / 2, seed + 1)
+    save_fusion(model.fusion, options.output)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}")
     parser.add_argument("--output", type=Path, default=FOLDER, help="the folder to write to")
-    parser.add_argument("--only", choices=["default", "dinov2"], help="dinov2 starts from the default's files there")
+    parser.add_argument("--held-out", type=Path, default=Path("out/held-out"), help="the same for the first fits")
+    parser.add_argument("--only", choices=["default", "dinov2"], help="dinov2 starts from the default's first fit")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of batches")
     parser.add_argument("--features-from", default=DEFAULT, help="a folder that holds DINOv2")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
-    sets, effort, output = read_sets(options.data), options.effort, options.output
-    (output / "held-out").mkdir(parents=True, exist_ok=True)
+    sets = read_sets(options.data)
+    for folder in (options.output, options.held_out):
+        folder.mkdir(parents=True, exist_ok=True)
     if options.only != "dinov2":
-        fit_twice(
-            LongTermSaliency(fusion=Fusion()).to(options.device), sets, (580 * effort, 260 * effort), 0.008, output
-        )
+        fit_twice(LongTermSaliency(fusion=Fusion()).to(options.device), sets, (800, 270), 0.008, options)
     if options.only != "default":
         model = LongTermSaliency.semantic(DINOv2(options.features_from))
-        assert model.fusion is not None
-        model.fusion = Fusion(model.fusion.features)
-        model.fusion.load_state_dict(torch.load(output / "held-out/default.pt", weights_only=True), strict=False)
-        fit_twice(model.to(options.device), sets, (110 * effort, 170 * effort), 0.005, output)
+        model.fusion = Fusion(DINOV2_FEATURES)
+        model.fusion.load_state_dict(torch.load(options.held_out / FILES[0], weights_only=True), strict=False)
+        fit_twice(model.to(options.device), sets, (100, 170), 0.005, options)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,150 @@
+"""Fitting, and the clips that it is done on."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.cli.support import scene
+from tests.everyday import film, pixel_f
+from tests.io.footage import write_folder, write_video
+from torchsal import LongTermSaliency
+from torchsal.fusion.fitting import COVERED, UNLABELLED, ReplayBuffer, Schedule
+from torchsal.fusion.optimiser import Optimiser
+from torchsal.fusion.rounds import Fusion
+from torchsal.training import shipped
+from torchsal.training.actors import Stagecraft, followed_actor
+from torchsal.training.adapting import hold_out
+from torchsal.training.batches import OwnBatches, VariedBatches
+from torchsal.training.camera import fixed_camera
+from torchsal.training.dice import Dice
+from torchsal.training.figures import random_figure
+from torchsal.training.labelled import LabelledClip, read_clip
+from torchsal.training.library import Library
+from torchsal.training.retakes import Retake
+from torchsal.training.running import fit_model, score_clip
+
+
+def labelled(seed=0, frames=18):
+    video, truth = film(frames, (0.2, lambda t: (0.04 * t - 0.35, 0.05)), size=(48, 80), seed=seed)
+    masks = dict(enumerate((COVERED * truth).byte().numpy()))
+    return LabelledClip(f"clip{seed}", list(video.permute(0, 2, 3, 1).contiguous().numpy()), masks)
+
+
+@pytest.fixture
+def small(monkeypatch):
+    """Varied batches of small, short clips."""
+    for name, value in {"SIZES": [(48, 80)], "SIZE_ODDS": [1], "LENGTHS": [3, 12], "LENGTH_ODDS": [1, 2]}.items():
+        monkeypatch.setattr(VariedBatches, name, value)
+
+
+def test_a_step_moves_each_kernel_along_its_gradients_singular_vectors():
+    network = torch.nn.Sequential(torch.nn.Conv2d(4, 8, 3), torch.nn.Conv2d(40, 16, 1), torch.nn.Conv2d(16, 1, 1))
+    before = [layer.weight.detach().clone() for layer in network]
+    for weight in network.parameters():
+        weight.grad = torch.randn_like(weight)
+    Optimiser(network).step(0.01)
+    for layer, start in zip(network[:2], before, strict=False):
+        left, _, right = torch.linalg.svd(layer.weight.grad.flatten(1), full_matrices=False)
+        assert torch.cosine_similarity((start - layer.weight).flatten(), (left @ right).flatten(), 0) > 0.97
+
+
+def test_the_buffer_forgets_its_oldest_frames_and_draws_one_size_at_a_time():
+    buffer = ReplayBuffer(3 * 4 * 12, torch.Generator().manual_seed(0))
+    for number in range(5):
+        buffer.add({"masks": torch.full((4, *[(3, 4), (4, 3)][number % 2]), number, dtype=torch.uint8)})
+    assert {tuple(buffer.draw(4)["masks"].unique().tolist()) for _ in range(20)} == {(2, 4), (3,)}
+
+
+def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly():
+    def fitted(batches):
+        model = LongTermSaliency(fusion=Fusion())
+        list(fit_model(model, OwnBatches([labelled()], 240, 0), Schedule(batches, 8, 8, 8, 1e8, 0.01)))
+        return model
+
+    video, truth = film(10, (0.15, lambda t: (0.3 - 0.05 * t, -0.1)), size=(48, 80), seed=1)
+    assert pixel_f(fitted(8)(video).mask, truth) > 0.8
+    first, second = fitted(1), fitted(1)
+    assert all(map(torch.equal, first.parameters(), second.parameters()))
+    assert not any(weight.requires_grad for weight in first.parameters())
+
+
+def test_a_batch_follows_from_its_seed_and_number(small):
+    sets = [[labelled()]]
+    first, again, other = (VariedBatches(sets, [0.3], 24, seed) for seed in (0, 0, 1))
+    batches = [first[number] for number in range(12)]
+    assert all(map(torch.equal, batches[7], again[7]))
+    assert not torch.equal(batches[7].frames[0, 0], other[7].frames[0, 0])
+    shown = torch.cat([((batch.masks > 127) & (batch.masks != UNLABELLED)).flatten(1).any(1) for batch in batches])
+    assert 0.6 < shown.float().mean() < 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_actors_truth_is_where_it_covers_the_picture(seed):
+    dice, times = Dice(seed), np.arange(4.0)
+    figure = random_figure(dice, Library([[labelled()]]), 30)
+    actor = followed_actor(dice, figure, 30, fixed_camera(4), times, np.array([80, 60]))
+    actor.trail, stagecraft = None, Stagecraft(dice, [actor], False)
+    stagecraft.darkness = 0
+    pictures, truth = np.float32([0, 1])[:, None, None, None] * np.ones((60, 80, 3), "f"), np.zeros((2, 60, 80), "f")
+    for picture, cover in zip(pictures, truth, strict=True):
+        stagecraft.draw(picture, cover, 2)
+    assert truth.sum() > 100
+    np.testing.assert_allclose(truth[0], 1 - (pictures[1] - pictures[0])[..., 0], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_retakes_masks_move_with_its_pictures(seed):
+    frames, truth = scene()
+    clip = LabelledClip("", list(frames), {number: np.uint8(COVERED * truth[number]) for number in range(0, 12, 2)})
+    retake = Retake(Dice(seed), clip, np.arange(8.0), (40, 60), 1.0)
+    retake.change = np.eye(3, 4)
+    drawn = [retake.draw(frame) for frame in range(8)]
+    assert [unknown.all() for *_, unknown in drawn] == [number % 2 == 1 for number in retake.numbers]
+    for picture, cover, unknown in drawn:
+        assert unknown.all() or np.abs((255 * picture[..., 0] - 40) / 160 - cover).max() < 0.03
+
+
+def test_only_the_frames_near_sparse_labels_are_kept(tmp_path):
+    frames = np.arange(60, dtype=np.uint8)[:, None, None, None] * np.full((16, 16, 3), 4, np.uint8)
+    write_folder(tmp_path / "frames", frames)
+    write_folder(tmp_path / "masks", np.ones((60, 16, 16), bool))
+    for path in set((tmp_path / "masks").iterdir()) - {tmp_path / f"masks/{number:05}.png" for number in (10, 40)}:
+        path.unlink()
+    clip = read_clip(tmp_path / "frames", tmp_path / "masks", 480, 3)
+    numbers = [int(frame[0, 0, 0]) // 4 for frame in clip.frames]
+    assert [numbers[index] for index in clip.masks] == [10, 40]
+    assert {*range(7, 14), *range(37, 44)} <= set(numbers)
+    assert len(numbers) < 22
+
+
+def test_the_last_labels_are_held_out_and_some_clips_of_a_single_one():
+    clips = [
+        LabelledClip(name, [], dict.fromkeys(range(count))) for name, count in zip("abcd", (8, 2, 1, 1), strict=True)
+    ]
+    fitted, scored = ({clip.name: list(clip.masks) for clip in part} for part in hold_out(clips))
+    assert (fitted, scored) == ({"a": [0, 1, 2, 3, 4, 5], "b": [0], "c": [0]}, {"a": [6, 7], "b": [1], "d": [0]})
+
+
+def test_a_clips_scores_leave_out_what_is_unlabelled():
+    clip = labelled()
+    assert score_clip(LongTermSaliency(), clip).f1 > 0.9
+    hidden = {number: np.where(mask > 0, UNLABELLED, mask) for number, mask in clip.masks.items()}
+    assert np.isnan(score_clip(LongTermSaliency(), clip._replace(masks=hidden)).f1)
+
+
+def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_clips(small, tmp_path, monkeypatch):
+    for name, held_out in shipped.HELD_OUT.items():
+        for clip in (held_out.split()[0], "other"):
+            (tmp_path / name / "masks").mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / "videos").mkdir(exist_ok=True)
+            write_video(tmp_path / name / f"videos/{clip}.mp4", scene(4)[0])
+            write_folder(tmp_path / name / "masks" / clip, scene(4)[1])
+    seen, start = [], Library.__init__
+    monkeypatch.setattr(Library, "__init__", lambda self, sets: start(self, sets) or seen.append(self.clips))
+    monkeypatch.setattr(shipped, "Schedule", lambda _, *rest: Schedule(1, 1, 2, *rest[2:]))
+    options = ["--only", "default", "--device", "cpu", "--output", tmp_path / "all", "--held-out", tmp_path / "first"]
+    shipped.main([str(word) for word in (tmp_path, *options)])
+    assert [{clip.name for clip in clips} for clips in seen] == [{"other"}, {"other", "bear", "caviar2", "birds"}]
+    first, last = (torch.load(tmp_path / name / "default.pt") for name in ("first", "all"))
+    Fusion().load_state_dict(last)
+    assert not any(torch.equal(first[name], last[name]) for name in first if name.endswith("weight"))

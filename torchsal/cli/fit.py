@@ -1,0 +1,43 @@
+"""`torchsal fit`: adapt the shipped weights to labelled frames, and score them before and after."""
+
+import math
+from pathlib import Path
+
+import torch
+from rich.progress import Progress
+from torch import nn
+
+from torchsal.cli.terminal import say
+from torchsal.longterm.pipeline import LongTermSaliency
+from torchsal.models import own_state
+from torchsal.training.adapting import adapt, hold_out
+from torchsal.training.labelled import LabelledClip, read_set
+from torchsal.training.running import Scores, mean_scores, score_clip
+
+
+def _score(model: LongTermSaliency, clips: list[LabelledClip], title: str, bars: Progress) -> Scores:
+    return mean_scores([score_clip(model, clip) for clip in bars.track(clips, description=title)])
+
+
+def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: Progress) -> str:
+    """Write the adapted state dict to `output`, and return a table of the scores."""
+    if not isinstance(model, LongTermSaliency) or model.fusion is None:
+        raise ValueError("expected a model that has a fusion to fit")
+    if model.classifier is None and model.confirmation is not None:
+        say("warning: the fusion reads the features of the default DINOv2 alone, so it is fitted without these")
+    fitted, scored = hold_out(read_set(data))
+    before = _score(model, scored, "scoring", bars)
+    for _ in bars.track(adapt(model, fitted, batches), batches, description="fitting"):
+        pass
+    after = _score(model, scored, "scoring again", bars)
+    with output.open("wb") as file:  # Given a path, torch would store its name in the file.
+        torch.save(own_state(model), file)
+    if after.jaccard < before.jaccard:
+        say("warning: the held-out frames score lower than before; label more frames, or keep the shipped weights")
+
+    counts = [sum(len(clip.masks) for clip in clips) for clips in (fitted, scored)]
+    rows = [f"Labelled frames: {counts[0]} fitted, {counts[1]} held out and scored", f"{'':6}  {'J':>5}  {'F':>5}"]
+    for title, scores in (("before", before), ("after", after)):
+        cells = ["-" if math.isnan(score) else f"{score:.3f}" for score in (scores.jaccard, scores.f1)]
+        rows.append(f"{title:6}  {cells[0]:>5}  {cells[1]:>5}")
+    return "\n".join(rows)
