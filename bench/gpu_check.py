@@ -20,7 +20,7 @@ WHEELS = ROOT / ".wheels"
 # What GPU images often lack. Each is the name of a module, and in lower case the start of its wheel's name.
 CARRIED = ("av", "pythoncdt", "kornia", "kornia_rs")
 CPU_PATIENCE = 10  # A rehearsal may take this many times as long.
-TESTS = "tests/ops tests/vision tests/editing tests/fusion/test_rounds.py tests/longterm tests/online tests/test_methods.py tests/test_streaming.py"
+TESTS = "ops vision editing fusion/test_rounds.py longterm online test_methods.py test_streaming.py"
 # Each kernel once on a small input, and once on NaN. Under a sanitizer every allocation and launch is slow.
 SANITISED = "(test_equals_its_reference and size1 and dtype0) or nan or (orthogonal_rows_have and not large)"
 
@@ -75,7 +75,7 @@ def checks(device: str, clip: Path | None, scratch: Path) -> list[Step]:
     tests = [
         *pytest,
         *workers,
-        *TESTS.split(),
+        *(f"tests/{name}" for name in TESTS.split()),
         "-m",
         "not pretrained",
         "-k",

@@ -66,7 +66,9 @@ def test_the_learning_repairs_a_frame_whose_evidence_is_wrong(clip):
 
 def test_the_refinement_and_the_cut_score_have_the_last_word(clip, monkeypatch):
     monkeypatch.setattr(Refinement, "refine", lambda self, maps, video, anchors: 1 - maps)
-    assert fit(~LongTermSaliency(refinement=Refinement(torch.nn.Identity()))(clip.video).mask, clip.truth) > 0.8
+    assert (
+        LongTermSaliency(refinement=Refinement(torch.nn.Identity()))(clip.video).mask[~clip.truth].float().mean() > 0.95
+    )
     tracker = KeyObjectTracker()
     monkeypatch.setattr(tracker.cut_score, "under", lambda *_: torch.ones(1))
     assert [result.shot for result in stream(tracker, clip.video)] == list(range(8))

@@ -12,7 +12,6 @@ from torchsal.fusion.network import Stem
 from torchsal.fusion.planes import Encoding, Plane
 from torchsal.fusion.weights import FILES, FOLDER
 from torchsal.metrics import jaccard
-from torchsal.runtime.stage import Stage
 
 
 def test_the_shipped_weights_are_under_a_megabyte_each():

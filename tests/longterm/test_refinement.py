@@ -11,7 +11,7 @@ from tests.objects.scenes import along
 from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
-from torchsal.longterm.refinement import Refinement
+from torchsal.longterm.refinement import Refinement, with_sure_parts
 from torchsal.vision.close_ups import spread_points
 from torchsal.vision.prompting import Prompting
 from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
@@ -136,6 +136,14 @@ def test_an_undecided_answer_brings_no_specks():
 
     assert 0.85 < fit(hazy > 0, thing > 0) < 0.95
     assert torch.equal(Given()(None, None, thing).logits > 0, thing > 0)
+
+
+def test_a_sure_part_of_a_good_mask_stays_and_a_doubtful_one_or_a_poor_masks_goes():
+    body, board, smoke = boxes((10, 50, 30, 45)), boxes((25, 35, 45, 70)), boxes((40, 50, 5, 30))
+    maps = (0.99 * (body + board) + 0.7 * smoke).expand(1, 2, -1, -1)
+    good, poor = with_sure_parts(body.expand_as(maps), maps, torch.tensor([[0.9, 0.3]]))[0] > 0.5
+    assert torch.equal(good, (body + board)[0] > 0)
+    assert torch.equal(poor, body[0] > 0)
 
 
 def test_each_part_gets_a_point():

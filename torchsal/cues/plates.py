@@ -60,7 +60,9 @@ class PlateFit(Chunked):
 
         squares = misfit(colours, plate)
         inliers, distances = 1 / (1 + squares / self.INLIER**2).square(), (squares + 1e-9).sqrt()
-        witnesses = counts * inliers * (free.square().square() + ramp(verdict, 0.0, self.SURE_VERDICT) * 4)
+        witnesses = (
+            counts * inliers * (free.square().square() * worth.clamp(min=1) + ramp(verdict, 0.0, self.SURE_VERDICT) * 4)
+        )
         total = counts.sum(1) + 1e-3
         fields = [
             (weights * distances).sum(1) / (weights.sum(1) + 1e-6),

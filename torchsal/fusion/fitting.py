@@ -109,15 +109,16 @@ def kept_frames(fusion: Fusion, planes: dict[str, Tensor], masks: Tensor, chosen
 
 
 def loss_on(fusion: Fusion, frames: Frames) -> Tensor:
-    is_cuda = frames["masks"].is_cuda
+    device = frames["masks"].device.type
+    is_halved = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
     first, second = (
         {
-            name.removeprefix(prefix): values.float() if values.is_floating_point() and not is_cuda else values
+            name.removeprefix(prefix): values.float() if values.is_floating_point() and not is_halved else values
             for name, values in frames.items()
         }
         for prefix in ("first.", "second.")
     )
-    with torch.autocast("cuda", torch.bfloat16, is_cuda):
+    with torch.autocast(device, torch.bfloat16, is_halved):
         guess, state = fusion.first.decide(first)
         logits, maps = fusion.second.decide(second, state)
     logits, known = logits.float(), (frames["masks"] != UNLABELLED).float()

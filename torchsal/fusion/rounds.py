@@ -9,6 +9,7 @@ from torch import Tensor
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
+from ..vision.pacing import adjacent_frames
 from ..vision.scene import Scene, coarse_size
 from ..vision.superpixels import paint
 from .network import Convolution, OutlineNetwork, UNet
@@ -124,14 +125,12 @@ class FirstRound(Round):
 class SecondRound(Round):
     """Decide each pixel, now also from what was learned from all frames' first labels."""
 
-    LEAST_RATING = -1.0  # A mask that it rates lower is more likely a false alarm than an object,
-    DOUBT = 6.0  # so its log-odds fall by this much for each unit below.
-
     def __init__(self, features: int) -> None:
         super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
         self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
+        self.doubt = Doubt()
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows.copy()
@@ -157,17 +156,34 @@ class SecondRound(Round):
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         logits, maps = self.decide(self.inputs(chunk), chunk.rows["state"].permute(0, 3, 1, 2))
-        rating = self.rate(logits.sigmoid(), maps)[0]
-        doubt = F.softplus(self.LEAST_RATING - rating, 4.0) * self.DOUBT
-        probabilities = bounded(logits - doubt[:, None, None]).sigmoid()
-        area = torch.linalg.vector_norm(probabilities, dim=[1, 2]).square()
-        return {"maps": probabilities, "confidence": rating.sigmoid() * area / (area + 1)}
+        return {"logits": logits, "rating": self.rate(logits.sigmoid(), maps)[0]}
 
     def forward(self, scene: Scene, planes: dict[str, Tensor], guess: FirstGuess) -> Decision:
         given = planes.copy()
         given["state"] = guess.state
         found = self.run(scene, given)
-        return Decision(found["maps"], found["confidence"])
+        return self.doubt(found["logits"], found["rating"])
+
+
+class Doubt(Chunked):
+    """Turn log-odds into maps, and lower those of a frame whose mask is more likely a false alarm than an object.
+
+    That is one which the network rates low, or whose two neighbours it does: a false alarm seldom lasts.
+    """
+
+    LEAST_RATING = -0.6  # As log-odds.
+    STEEPNESS = 8.0  # A frame's log-odds fall by this much for each unit below that.
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        maps = bounded(chunk.rows["logits"] - chunk.rows["doubt"][:, None, None]).sigmoid_()
+        return {"maps": maps, "area": torch.linalg.vector_norm(maps, dim=[1, 2]).square()}
+
+    def forward(self, logits: Tensor, rating: Tensor) -> Decision:
+        """Take `(B, T, H, W)` log-odds and their `(B, T)` rating."""
+        lasting = torch.minimum(rating, rating[:, adjacent_frames(logits)[0]].amax(2))
+        given = {"logits": logits, "doubt": F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS}
+        found = self.over_clips(given, {}, [], logits.shape[2] * logits.shape[3])
+        return Decision(found["maps"], rating.sigmoid() * found["area"] / (found["area"] + 1))
 
 
 def bounded(logits: Tensor, most: float = 12.0) -> Tensor:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..cues.change import excess
 from ..cues.evidence import Evidence
-from ..ops import resize
+from ..ops import blur, resize
+from ..runtime.chunks import Chunk, Chunked
 from ..runtime.pages import in_huge_pages
+from ..vision.batched import grow, ramp
 from ..vision.drafts import Draft, helping, upsampled
 from ..vision.letterbox import Picture
 from ..vision.output import FullSize
@@ -77,6 +80,10 @@ def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:
     return Handover(patterns, maps.clone(), plates.colours[:, -1].clone(), plates.known[:, -1].clone())
 
 
+def carried_patterns(handover: Handover | None) -> Patterns | None:
+    return None if handover is None else handover.patterns
+
+
 def recall(evidence: Evidence, scene: Scene, remembered: Tensor) -> Evidence:
     """Let the `(B, S, N)` `remembered` saliency of the first frames stand in, as far as nothing moves in them."""
     shared = remembered.shape[1]
@@ -89,7 +96,37 @@ def recall(evidence: Evidence, scene: Scene, remembered: Tensor) -> Evidence:
     )
 
 
-def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, worth: float = 2.0) -> Outlook | None:
+def seen_ground(known: Tensor) -> Tensor:
+    """Round a plate's `known` off, or it would fade from window to window."""
+    return ramp(known, 0.1, 0.4)
+
+
+class Waiting(Chunked):
+    """Keep what the last window marked on ground that was never seen, for as long as the picture stays the same there.
+
+    No cue of this window can know that such a thing once moved.
+    """
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        maps, clips = chunk.rows["maps"], chunk.rows["clips"]
+        apart = blur(blur((chunk.rows["halves"] - chunk.whole["then"][clips]).abs().mean(1, keepdim=True)), 2)
+        same = 1 - ramp(excess(apart, apart.new_zeros([])), 0.3, 0.7)
+        return {"maps": torch.maximum(maps, resize(same, maps.shape[2], maps.shape[3]) * chunk.whole["marked"][clips])}
+
+    def forward(self, scene: Scene, maps: Tensor, handover: Handover) -> Tensor:
+        """Add it to `(B, T, 1, h, w)` maps of any size."""
+        clips, count, _, height, width = maps.shape
+        middle, known = handover.maps.shape[1] // 2, handover.known
+        marked = resize(handover.maps[:, middle, None], height, width)
+        if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
+            marked = marked * resize(grow(grow(1 - seen_ground(known))), height, width)
+        given = {"maps": maps, "halves": scene.halves}
+        given["clips"] = torch.arange(clips, device=maps.device)[:, None].expand(-1, count)
+        whole = {"then": scene.halves[:, middle], "marked": marked}
+        return self.over_clips(given, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
+
+
+def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, worth: float = 3.0) -> Outlook | None:
     """Return the last window's plate, at a higher `worth`, and the `(B, E, 3, H, W)` `later` frames."""
     clips, count, height, width = scene.coarse.shape
     frames: list[Tensor] = []
@@ -100,7 +137,7 @@ def outlook_of(scene: Scene, handover: Handover | None, later: Tensor | None, wo
         plate, known = handover.plate, handover.known
         if plate is not None and known is not None:  # Other bars may have given it another size.
             frames.append(resize(plate, scene.labels.shape[2], scene.labels.shape[3])[:, None])
-            seen = resize(known, height, width)
+            seen = seen_ground(resize(known, height, width))
             ground.append(torch.stack([seen, worth * seen], 2))
             beside.append(scene.partners.new_full([1], min(2 * handover.maps.shape[1] // 3, count - 1)))
             times.append(scene.partners.new_full([1], -1))

@@ -38,12 +38,13 @@ from .analysis import Analysis, Cues, Lessons, Measured, first_clip
 from .appearance import AppearanceModel
 from .coherency import LowRankCoherency
 from .confirmation import Confirmation
-from .handover import Handover, Sketch, drafts_of, hand_over, outlook_of, recall
+from .handover import Handover, Sketch, Waiting, carried_patterns, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
 from .learning import SelfLearning
 from .painting import Painting
 from .paper import paper_stages, presence
-from .patterns import Patterns, PatternSampler
+from .patterns import PatternSampler
+from .refinement import with_sure_parts
 from .resemblance import Resemblance
 from .transfer import Transfer
 from .weights import migrate_weights
@@ -123,7 +124,7 @@ class LongTermSaliency(Stage):
         self.fusion: Fusion | None = fusion or shipped_fusion()
         self.classifier = Classifier() if self.fusion.features else None
         self.confirmation, self.refinement = confirmation, refinement
-        self.pooling, self.full_size = MapPooling(), FullSize()
+        self.waiting, self.pooling, self.full_size = Waiting(), MapPooling(), FullSize()
         self.chunk_size = chunk_size
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
@@ -253,12 +254,14 @@ class LongTermSaliency(Stage):
             planes["drift"], survey = change.carried, found
         return Cues(planes, survey)
 
-    def relearn(self, measured: Measured, cues: Cues, labels: Tensor, carried: Patterns | None) -> Lessons:
+    def relearn(self, measured: Measured, cues: Cues, labels: Tensor, handover: Handover | None) -> Lessons:
         """Step 4: learn the object's look and the background again, from the fusion's `labels`."""
         scene, survey, planes = measured.scene, cues.survey, cues.planes.copy()
+        if handover is not None:
+            labels = self.waiting(scene, labels, handover)
         pooled, propagated = self.propagation(scene, labels, measured.graph)
         likeness, recognised = self.recognise(measured, pooled, "")
-        learned = self.learning(scene, measured.compared, pooled, carried)
+        learned = self.learning(scene, measured.compared, pooled, carried_patterns(handover))
         planes.update(propagated)
         planes.update(recognised)
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
@@ -284,17 +287,18 @@ class LongTermSaliency(Stage):
         In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames. Unless
         `refined`, the refinement is left out.
         """
-        carried = torch.jit.annotate(Patterns | None, None) if handover is None else handover.patterns
         measured = self.measure(clips, given, handover, ahead)
         scene = measured.scene
         evidence, low_level = self.weigh(measured, given.low_level, handover)
         if self.fusion is not None and given.low_level is None:
             cues = self.observe(measured, evidence, low_level)
             guess = self.fusion.first(scene, cues.planes)
-            lessons = self.relearn(measured, cues, guess.labels, carried)
+            lessons = self.relearn(measured, cues, guess.labels, handover)
             maps, confidence = self.fusion.second(scene, lessons.planes, guess)
+            if handover is not None:
+                maps = self.waiting(scene, maps[:, :, None], handover)[:, :, 0]
         else:  # The paper's method: the learning has the last word.
-            learned = self.learning(scene, measured.compared, low_level, carried)
+            learned = self.learning(scene, measured.compared, low_level, carried_patterns(handover))
             saliency = stretch(learned.saliency, 0.5)
             if given.low_level is None:
                 saliency = saliency * presence(scene, None if handover is None else handover.maps)
@@ -307,8 +311,10 @@ class LongTermSaliency(Stage):
         finest = maps
         if self.refinement is not None and refined:
             finest = self.refinement(maps, clips, lessons.learned.anchors)
+            if self.fusion is not None and given.low_level is None:
+                finest = with_sure_parts(finest, maps, confidence)
             maps = resize(finest, maps.shape[2], maps.shape[3])
-            confidence = crispness(maps)
+            confidence = crispness(maps) * confidence.clamp(min=0.5)  # It may have found what the fusion did not.
         planes, learned, plates, change = lessons
         guide, features = measured.guide, measured.features
         return Analysis(

@@ -19,6 +19,22 @@ from .occluders import Areas, looming, swept_past
 from .outlining import Outlining, Recalling, Subject
 
 
+def with_sure_parts(
+    refined: Tensor, maps: Tensor, confidence: Tensor, sure: float = 2.0, good: tuple[float, float] = (0.4, 0.6)
+) -> Tensor:
+    """Let `(B, T, H, W)` refined maps add to a good mask and move its edge, but take no sure part away.
+
+    Args:
+        refined: of any size.
+        maps: the fusion's, from which they were made.
+        confidence: its `(B, T)` confidence in those.
+        sure: the log-odds from which a pixel stays.
+        good: the confidence from which that begins to hold, and holds in full.
+    """
+    kept = (maps.logit(1e-6) - sure).sigmoid() * ramp(confidence, *good)[..., None, None]
+    return torch.maximum(refined, resize(kept.detach(), refined.shape[2], refined.shape[3]))
+
+
 class Refinement(Chunked):
     """Divide our maps among their objects, and put SAM 2's outline of each in its place.
 

@@ -37,10 +37,11 @@ def _switch(dice: Dice, times: np.ndarray) -> np.ndarray:
 def exposure(dice: Dice, times: np.ndarray, size: Size) -> Effect:
     """Steps, flashes and flicker, with a change of white balance."""
     level = dice.normal(0.4) * _switch(dice, times) + dice.normal(0.15) * _switch(dice, times)
+    level += dice.uniform(0.5, 1.5) * (times == dice.pick(list(times))) * dice.chance(0.25)
     level += dice.log_uniform(0.005, 0.12) * dice.wave(times, 2, 40) * dice.chance(0.4)
     gains, lift = (
         np.float32(np.exp(np.outer(level, 1 + 0.2 * dice.normals(3)))),
-        dice.uniform(0, 0.25) * dice.chance(0.3),
+        dice.uniform(0, 0.3) * dice.chance(0.4),
     )
     return lambda picture, frame: cv2.transform(
         picture, np.column_stack([np.diag(gains[frame]), [lift * level[frame]] * 3])

@@ -54,7 +54,7 @@ def _blob(dice: Dice, cloth: np.ndarray, length: float, breadth: float) -> np.nd
     """Return a rounded or a square shape with these half axes, cut from `cloth`."""
     columns, rows = 2 * int(1.2 * length) + 5, 2 * int(1.2 * breadth) + 5
     xs, ys = np.meshgrid((np.arange(columns) - columns // 2) / length, (np.arange(rows) - rows // 2) / breadth)
-    power, angles = dice.pick([2, 2, 3, 8]), np.arctan2(ys, xs)
+    power, angles = dice.pick([2, 2, 3, 8, 40]), np.arctan2(ys, xs)
     outline = 1 + dice.uniform(0, 0.15) * dice.chance(0.6) * np.cos((2 + dice.below(4)) * angles + dice.uniform(0, 7))
     inside = (outline - (np.abs(xs) ** power + np.abs(ys) ** power) ** (1 / power)) * min(length, breadth)
     colours = cv2.resize(cloth, (columns, rows), interpolation=cv2.INTER_AREA)
@@ -68,7 +68,10 @@ def drawn_figure(dice: Dice, library: Library, size: float) -> Figure:
     limbs = dice.pick([0, 0, 2, 3, 4, 5])
     slender = dice.log_uniform(1, 1.6) if limbs else dice.pick([1, dice.log_uniform(1, 1.8)])
     length, breadth = np.maximum(size * (0.33 if limbs else 0.5) * np.array([slender, 1 / slender]), 1)
-    body, upright = _blob(dice, cloths[0], length, breadth), dice.pick([0, np.pi / 2]) + dice.normal(0.2)
+    body, upright = (
+        _blob(dice, cloths[0], length, breadth),
+        dice.pick([0, np.pi / 2]) + dice.normal(0.2) * dice.chance(0.6),
+    )
     period, spin = dice.log_uniform(1.5, 9), dice.normal(0.03) * dice.chance(0.15)
     joints = []
     for _ in range(limbs):

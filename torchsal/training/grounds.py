@@ -49,6 +49,10 @@ class Ground:
             self.glitter = dice.log_uniform(0.01, 0.11) if self.is_water else dice.log_uniform(0.001, 0.02)
             self.foam = dice.uniform(0.8, 2.5) if self.is_water and dice.chance(0.4) else 99.0
 
+    def is_bare(self) -> bool:
+        """Whether it has too little texture to show the camera's motion. Scenery on it would look like an object."""
+        return bool(np.abs(np.diff(self.picture[::4, ::4], axis=1)).mean() < 0.006)
+
     def floor(self, ys: np.ndarray) -> np.ndarray:
         """Return the nearness of the floor at these heights on the screen."""
         return ((ys - self.horizon) / (0.6 * len(self.ys))).clip(0, 1.5)

@@ -76,10 +76,24 @@ class Library:
         return self.photograph(dice, height, width, 0.15) if dice.chance(0.5) else drawn_texture(dice, height, width)
 
 
+class PlainLibrary(Library):
+    """Flat colours alone, as in animation, charts and screen recordings."""
+
+    def __init__(self) -> None:
+        super().__init__([])
+
+    def photograph(self, dice: Dice, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
+        colour = dice.generator.random(dice.pick([1, 3, 3]))
+        return np.full((height, width, 3), colour.round() if dice.chance(0.4) else colour, np.float32)
+
+    def texture(self, dice: Dice, height: int, width: int) -> np.ndarray:
+        return self.photograph(dice, height, width)
+
+
 def drawn_texture(dice: Dice, height: int, width: int) -> np.ndarray:
     """Return noise at several scales on one colour, from flat to busy, and at times patches and lines on that."""
     colour = dice.uniform(0.1, 0.85) + dice.log_uniform(0.02, 0.3) * dice.normals(3)
-    picture = np.broadcast_to(colour.clip(0.03, 0.97), (height, width, 3)).astype(np.float32)
+    picture = np.full((height, width, 3), colour.clip(0.03, 0.97), np.float32)
     strength, tint = dice.log_uniform(0.003, 0.09), dice.log_uniform(0.1, 1.2)
     for cells in (3, 8, 24, 70):
         noise = dice.field(cells * dice.uniform(0.7, 1.4), height, width, 4)
@@ -94,4 +108,6 @@ def drawn_texture(dice: Dice, height: int, width: int) -> np.ndarray:
         else:
             cv2.polylines(layer, [corners.astype(np.int32)], False, shade, 1 + dice.below(3))
         picture += dice.uniform(0.3, 1) * (layer - picture)
+    for x, y in (dice.generator.random((dice.pick([0, 0, 10, 60]), 2)) * (width, height)).astype(int).tolist():
+        cv2.circle(picture, (x, y), dice.below(2), [dice.uniform(0, 1)] * 3, -1)  # Grit and litter.
     return cv2.GaussianBlur(picture, (3, 3), dice.uniform(0.3, 0.8)).clip(0, 1)

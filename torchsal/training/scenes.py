@@ -12,7 +12,7 @@ from .dice import Dice
 from .figures import cutout_figure, random_figure, rooted, scenery_figure
 from .grounds import Ground, Road
 from .labelled import LabelledClip
-from .library import Library
+from .library import Library, PlainLibrary
 from .recording import Sensor, compressed
 from .retakes import Retake
 
@@ -28,6 +28,8 @@ def as_mask(cover: np.ndarray, unknown: np.ndarray) -> np.ndarray:
 
 class Director:
     """Makes one clip of `size` at `times`, in frames. The first `shown` are a window, and any others lie beyond it."""
+
+    GRAPHICS = 0.08  # The share of composed clips that are flat shapes.
 
     def __init__(self, dice: Dice, library: Library, size: tuple[int, int], times: np.ndarray, shown: int) -> None:
         self.dice, self.library, self.size, self.times, self.shown = dice, library, size, times, shown
@@ -103,7 +105,8 @@ class Director:
         if not is_fixed:
             camera = random_camera(dice, times, self.side, way == "travelling", 0.05 if way == "driving" else 1)
         ground = (Road if way == "driving" else Ground)(dice, self.library, camera, times, self.size)
-        standing = 0 if way == "driving" else dice.pick([0, 0, 1, 2, 3])
+        has_scenery = way != "driving" and (is_fixed or not ground.is_bare())
+        standing = 0 if not has_scenery else dice.pick([0, 0, 1, 2, 3])
         actors = [self.scenery(camera, ground, dice.pick([None, None, dice.uniform(0.2, 1)])) for _ in range(standing)]
         manner = "followed"
         if way in ("fixed", "turning") and self.shown > 6:
@@ -119,7 +122,7 @@ class Director:
             actors.append(self.subject(camera, manner, ground.nearness(np.array([0, 0.15 * self.side]))))
         count = 0 if is_empty else dice.pick([0, 0, 0, 0, 1] if has_subject else [1, 1, 1, 2, 2, 3, 6])
         actors += self.passers_by(count, camera, dice.uniform(0.2, 0.8))
-        if way != "driving" and dice.chance(0.5 if way == "travelling" else 0.12):
+        if has_scenery and dice.chance(0.5 if way == "travelling" else 0.12):
             actors += [self.scenery(camera, ground, dice.log_uniform(0.7, 3)) for _ in range(dice.pick([1, 2]))]
         stagecraft, nowhere = self.staged(actors, ground.picture, ground.is_water), np.zeros(self.size, bool)
         other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.3) else None
@@ -133,6 +136,28 @@ class Director:
             return picture, cover, nowhere
 
         return draw, is_fixed
+
+    def graphics(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the frames and masks of shapes that move over one flat colour, with little or no noise."""
+        dice, plain, camera = self.dice, PlainLibrary(), fixed_camera(len(self.times))
+        ground, actors = plain.texture(dice, *self.size), []
+        for number in range(dice.pick([1, 1, 1, 2, 3])):
+            size, library = max(self.side * dice.log_uniform(0.08, 0.55), 6), dice.pick([plain, plain, self.library])
+            figure = random_figure(dice, library, size)
+            actor = moving_actor(dice, figure, size, camera, self.times, self.shown, self.screen, 0)
+            if dice.chance(0.15 + 0.2 * number):
+                actor = placed(figure, size, camera, 0 * actor.places + actor.places[0], 0 * self.times, 0)
+                actor.is_object = False
+            actor.places, actor.trail = actor.places.round() if dice.chance(0.5) else actor.places, None
+            actors.append(actor)
+        stagecraft, noise = Stagecraft(dice, actors, False), dice.log_uniform(0.002, 0.03) * dice.chance(0.3)
+        stagecraft.darkness = stagecraft.shutter = 0.0
+        pictures, covers = np.stack([ground] * len(self.times)), np.zeros((len(self.times), *self.size), np.float32)
+        for frame, (picture, cover) in enumerate(zip(pictures, covers, strict=True)):
+            stagecraft.draw(picture, cover, frame)
+        covers *= np.abs(pictures - ground).max(3) > 0.02  # What has the ground's own colour cannot be found.
+        frames = (255 * (pictures + noise * dice.normals(*pictures.shape)).clip(0, 1)).round().astype(np.uint8)
+        return compressed(dice, frames) if dice.chance(0.3) else frames, as_mask(covers, covers < 0)
 
     def retaken(self, clip: LabelledClip) -> Draw:
         """Return a retake of `clip`, at times with more objects in it."""
@@ -155,6 +180,8 @@ class Director:
 
     def film(self, clip: LabelledClip | None) -> tuple[np.ndarray, np.ndarray]:
         """Return the `(T, H, W, 3)` frames and `(T, H, W)` masks of a retake of `clip`, or else of a composed scene."""
+        if clip is None and self.dice.chance(self.GRAPHICS):
+            return self.graphics()
         draw, is_fixed = self.composed() if clip is None else (self.retaken(clip), False)
         effects = random_effects(self.dice, self.times, self.size, 1.2 if is_fixed else 0.35, not self.has_specks)
         sensor, frames, masks = Sensor(self.dice, self.size), [], []
