@@ -1,7 +1,8 @@
 """Spoil the method's weights, fit them back on batches of clips, and save them: python -m examples.fit_weights
 
-Every third clip is held out for the score. A quarter of the others choose the loss, and the rest are trained on. The
-saved file is for `--weights`. With --small it runs on rendered clips in seconds.
+The model runs without its fusion, which would make up for them. Every third clip is held out for the score. A quarter
+of the others choose the loss, and the rest are trained on. The saved file is for `--weights`, which adds the shipped
+fusion. With --small it runs on rendered clips in seconds.
 """
 
 from collections.abc import Callable, Iterable
@@ -70,8 +71,14 @@ def score(model: nn.Module, data: Iterable[Labelled]) -> dict[str, float]:
     return summarize([score_clip(out.saliency, out.mask, None, truth) for out, truth in results])
 
 
-def spoiled(device: str) -> LongTermSaliency:
+def without_fusion(device: str) -> LongTermSaliency:
     model = LongTermSaliency().to(device)
+    model.fusion = None
+    return model
+
+
+def spoiled(device: str) -> LongTermSaliency:
+    model = without_fusion(device)
     for name, value in BAD.items():
         model.get_parameter(name).fill_(value)
     return model
@@ -120,7 +127,7 @@ def main(arguments: list[str] | None = None) -> dict[str, dict[str, float]]:
     if given.output:
         torch.save(best.state_dict(), given.output)
 
-    models = {"defaults": LongTermSaliency().to(given.device), "spoiled": spoiled(given.device), "fitted": best}
+    models = {"defaults": without_fusion(given.device), "spoiled": spoiled(given.device), "fitted": best}
     scores = {name: score(model, held_out) for name, model in models.items()}
     weights = {name: {"spoiled": bad, "fitted": float(best.get_parameter(name))} for name, bad in BAD.items()}
     print_table("Weight", weights, ["spoiled", "fitted"])

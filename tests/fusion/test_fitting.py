@@ -144,7 +144,10 @@ def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_cli
     monkeypatch.setattr(shipped, "Schedule", lambda _, *rest: Schedule(1, 1, 2, *rest[2:]))
     options = ["--only", "default", "--device", "cpu", "--output", tmp_path / "all", "--held-out", tmp_path / "first"]
     shipped.main([str(word) for word in (tmp_path, *options)])
-    assert [{clip.name for clip in clips} for clips in seen] == [{"other"}, {"other", "bear", "caviar2", "birds"}]
+    assert [{clip.name for clip in clips} for clips in seen if clips] == [
+        {"other"},
+        {"other", "bear", "caviar2", "birds"},
+    ]
     first, last = (torch.load(tmp_path / name / "default.pt") for name in ("first", "all"))
     Fusion().load_state_dict(last)
     assert not any(torch.equal(first[name], last[name]) for name in first if name.endswith("weight"))

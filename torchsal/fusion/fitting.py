@@ -123,8 +123,10 @@ def loss_on(fusion: Fusion, frames: Frames) -> Tensor:
         logits, maps = fusion.second.decide(second, state)
     logits, known = logits.float(), (frames["masks"] != UNLABELLED).float()
     truth = frames["masks"] * known / COVERED
-    coarse = [F.adaptive_avg_pool2d(one, guess.shape[2:]) for one in (truth, known)]
-    loss = mask_loss(logits, truth, known, 4.0) + 0.5 * mask_loss(guess[:, 0].float(), *coarse, 0.5)
+    coarse_truth, coarse_known = (
+        F.adaptive_avg_pool2d(one, (guess.shape[2], guess.shape[3])) for one in (truth, known)
+    )
+    loss = mask_loss(logits, truth, known, 4.0) + 0.5 * mask_loss(guess[:, 0].float(), coarse_truth, coarse_known, 0.5)
 
     found = logits.detach().sigmoid()
     rating, area = fusion.second.rate(found, maps.detach().float())

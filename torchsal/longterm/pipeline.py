@@ -11,14 +11,14 @@ from ..cues.background import Background, Survey, change_planes
 from ..cues.classifier import Classifier
 from ..cues.diffusion import Diffusion
 from ..cues.evidence import Evidence, by_frame
-from ..cues.features import ColourFeatures, LearnedFeatures, fold
+from ..cues.features import ColourFeatures, fold
 from ..cues.motion import MotionSaliency
 from ..cues.propagation import Propagation
 from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
-from ..fusion.rounds import Fusion
-from ..fusion.weights import DINOV2_FEATURES, shipped_fusion
+from ..fusion.rounds import Decision, Fusion
+from ..fusion.weights import shipped_fusion
 from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint
 from ..objects.naming import Naming
@@ -27,7 +27,6 @@ from ..result import Objects, Result
 from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.stage import Stage
 from ..vision.batched import median, ramp, stretch
-from ..vision.dinov2 import DINOv2
 from ..vision.drafts import batch_length, spans
 from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
@@ -36,8 +35,6 @@ from ..vision.scene import FrontEnd, Scene, at_half_size
 from ..vision.superpixels import MapPooling
 from .analysis import Analysis, Cues, Lessons, Measured, first_clip
 from .appearance import AppearanceModel
-from .coherency import LowRankCoherency
-from .confirmation import Confirmation
 from .handover import Handover, Sketch, Waiting, carried_patterns, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
 from .learning import SelfLearning
@@ -46,18 +43,16 @@ from .paper import paper_stages, presence
 from .patterns import PatternSampler
 from .refinement import with_sure_parts
 from .resemblance import Resemblance
-from .transfer import Transfer
+from .semantic import semantic_stages
 from .weights import migrate_weights
-
-PATTERN_FEATURES = 128
-"""The most channels of a backbone by which patterns are compared."""
 
 
 class LongTermSaliency(Stage):
     """Find what moves in one shot, using all of its frames.
 
-    Cues measure, and a small fitted network decides, in two rounds: `analyse_clips` shows the steps. `B` is clips, `T`
-    frames and `N` superpixels. Set the attribute `diffusion` or `background` to `None` to leave it out.
+    Cues measure, and a small fitted network decides, in two rounds. The five steps are `measure`, `observe`,
+    `fusion.first`, `relearn` and `fusion.second`. `B` is clips, `T` frames and `N` superpixels. Set the attribute
+    `diffusion`, `resemblance` or `background` to `None` to leave it out, or `fusion` to let the learning decide.
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
@@ -83,6 +78,8 @@ class LongTermSaliency(Stage):
         >>> out.saliency.shape, out.mask.any()
         (torch.Size([3, 48, 64]), tensor(False))
     """
+
+    PATTERN_WIDTH = 128  # The most channels of a fitted backbone by which patterns are compared.
 
     __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
@@ -148,25 +145,8 @@ class LongTermSaliency(Stage):
 
         A fusion was fitted to the features of the default `DINOv2`. Any other's go to a `Confirmation`.
         """
-        backbone = DINOv2() if backbone is None else backbone
-        is_fitted = isinstance(backbone, DINOv2) and backbone.is_default()
-        learning = SelfLearning(
-            patterns=PatternSampler(seed=seed),
-            coherency=LowRankCoherency(learned=True),
-            transfer=Transfer(appearance=12.0, topology=3.0, spatial=2.0),
-            appearance=AppearanceModel(seed=seed),
-        )
-        return LongTermSaliency(
-            flow=flow,
-            features=LearnedFeatures(backbone, width=DINOV2_FEATURES if is_fitted else PATTERN_FEATURES),
-            diffusion=Diffusion(features=3.0),
-            learning=learning,
-            resemblance=Resemblance(Transfer(appearance=12.0, topology=3.0, spatial=None)),
-            fusion=shipped_fusion(DINOV2_FEATURES if is_fitted else 0),
-            confirmation=None if is_fitted else Confirmation(),
-            refinement=refinement,
-            chunk_size=chunk_size,
-        )
+        stages = semantic_stages(backbone, seed)
+        return LongTermSaliency(**stages, flow=flow, refinement=refinement, chunk_size=chunk_size)
 
     @property
     def chunk_size(self) -> int | None:
@@ -205,7 +185,7 @@ class LongTermSaliency(Stage):
         gains = self.brightening.gains(guide)
         scene = self.front_end(self.brightening(guide, gains), None if own_flow is None else both_ways(own_flow, guide))
         features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
-        compared = features if self.classifier is None else fold(features, 128)
+        compared = features if self.classifier is None else fold(features, self.PATTERN_WIDTH)
         graph: Graph | None = None
         if self.diffusion is not None:
             graph = self.diffusion.weaken(self.diffusion.graph(scene), compared)
@@ -274,6 +254,27 @@ class LongTermSaliency(Stage):
             return Lessons(planes, learned, plates, change)
         return Lessons(planes, learned, None, None)
 
+    def decide(self, measured: Measured, cues: Cues, handover: Handover | None) -> tuple[Lessons, Decision]:
+        """Steps 3 to 5: label the frames, learn from those labels, and decide."""
+        assert self.fusion is not None
+        guess = self.fusion.first(measured.scene, cues.planes)
+        lessons = self.relearn(measured, cues, guess.labels, handover)
+        maps, confidence = self.fusion.second(measured.scene, lessons.planes, guess)
+        if handover is not None:
+            maps = self.waiting(measured.scene, maps[:, :, None], handover)[:, :, 0]
+        return lessons, Decision(maps, confidence)
+
+    def follow(
+        self, measured: Measured, low_level: Tensor, handover: Handover | None, is_given: bool
+    ) -> tuple[Lessons, Decision]:
+        """The paper's way, in place of steps 2 to 5: the learning improves `low_level`, and has the last word."""
+        learned = self.learning(measured.scene, measured.compared, low_level, carried_patterns(handover))
+        saliency = stretch(learned.saliency, 0.5)
+        if not is_given:
+            saliency = saliency * presence(measured.scene, None if handover is None else handover.maps)
+        maps, no_planes = self.painting(saliency, measured.scene), torch.jit.annotate(dict[str, Tensor], {})
+        return Lessons(no_planes, learned, None, None), Decision(maps, crispness(maps))
+
     def analyse_clips(
         self,
         clips: Tensor,
@@ -288,35 +289,23 @@ class LongTermSaliency(Stage):
         `refined`, the refinement is left out.
         """
         measured = self.measure(clips, given, handover, ahead)
-        scene = measured.scene
         evidence, low_level = self.weigh(measured, given.low_level, handover)
         if self.fusion is not None and given.low_level is None:
-            cues = self.observe(measured, evidence, low_level)
-            guess = self.fusion.first(scene, cues.planes)
-            lessons = self.relearn(measured, cues, guess.labels, handover)
-            maps, confidence = self.fusion.second(scene, lessons.planes, guess)
-            if handover is not None:
-                maps = self.waiting(scene, maps[:, :, None], handover)[:, :, 0]
-        else:  # The paper's method: the learning has the last word.
-            learned = self.learning(scene, measured.compared, low_level, carried_patterns(handover))
-            saliency = stretch(learned.saliency, 0.5)
-            if given.low_level is None:
-                saliency = saliency * presence(scene, None if handover is None else handover.maps)
-            lessons = Lessons(torch.jit.annotate(dict[str, Tensor], {}), learned, None, None)
-            maps = self.painting(saliency, scene)
-            confidence = crispness(maps)
+            lessons, decision = self.decide(measured, self.observe(measured, evidence, low_level), handover)
+        else:
+            lessons, decision = self.follow(measured, low_level, handover, given.low_level is not None)
 
+        scene, guide, features = measured.scene, measured.guide, measured.features
+        (planes, learned, plates, change), (maps, confidence) = lessons, decision
         if self.confirmation is not None:
-            maps = self.confirmation(maps, scene, measured.features)
+            maps = self.confirmation(maps, scene, features)
         finest = maps
         if self.refinement is not None and refined:
-            finest = self.refinement(maps, clips, lessons.learned.anchors)
-            if self.fusion is not None and given.low_level is None:
+            finest = self.refinement(maps, clips, learned.anchors)
+            if len(planes) > 0:  # Only the fusion's confidence says whether a mask is good.
                 finest = with_sure_parts(finest, maps, confidence)
             maps = resize(finest, maps.shape[2], maps.shape[3])
             confidence = crispness(maps) * confidence.clamp(min=0.5)  # It may have found what the fusion did not.
-        planes, learned, plates, change = lessons
-        guide, features = measured.guide, measured.features
         return Analysis(
             scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
         )

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from .camera import Camera
-from .dice import Dice
+from .dice import Dice, single
 from .figures import Figure, Part
 
 
@@ -173,16 +173,12 @@ class Stagecraft:
                 for side, at in zip(picture.shape[1::-1], feet.tolist(), strict=True)
             )
         )
-        behind, aside = np.float32((xs * across + ys * down) / size), np.float32((ys * across - xs * down) / size)
+        behind, aside = single((xs * across + ys * down) / size), single((ys * across - xs * down) / size)
         dense = (3 * behind + 0.5).clip(0, 1) * np.exp(
             -np.abs(behind) / self.trail_length - (aside / (0.2 + 0.2 * np.abs(behind))) ** 2
         )
-        puffs = cv2.remap(
-            self.puffs, np.float32(xs - drifted[0]), np.float32(ys - drifted[1]), 1, borderMode=cv2.BORDER_WRAP
-        )
-        cover = cv2.resize(
-            np.float32(self.trail_strength * dense * (1 + 0.6 * puffs)).clip(0, 0.9), picture.shape[1::-1]
-        )
+        puffs = cv2.remap(self.puffs, single(xs - drifted[0]), single(ys - drifted[1]), 1, borderMode=cv2.BORDER_WRAP)
+        cover = cv2.resize(single(self.trail_strength * dense * (1 + 0.6 * puffs)).clip(0, 0.9), picture.shape[1::-1])
         picture += (self.puff_colour - picture) * cover[..., None]
 
     def draw(self, picture: np.ndarray, truth: np.ndarray, frame: int) -> None:

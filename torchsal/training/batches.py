@@ -1,5 +1,7 @@
 """The batches that a fit goes through. Each follows from the seed and its number alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch.utils.data import Dataset
@@ -36,7 +38,8 @@ class VariedBatches(Dataset[Batch]):
 
     def __init__(self, sets: list[list[LabelledClip]], shares: list[float], frames: int, seed: int) -> None:
         self.library, self.frames, self.seed = Library(sets), frames, seed
-        self.sources, self.shares = [*sets, [None]], [*shares, 1 - sum(shares)]
+        self.sources: list[Sequence[LabelledClip | None]] = [*sets, [None]]
+        self.shares = [*shares, 1 - sum(shares)]
 
     def __getitem__(self, number: int) -> Batch:
         dice = Dice(self.seed, number)
@@ -61,7 +64,8 @@ class OwnBatches(Dataset[Batch]):
     def __getitem__(self, number: int) -> Batch:
         dice = Dice(self.seed, number)
         clip = dice.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
-        height, width = (side + side % 2 for side in working_size(*clip.frames[0].shape[:2], self.short_side))
+        rows, columns = clip.frames[0].shape[:2]
+        height, width = (side + side % 2 for side in working_size(rows, columns, self.short_side))
         times = np.arange(min(self.LENGTH, len(clip.frames)), dtype=float)
         retake = Retake(dice, clip, times, (height, width), self.STRENGTH)
         pictures, covers, unknown = (np.stack(part) for part in zip(*map(retake.draw, range(len(times))), strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from .dice import Dice
+from .dice import Dice, single
 
 Effect = Callable[[np.ndarray, int], np.ndarray]
 """From an `(H, W, 3)` float picture and its frame's number to the picture as it is then seen."""
@@ -19,11 +19,11 @@ def _places(size: Size) -> tuple[np.ndarray, ...]:
 
 
 def _lit(picture: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    return picture * cv2.resize(np.float32(gain), picture.shape[1::-1])
+    return picture * cv2.resize(single(gain), picture.shape[1::-1])
 
 
 def _veiled(picture: np.ndarray, cover: np.ndarray, colour: float) -> np.ndarray:
-    return picture + (np.float32(colour) - picture) * cv2.merge([np.float32(cover)] * 3)
+    return picture + (single(colour) - picture) * cv2.merge([single(cover)] * 3)
 
 
 def _switch(dice: Dice, times: np.ndarray) -> np.ndarray:
@@ -40,11 +40,11 @@ def exposure(dice: Dice, times: np.ndarray, size: Size) -> Effect:
     level += dice.uniform(0.5, 1.5) * (times == dice.pick(list(times))) * dice.chance(0.25)
     level += dice.log_uniform(0.005, 0.12) * dice.wave(times, 2, 40) * dice.chance(0.4)
     gains, lift = (
-        np.float32(np.exp(np.outer(level, 1 + 0.2 * dice.normals(3)))),
+        single(np.exp(np.outer(level, 1 + 0.2 * dice.normals(3)))),
         dice.uniform(0, 0.3) * dice.chance(0.4),
     )
     return lambda picture, frame: cv2.transform(
-        picture, np.column_stack([np.diag(gains[frame]), [lift * level[frame]] * 3])
+        picture, np.column_stack([np.diag(gains[frame]), np.full(3, lift * level[frame])])
     )
 
 
@@ -56,13 +56,13 @@ def lamp(dice: Dice, times: np.ndarray, size: Size) -> Effect:
     )
     on = np.ones(len(times)) if sweeps else _switch(dice, times)
     width, height, edge = dice.log_uniform(0.12, 0.7), dice.log_uniform(0.1, 0.5), dice.log_uniform(1, 4)
-    ambient, colour = dice.uniform(0.25, 0.9), np.float32(1 + 0.15 * dice.normals(3))
+    ambient, colour = dice.uniform(0.25, 0.9), single(1 + 0.15 * dice.normals(3))
     colour *= dice.uniform(0.3, 1.1) if dice.chance(0.8) else -ambient * dice.uniform(0.2, 0.6)
     glare = dice.uniform(0, 0.3) * dice.chance(0.25)
 
     def effect(picture: np.ndarray, frame: int) -> np.ndarray:
         apart = ((xs - path[frame, 0]) / width) ** 2 + ((ys - path[frame, 1]) / height) ** 2
-        pool = np.float32(on[frame] * np.exp(-(apart.clip(0, 30) ** edge).clip(0, 30)))
+        pool = single(on[frame] * np.exp(-(apart.clip(0, 30) ** edge).clip(0, 30)))
         picture = _lit(picture, ambient + pool[..., None] * colour)
         return _veiled(picture, glare * cv2.resize(pool, size[::-1]), 1) if glare else picture
 
@@ -73,12 +73,16 @@ def clouds(dice: Dice, times: np.ndarray, size: Size) -> Effect:
     """Drifting shadows of clouds or of leaves, or else drifting fog."""
     (xs, ys), field = _places(size), dice.field(dice.log_uniform(6, 40), 256, 256, stretch=dice.uniform(1, 2))
     drift, edge = dice.normals(2) * dice.log_uniform(0.004, 0.04) * (1, 0.4), dice.log_uniform(1, 8)
-    depth, is_fog = np.float32(dice.uniform(0.15, 0.55) * (1 + 0.1 * dice.normals(3))), dice.chance(0.3)
+    depth, is_fog = single(dice.uniform(0.15, 0.55) * (1 + 0.1 * dice.normals(3))), dice.chance(0.3)
 
     def effect(picture: np.ndarray, frame: int) -> np.ndarray:
-        places = [np.float32(64 * (axis + step * times[frame])) for axis, step in zip((xs, ys), drift, strict=True)]
+        across, down = [single(64 * (axis + step * times[frame])) for axis, step in zip((xs, ys), drift, strict=True)]
         cover = 1 / (
-            1 + np.exp(-cv2.remap(field, *places, 1, borderMode=cv2.BORDER_REFLECT) * (1.5 if is_fog else edge))
+            1
+            + np.exp(
+                -cv2.remap(field, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+                * (1.5 if is_fog else edge)
+            )
         )
         if is_fog:
             return _veiled(picture, cv2.resize(depth[0] * cover, size[::-1]), 0.75)
@@ -124,7 +128,7 @@ def precipitation(dice: Dice, times: np.ndarray, size: Size) -> Effect:
         for (start, end), shine, breadth in zip(ends, shines.tolist(), breadths.astype(int).tolist(), strict=True):
             cv2.line(layer, start, end, shine, breadth)
         cover = cv2.GaussianBlur(cv2.resize(layer, size[::-1], interpolation=cv2.INTER_AREA), (0, 0), blur)
-        return _veiled(picture, cover / np.float32(255), colour)
+        return _veiled(picture, cover / single(255), colour)
 
     return effect
 
@@ -158,7 +162,7 @@ def stamp(dice: Dice, times: np.ndarray, size: Size) -> Effect:
             text = f"{letters}{int(start + times[frame] // period) % 100:02}"
             cv2.putText(layer, text, origin, font, scale, 255, thickness, cv2.LINE_AA)
             rows = np.s_[max(origin[1] - size[0] // 5, 0) : origin[1] + size[0] // 10]
-            picture[rows] = _veiled(picture[rows], layer[rows] / np.float32(255), ink)
+            picture[rows] = _veiled(picture[rows], layer[rows] / single(255), ink)
         return picture
 
     return effect

@@ -6,8 +6,14 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 Choice = TypeVar("Choice")
+
+
+def single(values: ArrayLike) -> np.ndarray:
+    """Return `values` in single precision, in which OpenCV takes them."""
+    return np.asarray(values, np.float32)
 
 
 class Dice:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .dice import Dice
+from .dice import Dice, single
 from .library import Library, colour_change, to_float
 
 
@@ -104,11 +104,11 @@ def scenery_figure(dice: Dice, library: Library, ground: np.ndarray, side: int) 
     """Return a post, a fence or a bush, at times much like the `ground`, for a frame whose short side is `side`."""
     if dice.chance(0.55):
         rows, columns = int(side * dice.uniform(0.8, 2.6)), max(int(side * dice.log_uniform(0.015, 0.3)), 2)
-        alpha = np.ones((rows, columns))
+        alpha: np.ndarray = np.ones((rows, columns))
     elif dice.chance(0.3):
         rows, columns, gap = int(side * dice.uniform(0.3, 1.2)), 2 * side, side * dice.log_uniform(0.06, 0.4)
         bars = [np.arange(count) % gap < gap * dice.uniform(0.08, 0.25) for count in (rows, columns)]
-        alpha = bars[0][:, None] | bars[1]
+        alpha = single(bars[0][:, None] | bars[1])
     else:
         rows, columns = (int(side * dice.uniform(0.3, 1.1)) for _ in "xy")
         middle = np.outer(np.hanning(rows), np.hanning(columns))
@@ -138,7 +138,7 @@ def rooted(dice: Dice, figure: Figure, is_bust: bool) -> Figure:
     )
 
     def bent(time: float) -> list[Part]:
-        across, down = np.float32(amounts * np.sin(time / periods))
+        across, down = single(amounts * np.sin(time / periods))
         moved = cv2.remap(sprite, xs + across * share, ys + down * share, cv2.INTER_LINEAR)
         return [Part(moved, pivot + margin, place, angle)]
 

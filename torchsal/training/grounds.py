@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 
 from .camera import Camera
-from .dice import Dice
+from .dice import Dice, single
 from .library import Library
 
 
 def read(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
     """Sample a picture that is mirrored without end, at places from its middle."""
-    xs, ys = xs + np.float32(picture.shape[1] // 2), ys + np.float32(picture.shape[0] // 2)
+    xs, ys = xs + single(picture.shape[1] // 2), ys + single(picture.shape[0] // 2)
     return cv2.remap(picture, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
 
 
@@ -33,16 +33,17 @@ class Ground:
             self.picture += below[..., None] * (floor - self.picture)
 
         self.depth = dice.log_uniform(0.2, 0.6) * dice.field(dice.log_uniform(2, 6), height, width) * dice.chance(0.1)
-        self.depth = np.float32(self.floor(self.ys) + np.abs(self.depth))
+        self.depth = single(self.floor(self.ys) + np.abs(self.depth))
         self.restless: np.ndarray | None = None
         if self.is_water or dice.chance(0.13):
             leaves = (2 * dice.field(dice.log_uniform(2, 7), rows, columns) - dice.uniform(0, 1.5)).clip(0, 1)
-            self.restless = np.float32(below if self.is_water else leaves)
+            self.restless = single(below if self.is_water else leaves)
             stretch = dice.uniform(1.5, 5) if self.is_water else 1
-            self.waves = sum(
+            swell, ripples = (
                 dice.log_uniform(0.3, 1) * dice.field(dice.log_uniform(low, 3 * low), rows, columns, 3, stretch)
                 for low in (7, 25)
             )
+            self.waves = swell + ripples
             self.currents = dice.normals(2, 2) * height * dice.log_uniform(0.001, 0.012) * (1, 0.5)
             self.currents += self.is_water * dice.normals(2) * height * dice.log_uniform(0.0003, 0.006)
             self.sway = height * dice.log_uniform(0.001, 0.012)
@@ -59,12 +60,12 @@ class Ground:
 
     def places(self, frame: int) -> tuple[np.ndarray, np.ndarray]:
         camera = self.camera
-        (a, b), (c, d) = np.float32(np.linalg.inv(camera.turn(frame)))
-        xs, ys, pan = a * self.xs + b * self.ys, c * self.xs + d * self.ys, np.float32(camera.pan[frame])
+        (a, b), (c, d) = single(np.linalg.inv(camera.turn(frame)))
+        xs, ys, pan = a * self.xs + b * self.ys, c * self.xs + d * self.ys, single(camera.pan[frame])
         if camera.advance.any():
-            shrink = np.exp(np.float32(-camera.advance[frame]) * self.depth)
+            shrink = np.exp(single(-camera.advance[frame]) * self.depth)
             xs, ys = xs * shrink, ys * shrink
-        travel = np.float32(camera.travel[frame])
+        travel = single(camera.travel[frame])
         return xs + pan[0] + travel[0] * self.depth, ys + pan[1] + travel[1] * self.depth
 
     def draw(self, frame: int) -> np.ndarray:
@@ -73,11 +74,11 @@ class Ground:
         xs, ys = self.places(frame)
         if self.restless is None:
             return read(self.picture, xs, ys)
-        first, second = np.float32(self.currents * self.times[frame])
+        first, second = single(self.currents * self.times[frame])
         waves = read(self.waves, xs + first[0], ys + first[1]) + read(self.waves, second[0] - xs, second[1] + ys + 50)
         across, down, light = (np.multiply(one, read(self.restless, xs, ys)) for one in cv2.split(waves))
-        picture = read(self.picture, xs + np.float32(self.sway) * across, ys + np.float32(self.sway / 2) * down)
-        return picture + cv2.merge([np.float32(self.glitter) * light + 0.5 * (light - self.foam).clip(0, 1)] * 3)
+        picture = read(self.picture, xs + single(self.sway) * across, ys + single(self.sway / 2) * down)
+        return picture + cv2.merge([single(self.glitter) * light + 0.5 * (light - self.foam).clip(0, 1)] * 3)
 
     def nearness(self, place: np.ndarray) -> float:
         """Return the nearness of the ground at a place on the screen."""
@@ -94,8 +95,8 @@ class Road(Ground):
         across, down = self.xs / height - dice.normal(0.25), self.ys / height - dice.uniform(-0.3, 0.15)
         aside = np.where(across < 0, dice.log_uniform(1.5, 8), dice.log_uniform(1.5, 8))
         to_floor, to_wall = 1 / down.clip(0.02), aside / np.abs(across).clip(0.02)
-        self.distance, self.on_floor = np.float32(np.minimum(to_floor, to_wall)), to_floor < to_wall
-        self.offset = np.float32(np.where(self.on_floor, across * self.distance, 1 - down * self.distance))
+        self.distance, self.on_floor = single(np.minimum(to_floor, to_wall)), to_floor < to_wall
+        self.offset = single(np.where(self.on_floor, across * self.distance, 1 - down * self.distance))
         floor, wall = library.texture(dice, height, height), library.photograph(dice, height, 2 * height)
         self.floor_picture = floor + dice.uniform(0, 0.9) * (floor.mean((0, 1)) - floor)
         skyline = height * (dice.uniform(0.6, 1) + 0.15 * dice.field(dice.log_uniform(3, 12), height, 2 * height))
@@ -103,8 +104,8 @@ class Road(Ground):
         self.speed, self.grain = dice.pick([1, 1, 1, -1]) * dice.log_uniform(0.02, 0.6), height / dice.log_uniform(3, 8)
 
     def draw(self, frame: int) -> np.ndarray:
-        along = np.float32(self.grain) * (self.distance + np.float32(self.speed * self.times[frame]))
-        offset = np.float32(self.grain) * self.offset
+        along = single(self.grain) * (self.distance + single(self.speed * self.times[frame]))
+        offset = single(self.grain) * self.offset
         wall = read(self.wall_picture, along, np.minimum(offset, len(offset) - 1) - len(offset) // 2)
         picture = self.picture[: len(wall), : wall.shape[1]]
         picture = picture + (wall[..., :3] - picture) * (wall[..., 3:] * (self.distance < 40)[..., None])

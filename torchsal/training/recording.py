@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 
-from .dice import Dice
+from .dice import Dice, single
 
 
 class Sensor:
@@ -24,7 +24,7 @@ class Sensor:
         )
         grain = cv2.GaussianBlur(grain[..., 0], (0, 0), dice.uniform(0.2, 0.8))[..., None] + colour
         level = dice.log_uniform(0.012, 0.08) if dice.chance(0.13) else dice.log_uniform(0.001, 0.012)
-        self.grain = np.float32(grain * (level * self.gain**0.5 * dice.chance(0.85) / grain.std()))
+        self.grain = single(grain * (level * self.gain**0.5 * dice.chance(0.85) / grain.std()))
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         if self.is_grey:

@@ -8,7 +8,7 @@ from ..fusion.fitting import COVERED, UNLABELLED
 from .actors import Actor, Stagecraft, camouflaged, followed_actor, moving_actor, placed
 from .camera import Camera, fixed_camera, random_camera
 from .conditions import random_effects
-from .dice import Dice
+from .dice import Dice, single
 from .figures import cutout_figure, random_figure, rooted, scenery_figure
 from .grounds import Ground, Road
 from .labelled import LabelledClip
@@ -21,7 +21,7 @@ Draw = Callable[[int], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def as_mask(cover: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-    mask = (cover * np.float32(COVERED) + np.float32(0.5)).astype(np.uint8)
+    mask = (cover * single(COVERED) + single(0.5)).astype(np.uint8)
     mask[unknown] = UNLABELLED
     return mask
 
@@ -37,9 +37,10 @@ class Director:
         self.has_specks = False  # Whether an object is as small as a snowflake.
 
     def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
-        dice, actors = self.dice, []
-        usual = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.17, 0.68, 0.17 * (count == 1)])
-        usual = dice.log_uniform(*usual) * self.side
+        dice = self.dice
+        actors: list[Actor] = []
+        sizes = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.17, 0.68, 0.17 * (count == 1)])
+        usual = dice.log_uniform(*sizes) * self.side
         self.has_specks = count > 0 and usual < max(0.05 * self.side, 8)
         for _ in range(count):
             size = max(usual * dice.log_uniform(0.65, 1.3), 5)
@@ -126,7 +127,7 @@ class Director:
             actors += [self.scenery(camera, ground, dice.log_uniform(0.7, 3)) for _ in range(dice.pick([1, 2]))]
         stagecraft, nowhere = self.staged(actors, ground.picture, ground.is_water), np.zeros(self.size, bool)
         other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.3) else None
-        dissolved = np.float32((times - dice.below(self.shown)) / dice.log_uniform(4, 30) + 0.5).clip(0, 1)
+        dissolved = single((times - dice.below(self.shown)) / dice.log_uniform(4, 30) + 0.5).clip(0, 1)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             picture, cover = ground.draw(frame), np.zeros(self.size, np.float32)

@@ -30,14 +30,20 @@ HELD_OUT = {
 
 
 def read_sets(data: Path) -> Sets:
-    return {name: read_set(data / name) for name in SHARES}
+    """Read those of the three sets that `data` holds. They may have any clips."""
+    sets = {name: read_set(data / name) for name in SHARES if (data / name).is_dir()}
+    if not sets:
+        raise SystemExit(f"{data} holds none of the sets {', '.join(SHARES)}: see docs/fitting.md")
+    return sets
 
 
 def split(sets: Sets, held_out: bool) -> Sets:
-    return {
+    """Return the sets' clips that are `held_out`, or the others. A set with none is left out."""
+    parts = {
         name: [clip for clip in clips if (clip.name in HELD_OUT[name].split()) == held_out]
         for name, clips in sets.items()
     }
+    return {name: clips for name, clips in parts.items() if clips}
 
 
 def refit(model: LongTermSaliency, sets: Sets, batches: float, rate: float, seed: int) -> None:
@@ -45,7 +51,7 @@ def refit(model: LongTermSaliency, sets: Sets, batches: float, rate: float, seed
     device = model.precision.device
     parts, memory = (1, torch.cuda.mem_get_info(device)[1] / 3) if device.type == "cuda" else (8, 8e9)
     schedule = Schedule(max(round(batches * parts), 1), 20, 192 // parts, 240 // parts, memory, rate)
-    clips = VariedBatches(list(sets.values()), list(SHARES.values()), 600 // parts, seed)
+    clips = VariedBatches(list(sets.values()), [SHARES[name] for name in sets], 600 // parts, seed)
     losses = []
     for number, loss in enumerate(fit_model(model, clips, schedule, seed), 1):
         losses.append(loss.to(device))
