@@ -6,9 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..ops import resize, warp
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
+from ..vision.batched import as_rows
 from ..vision.pacing import adjacent_frames
 from ..vision.scene import Scene, coarse_size
 from ..vision.superpixels import paint
@@ -130,7 +132,7 @@ class SecondRound(Round):
         self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
-        self.doubt = Doubt()
+        self.steadying = Steadying()
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows.copy()
@@ -162,27 +164,37 @@ class SecondRound(Round):
         given = planes.copy()
         given["state"] = guess.state
         found = self.run(scene, given)
-        return self.doubt(found["logits"], found["rating"])
+        return self.steadying(scene, found["logits"], found["rating"])
 
 
-class Doubt(Chunked):
-    """Turn log-odds into maps, and lower those of a frame whose mask is more likely a false alarm than an object.
+class Steadying(Chunked):
+    """Turn log-odds into maps that hold steady over time.
 
-    That is one which the network rates low, or whose two neighbours it does: a false alarm seldom lasts.
+    A frame's log-odds are lowered if the network rates its mask low, or those of both its neighbours: that is more
+    likely a false alarm than an object. Each map is then mixed with those of its partner frames, along the flow.
     """
 
     LEAST_RATING = -0.6  # As log-odds.
     STEEPNESS = 8.0  # A frame's log-odds fall by this much for each unit below that.
+    PARTNERS_SHARE = 0.4  # It is under one half, so a sure pixel stays as it is where the flow is wrong.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        maps = bounded(chunk.rows["logits"] - chunk.rows["doubt"][:, None, None]).sigmoid_()
-        return {"maps": maps, "area": torch.linalg.vector_norm(maps, dim=[1, 2]).square()}
+        rows, whole, partners = chunk.rows, chunk.whole, chunk.rows["partners"].flatten()
+        own = bounded(rows["logits"] - rows["doubt"][:, None, None]).sigmoid_()
+        flow = rows["flow"].flatten(0, 1)
+        others = warp(whole["logits"][partners, None], resize(2 * flow, own.shape[1], own.shape[2]))[:, 0]
+        others = others.sub_(whole["doubt"][partners, None, None]).sigmoid_().unflatten(0, [-1, 2])
+        maps = own.mul(1 - self.PARTNERS_SHARE).add_(others.sum(1), alpha=self.PARTNERS_SHARE / 2)
+        return {"maps": maps, "area": torch.linalg.vector_norm(own, dim=[1, 2]).square()}
 
-    def forward(self, logits: Tensor, rating: Tensor) -> Decision:
+    def forward(self, scene: Scene, logits: Tensor, rating: Tensor) -> Decision:
         """Take `(B, T, H, W)` log-odds and their `(B, T)` rating."""
         lasting = torch.minimum(rating, rating[:, adjacent_frames(logits)[0]].amax(2))
-        given = {"logits": logits, "doubt": F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS}
-        found = self.over_clips(given, {}, [], logits.shape[2] * logits.shape[3])
+        doubt = F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS
+        given = {"logits": logits, "doubt": doubt, "flow": scene.flow}
+        given["partners"] = as_rows(scene.partners, logits.shape[1])
+        whole = {"logits": logits.flatten(0, 1), "doubt": doubt.flatten()}
+        found = self.over_clips(given, whole, [], logits.shape[2] * logits.shape[3])
         return Decision(found["maps"], rating.sigmoid() * found["area"] / (found["area"] + 1))
 
 

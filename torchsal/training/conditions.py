@@ -77,13 +77,8 @@ def clouds(dice: Dice, times: np.ndarray, size: Size) -> Effect:
 
     def effect(picture: np.ndarray, frame: int) -> np.ndarray:
         across, down = [single(64 * (axis + step * times[frame])) for axis, step in zip((xs, ys), drift, strict=True)]
-        cover = 1 / (
-            1
-            + np.exp(
-                -cv2.remap(field, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-                * (1.5 if is_fog else edge)
-            )
-        )
+        density = cv2.remap(field, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        cover = 1 / (1 + np.exp(-density * (1.5 if is_fog else edge)))
         if is_fog:
             return _veiled(picture, cv2.resize(depth[0] * cover, size[::-1]), 0.75)
         return _lit(picture, 1 - cover[..., None] * depth)

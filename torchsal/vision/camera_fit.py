@@ -9,9 +9,6 @@ from ..ops.surfaces import fit_quadratic, quadratic
 from ..runtime.stage import Stage
 from .batched import evenly, length, median, ramp, take
 
-COMPACT_EXTENT = 0.28
-"""If all texture lies within this `extent`, it is an object and the camera is at rest."""
-
 
 def from_middle(places: Tensor, height: int, width: int) -> Tensor:
     """Turn `(..., 2)` places, in short sides from the top left corner, into [-1, 1] across the frame."""
@@ -49,7 +46,7 @@ class CameraFit(Stage):
 
     LEAVING_SAY = 0.01  # The say of a superpixel whose flow leaves the frame, where it cannot be checked.
     HALF_TEXTURED = 0.01  # The gradient at which a superpixel has half its say.
-    COMPACT_EXTENT = COMPACT_EXTENT
+    COMPACT_EXTENT = 0.28  # If all texture lies within this `extent`, it is an object and the camera is at rest.
     WIDE_EXTENT = 0.36  # From this one on, the fit counts in full.
     OUTER_FADING = 3.3  # Between hypotheses, the very rim decides: its weights fade by this much more.
     SHIFTS = 16  # Superpixels whose flow is tried as the camera's shift.

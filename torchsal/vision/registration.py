@@ -7,7 +7,7 @@ from torch import Tensor
 from ..ops import blur, gradient_norm, project, resize
 from ..ops.grids import neighbours, unit_grid
 from ..runtime.chunks import Chunk, Chunked
-from .camera_fit import COMPACT_EXTENT, extent, rim_weights
+from .camera_fit import extent, rim_weights
 from .homography import identity, shifts_by_parameter
 
 
@@ -46,7 +46,7 @@ class Registration(Chunked):
     SLACK = 0.35  # and in the later ones.
     HALF_TEXTURED = 0.01  # The gradient at which a pixel has half its say between the hypotheses.
     DAMPING = 1e-3  # Holds back the parameters that the texture does not fix.
-    COMPACT_EXTENT = COMPACT_EXTENT
+    COMPACT_EXTENT = 0.4  # If all of a key's edges lie within this `extent`, they are an object on a bare ground.
     REST_BONUS = 1.02  # Resampling blurs noise, which would favour any motion over none.
 
     def __init__(self, steps: int = 3) -> None:
@@ -85,8 +85,13 @@ class Registration(Chunked):
         say = rim.view(height, width) * textured
         moved = (self.closeness(seen.view(shape) - own, allowed) * inside.view(shape) * say).sum([2, 3])
         resting = (self.closeness(images[others].view(shape) - own, allowed) * say).sum([2, 3])
-        compact = extent(places, textured.flatten(1) ** 8)[:, None] < self.COMPACT_EXTENT
-        return torch.where(((self.REST_BONUS * resting >= moved) | compact).view(-1, 1, 1), identity(own), homographies)
+        return torch.where((self.REST_BONUS * resting >= moved).view(-1, 1, 1), identity(own), homographies)
+
+    def is_bare(self, frames: Tensor) -> Tensor:
+        """Return whether all the texture of `(n, 3, h, w)` frames is one thing, which a registration would follow."""
+        edges = gradient_norm(blur(frames)).square()
+        textured = (edges / (edges + self.HALF_TEXTURED**2)).flatten(1) ** 4
+        return extent(unit_grid(edges)[:2].T, textured) < self.COMPACT_EXTENT
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         keys, others, homographies = (
@@ -96,10 +101,16 @@ class Registration(Chunked):
         )
         for name in ["coarse", "fine"]:
             homographies = self.level(chunk.whole[name], keys, others, homographies)
-        return {"homographies": homographies.view(chunk.rows["guesses"].shape)}
+        is_bare = self.is_bare(chunk.whole["halves"][keys]).view(-1, 1, 1, 1)
+        return {
+            "homographies": torch.where(is_bare, identity(homographies), homographies.view(chunk.rows["guesses"].shape))
+        }
 
     def forward(self, levels: dict[str, Tensor], keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
-        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, both rows of `Greys`."""
+        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, all rows of `levels`.
+
+        Those are what `Greys` returns, and the frames themselves as `halves`.
+        """
         rows = {"keys": keys.flatten(), "others": others.flatten(0, 1), "guesses": guesses.flatten(0, 1)}
         found = self.in_chunks(Chunk(rows, levels, []), keys.shape[0], 2 * levels["fine"][0].numel() * others.shape[2])
         return found["homographies"].view(guesses.shape)

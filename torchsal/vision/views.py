@@ -94,6 +94,8 @@ class Alignment(Stage):
         guesses = path[:, others] @ inverse(path[:, keys, None])
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
         rows = as_rows(others.expand(clips, -1, -1), frames.shape[1])
-        found = self.registration(self.greys(halves), rows[:, :, 0], rows, guesses)
+        levels = self.greys(halves)
+        levels["halves"] = halves.flatten(0, 1)
+        found = self.registration(levels, rows[:, :, 0], rows, guesses)
         to_frames = found[:, :, -length:].flatten(1, 2)[:, blocks.slots]
         return Views(frames, halves, samples, times, found[:, :, :-length], blocks.slots // length, inverse(to_frames))
