@@ -70,10 +70,10 @@ class Comparison(Chunked):
         gains = self.lighting(small, halves, say)
         small = self.lighting.relit(small, gains)
         apart = halves - small
-        ratio = apart / (halves + small.clamp(min=0) + 2 * self.lighting.BLACK)
+        ratio = apart / small.clamp(min=0).add_(halves).add_(2 * self.lighting.BLACK)
         if is_sharp:
             apart = self.lighting.relit(plate, gains).sub_(rows["frames"])
-        distance = (apart.square().mean(1, keepdim=True) + 1e-9).sqrt()
+        distance = (apart * apart).mean(1, keepdim=True).add_(1e-9).sqrt_()
         light = gains.log().mean(1, keepdim=True) / 4
         contrast = [resize(one, height, width) for one in [distance, gradient_norm(small), gradient_norm(ratio), light]]
         return {
@@ -93,7 +93,7 @@ class Comparison(Chunked):
         given["homographies"] = views.to_keys
         fields = torch.cat([plates.spread, plates.scatter, plates.known, plates.marked] + carried, 2)
         whole = {"colours": plates.colours.flatten(0, 1), "fields": fields.flatten(0, 1)}
-        found = self.over_clips(given, whole, [], plates.colours.shape[3] * plates.colours.shape[4])
+        found = self.over_clips(given, whole, [], views.frames.shape[3] * views.frames.shape[4])
         return Change(
             found["distance"], found["ratio"], found["contrast"], found["noise"], found["trust"], found["carried"]
         )

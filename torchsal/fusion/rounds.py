@@ -79,6 +79,7 @@ class Round(Chunked):
         super().__init__()
         self.regions, self.pixels, self.fits = Encoding(regions), Encoding(pixels), fits
         self.channels = self.regions.channels + self.pixels.channels
+        self.names = [plane.name for plane in regions + pixels] + ["superpixels", "features", fits]
         self.head = FeatureHead(features) if features else None
 
     def coarse_inputs(self, rows: dict[str, Tensor], regions: int, size: list[int]) -> dict[str, Tensor]:
@@ -97,7 +98,8 @@ class Round(Chunked):
 
     def run(self, scene: Scene, planes: dict[str, Tensor]) -> dict[str, Tensor]:
         sizes = [scene.regions.areas.shape[2]] + coarse_size(scene)
-        return self.over_clips(planes, {}, sizes, scene.labels.shape[2] * scene.labels.shape[3])
+        needed = {name: plane for name, plane in planes.items() if name in self.names}
+        return self.over_clips(needed, {}, sizes, scene.labels.shape[2] * scene.labels.shape[3])
 
 
 class FirstRound(Round):
@@ -130,6 +132,7 @@ class SecondRound(Round):
     def __init__(self, features: int) -> None:
         super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
         self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
+        self.names += [*self.fine.names, "frames", "state"]
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
         self.steadying = Steadying()
@@ -182,7 +185,7 @@ class Steadying(Chunked):
         rows, whole, partners = chunk.rows, chunk.whole, chunk.rows["partners"].flatten()
         own = bounded(rows["logits"] - rows["doubt"][:, None, None]).sigmoid_()
         flow = rows["flow"].flatten(0, 1)
-        others = warp(whole["logits"][partners, None], resize(2 * flow, own.shape[1], own.shape[2]))[:, 0]
+        others = warp(whole["logits"][partners, None], resize(flow * 2, own.shape[1], own.shape[2]))[:, 0]
         others = others.sub_(whole["doubt"][partners, None, None]).sigmoid_().unflatten(0, [-1, 2])
         maps = own.mul(1 - self.PARTNERS_SHARE).add_(others.sum(1), alpha=self.PARTNERS_SHARE / 2)
         return {"maps": maps, "area": torch.linalg.vector_norm(own, dim=[1, 2]).square()}

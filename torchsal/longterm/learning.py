@@ -73,7 +73,7 @@ class SelfLearning(Voting):
         transfer: nn.Module | None = None,
         fusion: Blending | None = None,
         appearance: AppearanceModel | None = None,
-        block_length: int = 5,
+        block_length: int = 4,
     ) -> None:
         super().__init__(transfer or Transfer())
         self.shape = shape or SaliencyShape()

@@ -111,7 +111,7 @@ class PatternSampler(Stage):
     draws: Tensor
 
     def __init__(
-        self, constraints: nn.Module | None = None, count: int = 128, vote_labels: bool = True, seed: int = 0
+        self, constraints: nn.Module | None = None, count: int = 64, vote_labels: bool = True, seed: int = 0
     ) -> None:
         super().__init__()
         self.constraints, self.count = constraints or NeighbourConstraints(), count

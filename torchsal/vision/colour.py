@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from kornia.color import rgb_to_lab
 from torch import Tensor
 
+from ..ops import dilate
 from ..ops.exact import scatter_sum
 
 
@@ -41,7 +42,7 @@ def local_counts(inside: Tensor, bins: Tensor, levels: int, cells: int = 30) -> 
         cells: "beside" is within three cells, of which the short side has this many.
     """
     cell = max(min(inside.shape[2], inside.shape[3]) // cells, 1)
-    near = F.interpolate(F.max_pool2d(F.avg_pool2d(inside, cell), 7, 1, 3), inside.shape[2:])
+    near = F.interpolate(dilate(dilate(dilate(F.avg_pool2d(inside, cell)))), inside.shape[2:])
     return colour_counts(bins, torch.cat([inside, 1 - inside], 1) * near, levels)
 
 

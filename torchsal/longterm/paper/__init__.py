@@ -39,7 +39,7 @@ def paper_stages(flow: nn.Module | None, seed: int) -> dict[str, Any]:
         shape=ShapePrior(),
         labelling=AdaptiveLabelling(),
         rings=RangeRings(),
-        patterns=PatternSampler(SectorConstraints(), vote_labels=False, seed=seed),
+        patterns=PatternSampler(SectorConstraints(), count=128, vote_labels=False, seed=seed),
         transfer=Transfer(appearance=10.0, topology=20.0),
         fusion=MinMaxBlending(),
         appearance=AppearanceModel(seed=seed),
