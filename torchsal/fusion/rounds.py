@@ -98,7 +98,10 @@ class Round(Chunked):
 
     def run(self, scene: Scene, planes: dict[str, Tensor]) -> dict[str, Tensor]:
         sizes = [scene.regions.areas.shape[2]] + coarse_size(scene)
-        needed = {name: plane for name, plane in planes.items() if name in self.names}
+        needed: dict[str, Tensor] = {}
+        for name in self.names:
+            if name in planes:
+                needed[name] = planes[name]
         return self.over_clips(needed, {}, sizes, scene.labels.shape[2] * scene.labels.shape[3])
 
 
@@ -177,7 +180,7 @@ class Steadying(Chunked):
     likely a false alarm than an object. Each map is then mixed with those of its partner frames, along the flow.
     """
 
-    LEAST_RATING = -0.6  # As log-odds.
+    LEAST_RATING = -0.5  # As log-odds.
     STEEPNESS = 8.0  # A frame's log-odds fall by this much for each unit below that.
     PARTNERS_SHARE = 0.4  # It is under one half, so a sure pixel stays as it is where the flow is wrong.
 

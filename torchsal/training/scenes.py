@@ -39,7 +39,7 @@ class Director:
     def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
         dice = self.dice
         actors: list[Actor] = []
-        sizes = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.17, 0.68, 0.17 * (count == 1)])
+        sizes = dice.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.25, 0.6, 0.17 * (count == 1)])
         usual = dice.log_uniform(*sizes) * self.side
         self.has_specks = count > 0 and usual < max(0.05 * self.side, 8)
         for _ in range(count):

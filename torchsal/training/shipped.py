@@ -95,12 +95,12 @@ def main(arguments: list[str] | None = None) -> None:
     for folder in (options.output, options.held_out):
         folder.mkdir(parents=True, exist_ok=True)
     if options.only != "dinov2":
-        fit_twice(LongTermSaliency(fusion=Fusion()).to(options.device), sets, (800, 270), 0.008, options)
+        fit_twice(LongTermSaliency(fusion=Fusion()).to(options.device), sets, (770, 230), 0.008, options)
     if options.only != "default":
         model = LongTermSaliency.semantic(DINOv2(options.features_from))
         model.fusion = Fusion(DINOV2_FEATURES)
         model.fusion.load_state_dict(torch.load(options.held_out / FILES[0], weights_only=True), strict=False)
-        fit_twice(model.to(options.device), sets, (100, 170), 0.005, options)
+        fit_twice(model.to(options.device), sets, (100, 130), 0.005, options)
 
 
 if __name__ == "__main__":
