@@ -180,7 +180,8 @@ class Steadying(Chunked):
     likely a false alarm than an object. Each map is then mixed with those of its partner frames, along the flow.
     """
 
-    LEAST_RATING = -0.5  # As log-odds.
+    LEAST_RATING = -0.5  # As log-odds,
+    BESIDE_THE_BEST = 0.14  # plus this share of the clip's best. Where objects show clearly, a poor mark is none.
     STEEPNESS = 8.0  # A frame's log-odds fall by this much for each unit below that.
     PARTNERS_SHARE = 0.4  # It is under one half, so a sure pixel stays as it is where the flow is wrong.
 
@@ -196,7 +197,8 @@ class Steadying(Chunked):
     def forward(self, scene: Scene, logits: Tensor, rating: Tensor) -> Decision:
         """Take `(B, T, H, W)` log-odds and their `(B, T)` rating."""
         lasting = torch.minimum(rating, rating[:, adjacent_frames(logits)[0]].amax(2))
-        doubt = F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS
+        least = self.LEAST_RATING + self.BESIDE_THE_BEST * lasting.amax(1, keepdim=True).clamp(min=0)
+        doubt = F.softplus(least - lasting, 6.0) * self.STEEPNESS
         given = {"logits": logits, "doubt": doubt, "flow": scene.flow}
         given["partners"] = as_rows(scene.partners, logits.shape[1])
         whole = {"logits": logits.flatten(0, 1), "doubt": doubt.flatten()}

@@ -45,7 +45,7 @@ class Chunked(Stage):
 
     USUAL_PIXELS = 240 * 428  # A 16:9 frame at the working size. Larger ones go fewer at a time, in proportion.
     CPU_FRAMES = 4  # Of each clip, so that their temporaries stay in the caches. Smaller frames go more at a time.
-    GPU_FRAMES = 160  # Enough to fill a GPU, in under 2 GB.
+    GPU_FRAMES = 160  # Enough to fill a GPU, in about 2 GB.
     GPU_FRAMES_ON_REFERENCES = 32  # The references keep more temporaries.
     MOST_FRAMES = 2**20  # For a stage that needs far more memory than its pixels suggest.
 
