@@ -8,7 +8,7 @@ from tests.cli.support import scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
 from torchsal import LongTermSaliency
-from torchsal.fusion.fitting import COVERED, UNLABELLED, ReplayBuffer, Schedule
+from torchsal.fusion.fitting import COVERED, UNLABELLED, FitSchedule, ReplayBuffer
 from torchsal.fusion.optimiser import Optimiser
 from torchsal.fusion.rounds import Fusion
 from torchsal.training import shipped
@@ -58,7 +58,7 @@ def test_the_buffer_forgets_its_oldest_frames_and_draws_one_size_at_a_time():
 def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly():
     def fitted(batches):
         model = LongTermSaliency(fusion=Fusion())
-        list(fit_model(model, OwnBatches([labelled()], 240, 0), Schedule(batches, 8, 8, 8, 1e8, 0.01)))
+        list(fit_model(model, OwnBatches([labelled()], 240, 0), FitSchedule(batches, 8, 8, 8, 1e8, 0.01)))
         return model
 
     video, truth = film(10, (0.15, lambda t: (0.3 - 0.05 * t, -0.1)), size=(48, 80), seed=1)
@@ -141,7 +141,7 @@ def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_cli
             write_folder(tmp_path / name / "masks" / clip, scene(4)[1])
     seen, start = [], Library.__init__
     monkeypatch.setattr(Library, "__init__", lambda self, sets: start(self, sets) or seen.append(self.clips))
-    monkeypatch.setattr(shipped, "Schedule", lambda _, *rest: Schedule(1, 1, 2, *rest[2:]))
+    monkeypatch.setattr(shipped, "FitSchedule", lambda _, *rest: FitSchedule(1, 1, 2, *rest[2:]))
     options = ["--only", "default", "--device", "cpu", "--output", tmp_path / "all", "--held-out", tmp_path / "first"]
     shipped.main([str(word) for word in (tmp_path, *options)])
     assert [{clip.name for clip in clips} for clips in seen if clips] == [

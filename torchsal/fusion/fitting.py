@@ -26,14 +26,14 @@ Frames = dict[str, Tensor]
 """The `masks` of some frames and both rounds' inputs, whose names start with `first.` and `second.`."""
 
 
-class Batch(NamedTuple):
+class LabelledBatch(NamedTuple):
     """`(B, T + E, H, W, 3)` uint8 `frames`, and `(B, T, H, W)` uint8 `masks`. The last `E` lie beyond the window."""
 
     frames: Tensor
     masks: Tensor
 
 
-class Schedule(NamedTuple):
+class FitSchedule(NamedTuple):
     """How a fit spends its work.
 
     Attributes:
@@ -148,8 +148,8 @@ def without_some_features(frames: Frames, generator: torch.Generator, dropped: f
 def fit(
     fusion: Fusion,
     planes_of: Callable[[Tensor, Tensor | None], dict[str, Tensor]],
-    batches: Iterable[Batch],
-    schedule: Schedule,
+    batches: Iterable[LabelledBatch],
+    schedule: FitSchedule,
     seed: int = 0,
 ) -> Iterable[Tensor]:
     """Fit `fusion` in place, and yield the loss after each batch.

@@ -16,7 +16,7 @@ def orthogonalised(matrices: Tensor, steps: int = 5) -> Tensor:
 class Optimiser:
     """Steps a network's kernels along their orthogonalised momentum, and its biases and last layers by Adam.
 
-    `torch.optim.Muon` takes no convolutions, and works on one matrix at a time, which would triple a step on a GPU.
+    `torch.optim.Muon` takes no convolutions, and its operator calls grow with the number of layers.
     """
 
     MOMENTUM = 0.93

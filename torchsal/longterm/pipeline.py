@@ -17,7 +17,8 @@ from ..cues.propagation import Propagation
 from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
-from ..fusion.rounds import Decision, Fusion
+from ..fusion.rounds import Fusion
+from ..fusion.steadying import Decision
 from ..fusion.weights import shipped_fusion
 from ..objects.finding import Finding, checked_hints
 from ..objects.hints import Hint

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ..fusion.fitting import Schedule
+from ..fusion.fitting import FitSchedule
 from ..longterm.pipeline import LongTermSaliency
 from .batches import OwnBatches
 from .labelled import LabelledClip
@@ -31,5 +31,5 @@ def hold_out(clips: list[LabelledClip], one_in: int = 4) -> tuple[list[LabelledC
 
 def adapt(model: LongTermSaliency, clips: list[LabelledClip], batches: int, seed: int = 0) -> Iterator[Tensor]:
     """Fit the model's fusion further, gently, and yield the loss after each of the `batches`."""
-    schedule = Schedule(batches, steps=3, frames=8, kept=8, memory=1e9, rate=0.002)
+    schedule = FitSchedule(batches, steps=3, frames=8, kept=8, memory=1e9, rate=0.002)
     return fit_model(model, OwnBatches(clips, model.short_side, seed), schedule, seed)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from ..fusion.fitting import Batch
+from ..fusion.fitting import LabelledBatch
 from ..vision.frames import working_size
 from .dice import Dice
 from .labelled import LabelledClip
@@ -15,12 +15,12 @@ from .retakes import Retake
 from .scenes import Director, as_mask
 
 
-def _batch(clips: list[tuple[np.ndarray, np.ndarray]], shown: int) -> Batch:
+def _batch(clips: list[tuple[np.ndarray, np.ndarray]], shown: int) -> LabelledBatch:
     frames, masks = (torch.from_numpy(np.stack(part)) for part in zip(*clips, strict=True))
-    return Batch(frames, masks[:, :shown])
+    return LabelledBatch(frames, masks[:, :shown])
 
 
-class VariedBatches(Dataset[Batch]):
+class VariedBatches(Dataset[LabelledBatch]):
     """Retakes and composed scenes, of many sizes and lengths, for fitting from nothing.
 
     Args:
@@ -41,7 +41,7 @@ class VariedBatches(Dataset[Batch]):
         self.sources: list[Sequence[LabelledClip | None]] = [*sets, [None]]
         self.shares = [*shares, 1 - sum(shares)]
 
-    def __getitem__(self, number: int) -> Batch:
+    def __getitem__(self, number: int) -> LabelledBatch:
         dice = Dice(self.seed, number)
         size, shown = dice.pick(self.SIZES, self.SIZE_ODDS), dice.pick(self.LENGTHS, self.LENGTH_ODDS)
         times = np.arange(shown, dtype=float)
@@ -52,7 +52,7 @@ class VariedBatches(Dataset[Batch]):
         return _batch([Director(dice, self.library, size, times, shown).film(clip) for clip in clips], shown)
 
 
-class OwnBatches(Dataset[Batch]):
+class OwnBatches(Dataset[LabelledBatch]):
     """Mild retakes of a user's own `clips`, at the size at which a model of this `short_side` analyses them."""
 
     LENGTH = 32
@@ -61,7 +61,7 @@ class OwnBatches(Dataset[Batch]):
     def __init__(self, clips: list[LabelledClip], short_side: int, seed: int) -> None:
         self.clips, self.short_side, self.seed = clips, short_side, seed
 
-    def __getitem__(self, number: int) -> Batch:
+    def __getitem__(self, number: int) -> LabelledBatch:
         dice = Dice(self.seed, number)
         clip = dice.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
         rows, columns = clip.frames[0].shape[:2]

@@ -14,7 +14,7 @@ def read(picture: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
     return cv2.remap(picture, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101)
 
 
-class Ground:
+class Backdrop:
     """Draws the background of each frame of `size`, a height and a width."""
 
     def __init__(self, dice: Dice, library: Library, camera: Camera, times: np.ndarray, size: tuple[int, int]) -> None:
@@ -86,7 +86,7 @@ class Ground:
         return float(self.depth[min(max(row, 0), len(self.depth) - 1), min(max(column, 0), self.depth.shape[1] - 1)])
 
 
-class Road(Ground):
+class Road(Backdrop):
     """A floor between two walls of uneven height, in perspective, from a camera that drives or walks along it."""
 
     def __init__(self, dice: Dice, library: Library, camera: Camera, times: np.ndarray, size: tuple[int, int]) -> None:

@@ -40,6 +40,7 @@ def compressed(dice: Dice, frames: np.ndarray) -> np.ndarray:
     """Return `(T, H, W, 3)` frames as they come back from H.264, at any quality and with any rate of keyframes."""
     quality = dice.uniform(12, 27) if dice.chance(0.85) else dice.uniform(27, 36)
     settings = f"keyint={dice.pick([8, 16, 30, 250, 250])}:scenecut=0:bframes={dice.pick([0, 3])}:log-level=none"
+    settings += ":cpu-independent=1"  # Otherwise x264's AVX-512 code gives other bytes from run to run.
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
     encoder.height, encoder.width, encoder.pix_fmt = *frames.shape[1:3], "yuv420p"
     encoder.time_base, encoder.thread_count, decoder.thread_count = Fraction(1, 24), 1, 1

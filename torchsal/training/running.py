@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ..fusion.fitting import COVERED, UNLABELLED, Batch, Schedule, fit
+from ..fusion.fitting import COVERED, UNLABELLED, FitSchedule, LabelledBatch, fit
 from ..longterm.inputs import Given
 from ..longterm.pipeline import LongTermSaliency
 from ..streaming import stream_batches
@@ -26,7 +26,9 @@ class Scores(NamedTuple):
     invented: float
 
 
-def fit_model(model: LongTermSaliency, batches: Dataset[Batch], schedule: Schedule, seed: int = 0) -> Iterator[Tensor]:
+def fit_model(
+    model: LongTermSaliency, batches: Dataset[LabelledBatch], schedule: FitSchedule, seed: int = 0
+) -> Iterator[Tensor]:
     """Fit the model's fusion on its device, and yield the loss after each batch."""
     assert model.fusion is not None
     on_gpu = model.precision.is_cuda

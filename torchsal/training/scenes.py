@@ -10,7 +10,7 @@ from .camera import Camera, fixed_camera, random_camera
 from .conditions import random_effects
 from .dice import Dice, single
 from .figures import cutout_figure, random_figure, rooted, scenery_figure
-from .grounds import Ground, Road
+from .grounds import Backdrop, Road
 from .labelled import LabelledClip
 from .library import Library, PlainLibrary
 from .recording import Sensor, compressed
@@ -84,7 +84,7 @@ class Director:
                 camouflaged(self.dice, actor, ground)
         return Stagecraft(self.dice, actors, is_water)
 
-    def scenery(self, camera: Camera, ground: Ground, nearness: float | None) -> Actor:
+    def scenery(self, camera: Camera, ground: Backdrop, nearness: float | None) -> Actor:
         """Return a post or a bush at `nearness`, or for `None` a figure that stands on the ground and never moves."""
         dice, seen = self.dice, self.dice.below(self.shown)
         place, size = self.screen * (dice.generator.random(2) - 0.5), self.side * dice.log_uniform(0.08, 0.6)
@@ -105,7 +105,7 @@ class Director:
         camera = fixed_camera(len(times))
         if not is_fixed:
             camera = random_camera(dice, times, self.side, way == "travelling", 0.05 if way == "driving" else 1)
-        ground = (Road if way == "driving" else Ground)(dice, self.library, camera, times, self.size)
+        ground = (Road if way == "driving" else Backdrop)(dice, self.library, camera, times, self.size)
         has_scenery = way != "driving" and (is_fixed or not ground.is_bare())
         standing = 0 if not has_scenery else dice.pick([0, 0, 1, 2, 3])
         actors = [self.scenery(camera, ground, dice.pick([None, None, dice.uniform(0.2, 1)])) for _ in range(standing)]
@@ -126,7 +126,7 @@ class Director:
         if has_scenery and dice.chance(0.5 if way == "travelling" else 0.12):
             actors += [self.scenery(camera, ground, dice.log_uniform(0.7, 3)) for _ in range(dice.pick([1, 2]))]
         stagecraft, nowhere = self.staged(actors, ground.picture, ground.is_water), np.zeros(self.size, bool)
-        other = Ground(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.3) else None
+        other = Backdrop(dice, self.library, camera, times, self.size) if is_empty and dice.chance(0.3) else None
         dissolved = single((times - dice.below(self.shown)) / dice.log_uniform(4, 30) + 0.5).clip(0, 1)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from ..fusion.fitting import Schedule
+from ..fusion.fitting import FitSchedule
 from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.pipeline import LongTermSaliency
@@ -50,7 +50,7 @@ def refit(model: LongTermSaliency, sets: Sets, batches: float, rate: float, seed
     """Fit on `batches` of the size that suits a GPU. A CPU takes them in smaller parts."""
     device = model.precision.device
     parts, memory = (1, torch.cuda.mem_get_info(device)[1] / 3) if device.type == "cuda" else (8, 8e9)
-    schedule = Schedule(max(round(batches * parts), 1), 20, 192 // parts, 240 // parts, memory, rate)
+    schedule = FitSchedule(max(round(batches * parts), 1), 20, 192 // parts, 240 // parts, memory, rate)
     clips = VariedBatches(list(sets.values()), [SHARES[name] for name in sets], 600 // parts, seed)
     losses = []
     for number, loss in enumerate(fit_model(model, clips, schedule, seed), 1):
