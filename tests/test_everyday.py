@@ -154,3 +154,14 @@ def test_an_object_that_shows_for_two_frames_leaves_no_ghost(model, device):
     mask = model(video.to(device)).mask
     assert mask.flatten(1).any(1).nonzero().flatten().tolist() == [11, 12]
     assert pixel_f(mask, truth) > 0.85
+
+
+@pytest.mark.parametrize(
+    "build", [LongTermSaliency, pytest.param(LongTermSaliency.semantic, marks=pytest.mark.pretrained)]
+)
+def test_a_flat_shape_on_a_flat_ground_is_found(build, device):
+    truth = torch.zeros(8, 96, 144, dtype=torch.bool)
+    for index, frame in enumerate(truth):
+        frame[32:64, 32 + 4 * index : 64 + 4 * index] = True
+    video = truth[:, None].expand(-1, 3, -1, -1).float()
+    assert pixel_f(build().to(device)(video.to(device)).mask, truth) > 0.9
