@@ -15,6 +15,7 @@ from ..ops import gradient_norm, resize, resize_flow, upsample
 from ..result import Objects, Result
 from ..runtime.chunks import write_rows
 from ..runtime.crossing import read_back
+from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage, weight
 from ..vision.drafts import Draft, finished
 from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
@@ -26,7 +27,6 @@ from .belief import Belief
 from .observer import Observation, Observer
 from .particles import ParticleFilter, Particles
 from .raw import stretch_map
-from .replay import forget_graphs, replayed
 from .state import Layer, Memory, Track, TrackerState, either, either_track
 from .weights import compactness_weights
 
