@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from . import metrics, ops
     from .editing.framing import reframe
     from .editing.matting import Matting
+    from .hints.hint import Hint
     from .io import iter_frames, read_video
     from .longterm.pipeline import LongTermSaliency
-    from .objects.hints import Hint
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
     from .result import FrameObjects, FrameResult, Objects, Result
@@ -42,7 +42,7 @@ _HOMES = {
     **dict.fromkeys(["FrameObjects", "FrameResult", "Objects", "Result"], "result"),
     "Matting": "editing.matting",
     "reframe": "editing.framing",
-    "Hint": "objects.hints",
+    "Hint": "hints.hint",
     "KeyObjectTracker": "online.tracker",
     "LongTermSaliency": "longterm.pipeline",
     "SpectralRefinement": "online.spectral",

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from torchsal.hints.hint import Hint, checked_hints
 from torchsal.io import FileError, Source
-from torchsal.objects.finding import checked_hints
-from torchsal.objects.hints import Hint
 
 if TYPE_CHECKING:
     from torchsal.io.painted import Painting

@@ -16,10 +16,10 @@ from torchsal.cli.feeding import clean, steadied
 from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
 from torchsal.editing.matting import Matting
+from torchsal.hints.hint import Hint, unignored
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
-from torchsal.objects.hints import Hint, unignored
 from torchsal.result import Batch
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder

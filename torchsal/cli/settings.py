@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     import torch
 
+    from torchsal.hints.hint import Hint
     from torchsal.io import Source
-    from torchsal.objects.hints import Hint
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
 

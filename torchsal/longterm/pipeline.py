@@ -20,8 +20,8 @@ from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
 from ..fusion.steadying import Decision
 from ..fusion.weights import shipped_fusion
-from ..objects.finding import Finding, checked_hints
-from ..objects.hints import Hint
+from ..hints.hint import Hint, checked_hints
+from ..objects.finding import Finding
 from ..objects.naming import Naming
 from ..ops import resize
 from ..result import Objects, Result

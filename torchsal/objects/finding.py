@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from ..hints.hint import Hint, checked_hints, unignored
 from ..ops import resize
 from ..result import Objects, Result, Seen, mask_boxes
 from ..runtime.pages import in_huge_pages
 from ..vision.drafts import Draft, helping, with_copies
 from ..vision.sam2 import SAM2
 from .following import Following
-from .hints import Hint, unignored
 from .labels import Dividing
 from .naming import Named, Naming
 from .steering import Steering
@@ -31,23 +31,6 @@ def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
     unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
     boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
     return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))
-
-
-def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
-    """Return `hints`, if they fit frames of `size`, and a clip of `count` frames where that is known."""
-    if not isinstance(hints, Iterable):
-        raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hints).__name__}")
-    hints, cpu = list(hints), torch.device("cpu")
-    for hint in hints:
-        if not isinstance(hint, Hint):
-            raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hint).__name__}")
-        hint.check_size(*size)
-        if count is not None:
-            hint.check_length(count)
-    if (kept := unignored(hints, size, cpu)) is not None:
-        for hint in hints:
-            hint.check_unignored(hint.region(size[0], size[1], cpu), kept)
-    return hints
 
 
 class Finding:

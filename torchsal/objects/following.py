@@ -5,13 +5,13 @@ from collections import deque
 import torch
 from torch import Tensor
 
+from ..hints.hint import Hint, Thing
 from ..ops import resize
 from ..runtime.stage import Stage
 from ..vision.close_ups import Window, around, close_up, extents, placed, snapped, unit_boxes
 from ..vision.prompting import Prompting
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
 from .carrying import Sight
-from .hints import Hint, Thing
 from .seeds import found_at
 
 WHOLE_FRAME = [0.0, 0.0, 1.0, 1.0]

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..hints.hint import Hint
 from ..ops import link_distances, region_means, resize, slic
 from ..ops.grids import pixel_grid
 from ..result import mask_boxes
@@ -11,7 +12,6 @@ from ..vision.adjacency import geodesic, on_border, touching
 from ..vision.blobs import numbered_blobs
 from ..vision.superpixels import paint
 from .carrying import Sight
-from .hints import Hint
 
 WITHIN_BOX = 0.7  # A box names the objects of which it holds this share,
 FILLS_BOX = 0.5  # if their own box is this share of it.

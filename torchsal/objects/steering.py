@@ -8,13 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..hints.hint import Hint, Thing
 from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
 from ..vision.drafts import Draft, upsampled
 from ..vision.letterbox import whole_picture
 from ..vision.output import FullSize, crispness
 from .carrying import Sight
-from .hints import Hint, Thing
 from .labels import Labels
 from .naming import Named
 from .spool import Spool

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
+from ..hints.hint import Hint, Thing
 from ..runtime.stage import Stage
 from ..vision.flow import DenseFlow
 from .carrying import Carrier, Sight
-from .hints import Hint, Thing
 from .seeds import seeds_of
 
 

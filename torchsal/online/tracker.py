@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..objects.finding import Finding, checked_hints
-from ..objects.hints import Hint
+from ..hints.hint import Hint, checked_hints
+from ..objects.finding import Finding
 from ..ops import gradient_norm, resize, resize_flow, upsample
 from ..result import Objects, Result
 from ..runtime.chunks import write_rows

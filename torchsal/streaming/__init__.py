@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.export import ExportedProgram
 
-from ..objects.finding import Finding, checked_hints
-from ..objects.hints import Hint
+from ..hints.hint import Hint, checked_hints
+from ..objects.finding import Finding
 from ..objects.naming import Named, Naming
 from ..online.tracker import KeyObjectTracker
 from ..result import Batch

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
@@ -141,6 +141,23 @@ def unignored(hints: Sequence[Hint], size: Sequence[int], device: torch.device) 
     """Return `(H, W)` bool, the part of frames of `size` that no hint ignores, or None if no hint ignores any."""
     ignored = [hint.region(size[0], size[1], device) for hint in hints if hint.frame is None]
     return ~torch.stack(ignored).any(0) if ignored else None
+
+
+def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
+    """Return `hints`, if they fit frames of `size`, and a clip of `count` frames where that is known."""
+    if not isinstance(hints, Iterable):
+        raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hints).__name__}")
+    hints, cpu = list(hints), torch.device("cpu")
+    for hint in hints:
+        if not isinstance(hint, Hint):
+            raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hint).__name__}")
+        hint.check_size(*size)
+        if count is not None:
+            hint.check_length(count)
+    if (kept := unignored(hints, size, cpu)) is not None:
+        for hint in hints:
+            hint.check_unignored(hint.region(size[0], size[1], cpu), kept)
+    return hints
 
 
 def _listed(values: Sequence[float]) -> str:
