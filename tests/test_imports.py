@@ -29,7 +29,7 @@ MAY_IMPORT = {
     "longterm": TENSOR_CODE | {"fusion", "hints", "objects"},
     "training": TENSOR_CODE | {"fusion", "longterm", "streaming", "io"},
     "online": TENSOR_CODE | {"hints", "objects"},
-    "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online"},
+    "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
     "metrics": {"ops", "result"},
     "results": {"io", "editing", "objects", "runtime", "vision", "result", "errors"},
     "io": {"errors"},

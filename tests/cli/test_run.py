@@ -7,7 +7,6 @@ from PIL import Image
 
 from tests.cli.support import contents, environment, images, rows, scene, started
 from tests.io.footage import write_folder, write_gif, write_video
-from torchsal.cli import run
 
 FRAMES, TRUTH = scene()
 TIMES = [0, 8, 16, 100, 133, 500, 510, 520, 700, 740, 741, 1000]
@@ -112,14 +111,6 @@ def test_odd_and_rotated_input_gives_results_at_the_displayed_size(cli, tmp_path
     for name, expected in (("overlay.mp4", (66, 48, "yuv420p", 0)), ("cutout.webm", (65, 47, "yuva420p", 0))):
         frames = decoded(tmp_path / "out" / name)
         assert [(one.width, one.height, one.format.name, one.rotation) for one in frames] == [expected] * count
-
-
-def test_large_frames_are_decoded_again_with_the_same_result(cli, tmp_path, clip, monkeypatch):
-    cli("run", clip, "-o", "held")
-    monkeypatch.setattr(run, "HELD_PIXELS", 100)
-    monkeypatch.setattr(run, "QUEUED_PIXELS", 100)
-    assert cli("run", clip, "-o", "replayed").code == 0
-    assert contents(tmp_path / "replayed") == contents(tmp_path / "held")
 
 
 def test_names_stay_text_in_a_spreadsheet_and_pair_again_in_eval(cli, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +40,7 @@ class Engine:
 
     def stream(
         self, model: nn.Module, frames: Iterable[Tensor], replay: Iterable[Tensor] | None, **options: Any
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch, None, None]:
         from torchsal.streaming import stream_batches
 
         return stream_batches(model, frames, replay, **options)

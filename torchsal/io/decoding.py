@@ -1,9 +1,10 @@
 """Decodes a video stream as a player does: past damage, and on one clock."""
 
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ import av
 from av.container import InputContainer
 
 from torchsal.io.packets import open_container
+from torchsal.io.tones import BT709
 
 # FFmpeg's own VP8 and VP9 decoders drop alpha.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+UNSPECIFIED = 2
 BT2020, NEAR_BT2020 = 9, (10, 11, 12, 13)  # Matrices that FFmpeg does not convert, and that players take for it.
 
 
@@ -25,7 +28,8 @@ class Decoded(NamedTuple):
     failed: int
 
 
-def _decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
+def make_decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
+    """Return the decoder that gives a stream as players show it."""
     decoder = stream.codec_context
     if decoder.name in ALPHA_DECODERS and "alpha_mode" in map(str.lower, stream.metadata):
         decoder = av.VideoCodecContext.create(ALPHA_DECODERS[decoder.name], "r")  # type: ignore[assignment]
@@ -37,38 +41,56 @@ def _decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
 def stream_packets(container: InputContainer, stream: av.stream.Stream) -> Iterator[av.Packet]:
     """Yield a stream's packets, as far as the container can be read."""
     with suppress(av.FFmpegError):
-        yield from (packet for packet in container.demux(stream) if packet.size)
+        yield from filter(attrgetter("size"), container.demux(stream))
 
 
-def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[Decoded, None, int]:
-    """Yield the frames of the stream of this `index`, from its start or from a keyframe near the tick `seek`.
+def _retag(frame: av.VideoFrame) -> av.VideoFrame:
+    """Give a frame the colour matrix that players take it to have."""
+    if frame.colorspace in NEAR_BT2020:
+        frame.colorspace = BT2020
+    elif frame.colorspace == UNSPECIFIED and (frame.width >= 1280 or frame.height > 576) and not frame.format.is_rgb:
+        frame.colorspace = BT709
+    return frame
 
-    Returns how many packets failed after the last frame.
-    """
+
+def decode_packets(
+    stream: av.VideoStream, decoder: av.VideoCodecContext, packets: Iterable[av.Packet]
+) -> Generator[Decoded, None, int]:
+    """Yield the frames in a stream's `packets`. Returns how many packets failed after the last frame."""
+    failed, delay = 0, None
+    unit, is_avi = stream.time_base or None, stream.container.format.name == "avi"
+    for packet in chain(packets, [None]):
+        try:
+            frames = decoder.decode(packet)
+        except av.FFmpegError:
+            frames, failed = [], failed + 1
+        for frame in frames:
+            ticks = frame.pts
+            if is_avi and decoder.has_b_frames:
+                # It stores only decoding times, which run ahead by a fixed delay.
+                delay = (frame.dts or 0) - (stream.start_time or 0) if delay is None else delay
+                ticks = None if frame.dts is None else frame.dts - delay
+            before = 0 if packet is None else failed  # Frames that were held back came before any failure.
+            yield Decoded(_retag(frame), None if ticks is None or unit is None else unit * ticks, before)
+            failed -= before
+    return failed
+
+
+@contextmanager
+def opened_stream(path: Path, index: int) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """Open a file, and the video stream of this `index` in it."""
     with open_container(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, av.VideoStream)
+        yield container, stream
+
+
+def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[Decoded, None, int]:
+    """`decode_packets`, for a file's stream of this `index`: from its start, or a keyframe near the tick `seek`."""
+    with opened_stream(path, index) as (container, stream):
         if seek is not None:
             container.seek(seek, stream=stream)
-        decoder, failed, delay = _decoder(stream, threads), 0, None
-        for packet in chain(stream_packets(container, stream), [None]):
-            try:
-                frames = decoder.decode(packet)
-            except av.FFmpegError:
-                frames, failed = [], failed + 1
-            for frame in frames:
-                ticks = frame.pts
-                if frame.colorspace in NEAR_BT2020:
-                    frame.colorspace = BT2020
-                if container.format.name == "avi" and decoder.has_b_frames:
-                    # It stores only decoding times, which run ahead by a fixed delay.
-                    delay = (frame.dts or 0) - (stream.start_time or 0) if delay is None else delay
-                    ticks = None if frame.dts is None else frame.dts - delay
-                time = None if ticks is None or not stream.time_base else ticks * stream.time_base
-                before = 0 if packet is None else failed  # Frames that were held back came before any failure.
-                yield Decoded(frame, time, before)
-                failed -= before
-    return failed
+        return (yield from decode_packets(stream, make_decoder(stream, threads), stream_packets(container, stream)))
 
 
 class Clock:

@@ -1,27 +1,84 @@
 """Turns a decoded video frame into what a player shows."""
 
+import re
+import threading
+from collections.abc import Sequence
 from fractions import Fraction
+from itertools import product
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
+import torch
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from torch import Tensor
 
 from torchsal.io.aperture import Margins
 from torchsal.io.images import over_black
-from torchsal.io.tones import BT709, WIDE_PRIMARIES, YCGCO, in_bt709, is_hdr, planes_of, tone_mapped
+from torchsal.io.tones import WIDE_PRIMARIES, YCGCO, in_bt709, is_hdr, planes_of, tone_mapped
+from torchsal.io.yuv import LUMA_WEIGHTS, YuvFormat, yuv_to_rgb
 
-UNSPECIFIED = 2
 FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 # Without accurate rounding, FFmpeg's RGB is over one level too dark.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
+PLANAR = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?")
+PROBE_SIDE = 16
 
 
-def _is_high_definition(frame: av.VideoFrame) -> bool:
-    return frame.width >= 1280 or frame.height > 576
+class _Reformatters(threading.local):
+    """A reformatter keeps its tables from one frame to the next, and serves one thread."""
+
+    def __init__(self) -> None:
+        self.own = VideoReformatter()
+
+
+_REFORMATTERS = _Reformatters()
 
 
 def _has_alpha(frame: av.VideoFrame) -> bool:
-    return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+    return frame.format.has_palette or any([part.is_alpha for part in frame.format.components])
+
+
+def _planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
+    converted = _REFORMATTERS.own.reformat(frame, width, height, layout, interpolation=ACCURATE, threads=1)
+    return planes_of(converted, np.uint8)
+
+
+def _samples(frame: av.VideoFrame, stored: YuvFormat) -> list[np.ndarray]:
+    return planes_of(frame, np.uint8 if stored.bits == 8 else np.uint16)
+
+
+def _pack(frame: av.VideoFrame, stored: YuvFormat, row: np.ndarray) -> None:
+    start = 0
+    for plane in _samples(frame, stored):
+        np.ndarray(plane.shape, plane.dtype, row, start)[:] = plane
+        start += plane.nbytes
+
+
+def _find_format(frame: av.VideoFrame) -> YuvFormat | None:
+    """Return the format in which `yuv_to_rgb` gives FFmpeg's colours, if there is one.
+
+    PyAV does not say where the chroma samples lie. So FFmpeg converts a small frame of noise with the same tags, and
+    each siting is compared with that.
+    """
+    kind = PLANAR.fullmatch(frame.format.name)
+    if not kind or frame.colorspace not in LUMA_WEIGHTS or frame.width % 2 or frame.height % 2:
+        return None
+    side = PROBE_SIDE + 2 * (frame.width == PROBE_SIDE)  # At its own size, the frame itself would come back.
+    probe, bits = VideoReformatter().reformat(frame, side, side, threads=1), 10 if kind["deep"] else 8
+    full_range = bool(kind["full"]) or frame.color_range == ColorRange.JPEG
+    halved = kind["sampling"] == "20", kind["sampling"] != "44"
+    sitings: Any = product(*((0.0, 0.5) if half else (None,) for half in halved))
+    formats = [YuvFormat((side, side), siting, bits, frame.colorspace, full_range) for siting in sitings]
+    for plane in _samples(probe, formats[0]):
+        plane[:] = np.random.default_rng(plane.size).integers(2**bits // 3, 2**bits * 2 // 3, plane.shape)
+    _pack(probe, formats[0], packed := np.empty(formats[0].nbytes, np.uint8))
+    green, blue, red = _planes(probe, side, side, "gbrp")
+    expected = np.stack([red, green, blue]).astype(int)
+    for stored in formats:
+        if np.abs(np.from_dlpack(yuv_to_rgb(torch.from_numpy(packed)[None], stored)) - expected).max() <= 1:
+            return stored._replace(size=(frame.height, frame.width))
+    return None
 
 
 class Display:
@@ -37,38 +94,80 @@ class Display:
             first.height - margins.top - margins.bottom,
             min(round(margins.left * stretch), self.width - width),
         )
-        self.shown = np.s_[:, margins.top : margins.top + height, left : left + width]
+        self.shown = np.s_[..., margins.top : margins.top + height, left : left + width]
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         # The matrix sends (x, y) to (a x + c y, b x + d y).
         self.transposed = abs(b) > abs(a)
-        self.flips = [axis for axis, sign in enumerate((b, c) if self.transposed else (d, a), 1) if sign < 0]
+        self.flips = [axis for axis, sign in enumerate((b, c) if self.transposed else (d, a), -2) if sign < 0]
         self.size = (width, height) if self.transposed else (height, width)
-        self.reformatter = VideoReformatter()
+        self._formats: dict[tuple[Any, ...], YuvFormat | None] = {}
 
-    def planes(self, frame: av.VideoFrame, layout: str) -> list[np.ndarray]:
-        threads = 0 if _is_high_definition(frame) else 1
-        planar = self.reformatter.reformat(
-            frame, self.width, self.height, layout, interpolation=ACCURATE, threads=threads
-        )
-        return planes_of(planar, np.uint8)
-
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        """Return `(3, H, W)` uint8 RGB at the first frame's size. What is transparent is shown over black."""
-        if frame.colorspace == UNSPECIFIED and not frame.format.is_rgb and _is_high_definition(frame):
-            frame.colorspace = BT709
+    def colours(self, frame: av.VideoFrame) -> Sequence[np.ndarray] | np.ndarray:
+        """Return a frame's red, green and blue as it is stored. What is transparent is shown over black."""
         grey, cover = frame.format.name.startswith("gray"), []
         if is_hdr(frame):
-            image = tone_mapped(frame, self.width, self.height, self.peak)
-        elif frame.colorspace == YCGCO:
-            image = in_bt709(frame, self.width, self.height)
-        elif frame.color_primaries in WIDE_PRIMARIES and not grey:
-            image = in_bt709(frame, self.width, self.height)
-            cover = self.planes(frame, "gbrap")[3:] if _has_alpha(frame) else []
+            return tone_mapped(frame, self.width, self.height, self.peak)
+        if frame.colorspace == YCGCO:
+            return in_bt709(frame, self.width, self.height)
+        if frame.color_primaries in WIDE_PRIMARIES and not grey:
+            image = list(in_bt709(frame, self.width, self.height))
+            cover = _planes(frame, self.width, self.height, "gbrap")[3:] if _has_alpha(frame) else []
         else:
-            green, blue, red, *cover = self.planes(frame, "gbrap" if _has_alpha(frame) else "gbrp")
-            image = np.stack([red, green, blue])
+            green, blue, red, *cover = _planes(frame, self.width, self.height, "gbrap" if _has_alpha(frame) else "gbrp")
+            image = [red, green, blue]
             if grey and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
-                image = FULL_RANGE[image]
-        image = (over_black(image, cover[0]) if cover else image)[self.shown]
-        return np.ascontiguousarray(np.flip(image.swapaxes(1, 2) if self.transposed else image, self.flips))
+                image = [FULL_RANGE[plane] for plane in image]
+        return over_black(np.stack(image), cover[0]) if cover else image
+
+    def write_rgb(self, frame: av.VideoFrame, image: np.ndarray) -> None:
+        """Fill a `(3, H, W)` uint8 `image` of this `size`."""
+        image = np.flip(image, self.flips) if self.flips else image
+        for row, plane in zip(image.swapaxes(1, 2) if self.transposed else image, self.colours(frame), strict=True):
+            row[:] = plane[self.shown]
+
+    def yuv_format(self, frame: av.VideoFrame) -> YuvFormat | None:
+        """Return how a device can convert a frame's planes. One that needs scaling, fields or curves has no way."""
+        scaled = (frame.width, frame.height) != (self.width, self.height)
+        if scaled or frame.interlaced_frame or is_hdr(frame) or frame.color_primaries in WIDE_PRIMARIES:
+            return None
+        if (tags := (frame.format.name, frame.colorspace, frame.color_range)) not in self._formats:
+            self._formats[tags] = _find_format(frame)
+        return self._formats[tags]
+
+    def from_planes(self, packed: Tensor, stored: YuvFormat) -> Tensor:
+        """Return what `write_rgb` would for each row of `packed`, on its device."""
+        frames = yuv_to_rgb(packed, stored)[self.shown]
+        frames = frames.swapaxes(2, 3) if self.transposed else frames
+        return (frames.flip(self.flips) if self.flips else frames).contiguous()
+
+
+class VideoPixels(NamedTuple):
+    """The `Pixels` of a decoded video frame."""
+
+    frame: av.VideoFrame
+    display: Display
+
+    def write_rgb(self, image: np.ndarray) -> None:
+        self.display.write_rgb(self.frame, image)
+
+    def planar(self) -> "Planar | None":
+        stored = self.display.yuv_format(self.frame)
+        return stored and Planar(stored, self.display)
+
+
+class Planar(NamedTuple):
+    """The `Packing` of frames as their YUV planes."""
+
+    stored: YuvFormat
+    display: Display
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.stored.nbytes,)
+
+    def write(self, pixels: VideoPixels, row: np.ndarray) -> None:
+        _pack(pixels.frame, self.stored, row)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return self.display.from_planes(packed, self.stored)

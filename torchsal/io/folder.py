@@ -3,26 +3,25 @@
 import math
 from collections.abc import Generator
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from torchsal.io.damage import Damage, Glitch
+from torchsal.io.damage import Damage
 from torchsal.io.errors import FileError
 from torchsal.io.images import images_by_stem
 from torchsal.io.levels import as_bytes, full_scale, read_levels
-from torchsal.io.source import WHOLE, Part, Stamp, describe_size
+from torchsal.io.source import WHOLE, ImagePixels, Part, Source, Stamp, StoredFrame, describe_size
 
 
-class FolderSource:
+class FolderSource(Source):
     """A `part` of the images in a folder, in natural order, shown at `rate` frames a second. See `Source`."""
 
     def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
         self.path, self.rate, self.part = path, rate, part
         self.damage: list[Damage] = []
-        self.glitches: dict[str, Glitch] = {}
         self.files = list(images_by_stem(path).values())
         if not self.files:
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
@@ -31,23 +30,25 @@ class FolderSource:
             raise part.empty(path, len(self.files) / rate)
         _, height, width = read_levels(self.files[0]).shape
         self.size, self.count, self._scale = (height, width), len(self._numbers), 0.0
+        self._scaling = Lock()
 
-    def _image(self, path: Path) -> Tensor:
+    def _image(self, path: Path) -> np.ndarray:
         image = read_levels(path)
         if image.shape[1:] != self.size:
             raise FileError(
                 f"{path}: frames of mixed sizes; this one is {describe_size(image.shape[1:])} "
                 f"but {self.files[0].name} is {describe_size(self.size)}"
             )
-        if image.dtype != np.uint8 and not self._scale:
-            self._scale = full_scale(map(read_levels, self.files))
-        return torch.from_numpy(as_bytes(image, self._scale))
+        with self._scaling:
+            if image.dtype != np.uint8 and not self._scale:
+                self._scale = full_scale(map(read_levels, self.files))
+        return as_bytes(image, self._scale)
 
-    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
-        for index, number in enumerate(self._numbers):
-            if index % every == 0 or index + 1 == self.count:
-                image = self._image(self.files[number])
-            yield Stamp(self.files[number].stem, number / self.rate, 1 / self.rate), image
+    def stored(self) -> Generator[StoredFrame, None, None]:
+        duration = 1 / self.rate
+        for number in self._numbers:
+            path = self.files[number]
+            yield StoredFrame(Stamp(path.stem, duration * number, duration), ImagePixels(partial(self._image, path)))
 
     def number(self, stamp: Stamp) -> int:
         return round(stamp.time * self.rate)

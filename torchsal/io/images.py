@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from PIL import Image
@@ -19,6 +20,7 @@ from torchsal.io.source import SIZE_LIMIT, check_size
 # Pillow recognises these, but they are video, data or print files.
 NOT_FRAMES = {"MPEG", "HDF5", "BUFR", "GRIB", "WMF", "EPS"}
 DECIMAL = r"(?<![\d.])\d+\.\d+(?!\.?\d)"
+_FILTERING = Lock()  # Threads share the warning filters, and two that overlap would restore the wrong ones.
 
 
 def natural_key(name: str, decimals: bool = False) -> list[str | Decimal]:
@@ -107,7 +109,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     """Open an image within the size limit. Whatever goes wrong in decoding it becomes a `FileError`."""
     try:
         # Pillow warns of sizes that are refused below, and of broken metadata that it then ignores.
-        with warnings.catch_warnings(action="ignore"):
+        with _FILTERING, warnings.catch_warnings(action="ignore"):
             image = Image.open(path)
         with image:
             check_size(path, image.height, image.width)

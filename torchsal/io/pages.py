@@ -1,5 +1,6 @@
 """Reads a multi-page TIFF or an animated WebP."""
 
+import functools
 import shutil
 import warnings
 import weakref
@@ -10,18 +11,16 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage
+from torchsal.io.damage import Damage, DamageWarning, Truncation, check_missing, describe_damage
 from torchsal.io.errors import FileError
 from torchsal.io.images import is_exotic_tiff, open_image
 from torchsal.io.levels import as_bytes, full_scale, levels_of, read_levels
 from torchsal.io.multipage import Pages, repaired_copy
-from torchsal.io.source import WHOLE, Part, Stamp, describe_size
+from torchsal.io.source import WHOLE, ImagePixels, Part, Source, Stamp, StoredFrame, describe_size
 
 
-class PagesSource:
+class PagesSource(Source):
     """A `part` of an image's pages, at their own delays or else at `rate` frames a second. See `Source`."""
 
     def __init__(self, path: Path, pages: Pages, rate: Fraction, part: Part = WHOLE, partial: bool = False) -> None:
@@ -34,7 +33,6 @@ class PagesSource:
             weakref.finalize(self, shutil.rmtree, folder := Path(mkdtemp(prefix="torchsal-")), ignore_errors=True)
             self._file = repaired_copy(path, pages.repair, folder)
         self.damage: list[Damage] = []
-        self.glitches: dict[str, Glitch] = {}
         self.size = (0, 0)
         durations: list[Fraction] = []
 
@@ -67,12 +65,9 @@ class PagesSource:
         except FileError as error:
             raise FileError(str(error).replace(str(self._file), str(self.path))) from error
 
-    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
+    def stored(self) -> Generator[StoredFrame, None, None]:
         for stamp, (image, _) in zip(self._stamps, self._levels(self.number(self._stamps[0])), strict=False):
-            yield stamp, torch.from_numpy(as_bytes(image, self._scale))
+            yield StoredFrame(stamp, ImagePixels(functools.partial(as_bytes, image, self._scale)))
         if self._loss and not self.damage:
             self.damage = [self._loss]
             warnings.warn(describe_damage(self.path, self.damage), DamageWarning, stacklevel=2)
-
-    def number(self, stamp: Stamp) -> int:
-        return int(stamp.name)

@@ -1,10 +1,10 @@
 """Reads a clip whole or frame by frame."""
 
 import os
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from torchsal.io.folder import FolderSource
 from torchsal.io.memory import available_memory
 from torchsal.io.multipage import list_pages
 from torchsal.io.pages import PagesSource
+from torchsal.io.reader import FrameReader
 from torchsal.io.source import Part, Source, describe_size
 
 
@@ -59,12 +60,13 @@ def open_source(
 
 def iter_frames(
     path: str | os.PathLike[str], *, start: float | None = None, end: float | None = None, partial: bool = False
-) -> Iterator[Tensor]:
+) -> FrameReader:
     """Yield a clip's `(3, H, W)` uint8 RGB frames one at a time, as a player shows them.
 
     It takes and raises what `open_source` does. After the last frame, a `DamageWarning` tells of any damage.
+    Pass it to `stream` as it is: that then decodes ahead on threads, scouts, and steps around damage.
     """
-    return (image for _, image in open_source(path, start=start, end=end, partial=partial).frames())
+    return FrameReader(open_source(path, start=start, end=end, partial=partial))
 
 
 def read_video(
@@ -78,10 +80,10 @@ def read_video(
             f"{path}: {source.count:,} frames of {describe_size(source.size)} need {needed / 1e9:.1f} GB of memory "
             f"but {free / 1e9:.1f} GB is free; stream it with torchsal.stream(model, torchsal.iter_frames(path))"
         )
-    video = torch.empty(source.count, 3, *source.size, dtype=torch.uint8, device="cpu")
+    video = np.empty((source.count, 3, *source.size), np.uint8)
     count = 0
-    for count, (_, image) in enumerate(source.frames(), 1):
+    for count, frame in enumerate(source.stored(), 1):
         if count > len(video):  # A packet can hold more than one frame.
-            video.resize_(2 * count, 3, *source.size)
-        video[count - 1] = image
-    return video[:count]
+            video.resize((2 * count, 3, *source.size), refcheck=False)
+        frame.pixels.write_rgb(video[count - 1])
+    return torch.from_numpy(video[:count])

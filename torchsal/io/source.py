@@ -1,15 +1,21 @@
 """What video files and folders of frames have in common."""
 
-from collections.abc import Generator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from torchsal.errors import is_number
 from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
+
+T = TypeVar("T")
 
 MAX_PIXELS = 8192 * 8192
 MAX_SIDE = 16384
@@ -49,8 +55,55 @@ class Part(NamedTuple):
 WHOLE = Part()
 
 
-class Source(Protocol):
-    """A clip that can be read any number of times.
+class Packing(Protocol):
+    """A form in which frames travel to a device: each as uint8 of this `shape`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def write(self, pixels: Any, row: np.ndarray) -> None:
+        """Put one frame's `Pixels` in that form."""
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """Return `(n, 3, H, W)` RGB for `n` such rows, on their device."""
+
+
+class Pixels(Protocol):
+    """A frame that is not yet converted to RGB. Any thread may do that."""
+
+    def write_rgb(self, image: np.ndarray) -> None:
+        """Fill a `(3, H, W)` uint8 `image` with what a player shows."""
+
+    def planar(self) -> Packing | None:
+        """Return a smaller form than RGB that a device can convert, if it has one."""
+
+
+class ImagePixels:
+    """The `Pixels` that `read` returns. It is called when they are first needed."""
+
+    def __init__(self, read: Callable[[], np.ndarray]) -> None:
+        self.read = read
+        self.image: np.ndarray | None = None
+
+    def write_rgb(self, image: np.ndarray) -> None:
+        if self.image is None:
+            self.image = self.read()
+        image[:] = self.image
+
+    def planar(self) -> None:
+        return None
+
+
+class StoredFrame(NamedTuple):
+    """A frame as its source holds it, and what is wrong with it, if anything."""
+
+    stamp: Stamp
+    pixels: Pixels
+    glitch: Glitch | None = None
+
+
+class Source(ABC):
+    """A clip. Unless it is live, it can be read any number of times.
 
     Attributes:
         path: the video file or the folder.
@@ -60,7 +113,6 @@ class Source(Protocol):
         rate: the usual number of frames a second.
         part: the seconds that it gives.
         damage: where frames are lost or patched, once it has been read to the end.
-        glitches: what is wrong with the frames that have been read, by name.
     """
 
     path: Path
@@ -72,14 +124,48 @@ class Source(Protocol):
     damage: list[Damage]
     glitches: dict[str, Glitch]
 
-    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
-        """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them.
-
-        Only one frame in `every`, and the last, need have its own pixels. The others may repeat the one before.
-        """
+    @abstractmethod
+    def stored(self) -> Generator[StoredFrame, None, None]:
+        """Yield each frame."""
 
     def number(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""
+        return int(stamp.name)
+
+    def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
+        """Yield a few clean frames from all through the part, for far less than it costs to read them all.
+
+        Each comes with about its place among `stored`. They are `stride` apart or more, and one is near the end.
+        """
+        yield from ((place, frame.pixels) for place, frame in thinned(self.stored(), stride))
+
+    def rgb(self, pixels: Pixels) -> Tensor:
+        """Return a frame as `(3, H, W)` uint8 RGB."""
+        pixels.write_rgb(image := np.empty((3, *self.size), np.uint8))
+        return torch.from_numpy(image)
+
+    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
+        """Yield each frame's stamp and its `(3, H, W)` uint8 RGB pixels, as a player shows them.
+
+        Only one frame in `every` has its own pixels. The others repeat the one before.
+        """
+        vars(self).setdefault("glitches", {})
+        with closing(self.stored()) as frames:
+            for index, frame in enumerate(frames):
+                self.glitches.update({frame.stamp.name: frame.glitch} if frame.glitch else {})
+                if index % every == 0 or index + 1 >= self.count:
+                    image = self.rgb(frame.pixels)
+                yield frame.stamp, image
+
+
+def thinned(items: Iterable[T], stride: int) -> Iterator[tuple[int, T]]:
+    """Yield one item in `stride`, and the last, each after its index."""
+    last = None
+    for last in enumerate(items):
+        if last[0] % stride == 0:
+            yield last
+    if last is not None and last[0] % stride:
+        yield last
 
 
 def check_size(path: Path, height: int, width: int) -> None:

@@ -1,11 +1,23 @@
 """Lets decoding, computing and writing overlap. The codecs release the interpreter lock."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+def usable_cores() -> int:
+    """Return how many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shares(count: int, most: int) -> list[slice]:
+    """Divide `count` items into at most `most` runs of about equal length."""
+    runs = min(count, most)
+    return [slice(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
 
 
 class Lane(ThreadPoolExecutor):

@@ -5,27 +5,26 @@ from bisect import bisect_left
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import av
 import numpy as np
-import torch
 from av.format import Flags
-from torch import Tensor
 
 from torchsal.io.aperture import declared_margins
 from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage, note
 from torchsal.io.decoding import Clock, Decoded, decode
-from torchsal.io.display import Display
+from torchsal.io.display import Display, VideoPixels
 from torchsal.io.errors import FileError, blaming
+from torchsal.io.glimpses import sparse_frames
 from torchsal.io.glitches import Shown, with_glitches
 from torchsal.io.packets import NO_TIME, WatchedFile, list_packets, main_stream, open_container
-from torchsal.io.source import WHOLE, Part, Stamp, check_size
+from torchsal.io.source import WHOLE, Part, Pixels, Source, Stamp, StoredFrame, check_size
 from torchsal.io.tones import brightest, is_hdr
 
 
-class VideoSource:
+class VideoSource(Source):
     """A `part` of a video file. See `Source`.
 
     Where each packet is one frame at a time of its own, a frame's index is its place among those times. A reading can
@@ -33,6 +32,7 @@ class VideoSource:
 
     Attributes:
         origin: the file's timestamp, in seconds, that a player shows as zero.
+        margins: the stored pixels that a player hides.
     """
 
     SLACK = 2  # Frames by which a complete file may fall short of its declared length.
@@ -44,7 +44,6 @@ class VideoSource:
     def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
         self.path, self.files, self.part = path, [path], part
         self.damage: list[Damage] = []
-        self.glitches: dict[str, Glitch] = {}
         self._failed_last = 0
         with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
             self._read_container()
@@ -59,9 +58,10 @@ class VideoSource:
         self._lead = self._plan_lead(opening[0])
         self._ticks = self._plan_ticks(opening)
         self._first = opening[0].frame
-        self.size = Display(self._first, self._pixel_aspect, self._margins).size
+        self.size = Display(self._first, self._pixel_aspect, self.margins).size
         check_size(path, *self.size)
-        self._peak = self._sample_peak() if is_hdr(self._first) else 0.0
+        peak = self._sample_peak() if is_hdr(self._first) else 0.0
+        self._display = Display(self._first, self._pixel_aspect, self.margins, peak)
         self.count = self._count()
 
     def _read_container(self) -> None:
@@ -70,7 +70,7 @@ class VideoSource:
             check_size(self.path, stream.codec_context.height, stream.codec_context.width)
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
             self._index, self._pixel_aspect = stream.index, stream.sample_aspect_ratio
-            self._margins = declared_margins(container, stream)
+            self.margins = declared_margins(container, stream)
             self._codec, self._unit = stream.codec_context.name, Fraction(stream.time_base or 1 / self.rate)
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
             self._broadcast = Flags.ts_discont in Flags(container.format.flags)
@@ -153,11 +153,14 @@ class VideoSource:
         """Yield the frames from about `start` on, with their stamps."""
         clock, last, broken = Clock(self.origin, self._broadcast), None, self._packets.broken
         lead = [Decoded(self._first, tick * self._unit, 0) for tick in self._lead]
+        length, duration = 0, 1 / self.rate
         for frame, time, failed in chain(lead, self._decode_from(start)):
-            duration = frame.duration * self._unit if frame.duration > 0 else 1 / self.rate
+            if frame.duration != length:
+                length, duration = frame.duration, frame.duration * self._unit if frame.duration > 0 else 1 / self.rate
             expected, index = clock.next, 0 if last is None else self.number(last.stamp) + 1
             time = clock(time, duration)
-            place = index if self._ticks is None else max(self._place(time), index)
+            is_next = self._ticks is None or (index < self._ticks.size and frame.pts == self._ticks[index])
+            place = index if is_next else max(self._place(time), index)
             if last is None:
                 lost = place == 0 and not lead and time > 0 and (failed > 0 or not self._packets.keys[0])
             elif place > index and self._codec == "hevc":
@@ -175,7 +178,7 @@ class VideoSource:
         return Stamp(f"{index:05d}", self._time(self._ticks[index]), duration)
 
     def _from(self, start: Fraction) -> Iterator[tuple[Shown, Glitch | None]]:
-        return (one for one in with_glitches(self._timed(start)) if one[0].stamp.time >= start)
+        return dropwhile(lambda one: one[0].stamp.time < start, with_glitches(self._timed(start)))
 
     def _note_the_end(self, damage: list[Damage], last: Stamp) -> None:
         """Add to `damage` what should have followed the `last` frame."""
@@ -188,24 +191,20 @@ class VideoSource:
         elif undecoded:
             note(damage, Damage("lost", since, since + undecoded / self.rate))
 
-    def frames(self, every: int = 1) -> Generator[tuple[Stamp, Tensor], None, None]:
-        (start, end), display = self.part.bounds(), Display(self._first, self._pixel_aspect, self._margins, self._peak)
+    def stored(self) -> Generator[StoredFrame, None, None]:
+        start, end = self.part.bounds()
         damage: list[Damage] = []
         last = None
         with blaming(self.path, "cannot be decoded", av.FFmpegError):
-            for index, ((stamp, frame, _, lost_since), glitch) in enumerate(self._from(start)):
+            for (stamp, frame, _, lost_since), glitch in self._from(start):
                 if lost_since is not None and lost_since < end:
                     note(damage, Damage("lost", max(start, lost_since), min(stamp.time, end)))
-                if stamp.time >= end:
+                if self.part.end is not None and stamp.time >= end:
                     break
-                if glitch:
-                    self.glitches[stamp.name] = glitch
                 if glitch in ("patched", "unsteady"):
                     note(damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 check_size(self.path, frame.height, frame.width)
-                if index % every == 0 or index + 1 >= self.count:
-                    image = torch.from_numpy(display(frame))
-                yield (last := stamp), image
+                yield StoredFrame(last := stamp, VideoPixels(frame, self._display), glitch)
             else:
                 if last and last.time + last.duration < end:
                     self._note_the_end(damage, last)
@@ -215,5 +214,13 @@ class VideoSource:
             self.damage = damage
             warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=2)
 
-    def number(self, stamp: Stamp) -> int:
-        return int(stamp.name)
+    def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
+        start = self.part.bounds()[0]
+        first = round(start * self.rate) if self._ticks is None else self._place(start)
+        if self._ticks is not None:  # Packets from before the first frame that can be decoded count too.
+            first += len(self._packets.ticks) - len(self._ticks)
+        for place, frame in sparse_frames(
+            self.path, self._index, self._packets, range(first, first + self.count), stride
+        ):
+            check_size(self.path, frame.height, frame.width)
+            yield place - first, VideoPixels(frame, self._display)

@@ -18,27 +18,22 @@ def _upload_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-class Upload:
-    """Sends `frames` to `device` as one tensor. To a GPU they go from pinned memory, while that computes."""
+def staging(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return an empty tensor on the host from which `upload` is quickest to `device`."""
+    empty = torch.empty(*shape, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
+    return in_huge_pages(empty) if device.type == "cpu" else empty
 
-    def __init__(self, frames: Sequence[Tensor], device: torch.device) -> None:
-        self.arrived: torch.cuda.Event | None = None
-        if device.type != "cuda" or not frames[0].is_cpu:
-            self.batch = torch.stack(list(frames)).to(device)
-            return
-        pinned = torch.empty(len(frames), *frames[0].shape, dtype=frames[0].dtype, device="cpu", pin_memory=True)
-        torch.stack(list(frames), out=pinned)
-        with torch.cuda.stream(_upload_stream(device)):
-            self.batch = pinned.to(device, non_blocking=True)
-        self.arrived = _upload_stream(device).record_event()
 
-    def result(self) -> Tensor:
-        """Return the batch, for use on the current stream. The host does not wait."""
-        if self.arrived is not None:
-            stream = torch.cuda.current_stream(self.batch.device)
-            stream.wait_event(self.arrived)
-            self.batch.record_stream(stream)
-        return self.batch
+def upload(staged: Tensor, device: torch.device) -> Tensor:
+    """Return a tensor on `device`. The host does not wait, and a GPU goes on with its queued work during the copy."""
+    if device.type != "cuda" or not staged.is_cpu:
+        return staged.to(device)
+    with torch.cuda.stream(_upload_stream(device)):
+        arrived = staged.to(device, non_blocking=True)
+    current = torch.cuda.current_stream(device)
+    current.wait_stream(_upload_stream(device))
+    arrived.record_stream(current)
+    return arrived
 
 
 def send(table: np.ndarray, device: torch.device) -> Tensor:
@@ -50,9 +45,7 @@ def read_back(*tensors: Tensor) -> list[np.ndarray]:
     """Return contiguous copies of `tensors`, which lie on one device, after a single wait for it."""
     device = tensors[0].device
     starts = [0, *accumulate(-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in tensors)]
-    buffer = torch.empty(starts[-1], dtype=torch.uint8, device="cpu", pin_memory=device.type == "cuda")
-    if device.type == "cpu":
-        in_huge_pages(buffer)
+    buffer = staging([starts[-1]], torch.uint8, device)
     for start, tensor in zip(starts, tensors, strict=False):
         buffer[start : start + tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_(tensor.detach(), True)
     if device.type == "cuda":

@@ -1,6 +1,7 @@
 """Footage of any length, in bounded memory."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Generator, Iterable, Iterator
+from contextlib import closing
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..result import Batch
 from ..runtime.stage import Stage
 from ..vision.drafts import Draft, batch_length, helping
 from .analysts import AnyModel, LongTerm
-from .intake import Frames, Held, Replayed, checked, in_batches
+from .intake import Intake, open_intake
 from .scout import Scout
 from .steps import stepped
 from .stillness import Stillness
@@ -57,44 +58,45 @@ def stream_batches(
     seams: Container[int] = (),
     window: int = WINDOW,
     overlap: int = OVERLAP,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """Yield what `stream` does, for several frames at a time. It takes the same arguments."""
-    in_memory = frames if isinstance(frames, Tensor | Sequence) else None
-    scout = next(one for one in (scout, in_memory, ()) if one is not None)
-    model, frames = _unwrapped(model), checked(frames)
-    if (first := next(frames, None)) is None:
-        return
-    size, frames = first.shape[1:], chain([first], frames)
-    hints = checked_hints(hints, size, None if in_memory is None else len(in_memory))
+    model = _unwrapped(model)
     device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
+    with closing(open_intake(frames, device, replay, scout, seams)) as intake:
+        if intake.size is not None:
+            yield from _batches(model, intake, objects, hints, window, overlap)
+
+
+def _batches(
+    model: nn.Module, intake: Intake, objects: bool, hints: Iterable[Hint], window: int, overlap: int
+) -> Iterator[Batch]:
+    size, device = intake.size, intake.device
+    assert size is not None
+    hints = checked_hints(hints, size, intake.count)
     causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
     finding = Finding(model, hints, size, device, 0 if causal else Naming.DELAY)
     copies = finding.copies if objects or hints else None
-    waits_long = in_memory is not None and any(hint.frame for hint in hints)
-    replay = in_memory if replay is None and waits_long else replay
-    again = Held() if replay is None else Replayed(replay, device)
-
-    def uploaded(length: int, ahead: bool) -> Iterator[Tensor]:
-        batches: Iterator[Frames] = in_batches(frames, length, device, ahead)
-        return (some.batch for some in (again.keeping(batches) if isinstance(again, Held) else batches))
+    held = max([0 if causal else window + Naming.DELAY, *(hint.frame or 0 for hint in hints)])
 
     drafts: Iterator[Draft]
     if causal:
-        drafts = stepped(model, uploaded(1, ahead=False), seams, copies)
+        drafts = stepped(model, intake.batches(1, held), intake.seams, copies)
     else:
         analyst, longest = _analyst(model, finding), batch_length(model, size, device)
-        windows = Windows(analyst, Scout(checked(scout), analyst.keep, device), window, overlap, longest, copies)
-        drafts = windows.run(uploaded(windows.batch_length(), ahead=device.type == "cuda"), seams)
+        windows = Windows(analyst, Scout(intake.glimpses(), analyst.keep, device), window, overlap, longest, copies)
+        drafts = windows.run(intake.batches(windows.batch_length(), held), intake.seams)
 
     guard = helping(model, Stage())
 
     def plain(draft: Draft) -> Batch:
-        passed, batch = again.take(len(draft.anchors), draft.blank)
+        batch = intake.take(len(draft.anchors))
+        passed = intake.as_passed(batch)
         with guard.running():
             return Batch(passed, batch, draft.finish(batch), draft.shot, draft.anchors, draft.blank, None, None)
 
     def divided(named: Named) -> Batch:
-        draft, (passed, batch) = named.draft, again.take(len(named.draft.anchors), named.draft.blank)
+        draft, batch = named.draft, intake.take(len(named.draft.anchors))
+        passed = intake.as_passed(batch)
         result, ids, seen = finding.finish(named, batch)
         found = Batch(passed, batch, result, draft.shot, draft.anchors, draft.blank, ids, seen)
         return found if objects else found._replace(ids=None, seen=None)
@@ -123,7 +125,8 @@ def stream(
     Args:
         model: a `LongTermSaliency` or a `KeyObjectTracker` on any device, also compiled or exported, or a module of
             your own from a video to the four fields of a `Result`.
-        frames: uint8, or float in [0, 1], on any device.
+        frames: uint8, or float in [0, 1], on any device. What `iter_frames` returns needs no `replay`, `scout` or
+            `seams`: it is read as the command reads it.
         replay: the same frames once more, read as results are yielded, so that only small copies of those ahead
             need be held. It pays above 720p.
         scout: the same frames once more, read up to about 1,000 frames ahead, to find an object that stands until

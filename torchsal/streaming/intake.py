@@ -1,23 +1,25 @@
-"""Checks a stream's frames, and brings them to the device in batches."""
+"""Brings a stream's frames to the device in batches, and again when their results are due."""
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import cached_property
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..runtime.crossing import Upload
-from ..runtime.pages import in_huge_pages
+from ..io.memory import available_memory
+from ..io.reader import FrameReader, choose_packing, pack, steadied
+from ..io.source import Pixels, thinned
+from ..io.threads import prefetch, usable_cores
+from ..runtime.crossing import staging, upload
 from ..vision.frames import check_tensor
 
-
-class Frames(NamedTuple):
-    """Some frames, each as it was `passed` in, and all as one `batch` on the device."""
-
-    passed: list[Tensor]
-    batch: Tensor
+GLIMPSE_STRIDE = 32  # A scout gets at most one frame in this many.
 
 
 def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -34,71 +36,191 @@ def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
         yield frame
 
 
-class _Travelling:
-    """Copies of up to `count` of the next frames, on their way to `device`. A camera may fill the same tensor again."""
-
-    def __init__(self, first: Tensor, others: Iterator[Tensor], count: int, device: torch.device) -> None:
-        frames = chain([first], islice(others, count - 1))
-        self.upload: Upload | None = None
-        if first.device == device:
-            self.batch = in_huge_pages(first.new_empty(count, *first.shape))
-            self.passed = [row.copy_(frame) for row, frame in zip(self.batch.unbind(0), frames, strict=False)]
-        else:
-            self.passed = [frame.clone() for frame in frames]
-            self.upload = Upload(self.passed, device)
-
-    def arrived(self) -> Frames:
-        return Frames(self.passed, self.batch[: len(self.passed)] if self.upload is None else self.upload.result())
+def _stacked(frames: Iterator[Tensor], count: int, device: torch.device) -> Tensor | None:
+    """Return up to `count` of the next frames on `device`. Each is copied at once: a camera may fill it again."""
+    if (first := next(frames, None)) is None:
+        return None
+    shape = count, *first.shape
+    rows = staging(shape, first.dtype, device) if first.is_cpu else first.new_empty(shape)
+    filled = 0
+    for filled, frame in enumerate(chain([first], islice(frames, count - 1)), 1):
+        rows[filled - 1] = frame
+    return upload(rows[:filled], device)
 
 
-def in_batches(frames: Iterator[Tensor], length: int, device: torch.device, ahead: bool) -> Iterator[Frames]:
-    """Yield `length` frames at a time. With `ahead`, the next batch is on its way while one is worked on."""
-    travelling: deque[_Travelling] = deque()
-    for first in frames:
-        travelling.append(_Travelling(first, frames, length, device))
-        if len(travelling) > ahead:
-            yield travelling.popleft().arrived()
-    while travelling:
-        yield travelling.popleft().arrived()
+class _AsPassed(Sequence[Tensor]):
+    """A batch's frames on the device that they came from. They go back there only if someone looks."""
+
+    def __init__(self, batch: Tensor, home: torch.device) -> None:
+        self.batch, self.home = batch, home
+
+    @cached_property
+    def rows(self) -> tuple[Tensor, ...]:
+        return self.batch.to(self.home).unbind(0)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
 
 
-def _shape_of(count: int, frames: Tensor) -> Tensor:
-    return frames.new_zeros([]).expand(count, *frames.shape[1:])
+class Intake(ABC):
+    """One stream's frames. Each is given twice: by `batches` for analysis, and later by `take` for its result.
+
+    Attributes:
+        device: where they are given, as `(n, 3, H, W)`.
+        size: their height and width, or None if there is no frame.
+        count: how many there are, if that is sure.
+        seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
+    """
+
+    size: tuple[int, int] | None
+    count: int | None = None
+    home = torch.device("cpu")
+
+    def __init__(
+        self,
+        device: torch.device,
+        replay: Iterable[Tensor] | None,
+        scout: Iterable[Tensor] | None,
+        seams: Container[int],
+    ) -> None:
+        self.device, self.scout, self.seams = device, scout, seams
+        self.replay = None if replay is None else checked(replay)
+        self.held: deque[Tensor] = deque()
+        self.resources = ExitStack()
+
+    @abstractmethod
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        """Yield `length` frames at a time. About `waiting` frames will wait at once for `take`."""
+
+    def take(self, count: int) -> Tensor:
+        """Return the next frames whose results are due."""
+        if self.replay is not None:
+            if (found := _stacked(self.replay, count, self.device)) is None or len(found) < count:
+                raise ValueError("replay has fewer frames than the stream")
+            return found
+        parts = []
+        while count > 0:
+            batch = self.held.popleft()
+            if len(batch) > count:
+                self.held.appendleft(batch[count:])
+            parts.append(batch[:count])
+            count -= len(batch)
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+        """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
+        return thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
+
+    def as_passed(self, batch: Tensor) -> Any:
+        """Return a batch as `Batch.passed`."""
+        return _AsPassed(batch, self.home)
+
+    def close(self) -> None:
+        self.resources.close()
 
 
-class Held:
-    """Keeps a stream's frames, on the device too, until their results are due."""
+class _TensorIntake(Intake):
+    """Takes any tensors. Those that are in memory are their own scout, and their own replay after a long wait."""
 
-    def __init__(self) -> None:
-        self.queue: deque[Frames] = deque()
+    LONG_WAIT = 256
 
-    def keeping(self, batches: Iterator[Frames]) -> Iterator[Frames]:
-        for frames in batches:
-            self.queue.append(frames)
-            yield frames
+    def __init__(self, frames: Iterable[Tensor], *others: Any) -> None:
+        super().__init__(*others)
+        self.in_memory = frames if isinstance(frames, Tensor | Sequence) else None
+        self.frames, self.size = checked(frames), None
+        if self.in_memory is not None:
+            self.count, self.scout = len(self.in_memory), self.in_memory if self.scout is None else self.scout
+        if (first := next(self.frames, None)) is not None:
+            self.frames, self.home = chain([first], self.frames), first.device
+            self.size = first.shape[1], first.shape[2]
 
-    def take(self, count: int, blank: bool) -> Frames:
-        """Return the next frames. If they are `blank`, their batch has only their shape."""
-        passed, parts = list[Tensor](), []
-        while (wanted := count - len(passed)) > 0:
-            some, batch = self.queue.popleft()
-            if len(some) > wanted:
-                self.queue.appendleft(Frames(some[wanted:], batch[wanted:]))
-            passed += some[:wanted]
-            parts.append(batch[:wanted])
-        if blank:
-            return Frames(passed, _shape_of(count, parts[0]))
-        return Frames(passed, torch.cat(parts) if len(parts) > 1 else parts[0])
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        if self.replay is None and self.in_memory is not None and waiting > self.LONG_WAIT:
+            self.replay = checked(self.in_memory)
+        while (batch := _stacked(self.frames, length, self.device)) is not None:
+            if self.replay is None:
+                self.held.append(batch)
+            yield batch
 
 
-class Replayed:
-    """Reads a stream's frames once more as their results are due."""
+class _Seams(Container[int]):
+    """The seams that were `given`, and those `found` in the reading."""
 
-    def __init__(self, frames: Iterable[Tensor], device: torch.device) -> None:
-        self.frames, self.device = checked(frames), device
+    def __init__(self, given: Container[int]) -> None:
+        self.given, self.found = given, set[int]()
 
-    def take(self, count: int, blank: bool) -> Frames:
-        found = next(in_batches(self.frames, count, self.device, ahead=False), None)
-        if found is None or len(found.passed) < count:
-            raise ValueError("replay has fewer frames than the stream")
-        return found
+    def __contains__(self, number: object) -> bool:
+        return number in self.found or number in self.given
+
+
+class _SourceIntake(Intake):
+    """Takes a source's frames as they are stored, from a thread that decodes ahead.
+
+    A GPU gets their YUV planes, and converts those itself. On a CPU, FFmpeg is quicker at that than torch.
+    """
+
+    ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
+    MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
+    AHEAD = 8  # The thread decodes two batches ahead, and at least this many frames.
+
+    seams: _Seams
+    size: tuple[int, int]
+
+    def __init__(self, reader: FrameReader, *others: Any) -> None:
+        super().__init__(*others)
+        self.reader, self.source, self.skipped = reader, reader.source, reader.taken
+        self.size, self.seams, self.planar = self.source.size, _Seams(self.seams), self.device.type != "cpu"
+        self.threads = self.resources.enter_context(ThreadPoolExecutor(usable_cores()))
+        self.later: Iterator[Pixels] | None = None
+
+    def converted(self, frames: list[Pixels]) -> Tensor:
+        packing = choose_packing(frames, self.size, self.planar)
+        packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
+        pack(frames, packing, packed, self.threads)
+        return packing.unpack(upload(packed, self.device))
+
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        kept: deque[Pixels] | None = None
+        pixels = self.size[0] * self.size[1] * (waiting + length)
+        if self.replay is None and pixels > self.ON_DEVICE:
+            if 3 * pixels < self.MEMORY_SHARE * available_memory():
+                kept = deque()
+                self.later = iter(kept.popleft, None)
+            else:
+                again = self.resources.enter_context(closing(self.source.stored()))
+                self.later = steadied(islice(again, self.skipped, None), id)
+        frames = steadied(self.reader.stored(), self.seams.found.add)
+        groups = prefetch(iter(lambda: list(islice(frames, length)), []), max(2, self.AHEAD // length))
+        for group in self.resources.enter_context(closing(groups)):
+            batch = self.converted(group)
+            if kept is not None:
+                kept.extend(group)
+            elif self.replay is None and self.later is None:
+                self.held.append(batch)
+            del group
+            yield batch
+
+    def take(self, count: int) -> Tensor:
+        return super().take(count) if self.later is None else self.converted(list(islice(self.later, count)))
+
+    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+        if self.scout is not None:
+            yield from super().glimpses()
+            return
+        for place, pixels in self.resources.enter_context(closing(self.source.glimpses(GLIMPSE_STRIDE))):
+            yield place - self.skipped, self.source.rgb(pixels)
+
+
+def open_intake(
+    frames: Iterable[Tensor],
+    device: torch.device,
+    replay: Iterable[Tensor] | None = None,
+    scout: Iterable[Tensor] | None = None,
+    seams: Container[int] = (),
+) -> Intake:
+    """Return the intake for these arguments of `stream`. Close it afterwards."""
+    kind = _SourceIntake if isinstance(frames, FrameReader) else _TensorIntake
+    return kind(frames, device, replay, scout, seams)  # type: ignore[arg-type]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..runtime.crossing import Upload
 from ..vision.frames import as_kernel_input, check_video
 from ..vision.shots import CutScore
 
@@ -21,26 +20,26 @@ class Glimpse(NamedTuple):
 
 
 class Scout:
-    """Finds later views of a window's place, in which an object that stands now may have gone."""
+    """Finds later views of a window's place, in which an object that stands now may have gone.
+
+    Args:
+        frames: a few frames from all through the stream, each after its number, such as `Intake.glimpses()`.
+        keep: returns what is held of `(n, 3, H, W)` frames.
+        device: where that is held.
+    """
 
     REACH = 1024  # Frames past the window's end.
-    STRIDE = 32  # One frame in this many is kept, and the last.
+    STRIDE = 32  # As `GLIMPSE_STRIDE`, for the command.
     GLIMPSES = 4  # A window gets the farthest of its place, and those at a half, a quarter and so on of the way.
     OTHER_PLACE = 0.45  # The `CutScore` from which two frames show different places.
 
-    def __init__(self, frames: Iterator[Tensor], keep: Callable[[Tensor], Tensor], device: torch.device) -> None:
-        self.frames, self.keep, self.device = self.thinned(frames), keep, device
+    def __init__(
+        self, frames: Iterator[tuple[int, Tensor]], keep: Callable[[Tensor], Tensor], device: torch.device
+    ) -> None:
+        self.frames, self.keep, self.device = frames, keep, device
         self.cut_score = CutScore().to(device)
         self.glimpses: deque[Glimpse] = deque()
         self.reached = -1
-
-    def thinned(self, frames: Iterator[Tensor]) -> Iterator[tuple[int, Tensor]]:
-        last = None
-        for last in enumerate(frames):
-            if last[0] % self.STRIDE == 0:
-                yield last
-        if last is not None and last[0] % self.STRIDE:
-            yield last
 
     def same_places(self, pairs: list[tuple[Tensor, Tensor]]) -> list[bool]:
         first, second = (
@@ -55,7 +54,7 @@ class Scout:
             self.reached = found[0]
             if self.reached > number:
                 check_video(found[1][None])
-                self.glimpses.append(Glimpse(self.reached, self.keep(Upload([found[1]], self.device).result()), None))
+                self.glimpses.append(Glimpse(self.reached, self.keep(found[1][None].to(self.device, copy=True)), None))
         while self.glimpses and self.glimpses[0].number <= number:
             self.glimpses.popleft()
         if not self.glimpses:
