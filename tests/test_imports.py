@@ -25,13 +25,14 @@ MAY_IMPORT = {
     "hints": TENSOR_CODE,
     "objects": TENSOR_CODE | {"hints"},
     "fusion": TENSOR_CODE - {"cues"},
+    "counting": TENSOR_CODE - {"cues"},
     "editing": TENSOR_CODE - {"cues"},
     "longterm": TENSOR_CODE | {"fusion", "hints", "objects"},
     "training": TENSOR_CODE | {"fusion", "longterm", "streaming", "io"},
     "online": TENSOR_CODE | {"hints", "objects"},
     "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
     "metrics": {"ops", "result"},
-    "results": {"io", "editing", "objects", "runtime", "vision", "result", "errors"},
+    "results": {"io", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},
     "io": {"errors"},
 }
 

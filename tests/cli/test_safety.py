@@ -127,7 +127,7 @@ def test_a_failed_overwrite_keeps_the_earlier_results(cli, tmp_path, clip):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"files": ["../clip.mp4"]}, "damaged"), ({"format": 4}, "newer torchsal"), ({"files": None}, "damaged")],
+    [({"files": ["../clip.mp4"]}, "damaged"), ({"format": 99}, "newer torchsal"), ({"files": None}, "damaged")],
 )
 def test_a_manifest_that_cannot_be_trusted_deletes_nothing(cli, tmp_path, clip, change, message):
     cli("run", clip, "-o", "out")

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from enum import StrEnum
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from torchsal.cli.command import given_options
 from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
 from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
+from torchsal.counting.activity import GAP, PAD
 
 app = typer.Typer(
     help="Find what moves in a video, with no prompt.",
@@ -52,7 +54,8 @@ def _seconds(text: str) -> float:
 
 
 OUTPUT_NAMES = (
-    "maps, masks, boxes, objects, tracks, events, mot, coco, overlay, cutout, rgba, prores, reframe and report"
+    "maps, masks, boxes, objects, tracks, events, counts, activity, clips, mot, coco, overlay, cutout, rgba, prores, "
+    "reframe and report"
 )
 
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the results.")]
@@ -78,23 +81,39 @@ Keep = Annotated[
 ]
 Drop = Annotated[list[str] | None, typer.Option(metavar="FRAME:PLACE", help="That thing is background in its shot.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="PLACE", help="That box or mask is always background.")]
+Lines = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=X1,Y1,X2,Y2", help="Count the objects whose feet cross this segment.")
+]
+Zones = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=X1,Y1,X2,Y2,X3,Y3...", help="Time the visits to this polygon.")
+]
+Gap = Annotated[float, typer.Option(parser=_seconds, metavar="S", help="Activity that is closer is one span.")]
+Pad = Annotated[float, typer.Option(parser=_seconds, metavar="S", help="Clips begin and end this far outside a span.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what torchsal wrote in the output folder.")]
 OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def _settings(options: dict[str, Any]) -> Settings:
+def _settings(context: typer.Context) -> Settings:
     """Collect the options that `run` and `batch` share."""
     from torchsal.cli.hints import parse_hints
+    from torchsal.cli.shapes import parse_shapes
     from torchsal.editing.framing import parse_aspect
     from torchsal.io.source import Part
 
+    options = context.params
     Part(options["start"], options["end"]).check()
     parse_aspect(options["aspect"])
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
+    lines, zones = parse_shapes(options["line"] or (), options["zone"] or ())
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain)._replace(
-        save=parse_save(options["save"]), hints=hints, hint_files=find_hint_files(options)
+        save=parse_save(options["save"], bool(lines or zones)),
+        hints=hints,
+        lines=lines,
+        zones=zones,
+        hint_files=find_hint_files(options),
+        given=given_options(context),
     )
 
 
@@ -134,12 +153,16 @@ def run(
     keep: Keep = None,
     drop: Drop = None,
     ignore: Ignore = None,
+    line: Lines = None,
+    zone: Zones = None,
+    gap: Gap = GAP,
+    pad: Pad = PAD,
     overwrite: Overwrite = False,
 ) -> None:
     """Find what moves in one clip."""
     from torchsal.cli.run import run_clip
 
-    settings = _settings(context.params)
+    settings = _settings(context)
     with progress_bars() as bars:
         damage = run_clip(settings.open(clip), output, Worker(context.obj, settings), bars, overwrite=overwrite)
     if damage:
@@ -172,6 +195,10 @@ def batch(
     keep: Keep = None,
     drop: Drop = None,
     ignore: Ignore = None,
+    line: Lines = None,
+    zone: Zones = None,
+    gap: Gap = GAP,
+    pad: Pad = PAD,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: auto, HOST:PORT or ray://HOST:PORT.")
@@ -185,7 +212,7 @@ def batch(
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
-    settings = _settings(context.params)
+    settings = _settings(context)
     worker = Worker(context.obj, settings)
     found = find_clips(inputs, output)
     jobs, refused = plan(found.clips, output, overwrite)
@@ -200,7 +227,7 @@ def batch(
 def evaluate(
     results: Annotated[Path, typer.Argument(metavar="RESULTS", help="What run or batch wrote.")],
     truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", help="A clip's masks, a folder of such, or a DAVIS folder.")
+        Path, typer.Argument(metavar="TRUTH", help="A clip's masks or MOTChallenge file, a folder of such, or DAVIS.")
     ],
     as_json: Json = False,
     clips: Annotated[
@@ -212,15 +239,14 @@ def evaluate(
     ] = None,
     overwrite: OverwriteFile = False,
 ) -> None:
-    """Score results against ground-truth masks."""
+    """Score results against ground-truth masks or tracks."""
     from contextlib import nullcontext
 
     from torchsal.cli import evaluate
-    from torchsal.results.dataset import labelled_clips
     from torchsal.results.output import result_file
 
     page = output or (results / "eval.html" if save else None)
-    labelled = labelled_clips(results, truth, clips)
+    labelled = evaluate.find_labelled(results, truth, clips)
     inputs = [*([clips] if clips else []), *(path for clip in labelled for path in clip.files())]
     with result_file(page, overwrite, inputs) if page else nullcontext() as staged, progress_bars() as bars:
         scored = evaluate.score_clips(labelled, bars)

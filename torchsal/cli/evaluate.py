@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from torchsal.cli.terminal import printable
 from torchsal.metrics import Scores, average, id_pairs, identity_scores, score_frames, scored_range, summarize
-from torchsal.results.dataset import LabelledClip
+from torchsal.results.dataset import LabelledClip, labelled_clips
 from torchsal.results.draw import BOX, outline, shrink
 from torchsal.results.pages import picture_uri, polyline, write_page
 
@@ -27,6 +27,11 @@ class Scored(NamedTuple):
     clip: LabelledClip
     scores: Scores
     worst: str
+
+
+def find_labelled(results: Path, truth: Path, listed: Path | None) -> list[LabelledClip]:
+    """Return every clip of `truth`, or those in the file `listed`, with its results."""
+    return labelled_clips(results, truth, listed)
 
 
 def score_clips(clips: Sequence[LabelledClip], bars: Progress) -> list[Scored]:

@@ -11,16 +11,19 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
+from torchsal.cli.command import repeating_command
 from torchsal.cli.engine import Worker
 from torchsal.cli.feeding import clean, steadied
 from torchsal.cli.hints import fitted
 from torchsal.cli.terminal import printable
+from torchsal.counting.motion import MotionMeter
 from torchsal.editing.matting import Matting
 from torchsal.hints.hint import Hint, unignored
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.threads import prefetch
 from torchsal.result import Batch
+from torchsal.results.counts import WITH_MOTION, CountingOptions
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
 from torchsal.results.record import Record, records_of
@@ -53,6 +56,7 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
     """Yield the model's result for each frame, with ids if `objects`, while another thread decodes."""
     hints, model = fitted(worker.settings.hints, source), worker.load()
     soft = not WITH_ALPHA.isdisjoint(worker.settings.save)
+    meter = None if WITH_MOTION.isdisjoint(worker.settings.save) else MotionMeter(float(source.rate))
     stamps: deque[Stamp] = deque()
 
     def noted(frames: Iterator[tuple[Stamp, Tensor]]) -> Iterator[Tensor]:
@@ -78,7 +82,8 @@ def records(worker: Worker, source: Source, objects: bool, bars: Progress) -> Ge
         try:
             for batch in worker.engine.stream(model, noted(steadied(source, decoded(), seams)), replay, **options):
                 places = [(source.number(stamp), stamp) for stamp in (stamps.popleft() for _ in batch.passed)]
-                yield from records_of(batch, places, _cutouts(batch, hints) if soft else None)
+                motion = meter(batch) if meter else None
+                yield from records_of(batch, places, _cutouts(batch, hints) if soft else None, motion)
                 bars.advance(writing, len(places))
                 del batch  # Or it would last through the next window's analysis.
         except FileError:
@@ -127,9 +132,12 @@ def run_clip(
         ) as stage,
         closing(records(worker, source, counting or not WITH_IDS.isdisjoint(settings.save), bars)) as results,
     ):
-        write_results(
-            _tallied(results, notes["found"]), source, stage, settings.save, queue_depth(source), settings.aspect
+        counted = CountingOptions(settings.lines, settings.zones, settings.gap, settings.pad)
+        tallied, command = _tallied(results, notes["found"]), repeating_command(settings, source, folder)
+        totals = write_results(
+            tallied, source, stage, settings.save, queue_depth(source), settings.aspect, counted, command
         )
+        notes["found"].update(totals)
         notes["damage"] = [
             {"kind": kind, "start": round(float(start), 6), "end": round(float(end), 6)}
             for kind, start, end in source.damage

@@ -7,9 +7,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torchsal.counting.activity import GAP, PAD
+
 if TYPE_CHECKING:
     import torch
 
+    from torchsal.counting.shapes import Line, Zone
     from torchsal.hints.hint import Hint
     from torchsal.io import Source
 
@@ -17,7 +20,7 @@ DEFAULT_SAVE = "maps,masks,boxes,overlay"
 
 
 class Settings(NamedTuple):
-    """What `run` and `batch` share. A result's manifest records all but the last three, which change no result."""
+    """What `run` and `batch` share. A result's manifest records all but the last four, which change no result."""
 
     method: str = "longterm"
     features: str = "color"
@@ -32,9 +35,14 @@ class Settings(NamedTuple):
     end: float | None = None
     partial: bool = False
     aspect: str = "9:16"
+    lines: "tuple[Line, ...]" = ()
+    zones: "tuple[Zone, ...]" = ()
+    gap: float = GAP
+    pad: float = PAD
     device: str | None = None
     chunk_size: int | None = None
     hint_files: tuple[Path, ...] = ()
+    given: tuple[tuple[str, str | None], ...] = ()  # The options as they were typed, for the report.
 
     def files(self) -> list[Path]:
         """Return the files that these options read: painted hints, weights, and what the model folders hold."""
@@ -53,20 +61,24 @@ class Settings(NamedTuple):
         from torchsal.results.manifest import identify
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
-        del fields["device"], fields["chunk_size"], fields["hint_files"]
+        del fields["device"], fields["chunk_size"], fields["hint_files"], fields["given"]
+        for kind in ("lines", "zones"):
+            fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
         if self.weights:  # Training writes other weights under the same name.
             fields["weights"] = identify(Path(self.weights), [Path(self.weights)])
         return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
 
 
-def parse_save(text: str) -> tuple[str, ...]:
-    """Return the outputs in a comma-separated list, in the order of `OUTPUTS`."""
+def parse_save(text: str, has_shapes: bool = False) -> tuple[str, ...]:
+    """Return the outputs in a comma-separated list, in the order of `OUTPUTS`. A line or a zone adds its counts."""
     from torchsal.results.writers import OUTPUTS
 
     asked = {word.strip().lower() for word in text.split(",")} - {""}
     if not asked or not asked <= OUTPUTS.keys():
         raise ValueError(f"--save {text}: expected a comma-separated list of {', '.join(OUTPUTS)}")
-    return tuple(kind for kind in OUTPUTS if kind in asked)
+    if "counts" in asked and not has_shapes:
+        raise ValueError("--save counts needs a --line or a --zone to count at")
+    return tuple(kind for kind in OUTPUTS if kind in asked or (kind == "counts" and has_shapes))
 
 
 def parse_time(text: str) -> float:

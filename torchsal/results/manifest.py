@@ -7,21 +7,30 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torchsal.counting.activity import GAP, PAD
 from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
-FORMAT = 3
+FORMAT = 4
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
 """Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
+FORMAT_4_SETTINGS: dict[str, Any] = {"lines": [], "zones": [], "gap": GAP, "pad": PAD}
+"""Their defaults, which a manifest that lacks them is read with. An earlier reader would overlook other values."""
+
+
+def _has_defaults(settings: dict[str, Any], defaults: dict[str, Any]) -> bool:
+    return all(settings.get(name, value) == value for name, value in defaults.items())
 
 
 def format_for(settings: dict[str, Any]) -> int:
     """Return the earliest format whose readers understand what this release writes under `settings`."""
+    if not _has_defaults(settings, FORMAT_4_SETTINGS):
+        return 4
     if any(kind in FORMAT_3_OUTPUTS for kind in settings.get("save", ())):
         return 3
-    return 1 if all(settings.get(name, value) == value for name, value in FORMAT_2_SETTINGS.items()) else 2
+    return 1 if _has_defaults(settings, FORMAT_2_SETTINGS) else 2
 
 
 class Manifest(NamedTuple):
@@ -61,7 +70,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         raise FileError(f"{path}: written in format {fields['format']} by a newer torchsal; upgrade to read it")
     if not valid:
         raise FileError(f"{path}: not a manifest that torchsal wrote, or damaged")
-    return manifest
+    return manifest._replace(settings=FORMAT_4_SETTINGS | manifest.settings)
 
 
 def listed_files(folder: Path) -> set[Path]:

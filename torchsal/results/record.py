@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.io.source import Stamp
-from torchsal.result import Batch
+from torchsal.result import Batch, Seen
 from torchsal.runtime.crossing import read_back
 
 
@@ -18,12 +18,13 @@ def _bytes(values: Tensor) -> Tensor:
 
 
 class Sighting(NamedTuple):
-    """One object in one frame: a row of `Seen`."""
+    """One object in one frame: a row of `Seen`, and its `MotionMeter` reading if an output needs that."""
 
     id: int
     box: list[float]
     area: int
     confidence: float
+    motion: float = 0.0
 
 
 class Record(NamedTuple):
@@ -52,9 +53,10 @@ class Record(NamedTuple):
         return cv2.merge(list(np.from_dlpack(self.planes.contiguous())))
 
 
-def _on_the_host(batch: Batch, cutouts: Tensor | None) -> dict[str, np.ndarray]:
+def _on_the_host(batch: Batch, cutouts: Tensor | None, motion: Tensor | None) -> dict[str, np.ndarray]:
     saliency, mask, boxes, confidence = batch.result
     tensors = {"box": boxes, "sure": confidence} | ({} if batch.seen is None else batch.seen._asdict())
+    tensors |= {} if motion is None else {"motion": motion}
     pictures = {"objects": batch.ids, "cutout": cutouts}
     if not batch.blank:
         tensors |= {"saliency": _bytes(saliency), "mask": mask.to(torch.uint8).mul_(255)}
@@ -66,12 +68,15 @@ def _on_the_host(batch: Batch, cutouts: Tensor | None) -> dict[str, np.ndarray]:
     return found
 
 
-def records_of(batch: Batch, places: list[tuple[int, Stamp]], cutouts: Tensor | None) -> Iterator[Record]:
+def records_of(
+    batch: Batch, places: list[tuple[int, Stamp]], cutouts: Tensor | None, motion: Tensor | None = None
+) -> Iterator[Record]:
     """Yield a batch's frames, after one wait for the device. `places` has each one's number and stamp."""
-    found = _on_the_host(batch, cutouts)
+    found = _on_the_host(batch, cutouts, motion)
+    columns = [*Seen._fields, *(() if motion is None else ["motion"])]
     for row, (number, stamp) in enumerate(places):
         own = {name: field[row] for name, field in found.items()}
-        seen = [] if batch.seen is None else map(Sighting, *(own[name].tolist() for name in batch.seen._fields))
+        seen = [] if batch.seen is None else map(Sighting, *(own[name].tolist() for name in columns))
         yield Record(
             number=number,
             stamp=stamp,

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from torchsal.io.source import Source, describe_size
+from torchsal.results.command import Command
+from torchsal.results.counts import Counting
 from torchsal.results.draw import fitted, overlay, shrink
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
@@ -33,7 +35,8 @@ class Moment(NamedTuple):
 class RunReport:
     """A `Writer` that keeps a few numbers a frame, and at most `PICTURES` pictures of anchors, evenly spread."""
 
-    def __init__(self, path: Path, source: Source, timing: Timing) -> None:
+    def __init__(self, path: Path, source: Source, timing: Timing, counting: Counting, command: Command | None) -> None:
+        self.counting, self.command = counting, command
         self.path, self.source, self.preview = path, source, path.with_suffix(".mp4")
         seconds = source.count / source.rate
         rate = str(min(4_000_000, round(PREVIEW_BITS / seconds)))

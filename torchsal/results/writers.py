@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
 
@@ -11,6 +11,8 @@ from torchsal.io.source import Source
 from torchsal.io.threads import Lane
 from torchsal.results.boxes import BoxWriter
 from torchsal.results.coco import CocoWriter
+from torchsal.results.command import Command
+from torchsal.results.counts import Counting, CountingOptions
 from torchsal.results.draw import cutout, overlay
 from torchsal.results.pictures import Pictures, ids_png, png
 from torchsal.results.record import Record
@@ -33,11 +35,20 @@ OUTPUTS = {
     "events": "events.csv",
     "mot": "mot.txt",
     "coco": "coco.json",
+    "counts": "counts.csv",
+    "activity": "activity.csv",
+    "clips": "clips",
     "boxes": "boxes.csv",
 }
 """The name of each output in a result folder."""
 
-WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe"}
+COMPANIONS = {"reframe": ["reframe.csv"], "counts": ["crossings.csv", "visits.csv"]}
+"""The other files that an output makes."""
+
+COUNTED = {"counts", "activity", "clips"}
+"""The outputs that `Counting` writes."""
+
+WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe", *COUNTED}
 WITH_ALPHA = {"cutout", "rgba", "prores"}
 
 
@@ -65,15 +76,28 @@ _TABLES: dict[str, Callable[[Path], Writer]] = {
 
 def output_names(save: Sequence[str]) -> list[str]:
     """Return the files and folders that these outputs make."""
-    return [*(["reframe.csv"] if "reframe" in save else []), *(OUTPUTS[kind] for kind in save)]
+    return [*(name for kind in save for name in COMPANIONS.get(kind, ())), *(OUTPUTS[kind] for kind in save)]
 
 
 def write_results(
-    records: Iterable[Record], source: Source, folder: Path, save: Iterable[str], depth: int, aspect: str = "9:16"
-) -> None:
-    """Write the `OUTPUTS` named in `save` into `folder`, each on a thread that is at most `depth` frames behind."""
+    records: Iterable[Record],
+    source: Source,
+    folder: Path,
+    save: Sequence[str],
+    depth: int,
+    aspect: str = "9:16",
+    counted: CountingOptions | None = None,
+    command: Command | None = None,
+) -> dict[str, Any]:
+    """Write the `OUTPUTS` named in `save` into `folder`, each on a thread that is at most `depth` frames behind.
+
+    The report offers `command` for editing. Returns the totals of what was `counted`, for the manifest's `found`.
+    """
     with ExitStack() as stack:
-        writers = [stack.enter_context(closing(writer)) for writer in _writers(save, folder, source, aspect)]
+        counting = stack.enter_context(closing(Counting(folder, source, save, counted or CountingOptions())))
+        writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [counting]
+        others = _writers([kind for kind in save if kind not in COUNTED], folder, source, aspect, counting, command)
+        writers += [stack.enter_context(closing(writer)) for writer in others]
         lanes = [(stack.enter_context(Lane(depth)), writer) for writer in writers]
         for record in records:
             for lane, writer in lanes:
@@ -81,9 +105,12 @@ def write_results(
         for lane, writer in lanes:
             lane.drain()
             writer.finish()
+    return counting.found()
 
 
-def _writers(save: Iterable[str], folder: Path, source: Source, aspect: str) -> Iterator[Writer]:
+def _writers(
+    save: Iterable[str], folder: Path, source: Source, aspect: str, counting: Counting, command: Command | None
+) -> Iterator[Writer]:
     timing = None
     for kind in save:
         path = folder / OUTPUTS[kind]
@@ -94,20 +121,21 @@ def _writers(save: Iterable[str], folder: Path, source: Source, aspect: str) -> 
         elif kind == "coco":
             yield CocoWriter(path, source)
         else:
-            from torchsal.results.timing import read_timing  # Only the videos need PyAV.
+            from torchsal.results.report import RunReport  # Only the videos need PyAV.
+            from torchsal.results.timing import read_timing
 
             timing = timing or read_timing(source)
-            yield _video_writer(kind, path, source, timing, aspect)
+            if kind == "report":
+                yield RunReport(path, source, timing, counting, command)
+            else:
+                yield _video_writer(kind, path, source, timing, aspect)
 
 
 def _video_writer(kind: str, path: Path, source: Source, timing: "Timing", aspect: str) -> Writer:
     from torchsal.results.encode import H264, PRORES, VP9_ALPHA
     from torchsal.results.reframing import Reframing
-    from torchsal.results.report import RunReport
     from torchsal.results.videos import ResultVideo
 
-    if kind == "report":
-        return RunReport(path, source, timing)
     if kind == "reframe":
         return Reframing(path, source, timing, aspect)
     if kind == "overlay":

@@ -1,0 +1,1 @@
+"""Tracks to crossings, visits and activity."""
