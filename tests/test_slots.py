@@ -2,12 +2,15 @@
 
 import pytest
 import torch
+from kornia.color import rgb_to_lab
 from torch.utils._pytree import tree_map_only
 
 from tests.scenes import fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.longterm.refinement import Refinement
 from torchsal.vision import contours
+from torchsal.vision.colour import lab_chroma
+from torchsal.vision.scene import Scene
 
 LEARNING = "shape labelling rings patterns patterns.constraints coherency transfer fusion appearance"
 SHARED = [
@@ -87,3 +90,52 @@ def test_only_a_model_that_reads_contours_computes_them(clip, monkeypatch):
     assert LongTermSaliency()(clip.video).mask.any()
     with pytest.raises(NameError, match="contours"):
         LongTermSaliency.paper()(clip.video)
+
+
+WRONG = {
+    "a list": lambda output: [output],
+    "an axis more": lambda output: tree_map_only(torch.Tensor, lambda values: values[None], output),
+    "bools": lambda output: tree_map_only(torch.Tensor, torch.Tensor.bool, output),
+    "another device": lambda output: tree_map_only(torch.Tensor, lambda values: values.to("meta"), output),
+}
+SLOTS = "front_end front_end.flow front_end.superpixels front_end.partners features low_level diffusion learning"
+SLOTS += " resemblance background painting fusion.first fusion.second confirmation refinement"
+
+
+class Unchanged(torch.nn.Module):
+    def forward(self, maps, *_):
+        return maps
+
+
+@pytest.mark.parametrize("slot", SLOTS.split())
+def test_a_stage_that_returns_the_wrong_thing_is_told_what_was_expected(slot, clip):
+    model = LongTermSaliency(confirmation=Unchanged(), refinement=Unchanged())
+    for wrong in WRONG.values():
+        hook = model.get_submodule(slot).register_forward_hook(lambda _, __, output, wrong=wrong: wrong(output))
+        with hook, pytest.raises(ValueError, match=f"expected the {slot.removeprefix('front_end.')} stage to return"):
+            model(clip.video[:2])
+
+
+class ChannelsFirst(torch.nn.Module):
+    def forward(self, scene: Scene, clips: torch.Tensor) -> torch.Tensor:
+        return scene.regions.colours.mT
+
+
+def test_the_error_gives_the_layout_and_both_shapes(clip):
+    message = r"features stage to return \(B, T, N, F\), here \[1, 8, (\d+), any\], got \[1, 8, 5, \1\]"
+    with pytest.raises(ValueError, match=message):
+        LongTermSaliency(features=ChannelsFirst())(clip.video)
+
+
+def test_weights_without_a_fusion_leave_the_models_own(monkeypatch):
+    model = LongTermSaliency()
+    fitted = {name: values.add_(1).clone() for name, values in model.fusion.state_dict().items()}
+    monkeypatch.setattr(torch, "load", None)  # Neither step reads the shipped weights.
+    model.load_state_dict(LongTermSaliency.paper().state_dict(), strict=False)
+    torch.testing.assert_close(model.fusion.state_dict(), fitted)
+
+
+def test_the_chroma_is_kornias():
+    rgb = torch.rand(2, 3, 50, 3) ** 3
+    expected = rgb_to_lab(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[..., 1:]
+    torch.testing.assert_close(lab_chroma(rgb), expected, atol=1e-3, rtol=0)

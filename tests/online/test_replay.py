@@ -1,51 +1,22 @@
 """A step for boxes, as a GPU runs it."""
 
 import copy
-from contextlib import contextmanager, nullcontext
-from unittest.mock import Mock
+from contextlib import contextmanager
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from bench.counts import count_step
+from tests.graphs import use_tapes
 from tests.scenes import moving
 from torchsal import KeyObjectTracker
 from torchsal.ops import kernel_status, use_kernels
 
 
-class Tape(TorchDispatchMode):
-    """Stands in for a CUDA graph: it runs the same operators again on the same memory, and no Python."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls, self.replays = [], 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        out = function(*args, **(kwargs or {}))
-        self.calls.append((function, args, kwargs or {}, out))
-        return out
-
-    def replay(self):
-        self.replays += 1
-        for function, args, kwargs, out in self.calls:
-            for kept, fresh in zip(tree_leaves(out), tree_leaves(function(*args, **kwargs)), strict=True):
-                if kept.data_ptr() != fresh.data_ptr():
-                    kept.copy_(fresh)
-
-
 @pytest.fixture
 def tapes(monkeypatch):
-    made = []
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: made.append(Tape()) or made[-1])
-    monkeypatch.setattr(torch.cuda, "graph", lambda tape, **_: tape)
-    for name in ("Stream", "Event", "current_stream"):
-        monkeypatch.setattr(torch.cuda, name, Mock())
-    for name in ("stream", "device"):
-        monkeypatch.setattr(torch.cuda, name, nullcontext)
     monkeypatch.setattr(KeyObjectTracker, "replays", lambda self, *_: self.capturable)
-    return made
+    return use_tapes(monkeypatch)
 
 
 def footage(seed):
@@ -65,15 +36,15 @@ def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
         for index, frame in enumerate(frames):
             states[index], result = tracker.advance(states[index], frame)
             results[index].append(result)
-    assert [tape.replays for tape in tapes] == [14]
+    assert [tape.replays for tape in tapes] == [13]
     for found, video in zip(results, videos, strict=True):
         torch.testing.assert_close(tuple(map(torch.stack, zip(*found, strict=True))), tuple(plain()(video)))
-    copy.deepcopy(tracker).double()(videos[0][:2])
+    copy.deepcopy(tracker).double()(videos[0][:3])
     assert len(tapes) == 2
 
 
 def test_new_weights_and_the_references_get_graphs_of_their_own(tapes):
-    tracker, video = KeyObjectTracker(segment=False), footage(0)[:2]
+    tracker, video = KeyObjectTracker(segment=False), footage(0)[:3]
     before = tracker(video).saliency
     tracker.load_state_dict(tracker.state_dict() | {"level": torch.tensor(0.7)}, assign=True)
     assert tracker(video).saliency.sum() < before.sum()

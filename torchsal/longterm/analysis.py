@@ -82,6 +82,14 @@ class Analysis(NamedTuple):
     finest: Tensor
 
 
+def with_maps(found: Analysis, maps: Tensor, confidence: Tensor, finest: Tensor) -> Analysis:
+    """Replace the last three fields. TorchScript has no `_replace`."""
+    scene, guide, features, plates, change, evidence, low_level, learned, planes, _, _, _ = found
+    return Analysis(
+        scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
+    )
+
+
 def first_clip(found: Analysis) -> Analysis:
     """Return the first clip, without its axis."""
     return tree_map_only(Tensor, lambda field: field[0], found)

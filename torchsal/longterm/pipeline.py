@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -26,19 +26,21 @@ from ..objects.naming import Naming
 from ..ops import resize
 from ..result import Objects, Result
 from ..runtime.chunks import set_chunk_size, write_rows
+from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage
 from ..vision.batched import median, ramp, stretch
 from ..vision.drafts import batch_length, spans
-from ..vision.frames import Brightening, Shrink, as_clips, check_video, working_size
+from ..vision.frames import Brightening, Shrink, as_clips, check_video, even_working_size, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
 from ..vision.scene import FrontEnd, Scene, at_half_size
 from ..vision.superpixels import MapPooling
-from .analysis import Analysis, Cues, Lessons, Measured, first_clip
+from . import contracts
+from .analysis import Analysis, Cues, Lessons, Measured, first_clip, with_maps
 from .appearance import AppearanceModel
 from .handover import Handover, Sketch, Waiting, carried_patterns, drafts_of, hand_over, outlook_of, recall
 from .inputs import Given, both_ways, check_given
-from .learning import SelfLearning
+from .learning import Learned, SelfLearning
 from .painting import Painting
 from .paper import paper_stages, presence
 from .patterns import PatternSampler
@@ -54,6 +56,8 @@ class LongTermSaliency(Stage):
     Cues measure, and a small fitted network decides, in two rounds. The five steps are `measure`, `observe`,
     `fusion.first`, `relearn` and `fusion.second`. `B` is clips, `T` frames and `N` superpixels. Set the attribute
     `diffusion`, `resemblance` or `background` to `None` to leave it out, or `fusion` to let the learning decide.
+    docs/stages.md has each slot's contract. A GPU replays a CUDA graph for clips of a shape that recurs, unless the
+    attribute `capturable` is false.
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
@@ -81,6 +85,7 @@ class LongTermSaliency(Stage):
     """
 
     PATTERN_WIDTH = 128  # The most channels of a fitted backbone by which patterns are compared.
+    GRAPH_FRAMES = 256  # More frames keep a GPU busy without a CUDA graph, which would only hold memory.
 
     __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
@@ -129,7 +134,7 @@ class LongTermSaliency(Stage):
     @staticmethod
     def paper(*, flow: nn.Module | None = None, chunk_size: int | None = None, seed: int = 0) -> "LongTermSaliency":
         """Return a model of the paper's stages alone, with its weights. Nothing in it is fitted."""
-        model = LongTermSaliency(**paper_stages(flow, seed), chunk_size=chunk_size)
+        model = LongTermSaliency(**paper_stages(flow, seed), fusion=Fusion(), chunk_size=chunk_size)
         model.diffusion = model.background = model.resemblance = model.fusion = None
         return model
 
@@ -168,6 +173,13 @@ class LongTermSaliency(Stage):
                 "torchsal.stream does"
             ) from error
 
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        device = self.precision.device
+        super()._apply(*args, **kwargs)
+        if self.precision.device != device:  # The graphs would hold on to that device's memory.
+            forget_graphs(self)
+        return self
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         migrate_weights(state_dict, prefix, self)
         super()._load_from_state_dict(state_dict, prefix, *others)
@@ -179,17 +191,20 @@ class LongTermSaliency(Stage):
 
     def measure(self, clips: Tensor, given: Given, handover: Handover | None, ahead: Tensor | None) -> Measured:
         """Step 1: the scene at the working size, and each superpixel's features."""
-        height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
-        if self.fusion is not None:  # It decides the pixels four at a time.
-            height, width = height + height % 2, width + width % 2
+        if self.fusion is not None:
+            height, width = even_working_size(clips.shape[3], clips.shape[4], self.short_side)
+        else:
+            height, width = working_size(clips.shape[3], clips.shape[4], self.short_side)
         guide, own_flow, own_features = self.shrink(clips, height, width, self.precision), given.flow, given.features
         gains = self.brightening.gains(guide)
         scene = self.front_end(self.brightening(guide, gains), None if own_flow is None else both_ways(own_flow, guide))
+        contracts.check_scene(scene, guide)
         features = self.features(scene, clips) if own_features is None else self.pooled(own_features, scene)
+        contracts.check_features(features, scene)
         compared = features if self.classifier is None else fold(features, self.PATTERN_WIDTH)
         graph: Graph | None = None
         if self.diffusion is not None:
-            graph = self.diffusion.weaken(self.diffusion.graph(scene), compared)
+            graph = contracts.checked_graph(self.diffusion.weaken(self.diffusion.graph(scene), compared), scene)
         later: Tensor | None = None
         if ahead is not None:
             later = self.brightening(self.shrink(ahead, height, width, guide), gains)
@@ -200,13 +215,16 @@ class LongTermSaliency(Stage):
         scene, graph = measured.scene, measured.graph
         if given is None:
             evidence = self.low_level(scene)
+            contracts.check_evidence(evidence, scene)
         else:
             saliency = self.pooled(given[:, :, None], scene)[..., 0].clamp(0, 1)
             evidence = Evidence(saliency, torch.ones_like(saliency))
         if handover is not None:
             evidence = recall(evidence, scene, self.pooled(handover.maps[:, :, None], scene)[..., 0])
         if self.diffusion is not None and graph is not None:
-            return evidence, self.diffusion(evidence, graph)
+            diffused = self.diffusion(evidence, graph)
+            contracts.check_scores("diffusion", diffused, scene)
+            return evidence, diffused
         return evidence, evidence.saliency
 
     def recognise(self, measured: Measured, labels: Tensor, prefix: str) -> tuple[Tensor, dict[str, Tensor]]:
@@ -214,6 +232,7 @@ class LongTermSaliency(Stage):
         likeness = torch.zeros_like(labels)
         if self.resemblance is not None:
             likeness = self.resemblance(measured.scene, measured.compared, labels)
+            contracts.check_scores("resemblance", likeness, measured.scene)
         planes = {prefix + "likeness": likeness[:, :, None]}
         if self.classifier is not None:
             planes[prefix + "fits"] = self.classifier(measured.features, labels, measured.scene.regions.areas)
@@ -230,10 +249,23 @@ class LongTermSaliency(Stage):
         if self.fusion is not None and measured.features.shape[3] == self.fusion.features:
             planes["features"] = measured.features
         if self.background is not None:
-            found, change = self.background.survey(scene, low_level, likeness, measured.outlook)
+            surveyed = self.background.survey(scene, low_level, likeness, measured.outlook)
+            contracts.check_survey(surveyed, scene)
+            found, change = surveyed
             planes.update(change_planes(change, "first_"))
+            del planes["first_distance"]  # At this size it is the contrast's first channel.
             planes["drift"], survey = change.carried, found
         return Cues(planes, survey)
+
+    def learn(self, measured: Measured, saliency: Tensor, handover: Handover | None) -> Learned:
+        learned = self.learning(measured.scene, measured.compared, saliency, carried_patterns(handover))
+        contracts.check_learned(learned, measured.scene)
+        return learned
+
+    def paint(self, saliency: Tensor, scene: Scene) -> Tensor:
+        maps = self.painting(saliency, scene)
+        contracts.check_painting(maps, scene)
+        return maps
 
     def relearn(self, measured: Measured, cues: Cues, labels: Tensor, handover: Handover | None) -> Lessons:
         """Step 4: learn the object's look and the background again, from the fusion's `labels`."""
@@ -242,15 +274,17 @@ class LongTermSaliency(Stage):
             labels = self.waiting(scene, labels, handover)
         pooled, propagated = self.propagation(scene, labels, measured.graph)
         likeness, recognised = self.recognise(measured, pooled, "")
-        learned = self.learning(scene, measured.compared, pooled, carried_patterns(handover))
+        learned = self.learn(measured, pooled, handover)
         planes.update(propagated)
         planes.update(recognised)
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
         distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
         planes["sparse"] = by_frame([distrust[..., None]], pooled.shape[2])
-        planes["painted"] = self.painting(learned.saliency, at_half_size(scene))[:, :, None]
+        planes["painted"] = self.paint(learned.saliency, at_half_size(scene))[:, :, None]
         if self.background is not None and survey is not None:
-            plates, change = self.background(scene, survey, labels, likeness)
+            compared = self.background(scene, survey, labels, likeness)
+            contracts.check_background(compared, scene)
+            plates, change = compared
             planes.update(change_planes(change, ""))
             return Lessons(planes, learned, plates, change)
         return Lessons(planes, learned, None, None)
@@ -259,8 +293,11 @@ class LongTermSaliency(Stage):
         """Steps 3 to 5: label the frames, learn from those labels, and decide."""
         assert self.fusion is not None
         guess = self.fusion.first(measured.scene, cues.planes)
+        contracts.check_guess(guess, measured.scene)
         lessons = self.relearn(measured, cues, guess.labels, handover)
-        maps, confidence = self.fusion.second(measured.scene, lessons.planes, guess)
+        decision = self.fusion.second(measured.scene, lessons.planes, guess)
+        contracts.check_decision(decision, measured.scene)
+        maps, confidence = decision
         if handover is not None:
             maps = self.waiting(measured.scene, maps[:, :, None], handover)[:, :, 0]
         return lessons, Decision(maps, confidence)
@@ -269,12 +306,37 @@ class LongTermSaliency(Stage):
         self, measured: Measured, low_level: Tensor, handover: Handover | None, is_given: bool
     ) -> tuple[Lessons, Decision]:
         """The paper's way, in place of steps 2 to 5: the learning improves `low_level`, and has the last word."""
-        learned = self.learning(measured.scene, measured.compared, low_level, carried_patterns(handover))
+        learned = self.learn(measured, low_level, handover)
         saliency = stretch(learned.saliency, 0.5)
         if not is_given:
             saliency = saliency * presence(measured.scene, None if handover is None else handover.maps)
-        maps, no_planes = self.painting(saliency, measured.scene), torch.jit.annotate(dict[str, Tensor], {})
+        maps, no_planes = self.paint(saliency, measured.scene), torch.jit.annotate(dict[str, Tensor], {})
         return Lessons(no_planes, learned, None, None), Decision(maps, crispness(maps))
+
+    def run_stages(self, clips: Tensor, given: Given, handover: Handover | None, ahead: Tensor | None) -> Analysis:
+        """Run the five steps and any confirmation. Nothing here uploads or reads back, so a CUDA graph can hold it."""
+        measured = self.measure(clips, given, handover, ahead)
+        evidence, low_level = self.weigh(measured, given.low_level, handover)
+        if self.fusion is not None and given.low_level is None:
+            lessons, decision = self.decide(measured, self.observe(measured, evidence, low_level), handover)
+        else:
+            lessons, decision = self.follow(measured, low_level, handover, given.low_level is not None)
+
+        scene, guide, features = measured.scene, measured.guide, measured.features
+        (planes, learned, plates, change), (maps, confidence) = lessons, decision
+        if self.confirmation is not None:
+            maps = self.confirmation(maps, scene, features)
+            contracts.check_maps("confirmation", maps, scene)
+        return Analysis(
+            scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, maps
+        )
+
+    @torch.jit.unused
+    def replay_stages(self, clips: Tensor, given: Given, handover: Handover | None, ahead: Tensor | None) -> Analysis:
+        """`run_stages`, by a CUDA graph where that pays."""
+        if torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
+            return self.run_stages(clips, given, handover, ahead)
+        return replayed(self, self.run_stages, clips, given, handover, ahead, cautious=True)
 
     def analyse_clips(
         self,
@@ -289,27 +351,20 @@ class LongTermSaliency(Stage):
         In a stream, `handover` comes from the last window, and `ahead` holds some of the shot's later frames. Unless
         `refined`, the refinement is left out.
         """
-        measured = self.measure(clips, given, handover, ahead)
-        evidence, low_level = self.weigh(measured, given.low_level, handover)
-        if self.fusion is not None and given.low_level is None:
-            lessons, decision = self.decide(measured, self.observe(measured, evidence, low_level), handover)
+        if torch.jit.is_scripting():
+            found = self.run_stages(clips, given, handover, ahead)
         else:
-            lessons, decision = self.follow(measured, low_level, handover, given.low_level is not None)
-
-        scene, guide, features = measured.scene, measured.guide, measured.features
-        (planes, learned, plates, change), (maps, confidence) = lessons, decision
-        if self.confirmation is not None:
-            maps = self.confirmation(maps, scene, features)
-        finest = maps
+            found = self.replay_stages(clips, given, handover, ahead)
         if self.refinement is not None and refined:
-            finest = self.refinement(maps, clips, learned.anchors)
-            if len(planes) > 0:  # Only the fusion's confidence says whether a mask is good.
+            maps, confidence = found.maps, found.confidence
+            finest = self.refinement(maps, clips, found.learned.anchors)
+            contracts.check_maps("refinement", finest, found.scene)
+            if len(found.planes) > 0:  # Only the fusion's confidence says whether a mask is good.
                 finest = with_sure_parts(finest, maps, confidence)
             maps = resize(finest, maps.shape[2], maps.shape[3])
             confidence = crispness(maps) * confidence.clamp(min=0.5)  # It may have found what the fusion did not.
-        return Analysis(
-            scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
-        )
+            return with_maps(found, maps, confidence, finest)
+        return found
 
     def pictures(self, clips: Tensor, given: Given) -> list[Picture]:
         """Find each clip's bars. What a caller gives covers the whole frame, so then none are cropped."""

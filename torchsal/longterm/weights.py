@@ -6,8 +6,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..fusion.weights import shipped_state
-
 MOVED = {
     "low_level.moving.share": "low_level.share",
     "low_level.moving.enclosure": "low_level.enclosure",
@@ -37,7 +35,7 @@ def migrate_weights(state: dict[str, Any], prefix: str, model: nn.Module) -> Non
 
     fusion: Any = model.fusion
     if fusion is not None and not any(name.startswith(f"{prefix}fusion.") for name in state):
-        state.update({f"{prefix}fusion.{name}": values for name, values in shipped_state(fusion.features).items()})
+        state.update(fusion.state_dict(prefix=f"{prefix}fusion."))  # It stays as it is.
         for name in model.state_dict():  # One transfer served both stages.
             shared = prefix + name.replace("resemblance.", "learning.")
             if shared in state:

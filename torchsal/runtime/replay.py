@@ -1,73 +1,233 @@
-"""Replaying a step as a CUDA graph: one launch in place of some two thousand."""
+"""When a step is replayed as a CUDA graph, and which graphs are kept.
+
+A graph repeats the launches that it recorded, and runs no Python. So it is used only while everything that the Python
+would have read is as it was. In any doubt the step runs as it is.
+"""
 
 import logging
 import threading
-from collections.abc import Callable
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.nn.modules import module as module_hooks
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torch.utils._pytree import tree_flatten
 
 from ..ops.switch import runs_kernels
+from .capture import CapturedStep
+
+Outputs = TypeVar("Outputs")
+
+MOST_GRAPHS = 4  # For each model.
+MOST_SHAPES = 64  # That are remembered, in case they recur.
+STALE_AFTER = 32  # Calls. Only a graph that was not used for this many makes way, so shapes in turn do not thrash.
+FREE_SHARE = 0.5  # Of the device's memory. A graph that leaves less is not kept.
+
+_ON_THE_HOST = "torchsal.vision.other_flows"
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Identity)
+_PLAIN = (bool, int, float, str)
+_MODULE_FIELDS = frozenset(vars(nn.Module())) - {"training"}
 
 
-class Replay:
-    """Captures `step`, which takes and returns nested tensors of fixed shapes, and never reads back."""
+class Fingerprint(NamedTuple):
+    """All of a model that a graph has built in: its `settings`, which include the addresses of its `tensors`."""
 
-    WARM_UPS = 2  # Libraries make their handles and workspaces on a first call, which cannot be captured.
-
-    def __init__(self, step: Callable[..., Any], *example: Any) -> None:
-        self.lock, self.graph, self.idle = threading.Lock(), torch.cuda.CUDAGraph(), torch.cuda.Event()
-        own, side = torch.cuda.current_stream(), torch.cuda.Stream()
-        with torch.inference_mode(False), torch.no_grad():  # The buffers serve callers inside and outside of that mode.
-            self.inputs = tree_map(Tensor.clone, example)
-            side.wait_stream(own)
-            try:
-                with torch.cuda.stream(side):  # A capture that fails does not restore the stream by itself.
-                    for _ in range(self.WARM_UPS):
-                        step(*self.inputs)
-                    with torch.cuda.graph(self.graph, stream=side, capture_error_mode="thread_local"):
-                        self.outputs = step(*self.inputs)
-            finally:
-                own.wait_stream(side)
-        self.idle.record()
-
-    def __call__(self, *inputs: Any) -> Any:
-        """Return copies of the outputs, which the next call leaves alone, from any thread or stream."""
-        with self.lock:
-            self.idle.wait()
-            torch._foreach_copy_(tree_leaves(self.inputs), tree_leaves(inputs))
-            self.graph.replay()
-            outputs = tree_map(Tensor.clone, self.outputs)
-            self.idle.record()
-        return outputs
+    settings: list[Any]
+    tensors: list[Tensor]
 
 
-_replays: WeakKeyDictionary[nn.Module, dict[Any, Replay | None]] = WeakKeyDictionary()
-_capturing = threading.Lock()
+def _is_capturable(module: nn.Module) -> bool:
+    """Other people's modules may read back, draw random numbers or keep state, unless they say `capturable = True`."""
+    kind = type(module)
+    is_ours = kind.__module__.startswith("torchsal.") and kind.__module__ != _ON_THE_HOST
+    said = vars(module).get("capturable", getattr(kind, "capturable", is_ours or kind in _CONTAINERS))
+    return bool(said) and not module._forward_hooks and not module._forward_pre_hooks
+
+
+def fingerprint(owner: nn.Module) -> Fingerprint | None:
+    """Return `None` if a part of `owner` cannot be captured. Its own buffers hold results, and are not read."""
+    settings: list[Any] = []
+    tensors: list[Tensor] = []
+    modules = [owner]
+    for module in modules:
+        if not _is_capturable(module):
+            return None
+        kind, fields = type(module), vars(module)
+        settings += [id(module), kind, *[getattr(kind, name, None) for name in getattr(kind, "__constants__", ())]]
+        for name in sorted(fields.keys() - _MODULE_FIELDS):
+            value = fields[name]
+            if type(value) in _PLAIN:
+                settings += [name, value]
+            elif type(value) in (list, tuple):
+                settings += [name, repr(value)]
+            elif isinstance(value, Tensor):
+                tensors.append(value)
+            elif callable(value) and hasattr(kind, name):  # A method was replaced.
+                return None
+        held = [*module._parameters.values(), *(() if module is owner else module._buffers.values())]
+        tensors += [tensor for tensor in held if tensor is not None]
+        modules += [part for part in module._modules.values() if part is not None]
+    if any([type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors]):
+        return None
+    settings += [(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors]
+    return Fingerprint(settings, tensors)
+
+
+def _torch_settings() -> tuple[Any, ...]:
+    """Return the settings by which torch chooses among its kernels."""
+    backends: Any = torch.backends
+    cudnn = backends.cudnn
+    exact = torch.are_deterministic_algorithms_enabled(), cudnn.deterministic, torch.is_autocast_enabled("cuda")
+    return *exact, cudnn.enabled, cudnn.benchmark, cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision
+
+
+def on_a_gpu(tensor: Tensor) -> bool:
+    """Whether `tensor` is on a GPU, outside of any graph that the caller is capturing."""
+    return tensor.is_cuda and not torch.cuda.is_current_stream_capturing()
+
+
+def _is_watched() -> bool:
+    """Whether anything needs to see the operators: a tracer, a dispatch mode, `torch.func` or a global hook."""
+    hooked = module_hooks._global_forward_hooks or module_hooks._global_forward_pre_hooks
+    transformed = torch._C._are_functorch_transforms_active()
+    return bool(torch.jit.is_tracing() or is_in_torch_dispatch_mode() or transformed or hooked)
+
+
+@dataclass
+class _Shape:
+    """Inputs of one kind: the call that last had them, their graph, and whether one was tried."""
+
+    last_call: int
+    graph: CapturedStep | None = None
+    tried: bool = False
+
+
+class _GraphCache:
+    """The graphs of one model, for as long as it has one fingerprint."""
+
+    def __init__(self, settings: list[Any]) -> None:
+        self.settings, self.calls = settings, 0
+        self.shapes: OrderedDict[Hashable, _Shape] = OrderedDict()
+
+    def meet(self, key: Hashable) -> _Shape | None:
+        """Count a call, and return its shape if that has been met before."""
+        self.calls += 1
+        shape = self.shapes.pop(key, None)
+        self.shapes[key] = shape or _Shape(self.calls)
+        self.shapes[key].last_call = self.calls
+        if len(self.shapes) > MOST_SHAPES:
+            self.shapes.popitem(last=False)
+        return shape
+
+    def make_room(self) -> bool:
+        """Return whether another graph may be kept, after dropping a stale one if need be."""
+        held = [key for key, shape in self.shapes.items() if shape.graph is not None]
+        if len(held) < MOST_GRAPHS:
+            return True
+        is_stale = self.calls - self.shapes[held[0]].last_call > STALE_AFTER
+        if is_stale:
+            del self.shapes[held[0]]
+        return is_stale
+
+
+# The graphs lie outside of their models, which can therefore still be copied and saved.
+_caches: WeakKeyDictionary[nn.Module, _GraphCache] = WeakKeyDictionary()
+_callers: WeakSet[threading.Thread] = WeakSet()
+_lock = threading.RLock()
 
 
 def forget_graphs(owner: nn.Module) -> None:
-    _replays.pop(owner, None)
+    """Free the graphs of `owner` now. Otherwise they go with it, or at its first call after a change."""
+    with _lock:
+        _caches.pop(owner, None)
 
 
-def replayed(owner: nn.Module, step: Callable[[Any, Tensor], Any], state: Any, frames: Tensor) -> Any:
-    """Return `step(state, frames)`, by a graph that is kept for `owner` and such frames.
+def _drop_all_graphs() -> bool:
+    """Give up every model's graphs for good, to free their memory. Returns whether there were any."""
+    with _lock:
+        held = [shape for cache in _caches.values() for shape in cache.shapes.values() if shape.graph is not None]
+        for shape in held:
+            shape.graph = None
+    return bool(held)
 
-    The graphs lie outside the module, so that it can still be copied and saved. If the step cannot be captured, a
-    warning says why, once, and it runs as it is.
+
+def _has_memory_to_spare(device: torch.device) -> bool:
+    free, total = torch.cuda.mem_get_info(device)
+    return free >= FREE_SHARE * total
+
+
+def _capture(name: str, step: Callable[..., Any], inputs: tuple[Any, ...], device: torch.device) -> CapturedStep | None:
+    try:
+        graph = CapturedStep(step, inputs, device)
+    except torch.OutOfMemoryError:
+        return None
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        logging.getLogger("torchsal").warning(f"torchsal: {name} runs without a CUDA graph: {cause}")
+        return None
+    torch.cuda.empty_cache()
+    return graph if _has_memory_to_spare(device) else None
+
+
+def _graph_for(
+    owner: nn.Module, step: Callable[..., Any], inputs: tuple[Any, ...], cautious: bool
+) -> tuple[CapturedStep | None, list[Tensor]]:
+    """Return the graph that may stand in for this call, if any, and the tensors among `inputs`."""
+    leaves, layout = tree_flatten(inputs)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+    device = tensors[0].device
+    if not on_a_gpu(tensors[0]) or _is_watched() or any([type(t) is not Tensor or t.device != device for t in tensors]):
+        return None, tensors
+    known, kernels = fingerprint(owner), runs_kernels(tensors[0])
+    if known is None:
+        forget_graphs(owner)
+        return None, tensors
+    needs_gradients = torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + known.tensors])
+    if needs_gradients or (cautious and not kernels):
+        return None, tensors
+
+    kinds = tuple([(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
+    key = getattr(step, "func", step).__name__, layout, kinds, device, kernels, _torch_settings()
+    with _lock:
+        _callers.add(threading.current_thread())
+        cache = _caches.get(owner)
+        if cache is None or cache.settings != known.settings:
+            cache = _caches[owner] = _GraphCache(known.settings)
+        shape = cache.meet(key)
+        if shape is None:
+            return None, tensors
+        if not shape.tried:
+            must_wait = cautious and sum(thread.is_alive() for thread in _callers) > 1
+            if not must_wait and cache.make_room():
+                shape.tried = True
+                shape.graph = _capture(type(owner).__name__, step, inputs, device)
+        return shape.graph, tensors
+
+
+def replayed(owner: nn.Module, step: Callable[..., Outputs], *inputs: Any, cautious: bool = False) -> Outputs:
+    """Return `step(*inputs)`. From the second call with inputs of the same shapes, a GPU replays a graph of it.
+
+    If the capture fails, a warning says why, once, and the step runs as it is.
+
+    Args:
+        owner: the model. The step may read its plain attributes, its parameters and all of its stages.
+        step: a method of it, or a `partial` of one, which changes nothing and neither uploads nor reads back.
+        inputs: nested tensors, of which there is at least one, and constants.
+        cautious: capture nothing on the operators' torch references, nor while another thread that has run a model
+            lives. CUDA forbids that thread to synchronise the whole device during a capture.
     """
-    key = frames.shape, frames.dtype, frames.device, runs_kernels(frames)
-    with torch.cuda.device(frames.device):
-        with _capturing:
-            known = _replays.setdefault(owner, {})
-            if key not in known:
-                try:
-                    known[key] = Replay(step, state, frames)
-                except RuntimeError as error:
-                    known[key] = None
-                    cause = str(error).splitlines()[0]
-                    logging.getLogger("torchsal").warning(f"torchsal: the tracker runs without a CUDA graph: {cause}")
-        return (known[key] or step)(state, frames)
+    if torch.compiler.is_compiling():
+        return step(*inputs)
+    graph, tensors = _graph_for(owner, step, inputs, cautious)
+    try:
+        return step(*inputs) if graph is None else graph(tensors)
+    except torch.OutOfMemoryError:
+        if not _drop_all_graphs():
+            raise
+    del graph
+    return step(*inputs)

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import Dataset
 
 from ..fusion.fitting import LabelledBatch
-from ..vision.frames import working_size
+from ..vision.frames import even_working_size
 from .dice import Dice
 from .labelled import LabelledClip
 from .library import Library
@@ -65,7 +65,7 @@ class OwnBatches(Dataset[LabelledBatch]):
         dice = Dice(self.seed, number)
         clip = dice.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
         rows, columns = clip.frames[0].shape[:2]
-        height, width = (side + side % 2 for side in working_size(rows, columns, self.short_side))
+        height, width = even_working_size(rows, columns, self.short_side)
         times = np.arange(min(self.LENGTH, len(clip.frames)), dtype=float)
         retake = Retake(dice, clip, times, (height, width), self.STRENGTH)
         pictures, covers, unknown = (np.stack(part) for part in zip(*map(retake.draw, range(len(times))), strict=True))

@@ -2,17 +2,30 @@
 
 import torch
 import torch.nn.functional as F
-from kornia.color import rgb_to_lab
+from kornia.color import rgb_to_linear_rgb
 from torch import Tensor
 
 from ..ops import dilate
 from ..ops.exact import scatter_sum
 
 
+def lab_chroma(rgb: Tensor) -> Tensor:
+    """Return CIELAB's a and b, under D65, for `(B, T, N, 3)` sRGB.
+
+    kornia's `rgb_to_lab` uploads its constants on every call, which a CUDA graph cannot hold.
+    """
+    red, green, blue = rgb_to_linear_rgb(rgb.permute(0, 3, 1, 2)).unbind(1)
+    x = (0.412453 * red + 0.357580 * green + 0.180423 * blue) / 0.95047
+    y = 0.212671 * red + 0.715160 * green + 0.072169 * blue
+    z = (0.019334 * red + 0.119193 * green + 0.950227 * blue) / 1.08883
+    xyz, knee = torch.stack([x, y, z], 3), 0.008856
+    x, y, z = torch.where(xyz > knee, xyz.clamp(min=knee).pow(1 / 3), 7.787 * xyz + 4 / 29).unbind(3)
+    return torch.stack([500 * (x - y), 200 * (y - z)], 3)
+
+
 def pattern_colours(rgb: Tensor) -> Tensor:
     """Return the paper's five colours for `(B, T, N, 3)` RGB: R, G and B, then Lab's a and b over 100."""
-    lab = rgb_to_lab(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
-    return torch.cat([rgb, lab[..., 1:] / 100], 3)
+    return torch.cat([rgb, lab_chroma(rgb) / 100], 3)
 
 
 def colour_bins(images: Tensor, levels: int) -> Tensor:

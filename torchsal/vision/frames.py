@@ -76,6 +76,12 @@ def working_size(height: int, width: int, short_side: int, widest: float = 3.0, 
     return max(int(height * scale + 0.5), least), max(int(width * scale + 0.5), least)
 
 
+def even_working_size(height: int, width: int, short_side: int) -> tuple[int, int]:
+    """Return the `working_size` with each side rounded up to even, since the fusion decides pixels four at a time."""
+    height, width = working_size(height, width, short_side)
+    return height + height % 2, width + width % 2
+
+
 def input_cost(frames: Tensor, cheaper: int = 4) -> int:
     """Return what reading or writing a full-size frame costs `in_chunks`: a pixel is `cheaper` than one analysed."""
     return frames.shape[-2] * frames.shape[-1] // cheaper

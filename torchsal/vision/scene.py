@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from ..ops import region_means, resize_flow
+from ..ops import Superpixels, region_means, resize_flow
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
+from ..runtime.contracts import check_output, check_type
 from .adjacency import FlowTies, Ties, on_border, touching
 from .batched import as_rows
 from .camera import CameraCompensation, Motion
@@ -80,6 +82,16 @@ def coarse_size(scene: Scene) -> list[int]:
     return [(scene.coarse.shape[2] + 1) // 2, (scene.coarse.shape[3] + 1) // 2]
 
 
+def _check_superpixels(found: Superpixels, frames: Tensor) -> None:
+    if not torch.jit.is_scripting():
+        check_type("superpixels", found, Superpixels)
+    count, _, height, width = frames.shape
+    check_output("superpixels", "labels (B, H, W)", found.labels, [count, height, width], frames, torch.int32)
+    check_output("superpixels", "areas (B, N)", found.areas, [count, -1], frames, frames.dtype)
+    sizes = [count, found.areas.shape[1], 2]
+    check_output("superpixels", "centres (B, N, 2)", found.centres, sizes, frames, frames.dtype)
+
+
 class FrontEnd(Chunked):
     """Turn `(B, T, 3, H, W)` float frames into a `Scene`.
 
@@ -111,9 +123,12 @@ class FrontEnd(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         frames, halves = chunk.rows["frames"], chunk.rows["halves"]
         others, height, width = chunk.whole["halves"][chunk.rows["partner_rows"]], halves.shape[2], halves.shape[3]
-        flow = resize_flow(self.measure(chunk, others).to(frames.dtype), height, width).unflatten(0, [-1, 2])
+        flow = self.measure(chunk, others)
+        check_output("flow", "(B, 2, h, w)", flow, [2 * frames.shape[0], 2, -1, -1], frames, None)
+        flow = resize_flow(flow.to(frames.dtype), height, width).unflatten(0, [-1, 2])
 
         superpixels = self.superpixels(frames)
+        _check_superpixels(superpixels, frames)
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         coarse = labels_at(labels, height, width)
         neighbours = touching(coarse, regions)
@@ -142,6 +157,7 @@ class FrontEnd(Chunked):
         """`flow`, if given, is `(B, T, 2, 2, ., .)`: to the next frame and to the last, or the other at the ends."""
         clips, count = frames.shape[0], frames.shape[1]
         partners = self.partners(frames) if flow is None else adjacent_frames(frames)
+        check_output("partners", "(B, T, 2)", partners, [clips, count, 2], frames, torch.int64)
         halves = self.shrink(frames, (frames.shape[3] + 1) // 2, (frames.shape[4] + 1) // 2, frames)
         whole = {"frames": frames.flatten(0, 1), "halves": halves.flatten(0, 1)}
         rows = {

@@ -1,0 +1,106 @@
+"""One step as one CUDA graph: a single launch in place of thousands."""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+_one_at_a_time = threading.RLock()
+
+
+@cache
+def _stream_and_event(device: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Event]:
+    """Return the stream that captures on `device`, and the event that marks the end of its last replay.
+
+    torch hands out the streams of each priority in turns, so one of the usual priority could be a caller's own.
+    """
+    return torch.cuda.Stream(device, priority=-1), torch.cuda.Event()
+
+
+@contextmanager
+def _turn(device: torch.device) -> Iterator[torch.cuda.Stream]:
+    """Let the graphs of `device` run one after another, whatever their thread and stream. Yields the current stream.
+
+    A graph has one set of buffers, and all graphs share the cuBLAS workspace of the stream that captured them.
+    """
+    with _one_at_a_time, torch.cuda.device(device):
+        stream, idle = torch.cuda.current_stream(), _stream_and_event(device)[1]
+        stream.wait_event(idle)
+        try:
+            yield stream
+        finally:
+            idle.record(stream)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Collecting garbage could destroy another graph, which would end the capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _tensors(leaves: list[Any]) -> list[Tensor]:
+    return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+
+
+def _copied(leaves: list[Any]) -> list[Any]:
+    """Clone the tensors, and one that appears several times only once."""
+    copies = {key: leaf.clone() for key, leaf in {id(leaf): leaf for leaf in _tensors(leaves)}.items()}
+    return [copies.get(id(leaf), leaf) for leaf in leaves]
+
+
+class CapturedStep:
+    """Captures `step` for inputs like `example`, on `device`. It must neither upload nor read back.
+
+    Inputs and outputs are nested tensors and constants. It raises a `RuntimeError` if the capture fails, or if the
+    graph's outputs for `example` are not those of `step`.
+    """
+
+    ROUNDING = 1e-5
+
+    def __init__(self, step: Callable[..., Any], example: tuple[Any, ...], device: torch.device) -> None:
+        self.device, self.graph, side = device, torch.cuda.CUDAGraph(), _stream_and_event(device)[0]
+        leaves, layout = tree_flatten(example)
+        # The buffers serve callers inside and outside of inference mode.
+        with _turn(device) as own, torch.inference_mode(False), torch.no_grad():
+            leaves = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+            self.inputs, self.streams, inputs = _tensors(leaves), {own}, tree_unflatten(leaves, layout)
+            side.wait_stream(own)
+            try:
+                with torch.cuda.stream(side):  # A capture that fails does not restore the stream by itself.
+                    expected = tree_flatten(step(*inputs))[0]  # Libraries make their workspaces on a first call.
+                    capturing = torch.cuda.graph(self.graph, stream=side, capture_error_mode="thread_local")
+                    with _without_collection(), capturing:
+                        outputs = step(*inputs)
+                    self.outputs, self.layout = tree_flatten(outputs)
+                    self.graph.replay()
+                    self.compare(_tensors(expected))
+            finally:
+                own.wait_stream(side)
+
+    def compare(self, expected: list[Tensor]) -> None:
+        for found, wanted in zip(_tensors(self.outputs), expected, strict=True):
+            if not torch.allclose(found, wanted, self.ROUNDING, self.ROUNDING, equal_nan=True):
+                raise RuntimeError("its replay differs from the plain result")
+
+    def __call__(self, tensors: list[Tensor]) -> Any:
+        """Return the outputs for inputs with these `tensors`, as copies that the next call leaves alone."""
+        with _turn(self.device) as stream, torch.no_grad():
+            if stream not in self.streams:  # The buffers must not be reused while that stream still reads them.
+                self.streams.add(stream)
+                for buffer in self.inputs:
+                    buffer.record_stream(stream)
+            torch._foreach_copy_(self.inputs, tensors)
+            self.graph.replay()
+            return tree_unflatten(_copied(self.outputs), self.layout)
