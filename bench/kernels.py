@@ -1,8 +1,8 @@
 """Time each kernel beside its floor and its torch reference: python -m bench.kernels
 
-Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames, and the assignment
-100,000 problems of 3 x 32. A kernel's floor is the time that a plain copy takes for as many bytes as it must read and
-write. Where torch-linear-assignment is installed, it gets a row too.
+Each kernel gets the largest call that the default model makes to it on one chunk of 480p frames. A kernel's floor is
+the time that a plain copy takes for as many bytes as it must read and write. A second table times the assignment beside
+scipy, and beside torch-linear-assignment where that is installed.
 """
 
 import importlib.util
@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -20,6 +21,8 @@ from torchsal import LongTermSaliency, ops
 from torchsal.synthetic import render_clip
 
 from .clips import parser, print_table
+
+ASSIGNMENTS = [(100_000, 3, 8), (10_000, 32, 32), (256, 100, 100), (16, 300, 300), (1, 1000, 1000)]
 
 
 def milliseconds(work: Callable[[], Any], device: torch.device, repeats: int = 3) -> float:
@@ -52,26 +55,35 @@ class LargestCalls(TorchDispatchMode):
         return output
 
 
+def time_assignment(costs: Tensor) -> dict[str, float]:
+    """scipy runs in a loop over at most 1,000 of the problems, and its time is scaled up."""
+    some = costs[:1000].double().cpu().numpy()
+    loop = milliseconds(lambda: [linear_sum_assignment(problem) for problem in some], costs.device)
+    times = {"ms": milliseconds(lambda: ops.assign(costs), costs.device), "scipy ms": loop * len(costs) / len(some)}
+    if importlib.util.find_spec("torch_linear_assignment"):
+        peer = importlib.import_module("torch_linear_assignment").batch_linear_assignment
+        times["torch-linear-assignment ms"] = milliseconds(lambda: peer(costs), costs.device)
+    return times
+
+
 @torch.inference_mode()
 def main() -> None:
     device = torch.device(parser(__doc__).parse_args().device)
     model, video = LongTermSaliency().to(device), render_clip(80, (480, 854), pause=(0, 0)).video.to(device)
     block = torch.zeros(2, 2**27, dtype=torch.uint8, device=device)
     per_byte = milliseconds(lambda: block[0].copy_(block[1]), device) / block.nbytes
-    rows, costs = {}, torch.rand(100_000, 3, 32, device=device)
+    rows = {}
     with LargestCalls() as largest:
         model(video)
-        ops.assign(costs)
     for name, (moved, arguments) in largest.calls.items():
         call = partial(getattr(ops, name, None) or getattr(ops.rpca, name), *arguments)
         rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte, "kernel ms": milliseconds(call, device)}
         with ops.references():
             rows[name]["reference ms"] = milliseconds(call, device)
-    if importlib.util.find_spec("torch_linear_assignment"):
-        peer = importlib.import_module("torch_linear_assignment").batch_linear_assignment
-        rows["torch-linear-assignment"] = {"kernel ms": milliseconds(lambda: peer(costs), device)}
     title = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     print_table(title, rows, ["MB", "floor ms", "kernel ms", "reference ms"])
+    rows = {" x ".join(map(str, shape)): time_assignment(torch.rand(shape, device=device)) for shape in ASSIGNMENTS}
+    print_table("assign", rows, list(next(iter(rows.values()))))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ namespace {
 struct Device {
   static constexpr int kTeam = 1024, kGroups = 4;
   static constexpr int64_t kMaxBlocks = 65535;
+  static constexpr int64_t kSharedBytes = 47 * 1024;  // Any GPU gives a block 48 KB, and `BlockTeam` takes some.
   torch::stable::accelerator::DeviceGuard guard;
   void* stream = nullptr;
 
@@ -22,9 +23,14 @@ struct Device {
     return tensor.get_device_index();
   }
 
+  TS_FN static char* shared_memory() {
+    extern __shared__ __align__(16) char memory[];
+    return memory;
+  }
+
   template <bool Cooperative, class... Args>
-  void start(void (*kernel)(Args...), dim3 grid, int block, Args... args) const {
-    kernel<<<grid, block, 0, static_cast<cudaStream_t>(stream)>>>(args...);
+  void start(void (*kernel)(Args...), dim3 grid, int block, size_t shared_bytes, Args... args) const {
+    kernel<<<grid, block, shared_bytes, static_cast<cudaStream_t>(stream)>>>(args...);
     const cudaError_t error = cudaGetLastError();
     TS_REQUIRE(error == cudaSuccess, "a torchsal kernel failed to launch: ", cudaGetErrorString(error),
                ". If it was built for another GPU or driver, reinstall torchsal on this machine");

@@ -1,185 +1,159 @@
-// The Hungarian method: in registers for a few rows, and in scratch memory for any problem.
+// Linear assignment of any size by shortest augmenting paths, with a block of threads for each problem.
+// It only adds and compares, and breaks ties by a fixed rule, so any number of threads gives the same columns.
 #pragma once
 
 #include "../common/body.h"
+#include "small.h"
 
 namespace torchsal {
 namespace {
 
-constexpr int kMaxRows = 8;
-
-// Gives each row a distinct column at least total cost, by shortest augmenting paths. Only matched columns have a
-// potential, so the state is one slot a row however many columns there are. A column of infinite cost in every row
-// is padding; where the others are too few, the rows that are best left out get -1.
-template <class T, class Cost> TS_FN void hungarian(int rows, int columns, const Cost& cost, int* chosen) {
-  int valid = 0;
-  for (int j = 0; j < columns && valid < rows; ++j) valid += cost(0, j) < T(INFINITY);
-  const int total = columns + rows - valid;  // Spare columns at no cost take the rows that are left out.
-  const auto price = [&](int row, int j) { return j < columns ? cost(row, j) : T(0); };
-
-  int slot_column[kMaxRows], slot_row[kMaxRows], via[kMaxRows];
-  T row_potential[kMaxRows], slot_potential[kMaxRows], reach[kMaxRows];
-  for (int added = 0; added < rows; ++added) {
-    for (int s = 0; s < added; ++s) reach[s] = T(INFINITY), via[s] = -1;
-    row_potential[added] = 0;
-    int row = added, slot = -1, exit_column = -1, exit_via = -1, settled = 0;
-    T base = 0, exit = T(INFINITY);
-    while (true) {
-      const T offset = base - row_potential[row];
-      int free_column = -1;
-      T free_price = T(INFINITY);
-      for (int j = 0; j < total; ++j) {
-        const T p = price(row, j);
-        free_column = p < free_price ? j : free_column, free_price = lesser(p, free_price);
-      }
-      const auto taken = [&](int j) {
-        bool found = false;
-        for (int s = 0; s < added; ++s) found |= slot_column[s] == j;
-        return found;
-      };
-      if (taken(free_column)) {  // Rare, so the scan above does not ask.
-        free_column = -1, free_price = T(INFINITY);
-        for (int j = 0; j < total; ++j) {
-          if (price(row, j) < free_price && !taken(j)) free_column = j, free_price = price(row, j);
-        }
-      }
-      if (offset + free_price < exit) exit = offset + free_price, exit_column = free_column, exit_via = slot;
-
-      int nearest = -1;
-      for (int s = 0; s < added; ++s) {
-        if ((settled >> s & 1) || slot_column[s] < 0) continue;
-        const T through = offset + price(row, slot_column[s]) - slot_potential[s];
-        if (through < reach[s]) reach[s] = through, via[s] = slot;
-        if (reach[s] < (nearest < 0 ? exit : reach[nearest])) nearest = s;
-      }
-      if (nearest < 0) break;
-      settled |= 1 << nearest, slot = nearest, row = slot_row[slot], base = reach[slot];
-    }
-    row_potential[added] = exit;
-    for (int s = 0; s < added; ++s) {
-      if (settled >> s & 1) row_potential[slot_row[s]] += exit - reach[s], slot_potential[s] -= exit - reach[s];
-    }
-    slot_column[added] = exit_column, slot_potential[added] = 0;
-    slot = added;
-    for (int s = exit_via; s >= 0; slot = s, s = via[s]) slot_row[slot] = slot_row[s];
-    slot_row[slot] = added;
-  }
-  for (int s = 0; s < rows; ++s) chosen[slot_row[s]] = slot_column[s] < columns ? slot_column[s] : -1;
+// An integer that sorts as `value` does, with NAN last. A minimum of integers vectorises, and a warp finds one faster.
+TS_FN int64_t sort_key(double value) {
+  int64_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits < 0 ? bits ^ INT64_MAX : bits;
 }
 
-template <class T> TS_FN bool allowed(T cost) { return cost > T(-INFINITY) && cost < T(INFINITY); }
+TS_FN double value_of(int64_t key) {
+  const int64_t bits = key < 0 ? key ^ INT64_MAX : key;
+  double value;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
 
-// One problem of any size, in which any pair may be forbidden. Rows are added one at a time.
-template <class T> struct Matching {
+// One problem, in which any pair may be forbidden. Rows are added one at a time, each by Dijkstra's search.
+// A thread keeps every `threads()`th column, and it alone touches their potential, reach and settled length.
+template <class T, class Team> struct Matching {
+  static constexpr int kFree = -1, kForbidden = -2;  // The second marks a row that allows no column.
   const T* costs;
   int rows, columns;
-  int *chosen, *owner, *via, *settled;
-  double *row_potential, *column_potential, *reach;
+  Team& team;
+  double *row_potential, *column_potential;
+  double* reach;              // The length of the shortest path yet to each column, or NAN once that is final.
+  double* settled;            // That final length.
+  int *chosen, *owner, *via;  // Each row's column, each column's row, and the last row on the path to each column.
+
+  TS_FN Matching(const T* table, int height, int width, Team& threads, char* memory)
+      : costs(table), rows(height), columns(width), team(threads) {
+    row_potential = reinterpret_cast<double*>(memory), column_potential = row_potential + rows;
+    reach = column_potential + columns, settled = reach + columns;
+    chosen = reinterpret_cast<int*>(settled + columns), owner = chosen + rows, via = owner + columns;
+  }
 
   TS_FN void solve() const {
-    for (int j = 0; j < columns; ++j) owner[j] = -1, column_potential[j] = 0;
+    clear();
     for (int start = 0; start < rows; ++start) {
-      chosen[start] = -1, row_potential[start] = 0;
+      if (chosen[start] == kForbidden) continue;
       double length = 0;
       int end = search(start, length);
       if (end < 0) end = best_to_oust();
-      row_potential[start] = length;
-      for (int j = 0; j < columns; ++j) {
-        if (!settled[j] || owner[j] < 0) continue;
-        row_potential[owner[j]] += length - reach[j], column_potential[j] -= length - reach[j];
-      }
-      if (end >= 0 && owner[end] >= 0) chosen[owner[end]] = -1;
-      while (end >= 0) {
-        const int row = via[end], freed = chosen[row];
-        owner[end] = row, chosen[row] = end, end = freed;
-      }
+      update_potentials(length);
+      team.sync();
+      if (team.thread() == 0) row_potential[start] = length, augment(end);
+      team.sync();
     }
+  }
+
+  TS_FN void clear() const {
+    for (int row = team.group; row < rows; row += team.groups) {
+      const T* prices = costs + int64_t(row) * columns;
+      int options = 0;
+      for (int j = team.lane; j < columns; j += Team::lanes) options += allowed(prices[j]);
+      options = team.group_sum(options);
+      if (team.lane == 0) chosen[row] = options ? kFree : kForbidden, row_potential[row] = 0;
+    }
+    for (int j = team.thread(); j < columns; j += team.threads()) {
+      owner[j] = via[j] = kFree, column_potential[j] = settled[j] = 0, reach[j] = INFINITY;
+    }
+    team.sync();
   }
 
   // Returns the free column nearest to row `start`, or -1. `length` is that of the longest path that it settled.
   TS_FN int search(int start, double& length) const {
-    for (int j = 0; j < columns; ++j) reach[j] = INFINITY, settled[j] = 0;
     for (int row = start;;) {
-      const T* prices = costs + int64_t(row) * columns;
-      const double offset = length - row_potential[row];
-      double least = INFINITY;
-      int nearest = -1;
-      for (int j = 0; j < columns; ++j) {
-        if (settled[j]) continue;
-        const double through = offset + prices[j] - column_potential[j];
-        if (through < reach[j] && allowed(prices[j])) reach[j] = through, via[j] = row;
-        if (reach[j] < least) least = reach[j], nearest = j;
-      }
-      if (nearest < 0) return -1;
-      length = least, settled[nearest] = 1, row = owner[nearest];
-      if (row < 0) return nearest;
+      const Ranked own = nearest_through(row, length - row_potential[row]), nearest = team.least(own);
+      if (nearest.key >= sort_key(INFINITY)) return -1;
+      length = value_of(nearest.key);
+      if (nearest.rank < columns) return nearest.rank;
+      const int column = nearest.rank - columns;
+      if (own.rank == nearest.rank) reach[column] = NAN, settled[column] = length;
+      row = owner[column];
     }
+  }
+
+  // Extends the paths through `row`, and returns the nearest of this thread's columns. Those with an owner rank
+  // after all free ones, so that a table of equal costs takes one step a row.
+  TS_FN Ranked nearest_through(int row, double offset) const {
+    const T* prices = costs + int64_t(row) * columns;
+    Ranked nearest;
+    TS_INDEPENDENT for (int j = team.thread(); j < columns; j += team.threads()) {
+      const double through = offset + prices[j] - column_potential[j], before = reach[j];
+      const int from = via[j];
+      const bool shorter = (through < before) & allowed(prices[j]);
+      const double after = shorter ? through : before;
+      reach[j] = after, via[j] = shorter ? row : from;
+      nearest.key = lesser(sort_key(after), nearest.key);
+    }
+    const double least = value_of(nearest.key);
+    TS_INDEPENDENT for (int j = team.thread(); j < columns; j += team.threads()) {
+      const int rank = j + (owner[j] == kFree ? 0 : columns);
+      nearest.rank = lesser(rank | (reach[j] == least ? 0 : INT_MAX), nearest.rank);
+    }
+    return nearest;
   }
 
   // With no free column in reach: the column whose row is best left out in favour of the new one, or -1.
   TS_FN int best_to_oust() const {
-    double least = 0;
-    int ousted = -1;
-    for (int j = 0; j < columns; ++j) {
-      if (settled[j] && reach[j] - row_potential[owner[j]] < least)
-        least = reach[j] - row_potential[owner[j]], ousted = j;
+    Ranked best{sort_key(0.0), -1};
+    for (int j = team.thread(); j < columns; j += team.threads()) {
+      if (!std::isnan(reach[j])) continue;
+      const double change = settled[j] - row_potential[owner[j]];
+      if (change < value_of(best.key)) best = {sort_key(change), j};
     }
-    return ousted;
+    return team.least(best).rank;
+  }
+
+  // Keeps every reduced cost at or above 0, and those of matched pairs at 0. It also clears the search.
+  TS_FN void update_potentials(double length) const {
+    for (int j = team.thread(); j < columns; j += team.threads()) {
+      if (!std::isnan(reach[j])) continue;
+      row_potential[owner[j]] += length - settled[j], column_potential[j] -= length - settled[j];
+    }
+    for (int j = team.thread(); j < columns; j += team.threads()) reach[j] = INFINITY;
+  }
+
+  // Gives each column on the path that ends at `column`, if that is not -1, to the row before it.
+  TS_FN void augment(int column) const {
+    if (column >= 0 && owner[column] != kFree) chosen[owner[column]] = kFree;
+    while (column >= 0) {
+      const int row = via[column], freed = chosen[row];
+      owner[column] = row, chosen[row] = column, column = freed;
+    }
   }
 };
 
-template <class T> struct Assign {
+// The memory that a `Matching` lays out, as a whole number of doubles.
+constexpr int64_t matching_bytes(int64_t rows, int64_t columns) { return (12 * rows + 32 * columns + 7) / 8 * 8; }
+
+// The state lies in shared memory if it `Fits` there, and otherwise in `scratch`.
+template <class T, bool Fits> struct Assign {
+  static constexpr int kThreads = 1024;
   Planes<const T> costs;
+  bool transposed;  // Whether the columns of `costs` are the caller's rows.
   int* chosen;
-  int* places;      // Scratch: 3 * columns for each problem.
-  double* lengths;  // Scratch: rows + 2 * columns.
+  const bool* solved;  // By `AssignSmall`, or null.
+  char* scratch;
+  int64_t bytes;  // For each problem.
 
-  TS_FN void operator()(int64_t i) const {
-    if (kVector > 1 && take_cheapest(i)) return;
-    const int64_t rows = costs.height, columns = costs.width;
-    const auto cost = [&](int row, int column) { return costs.row(i, row)[column]; };
-    if (few_and_finite(i)) return hungarian<T>(costs.height, costs.width, cost, chosen + i * rows);
-    int* ints = places + 3 * columns * i;
-    double* reals = lengths + (rows + 2 * columns) * i;
-    Matching<T>{costs.row(i, 0), costs.height,       costs.width, chosen + i * rows, ints,
-                ints + columns,  ints + 2 * columns, reals,       reals + rows,      reals + rows + columns}
-        .solve();
-  }
-
-  TS_FN bool few_and_finite(int64_t i) const {
-    if (costs.height < 1 || costs.height > kMaxRows) return false;
-    bool finite = true;
-    for (int64_t at = 0; at < int64_t(costs.height) * costs.width; ++at) finite &= allowed(costs.row(i, 0)[at]);
-    return finite;
-  }
-
-  // Gives each row its cheapest column, in vector steps. Returns whether those differ, and so are the answer.
-  TS_FN bool take_cheapest(int64_t i) const {
-    using V = Lanes<T, kVector>;
-    const int width = costs.width;
-    if (width < kVector || width > 1 << 24) return false;  // Columns are counted in T.
-    const auto least_of = [](V values) {
-      T lanes[kVector];
-      store(lanes, values);
-      TS_UNROLL for (int lane = 1; lane < kVector; ++lane) lanes[0] = lesser(lanes[lane], lanes[0]);
-      return lanes[0];
-    };
-    T order[kVector];
-    TS_UNROLL for (int lane = 0; lane < kVector; ++lane) order[lane] = lane;
-    int* columns = chosen + i * costs.height;
-    bool distinct = true;
-    for (int row = 0; row < costs.height && distinct; ++row) {
-      V least = V{} + T(INFINITY), place = V{};
-      for (int j = 0; j < width; j += kVector) {
-        const int at = lesser(j, width - kVector);
-        const V prices = load<V>(costs.row(i, row) + at);
-        place = prices < least ? load<V>(order) + T(at) : place, least = lesser(prices, least);
-      }
-      const T price = least_of(least);
-      columns[row] = least_of(least == price ? place : V{} + T(width)), distinct &= allowed(price);
-      for (int other = 0; other < row; ++other) distinct &= columns[other] != columns[row];
-    }
-    return distinct;
+  template <class Team> TS_FN void run(int64_t i, Team team, char* shared) const {
+    if (solved && solved[i]) return;
+    const Matching<T, Team> matching(costs.row(i, 0), costs.height, costs.width, team,
+                                     Fits ? shared : scratch + i * bytes);
+    matching.solve();
+    const int rows = transposed ? costs.width : costs.height, *partners = transposed ? matching.owner : matching.chosen;
+    for (int row = team.thread(); row < rows; row += team.threads())
+      chosen[i * rows + row] = greater(partners[row], -1);
   }
 };
 

@@ -1,11 +1,13 @@
-// What a kernel body may use. A body is a plain struct that compiles for the CPU and for CUDA, in one of four forms:
+// What a kernel body may use. A body is a plain struct that compiles for the CPU and for CUDA, in one of five forms:
 //   items   operator()(int64_t i)                                 one call an item
 //   pixels  template <bool Edge> at(int64_t plane, int y, int x)  one call a pixel, vectorised along x on the CPU
 //   groups  template <class Group> run(int64_t i, Group group)    a CUDA warp, or one CPU thread, an item
 //   teams   template <class Team> run(int64_t i, Team team)       a CUDA block, or one CPU thread, an item
+//   blocks  run(int64_t i, Team team, char* shared)               the same with shared memory, and up to Body::kThreads
 // Calls of one launch run in any order, so none may read what another writes.
 #pragma once
 
+#include <climits>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -15,12 +17,14 @@
 #define TS_FN __device__ __forceinline__
 #define TS_BOTH __host__ __device__ __forceinline__
 #define TS_UNROLL _Pragma("unroll")
+#define TS_INDEPENDENT _Pragma("unroll 1")
 #define TS_SIMD
 #define TS_SIMD_SUM(...)
 #else
 #define TS_FN inline __attribute__((always_inline))
 #define TS_BOTH TS_FN
 #define TS_UNROLL _Pragma("GCC unroll 32")
+#define TS_INDEPENDENT _Pragma("GCC ivdep")
 #define TS_SIMD _Pragma("omp simd")
 #define TS_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define TS_SIMD_SUM(...) TS_PRAGMA(omp simd reduction(+ : __VA_ARGS__))
@@ -54,6 +58,12 @@ template <class F> TS_FN void for_strip(int strip, int width, const F& f) {
 template <class T> TS_FN T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> TS_FN T greater(T a, T b) { return a > b ? a : b; }
 template <class T> TS_FN T clamped(T value, T low, T high) { return lesser(greater(value, low), high); }
+
+// A thread's entry for `team.least`, which finds the least key, and the least rank that has it.
+struct Ranked {
+  int64_t key = INT64_MAX;
+  int rank = INT_MAX;
+};
 
 // `Count` values that arithmetic treats as one.
 template <class T, int Count> struct LanesOf {

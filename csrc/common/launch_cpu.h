@@ -17,8 +17,9 @@ template <class F> __attribute__((flatten, target("avx2,fma"))) void run_avx2(co
 }
 
 template <class F>
-__attribute__((flatten, target("avx2,fma,avx512f,avx512vl,avx512dq,avx512bw"))) void
-run_avx512(const F& f, int64_t begin, int64_t end) {
+__attribute__((flatten, target("avx2,fma,avx512f,avx512vl,avx512dq,avx512bw"))) void run_avx512(const F& f,
+                                                                                                int64_t begin,
+                                                                                                int64_t end) {
   f(begin, end);
 }
 
@@ -51,17 +52,22 @@ template <class Body> inline void along_row(const Body& body, int64_t plane, int
 
 struct SoloTeam {
   static constexpr int lane = 0, lanes = 1, group = 0, groups = 1;
+  static constexpr int thread() { return 0; }
+  static constexpr int threads() { return 1; }
   void sync() const {}
   bool any(bool flag) const { return flag; }
   void lower(int* target, int value) const { *target = std::min(*target, value); }
   void raise(int* target, int value) const { *target = std::max(*target, value); }
   template <class T> T group_sum(T value) const { return value; }
+  Ranked least(Ranked own) const { return own; }
   template <class Body> TS_FN void pixels(int height, int width, int margin, const Body body) const {
     for (int y = 0; y < height; ++y) along_row(body, 0, y, width, margin);
   }
 };
 
 struct Launcher {
+  static constexpr int64_t kSharedBytes = INT64_MAX;
+
   explicit Launcher(const Tensor&) {}
 
   template <class Body> void items(int64_t count, const Body& shared) const {
@@ -90,6 +96,14 @@ struct Launcher {
     parallel(count, 1, [&](int64_t begin, int64_t end) {
       const Body body = shared;
       for (int64_t i = begin; i < end; ++i) body.run(i, SoloTeam{});
+    });
+  }
+
+  template <class Body> void blocks(int64_t count, int64_t, int64_t bytes, const Body& shared) const {
+    parallel(count, 1, [&](int64_t begin, int64_t end) {
+      const Body body = shared;
+      std::vector<char> memory(bytes);
+      for (int64_t i = begin; i < end; ++i) body.run(i, SoloTeam{}, memory.data());
     });
   }
 };

@@ -2,7 +2,7 @@
 // fixed cost, only where the valid columns are too few.
 #pragma once
 
-#include "../assignment/kernel.h"
+#include "../assignment/small.h"
 
 namespace torchsal {
 namespace {

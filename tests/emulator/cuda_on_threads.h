@@ -3,6 +3,7 @@
 // so that a kernel which relies on their order gives a wrong answer.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <barrier>
 #include <deque>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #define __global__
+#define __shared__ static
 #define __launch_bounds__(...)
 
 namespace {
@@ -27,8 +29,9 @@ struct Block {
   std::barrier<> all;
   std::deque<std::barrier<>> warps;
   std::vector<double> mail, boxes[2];
+  std::vector<char> memory;  // Shared memory starts as NaN, so that a read before any write spoils the result.
 
-  explicit Block(int threads) : all(threads), mail(threads), boxes{mail, mail} {
+  Block(int threads, size_t bytes) : all(threads), mail(threads), boxes{mail, mail}, memory(bytes, char(0xff)) {
     for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
   }
 }* block;
@@ -45,11 +48,18 @@ int __syncthreads_or(bool flag) {
 }
 
 // Exchanges take turns between two boxes, so that one barrier each is enough.
-template <class T> T __shfl_sync(unsigned, T value, int lane) {
+const double* warp_values(double own) {
   std::vector<double>& box = block->boxes[turn ^= 1];
-  box[threadIdx.x] = value;
+  box[threadIdx.x] = own;
   block->warps[threadIdx.x / 32].arrive_and_wait();
-  return T(box[threadIdx.x / 32 * 32 + lane]);
+  return &box[threadIdx.x / 32 * 32];
+}
+
+template <class T> T __shfl_sync(unsigned, T value, int lane) { return T(warp_values(value)[lane]); }
+
+template <class T> T __reduce_min_sync(unsigned, T value) {
+  const double* values = warp_values(value);
+  return T(*std::min_element(values, values + 32));
 }
 
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int step) {
@@ -66,12 +76,13 @@ template <class Better> void improve(int* target, int value, Better better) {
 void atomicMin(int* target, int value) { improve(target, value, std::less<>()); }
 void atomicMax(int* target, int value) { improve(target, value, std::greater<>()); }
 
-template <bool Cooperative, class Kernel> void emulate(dim3 grid, int threads, const Kernel& kernel) {
+template <bool Cooperative, class Kernel>
+void emulate(dim3 grid, int threads, const Kernel& kernel, size_t shared_bytes = 0) {
   gridDim = grid, blockDim = dim3(threads);
   for (unsigned index = grid.x * grid.y; index-- > 0;) {
     blockIdx = dim3(index % grid.x, index / grid.x);
     if constexpr (Cooperative) {
-      Block shared(threads);
+      Block shared(threads, shared_bytes);
       block = &shared;
       std::vector<std::jthread> team;
       for (int t = 0; t < threads; ++t) team.emplace_back([&, t] { threadIdx = dim3(t), kernel(); });

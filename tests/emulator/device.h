@@ -12,13 +12,15 @@ namespace {
 // Small limits make even small inputs take several turns of each grid-stride loop.
 struct Device {
   static constexpr int kTeam = 64, kGroups = 2;
-  static constexpr int64_t kMaxBlocks = 2;
+  static constexpr int64_t kMaxBlocks = 2, kSharedBytes = 3000;
 
   explicit Device(const Tensor&) {}
 
+  static char* shared_memory() { return block->memory.data(); }
+
   template <bool Cooperative, class... Args>
-  void start(void (*kernel)(Args...), dim3 grid, int threads, Args... args) const {
-    emulate<Cooperative>(grid, threads, [&] { kernel(args...); });
+  void start(void (*kernel)(Args...), dim3 grid, int threads, size_t shared_bytes, Args... args) const {
+    emulate<Cooperative>(grid, threads, [&] { kernel(args...); }, shared_bytes);
   }
 };
 

@@ -1,6 +1,7 @@
 // Runs the kernels whose threads cooperate, for ThreadSanitizer.
 #include "device.h"
 
+#include "../../csrc/assignment/kernel.h"
 #include "../../csrc/components/kernel.h"
 #include "../../csrc/flow_refine/relax.h"
 #include "../../csrc/pool/kernel.h"
@@ -8,8 +9,36 @@
 #include "../../csrc/smooth/kernel.h"
 #include "../../csrc/surface/kernel.h"
 
+using namespace torchsal;
+
+// One thread, for the answer that a block must repeat.
+struct Alone {
+  static constexpr int lane = 0, lanes = 1, group = 0, groups = 1;
+  int thread() const { return 0; }
+  int threads() const { return 1; }
+  void sync() const {}
+  int group_sum(int value) const { return value; }
+  Ranked least(Ranked own) const { return own; }
+};
+
+// Two tables with ties, forbidden rows, and more rows than allowed columns.
+template <bool Fits> bool assigns_as_one_thread_does(int threads) {
+  constexpr int count = 2, rows = 18, columns = 70, bytes = matching_bytes(rows, columns);
+  std::vector<float> costs(count * rows * columns);
+  for (int i = 0; i < count * rows * columns; ++i) {
+    costs[i] = i % columns % 6 || i / columns % 7 == 3 ? INFINITY : std::round(4 * std::sin(i * i + 1.0));
+  }
+  std::vector<int> found(count * rows), expected(found);
+  std::vector<char> scratch(count * bytes);
+  Assign<float, Fits> body{{costs.data(), rows, columns}, false, found.data(), nullptr, scratch.data(), bytes};
+  emulate<true>(dim3(1), threads, [&] { blocks_kernel(count, body); }, bytes);
+  body.chosen = expected.data();
+  for (int i = 0; i < count; ++i) body.run(i, Alone{}, scratch.data());
+  return found == expected && std::count(found.begin(), found.end(), -1) == count * (rows - 12);
+}
+
 int main() {
-  using namespace torchsal;
+  if (!assigns_as_one_thread_does<true>(96) || !assigns_as_one_thread_does<false>(32)) return 1;
   constexpr int rows = 5, width = 40;
   std::vector<double> matrix(rows * width);
   std::vector<int> labels(rows * width);

@@ -33,6 +33,7 @@ PROPOSALS = [[0, 0, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0.011], [2, -1, 1, 0, 0, 0.013]
 # Each name starts with its operator's.
 CASES = {
     "assign": lambda b, s: [torch.rand(b * s[0], 4, s[1])],
+    "assign-ties": lambda b, s: [labels(0, 3, b, s[0] + 8, s[1]) / labels(0, 4, b, s[0] + 8, s[1]).sign()],
     "assign-many": lambda b, s: [torch.rand(b, s[0] + 8, s[1])],
     "assign-forbidden": lambda b, s: [torch.rand(b, *s) / (torch.rand(b, *s) < 0.3)],
     "blur": lambda b, s: [torch.rand(b, 2, *s), 2],

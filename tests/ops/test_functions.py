@@ -33,6 +33,7 @@ def test_a_function_takes_its_kernel_unless_told_not_to(name):
     ("call", "message"),
     [
         (lambda: ops.blur(IMAGE[0]), r"image of shape \(B, C, H, W\), got \(3, 8, 9\)"),
+        (lambda: ops.assign(torch.zeros(3)), r"costs of shape \(\.\.\., rows, columns\), got \(3,\)"),
         (lambda: ops.blur(IMAGE.numpy()), "image as a torch.Tensor, got ndarray"),
         (lambda: ops.blur(IMAGE.half()), "image of dtype torch.float32 or torch.float64, got torch.float16"),
         (lambda: ops.blur(IMAGE, reach=0), "reach to be at least 1, got 0"),

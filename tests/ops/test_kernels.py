@@ -81,7 +81,7 @@ def test_nan_gives_outputs_of_the_usual_shape(name, device):
     assert found[0].shape == usual[0].shape
 
 
-@every
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("assign")])  # It takes any axes.
 def test_names_a_wrong_shape(name, device):
     operator, _, arguments = case(name, device)
     with pytest.raises(RuntimeError, match=r"^\w+ must have shape \(.*\), got \(1, "):

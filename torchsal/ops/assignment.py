@@ -38,7 +38,9 @@ def _search(costs: Tensor, row_potential: Tensor, column_potential: Tensor, owne
         through = length - row_potential.gather(1, row) + prices - column_potential
         shorter = going & ~settled & (through < reach)
         reach, via = torch.where(shorter, through, reach), torch.where(shorter, row, via)
-        nearest, column = reach.masked_fill(settled, float("inf")).min(1, keepdim=True)
+        pending = reach.masked_fill(settled, float("inf"))
+        nearest = pending.amin(1, keepdim=True)
+        column = ((pending == nearest) * (1 + (owner < 0))).argmax(1, keepdim=True)  # A free column wins a tie.
         going = going & nearest.isfinite()
         length, settled = (
             torch.where(going, nearest, length),
@@ -64,11 +66,9 @@ def _flipped(owner: Tensor, via: Tensor, column: Tensor, start: int) -> Tensor:
     return owner
 
 
-def assign_reference(costs: Tensor) -> Tensor:
+def _owners(costs: Tensor) -> Tensor:
+    """Return the `(B, columns)` row of each column, or -1."""
     count, rows, columns = costs.shape[0], costs.shape[1], costs.shape[2]
-    chosen = torch.full([count, rows + 1], -1, dtype=torch.long, device=costs.device)
-    if columns == 0:
-        return chosen[:, 1:].int()
     costs = costs.detach().double().masked_fill(~costs.isfinite(), float("inf"))
     row_potential, column_potential = costs.new_zeros(count, rows), costs.new_zeros(count, columns)
     owner = torch.full([count, columns], -1, dtype=torch.long, device=costs.device)
@@ -84,20 +84,34 @@ def assign_reference(costs: Tensor) -> Tensor:
         column_potential = column_potential - slack
         row_potential[:, start] = paths.length[:, 0]
         owner = _flipped(owner, paths.via, end, start)
-    return chosen.scatter(1, owner + 1, torch.arange(columns, device=costs.device).expand(count, -1))[:, 1:].int()
+    return owner
 
 
-@operator(
-    assign_reference, lambda costs: costs.new_empty(costs.shape[:2], dtype=torch.int32), costs=floats("B rows columns")
-)
+def assign_reference(costs: Tensor) -> Tensor:
+    tables = costs[None].flatten(0, -3)
+    count, rows, columns = tables.shape[0], tables.shape[1], tables.shape[2]
+    if rows > columns:  # As in the kernel, the shorter side serves as the rows.
+        chosen = _owners(tables.mT)
+    else:
+        places = torch.arange(columns, device=costs.device).expand(count, -1)
+        chosen = places.new_full([count, rows + 1], -1).scatter(1, _owners(tables) + 1, places)[:, 1:]
+    return chosen.int().reshape(costs.shape[:-1])
+
+
+def _fake(costs: Tensor) -> Tensor:
+    return costs.new_empty(costs.shape[:-1], dtype=torch.int32)
+
+
+@operator(assign_reference, _fake, costs=floats("... rows columns"))
 def assign(costs: Tensor) -> Tensor:
-    """Return the `(B, rows)` int32 columns of least total cost, for `(B, rows, columns)` costs of any size.
+    """Return the `(..., rows)` int32 columns of least total cost, for `(..., rows, columns)` costs of any size.
 
     A cost that is not finite forbids its pair. As many rows as possible are matched, and those that are best left out
-    get -1. On a GPU each problem has one thread, which suits many small ones.
+    get -1. A row that allows no column costs almost nothing, so tables may be padded with `inf`. The CPU and CUDA
+    kernels give the same columns, ties included.
 
     Example:
-        >>> assign(torch.tensor([[[1.0, 2.0], [1.0, 5.0]]])).tolist()
-        [[1, 0]]
+        >>> assign(torch.tensor([[1.0, 2.0], [1.0, 5.0]])).tolist()
+        [1, 0]
     """
     return torch.ops.torchsal.assign(costs)

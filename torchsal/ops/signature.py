@@ -10,7 +10,10 @@ FLOATS = (torch.float32, torch.float64)
 
 
 class Shaped(NamedTuple):
-    """A tensor argument. Each of its `sizes` is a number, or a name that stands for one size in all the arguments."""
+    """A tensor argument. Each of its `sizes` is a number, or a name that stands for one size in all the arguments.
+
+    A first size of `...` stands for any leading axes, or none.
+    """
 
     sizes: tuple[str, ...]
     dtypes: tuple[torch.dtype, ...]
@@ -43,13 +46,16 @@ def _check_tensor(name: str, value: Any, expected: Shaped, known: dict[str, int]
     """Check one argument, and add the sizes that it names to those `known`."""
     if not isinstance(value, Tensor):
         raise ValueError(f"expected {name} as a torch.Tensor, got {type(value).__name__}")
-    wanted = [int(size) if size.isdigit() else known.get(size) for size in expected.sizes]
-    if value.dim() != len(wanted) or any(w not in (None, size) for w, size in zip(wanted, value.shape, strict=True)):
+    sizes, shape = expected.sizes, tuple(value.shape)
+    if sizes[0] == "...":
+        sizes, shape = sizes[1:], shape[1 - len(sizes) :]
+    wanted = [int(size) if size.isdigit() else known.get(size) for size in sizes]
+    if len(shape) != len(wanted) or any(w not in (None, size) for w, size in zip(wanted, shape, strict=True)):
         layout = ", ".join(f"{size}={known[size]}" if size in known else size for size in expected.sizes)
         raise ValueError(f"expected {name} of shape ({layout}), got {tuple(value.shape)}")
     if value.dtype not in expected.dtypes:
         raise ValueError(f"expected {name} of dtype {' or '.join(map(str, expected.dtypes))}, got {value.dtype}")
-    known.update((size, found) for size, found in zip(expected.sizes, value.shape, strict=True) if not size.isdigit())
+    known.update((size, found) for size, found in zip(sizes, shape, strict=True) if not size.isdigit())
 
 
 def check_arguments(given: Mapping[str, Any], rules: Mapping[str, Shaped | Limit]) -> None:
