@@ -2,7 +2,6 @@
 
 import ctypes
 import weakref
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +16,8 @@ from torch.utils._pytree import tree_leaves
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.cli.demo import encode_clip
 from torchsal.cli.engine import Engine, Worker
-from torchsal.cli.run import records
-from torchsal.cli.settings import Settings
+from torchsal.cli.run import run_clip
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import open_source
 from torchsal.ops import native, use_kernels
 from torchsal.synthetic import render_clip
@@ -98,9 +97,12 @@ def count_run(frames: int, size: tuple[int, int]) -> Counts:
     """Count what `torchsal run` does on its main thread, with its default outputs."""
     with TemporaryDirectory() as folder:
         encode_clip(render_clip(frames, size).video, Path(folder, "clip.mp4"))
-        worker, source = Worker(Engine(), Settings(device="cpu")), open_source(Path(folder, "clip.mp4"))
+        worker, source = (
+            Worker(Engine(), Settings(save=parse_save(DEFAULT_SAVE), device="cpu")),
+            open_source(Path(folder, "clip.mp4")),
+        )
         worker.load()
-        return count(lambda: deque(records(worker, source, True, Progress(disable=True)), 0))
+        return count(lambda: run_clip(source, Path(folder, "out"), worker, Progress(disable=True), overwrite=False))
 
 
 def count_step(size: tuple[int, int]) -> Counts:

@@ -32,8 +32,8 @@ MAY_IMPORT = {
     "online": TENSOR_CODE | {"hints", "objects"},
     "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
     "metrics": {"ops", "result"},
-    "results": {"io", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},
-    "io": {"errors"},
+    "results": {"io", "ops", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},
+    "io": {"errors", "runtime"},
 }
 
 

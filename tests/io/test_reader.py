@@ -1,6 +1,6 @@
 """How a stream reads a source: planes for a device, the scout's glimpses, large frames and damage."""
 
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +11,7 @@ from tests.io.footage import NOISY, packets, pictures, write_folder, write_video
 from tests.io.test_aperture import with_aperture
 from torchsal import LongTermSaliency, iter_frames, read_video, stream
 from torchsal.io import DamageWarning, decoding, open_source
-from torchsal.io.reader import choose_packing, pack
+from torchsal.io.reader import Uploader
 from torchsal.streaming import intake
 from torchsal.streaming.intake import open_intake
 
@@ -31,11 +31,9 @@ def as_on_a_gpu(path, device):
     """Return the frames as a device converts them, and how many bytes of each it was sent."""
     source = open_source(path)
     frames = [frame.pixels for frame in source.stored()]
-    packing = choose_packing(frames, source.size, planar=True)
-    packed = torch.empty(len(frames), *packing.shape, dtype=torch.uint8)
-    with ThreadPoolExecutor(2) as threads:
-        pack(frames, packing, packed, threads)
-    return packing.unpack(packed.to(device)).cpu(), packed[0].nbytes / (48 * 64)
+    with closing(Uploader(source.size, torch.device(device))) as uploader:
+        uploader.planar = True
+        return uploader(frames).cpu(), np.prod(uploader.packing(frames).shape) / (48 * 64)
 
 
 @pytest.mark.parametrize(

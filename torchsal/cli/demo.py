@@ -4,22 +4,21 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 from rich.progress import Progress
 from torch import Tensor
 
 from torchsal.cli.engine import Engine, Worker
-from torchsal.cli.run import queue_depth, records
+from torchsal.cli.run import write_clip
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
-from torchsal.io import Stamp, open_source
+from torchsal.io import Stamp, open_source, read_video
 from torchsal.metrics import score_clip, summarize
-from torchsal.results.draw import strip
+from torchsal.results.draw import shrink
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.manifest import read_manifest
 from torchsal.results.output import result_folder
 from torchsal.results.timing import Timing
-from torchsal.results.writers import output_names, write_results
+from torchsal.results.writers import output_names
 from torchsal.synthetic import render_crossing
 
 CLIP, STRIP = "clip.mp4", "strip.png"
@@ -40,13 +39,20 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
     ) as stage:
         video, truth = render_crossing()
         encode_clip(video, stage / CLIP)
-        source = open_source(stage / CLIP)
-        results = list(records(Worker(engine, settings), source, True, bars))
-        write_results(results, source, stage, settings.save, queue_depth(source))
-        step = max(1, len(results) // 5)
-        Image.fromarray(strip(results[step // 2 :: step][:5])).save(stage / STRIP)
-    mask = torch.from_numpy(np.stack([result.mask for result in results]) > 0)
+        write_clip(open_source(stage / CLIP), stage, folder, Worker(engine, settings), bars)
+        frames, maps, overlay = (read_video(stage / name) for name in (CLIP, "maps", "overlay.mp4"))
+        Image.fromarray(_strip([frames, maps, overlay])).save(stage / STRIP)
+        mask = read_video(stage / "masks")[:, 0] > 0
     return summarize([score_clip(None, mask, None, truth > 0)])["J"]
+
+
+def _strip(videos: list[Tensor], columns: int = 5) -> np.ndarray:
+    """Return one picture with a row of a few frames for each video."""
+    step, border = max(1, len(videos[0]) // columns), ((2, 2), (2, 2), (0, 0))
+    rows = (video[step // 2 :: step][:columns].permute(0, 2, 3, 1).numpy() for video in videos)
+    return np.vstack(
+        [np.hstack([np.pad(shrink(cell, 320), border, constant_values=255) for cell in row]) for row in rows]
+    )
 
 
 def encode_clip(video: Tensor, path: Path) -> None:

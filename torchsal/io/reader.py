@@ -1,14 +1,19 @@
 """One reading of a source: frame by frame for any program, or in batches for a stream."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torchsal.io.source import Packing, Pixels, Source, Stamp, StoredFrame
-from torchsal.io.threads import shares, usable_cores
+from torchsal.io.threads import prefetch, shares, usable_cores
+from torchsal.runtime.crossing import staging, upload
+
+T = TypeVar("T")
 
 
 class FrameReader(Iterator[Tensor]):
@@ -68,22 +73,39 @@ class _Rgb(NamedTuple):
         return packed
 
 
-def choose_packing(frames: Sequence[Pixels], size: tuple[int, int], planar: bool) -> Packing:
-    """Return the frames' planar form, if that is wanted and they share one, or else RGB."""
-    forms = {frame.planar() for frame in frames} if planar else set()
-    return (forms.pop() if len(forms) == 1 else None) or _Rgb((3, *size))
+def batched_ahead(frames: Iterator[T], length: int, least: int = 8) -> Generator[list[T], None, None]:
+    """Yield `length` frames at a time, while a thread decodes two batches ahead, and at `least` so many frames."""
+    return prefetch(iter(lambda: list(islice(frames, length)), []), max(2, least // length))
 
 
-def pack(frames: Sequence[Pixels], packing: Packing, packed: Tensor, threads: Executor) -> None:
-    """Write each frame into its row of `packed`, which is on the host."""
-    first = {frame: place for place, frame in reversed(list(enumerate(frames)))}
+class Uploader:
+    """Brings frames of `size` to `device` as `(n, 3, H, W)` RGB. Close it afterwards.
 
-    def write(share: slice) -> None:
-        for place, row in enumerate(packed[share].numpy(), share.start):
-            if first[frames[place]] == place:  # FFmpeg lets only one thread at a time convert a frame.
-                packing.write(frames[place], row)
+    A GPU gets their YUV planes where it can convert those. On a CPU, FFmpeg is quicker at that than torch.
+    """
 
-    list(threads.map(write, shares(len(frames), usable_cores())))
-    for place, frame in enumerate(frames):
-        if first[frame] != place:
-            packed[place] = packed[first[frame]]
+    def __init__(self, size: tuple[int, int], device: torch.device) -> None:
+        self.size, self.device, self.planar = size, device, device.type != "cpu"
+        self.cores = usable_cores()
+        self.threads = ThreadPoolExecutor(self.cores)
+        self.close = self.threads.shutdown
+
+    def packing(self, frames: Sequence[Pixels]) -> Packing:
+        """Return the frames' planar form, if that is wanted and they share one, or else RGB."""
+        forms = {frame.planar() for frame in frames} if self.planar else set()
+        return (forms.pop() if len(forms) == 1 else None) or _Rgb((3, *self.size))
+
+    def __call__(self, frames: Sequence[Pixels]) -> Tensor:
+        packing, first = self.packing(frames), {frame: place for place, frame in reversed(list(enumerate(frames)))}
+        packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
+
+        def write(share: slice) -> None:
+            for place, row in enumerate(packed[share].numpy(), share.start):
+                if first[frames[place]] == place:  # FFmpeg lets only one thread at a time convert a frame.
+                    packing.write(frames[place], row)
+
+        list(self.threads.map(write, shares(len(frames), self.cores)))
+        for place, frame in enumerate(frames):
+            if first[frame] != place:
+                packed[place] = packed[first[frame]]
+        return packing.unpack(upload(packed, self.device))

@@ -122,7 +122,6 @@ class Source(ABC):
     rate: Fraction
     part: Part
     damage: list[Damage]
-    glitches: dict[str, Glitch]
 
     @abstractmethod
     def stored(self) -> Generator[StoredFrame, None, None]:
@@ -149,11 +148,9 @@ class Source(ABC):
 
         Only one frame in `every` has its own pixels. The others repeat the one before.
         """
-        vars(self).setdefault("glitches", {})
         with closing(self.stored()) as frames:
             for index, frame in enumerate(frames):
-                self.glitches.update({frame.stamp.name: frame.glitch} if frame.glitch else {})
-                if index % every == 0 or index + 1 >= self.count:
+                if index % every == 0:
                     image = self.rgb(frame.pixels)
                 yield frame.stamp, image
 

@@ -21,11 +21,11 @@ def shares(count: int, most: int) -> list[slice]:
 
 
 class Lane(ThreadPoolExecutor):
-    """One thread that runs calls in order and falls at most `depth` calls behind. Leaving it drops waiting calls."""
+    """Threads that fall at most `depth` calls behind. One runs them in order. Leaving it drops waiting calls."""
 
-    def __init__(self, depth: int) -> None:
-        super().__init__(max_workers=1)
-        self.depth = depth
+    def __init__(self, depth: int, threads: int = 1) -> None:
+        super().__init__(max_workers=threads)
+        self.depth, self.threads = depth, threads
         self.pending: deque[Future[Any]] = deque()
 
     def put(self, call: Callable[..., Any], *arguments: Any) -> None:

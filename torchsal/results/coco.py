@@ -28,7 +28,6 @@ class CocoWriter:
         self.annotations = 0
 
     def write(self, record: Record) -> None:
-        assert record.ids is not None
         height, width = record.ids.shape
         name = self.names.get(record.stamp.name, f"{record.stamp.name}.png")
         image = {"id": record.number + 1, "file_name": name, "height": height, "width": width}

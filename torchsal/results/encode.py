@@ -1,11 +1,11 @@
 """Writes a video file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -14,12 +14,15 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from torchsal.io.display import ACCURATE
 from torchsal.io.source import Source, Stamp
+from torchsal.io.threads import usable_cores
+from torchsal.io.tones import planes_of
 from torchsal.io.video import VideoSource
 from torchsal.results.audio import Soundtrack
 from torchsal.results.fields import BOTTOM_FIRST, PROGRESSIVE, interlaced
+from torchsal.results.planes import BT709_MATRIX, PlaneLayout
 from torchsal.results.timing import Timing
 
-BT709_MATRIX = 1
+MOST_THREADS = 16  # More cost memory and gain nothing.
 
 
 class Encoding(NamedTuple):
@@ -50,6 +53,9 @@ class VideoWriter:
     """Encodes frames of `size` with this `timing`, and with the audio of `source` if that is a video file.
 
     A `preview` is for a page, and has no timecode and one audio track. Call `finish`, then `close`.
+
+    Attributes:
+        layout: that of the planes for `write_planes`.
     """
 
     def __init__(
@@ -63,6 +69,7 @@ class VideoWriter:
     ) -> None:
         self.timing, self.encoding, self.source, self.preview = timing, encoding, source, preview
         self.tick, self.reformatter = encoding.tick or timing.tick(), VideoReformatter()
+        self.scale = float(1 / self.tick)
         self.order = timing.field_order if encoding.has_fields else PROGRESSIVE
         self.durations: dict[int | None, int] = {}
         self.first: Stamp | None = None
@@ -83,7 +90,9 @@ class VideoWriter:
         context.pix_fmt, context.time_base = encoding.pixels, self.tick
         context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        context.thread_count = 4  # Fixed, so that the file does not depend on the machine.
+        context.thread_type, context.thread_count = "AUTO", min(usable_cores(), MOST_THREADS)
+        halved, bits = "420" in encoding.pixels, av.VideoFormat(encoding.pixels).components[0].bits
+        self.layout = PlaneLayout((context.height, context.width), halved, bits, self.order != PROGRESSIVE)
         context.field_order = self.order
         if self.order != PROGRESSIVE:
             context.flags |= Flags.interlaced_dct | Flags.interlaced_me
@@ -91,16 +100,37 @@ class VideoWriter:
             context.options["x264-params"] = "bff=1"
 
     def write(self, stamp: Stamp, image: np.ndarray) -> None:
-        """Add `(H, W, 3)` uint8 RGB, or `(H, W, 4)` with alpha."""
+        """Add `(H, W, 3)` uint8 RGB that was made on the host."""
+        if any(extra for _, extra in self.padding):
+            image = np.pad(image, [*self.padding, (0, 0)], "edge")
+        frame = self._marked(av.VideoFrame.from_ndarray(image, "rgb24"))
+        colours: dict[str, Any] = {"dst_colorspace": Colorspace.ITU709, "dst_color_range": ColorRange.MPEG}
+        self._add(
+            stamp,
+            self.reformatter.reformat(frame, format=self.encoding.pixels, interpolation=ACCURATE, threads=1, **colours),
+        )
+
+    def write_planes(self, stamp: Stamp, planes: Sequence[np.ndarray]) -> None:
+        """Add a frame as `ToPlanes` gives it."""
+        frame = av.VideoFrame(self.layout.size[1], self.layout.size[0], self.encoding.pixels)
+        for target, plane in zip(planes_of(frame, planes[0].dtype.type), planes, strict=True):
+            target[:] = plane
+        frame.colorspace, frame.color_range = BT709_MATRIX, ColorRange.MPEG
+        self._add(stamp, self._marked(frame))
+
+    def _marked(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return frame if self.order == PROGRESSIVE else interlaced(frame, self.order)
+
+    def _add(self, stamp: Stamp, frame: av.VideoFrame) -> None:
         with self._unless_failed():
             if self.first is None:
                 self.first = stamp
                 self._start(stamp)
-            frame = self._converted(image)
             time, duration = self.timing.place(stamp, self.first)
-            frame.pts = self.last = max(math.floor(time / self.tick + Fraction(1, 2)), self.last + 1)
+            frame.pts = self.last = max(math.floor(time * self.scale + 0.5), self.last + 1)
             frame.time_base = self.tick
-            frame.duration = self.durations[frame.pts] = max(1, round(duration / self.tick))
+            frame.duration = self.durations[frame.pts] = max(1, round(duration * self.scale))
+            frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709  # ProRes tags each frame.
             self.end = frame.pts + frame.duration
             self._encode(frame)
 
@@ -137,24 +167,9 @@ class VideoWriter:
         if isinstance(self.source, VideoSource):
             self.sound = Soundtrack(self.source, self.container, self.timing.zero(first), not self.preview)
 
-    def _converted(self, image: np.ndarray) -> av.VideoFrame:
-        if any(extra for _, extra in self.padding):
-            image = np.pad(image, [*self.padding, (0, 0)], "edge")
-        frame = av.VideoFrame.from_ndarray(image, "rgba" if image.shape[2] == 4 else "rgb24")
-        frame = self.reformatter.reformat(
-            frame if self.order == PROGRESSIVE else interlaced(frame, self.order),
-            format=self.encoding.pixels,
-            dst_colorspace=Colorspace.ITU709,
-            dst_color_range=ColorRange.MPEG,
-            interpolation=ACCURATE,
-            threads=1,
-        )
-        frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709  # ProRes tags each frame.
-        return frame
-
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self.stream.encode(frame):
             packet.duration = self.durations.pop(packet.pts)
-            if self.sound:
+            if self.sound and self.sound.waiting is not None:
                 self.sound.advance((packet.pts or 0) * self.tick)
             self.container.mux(packet)

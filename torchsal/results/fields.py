@@ -6,11 +6,13 @@ import av
 import numpy as np
 from av.filter import Graph
 
+from torchsal.io.aperture import Margins
+
 # FFmpeg's codes. QuickTime has two for each order, and writes the first.
 PROGRESSIVE, TOP_FIRST, BOTTOM_FIRST = 1, (4, 2), (5, 3)
 
 
-def field_order(stream: av.VideoStream, first: av.VideoFrame) -> int:
+def field_order(stream: av.VideoStream, first: av.VideoFrame, margins: Margins) -> int:
     """Return the order in the frames as they are displayed. A quarter turn leaves no fields in the rows."""
     declared, matrix = stream.codec_context.field_order, first.side_data.get("DISPLAYMATRIX")
     down = np.frombuffer(bytes(matrix), np.int32)[4] if matrix else 1  # How far a stored row moves down the display.
@@ -19,8 +21,8 @@ def field_order(stream: av.VideoStream, first: av.VideoFrame) -> int:
     top = declared in TOP_FIRST
     if first.interlaced_frame:  # PyAV does not show a frame's order, and DV has it nowhere else.
         top = _filtered(first, "select", "eq(interlace_type,TOPFIRST)") is not None
-    upside_down = down < 0 and first.height % 2 == 0
-    codes = TOP_FIRST if top != upside_down else BOTTOM_FIRST
+    top_row = margins.top if down > 0 else first.height - 1 - margins.bottom  # As it is stored.
+    codes = TOP_FIRST if top == (top_row % 2 == 0) else BOTTOM_FIRST
     return declared if declared in codes else codes[0]
 
 

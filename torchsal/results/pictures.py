@@ -1,7 +1,7 @@
 """Writes a PNG for each frame."""
 
 import io
-from collections.abc import Callable
+import os
 from pathlib import Path
 
 import cv2
@@ -22,29 +22,32 @@ def png(image: np.ndarray) -> bytes:
     return cv2.imencode(".png", image)[1].tobytes()
 
 
-def ids_png(record: Record) -> bytes:
+def ids_png(ids: np.ndarray) -> bytes:
     """Return each pixel's id as an index into a palette, or as 16-bit grey where a palette is too small."""
-    assert record.ids is not None
-    largest = max((one.id for one in record.objects), default=0)
-    if largest > MOST_IN_GREY:
+    if (largest := ids.max()) > MOST_IN_GREY:
         raise ValueError(f"a PNG holds ids up to {MOST_IN_GREY}; use --save coco, or run parts with --start and --end")
     if largest > MOST_IN_PALETTE:
-        return png(record.ids.astype(np.uint16))
-    image, file = Image.fromarray(record.ids.astype(np.uint8)), io.BytesIO()
+        return png(ids.astype(np.uint16))
+    image, file = Image.fromarray(ids.astype(np.uint8)), io.BytesIO()
     image.putpalette(PALETTE)
     image.save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 
 class Pictures:
-    """A `Writer` of what `encode` makes of each record."""
+    """A `Writer` of each record's picture of this `name`. Several threads may write at once."""
 
-    def __init__(self, folder: Path, encode: Callable[[Record], bytes]) -> None:
-        self.folder, self.encode = folder, encode
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self.name, self.encode = os.fspath(folder), name, ids_png if name == "ids" else png
+        self.last: tuple[np.ndarray | None, bytes] = None, b""
         folder.mkdir()
 
     def write(self, record: Record) -> None:
-        (self.folder / f"{record.stamp.name}.png").write_bytes(self.encode(record))
+        (picture,), (last, data) = record.pictures[self.name], self.last
+        if picture is not last:  # Frames in which nothing happens share one picture.
+            self.last = _, data = picture, self.encode(picture)
+        with open(f"{self.folder}/{record.stamp.name}.png", "wb") as file:  # noqa: PTH123  A path costs 20 calls.
+            file.write(data)
 
     def finish(self) -> None:
         """Each file is complete once it is written."""

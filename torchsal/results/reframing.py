@@ -1,49 +1,105 @@
 """Writes `reframe.mp4` and `reframe.csv`."""
 
+from collections.abc import Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 from torchsal.editing.framing import Framing
-from torchsal.io.source import Source
+from torchsal.io.reader import Uploader, batched_ahead
+from torchsal.io.source import Source, Stamp
+from torchsal.io.threads import Lane
+from torchsal.ops import resize
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
+from torchsal.results.planes import ToPlanes, as_bytes
 from torchsal.results.record import Record
 from torchsal.results.tables import Table, pixel_cells, text_cell
 from torchsal.results.timing import Timing
+from torchsal.runtime.crossing import read_back, send
 
 FOR_VIEWING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
+SHARPNESS = -0.75  # Of the cubic, as in OpenCV.
+
+
+def _cubic(distance: np.ndarray) -> np.ndarray:
+    near = ((SHARPNESS + 2) * distance - (SHARPNESS + 3)) * distance**2 + 1
+    return np.where(distance <= 1, near, SHARPNESS * (((distance - 5) * distance + 8) * distance - 4))
+
+
+def _shifted(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Tensor:
+    """Return `length` pixels along an `axis` of `(n, 3, H, W)` frames, from `starts`, which may be fractions."""
+    whole, taps = np.floor(starts).astype(np.int64), np.arange(-1, 3) if (starts % 1).any() else np.arange(1)
+    if len(taps) == 1 and not whole.any():
+        return frames.narrow(axis, 0, length)
+    places = (whole[:, None] + np.arange(taps[0], length + taps[-1])).clip(0, frames.shape[axis] - 1)
+    shape = list(frames.shape)
+    shape[axis] = places.shape[1]
+    strip = frames.gather(axis, send(places, frames.device)[:, None].unsqueeze(5 - axis).expand(shape)).float()
+    weights = send(_cubic(np.abs(taps[:, None] - starts % 1)).astype(np.float32), frames.device)[..., None, None, None]
+    shifted = strip.narrow(axis, 0, length) * weights[0]
+    for tap in range(1, len(taps)):
+        shifted.addcmul_(strip.narrow(axis, tap, length), weights[tap])
+    return shifted
+
+
+def cropped(frames: Tensor, corners: np.ndarray, size: Sequence[int], scaled: Sequence[int]) -> Tensor:
+    """Return the crops of `size` whose top left `corners` are `(n, 2)` x and y, as uint8 of the size `scaled`."""
+    crops = _shifted(_shifted(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0]).float()
+    return as_bytes((crops if size == scaled else resize(crops, *scaled)).clamp_(0, 255))
 
 
 class Reframing(Table):
-    """A `Writer` that plans the crops once it has seen every frame, and then reads the source again."""
+    """A `Writer` that plans the crops once it has seen every frame, then reads the source again and crops on `device`.
+
+    The video has the crop's own size, unless a height and width are given as `size`.
+    """
 
     HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
 
-    def __init__(self, path: Path, source: Source, timing: Timing, aspect: str) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        timing: Timing,
+        aspect: str,
+        device: torch.device,
+        size: tuple[int, int] | None = None,
+    ) -> None:
         self.path, self.source, self.timing, self.framing = path, source, timing, Framing(source.size, aspect)
+        self.device, self.size = device, size or self.framing.size
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: Record) -> None:
-        assert record.ids is not None
         self.framing.add(record.ids, record.shot)
 
     def finish(self) -> None:
-        source, size = self.source, self.framing.size
-        crops = self.framing.crops(float(source.rate))
+        source, planned = self.source, self.framing.crops(float(self.source.rate))
         if self.timing.field_order != PROGRESSIVE:  # Any other shift than by pairs of rows mixes the two fields.
-            crops[:, 1::2] = (crops[:, 1::2] - crops[:, 1:2] % 2).round()
+            planned[:, 1::2] = (planned[:, 1::2] - planned[:, 1:2] % 2).round()
         with (
-            closing(VideoWriter(self.path, size, self.timing, FOR_VIEWING, source)) as video,
-            closing(source.frames()) as frames,
+            closing(VideoWriter(self.path, self.size, self.timing, FOR_VIEWING, source)) as video,
+            closing(Uploader(source.size, self.device)) as uploaded,
+            closing(source.stored()) as stored,
+            Lane(2) as lane,
         ):
-            for crop, (stamp, frame) in zip(crops, frames, strict=True):
-                self.rows.writerow([text_cell(stamp.name), f"{float(stamp.time):.6f}", *pixel_cells(crop)])
-                image, shift = cv2.merge(list(frame.numpy())), np.column_stack([np.eye(2), -crop[:2]])
-                video.write(
-                    stamp, cv2.warpAffine(image, shift, size[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
-                )
+
+            def encode(stamps: list[Stamp], crops: np.ndarray, planes: list[np.ndarray]) -> None:
+                for stamp, crop, *own in zip(stamps, crops, *planes, strict=True):
+                    self.rows.writerow([text_cell(stamp.name), f"{float(stamp.time):.6f}", *pixel_cells(crop)])
+                    video.write_planes(stamp, own)
+
+            to_planes, remaining = ToPlanes(video.layout), iter(planned)
+            length = to_planes.frames_at_once(torch.empty(0, device=self.device), 1, source.size[0] * source.size[1])
+            with closing(batched_ahead(stored, length)) as batches:
+                for batch in batches:
+                    crops, frames = np.stack(list(islice(remaining, len(batch)))), [one.pixels for one in batch]
+                    pictures = cropped(uploaded(frames), crops[:, :2], self.framing.size, self.size)
+                    lane.put(encode, [one.stamp for one in batch], crops, read_back(*to_planes(pictures)))
+            lane.drain()
             video.finish()
         super().finish()

@@ -57,13 +57,13 @@ class Timing(NamedTuple):
         """Return the source's time at which a video starts that has this `first` frame."""
         return first.time if self.is_part else Fraction(0)
 
-    def place(self, stamp: Stamp, first: Stamp) -> tuple[Fraction, Fraction]:
+    def place(self, stamp: Stamp, first: Stamp) -> tuple[float, float]:
         """Return a frame's time and duration in that video."""
-        steps = (stamp.time - first.time) * self.rate
+        rate, start, time, duration = map(float, (self.rate, first.time, stamp.time, stamp.duration))
+        steps, zero = (time - start) * rate, start if self.is_part else 0
         if not self.constant or abs(steps - round(steps)) > 0.25:  # Only decoding tells the times of a raw stream.
-            return stamp.time - self.zero(first), stamp.duration
-        length = max(round(stamp.duration * self.rate), 1)
-        return first.time - self.zero(first) + round(steps) / self.rate, length / self.rate
+            return time - zero, duration
+        return start - zero + round(steps) / rate, max(round(duration * rate), 1) / rate
 
     def timecode_at(self, first: Stamp) -> str | None:
         """Return that video's timecode. A part always has one, to say where it came from."""
@@ -76,7 +76,7 @@ def read_timing(source: Source) -> Timing:
     """Return the timing of a source's part."""
     is_part = bool(source.part.start)
     if not isinstance(source, VideoSource):
-        steps = (stamp.time * source.rate for stamp, _ in source.frames(every=source.count))
+        steps = (frame.stamp.time * source.rate for frame in source.stored())
         return Timing(_usual(source.rate), source.path.is_dir() or all(one.denominator == 1 for one in steps), is_part)
     with open_container(source.path) as container:
         stream = main_stream(source.path, container)
@@ -88,7 +88,7 @@ def read_timing(source: Source) -> Timing:
         stated = [stream.average_rate, source.rate] if ticks else [stream.codec_context.framerate or source.rate]
         rate, constant = _find_rate(np.unique(ticks) * float(unit), unit, [Fraction(one) for one in stated if one])
         start = max((stream.start_time or 0) * unit - source.origin, Fraction(0))
-        order = PROGRESSIVE if frame is None else field_order(stream, frame)
+        order = PROGRESSIVE if frame is None else field_order(stream, frame, source.margins)
         return Timing(rate, constant, is_part, _timecode(container, stream, frame), start, order)
 
 

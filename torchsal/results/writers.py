@@ -1,21 +1,25 @@
 """Writes a stream of results as the outputs that a user asked for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import cv2
+import torch
+from torch import Tensor
 
-from torchsal.io.source import Source
-from torchsal.io.threads import Lane
+from torchsal.io.source import Source, Stamp
+from torchsal.io.threads import Lane, shares, usable_cores
+from torchsal.result import Batch
 from torchsal.results.boxes import BoxWriter
 from torchsal.results.coco import CocoWriter
 from torchsal.results.command import Command
-from torchsal.results.counts import Counting, CountingOptions
-from torchsal.results.draw import cutout, overlay
-from torchsal.results.pictures import Pictures, ids_png, png
+from torchsal.results.counts import WITH_MOTION, Counting, CountingOptions
+from torchsal.results.pictures import Pictures
+from torchsal.results.planes import PlaneLayout
 from torchsal.results.record import Record
+from torchsal.results.rendering import Renderer
 from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
 
 if TYPE_CHECKING:
@@ -49,7 +53,15 @@ COUNTED = {"counts", "activity", "clips"}
 """The outputs that `Counting` writes."""
 
 WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe", *COUNTED}
-WITH_ALPHA = {"cutout", "rgba", "prores"}
+
+PICTURES_FOR = {
+    "maps": ["maps"],
+    "masks": ["masks"],
+    "rgba": ["rgba"],
+    "report": ["frame", "preview"],
+    **{kind: ["ids"] for kind in ("objects", "coco", "reframe")},
+}
+"""The pictures that each output takes from the `Renderer`, beside an encoder's planes."""
 
 
 class Writer(Protocol):
@@ -60,12 +72,28 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
-_PICTURES: dict[str, Callable[[Record], bytes]] = {
-    "maps": lambda record: png(record.saliency),
-    "masks": lambda record: png(record.mask),
-    "objects": ids_png,
-    "rgba": lambda record: png(cv2.cvtColor(cutout(record), cv2.COLOR_RGBA2BGRA)),
-}
+class OutputOptions(NamedTuple):
+    """What the outputs depend on, beside the results.
+
+    Attributes:
+        save: the names of those to write, from `OUTPUTS`.
+        device: where the results are.
+        aspect: the shape of the reframed video.
+        counted: what to count.
+        command: what the report offers for editing.
+        kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
+        chunk_size: as the model's.
+    """
+
+    save: Sequence[str]
+    device: torch.device
+    aspect: str = "9:16"
+    counted: CountingOptions = CountingOptions()
+    command: Command | None = None
+    kept: Tensor | None = None
+    chunk_size: int | None = None
+
+
 _TABLES: dict[str, Callable[[Path], Writer]] = {
     "boxes": BoxWriter,
     "tracks": TrackWriter,
@@ -79,65 +107,73 @@ def output_names(save: Sequence[str]) -> list[str]:
     return [*(name for kind in save for name in COMPANIONS.get(kind, ())), *(OUTPUTS[kind] for kind in save)]
 
 
-def write_results(
-    records: Iterable[Record],
-    source: Source,
-    folder: Path,
-    save: Sequence[str],
-    depth: int,
-    aspect: str = "9:16",
-    counted: CountingOptions | None = None,
-    command: Command | None = None,
-) -> dict[str, Any]:
-    """Write the `OUTPUTS` named in `save` into `folder`, each on a thread that is at most `depth` frames behind.
+def _write_all(writer: Writer, records: Sequence[Record]) -> None:
+    for record in records:
+        writer.write(record)
 
-    The report offers `command` for editing. Returns the totals of what was `counted`, for the manifest's `found`.
+
+class Outputs:
+    """Writes a stream's batches into `folder`. Call `add` for each, then `finish`, and `close` in any case.
+
+    The device makes the pictures. Each table and video then has a thread, and PNGs have one for each core.
     """
-    with ExitStack() as stack:
-        counting = stack.enter_context(closing(Counting(folder, source, save, counted or CountingOptions())))
-        writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [counting]
-        others = _writers([kind for kind in save if kind not in COUNTED], folder, source, aspect, counting, command)
-        writers += [stack.enter_context(closing(writer)) for writer in others]
-        lanes = [(stack.enter_context(Lane(depth)), writer) for writer in writers]
-        for record in records:
-            for lane, writer in lanes:
-                lane.put(writer.write, record)
-        for lane, writer in lanes:
+
+    WAITING = 2  # The batches by which a thread may fall behind.
+
+    def __init__(self, source: Source, folder: Path, options: OutputOptions) -> None:
+        self.source, self.folder, self.options, save = source, folder, options, options.save
+        self.layouts: dict[str, PlaneLayout] = {}
+        with ExitStack() as stack:
+            self.counting = stack.enter_context(closing(Counting(folder, source, save, options.counted)))
+            writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [self.counting]
+            writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in COUNTED]
+            threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
+            lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
+            self.lanes = list(zip(lanes, writers, strict=True))
+            pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
+            motion = not WITH_MOTION.isdisjoint(save)
+            self.renderer = Renderer(source, pictures, self.layouts, motion, options.kept, options.chunk_size)
+            self.close = stack.pop_all().close
+
+    @cached_property
+    def timing(self) -> "Timing":
+        from torchsal.results.timing import read_timing  # Only the videos need PyAV.
+
+        return read_timing(self.source)
+
+    def writer(self, kind: str) -> Writer:
+        path, source, options = self.folder / OUTPUTS[kind], self.source, self.options
+        if kind in ("maps", "masks", "objects", "rgba"):
+            return Pictures(path, *PICTURES_FOR[kind])
+        if kind in _TABLES:
+            return _TABLES[kind](path)
+        if kind == "coco":
+            return CocoWriter(path, source)
+        if kind == "report":
+            from torchsal.results.report import RunReport
+
+            return RunReport(path, source, self.timing, self.counting, options.command)
+        if kind == "reframe":
+            from torchsal.results.reframing import Reframing
+
+            return Reframing(path, source, self.timing, options.aspect, options.device)
+        from torchsal.results.videos import ResultVideo
+
+        video = ResultVideo(path, source, self.timing, kind)
+        self.layouts[kind] = video.layout
+        return video
+
+    def add(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
+        """Hand a batch to the writers, and return its records."""
+        records = self.renderer(batch, stamps)
+        for lane, writer in self.lanes:
+            for share in shares(len(records), lane.threads):
+                lane.put(_write_all, writer, records[share])
+        return records
+
+    def finish(self) -> dict[str, Any]:
+        """Complete the files. Return the totals of what was counted, for the manifest's `found`."""
+        for lane, writer in self.lanes:
             lane.drain()
             writer.finish()
-    return counting.found()
-
-
-def _writers(
-    save: Iterable[str], folder: Path, source: Source, aspect: str, counting: Counting, command: Command | None
-) -> Iterator[Writer]:
-    timing = None
-    for kind in save:
-        path = folder / OUTPUTS[kind]
-        if kind in _PICTURES:
-            yield Pictures(path, _PICTURES[kind])
-        elif kind in _TABLES:
-            yield _TABLES[kind](path)
-        elif kind == "coco":
-            yield CocoWriter(path, source)
-        else:
-            from torchsal.results.report import RunReport  # Only the videos need PyAV.
-            from torchsal.results.timing import read_timing
-
-            timing = timing or read_timing(source)
-            if kind == "report":
-                yield RunReport(path, source, timing, counting, command)
-            else:
-                yield _video_writer(kind, path, source, timing, aspect)
-
-
-def _video_writer(kind: str, path: Path, source: Source, timing: "Timing", aspect: str) -> Writer:
-    from torchsal.results.encode import H264, PRORES, VP9_ALPHA
-    from torchsal.results.reframing import Reframing
-    from torchsal.results.videos import ResultVideo
-
-    if kind == "reframe":
-        return Reframing(path, source, timing, aspect)
-    if kind == "overlay":
-        return ResultVideo(path, source, timing, H264, overlay)
-    return ResultVideo(path, source, timing, PRORES if kind == "prores" else VP9_ALPHA, cutout)
+        return self.counting.found()

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import chain, islice
@@ -13,9 +12,8 @@ import torch
 from torch import Tensor
 
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, choose_packing, pack, steadied
+from ..io.reader import FrameReader, Uploader, batched_ahead, steadied
 from ..io.source import Pixels, thinned
-from ..io.threads import prefetch, usable_cores
 from ..runtime.crossing import staging, upload
 from ..vision.frames import check_tensor
 
@@ -157,14 +155,10 @@ class _Seams(Container[int]):
 
 
 class _SourceIntake(Intake):
-    """Takes a source's frames as they are stored, from a thread that decodes ahead.
-
-    A GPU gets their YUV planes, and converts those itself. On a CPU, FFmpeg is quicker at that than torch.
-    """
+    """Takes a source's frames as they are stored, from a thread that decodes ahead."""
 
     ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
     MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
-    AHEAD = 8  # The thread decodes two batches ahead, and at least this many frames.
 
     seams: _Seams
     size: tuple[int, int]
@@ -172,15 +166,9 @@ class _SourceIntake(Intake):
     def __init__(self, reader: FrameReader, *others: Any) -> None:
         super().__init__(*others)
         self.reader, self.source, self.skipped = reader, reader.source, reader.taken
-        self.size, self.seams, self.planar = self.source.size, _Seams(self.seams), self.device.type != "cpu"
-        self.threads = self.resources.enter_context(ThreadPoolExecutor(usable_cores()))
+        self.size, self.seams = self.source.size, _Seams(self.seams)
+        self.converted = self.resources.enter_context(closing(Uploader(self.size, self.device)))
         self.later: Iterator[Pixels] | None = None
-
-    def converted(self, frames: list[Pixels]) -> Tensor:
-        packing = choose_packing(frames, self.size, self.planar)
-        packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
-        pack(frames, packing, packed, self.threads)
-        return packing.unpack(upload(packed, self.device))
 
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
         kept: deque[Pixels] | None = None
@@ -193,8 +181,7 @@ class _SourceIntake(Intake):
                 again = self.resources.enter_context(closing(self.source.stored()))
                 self.later = steadied(islice(again, self.skipped, None), id)
         frames = steadied(self.reader.stored(), self.seams.found.add)
-        groups = prefetch(iter(lambda: list(islice(frames, length)), []), max(2, self.AHEAD // length))
-        for group in self.resources.enter_context(closing(groups)):
+        for group in self.resources.enter_context(closing(batched_ahead(frames, length))):
             batch = self.converted(group)
             if kept is not None:
                 kept.extend(group)

@@ -29,7 +29,6 @@ class Scout:
     """
 
     REACH = 1024  # Frames past the window's end.
-    STRIDE = 32  # As `GLIMPSE_STRIDE`, for the command.
     GLIMPSES = 4  # A window gets the farthest of its place, and those at a half, a quarter and so on of the way.
     OTHER_PLACE = 0.45  # The `CutScore` from which two frames show different places.
 

@@ -1,0 +1,172 @@
+"""Makes the outputs' finished pictures on the device, a batch at a time, and brings them to the host."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchsal.counting.motion import MotionMeter
+from torchsal.editing.matting import Matting
+from torchsal.io.source import Source, Stamp
+from torchsal.ops import resize
+from torchsal.result import Batch
+from torchsal.results.draw import PREVIEW_SIDE, fitted
+from torchsal.results.overlay import Marks, draw_overlay
+from torchsal.results.planes import PlaneLayout, ToPlanes, as_bytes
+from torchsal.results.record import Record, Sighting
+from torchsal.runtime.chunks import Chunk, Chunked, set_chunk_size
+from torchsal.runtime.crossing import read_back
+from torchsal.vision.batched import grow
+
+DRAWN = {"overlay", "preview"}
+
+
+class _Levels(Chunked):
+    """Turns floats in [0, 1] into bytes, or with a `size`, resizes bytes."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        values = chunk.rows["values"]
+        return {"levels": as_bytes((resize(values, *chunk.sizes) if chunk.sizes else values.float()) * 255)}
+
+    def forward(self, values: Tensor, size: Sequence[int] = ()) -> Tensor:
+        return self.in_chunks(Chunk({"values": values}, {}, list(size)), 1, values.shape[-2] * values.shape[-1])[
+            "levels"
+        ]
+
+
+class _Cutting(Chunked):
+    """Returns `(n, 4, H, W)` uint8 RGB and straight alpha, which is 0 outside the `(H, W)` pixels that are `kept`.
+
+    The background is blanked, or a player that ignores alpha would show it. A thin rim in the object's own colours
+    stays, against dark fringes.
+    """
+
+    def __init__(self, kept: Tensor | None) -> None:
+        super().__init__()
+        self.matting, self.kept = Matting(), kept
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        colours, alpha = self.matting(chunk.rows["frames"], chunk.rows["masks"])
+        alpha = (alpha if self.kept is None else alpha * self.kept.to(alpha.device))[:, None].mul(255).round_()
+        return {"cutouts": as_bytes(torch.cat([colours.mul_(grow(grow(alpha)).clamp_(max=1).mul_(255)), alpha], 1))}
+
+    def forward(self, frames: Tensor, masks: Tensor) -> Tensor:
+        everything = Chunk({"frames": frames, "masks": masks}, {}, [])
+        return self.in_chunks(everything, 1, frames.shape[2] * frames.shape[3])["cutouts"]
+
+
+class _Layers:
+    """What several of a batch's pictures share. `tables` has its small fields, on the host."""
+
+    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutting: _Cutting) -> None:
+        self.batch, self.tables, self.cutting = batch, tables, cutting
+
+    @cached_property
+    def overlay(self) -> Tensor:
+        batch, tables = self.batch, self.tables
+        if batch.blank or batch.ids is None:
+            return batch.frames
+        shown = tables["areas"].nonzero()
+        marks = Marks(shown[0], tables["ids"][shown], tables["boxes"][shown])
+        return draw_overlay(batch.frames, batch.ids, marks, int(tables["marked"]))
+
+    @cached_property
+    def cutouts(self) -> Tensor:
+        frames = self.batch.frames
+        return (
+            frames.new_zeros(1, 4, *frames.shape[2:])
+            if self.batch.blank
+            else self.cutting(frames, self.batch.result.mask)
+        )
+
+
+class Renderer(torch.nn.Module):
+    """Turns each `Batch` of a stream into `Record`s. It waits for the device once, and once more for pictures.
+
+    Args:
+        source: what is streamed.
+        pictures: the names of those to make. `maps`, `masks` and `ids` are one plane each, and `rgba` is one of BGRA
+            pixels. `frame` is three, as is `preview`, a small overlay.
+        videos: what each encoder takes, by the name of its picture: `overlay`, `cutout` or `prores`.
+        motion: whether to measure each object's.
+        kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
+        chunk_size: as the model's.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        pictures: Collection[str],
+        videos: Mapping[str, PlaneLayout],
+        motion: bool = False,
+        kept: Tensor | None = None,
+        chunk_size: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.source, self.names = source, [*pictures, *videos]
+        self.meter = MotionMeter(float(source.rate)) if motion else None
+        self.levels, self.cutting = _Levels(), _Cutting(kept)
+        self.to_planes = torch.nn.ModuleDict({name: ToPlanes(layout) for name, layout in videos.items()})
+        set_chunk_size(self, chunk_size)
+
+    def tables(self, batch: Batch) -> dict[str, np.ndarray]:
+        fields = {"box": batch.result.boxes, "frame_confidence": batch.result.confidence}
+        if batch.seen is not None and batch.ids is not None:
+            fields |= batch.seen._asdict() | ({"motion": self.meter(batch)} if self.meter else {})
+            if not batch.blank and not DRAWN.isdisjoint(self.names):
+                fields["marked"] = batch.ids.count_nonzero()
+        return dict(zip(fields, read_back(*fields.values()), strict=True))
+
+    def picture(self, name: str, layers: _Layers) -> Sequence[Tensor]:
+        """Return a picture's planes, each with a row for each frame, or one row if it is the same in all."""
+        batch = layers.batch
+        rows = slice(1 if batch.blank else None)
+        match name:
+            case "maps":
+                return [self.levels(batch.result.saliency[rows])]
+            case "masks":
+                return [batch.result.mask[rows].to(torch.uint8).mul_(255)]
+            case "ids":
+                assert batch.ids is not None
+                return [batch.ids[rows]]
+            case "frame":
+                return batch.frames.unbind(1)
+            case "preview":
+                size = fitted(self.source.size, PREVIEW_SIDE)
+                return (layers.overlay if size == self.source.size else self.levels(layers.overlay, size)).unbind(1)
+            case "rgba":
+                red, green, blue, alpha = layers.cutouts.unbind(1)
+                return [torch.stack([blue, green, red, alpha], 3)]
+        return self.to_planes[name](layers.overlay if name == "overlay" else layers.cutouts)
+
+    def pictures(self, batch: Batch, tables: dict[str, np.ndarray]) -> list[dict[str, list[np.ndarray]]]:
+        """Return each frame's pictures. Frames whose picture is the same share its list."""
+        layers, count = _Layers(batch, tables, self.cutting), len(batch.anchors)
+        made = {name: self.picture(name, layers) for name in self.names}
+        arrived = iter(read_back(*(plane for planes in made.values() for plane in planes)) if made else ())
+        found: list[dict[str, list[np.ndarray]]] = [{} for _ in range(count)]
+        for name, planes in made.items():
+            rows = list(map(list, zip(*[next(arrived) for _ in planes], strict=True)))
+            for own, row in zip(found, rows * (count // len(rows)), strict=True):
+                own[name] = row
+        return found
+
+    @torch.no_grad()
+    def forward(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
+        tables = self.tables(batch)
+        objects: list[list[Sighting]] = [[] for _ in stamps]
+        if "areas" in tables:
+            shown = tables["areas"].nonzero()
+            columns = [
+                tables[name][shown].tolist()
+                for name in ("ids", "boxes", "areas", "confidence", "motion")
+                if name in tables
+            ]
+            for row, sighting in zip(shown[0].tolist(), map(Sighting, *columns), strict=True):
+                objects[row].append(sighting)
+        boxes = [box if any(box) else None for box in tables["box"].tolist()]
+        numbers, shots = map(self.source.number, stamps), [batch.shot] * len(stamps)
+        confidence, pictures = tables["frame_confidence"].tolist(), self.pictures(batch, tables)
+        return list(map(Record, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
