@@ -289,7 +289,10 @@ def fit(
 @app.command()
 def export(
     context: typer.Context,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The TorchScript file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="ONNX if it ends in .onnx, or TorchScript.")
+    ],
+    shape: Annotated[str | None, typer.Option(metavar="T,H,W", help="For ONNX: frames, height and width.")] = None,
     method: MethodOption = Method.longterm,
     features: FeaturesOption = Features.color,
     features_from: FeaturesFrom = None,
@@ -297,13 +300,11 @@ def export(
     native: Annotated[bool, typer.Option("--native", help="Call torchsal's kernels: faster, but needs them.")] = False,
     overwrite: OverwriteFile = False,
 ) -> None:
-    """Save a model as TorchScript that loads with torch alone."""
-    from torchsal.results.output import result_file
+    """Save a model to run without torchsal: as ONNX, or as TorchScript."""
+    from torchsal.cli.export import write_model
 
     settings = Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
-    with result_file(output, overwrite, settings.files()) as staged:
-        context.obj.export(context.obj.load(settings), staged, native)
-    say(f"Wrote {output}")
+    write_model(context.obj, settings, output, shape, native, overwrite)
 
 
 @app.command()

@@ -80,16 +80,19 @@ class Chunked(Stage):
         """Return what `each_chunk` would for `everything`, whose rows are the frames of `clips` clips."""
         first = list(everything.rows.values())[0]  # noqa: RUF015  TorchScript has no `next`.
         count, step = first.shape[0], self.frames_at_once(first, clips, pixels)
-        if count <= step:
-            return self.each_chunk(everything)
+        if not torch.jit.is_scripting():  # noqa: SIM102  A script would hold the whole step twice, and be slow to start.
+            if count <= step:
+                return self.each_chunk(everything)
         # Going backward, each slice and each write to a part would cost as much as the whole. `split` and `cat` do not.
         pieces = {name: values.split(step) for name, values in everything.rows.items()}
         found: dict[str, Tensor] = {}
         with_graphs: list[dict[str, Tensor]] = []
-        for index in range((count + step - 1) // step):
+        for index in range(max((count + step - 1) // step, 1)):
             rows = {name: some[index] for name, some in pieces.items()}
             part = self.each_chunk(Chunk(rows, everything.whole, everything.sizes))
-            if len(with_graphs) > 0 or (index == 0 and any([values.requires_grad for values in part.values()])):
+            if count <= step:
+                found = part
+            elif len(with_graphs) > 0 or (index == 0 and any([values.requires_grad for values in part.values()])):
                 with_graphs.append(part)
             else:
                 write_rows(found, part, index * step, count)

@@ -9,12 +9,12 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from .errors import UnavailableError
-from .online.tracker import KeyObjectTracker
-from .ops import use_kernels
-from .ops.native import CPU_FAULT
-from .ops.switch import script_with_kernels
-from .vision.sam2 import SAM2
+from ..errors import UnavailableError
+from ..online.tracker import KeyObjectTracker
+from ..ops import use_kernels
+from ..ops.native import CPU_FAULT
+from ..ops.switch import script_with_kernels
+from ..vision.sam2 import SAM2
 
 
 def export_model(model: nn.Module, path: str | Path, native: bool = False) -> None:
