@@ -1,4 +1,4 @@
-"""The options `--keep`, `--drop` and `--ignore`."""
+"""The options `--keep`, `--add`, `--drop` and `--ignore`."""
 
 import hashlib
 import re
@@ -62,18 +62,25 @@ def _parse(option: str, text: str) -> list[tuple[int | None, Hint]]:
         frame, asked = (int(part) if (part := match.groupdict().get(name)) else None for name in ("frame", "id"))
         if asked == 0:
             raise ValueError("ids start from 1")
-        return list(_hints(frame, match["place"], asked if option == "keep" else 0))
+        hints = list(_hints(frame, match["place"], asked if option in ("keep", "add") else 0))
+        return [(asked, hint) for _, hint in hints] if option == "add" else hints
     except ValueError as error:
         raise ValueError(f"--{option} {text}: {error}") from error
 
 
-def parse_hints(keep: Sequence[str], drop: Sequence[str], ignore: Sequence[str]) -> tuple[Hint, ...]:
-    """Return the hints in the options. What is kept without an id gets the lowest that is free."""
+def parse_hints(
+    keep: Sequence[str], drop: Sequence[str], ignore: Sequence[str], add: Sequence[str] = ()
+) -> tuple[Hint, ...]:
+    """Return the hints in the options.
+
+    What is kept without an id gets the lowest that is free. What is added without one is new, whatever its mask's ids.
+    """
     options = {"keep": keep, "drop": drop, "ignore": ignore}
     found = [one for option, texts in options.items() for text in texts for one in _parse(option, text)]
-    taken = {number for number, _ in found}
+    added = [replace(hint, id=asked, add=True) for text in add for asked, hint in _parse("add", text)]
+    taken = {number for number, _ in found} | {hint.id for hint in added}
     free = (number for number in count(1) if number not in taken)
-    return tuple(replace(hint, id=next(free) if number is None else number) for number, hint in found)
+    return (*(replace(hint, id=next(free) if number is None else number) for number, hint in found), *added)
 
 
 def recorded(hint: Hint) -> dict[str, Any]:
@@ -83,7 +90,7 @@ def recorded(hint: Hint) -> dict[str, Any]:
     else:
         picture = painting.picture if (painting := getattr(hint, "painting", None)) else hint.mask.numpy()
         place = {"mask": hashlib.sha256(picture.tobytes()).hexdigest()}
-    return {"id": hint.id, "frame": hint.frame} | place
+    return {"id": hint.id, "frame": hint.frame} | place | ({"add": True} if hint.add else {})
 
 
 def _find_frames(hints: Sequence[Hint], source: Source) -> tuple[dict[int, int], dict[int, np.ndarray]]:
@@ -113,7 +120,7 @@ def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
             return hint
         painting = getattr(hint, "painting", None)
         mask = torch.from_numpy(painting.on_frame(pictures[hint.frame])) if painting else hint.mask
-        return Hint(places[hint.frame], hint.point, hint.box, mask, hint.id)
+        return Hint(places[hint.frame], hint.point, hint.box, mask, hint.id, hint.add)
 
     try:
         for hint in hints:

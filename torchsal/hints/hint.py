@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -34,13 +33,6 @@ def _as_mask(given: Tensor) -> Tensor:
     return mask > 0.5 if mask.is_floating_point() else mask != 0
 
 
-class Thing(NamedTuple):
-    """What hints name: a kept object by its `id`, or what is dropped on one `frame`."""
-
-    id: int
-    frame: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class Hint:
     """Names a thing on one frame, by exactly one of `point`, `box` and `mask`, in the frame's pixels.
@@ -50,7 +42,8 @@ class Hint:
         point: x and y, somewhere on the thing.
         box: x1, y1, x2, y2 around it.
         mask: `(H, W)`, true or not 0 on all of it and on nothing else. A float mask is cut at one half.
-        id: the id that it gets. 0 makes it background.
+        id: the id that it gets. 0 makes it background. The default is 1, or with `add` one that no found object has.
+        add: leave all else as it was found. With the id of a found object, the thing becomes a part of that.
 
     Example:
         >>> Hint(12, point=(320, 180), id=2).frame
@@ -61,13 +54,20 @@ class Hint:
     point: Sequence[float] | None = None
     box: Sequence[float] | None = None
     mask: Tensor | None = None
-    id: int = 1
+    id: int | None = None
+    add: bool = False
 
     def __post_init__(self) -> None:
         if sum(part is not None for part in (self.point, self.box, self.mask)) != 1:
             raise ValueError("expected a hint with exactly one of point, box and mask")
-        if not isinstance(self.id, Integral) or not 0 <= self.id < 2**16:
+        if not isinstance(self.add, bool | np.bool_):
+            raise ValueError(f"expected a hint's add as True or False, got {self.add!r}")
+        if self.id is None and not self.add:
+            object.__setattr__(self, "id", 1)
+        if self.id is not None and (not isinstance(self.id, Integral) or not 0 <= self.id < 2**16):
             raise ValueError(f"expected a hint's id from 0 to 65535, got {self.id!r}")
+        if self.add and self.drops:
+            raise ValueError("expected a hint that adds to have an id from 1, or none")
         if self.frame is None and (self.id != 0 or self.point is not None):
             raise ValueError("expected a hint for every frame to be a box or a mask with id 0")
         if self.frame is not None and (not isinstance(self.frame, Integral) or self.frame < 0):
@@ -83,8 +83,13 @@ class Hint:
             object.__setattr__(self, "mask", _as_mask(self.mask))
 
     @property
-    def thing(self) -> Thing:
-        return Thing(int(self.id), None if self.id else self.frame)
+    def drops(self) -> bool:
+        return self.id == 0
+
+    @property
+    def keeps(self) -> bool:
+        """Whether it leaves out all that no hint names."""
+        return not self.drops and not self.add
 
     @property
     def place(self) -> str:
@@ -95,19 +100,21 @@ class Hint:
             else f"{'box' if self.box else 'point'} {_listed(self.box or self.point or ())}"
         )
 
+    @property
+    def verb(self) -> str:
+        return "drops" if self.drops else "keeps" if self.keeps else "adds"
+
     def report_miss(self) -> None:
         """Warn that the hint names nothing."""
-        warnings.warn(
-            f"the hint's {self.place} hits nothing, so it {'keeps' if self.id else 'drops'} nothing: no object is "
-            "found there, and none stands out in colour; click on the object, or give a box or a mask",
-            HintWarning,
-            stacklevel=2,
+        warn(
+            f"the hint's {self.place} hits nothing, so it {self.verb} nothing: no object is found there, and none "
+            "stands out in colour; click on the object, or give a box or a mask"
         )
 
     def check_unignored(self, region: Tensor, kept: Tensor, least: float = 0.05) -> None:
         """Raise if the hint keeps a `region` of which less than the share `least` is `kept`."""
-        if self.id and (region & kept).sum() < least * region.sum():
-            raise ValueError(f"what the hint's {self.place} keeps lies in an ignored part of the frame")
+        if not self.drops and (region & kept).sum() < least * region.sum():
+            raise ValueError(f"what the hint's {self.place} {self.verb} lies in an ignored part of the frame")
 
     def check_size(self, height: int, width: int) -> None:
         """Raise unless the hint lies within a frame of this size."""
@@ -158,6 +165,17 @@ def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None)
         for hint in hints:
             hint.check_unignored(hint.region(size[0], size[1], cpu), kept)
     return hints
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, HintWarning, stacklevel=3)
+
+
+def report_split(first: Hint, second: Hint) -> None:
+    """Warn that two hints name one object as two."""
+    how = "between them" if first.frame == second.frame else "in time, at a frame between theirs"
+    advice = "" if first.drops or second.drops else "; give them one id if they mean one object"
+    warn(f"the hints' {first.place} and {second.place} name the same object, so it is divided {how}{advice}")
 
 
 def _listed(values: Sequence[float]) -> str:

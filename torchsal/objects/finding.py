@@ -1,22 +1,24 @@
 """From a model's drafts to its objects, with any hints."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain, pairwise
 
 import torch
 from torch import Tensor, nn
 
-from ..hints.hint import Hint, checked_hints, unignored
+from ..hints import Hint, Segmented, Steering, unignored
 from ..ops import resize
 from ..result import Objects, Result, Seen, mask_boxes
 from ..runtime.pages import in_huge_pages
-from ..vision.drafts import Draft, helping, with_copies
+from ..vision.drafts import Draft, helping, upsampled, with_copies
+from ..vision.flow import DenseFlow
+from ..vision.letterbox import whole_picture
+from ..vision.output import FullSize, crispness
 from ..vision.sam2 import SAM2
-from .following import Following
-from .labels import Dividing
+from .labels import Dividing, Labels
 from .naming import Named, Naming
-from .steering import Steering
-from .tracing import Tracing
 
 
 def _resized(kept: Tensor, maps: Tensor) -> Tensor:
@@ -51,7 +53,6 @@ class Finding:
     """
 
     WORKING_SIDE = 240
-    SAM_SIDE = 480
 
     def __init__(
         self, model: nn.Module, hints: list[Hint], size: Sequence[int], device: torch.device, delay: int
@@ -60,22 +61,27 @@ class Finding:
         self.kept = unignored(hints, size, device)
         self.naming, self.dividing = helping(model, Naming(delay)).to(device), helping(model, Dividing())
         sam = next((part for part in model.modules() if isinstance(part, SAM2)), None) if self.steers else None
-        self.copies = getattr(model, "short_side", self.WORKING_SIDE) if sam is None else self.SAM_SIDE
-        self.refined = sam is None or not any(hint.id for hint in hints)
-        self.steering = None
-        if self.steers:
-            walker = Tracing().to(device) if sam is None else Following(sam)
-            self.steering = helping(model, Steering(self.steers, self.size, walker))
+        self.steering = helping(model, Steering(hints, size, sam)).to(device) if self.steers else None
+        self.copies = (self.steering and self.steering.short_side) or getattr(model, "short_side", self.WORKING_SIDE)
+        self.refined = self.steering is None or not self.steering.redraws
+        self.flow, self.full_size = helping(model, DenseFlow(full_size=False)).to(device), helping(model, FullSize())
 
     def ignoring(self, draft: Draft) -> Draft:
         return draft if self.kept is None or draft.blank else draft._replace(finish=partial(_outside, draft, self.kept))
 
-    def check_kept(self, named: Named, number: int) -> None:
-        """Raise if all that a box or a point keeps on the frame of this `number` turns out to be ignored."""
-        for hint in self.steers:
-            if hint.frame == number and self.kept is not None and named.labels and named.saliency is not None:
-                found = (named.labels.firm_ids() == hint.id) & (named.saliency > 0.5)
-                hint.check_unignored(found, _resized(self.kept, found))
+    def segmented(self, found: Iterable[Named], anchors: deque[tuple[list[bool], int, Tensor]]) -> Iterator[Segmented]:
+        last = None
+        for named, following in pairwise(chain(found, [None])):
+            assert named is not None and named.draft.small is not None
+            assert named.saliency is not None and named.labels is not None
+            small = named.draft.small
+            after = small[-1:] if following is None or following.draft.small is None else following.draft.small[:1]
+            wider = torch.cat([small[:1] if last is None else last, small, after]) / 255
+            with self.flow.running():
+                flow = torch.stack([self.flow(wider[1:-1], others) for others in (wider[2:], wider[:-2])], 1)
+            last = small[-1:]
+            anchors.append((named.draft.anchors, named.draft.shot, small))
+            yield Segmented(small, named.saliency, named.labels.firm_ids(), flow, named.draft.shot)
 
     def named(self, drafts: Iterable[Draft]) -> Iterator[Named]:
         """Yield a whole clip's `drafts`, which have their copies, in batches of any length."""
@@ -83,12 +89,16 @@ class Finding:
         if self.steering is None:
             yield from found
             return
-        count = 0
-        for named in self.steering.each(found):
-            self.check_kept(named, count)
-            count += len(named.draft.anchors)
-            yield named._replace(draft=self.ignoring(named.draft))
-        checked_hints(self.steers, self.size, count)
+        state, waiting = None, deque[tuple[list[bool], int, Tensor]]()
+        for batch in chain(self.segmented(found, waiting), [None]):
+            state, due = self.steering.step(state, batch)
+            for saliency, ids in due:
+                anchors, shot, small = waiting.popleft()
+                numbers, slots = torch.cat([ids.new_zeros(1), ids.flatten()]).unique(return_inverse=True)
+                labels = Labels(slots[1:].view_as(ids).int(), numbers[1:].expand(len(ids), -1))
+                sketch = saliency, small / 255, crispness(saliency), whole_picture(small), small.shape[2:]
+                draft = Draft(partial(upsampled, self.full_size, *sketch), anchors, shot, small)
+                yield Named(self.ignoring(draft), saliency, labels)
 
     def finish(self, named: Named, frames: Tensor) -> tuple[Result, Tensor, Seen]:
         """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
@@ -122,7 +132,7 @@ class Finding:
             start = stop
         columns = [torch.cat(column) for column in zip(*tables, strict=True)]
         frames, numbers, boxes, _, confidence = (column[columns[3] > 0] for column in columns)
-        most = max([0, *numbers.tolist(), *(hint.id for hint in self.steers)])
+        most = max([0, *numbers.tolist(), *(hint.id or 0 for hint in self.steers)])
         found = Objects(ids, boxes.new_zeros(len(ids), most, 4), confidence.new_zeros(len(ids), most))
         found.boxes[frames, numbers - 1], found.confidence[frames, numbers - 1] = boxes, confidence
         return found

@@ -1,18 +1,19 @@
-"""Following hinted things with SAM 2's memory."""
+"""Following hinted targets with SAM 2's memory."""
 
 from collections import deque
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..hints.hint import Hint, Thing
-from ..ops import resize
+from ..runtime.crossing import send
 from ..runtime.stage import Stage
 from ..vision.close_ups import Window, around, close_up, extents, placed, snapped, unit_boxes
 from ..vision.prompting import Prompting
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
-from .carrying import Sight
-from .seeds import found_at
+from .frames import Claims, View
+from .hint import Hint
+from .marks import Mark
 
 WHOLE_FRAME = [0.0, 0.0, 1.0, 1.0]
 WIDENINGS = 2  # How often a window that cuts off its answer is made larger.
@@ -22,8 +23,8 @@ def _box(chance: Tensor) -> Window:
     return unit_boxes(chance[None]).flatten().tolist()
 
 
-class Follower:
-    """One thing, recalled in each frame from the hinted one and the last few. `seed` is its map in `frame`."""
+class Recollection:
+    """One target, recalled in each frame from the hinted one and the last few. `seed` is its map in `frame`."""
 
     RECENT = 2  # Frames that are remembered beside the hinted one,
     SURE = 0.6  # of those whose answer SAM rates above this.
@@ -31,7 +32,7 @@ class Follower:
 
     def __init__(self, sam: SAM2, frame: Tensor, seed: Tensor) -> None:
         self.sam, self.box, self.step, self.unseen = sam, _box(seed), [0.0, 0.0], 0
-        window = around(self.box, seed.shape)
+        self.chance, window = seed, around(self.box, seed.shape)
         image = sam.embed(close_up(frame, window, sam.size))
         self.hinted = sam.remember(image, close_up(seed[None], window, sam.size)[0] - 0.5)
         self.recent: deque[Tensor] = deque(maxlen=self.RECENT)
@@ -50,7 +51,7 @@ class Follower:
         quality, best = answers.quality[0].max(0, keepdim=True)
         return answers.logits[0, best], float(quality * (answers.presence[0, 0] > 0))
 
-    def __call__(self, frame: Tensor) -> Tensor:
+    def find(self, frame: Tensor) -> Tensor:
         """Move on to a `(3, H, W)` frame, and return the thing's map in it."""
         size = frame.shape[1:]
         window = self.expected(size)
@@ -71,70 +72,57 @@ class Follower:
         return snapped(placed(logits[0], window, size), frame)
 
 
-class Pursuit:
-    """One walk through a shot, in either direction."""
+def _claims(memory: dict[int, Recollection], frame: Tensor) -> Claims:
+    """Give each target a layer. The first is empty, so that there is one."""
+    chance = torch.stack([torch.zeros_like(frame[0, 0]), *(one.chance for one in memory.values())])
+    return Claims(chance, send(np.array([0, *memory]), chance.device)[:, None, None].expand_as(chance))
+
+
+class Recalling(Stage):
+    """A `Follower` that asks `sam`. Hints speak of frames of `size`."""
 
     AS_GOOD = 0.1  # A click names the largest answer whose rating is within this of the best.
 
-    def __init__(self, sam: SAM2, prompting: Prompting) -> None:
-        self.sam, self.prompting = sam, prompting
-        self.followers: dict[Thing, Follower] = {}
+    def __init__(self, sam: SAM2, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.sam, self.size, self.prompting = sam, size, Prompting()
 
-    def ask(self, hint: Hint, size: tuple[int, int], found: Tensor | None, image: Embedding, window: Window) -> Tensor:
+    def ask(self, hint: Hint, found: Tensor | None, image: Embedding, window: Window) -> Tensor:
         """Return the `(1, h, w)` logits of what a point or a box means. `found` is the model's object there, if any."""
         if found is not None:
             return self.prompting(self.sam, image, close_up(found[None], window, self.sam.size // 4)[0]).logits
         corners = self.sam.mean.new_tensor(window).view(2, 2)
-        places = corners.new_tensor(hint.box or hint.point).view(1, -1, 2) / corners.new_tensor(size[::-1])
+        places = corners.new_tensor(hint.box or hint.point).view(1, -1, 2) / corners.new_tensor(self.size[::-1])
         kinds = [TOP_LEFT, BOTTOM_RIGHT] if hint.box else [INSIDE]
         answers: Answers = self.sam.prompt(image, (places - corners[0]) / (corners[1] - corners[0]), kinds)
         good = answers.quality[0] >= answers.quality.max() - self.AS_GOOD
         return answers.logits[0, ((answers.logits[0] > 0).sum([1, 2]) * good).argmax(0, keepdim=True)]
 
-    def seed(self, hint: Hint, hints: list[Hint], sight: Sight, size: tuple[int, int]) -> Tensor:
-        """Return the map of what `hint` names. `hints` are all of its frame."""
-        frame, shape = sight.frame[0], sight.ids.shape[1:]
-        regions = {one: resize(one.region(*size, frame.device)[None, None].float(), *shape)[0, 0] for one in hints}
-        region = regions[hint] / regions[hint].max()
-        if hint.mask is not None:
-            return region
-        found = None if hint.box else found_at(region > 0.5, sight)
-        rivals = [other for one, other in regions.items() if one.thing != hint.thing]
-        if found is not None and (not found.any() or any(other[found].any() for other in rivals)):
-            found = None
-        found = None if found is None else found.float()
-        window = (
-            around(_box(region if found is None else found), shape) if hint.box or found is not None else WHOLE_FRAME
-        )
+    def outline(self, hint: Hint, view: View, region: Tensor, found: Tensor | None) -> Tensor:
+        found, shape = None if hint.box else found, region.shape
+        window = WHOLE_FRAME
+        if hint.box or found is not None:
+            window = around(_box(region if found is None else found), shape)
         for attempt in range(WIDENINGS + 1):
-            logits = self.ask(hint, size, found, self.sam.embed(close_up(frame, window, self.sam.size)), window)
+            logits = self.ask(hint, found, self.sam.embed(close_up(view.frame[0], window, self.sam.size)), window)
             box, wider = extents(logits, [window], shape)[0]
             if wider is None or attempt == WIDENINGS:
                 break
             window = wider
-        if box is None and hint.point:
-            hint.report_miss()
-            return torch.zeros_like(region)
-        return region if box is None else placed(logits[0], window, shape)
+        if box is None:
+            return region if hint.box else torch.zeros_like(region)
+        return placed(logits[0], window, shape)
 
-    def __call__(self, sight: Sight, hints: list[Hint], size: tuple[int, int]) -> dict[Thing, Tensor]:
-        named = dict.fromkeys(hint.thing for hint in hints)
-        maps = {thing: one(sight.frame[0]) for thing, one in self.followers.items() if thing not in named}
-        for thing in named:
-            maps[thing] = torch.stack([self.seed(one, hints, sight, size) for one in hints if one.thing == thing]).amax(
-                0
-            )
-            if maps[thing].any():
-                self.followers[thing] = Follower(self.sam, sight.frame[0], maps[thing])
-        return {thing: maps[thing] for thing in self.followers}
+    def seed(
+        self, memory: dict[int, Recollection] | None, view: View, mark: Mark, drawn: list[int]
+    ) -> tuple[dict[int, Recollection], Claims]:
+        memory = {target: one for target, one in (memory or {}).items() if target not in mark.hints}
+        for target in sorted(mark.drawn):
+            if mark.seeds is not None and (seed := mark.seeds.chance * (mark.seeds.targets == target)).any():
+                memory[target] = Recollection(self.sam, view.frame[0], seed)
+        return memory, _claims(memory, view.frame)
 
-
-class Following(Stage):
-    """Starts walks for `Steering`."""
-
-    def __init__(self, sam: SAM2) -> None:
-        super().__init__()
-        self.sam, self.prompting = sam, Prompting()
-
-    def forward(self) -> Pursuit:
-        return Pursuit(self.sam, self.prompting)
+    def advance(self, memory: dict[int, Recollection], view: View) -> tuple[dict[int, Recollection], Claims]:
+        for one in memory.values():
+            one.chance = one.find(view.frame[0])
+        return memory, _claims(memory, view.frame)

@@ -5,7 +5,7 @@ from tests.everyday import film, panning, pixel_f
 from tests.objects.scenes import Oracle, along, crossing, ids_in
 from torchsal import FrameResult, Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.errors import HintWarning
-from torchsal.objects.spool import Spool
+from torchsal.hints.spool import Spool
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip
 

@@ -1,0 +1,215 @@
+"""Applying hints to a stream of segmented frames, forwards and backwards from their own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops import resize
+from ..runtime.crossing import send
+from ..runtime.stage import Stage
+from ..vision.sam2 import SAM2
+from .frames import Claims, Segmented, View
+from .hint import Hint, unignored, warn
+from .marks import Mark, Marking
+from .painting import with_drawn, with_picks, without_dropped
+from .recalling import Recalling
+from .schedule import Schedule, picked
+from .spool import Spool
+from .targets import Numbering, choose_ids, number_targets
+from .tracing import Tracing
+from .walks import Walk, follow, merged
+
+
+@dataclass
+class HintedShot:
+    """One shot, as far as it has come.
+
+    Attributes:
+        number: as in `Segmented`.
+        marks: its hinted frames.
+        waiting: the frames of each batch that waits for a later hint,
+        held: and those batches.
+        schedule: is made when the wait is over,
+        walk: and so is the walk forwards.
+    """
+
+    number: int
+    marks: list[Mark] = field(default_factory=list)
+    waiting: list[range] = field(default_factory=list)
+    held: Spool = field(default_factory=Spool)
+    schedule: Schedule | None = None
+    walk: Walk | None = None
+
+
+@dataclass
+class SteeringState:
+    """What `Steering` carries from batch to batch.
+
+    Attributes:
+        count: the frames so far.
+        shot: the latest.
+        numbering: the targets' ids, which are chosen when the first result is due.
+        empty_shots: those in which nothing is kept.
+    """
+
+    count: int = 0
+    shot: HintedShot | None = None
+    numbering: Numbering | None = None
+    empty_shots: list[int] = field(default_factory=list)
+
+
+def _presence(shot: HintedShot, found: list[int], frames: range) -> np.ndarray:
+    seen = []
+    for index, own in enumerate(shot.waiting):
+        if own.start < frames.stop and frames.start < own.stop:
+            _, saliency, ids, _ = shot.held[index]
+            rows = slice(max(frames.start - own.start, 0), frames.stop - own.start)
+            seen.append((torch.isin(ids[rows], ids.new_tensor(found)) & (saliency[rows] > 0.5)).flatten(1).any(1))
+    return torch.cat(seen).numpy(force=True)
+
+
+def _batch(shot: HintedShot, index: int) -> Segmented:
+    frames, saliency, ids, flow = shot.held[index]
+    return Segmented(frames, saliency, ids, flow, shot.number)
+
+
+class Steering(Stage):
+    """Keep, add and drop what hints name, each within its own shot.
+
+    A point or a box on a found object picks that object's id. Anything else is followed along the flow, or by `sam`.
+    Batches wait in a `Spool` until the last hint's frame or a cut.
+
+    Args:
+        hints: of which one at least has a frame. Those without one are left to the caller.
+        size: the height and width of the frames that they speak of.
+        sam: outlines and follows what is kept, and what is not found.
+
+    Attributes:
+        short_side: the working size that it wants, or None if the model's serves.
+        keeps: whether only what the hints name is returned.
+        redraws: whether `sam` draws all that is returned, so that the model's own refinement has no say.
+    """
+
+    SAM_SIDE = 480
+
+    def __init__(self, hints: Sequence[Hint], size: Sequence[int], sam: SAM2 | None = None) -> None:
+        super().__init__()
+        self.hints, self.size = list(hints), (size[0], size[1])
+        self.by_frame: dict[int, list[Hint]] = defaultdict(list)
+        for hint in hints:
+            if hint.frame is not None:
+                self.by_frame[int(hint.frame)].append(hint)
+        self.targets = number_targets([hint for hint in hints if hint.frame is not None])
+        self.follower = Tracing() if sam is None else Recalling(sam, self.size)
+        self.short_side = None if sam is None else self.SAM_SIDE
+        self.keeps = any(hint.keeps for hint in hints)
+        self.redraws = self.keeps and sam is not None
+
+    def marks(self, batch: Segmented, frames: range) -> list[Mark]:
+        """Read the hints on a `batch` of these `frames`."""
+        hinted = [number for number in sorted(self.by_frame) if number in frames]
+        if not hinted:
+            return []
+        if (kept := unignored(self.hints, self.size, batch.frames.device)) is not None:
+            kept = resize(kept[None, None].float(), *batch.ids.shape[1:])[0, 0] > 0
+        marking = Marking(self.targets, self.size, self.follower.outline, self.redraws)
+        with self.running():
+            return [marking(self.by_frame[number], View.of(batch, number - frames.start), kept) for number in hinted]
+
+    def followed(self, walk: Walk, batch: Segmented, frames: range) -> tuple[Claims, Tensor]:
+        with self.running():
+            return follow(self.follower, walk, batch, frames, len(self.targets))
+
+    def forward(
+        self, shot: HintedShot, numbering: Numbering, batch: Segmented, frames: range, later: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, Tensor]:
+        """Return a batch's new saliency and ids. `later` is what the walk back from later hints found in it."""
+        assert shot.schedule is not None and shot.walk is not None
+        saliency, ids, reserved = batch.saliency, batch.ids, numbering.reserved
+        target_ids = send(np.array(numbering.ids, np.int32), ids.device)
+        if reserved:
+            ids = torch.where(ids >= reserved.start, ids + len(reserved), ids)
+        if shot.schedule.picks:
+            targets = picked(shot.schedule.picks, frames, batch.ids)
+            saliency, ids = with_picks(saliency, ids, targets, target_ids, self.keeps)
+        elif self.keeps:
+            saliency, ids = torch.zeros_like(saliency), torch.zeros_like(ids)
+        if shot.walk.tenures:
+            claims, near = self.followed(shot.walk, batch, frames)
+            if later:
+                claims = merged(claims, near, Claims(later[0].float(), later[1].long()), later[2])
+            drawn = {numbering.ids[tenure.target] for tenure in shot.walk.tenures}
+            if 0 in drawn:
+                saliency, ids = without_dropped(saliency, ids, claims, target_ids)
+            if any(drawn):
+                saliency, ids = with_drawn(saliency, ids, claims, target_ids)
+        return saliency, ids
+
+    def walked_back(self, shot: HintedShot, walk: Walk) -> Iterator[Sequence[Tensor]]:
+        """Walk back from the last seed, and then yield what that found in each batch that waited, from the first on."""
+        last = max((tenure.frame for tenure in walk.tenures), default=0)
+        count = sum(frames.start <= last for frames in shot.waiting) if last > shot.waiting[0].start else 0
+        found = Spool()
+        for index in reversed(range(count)):
+            claims, near = self.followed(walk, _batch(shot, index), shot.waiting[index])
+            found.append([claims.chance.half(), claims.targets.int(), near])
+        for index in range(len(shot.waiting)):
+            yield found[count - 1 - index] if index < count else ()
+
+    def released(self, state: SteeringState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
+        """End a shot's wait, and yield the results of its batches so far."""
+        if state.numbering is None:
+            state.numbering = choose_ids(self.targets, int(shot.held[-1][2].max()))
+        if self.keeps and all(hint.drops for mark in shot.marks for hint in mark.hints.values()):
+            state.empty_shots.append(shot.number)
+        shot.schedule = Schedule.of(shot.marks, partial(_presence, shot))
+        marks = {mark.frame: mark for mark in shot.marks}
+        shot.walk = Walk(marks, shot.schedule.forwards, backwards=False)
+        for index, later in enumerate(self.walked_back(shot, Walk(marks, shot.schedule.backwards, backwards=True))):
+            yield self(shot, state.numbering, _batch(shot, index), shot.waiting[index], later)
+        shot.waiting, shot.held = [], Spool()
+
+    def conclude(self, state: SteeringState) -> None:
+        """Raise if the clip has ended before a hint's frame, and warn of shots that are left empty."""
+        for hint in self.hints:
+            hint.check_length(state.count)
+        if state.empty_shots and state.shot is not None and state.shot.number > 0:
+            shots = f"shot{'s' * (len(state.empty_shots) > 1)} {', '.join(map(str, state.empty_shots))}"
+            warn(
+                f"keeping leaves {shots} empty, counted from 0, since a hint holds in its own shot alone; "
+                "to leave all else as it was found, use --add, or add=True"
+            )
+
+    def step(
+        self, state: SteeringState | None, batch: Segmented | None
+    ) -> tuple[SteeringState, Iterable[tuple[Tensor, Tensor]]]:
+        """Take the next batch, or None after the last.
+
+        Returns the state, and the new saliency and ids of each batch that is due, in order. Those are computed as they
+        are read, so read them all before the next step. A pixel that no hint touches keeps its values exactly.
+        """
+        state = state or SteeringState()
+        if batch is None:
+            self.conclude(state)
+            return state, ()
+        due: list[Iterable[tuple[Tensor, Tensor]]] = []
+        if state.shot is None or state.shot.number != batch.shot:
+            if state.shot is not None and state.shot.waiting:
+                due.append(self.released(state, state.shot))
+            state.shot = HintedShot(batch.shot)
+        shot, frames = state.shot, range(state.count, state.count + len(batch.frames))
+        state.count, batch = frames.stop, batch._replace(flow=batch.flow.half())
+        if shot.schedule is not None and state.numbering is not None:
+            return state, [self(shot, state.numbering, batch, frames)]
+        shot.marks += self.marks(batch, frames)
+        shot.waiting.append(frames)
+        shot.held.append(batch[:4])
+        if state.count > max(self.by_frame):
+            due.append(self.released(state, shot))
+        return state, chain(*due)

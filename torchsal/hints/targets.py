@@ -1,0 +1,35 @@
+"""The targets that hints name, and the ids that those get."""
+
+from collections.abc import Sequence
+from itertools import chain, count
+from typing import NamedTuple
+
+from .hint import Hint
+
+PALETTE_IDS = 254  # The highest id that a palette PNG holds.
+HEADROOM = 2  # New ids leave room for this many times the objects that have been found so far.
+
+
+def number_targets(hints: Sequence[Hint]) -> dict[Hint, int]:
+    """Number what `hints` name from 1: each id, what is dropped on each frame, and each addition without an id."""
+    numbers: dict[object, int] = {}
+    keys = [("dropped", hint.frame) if hint.drops else hint if hint.id is None else int(hint.id) for hint in hints]
+    return {hint: numbers.setdefault(key, len(numbers) + 1) for hint, key in zip(hints, keys, strict=True)}
+
+
+class Numbering(NamedTuple):
+    """`ids` has each target's id, after a 0 for none. Those of new objects are `reserved`: found ids skip them."""
+
+    ids: list[int]
+    reserved: range
+
+
+def choose_ids(targets: dict[Hint, int], highest_found: int) -> Numbering:
+    """Give new objects the ids from 254 down, or from 999, 9999 and so on if found ids are likely to get that far."""
+    given = {target: hint.id for hint, target in targets.items()}
+    new = sum(number is None for number in given.values())
+    least = max(HEADROOM * highest_found, *(number or 0 for number in given.values())) + new
+    top = next(top for top in chain([PALETTE_IDS], (10**digits - 1 for digits in count(3))) if top >= least)
+    free = count(top, -1)
+    ids = [next(free) if given[target] is None else int(given[target] or 0) for target in sorted(given)]
+    return Numbering([0, *ids], range(top - new + 1, top + 1))
