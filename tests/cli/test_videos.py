@@ -10,6 +10,7 @@ import pytest
 
 from tests.cli.support import scene
 from tests.io.footage import write_folder, write_video
+from tests.io.test_aperture import with_aperture
 from torchsal.results.timecode import advance
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs ffmpeg and ffprobe on PATH")
@@ -135,6 +136,13 @@ def test_fields_turn_with_the_picture(cli, tmp_path, degrees, order):
 
     write_video(tmp_path / "a.mov", scene(2)[0], codec="png", pixels="rgb24", setup=setup)
     assert cli("run", "a.mov", "-o", "out").code == 0
+    assert probe("out/overlay.mp4")[0]["field_order"] == order
+
+
+@pytest.mark.parametrize(("down", "order"), [(0, "bb"), (1, "tt")])
+def test_an_odd_top_margin_puts_the_other_field_on_top(cli, tmp_path, down, order):
+    path = write_video(tmp_path / "a.mov", scene(2)[0], options={"flags": "+ildct", "x264-params": "bff=1"})
+    assert cli("run", with_aperture(path, 64, 40, 0, down), "-o", "out").code == 0
     assert probe("out/overlay.mp4")[0]["field_order"] == order
 
 

@@ -102,6 +102,14 @@ def test_transport_streams(tmp_path, change):
     assert damage == []
 
 
+@pytest.mark.parametrize("name", ["a.nut", "a.mp4", "a.mkv", "a.avi", "a.flv"])
+def test_zeros_after_a_whole_file_are_no_damage(tmp_path, name):
+    path = write_video(tmp_path / name, NOISY)
+    path.write_bytes(path.read_bytes() + bytes(5000))
+    _, frames, damage = reading(path)
+    assert (len(frames), damage) == (48, [])
+
+
 @pytest.mark.parametrize("arguments", [{"options": GOPS}, HEVC, {"codec": "mpeg2video", "options": {"qmax": "2"}}])
 @pytest.mark.parametrize("kind", ["video", "audio"])
 def test_one_lost_packet(tmp_path, kind, arguments):

@@ -12,6 +12,7 @@ import av
 
 ASF_FILE_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
 MATROSKA_SEGMENT, MATROSKA_CLUSTER, MATROSKA_BLOCKS = 0x18538067, 0x1F43B675, (0xA0, 0xA3)
+NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")  # It follows the last packet.
 LONGEST_OGG_PAGE = 65307
 DV_FRAMES = (120_000, 144_000)  # The bytes of any frame are a multiple of one of these.
 # These leave a picture's length unsaid, so only its content shows whether it is whole.
@@ -111,6 +112,12 @@ def read_ending(data: mmap, format_name: str, last: av.Packet) -> Ending:
         case "yuv4mpegpipe":
             return Ending(data[start + last.size : start + last.size + 1] == b"F")
     return Ending(False)
+
+
+def is_only_padding(data: mmap, start: int) -> bool:
+    """Return whether no packet can follow the one that ends at `start`, though a demuxer failed on what comes next."""
+    following = data[start : start + 64]
+    return not any(following) or following.startswith(NUT_INDEX)
 
 
 def _pictures(context: av.VideoCodecContext, packets: Sequence[bytes]) -> list[bytes]:

@@ -13,7 +13,7 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from torchsal.io.endings import UNFRAMED, picture_is_cut, read_ending
+from torchsal.io.endings import UNFRAMED, is_only_padding, picture_is_cut, read_ending
 from torchsal.io.errors import FileError
 
 # FFmpeg renders text files as video, and follows playlists to other files.
@@ -161,7 +161,7 @@ def list_packets(container: InputContainer, stream: av.VideoStream, file: Watche
     declared, cut = _declared_seconds(container, stream, size), False
     if farthest is not None and key is not None and last is not None:
         with mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-            ending, failed = read_ending(data, kind, farthest), failed and any(data[reached : reached + 64])
+            ending, failed = read_ending(data, kind, farthest), failed and not is_only_padding(data, reached)
         declared, cut = ending.seconds or declared, ending.cut or farthest.is_corrupt or failed
         if kind in ("mpegts", "mpeg", "flv", "rm") or (kind == "avi" and not declared):
             unparsed, stops = _unparsed_damage(path, stream.index)

@@ -95,8 +95,9 @@ class Uploader:
         forms = {frame.planar() for frame in frames} if self.planar else set()
         return (forms.pop() if len(forms) == 1 else None) or _Rgb((3, *self.size))
 
-    def __call__(self, frames: Sequence[Pixels]) -> Tensor:
-        packing, first = self.packing(frames), {frame: place for place, frame in reversed(list(enumerate(frames)))}
+    def pack(self, frames: Sequence[Pixels], packing: Packing) -> Tensor:
+        """Return the frames as they are sent, on the host."""
+        first = {frame: place for place, frame in reversed(list(enumerate(frames)))}
         packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
 
         def write(share: slice) -> None:
@@ -108,4 +109,8 @@ class Uploader:
         for place, frame in enumerate(frames):
             if first[frame] != place:
                 packed[place] = packed[first[frame]]
-        return packing.unpack(upload(packed, self.device))
+        return packed
+
+    def __call__(self, frames: Sequence[Pixels]) -> Tensor:
+        packing = self.packing(frames)
+        return packing.unpack(upload(self.pack(frames, packing), self.device))

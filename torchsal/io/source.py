@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -28,6 +29,17 @@ class Stamp(NamedTuple):
     name: str
     time: Fraction
     duration: Fraction
+
+    @property
+    def clock(self) -> datetime | None:
+        """When the frame arrived, if its source is live."""
+        return getattr(self, "arrival", None)
+
+
+class LiveStamp(Stamp):
+    """A `Stamp` with a `clock`."""
+
+    arrival: datetime
 
 
 class Part(NamedTuple):
@@ -113,6 +125,7 @@ class Source(ABC):
         rate: the usual number of frames a second.
         part: the seconds that it gives.
         damage: where frames are lost or patched, once it has been read to the end.
+        live: whether its frames come as they happen, and can be read only once.
     """
 
     path: Path
@@ -122,6 +135,7 @@ class Source(ABC):
     rate: Fraction
     part: Part
     damage: list[Damage]
+    live = False
 
     @abstractmethod
     def stored(self) -> Generator[StoredFrame, None, None]:

@@ -43,9 +43,9 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 
 
 def planes_of(frame: av.VideoFrame, dtype: type[np.generic]) -> list[np.ndarray]:
-    return [
-        np.frombuffer(memoryview(plane), dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes
-    ]
+    """Return views of a planar frame's samples."""
+    step = np.dtype(dtype).itemsize
+    return [np.ndarray((one.height, one.width), dtype, one, 0, (one.line_size, step)) for one in frame.planes]  # type: ignore[arg-type]
 
 
 def _mixed(matrix: np.ndarray, planes: np.ndarray) -> np.ndarray:

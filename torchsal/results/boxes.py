@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchsal.io.errors import FileError
 from torchsal.results.record import Record
-from torchsal.results.tables import FORMULA, Table, pixel_cells, text_cell
+from torchsal.results.tables import FORMULA, Table, clock_cells, pixel_cells, text_cell
 
 CORNERS = ("x1", "y1", "x2", "y2")
 
@@ -21,7 +21,8 @@ class BoxWriter(Table):
     def write(self, record: Record) -> None:
         name, time, _ = record.stamp
         corners = pixel_cells(record.box) if record.box else [""] * 4
-        self.rows.writerow([text_cell(name), f"{float(time):.6f}", *corners, f"{record.confidence:.4f}"])
+        cells = text_cell(name), f"{float(time):.6f}", *corners, f"{record.confidence:.4f}"
+        self.rows.writerow([*cells, *clock_cells(record.stamp)])
 
 
 def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:

@@ -52,13 +52,16 @@ def result_folder(
         _earlier_files(folder, names, overwrite, inputs, beside)
         yield stage
         earlier = _earlier_files(folder, names, overwrite, inputs, beside)
-        files = [
-            path.relative_to(stage).as_posix()
-            for name in names
-            for path in (sorted((stage / name).iterdir()) if (stage / name).is_dir() else [stage / name])
-        ]
+        files = [file for name in names for file in _files_in(stage, name)]
         _refuse_foreign(folder, files, set(earlier))
         _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
+
+
+def _files_in(folder: Path, name: str) -> list[str]:
+    """Return `name` if it is a file, or else the files in it. They are text, since a `Path` for each frame is slow."""
+    if not (folder / name).is_dir():
+        return [name]
+    return [f"{name}/{inner}" for inner in sorted(os.listdir(folder / name))]  # noqa: PTH208
 
 
 def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]) -> bool:
@@ -169,8 +172,10 @@ def _refuse_inputs(outputs: Sequence[Path], inputs: Sequence[Path], kind: str) -
 
 
 def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
+    there = set(os.listdir(folder))  # noqa: PTH208
     for name in names:
-        if name not in ours and os.path.lexists(folder / name):
+        top, inside, _ = name.partition("/")
+        if name not in ours and (top in there or not inside) and os.path.lexists(folder / name):
             raise FileError(f"{folder / name}: torchsal did not write this; move it or choose another output folder")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torchsal.io.source import Stamp
 from torchsal.results.record import Record
-from torchsal.results.tables import Table, pixel_cells, text_cell
+from torchsal.results.tables import Table, clock_cells, pixel_cells, text_cell
 
 
 class TrackWriter(Table):
@@ -14,8 +14,9 @@ class TrackWriter(Table):
 
     def write(self, record: Record) -> None:
         frame = text_cell(record.stamp.name), f"{float(record.stamp.time):.6f}", record.shot
+        clock = clock_cells(record.stamp)
         for one in record.objects:
-            self.rows.writerow([*frame, one.id, *pixel_cells(one.box), one.area, f"{one.confidence:.4f}"])
+            self.rows.writerow([*frame, one.id, *pixel_cells(one.box), one.area, f"{one.confidence:.4f}", *clock])
 
 
 class MotWriter(Table):
@@ -36,8 +37,8 @@ class EventWriter(Table):
 
     HEADER = ("start", "end", "first_frame", "last_frame", "objects")
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, live: bool = False) -> None:
+        super().__init__(path, live)
         self.span: tuple[Stamp, Stamp] | None = None
         self.ids: set[int] = set()
 
@@ -51,7 +52,9 @@ class EventWriter(Table):
         if self.span:
             first, last = self.span
             times = (f"{float(time):.6f}" for time in (first.time, last.time + last.duration))
-            self.rows.writerow([*times, text_cell(first.name), text_cell(last.name), len(self.ids)])
+            self.rows.writerow(
+                [*times, text_cell(first.name), text_cell(last.name), len(self.ids), *clock_cells(first)]
+            )
         self.span, self.ids = None, set()
 
     def finish(self) -> None:

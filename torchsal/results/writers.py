@@ -94,7 +94,7 @@ class OutputOptions(NamedTuple):
     chunk_size: int | None = None
 
 
-_TABLES: dict[str, Callable[[Path], Writer]] = {
+_TABLES: dict[str, Callable[[Path, bool], Writer]] = {
     "boxes": BoxWriter,
     "tracks": TrackWriter,
     "events": EventWriter,
@@ -146,7 +146,7 @@ class Outputs:
         if kind in ("maps", "masks", "objects", "rgba"):
             return Pictures(path, *PICTURES_FOR[kind])
         if kind in _TABLES:
-            return _TABLES[kind](path)
+            return _TABLES[kind](path, source.live)
         if kind == "coco":
             return CocoWriter(path, source)
         if kind == "report":
