@@ -1,9 +1,13 @@
 """Painted masks, and hints that contradict each other, on the command line."""
 
+import json
+
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.cli.support import images, scene
+from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder
 from torchsal.cli.hints import fitted, parse_hints, recorded
 from torchsal.io import open_source
@@ -39,3 +43,40 @@ def test_alpha_stays_out_of_an_ignored_box(cli, tmp_path):
     alpha = images(tmp_path / "out/rgba")[..., 3]
     assert not alpha[..., :16].any()
     assert ((alpha[..., 16:] > 127) == TRUTH[:3, :, 16:]).all()
+
+
+def test_what_is_added_without_an_id_is_new_whatever_its_mask_says(tmp_path):
+    Image.fromarray(np.uint8(TRUTH[3]) + 2 * np.uint8(np.roll(TRUTH[3], 30, 1))).save(tmp_path / "two.png")
+    hints = parse_hints(["0:5,5"], [], [], [f"3:{tmp_path}/two.png", f"1=3:{tmp_path}/two.png"])
+    assert [(hint.id, hint.add) for hint in hints] == [(2, False), (None, True), (None, True), (1, True)]
+    assert [recorded(hint).get("add") for hint in hints] == [None, True, True, True]
+
+
+def test_an_added_mask_joins_what_was_found(real_cli, tmp_path):
+    video, truth = film(12, (0.15, lambda t: (0.02 * t - 0.5, 0.0)), (0.15, lambda t: (0.5, 0.0)))
+    write_folder(tmp_path / "clip", video.permute(0, 2, 3, 1).numpy())
+    Image.fromarray((truth[3] == 2).numpy()).save(tmp_path / "a.png")
+    assert real_cli("run", "clip", "-o", "plain", "--save", "objects").code == 0
+    assert real_cli("run", "clip", "-o", "out", "--add", "3:a.png", "--save", "objects").code == 0
+    plain, added = (images(tmp_path / name / "objects") for name in ("plain", "out"))
+    assert plain.any()
+    assert np.array_equal(added[..., :80], plain[..., :80])
+    assert pixel_f(truth.new_tensor(added) == 254, truth == 2) > 0.95
+
+
+@pytest.mark.parametrize("option", ["--keep", "--add"])
+def test_a_hints_mask_among_the_results_is_not_overwritten(cli, tmp_path, clip, option):
+    cli("run", clip, "-o", "out", "--save", "masks")
+    mask = min((tmp_path / "out/masks").iterdir())
+    before = mask.read_bytes()
+    assert cli("run", clip, "-o", "out", "--save", "masks", option, f"0:{mask}", "--overwrite").error()
+    assert mask.read_bytes() == before
+
+
+def test_the_limits_on_objects_are_checked_and_recorded_when_set(cli, tmp_path, clip):
+    for wrong in ("--min-size=-1", "--min-size=1.5", "--min-seconds=-1", "--min-seconds=nan"):
+        assert cli("run", clip, "-o", "out", wrong).code != 0
+    assert not (tmp_path / "out").exists()
+    assert cli("run", clip, "-o", "out", "--save", "boxes", "--min-size", 3).code == 0
+    settings = json.loads((tmp_path / "out/torchsal.json").read_text())["settings"]
+    assert (settings["min_size"], "min_seconds" in settings) == (3, False)

@@ -79,8 +79,16 @@ Keep = Annotated[
     list[str] | None,
     typer.Option(metavar="[ID=]FRAME:PLACE", help="Return only what is named so. PLACE is X,Y, X1,Y1,X2,Y2 or a mask."),
 ]
+Add = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[ID=]FRAME:PLACE", help="Add that thing, or a part to object ID, and leave all else."),
+]
 Drop = Annotated[list[str] | None, typer.Option(metavar="FRAME:PLACE", help="That thing is background in its shot.")]
 Ignore = Annotated[list[str] | None, typer.Option(metavar="PLACE", help="That box or mask is always background.")]
+MinSize = Annotated[
+    int, typer.Option(min=0, metavar="PIXELS", help="Drop objects whose box never has a side this long.")
+]
+MinSeconds = Annotated[float, typer.Option(parser=_seconds, metavar="S", help="Drop objects that last less long.")]
 Lines = Annotated[
     list[str] | None, typer.Option(metavar="NAME=X1,Y1,X2,Y2", help="Count the objects whose feet cross this segment.")
 ]
@@ -104,7 +112,7 @@ def _settings(context: typer.Context) -> Settings:
     options = context.params
     Part(options["start"], options["end"]).check()
     parse_aspect(options["aspect"])
-    hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore")))
+    hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore", "add")))
     lines, zones = parse_shapes(options["line"] or (), options["zone"] or ())
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain)._replace(
@@ -151,8 +159,11 @@ def run(
     end: End = None,
     partial: Partial = False,
     keep: Keep = None,
+    add: Add = None,
     drop: Drop = None,
     ignore: Ignore = None,
+    min_size: MinSize = 0,
+    min_seconds: MinSeconds = 0.0,
     line: Lines = None,
     zone: Zones = None,
     gap: Gap = GAP,
@@ -193,8 +204,11 @@ def batch(
     end: End = None,
     partial: Partial = False,
     keep: Keep = None,
+    add: Add = None,
     drop: Drop = None,
     ignore: Ignore = None,
+    min_size: MinSize = 0,
+    min_seconds: MinSeconds = 0.0,
     line: Lines = None,
     zone: Zones = None,
     gap: Gap = GAP,

@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from torchsal.io.painted import Painting
 
 PLACES = "X,Y, X1,Y1,X2,Y2 or a mask's file"
+WITH_ID = r"(?:(?P<id>\d+)=)?(?P<frame>\d+):(?P<place>.+)", f"[ID=]FRAME: and then {PLACES}"
 FORMS = {
-    "keep": (r"(?:(?P<id>\d+)=)?(?P<frame>\d+):(?P<place>.+)", f"[ID=]FRAME: and then {PLACES}"),
+    "keep": WITH_ID,
+    "add": WITH_ID,
     "drop": (r"(?P<frame>\d+):(?P<place>.+)", f"FRAME: and then {PLACES}"),
     "ignore": (r"(?P<place>.+)", "X1,Y1,X2,Y2 or a mask's file"),
 }

@@ -39,6 +39,8 @@ class Settings(NamedTuple):
     zones: "tuple[Zone, ...]" = ()
     gap: float = GAP
     pad: float = PAD
+    min_size: int = 0
+    min_seconds: float = 0.0
     device: str | None = None
     chunk_size: int | None = None
     hint_files: tuple[Path, ...] = ()
@@ -62,6 +64,9 @@ class Settings(NamedTuple):
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
         del fields["device"], fields["chunk_size"], fields["hint_files"], fields["given"]
+        for limit in ("min_size", "min_seconds"):
+            if not fields[limit]:
+                del fields[limit]
         for kind in ("lines", "zones"):
             fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
         if self.weights:  # Training writes other weights under the same name.
