@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,9 +25,13 @@ class _Filed(NamedTuple):
 
 
 class Spool:
-    """Holds rows of tensors: on their device up to `IN_MEMORY` bytes, and the rest compressed in a file."""
+    """Holds rows of tensors on their device, and in a file once they pass `IN_MEMORY` bytes, or `ON_GPU`.
 
-    IN_MEMORY = 192 * 2**20
+    The latest row stays on the device, since it may be due at once.
+    """
+
+    IN_MEMORY = 2**27
+    ON_GPU = 2**30
 
     def __init__(self) -> None:
         self.rows: list[Sequence[Tensor | _Filed]] = []
@@ -34,19 +39,20 @@ class Spool:
         self.file: IO[bytes] | None = None
 
     def append(self, tensors: Sequence[Tensor]) -> None:
-        self.size += sum(tensor.nbytes for tensor in tensors)
-        if self.size <= self.IN_MEMORY:
-            self.rows.append(tensors)
-            return
+        latest = [one for one in self.rows[-1] if isinstance(one, Tensor)] if self.rows else []
+        self.size += sum(tensor.nbytes for tensor in latest)
+        if self.size > (self.IN_MEMORY if tensors[0].is_cpu else self.ON_GPU):
+            self.rows[-1] = list(map(self._write, latest, read_back(*latest)))
+        self.rows.append(tensors)
+
+    def _write(self, tensor: Tensor, array: np.ndarray) -> _Filed:
         if self.file is None:
             self.file = TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self.file.close)
-        row = []
-        for tensor, array in zip(tensors, read_back(*tensors), strict=True):
-            start = self.file.seek(0, os.SEEK_END)
-            length = self.file.write(zlib.compress(array.data, 1))
-            row.append(_Filed(start, length, tensor.shape, tensor.dtype, tensor.device))
-        self.rows.append(row)
+        level = int(tensor.dtype == torch.int32)  # Labels shrink a hundredfold. The rest would take long to halve.
+        start = self.file.seek(0, os.SEEK_END)
+        length = self.file.write(zlib.compress(array.data, level))
+        return _Filed(start, length, tensor.shape, tensor.dtype, tensor.device)
 
     def _read(self, filed: _Filed) -> Tensor:
         assert self.file is not None
