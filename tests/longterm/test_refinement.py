@@ -6,13 +6,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bench.counts import count
 from tests.everyday import film
 from tests.objects.scenes import along
 from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
 from torchsal.longterm.refinement import Refinement, with_sure_parts
-from torchsal.vision.close_ups import spread_points
+from torchsal.vision.close_ups import snapped, spread_points
 from torchsal.vision.prompting import Prompting
 from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
 
@@ -217,6 +218,59 @@ def test_a_prompt_gets_the_answer_of_transformers_own_model(device):
     session.obj_with_new_inputs = [1]
     expected = sam.model(session, 0).pred_masks[0]
     assert fit(sam.prompt(sam.embed(video), points, [1, 1]).logits[:, 0] > 0, expected > 0) > 0.99
+
+
+@pytest.fixture(scope="module")
+def small_sam():
+    return SAM2(size=64)
+
+
+def two_images(sam):
+    video, truth = moving(2, (64, 64), speed=0.2)
+    return sam.embed(video / 255), F.avg_pool2d(truth.float(), 4)
+
+
+@pytest.mark.pretrained
+def test_one_pass_gives_the_choice_and_the_rivals_of_transformers_two(small_sam):
+    (image, _), points = two_images(small_sam), torch.tensor([[[0.3, 0.5]], [[0.6, 0.4]]])
+    plain = copy.deepcopy(small_sam)
+    del plain.model.mask_decoder._dynamic_multimask_via_stability
+    coarse = image.coarse + plain.model.no_memory_embedding.view(-1, 1, 1)
+    both = [plain.decode(image, coarse, points, torch.ones(2, 1).long(), rivals) for rivals in (False, True)]
+    expected = Answers(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
+    assert expected.quality.shape == (2, 4)
+    torch.testing.assert_close(small_sam.prompt(image, points, [1]), expected)
+
+
+@pytest.mark.pretrained
+def test_a_batch_is_prompted_as_its_images_are_and_in_as_many_calls(small_sam):
+    (image, maps), prompting = two_images(small_sam), Prompting()
+    second = Embedding(*(field[1:] for field in image)), maps[1:]
+    together, alone = prompting.answers(small_sam, image, maps), prompting.answers(small_sam, *second)
+    torch.testing.assert_close([field[1:] for field in together], list(alone), atol=1e-3, rtol=1e-3)
+    counts = count(lambda: prompting(small_sam, image, maps))
+    assert counts.calls - counts.views < 1200
+
+
+@pytest.mark.pretrained
+def test_weights_that_are_halved_once_give_the_answers_of_autocast(small_sam):
+    casting, halved, points = copy.deepcopy(small_sam), copy.deepcopy(small_sam), torch.full((2, 1, 2), 0.5)
+    casting.is_halved = halved.is_halved = lambda: True
+    vars(casting)["halved"] = casting.model
+
+    def ask(sam):
+        image, maps = two_images(sam)
+        return sam.prompt(image, points, [1]), sam.recall(image, sam.remember(image, maps - 0.5)[:, None])
+
+    torch.testing.assert_close(ask(halved), ask(casting), atol=0, rtol=0)
+    assert all(weight.dtype == torch.float32 for weight in halved.state_dict().values())
+    assert "halved" not in vars(halved.to("cpu"))
+
+
+def test_a_batch_is_snapped_as_its_frames_are():
+    video, truth = moving(2)
+    rough = F.avg_pool2d(truth.float(), 5, 1, 2)
+    torch.testing.assert_close(snapped(rough, video), torch.stack(list(map(snapped, rough, video))))
 
 
 @pytest.mark.pretrained

@@ -70,12 +70,13 @@ def placed(logits: Tensor, window: Window, size: torch.Size) -> Tensor:
 
 
 def snapped(chance: Tensor, frame: Tensor, leaning: float = 0.4, doubt: float = 0.02) -> Tensor:
-    """Move the outline in an `(h, w)` map onto the edges of a `(3, H, W)` frame, by a pixel or two.
+    """Move the outline in `(..., h, w)` maps onto the edges of their `(..., 3, H, W)` frames, by a pixel or two.
 
     SAM's answers are coarser than the frame and lose the tips of thin parts, so their log-odds gain `leaning`.
     """
-    guide = resize(as_kernel_input(frame[None], chance), *chance.shape).to(chance)
-    odds = domain_transform(torch.logit(chance[None, None], doubt), guide, *SNAPPING, passes=1)[0, 0]
+    maps, frames = chance.reshape(-1, 1, *chance.shape[-2:]), frame.reshape(-1, *frame.shape[-3:])
+    guide = resize(as_kernel_input(frames, chance), *chance.shape[-2:]).to(chance)
+    odds = domain_transform(torch.logit(maps, doubt), guide, *SNAPPING, passes=1).view(chance.shape)
     return ramp((odds + leaning).sigmoid(), 2 * doubt, 1 - 2 * doubt)
 
 

@@ -69,11 +69,13 @@ class Prompting(nn.Module):
             (points, [INSIDE] * self.POINTS),
             (box, [TOP_LEFT, BOTTOM_RIGHT]),
             (torch.cat([box, points[:, :singles]], 1), [TOP_LEFT, BOTTOM_RIGHT] + [INSIDE] * singles),
-            *((point, [INSIDE]) for point in points[:, :singles].split(1, 1)),
         ]
-        return Answers(
-            *(torch.cat(field, 1) for field in zip(*(sam.prompt(image, *one) for one in prompts), strict=True))
-        )
+        found = [sam.prompt(image, *one) for one in prompts]
+        # Only prompts of one length can share a batch, since SAM would read any padding.
+        repeated = Embedding(*(field.repeat_interleave(singles, 0) for field in image))
+        alone = sam.prompt(repeated, points[:, :singles].reshape(-1, 1, 2), [INSIDE])
+        found.append(Answers(*(field.unflatten(0, [-1, singles]).flatten(1, 2) for field in alone)))
+        return Answers(*(torch.cat(field, 1) for field in zip(*found, strict=True)))
 
     def forward(self, sam: SAM2, image: Embedding, maps: Tensor, wholes: bool = True) -> Verdict:
         """Take `(B, h, w)` maps at the size of SAM's answers. Without `wholes`, no far larger answer counts."""

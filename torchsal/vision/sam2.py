@@ -1,10 +1,12 @@
 """SAM 2.1: masks from prompts, and from the memory of other frames. It was trained on labelled masks."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -54,6 +56,12 @@ def _quiet(logging: ModuleType) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def _chosen_and_rivals(decoder: Any, logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
+    """Stands in for the decoder's choice of one mask, and adds the three rivals, which it has computed anyway."""
+    chosen, rating = type(decoder)._dynamic_multimask_via_stability(decoder, logits, quality)
+    return torch.cat([chosen, logits[:, :, 1:]], 2), torch.cat([rating, quality[:, :, 1:]], 2)
+
+
 class SAM2(nn.Module):
     """The four steps of SAM 2 on batches of square images. On CUDA they run in float16.
 
@@ -80,6 +88,9 @@ class SAM2(nn.Module):
             )
             if report["missing_keys"]:
                 raise ValueError("it is no SAM 2 video model")
+        decoder = self.model.mask_decoder
+        decoder.dynamic_multimask_via_stability = True
+        decoder._dynamic_multimask_via_stability = partial(_chosen_and_rivals, decoder)
         self.size = size
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
@@ -88,31 +99,51 @@ class SAM2(nn.Module):
     def train(self, mode: bool = True) -> "SAM2":
         return super().train(False)  # Its dropout would make results random.
 
-    def half_precision(self) -> torch.autocast:
-        return torch.autocast(self.mean.device.type, torch.float16, enabled=self.mean.is_cuda)
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        vars(self).pop("halved", None)
+        return super()._apply(*args, **kwargs)
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        vars(self).pop("halved", None)
+        super()._load_from_state_dict(*args)
+
+    @cached_property
+    def halved(self) -> Any:
+        """A copy of the model with the weights in float16 that autocast would otherwise convert in every call."""
+        model = copy.deepcopy(self.model)
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+                layer.half()
+        return model
+
+    def is_halved(self) -> bool:
+        return self.mean.is_cuda and self.mean.dtype != torch.float64
+
+    @contextmanager
+    def running(self) -> Iterator[Any]:
+        """Yield the model to run, in the precision that suits its device."""
+        with torch.autocast(self.mean.device.type, torch.float16, enabled=self.is_halved()):
+            yield self.halved if self.is_halved() else self.model
 
     def embed(self, images: Tensor) -> Embedding:
         """Take `(B, 3, size, size)` RGB in [0, 1]."""
-        with self.half_precision():
-            out = self.model.vision_encoder((images.to(self.mean) - self.mean) / self.deviation, return_dict=True)
-            (fine, middle, coarse), decoder = out.fpn_hidden_states, self.model.mask_decoder
+        with self.running() as model:
+            out = model.vision_encoder((images.to(self.mean) - self.mean) / self.deviation, return_dict=True)
+            (fine, middle, coarse), decoder = out.fpn_hidden_states, model.mask_decoder
             return Embedding(decoder.conv_s0(fine), decoder.conv_s1(middle), coarse, out.fpn_position_encoding[-1])
 
-    def decode(self, image: Embedding, coarse: Tensor, points: Tensor, kinds: Tensor, rivals: bool) -> Answers:
-        points = (points * self.size - 0.5).to(self.mean)
-        sparse, dense = self.model.prompt_encoder(points[:, None], kinds[:, None], None, None)
-        places = self.model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
-        details = [image.fine, image.middle]
-        logits, quality, _, presence = self.model.mask_decoder(coarse, places, sparse, dense, rivals, details)
+    def decode(self, image: Embedding, coarse: Tensor, points: Tensor, kinds: Tensor, only_rivals: bool) -> Answers:
+        points, details = (points * self.size - 0.5).to(self.mean), [image.fine, image.middle]
+        with self.running() as model:
+            sparse, dense = model.prompt_encoder(points[:, None], kinds[:, None], None, None)
+            places = model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
+            logits, quality, _, presence = model.mask_decoder(coarse, places, sparse, dense, only_rivals, details)
         return Answers(logits[:, 0].float(), quality[:, 0].float(), presence.expand_as(quality)[:, 0].float())
 
     def prompt(self, image: Embedding, points: Tensor, kinds: list[int]) -> Answers:
-        """Answer `(B, P, 2)` points, x and y in [0, 1], of `P` kinds such as `INSIDE`."""
+        """Answer `(B, P, 2)` points, x and y in [0, 1], of `P` kinds such as `INSIDE`: one choice and three rivals."""
         labels = torch.tensor(kinds, device=points.device).expand(len(points), -1)
-        with self.half_precision():
-            coarse = image.coarse + self.model.no_memory_embedding.view(-1, 1, 1)
-            both = [self.decode(image, coarse, points, labels, rivals) for rivals in (False, True)]
-        return Answers(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
+        return self.decode(image, image.coarse + self.model.no_memory_embedding.view(-1, 1, 1), points, labels, False)
 
     def remember(self, image: Embedding, logits: Tensor, hard: bool = True) -> Tensor:
         """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its place code.
@@ -122,8 +153,8 @@ class SAM2(nn.Module):
         config, logits = self.model.config, F.interpolate(logits[:, None], [self.size] * 2, mode="bilinear")
         mask = logits > 0 if hard else logits.sigmoid()
         mask = mask.to(self.mean) * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
-        with self.half_precision():
-            memory, places = self.model.memory_encoder(image.coarse, mask)
+        with self.running() as model:
+            memory, places = model.memory_encoder(image.coarse, mask)
         return torch.stack([memory.flatten(2).mT, places.flatten(2).mT], 1)
 
     def recall(self, image: Embedding, memories: Tensor, ages: list[int] | None = None) -> Answers:
@@ -137,7 +168,7 @@ class SAM2(nn.Module):
             part.flatten(1, 2).transpose(0, 1) for part in (memories[:, :, 0], memories[:, :, 1] + codes)
         )
         nothing = torch.full([len(memories), 1], NO_POINT, device=own.device)
-        with self.half_precision():
-            tokens = self.model.memory_attention(own, memory, places, memory_places)[0]
-            coarse = tokens.mT.reshape(image.coarse.shape)
-            return self.decode(image, coarse, own.new_zeros(len(memories), 1, 2), nothing, True)
+        with self.running() as model:
+            tokens = model.memory_attention(own, memory, places, memory_places)[0]
+        coarse = tokens.mT.reshape(image.coarse.shape)
+        return self.decode(image, coarse, own.new_zeros(len(memories), 1, 2), nothing, True)
