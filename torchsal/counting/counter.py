@@ -1,43 +1,153 @@
 """Counts crossings and visits frame by frame."""
 
+import math
 from collections.abc import Iterable, Sequence
 
+from .crossings import LineWatch
 from .events import Crossing, FrameTime, Visit
+from .feet import Pose
 from .shapes import Line, Zone, check_shapes
+from .visits import ZoneWatch
+
+Decided = list[Crossing | Visit]
+
+
+class CountedTrack:
+    """One object, with its state at each line and zone.
+
+    Attributes:
+        last: its latest pose.
+        velocity: that of its feet, in pixels a second.
+        host: the id from which it split off, while it may be only a part of that object.
+        held: its events, until it is known to be an object.
+    """
+
+    SMOOTHING = 0.5  # Of the velocity, in seconds.
+
+    def __init__(self, number: int, pose: Pose, host: int | None, lines: list[Line], zones: list[Zone]) -> None:
+        self.id, self.last, self.host, self.born, self.frames = number, pose, host, pose.time.start, 0
+        self.velocity = 0.0, 0.0
+        self.lines = [LineWatch(line, pose, host is None) for line in lines]
+        self.zones = [ZoneWatch(zone, pose) for zone in zones]
+        self.held: Decided = []
+
+    def step(self, pose: Pose) -> None:
+        last, self.last, self.frames = self.last, pose, self.frames + 1
+        for watch in (*self.lines, *self.zones):
+            self.held += watch.update(self.id, last, pose)  # type: ignore[attr-defined]
+        seconds = self.SMOOTHING + pose.time.start - last.time.start
+        x, y = (
+            (self.SMOOTHING * speed + now - before) / seconds
+            for speed, now, before in zip(self.velocity, pose.feet, last.feet, strict=True)
+        )
+        self.velocity = x, y
+
+    def miss(self, pose: Pose) -> float:
+        """Return how far `pose` is from where this object is expected, in its sizes."""
+        (x, y), seconds = self.last.feet, pose.time.start - self.last.time.start
+        return math.dist((x + seconds * self.velocity[0], y + seconds * self.velocity[1]), pose.feet) / self.last.size
 
 
 class TrackCounter:
-    """Takes each frame's boxes, and returns the crossings and visits that they decide."""
+    """Takes each frame's boxes, and returns the crossings and visits that they decide.
 
-    MARGIN = 0.25
+    It holds a few numbers for each object that was seen in the last `FORGET` seconds.
+
+    Args:
+        size: the frames' height and width.
+        lines: whose crossings are counted.
+        zones: whose visits are timed.
+    """
+
+    LEAST_FRAMES = 3  # What is seen less often is no object.
+    TOUCHING = 0.15  # Boxes that are closer than this many sizes may be parts of one object,
+    PART_SECONDS = 1.5  # until the new one has lasted this long.
+    OUT_OF_SIGHT = 1.0  # After this many seconds, an object has gone through a door, or out of the picture.
+    HIDDEN = 10.0  # A visit lasts through this many seconds behind something,
+    FORGET = 60.0  # and a crossing through this many.
+    RETURN = 3.0  # What leaves the picture and comes back this many sizes away has not crossed what lies between.
+    RELAY_SECONDS = 2.0  # A new id continues an object that vanished this recently,
+    RELAY_MISS = 1.0  # if it is within this many sizes of where that should be,
+    RELAY_RATIO = 1.3  # and their sizes agree to this factor.
 
     def __init__(self, size: Sequence[int], lines: Iterable[Line] = (), zones: Iterable[Zone] = ()) -> None:
-        self.lines, self.zones = list(lines), list(zones)
+        self.size, self.lines, self.zones = size, list(lines), list(zones)
         check_shapes(self.lines, self.zones, size)
-        self.sides: dict[tuple[int, str], bool] = {}
-        self.stays: dict[tuple[int, str], Visit] = {}
+        self.tracks: dict[int, CountedTrack] = {}
+        self.shot = 0
 
-    def update(
-        self, now: FrameTime, ids: Iterable[int], boxes: Iterable[Sequence[float]], shot: int = 0
-    ) -> list[Crossing | Visit]:
-        events: list[Crossing | Visit] = []
-        for number, (x1, y1, x2, y2) in zip(ids, boxes, strict=True):
-            margin = self.MARGIN * ((x2 - x1) * (y2 - y1)) ** 0.5
-            for line in self.lines:
-                if abs(distance := line.distance((x1 + x2) / 2, y2)) > margin:
-                    if self.sides.get((number, line.name), distance > 0) != (distance > 0):
-                        side = "right" if distance > 0 else "left"
-                        events.append(Crossing(now.frame, now.start, line.name, number, side))  # type: ignore[arg-type]
-                    self.sides[number, line.name] = distance > 0
-            for zone in self.zones:
-                key, distance = (number, zone.name), zone.distance((x1 + x2) / 2, y2)
-                if distance >= 0:
-                    stay = self.stays.get(key, Visit(zone.name, number, now.start, now.end))
-                    self.stays[key] = stay._replace(end=now.end)
-                elif distance < -margin and key in self.stays:
-                    events.append(self.stays.pop(key))
-        return events
+    def update(self, now: FrameTime, ids: Iterable[int], boxes: Iterable[Sequence[float]], shot: int = 0) -> Decided:
+        """Take a frame's objects, with boxes as `x1, y1, x2, y2`. Nothing continues into another `shot`."""
+        if not self.lines and not self.zones:
+            return []
+        decided, self.shot = [] if shot == self.shot else self.finish(), shot
+        poses = {number: Pose.of(now, box, self.size) for number, box in zip(ids, boxes, strict=True)}
+        for number, pose in poses.items():
+            track = self.tracks.get(number)
+            if track and self.came_back_elsewhere(track, pose):
+                decided += self.lose(track, math.inf)
+        self.relay(poses)
+        self.tracks |= {number: self.begin(number, poses) for number in poses if number not in self.tracks}
+        for number, track in list(self.tracks.items()):
+            if number in poses:
+                track.step(poses[number])
+                track.host = track.host if self.may_be_a_part(track, poses) else None
+                decided += self.release(track)
+            else:
+                decided += self.lose(track, now.end - track.last.time.end)
+        return decided
 
-    def finish(self) -> list[Crossing | Visit]:
-        stays, self.stays = self.stays, {}
-        return list(stays.values())
+    def finish(self) -> Decided:
+        """Return what the end of the footage decides."""
+        return [event for track in list(self.tracks.values()) for event in self.lose(track, math.inf)]
+
+    def came_back_elsewhere(self, track: CountedTrack, pose: Pose) -> bool:
+        return any(track.last.cut) and any(pose.cut) and pose.gap(track.last) > self.RETURN * max(pose.size, track.last.size)
+
+    def relay(self, poses: dict[int, Pose]) -> None:
+        """Let each new id continue the track that it replaces, if any, so that a change of id loses no crossing."""
+        pairs = [
+            (track.miss(pose), number, track.id)
+            for number, pose in poses.items()
+            if number not in self.tracks
+            for track in self.tracks.values()
+            if track.id not in poses and self.may_continue(track, pose)
+        ]
+        for miss, new, old in sorted(pairs):
+            if miss < self.RELAY_MISS and old in self.tracks and new not in self.tracks:
+                self.tracks[new] = self.tracks.pop(old)
+                self.tracks[new].id = new
+
+    def may_continue(self, track: CountedTrack, pose: Pose) -> bool:
+        unseen = pose.time.start - track.last.time.end
+        in_sight = not any(track.last.cut) or unseen < (pose.time.end - pose.time.start) / 2
+        alike = 1 / self.RELAY_RATIO < pose.size / track.last.size < self.RELAY_RATIO
+        return in_sight and alike and unseen < self.RELAY_SECONDS
+
+    def begin(self, number: int, poses: dict[int, Pose]) -> CountedTrack:
+        """Start a track. It has split off another if it lies within that one's last box."""
+        pose = poses[number]
+        hosts = (one.id for one in self.tracks.values() if one.id in poses and pose.gap(one.last) < 0)
+        return CountedTrack(number, pose, next(hosts, None), self.lines, self.zones)
+
+    def may_be_a_part(self, track: CountedTrack, poses: dict[int, Pose]) -> bool:
+        if track.host not in poses or track.last.time.end - track.born > self.PART_SECONDS:
+            return False
+        host = poses[track.host]
+        return track.last.gap(host) < self.TOUCHING * max(host.size, track.last.size)
+
+    def release(self, track: CountedTrack) -> Decided:
+        if track.host is not None or track.frames < self.LEAST_FRAMES:
+            return []
+        held, track.held = track.held, []
+        return held
+
+    def lose(self, track: CountedTrack, unseen: float) -> Decided:
+        """Return what it decides that an object has been `unseen` for so many seconds."""
+        if unseen >= self.OUT_OF_SIGHT:
+            track.held += [event for watch in track.lines for event in watch.lose(track.id, track.last)]
+        if unseen >= (self.OUT_OF_SIGHT if any(track.last.cut) else self.HIDDEN):
+            track.held += [event for watch in track.zones for event in watch.lose(track.id, track.last)]
+        if unseen >= self.FORGET:
+            del self.tracks[track.id]
+        return self.release(track)

@@ -1,33 +1,121 @@
-"""Measures which objects move."""
+"""Measures which objects move against the scene, whether or not the camera does."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import resize
-from ..ops.grids import labels_at
+from ..errors import check_rate
+from ..ops import blur, gradient_norm, region_sums, resize, warp
+from ..ops.flow import exposure_ratio, resize_flow
+from ..ops.flow_reading import stays_inside
+from ..ops.grids import labels_at, unit_grid
 from ..result import Batch
+from ..runtime.stage import Stage
+from ..vision.batched import grow
+from ..vision.camera_fit import CameraFit, camera_flow
+from ..vision.flow import DenseFlow
+from ..vision.frames import working_size
+
+
+class ObjectChange(Stage):
+    """The share of each object's detail that differs from an earlier frame, once the camera's motion is undone.
+
+    Detail is the pixels that have a gradient or have changed, since the inside of a plain object shows no motion.
+    """
+
+    CAMERA_SHRINK = 4  # The camera is fitted to flow on a grid this much coarser.
+    CAMERA_GAIN = 0.9  # It is at rest unless its fit brings the background's difference down to this share.
+    LEAST_CHANGE = 0.025  # A pixel changes if it differs by this share of the frame's brightest,
+    TREMOR = 0.3  # plus what a shift by this many pixels explains,
+    RESTLESS = 2.5  # and this many times as much as the background's detail does, through noise or parallax.
+    LEAST_GRADIENT = 0.02
+    LEAST_DETAIL = 4.0  # In pixels. It is added to each object's, so that a speck cannot decide.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flow, self.camera = DenseFlow(warps=2, steps=8, full_size=False), CameraFit(rival=False)
+
+    def camera_motion(self, frames: Tensor, earlier: Tensor, background: Tensor) -> Tensor:
+        """Return the flow that the camera causes from `frames` to `earlier`."""
+        size = [side // self.CAMERA_SHRINK for side in frames.shape[2:]]
+        small = resize(frames, *size)
+        flow = self.flow(small, resize(earlier, *size), halved=True)
+        outside = 1 - grow(resize(1 - background, *size).gt(0).float())
+        known = (plane.flatten(1) for plane in (outside, gradient_norm(small), stays_inside(flow).float()))
+        places = unit_grid(flow)[:2].T.expand(len(flow), -1, -1)
+        fit = self.camera(places, flow.flatten(2).mT[:, None], *known)
+        return resize_flow(camera_flow(fit, flow), *frames.shape[2:])
+
+    def difference(self, frames: Tensor, earlier: Tensor, background: Tensor) -> Tensor:
+        """Return `(n, 1, h, w)`: how much each pixel differs, but for the camera's motion and its exposure."""
+        motion = self.camera_motion(frames, earlier, background)
+        inside = stays_inside(motion)
+        shared = background * inside
+        at_rest, moved = (
+            (frames - other * exposure_ratio(frames, other, shared)).abs_().amax(1, keepdim=True)
+            for other in (earlier, warp(earlier, motion))
+        )
+        moves = _mean(moved, shared) < self.CAMERA_GAIN * _mean(at_rest, shared)
+        return torch.where(moves, moved * inside, at_rest)
+
+    def forward(self, frames: Tensor, earlier: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
+        """Take `(n, 3, h, w)` floats twice, `(n, h, w)` ids, and the `(n, K)` ids to measure. Returns `(n, K)`."""
+        background = (ids == 0)[:, None].float()
+        brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
+        gradient = grow(gradient_norm(frames)) / brightest
+        change = self.difference(frames, earlier, background) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
+        textured = gradient > self.LEAST_GRADIENT
+        changed = change > (self.RESTLESS * _mean(change, background * textured)).clamp(min=1)
+        counts = region_sums(torch.cat([changed, changed | textured], 1).float(), _rows(ids, numbers), numbers.shape[1])
+        return counts[..., 0] / (counts[..., 1] + self.LEAST_DETAIL)
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum([1, 2, 3], keepdim=True) / (weights.sum([1, 2, 3], keepdim=True) + 1)
+
+
+def _rows(ids: Tensor, numbers: Tensor) -> Tensor:
+    """Return the place of each pixel's id among its frame's `numbers`, or -1."""
+    ordered, order = F.pad(numbers.int(), [1, 0]).sort(dim=1, stable=True)
+    places = torch.searchsorted(ordered, ids.flatten(1)).clamp_(max=numbers.shape[1])
+    return (order.gather(1, places) - 1).view_as(ids).int()
 
 
 class MotionMeter:
-    """Reads, for each object of a stream at `fps`, the share of its pixels that have just changed."""
+    """Runs `ObjectChange` along a stream of `fps` frames a second. It keeps small copies of the last few frames."""
 
-    SHORT_SIDE = 120
-    LEAST_CHANGE = 0.03
+    SHORT_SIDE = 240
+    SECONDS = 0.2  # A frame is compared with the one this long before.
+    AT_ONCE = 32  # Frames.
 
     def __init__(self, fps: float) -> None:
-        self.before: Tensor | None = None
+        check_rate(fps)
+        self.lag, self.change = max(1, round(self.SECONDS * fps)), ObjectChange()
+        self.recent: Tensor | None = None
+        self.shot = 0
 
     def __call__(self, batch: Batch) -> Tensor:
         """Return `(n, K)`, for the rows of `batch.seen`."""
         assert batch.ids is not None and batch.seen is not None
         if batch.blank:
-            self.before = None
+            self.recent = None
             return torch.zeros_like(batch.seen.confidence)
-        scale = min(1, self.SHORT_SIDE / min(batch.ids.shape[1:]))
-        height, width = (round(scale * side) for side in batch.ids.shape[1:])
-        small = resize(batch.frames, height, width)
-        earlier = torch.cat([small[:1] if self.before is None else self.before, small[:-1]])
-        self.before = small[-1:]
-        changed = ((small - earlier).abs().amax(1) > self.LEAST_CHANGE).flatten(1)[:, None]
-        own = labels_at(batch.ids.int(), height, width).flatten(1)[:, None] == batch.seen.ids[..., None]
-        return (own & changed).sum(2) / own.sum(2).clamp(min=1)
+        return self.measure(batch.frames, batch.ids, batch.seen.ids * (batch.seen.areas > 0), batch.shot)
+
+    @torch.no_grad()
+    def measure(self, frames: Tensor, ids: Tensor, numbers: Tensor, shot: int) -> Tensor:
+        """Take the next `(n, 3, H, W)` frames of a `shot`, their ids, and the `(n, K)` ids to measure, padded with 0."""
+        self.recent, self.shot = self.recent if shot == self.shot else None, shot
+        pieces = zip(*(rows.split(self.AT_ONCE) for rows in (frames, ids, numbers)), strict=True)
+        return torch.cat([self.measure_piece(*piece) for piece in pieces])
+
+    def measure_piece(self, frames: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
+        size = working_size(*frames.shape[2:], self.SHORT_SIDE)
+        small = blur(resize(frames if frames.dtype == torch.uint8 else frames.float(), *size))
+        known = small if self.recent is None else torch.cat([self.recent, small])
+        self.recent = known[-self.lag :].clone()
+        if not numbers.shape[1]:
+            return small.new_zeros(numbers.shape)
+        own = torch.arange(len(known) - len(small), len(known), device=small.device)
+        partners = torch.where(own > 0, own - self.lag, 1).clamp(0, len(known) - 1)  # The first frame takes the next.
+        return self.change.to(small.device)(small, known[partners], labels_at(ids, *size).int(), numbers)

@@ -64,6 +64,7 @@ class Zone:
         if not self.geometry.is_valid:
             raise ValueError("the zone's edges cross or overlap; give its corners in order around it")
         self.border = self.geometry.exterior
+        self.radius = shapely.maximum_inscribed_circle(self.geometry).length  # How deep inside a point can be.
 
     def distance(self, x: float, y: float) -> float:
         """Return how far a point is inside the border. It is negative outside."""

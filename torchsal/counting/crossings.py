@@ -1,0 +1,57 @@
+"""Decides when one object has crossed one line."""
+
+import math
+
+import shapely
+
+from .events import Crossing, FrameTime
+from .feet import Pose
+from .shapes import Line
+
+
+class LineWatch:
+    """Hysteresis: an object changes sides only once all its `possible_feet` are a margin beyond the line.
+
+    Attributes:
+        side: 1 for the right, -1 for the left, and 0 while it has been on the line ever since it appeared.
+        firm: its last pose that was clearly on that side.
+        passes: how often its feet have passed the line since.
+        passed: the first frame after the last pass, or None if that went around the segment's end.
+    """
+
+    ACROSS = 0.4  # The margin for a step to the side, in widths: the box has nearly left the line.
+    ALONG = 0.25  # That for a step up or down the picture, in sizes.
+    BRIEF = 0.25  # This share of the margin will do where a track begins or ends, if it passes the line only once.
+
+    def __init__(self, line: Line, pose: Pose, alone: bool) -> None:
+        """A track that does not begin `alone` may be a part of another, and must get clear of the line first."""
+        self.line, self.firm, self.passes = line, pose, 0
+        self.passed: FrameTime | None = None
+        self.side, self.first_side = self.side_of(pose, 1), self.side_of(pose, self.BRIEF) * alone
+
+    def side_of(self, pose: Pose, share: float) -> int:
+        """Return the side on which `pose` is by a `share` of the margin, or 0."""
+        across, down = self.line.normal
+        margin = share * math.hypot(self.ACROSS * across * pose.width, self.ALONG * down * pose.size)
+        distances = [self.line.distance(x, y) for x, y in pose.possible_feet(self.firm)]
+        return (min(distances) > margin) - (max(distances) < -margin)
+
+    def update(self, number: int, last: Pose, pose: Pose) -> list[Crossing]:
+        """Take the step from `last`, however long ago that was."""
+        if (self.line.distance(*last.feet) > 0) != (self.line.distance(*pose.feet) > 0):
+            through = self.line.geometry.intersects(shapely.LineString([last.feet, pose.feet]))
+            self.passes, self.passed = self.passes + 1, pose.time if through else None
+        return self.reach(number, pose, self.side_of(pose, 1))
+
+    def lose(self, number: int, last: Pose) -> list[Crossing]:
+        """Decide on an object that went out of sight, as through a door, just beyond the line."""
+        return self.reach(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []
+
+    def reach(self, number: int, pose: Pose, side: int) -> list[Crossing]:
+        if not side:
+            return []
+        before, passed = self.side or self.first_side * (self.passes == 1), self.passed
+        self.side, self.firm, self.passes, self.passed = side, pose, 0, None
+        if passed is None or before != -side:
+            return []
+        return [Crossing(passed.frame, passed.start, self.line.name, number, "right" if side > 0 else "left")]
