@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "training": TENSOR_CODE | {"fusion", "longterm", "streaming", "io"},
     "online": TENSOR_CODE | {"hints", "objects"},
     "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
-    "metrics": {"ops", "result"},
+    "metrics": {"ops", "result", "errors"},
     "results": {"io", "ops", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},
     "io": {"errors", "runtime"},
 }

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import metrics, ops
+    from .counting.clip import count, iter_events
+    from .counting.shapes import Line, Zone
     from .editing.framing import reframe
     from .editing.matting import Matting
     from .hints.hint import Hint
@@ -24,11 +26,15 @@ __all__ = [
     "FrameResult",
     "Hint",
     "KeyObjectTracker",
+    "Line",
     "LongTermSaliency",
     "Matting",
     "Objects",
     "Result",
     "SpectralRefinement",
+    "Zone",
+    "count",
+    "iter_events",
     "iter_frames",
     "metrics",
     "ops",
@@ -40,6 +46,8 @@ __all__ = [
 # These load on first use, each with only the packages that it needs.
 _HOMES = {
     **dict.fromkeys(["FrameObjects", "FrameResult", "Objects", "Result"], "result"),
+    **dict.fromkeys(["count", "iter_events"], "counting.clip"),
+    **dict.fromkeys(["Line", "Zone"], "counting.shapes"),
     "Matting": "editing.matting",
     "reframe": "editing.framing",
     "Hint": "hints.hint",

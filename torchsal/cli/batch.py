@@ -12,7 +12,7 @@ from torchsal.cli.engine import Worker
 from torchsal.cli.run import run_clip
 from torchsal.cli.terminal import describe, printable, say
 from torchsal.io.images import folded, image_files
-from torchsal.results.clips import ClipRow, write_clips
+from torchsal.results.batch_table import write_batch_table
 from torchsal.results.collection import Clip
 from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
 from torchsal.results.output import is_finished
@@ -116,8 +116,8 @@ def conclude(outcomes: list[Outcome], output: Path, passed_over: int) -> bool:
     for outcome in outcomes:
         if outcome.error:
             say(f"error: {outcome.error}")
-    rows = [ClipRow(one.job.name, one.state) for one in outcomes]
-    say(f"Wrote {write_clips(output, rows)}")
+    rows = [(one.job.name, one.state) for one in outcomes]
+    say(f"Wrote {write_batch_table(output, rows)}")
     counts = Counter(outcome.state for outcome in outcomes)
     others = f"; {passed_over} passed over as no footage" if passed_over else ""
     say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")

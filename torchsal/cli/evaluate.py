@@ -11,30 +11,71 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
-from torchsal.cli.terminal import printable
-from torchsal.metrics import Scores, average, id_pairs, identity_scores, score_frames, scored_range, summarize
+from torchsal.cli.terminal import printable, say
+from torchsal.metrics import (
+    Scores,
+    average,
+    id_pairs,
+    identity_scores,
+    score_frames,
+    scored_range,
+    summarize,
+    track_scores,
+)
 from torchsal.results.dataset import LabelledClip, labelled_clips
 from torchsal.results.draw import BOX, outline, shrink
 from torchsal.results.pages import picture_uri, polyline, write_page
+from torchsal.results.track_files import read_mot_truth
+from torchsal.results.track_truth import TrackedClip, tracked_clips, truth_files
 
-COLUMNS = ("maxF", "S", "maxE", "MAE", "J", "boundaryF", "boxF", "BDE", "idJ", "extraIds")
+COLUMNS = (
+    "maxF",
+    "S",
+    "maxE",
+    "MAE",
+    "J",
+    "boundaryF",
+    "boxF",
+    "BDE",
+    "idJ",
+    "extraIds",
+    "HOTA",
+    "DetA",
+    "AssA",
+    "IDF1",
+    "MOTA",
+    "IDSW",
+)
 WORST_CLIPS = 8
 
 
 class Scored(NamedTuple):
-    """A clip with its mean scores and the name of its worst frame."""
+    """A clip with its mean scores and the name of its worst frame, which tracks have none of."""
 
-    clip: LabelledClip
+    clip: LabelledClip | TrackedClip
     scores: Scores
     worst: str
 
 
-def find_labelled(results: Path, truth: Path, listed: Path | None) -> list[LabelledClip]:
+def find_labelled(results: Path, truth: Path, listed: Path | None) -> Sequence[LabelledClip | TrackedClip]:
     """Return every clip of `truth`, or those in the file `listed`, with its results."""
-    return labelled_clips(results, truth, listed)
+    files = truth_files(truth)
+    return tracked_clips(results, files, listed) if files else labelled_clips(results, truth, listed)
 
 
-def score_clips(clips: Sequence[LabelledClip], bars: Progress) -> list[Scored]:
+def score_clips(clips: Sequence[LabelledClip | TrackedClip], bars: Progress) -> list[Scored]:
+    """Score what `find_labelled` returns."""
+    tracked = [_score_tracks(clip) for clip in clips if isinstance(clip, TrackedClip)]
+    return tracked or _score_masks([clip for clip in clips if isinstance(clip, LabelledClip)], bars)
+
+
+def _score_tracks(clip: TrackedClip) -> Scored:
+    if clip.is_part():
+        say(f"warning: {clip.name} was run with --start or --end; true boxes outside that part count as missed")
+    return Scored(clip, track_scores(clip.read_found(), *read_mot_truth(clip.truth)), "")
+
+
+def _score_masks(clips: Sequence[LabelledClip], bars: Progress) -> list[Scored]:
     """Score the clips one frame at a time, under the protocol of `score_clip`."""
     task = bars.add_task("Scoring", total=sum(len(clip.frames[scored_range(len(clip.frames))]) for clip in clips))
     scored = []
@@ -86,7 +127,9 @@ def write_report(path: Path, title: str, scored: Sequence[Scored]) -> None:
             "scores": summarize([one.scores]),
             "curve": _curve(one.scores),
             "frame": one.worst,
-            "picture": picture_uri(_picture(one)) if place < WORST_CLIPS else None,
+            "picture": _picture(one.clip, one.worst)
+            if place < WORST_CLIPS and isinstance(one.clip, LabelledClip)
+            else None,
         }
         for place, one in enumerate(ranked)
     ]
@@ -105,20 +148,20 @@ def write_report(path: Path, title: str, scored: Sequence[Scored]) -> None:
 
 def _rank(scores: Scores) -> str:
     """Return the name of the score that says which clip or frame is worst."""
-    return next(name for name in ("J", "S", "boxF") if name in scores)
+    return next(name for name in ("J", "S", "boxF", "HOTA") if name in scores)
 
 
 def _figure(name: str, value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:.{1 if name == 'BDE' else 3}f}"
+    return "-" if math.isnan(value) else f"{value:.{1 if name in ('BDE', 'IDSW') else 3}f}"
 
 
 def _curve(scores: Scores) -> str:
     return polyline(scores["recall"].tolist(), scores["precision"].tolist()) if "recall" in scores else ""
 
 
-def _picture(scored: Scored) -> np.ndarray:
-    """Return the worst frame's prediction, with the true outline."""
-    saliency, mask, boxes, truth, _ = scored.clip.read(scored.worst)
+def _picture(clip: LabelledClip, frame: str) -> str:
+    """Return a frame's prediction with the true outline, as a data URI."""
+    saliency, mask, boxes, truth, _ = clip.read(frame)
     if saliency is None:
         saliency = (torch.zeros_like(truth) if mask is None else mask).to(torch.uint8) * 255
     image = cv2.cvtColor(saliency[0].numpy(), cv2.COLOR_GRAY2RGB)
@@ -127,4 +170,4 @@ def _picture(scored: Scored) -> np.ndarray:
     if boxes is not None and boxes.any():
         left, top, right, bottom = boxes[0].clamp(-1, max(image.shape)).round().int().tolist()
         cv2.rectangle(image, (left, top), (right - 1, bottom - 1), BOX, line)
-    return shrink(image, 400)
+    return picture_uri(shrink(image, 400))

@@ -102,7 +102,11 @@ class TrackCounter:
         return [event for track in list(self.tracks.values()) for event in self.lose(track, math.inf)]
 
     def came_back_elsewhere(self, track: CountedTrack, pose: Pose) -> bool:
-        return any(track.last.cut) and any(pose.cut) and pose.gap(track.last) > self.RETURN * max(pose.size, track.last.size)
+        return (
+            any(track.last.cut)
+            and any(pose.cut)
+            and pose.gap(track.last) > self.RETURN * max(pose.size, track.last.size)
+        )
 
     def relay(self, poses: dict[int, Pose]) -> None:
         """Let each new id continue the track that it replaces, if any, so that a change of id loses no crossing."""

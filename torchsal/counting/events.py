@@ -51,6 +51,10 @@ class Activity(NamedTuple):
 Event = Crossing | Visit | Activity
 
 
+def start_of(event: Event) -> float:
+    return event.time if isinstance(event, Crossing) else event.start
+
+
 class Totals:
     """Sums of events.
 

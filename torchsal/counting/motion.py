@@ -8,20 +8,17 @@ from ..errors import check_rate
 from ..ops import blur, gradient_norm, region_sums, resize, warp
 from ..ops.flow import exposure_ratio, resize_flow
 from ..ops.flow_reading import stays_inside
-from ..ops.grids import labels_at, unit_grid
+from ..ops.grids import labels_at, neighbours, unit_grid
 from ..result import Batch
-from ..runtime.stage import Stage
-from ..vision.batched import grow
+from ..runtime.chunks import Chunk, Chunked
+from ..vision.batched import grow, length
 from ..vision.camera_fit import CameraFit, camera_flow
 from ..vision.flow import DenseFlow
 from ..vision.frames import working_size
 
 
-class ObjectChange(Stage):
-    """The share of each object's detail that differs from an earlier frame, once the camera's motion is undone.
-
-    Detail is the pixels that have a gradient or have changed, since the inside of a plain object shows no motion.
-    """
+class ObjectMotion(Chunked):
+    """The share of each object that has moved since an earlier frame, once the camera's motion is undone."""
 
     CAMERA_SHRINK = 4  # The camera is fitted to flow on a grid this much coarser.
     CAMERA_GAIN = 0.9  # It is at rest unless its fit brings the background's difference down to this share.
@@ -30,6 +27,9 @@ class ObjectChange(Stage):
     RESTLESS = 2.5  # and this many times as much as the background's detail does, through noise or parallax.
     LEAST_GRADIENT = 0.02
     LEAST_DETAIL = 4.0  # In pixels. It is added to each object's, so that a speck cannot decide.
+    LEAST_SHIFT = 0.25  # An object creeps if it has shifted by this many pixels,
+    EXPLAINED = 0.6  # that explains this share of its squared difference,
+    LEAST_AREA = 100.0  # and it has this many pixels.
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,27 +47,51 @@ class ObjectChange(Stage):
         return resize_flow(camera_flow(fit, flow), *frames.shape[2:])
 
     def difference(self, frames: Tensor, earlier: Tensor, background: Tensor) -> Tensor:
-        """Return `(n, 1, h, w)`: how much each pixel differs, but for the camera's motion and its exposure."""
+        """Return `frames` less `earlier`, but for the camera's motion and its exposure."""
         motion = self.camera_motion(frames, earlier, background)
         inside = stays_inside(motion)
         shared = background * inside
         at_rest, moved = (
-            (frames - other * exposure_ratio(frames, other, shared)).abs_().amax(1, keepdim=True)
+            torch.addcmul(frames, other, exposure_ratio(frames, other, shared), value=-1)
             for other in (earlier, warp(earlier, motion))
         )
-        moves = _mean(moved, shared) < self.CAMERA_GAIN * _mean(at_rest, shared)
-        return torch.where(moves, moved * inside, at_rest)
+        moves = _mean(moved.abs(), shared) < self.CAMERA_GAIN * _mean(at_rest.abs(), shared)
+        return torch.where(moves, moved.mul_(inside), at_rest)
+
+    def changed_share(self, frames: Tensor, difference: Tensor, rows: Tensor, count: int) -> Tensor:
+        """Return the share of each object's detail that has changed. Its plain parts would not show it."""
+        brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
+        gradient = grow(gradient_norm(frames)) / brightest
+        change = difference.abs().amax(1, keepdim=True) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
+        textured = gradient > self.LEAST_GRADIENT
+        changed = change > (self.RESTLESS * _mean(change, textured & (rows == 0)[:, None])).clamp(min=1)
+        counts = region_sums(torch.cat([changed, changed | textured], 1).float(), rows, count + 1)[:, 1:]
+        return counts[..., 0] / (counts[..., 1] + self.LEAST_DETAIL)
+
+    def creeps(self, frames: Tensor, difference: Tensor, rows: Tensor, count: int) -> Tensor:
+        """Return whether each object has shifted as a whole, by too little to change a pixel (Lucas and Kanade)."""
+        left, right, above, below = neighbours(frames.mean(1, keepdim=True))
+        planes = torch.cat([(right - left) / 2, (below - above) / 2, difference.mean(1, keepdim=True)], 1)
+        sums = region_sums((planes[:, :, None] * planes[:, None]).flatten(1, 2), rows, count + 1)
+        products, areas = sums[..., :9].unflatten(2, [3, 3]), sums[:, 1:, -1]
+        structure = products[..., :2, :2] + 1e-3 * torch.eye(2, device=frames.device)
+        shifts = (torch.linalg.inv_ex(structure)[0] * products[..., 2:, :2]).sum(3)
+        explained = (shifts * products[..., 2, :2]).sum(2) / (products[..., 2, 2] + 1e-9)
+        unrest = (products[:, :1, 2, 2] / (structure[:, :1, 0, 0] + structure[:, :1, 1, 1])).sqrt()  # As a shift.
+        far = length(shifts[:, 1:]) > (self.RESTLESS * unrest).clamp(min=self.LEAST_SHIFT)
+        return far & (explained[:, 1:] > self.EXPLAINED) & (areas > self.LEAST_AREA)
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        frames, numbers = chunk.rows["frames"], chunk.rows["numbers"]
+        rows, count = _rows(chunk.rows["ids"], numbers), numbers.shape[1]
+        difference = self.difference(frames, chunk.rows["earlier"], (rows == 0)[:, None].float())
+        share = self.changed_share(frames, difference, rows, count)
+        return {"motion": share.masked_fill(self.creeps(frames, difference, rows, count), 1)}
 
     def forward(self, frames: Tensor, earlier: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
         """Take `(n, 3, h, w)` floats twice, `(n, h, w)` ids, and the `(n, K)` ids to measure. Returns `(n, K)`."""
-        background = (ids == 0)[:, None].float()
-        brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
-        gradient = grow(gradient_norm(frames)) / brightest
-        change = self.difference(frames, earlier, background) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
-        textured = gradient > self.LEAST_GRADIENT
-        changed = change > (self.RESTLESS * _mean(change, background * textured)).clamp(min=1)
-        counts = region_sums(torch.cat([changed, changed | textured], 1).float(), _rows(ids, numbers), numbers.shape[1])
-        return counts[..., 0] / (counts[..., 1] + self.LEAST_DETAIL)
+        rows = {"frames": frames, "earlier": earlier, "ids": ids, "numbers": numbers}
+        return self.in_chunks(Chunk(rows, {}, []), 1, ids[0].numel())["motion"]
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -75,22 +99,21 @@ def _mean(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def _rows(ids: Tensor, numbers: Tensor) -> Tensor:
-    """Return the place of each pixel's id among its frame's `numbers`, or -1."""
+    """Return the place of each pixel's id among its frame's `numbers`, from 1. The background has 0."""
     ordered, order = F.pad(numbers.int(), [1, 0]).sort(dim=1, stable=True)
     places = torch.searchsorted(ordered, ids.flatten(1)).clamp_(max=numbers.shape[1])
-    return (order.gather(1, places) - 1).view_as(ids).int()
+    return order.gather(1, places).view_as(ids).int()
 
 
 class MotionMeter:
-    """Runs `ObjectChange` along a stream of `fps` frames a second. It keeps small copies of the last few frames."""
+    """Runs `ObjectMotion` along a stream of `fps` frames a second. It keeps small copies of the last few frames."""
 
     SHORT_SIDE = 240
     SECONDS = 0.2  # A frame is compared with the one this long before.
-    AT_ONCE = 32  # Frames.
 
     def __init__(self, fps: float) -> None:
         check_rate(fps)
-        self.lag, self.change = max(1, round(self.SECONDS * fps)), ObjectChange()
+        self.lag, self.motion = max(1, round(self.SECONDS * fps)), ObjectMotion()
         self.recent: Tensor | None = None
         self.shot = 0
 
@@ -104,18 +127,19 @@ class MotionMeter:
 
     @torch.no_grad()
     def measure(self, frames: Tensor, ids: Tensor, numbers: Tensor, shot: int) -> Tensor:
-        """Take the next `(n, 3, H, W)` frames of a `shot`, their ids, and the `(n, K)` ids to measure, padded with 0."""
+        """Take the next `(n, 3, H, W)` frames of a `shot`, their ids, and `(n, K)` ids to measure, padded with 0."""
         self.recent, self.shot = self.recent if shot == self.shot else None, shot
-        pieces = zip(*(rows.split(self.AT_ONCE) for rows in (frames, ids, numbers)), strict=True)
+        step = max(self.motion.frames_at_once(ids, 1, 0), self.lag)
+        pieces = zip(*(rows.split(step) for rows in (frames, ids, numbers)), strict=True)
         return torch.cat([self.measure_piece(*piece) for piece in pieces])
 
     def measure_piece(self, frames: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
-        size = working_size(*frames.shape[2:], self.SHORT_SIDE)
-        small = blur(resize(frames if frames.dtype == torch.uint8 else frames.float(), *size))
+        size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
+        small = blur(resize(frames.to(ids.device, torch.float32 if frames.is_floating_point() else None), *size))
         known = small if self.recent is None else torch.cat([self.recent, small])
         self.recent = known[-self.lag :].clone()
         if not numbers.shape[1]:
             return small.new_zeros(numbers.shape)
         own = torch.arange(len(known) - len(small), len(known), device=small.device)
         partners = torch.where(own > 0, own - self.lag, 1).clamp(0, len(known) - 1)  # The first frame takes the next.
-        return self.change.to(small.device)(small, known[partners], labels_at(ids, *size).int(), numbers)
+        return self.motion.to(small.device)(small, known[partners], labels_at(ids, *size).int(), numbers)

@@ -1,4 +1,4 @@
-"""Scores for saliency maps, masks and boxes, as torch functions on any device.
+"""Scores for saliency maps, masks, boxes and tracks, as torch functions on any device.
 
 >>> clips = [score_clip(out.saliency, out.mask, out.boxes, truth)]  # doctest: +SKIP
 >>> summarize(clips)["maxF"]  # doctest: +SKIP
@@ -10,6 +10,7 @@ from torchsal.metrics.maps import MapScores, delta_fb, map_scores
 from torchsal.metrics.masks import boundary_f, jaccard, mask_overlap
 from torchsal.metrics.overlap import Overlap
 from torchsal.metrics.protocol import Scores, average, score_clip, score_frames, scored_range, summarize
+from torchsal.metrics.tracks import track_scores
 
 __all__ = [
     "MapScores",
@@ -29,4 +30,5 @@ __all__ = [
     "score_frames",
     "scored_range",
     "summarize",
+    "track_scores",
 ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchsal.io.images import count_pages, folded, image_files, visible_entries
-from torchsal.results.clips import CLIPS
+from torchsal.results.batch_table import CLIPS
 from torchsal.results.manifest import listed_files
 
 # A file so named that does not open is a broken video, and fails. Any other is passed over.

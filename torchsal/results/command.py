@@ -12,7 +12,8 @@ class Argument(NamedTuple):
 
 
 class Command(NamedTuple):
-    """The `clip`, and all `options` but those for the output folder."""
+    """The `clip`, the output `folder` as a path from the result folder, and all other `options`."""
 
     clip: Argument
     options: list[Argument]
+    folder: str = "."

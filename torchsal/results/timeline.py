@@ -1,22 +1,20 @@
-"""When each object is there, for the report."""
+"""When and where each object is there, for the report."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from torchsal.results.draw import colour_of, shrink
-from torchsal.results.pages import picture_uri
-from torchsal.results.record import Record, Sighting
+from torchsal.results.draw import colour_of
+from torchsal.results.record import Sighting
 
 
 @dataclass
 class Row:
-    """One object: its `spans` of start and end in seconds, and a `thumbnail` from where it had its largest `area`."""
+    """One object: its `spans` of start and end in seconds, and the `path` of its feet, a point for each `step`."""
 
     id: int
     spans: list[list[float]]
-    area: int = 0
-    thumbnail: str = ""
+    path: list[tuple[float, float]]
+    step: float
+    frame: int = -2  # The last in which it was seen.
 
     @property
     def colour(self) -> str:
@@ -24,32 +22,41 @@ class Row:
 
 
 class Timeline:
-    """Keeps a `Row` for each of the first `MOST_ROWS` objects, and counts them all."""
+    """Keeps a `Row` for each of the first `MOST_ROWS` objects in frames of `size`, and counts them all."""
 
     MOST_ROWS = 2000
     MOST_SPANS = 500  # Past these, an object's last span grows.
-    THUMBNAIL_SIDE = 72
-    LARGER = 1.2  # A view must be this much larger to replace the thumbnail.
+    MOST_POINTS = 200  # Past these, a path's step doubles.
+    STEP = 0.015  # Of the frame's long side. A box's jitter is less.
 
-    def __init__(self) -> None:
+    def __init__(self, size: tuple[int, int]) -> None:
         self.rows: dict[int, Row] = {}
-        self.ids: set[int] = set()
-        self.before: set[int] = set()
+        self.step, self.frame, self.highest, self.others = self.STEP * max(size), 0, 0, 0
 
-    def add(self, record: Record) -> None:
-        start, end = float(record.stamp.time), float(record.stamp.time + record.stamp.duration)
-        for one in record.objects:
-            if one.id not in self.rows and len(self.rows) == self.MOST_ROWS:
+    @property
+    def count(self) -> int:
+        return len(self.rows) + self.others
+
+    def add(self, objects: list[Sighting], start: float, end: float) -> None:
+        """Take the objects of the next frame, which is shown from `start` to `end`."""
+        self.frame += 1
+        for one in objects:
+            x, y = (one.box[0] + one.box[2]) / 2, one.box[3]
+            if one.id not in self.rows and not self.admit(one.id, (x, y)):
                 continue
-            row = self.rows.setdefault(one.id, Row(one.id, []))
-            if one.id not in self.before and len(row.spans) < self.MOST_SPANS:
+            row = self.rows[one.id]
+            if row.frame < self.frame - 1 and len(row.spans) < self.MOST_SPANS:
                 row.spans.append([start, end])
-            row.spans[-1][1] = end
-            if one.area > self.LARGER * row.area:
-                row.area, row.thumbnail = one.area, self.thumbnail(record.image, one)
-        self.before = {one.id for one in record.objects}
-        self.ids |= self.before
+            row.spans[-1][1], row.frame = end, self.frame
+            if (x - row.path[-1][0]) ** 2 + (y - row.path[-1][1]) ** 2 > row.step**2:
+                row.path += [(x, y)]
+                if row.path[self.MOST_POINTS :]:
+                    row.path, row.step = row.path[::2], 2 * row.step
 
-    def thumbnail(self, image: np.ndarray, one: Sighting) -> str:
-        x1, y1, x2, y2 = map(round, one.box)
-        return picture_uri(shrink(image[y1:y2, x1:x2], self.THUMBNAIL_SIDE))
+    def admit(self, number: int, feet: tuple[float, float]) -> bool:
+        """Give a new object a row if there is room. The others are counted without a list of them, as ids rise."""
+        if len(self.rows) < self.MOST_ROWS:
+            self.rows[number] = Row(number, [], [feet], self.step)
+        elif number > self.highest:
+            self.highest, self.others = number, self.others + 1
+        return number in self.rows

@@ -1,0 +1,118 @@
+"""Counts what `model.objects` or `torchsal.stream` gives."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..errors import check_rate
+from ..result import FrameObjects, Objects
+from .activity import GAP, ActivitySpans
+from .counter import TrackCounter
+from .events import Activity, Crossing, Event, FrameTime, Totals, Visit, start_of
+from .motion import MotionMeter
+from .shapes import Line, Zone
+
+
+class Counts(NamedTuple):
+    """A clip's events, each kind by its time, and their `totals`. Frames are indices."""
+
+    crossings: list[Crossing]
+    visits: list[Visit]
+    activity: list[Activity]
+    totals: Totals
+
+
+class _FrameRows(NamedTuple):
+    """The objects of a frame whose height and width are `size`."""
+
+    size: torch.Size
+    shot: int
+    ids: list[int]
+    boxes: list[list[float]]
+    motion: list[float]
+
+
+def _rows_of_objects(objects: Objects, video: Tensor | None, meter: MotionMeter) -> Iterator[_FrameRows]:
+    length, size = len(objects.ids), objects.ids.shape[1:]
+    shown = (objects.boxes[..., 2:] > objects.boxes[..., :2]).all(2)
+    numbers, motion = shown * torch.arange(1, shown.shape[1] + 1, device=shown.device), torch.zeros_like(shown)
+    if video is not None:
+        if not isinstance(video, Tensor) or video.shape != (length, 3, *size):
+            raise ValueError(f"expected the video of these objects, as a tensor of shape {(length, 3, *size)}")
+        motion = meter.measure(video, objects.ids, numbers, 0)
+    for ids, boxes, shares, there in zip(numbers.cpu(), objects.boxes.cpu(), motion.cpu(), shown.cpu(), strict=True):
+        yield _FrameRows(size, 0, ids[there].tolist(), boxes[there].tolist(), shares[there].tolist())
+
+
+def _rows_of_stream(frames: Iterable[FrameObjects], meter: MotionMeter) -> Iterator[_FrameRows]:
+    for one in frames:
+        if not isinstance(one, FrameObjects):
+            wanted = "the Objects of one clip, or what stream(..., objects=True) yields"
+            raise TypeError(f"expected {wanted}, got {type(one).__name__} items")
+        motion = meter.measure(one.frame[None], one.ids[None], one.seen.ids[None], one.shot)[0]
+        yield _FrameRows(one.ids.shape, one.shot, one.seen.ids.tolist(), one.seen.boxes.tolist(), motion.tolist())
+
+
+def iter_events(
+    objects: Objects | Iterable[FrameObjects],
+    fps: float,
+    *,
+    lines: Iterable[Line] = (),
+    zones: Iterable[Zone] = (),
+    gap: float = GAP,
+    video: Tensor | None = None,
+) -> Iterator[Event]:
+    """Yield each `Crossing`, `Visit` and `Activity` as it is decided, in bounded memory. See `count`."""
+    check_rate(fps)
+    fps, meter, spans = float(fps), MotionMeter(fps), ActivitySpans(gap)
+    rows = _rows_of_objects(objects, video, meter) if isinstance(objects, Objects) else _rows_of_stream(objects, meter)
+    if (first := next(rows, None)) is None:
+        return
+    counter = TrackCounter(first.size, lines, zones)
+    for index, row in enumerate(chain([first], rows)):
+        now = FrameTime(index, index / fps, (index + 1) / fps)
+        yield from counter.update(now, row.ids, row.boxes, row.shot)
+        yield from spans.update(now, row.ids, row.motion)
+    yield from counter.finish()
+    yield from spans.finish()
+
+
+def count(
+    objects: Objects | Iterable[FrameObjects],
+    fps: float,
+    *,
+    lines: Iterable[Line] = (),
+    zones: Iterable[Zone] = (),
+    gap: float = GAP,
+    video: Tensor | None = None,
+) -> Counts:
+    """Return a clip's crossings, visits and spans of activity.
+
+    Args:
+        objects: what `model.objects` returns for one clip, or what `stream(..., objects=True)` yields.
+        fps: the frames a second.
+        lines: whose crossings are counted, at each object's feet.
+        zones: whose visits are timed.
+        gap: activity that is closer than this many seconds is one span.
+        video: the `(T, 3, H, W)` frames of `Objects`. Without them there is no activity. A stream brings its own.
+
+    Example:
+        >>> boxes = torch.tensor([[[x, 20.0, x + 10, 40]] for x in range(10, 80, 2)])
+        >>> walker = Objects(torch.zeros(35, 60, 100, dtype=torch.int32), boxes, torch.ones(35, 1))
+        >>> count(walker, 10, lines=[Line("door", (50, 60), (50, 0))]).crossings
+        [Crossing(frame=18, time=1.8, line='door', id=1, direction='right')]
+    """
+    lines, zones = list(lines), list(zones)
+    events = sorted(iter_events(objects, fps, lines=lines, zones=zones, gap=gap, video=video), key=start_of)
+    totals = Totals(lines, zones)
+    for event in events:
+        totals.add(event)
+    return Counts(
+        [event for event in events if isinstance(event, Crossing)],
+        [event for event in events if isinstance(event, Visit)],
+        [event for event in events if isinstance(event, Activity)],
+        totals,
+    )
