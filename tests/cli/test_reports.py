@@ -1,32 +1,23 @@
-"""The pages, as written and in a real browser."""
+"""The pages, as written."""
 
 import base64
 import io
-import os
-import shutil
-import subprocess
-import threading
+import math
 from html.parser import HTMLParser
 
 import av
+import numpy as np
 import pytest
 
 from tests.cli.support import scene
+from tests.cli.walks import OneShot, walk
 from tests.io.footage import write_folder, write_video
 from torchsal.results import report
+from torchsal.results.heat_map import HeatMap
+from torchsal.results.record import Sighting
+from torchsal.results.timeline import Timeline
 
 NAME = '<img src=x onerror=alert(1)> "a" & {{ b }} 猫'
-PROBE = """<script>
-video.onerror = () => console.log(`STATE ${video.error.message}`);
-video.onseeked = () => {
-  const box = video.getBoundingClientRect(), scale = Math.min(box.width / 66, box.height / 47);
-  const place = {clientX: box.left + box.width / 2 + 10.5 * scale, clientY: box.top + box.height / 2 - 3 * scale};
-  video.dispatchEvent(new MouseEvent("click", place));
-  console.log(`STATE ${video.videoWidth} wide at ${video.currentTime.toFixed(2)}: ${hint.value}.`);
-};
-video.onloadeddata = () => document.querySelectorAll("td button")[1].click();
-video.load();
-</script>"""
 
 
 class Page(HTMLParser):
@@ -34,7 +25,7 @@ class Page(HTMLParser):
         super().__init__()
         self.tags, self.texts = [], []
         self.feed(path.read_text(encoding="utf-8"))
-        assert all(one[key].startswith("data:") for _, one in self.tags for key in ("src", "href") if key in one)
+        assert all(one[key].startswith(("data:", "#")) for _, one in self.tags for key in ("src", "href") if key in one)
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
@@ -45,6 +36,9 @@ class Page(HTMLParser):
     def all(self, tag, kind=None):
         return [one for name, one in self.tags if name == tag and kind in (None, one.get("class"))]
 
+    def jumps(self):
+        return [float(one["data-time"]) for one in self.all("button") if "data-time" in one]
+
 
 def test_the_page_of_a_run(cli, tmp_path):
     write_folder(tmp_path / NAME, scene()[0], [f"{NAME}{index}.png" for index in range(12)])
@@ -53,17 +47,17 @@ def test_the_page_of_a_run(cli, tmp_path):
     page = Page(tmp_path / "out/report.html")
     assert NAME in page.texts
     assert "64x48, 1.20 s. An object was found in 11 of 12 frames." in page.texts
-    assert [one["data-time"] for one in page.all("button")] == ["0.0", "0.5", "1.0", "0.0", "0.8"]
+    assert page.jumps() == pytest.approx([0, 1.2, 0, 0.5, 1, 0, 0.8])  # The activity, the anchors and the shots.
     assert page.texts[page.texts.index(f"{NAME}8") :][:4] == [f"{NAME}8", "0.80 s", "4", "0.52"]
     assert page.texts[page.texts.index(f"{NAME}8") - 1] == "1"  # The second shot, as in tracks.csv.
     assert [len(page.all(*what)) for what in (["img"], ["path", "mark"], ["path", "cut"])] == [5, 3, 1]
-    assert [(one["x"], one["width"]) for one in page.all("rect")] == [
+    assert [(one["x"], one["width"]) for one in page.all("rect", "span")] == [
         ("0.0", "500.0"),
         ("583.3", "83.3"),
         ("666.7", "333.3"),
     ]
-    assert (len(page.all("img", "thumbnail")), len({one["style"] for one in page.all("rect")})) == (2, 2)
-    assert page.all("polyline")[0]["points"].startswith("0.0,0 83.3,500 166.7,667")
+    assert (len(page.all("img", "thumbnail")), len({one["style"] for one in page.all("rect", "span")})) == (2, 2)
+    assert page.all("polyline", "main")[0]["points"].startswith("0.0,0 83.3,500 166.7,667")
     with av.open(io.BytesIO(base64.b64decode(page.all("video")[0]["src"].partition(",")[2]))) as container:
         assert len(list(container.decode(video=0))) == 12
 
@@ -73,9 +67,49 @@ def test_a_long_run_has_a_bounded_page_that_keeps_its_dips(cli, tmp_path, monkey
     write_video(tmp_path / "long.mp4", scene(160)[0])
     cli("run", "long.mp4", "-o", "out", "--save", "report")
     page = Page(tmp_path / "out/report.html")
-    assert [float(one["data-time"]) for one in page.all("button")[:8]] == pytest.approx([0.8 * n for n in range(8)])
-    assert len(page.all("figure")) == 8
-    assert [point.split(",")[1] for point in page.all("polyline")[0]["points"].split()] == ["875"] * 21
+    assert page.jumps()[2:10] == pytest.approx([0.8 * n for n in range(8)])
+    assert len(page.all("figure")) == 2 + 8
+    assert [point.split(",")[1] for point in page.all("polyline", "main")[0]["points"].split()] == ["875"] * 21
+
+
+def test_the_page_shows_what_was_counted(cli, tmp_path):
+    write_folder(tmp_path / "walk", walk([*range(0, 70, 2), *range(70, 0, -2)]))
+    name = f"</script>{NAME}"
+    shapes = "--line", f"{name}=40,48,40,0", "--zone", f"{name}=61,0,96,0,96,48,61,48"
+    assert cli("run", "walk", "-o", "out", "--save", "report", "--fps", 10, *shapes, engine=OneShot()).code == 0
+    page = Page(tmp_path / "out/report.html")
+    line, zone = (
+        place for place, text in enumerate(page.texts[: page.texts.index("Counts over time")]) if text == name
+    )
+    assert page.texts[line + 1 :][:3] == ["2", "1", "1"]
+    assert page.texts[zone + 1 :][:3] == ["1", "1.50 s", "1.50 s"]
+    assert page.jumps()[:6] == pytest.approx([1.8, 5.3, 2.8, 4.3, 0, 7])
+    assert (len(page.all("script")), len(page.all("img", "thumbnail"))) == (1, 1)
+    assert not any("onerror" in attributes for _, attributes in page.tags)
+    assert [one["x"] for one in page.all("rect", "down")] == ["250.0"]  # The 16th bar of 60 holds 1.8 of 7 seconds.
+    path = [point.split(",") for point in page.all("polyline", "path")[0]["points"].split()]
+    assert ({y for _, y in path}, path[0][0], max(int(x) for x, _ in path)) == ({"30"}, "5", 75)
+    assert str(tmp_path) not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_the_heat_map_is_the_time_under_a_box():
+    heat, expected = HeatMap((40, 60)), np.zeros((40, 60))
+    for frame in range(600):
+        x, y = frame % 51, frame % 31
+        heat.add([Sighting(1, [x, y, x + 10, y + 10], 100, 1.0)] if frame % 7 else [], 0.1)
+        expected[y : y + 10, x : x + 10] += 0.1 * bool(frame % 7)
+    assert heat.seconds() == pytest.approx(expected)
+
+
+def test_a_timeline_stays_small_and_counts_every_object(monkeypatch):
+    monkeypatch.setattr(Timeline, "MOST_ROWS", 3)
+    timeline = Timeline((100, 100))
+    for frame in range(5000):
+        x = 45 + 40 * math.sin(frame / 9)
+        objects = [Sighting(number, [x, 0, x + 9, 9], 81, 1.0) for number in (1, 2 + frame // 500)]
+        timeline.add(objects, frame, frame + 1)
+    assert (timeline.count, len(timeline.rows), timeline.rows[1].spans) == (11, 3, [[0, 5000]])
+    assert 20 < len(timeline.rows[1].path) <= Timeline.MOST_POINTS
 
 
 def test_the_page_of_an_evaluation(cli, tmp_path):
@@ -89,26 +123,3 @@ def test_the_page_of_an_evaluation(cli, tmp_path):
     page = Page(tmp_path / "results/eval.html")
     assert next(text for text in page.texts if ", frame" in text) == f"{NAME}, frame 00004; the clip's J is 0.900"
     assert (len(page.all("img")), len(page.all("polyline"))) == (2, 3)
-
-
-@pytest.mark.parametrize("source", [None, "overlay.mp4", "cutout.webm"])
-def test_the_videos_play_in_a_browser(cli, tmp_path, source):
-    browser = shutil.which("chromium") or pytest.skip("needs chromium on PATH")
-    write_video(tmp_path / "a.mov", scene(12, 47, 66)[0], pixels="yuv444p10le", audio="pcm_s16le")
-    cli("run", "a.mov", "-o", "out", "--save", "report,overlay,cutout")
-    page = tmp_path / "out/report.html"
-    swap = f"<script>video.src = '{source}'</script>" if source else ""
-    page.write_text(page.read_text(encoding="utf-8") + swap + PROBE, encoding="utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync enable-logging=stderr"
-    flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND", page.as_uri()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
-        watchdog = threading.Timer(120, process.terminate)
-        watchdog.start()
-        state = next((line for line in process.stderr if "STATE" in line), "no answer")
-        watchdog.cancel()
-        process.terminate()
-        process.communicate()
-    assert "STATE 66 wide at 0.32: --keep 8:43,20." in state

@@ -9,6 +9,8 @@ GAP = 1.0
 """The default for the seconds of stillness that end a span."""
 PAD = 1.0
 """The default for the seconds that a span's clip shows before and after it."""
+UNKNOWN = -1.0
+"""The motion in a frame that has none before it. Such a frame goes with the next."""
 
 
 class ActivitySpans:
@@ -25,14 +27,16 @@ class ActivitySpans:
         self.span: tuple[FrameTime, FrameTime] | None = None
         self.ids: set[int] = set()
         self.seconds = 0.0
+        self.unknown: FrameTime | None = None
 
     def update(self, now: FrameTime, ids: Collection[int], motion: Collection[float]) -> list[Activity]:
         """Take a frame's objects with their `MotionMeter` readings, and return the span that is over, if any."""
         over = self.finish() if self.span and now.start - self.span[1].end >= self.gap - 1e-9 else []
         if moving := {number for number, share in zip(ids, motion, strict=True) if share >= self.LEAST_MOTION}:
-            self.span = (self.span[0] if self.span else now), now
+            self.span = (self.span[0] if self.span else self.unknown or now), now
             self.ids |= moving
             self.seconds += now.end - now.start
+        self.unknown = now if UNKNOWN in motion else None
         return over
 
     def finish(self) -> list[Activity]:

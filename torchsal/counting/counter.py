@@ -33,8 +33,8 @@ class CountedTrack:
 
     def step(self, pose: Pose) -> None:
         last, self.last, self.frames = self.last, pose, self.frames + 1
-        for watch in (*self.lines, *self.zones):
-            self.held += watch.update(self.id, last, pose)  # type: ignore[attr-defined]
+        self.held += [event for watch in self.lines for event in watch.update(self.id, last, pose)]
+        self.held += [event for watch in self.zones for event in watch.update(self.id, last, pose)]
         seconds = self.SMOOTHING + pose.time.start - last.time.start
         x, y = (
             (self.SMOOTHING * speed + now - before) / seconds
@@ -131,8 +131,12 @@ class TrackCounter:
     def begin(self, number: int, poses: dict[int, Pose]) -> CountedTrack:
         """Start a track. It has split off another if it lies within that one's last box."""
         pose = poses[number]
-        hosts = (one.id for one in self.tracks.values() if one.id in poses and pose.gap(one.last) < 0)
-        return CountedTrack(number, pose, next(hosts, None), self.lines, self.zones)
+        host = next((one for one in self.tracks.values() if one.id in poses and pose.gap(one.last) < 0), None)
+        if host is None:
+            return CountedTrack(number, pose, None, self.lines, self.zones)
+        for watch in host.lines:
+            watch.split(host.last, poses[host.id])
+        return CountedTrack(number, pose, host.id, self.lines, self.zones)
 
     def may_be_a_part(self, track: CountedTrack, poses: dict[int, Pose]) -> bool:
         if track.host not in poses or track.last.time.end - track.born > self.PART_SECONDS:

@@ -43,6 +43,13 @@ class LineWatch:
             self.passes, self.passed = self.passes + 1, pose.time if through else None
         return self.reach(number, pose, self.side_of(pose, 1))
 
+    def split(self, whole: Pose, part: Pose) -> None:
+        """Forget the side if it was that of a `whole` of several objects, and this `part` of it was never there."""
+        x, y = (firm + own - all_ for firm, own, all_ in zip(self.firm.feet, part.feet, whole.feet, strict=True))
+        was_whole = abs(self.firm.size - whole.size) < abs(self.firm.size - part.size)
+        if was_whole and self.line.distance(x, y) * (self.side or self.first_side) < 0:
+            self.side, self.first_side, self.firm = 0, 0, part
+
     def lose(self, number: int, last: Pose) -> list[Crossing]:
         """Decide on an object that went out of sight, as through a door, just beyond the line."""
         return self.reach(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []

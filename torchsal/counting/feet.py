@@ -21,7 +21,7 @@ class Pose(NamedTuple):
     @classmethod
     def of(cls, time: FrameTime, box: Sequence[float], size: Sequence[int]) -> "Pose":
         """`size` is the frame's height and width."""
-        x1, y1, x2, y2 = box
+        x1, y1, x2, y2 = map(float, box)
         return cls(time, x1, y1, x2, y2, (x1 < EDGE, y1 < EDGE, x2 > size[1] - EDGE, y2 > size[0] - EDGE))
 
     @property

@@ -15,6 +15,7 @@ from ..vision.batched import grow, length
 from ..vision.camera_fit import CameraFit, camera_flow
 from ..vision.flow import DenseFlow
 from ..vision.frames import working_size
+from .activity import UNKNOWN
 
 
 class ObjectMotion(Chunked):
@@ -141,5 +142,6 @@ class MotionMeter:
         if not numbers.shape[1]:
             return small.new_zeros(numbers.shape)
         own = torch.arange(len(known) - len(small), len(known), device=small.device)
-        partners = torch.where(own > 0, own - self.lag, 1).clamp(0, len(known) - 1)  # The first frame takes the next.
-        return self.motion.to(small.device)(small, known[partners], labels_at(ids, *size).int(), numbers)
+        earlier = known[(own - self.lag).clamp(min=0)]
+        motion = self.motion.to(small.device)(small, earlier, labels_at(ids, *size).int(), numbers)
+        return motion.masked_fill((own == 0)[:, None], UNKNOWN)

@@ -1,5 +1,6 @@
 """Counts a run's objects once, for the tables, the clips and the report."""
 
+import csv
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -36,17 +37,32 @@ class Listener(Protocol):
 class EventTable(Table):
     """A `Listener` whose rows reach the disk whole, as they are decided."""
 
+    TIME = ""  # The column by which `sort` orders them, if they are not in order already.
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.path = path
         self.file.flush()
+
+    def add(self, event: Event) -> None:
+        raise NotImplementedError
 
     def put(self, *cells: object) -> None:
         self.rows.writerow(f"{cell:.6f}" if isinstance(cell, float) else cell for cell in cells)
         self.file.flush()
 
+    def sort(self) -> None:
+        """Put the finished table in order of time."""
+        with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+            header, *rows = csv.reader(file)
+        table = Table(self.path)
+        table.rows.writerows([header, *sorted(rows, key=lambda row: float(row[header.index(self.TIME)]))])
+        table.finish()
+
 
 class CrossingTable(EventTable):
     HEADER = ("frame", "time", "line", "id", "direction")
+    TIME = "time"
 
     def add(self, event: Event) -> None:
         if isinstance(event, Crossing):
@@ -55,6 +71,7 @@ class CrossingTable(EventTable):
 
 class VisitTable(EventTable):
     HEADER = ("zone", "id", "start", "end", "seconds")
+    TIME = "start"
 
     def add(self, event: Event) -> None:
         if isinstance(event, Visit):
@@ -101,8 +118,11 @@ class Counting:
         self.counter = TrackCounter(source.size, options.lines, options.zones)
         self.spans = None if WITH_MOTION.isdisjoint(save) else ActivitySpans(options.gap)
         self.listeners: list[Listener] = []
+        self.unsorted: list[EventTable] = []
         if "counts" in save:
-            self.listeners += [CrossingTable(folder / "crossings.csv"), VisitTable(folder / "visits.csv")]
+            tables = [CrossingTable(folder / "crossings.csv"), VisitTable(folder / "visits.csv")]
+            self.listeners += tables
+            self.unsorted += tables if source.files else []  # Another program may be following a live run's.
             self.listeners.append(TotalsTable(folder / "counts.csv", self.totals))
         if "activity" in save:
             self.listeners.append(ActivityTable(folder / "activity.csv"))
@@ -134,6 +154,8 @@ class Counting:
         self.tell([*self.counter.finish(), *(self.spans.finish() if self.spans else ())])
         for listener in self.listeners:
             listener.finish()
+        for table in self.unsorted:
+            table.sort()
 
     def close(self) -> None:
         for listener in self.listeners:

@@ -52,6 +52,8 @@ def _mot_rows(path: Path) -> Tensor:
     found: dict[tuple[float, float], list[float]] = {}
     with _table(path) as rows:
         for row in rows:
+            if not found and row[0].lstrip("#<").strip().lower().startswith("frame"):  # The format has no header.
+                continue
             while not row[-1]:
                 row.pop()
             if len(row) < 6 or len(row) > 10:

@@ -82,7 +82,7 @@ function showOptions() {
   $("#object").hidden = tool() !== "keep" && tool() !== "add";
   $("#edits").replaceChildren();
   for (const option of options.filter(one => TOOLS.includes(one.option.slice(2)))) {
-    const item = append($("#edits"), "li", {}), words = wordsOf(option).join(" ");
+    const item = append($("#edits"), "li", {}), words = wordsOf(option).map(quoted).join(" ");
     append(item, "code", {}, words);
     append(item, "button", {"aria-label": `Remove ${words}`}, "×").onclick = () => {
       options = options.filter(one => one !== option);
