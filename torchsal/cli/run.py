@@ -33,7 +33,7 @@ def _analysed(
     """Yield each batch of results, with its frames' stamps."""
     stamps: deque[Stamp] = deque()
     with (
-        closing(FrameReader(source, stamps.append)) as frames,
+        closing(FrameReader(source, stamps.extend)) as frames,
         closing(worker.engine.stream(model, frames, None, objects=objects, hints=hints)) as batches,
     ):
         try:

@@ -16,8 +16,10 @@ from av.stream import Disposition
 from torchsal.io.endings import UNFRAMED, is_only_padding, picture_is_cut, read_ending
 from torchsal.io.errors import FileError
 
-# FFmpeg renders text files as video, and follows playlists to other files.
-NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"}
+NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg renders text files as video.
+# These formats name other files or addresses, which FFmpeg would open while it reads their header.
+INDIRECT = {"concat", "hls", "dash", "imf", "sdp", "rtp", "rtsp", "sap", "lavfi", "vobsub", "avisynth", "vapoursynth"}
+SELF_CONTAINED = {"format_whitelist": ",".join(sorted(av.formats_available - INDIRECT))}
 # Tags are often not UTF-8. PyAV 19, which needs Python 3.12, reads them without being asked.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 NO_TIME = np.iinfo(np.int64).min
@@ -36,6 +38,7 @@ class WatchedFile(io.FileIO):
 
 def open_container(file: Path | WatchedFile, **options: str) -> InputContainer:
     """Open a file for reading. An absolute path keeps a name such as `take:1.mp4` from being read as a protocol."""
+    options |= SELF_CONTAINED | {"protocol_whitelist": "file"}
     return av.open(
         str(file.absolute()) if isinstance(file, Path) else file, "r", container_options=options, **LENIENT_TAGS
     )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.errors import check_rate
+from torchsal.io.addresses import is_live, without_secrets
 from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
 from torchsal.io.memory import available_memory
@@ -16,6 +17,19 @@ from torchsal.io.multipage import list_pages
 from torchsal.io.pages import PagesSource
 from torchsal.io.reader import FrameReader
 from torchsal.io.source import Part, Source, describe_size
+
+
+def frame_rate(fps: float) -> Fraction:
+    check_rate(fps)
+    return Fraction(float(fps)).limit_denominator(1001)
+
+
+def refuse_live(path: str | os.PathLike[str], advice: str) -> None:
+    """Raise if `path` is a live source."""
+    if isinstance(path, str | os.PathLike) and is_live(path):
+        raise FileError(
+            f"{without_secrets(os.fspath(path))}: a pipe, a device or an address, not a video file; {advice}"
+        )
 
 
 def open_source(
@@ -26,10 +40,10 @@ def open_source(
     end: float | None = None,
     partial: bool = False,
 ) -> Source:
-    """Open a video file, a multi-page image, or a folder of frames.
+    """Open a video file, a multi-page image, a folder of frames, or a live source.
 
     Args:
-        path: the file or the folder.
+        path: the file or the folder; or `"-"`, a FIFO, a camera device, or an rtsp:// or http(s):// address.
         fps: the frame rate of what has none of its own.
         start: the time in seconds from which frames are given.
         end: the time from which they are not.
@@ -42,9 +56,13 @@ def open_source(
     """
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"expected the path of a video or a folder, got {type(path).__name__}")
-    check_rate(fps)
-    path, rate, part = Path(path), Fraction(float(fps)).limit_denominator(1001), Part(start, end)
+    rate, part = frame_rate(fps), Part(start, end)
     part.check()
+    if is_live(path):
+        from torchsal.io.live import LiveSource
+
+        return LiveSource(os.fspath(path), rate, part)
+    path = Path(path)
     if path.is_dir():
         return FolderSource(path, rate, part)
     if path.exists() and not path.is_file():
@@ -73,6 +91,7 @@ def read_video(
     path: str | os.PathLike[str], *, start: float | None = None, end: float | None = None, partial: bool = False
 ) -> Tensor:
     """Return what `iter_frames` yields as `(T, 3, H, W)`. A clip that does not fit in memory is a `FileError`."""
+    refuse_live(path, "read it with iter_frames")
     source = open_source(path, start=start, end=end, partial=partial)
     needed, free = source.count * 3 * source.size[0] * source.size[1], available_memory()
     if needed > free:

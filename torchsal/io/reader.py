@@ -1,7 +1,8 @@
 """One reading of a source: frame by frame for any program, or in batches for a stream."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -21,44 +22,58 @@ class FrameReader(Iterator[Tensor]):
 
     Args:
         source: what to read.
-        on_frame: called with each frame's stamp, on the thread that reads it.
+        on_read: called with the stamps of the frames that are given.
 
     Attributes:
         taken: how many frames have been read.
     """
 
-    def __init__(self, source: Source, on_frame: Callable[[Stamp], object] | None = None) -> None:
-        self.source, self.on_frame, self.taken = source, on_frame, 0
+    def __init__(self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None) -> None:
+        self.source, self.on_read, self.taken = source, on_read, 0
         self._frames = source.stored()
 
-    def stored(self) -> Iterator[StoredFrame]:
-        """Yield the frames that are left."""
-        for frame in self._frames:
-            self.taken += 1
-            if self.on_frame:
-                self.on_frame(frame.stamp)
-            yield frame
+    def _noted(self, frames: list[StoredFrame]) -> list[StoredFrame]:
+        self.taken += len(frames)
+        if self.on_read:
+            self.on_read([frame.stamp for frame in frames])
+        return frames
+
+    def batches(self, length: int) -> Generator[list[StoredFrame], None, None]:
+        """Yield the frames that are left, `length` at a time. See also `LiveSource.batches`."""
+        live = getattr(self.source, "batches", None)
+        with closing(live(length) if live else batched_ahead(self._frames, length)) as batches:
+            yield from map(self._noted, batches)
 
     def __next__(self) -> Tensor:
-        return self.source.rgb(next(self.stored()).pixels)
+        return self.source.rgb(self._noted([next(self._frames)])[0].pixels)
 
     def close(self) -> None:
         self._frames.close()
+        self.source.close()
 
 
-def steadied(frames: Iterable[StoredFrame], on_seam: Callable[[int], object]) -> Iterator[Pixels]:
-    """Yield what a model should see, so that a glitch becomes neither an object nor a cut.
+class Steadying:
+    """Chooses what a model sees of each frame in turn, so that a glitch becomes neither an object nor a cut.
 
-    The last frame stands in for one in which damage comes or goes. `on_seam` gets the number of each frame at which
-    lasting damage starts or ends, or that follows a loss. Between two seams a smear is a part of the scenery.
+    The last frame stands in for one in which damage comes or goes.
+
+    Attributes:
+        seams: the numbers of the frames at which lasting damage starts or ends, or that follow a loss. Between two
+            seams a smear is a part of the scenery.
     """
-    last, was_patched = None, False
-    for number, (_, pixels, glitch) in enumerate(frames):
-        if glitch != "unsteady" or last is None:
-            if glitch == "resumed" or (glitch == "patched") != was_patched:
-                on_seam(number)
-            last, was_patched = pixels, glitch == "patched"
-        yield last
+
+    def __init__(self) -> None:
+        self.seams: set[int] = set()
+        self.last: Pixels | None = None
+        self.count, self.was_patched = 0, False
+
+    def __call__(self, frame: StoredFrame) -> Pixels:
+        if frame.glitch != "unsteady" or self.last is None:
+            if frame.glitch == "resumed" or (frame.glitch == "patched") != self.was_patched:
+                self.seams.add(self.count)
+            self.last, self.was_patched = frame.pixels, frame.glitch == "patched"
+        self.count += 1
+        return self.last
 
 
 class _Rgb(NamedTuple):

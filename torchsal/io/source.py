@@ -152,6 +152,9 @@ class Source(ABC):
         """
         yield from ((place, frame.pixels) for place, frame in thinned(self.stored(), stride))
 
+    def close(self) -> None:  # noqa: B027
+        """Stop receiving, if it is live."""
+
     def rgb(self, pixels: Pixels) -> Tensor:
         """Return a frame as `(3, H, W)` uint8 RGB."""
         pixels.write_rgb(image := np.empty((3, *self.size), np.uint8))

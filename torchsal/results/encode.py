@@ -22,6 +22,14 @@ from torchsal.results.fields import BOTTOM_FIRST, PROGRESSIVE, interlaced
 from torchsal.results.planes import BT709_MATRIX, PlaneLayout
 from torchsal.results.timing import Timing
 
+# A live video is written in pieces of this many seconds, each of which plays without what follows it.
+PIECE_SECONDS = 1
+IN_PIECES = {
+    "movflags": "hybrid_fragmented+empty_moov+default_base_moof",  # It becomes a plain file when it is closed.
+    "frag_duration": str(PIECE_SECONDS * 10**6),
+    "cluster_time_limit": str(PIECE_SECONDS * 10**3),
+    "flush_packets": "1",
+}
 MOST_THREADS = 16  # More cost memory and gain nothing.
 
 
@@ -80,6 +88,8 @@ class VideoWriter:
         multiples = (2 if self.order == PROGRESSIVE else 4, 2) if encoding.codec == "libx264" else (1, 1)
         self.padding = [(0, -length % multiple) for length, multiple in zip(size, multiples, strict=True)]
         flags = {"movflags": "faststart"} if encoding.container == "mp4" else {}
+        is_live = source is not None and source.live
+        flags |= IN_PIECES if is_live else {}
         if encoding.container != "webm":  # Or the video's start and length are rounded to milliseconds.
             flags["movie_timescale"] = str(self.tick.denominator)
         self.container = av.open(str(path.absolute()), "w", encoding.container, container_options=flags)
@@ -90,7 +100,10 @@ class VideoWriter:
         context.pix_fmt, context.time_base = encoding.pixels, self.tick
         context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        context.thread_type, context.thread_count = "AUTO", min(usable_cores(), MOST_THREADS)
+        # A thread for each of several frames is quickest, but holds those back.
+        context.thread_type, context.thread_count = "SLICE" if is_live else "AUTO", min(usable_cores(), MOST_THREADS)
+        if is_live:
+            context.options |= {"tune": "zerolatency"} if encoding.codec == "libx264" else {"lag-in-frames": "0"}
         halved, bits = "420" in encoding.pixels, av.VideoFormat(encoding.pixels).components[0].bits
         self.layout = PlaneLayout((context.height, context.width), halved, bits, self.order != PROGRESSIVE)
         context.field_order = self.order

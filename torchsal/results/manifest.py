@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ from torchsal.counting.activity import GAP, PAD
 from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
+NUMBERED = re.compile(r"\w+/(\d{4,}\.(png|mp4)|\.\d+)")  # The last form is a picture that is still being written.
 FORMAT = 4
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
 """Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
-FORMAT_4_SETTINGS: dict[str, Any] = {"lines": [], "zones": [], "gap": GAP, "pad": PAD}
+FORMAT_4_SETTINGS: dict[str, Any] = {"lines": [], "zones": [], "lag": None, "gap": GAP, "pad": PAD}
 """Their defaults, which a manifest that lacks them is read with. An earlier reader would overlook other values."""
 
 
@@ -34,7 +36,10 @@ def format_for(settings: dict[str, Any]) -> int:
 
 
 class Manifest(NamedTuple):
-    """See docs/cli.md. `files` are relative to the folder, with forward slashes."""
+    """See docs/cli.md. `files` are relative to the folder, with forward slashes.
+
+    One that ends with a slash stands for the numbered files in that folder, to which a live run keeps adding.
+    """
 
     format: int
     complete: bool
@@ -43,9 +48,20 @@ class Manifest(NamedTuple):
     files: list[str]
     found: dict[str, Any] | None = None
     damage: list[dict[str, Any]] | None = None
+    live: dict[str, Any] | None = None
 
     def text(self) -> str:
         return json.dumps(self._asdict(), indent=1) + "\n"
+
+    def files_in(self, folder: Path) -> list[str]:
+        """Return `files`, with the numbered ones that are in `folder` now in the place of their own folders."""
+        numbered = (
+            f"{name}{path.name}"
+            for name in self.files
+            if name.endswith("/")
+            for path in sorted(folder.glob(f"{name}*"))
+        )
+        return [*(name for name in self.files if not name.endswith("/")), *filter(NUMBERED.fullmatch, numbered)]
 
     def outdated(self) -> list[str]:
         """Return the stored outputs that this release would write with another meaning."""
@@ -62,7 +78,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         newer = fields["format"] > FORMAT
         if not newer:
             manifest = Manifest(*(fields.get(name) for name in Manifest._fields))
-            kinds = int, bool, dict, dict, list, dict | None, list | None
+            kinds = int, bool, dict, dict, list, dict | None, list | None, dict | None
             valid = all(map(isinstance, manifest, kinds)) and all(map(_is_inside, manifest.files))
     except (ValueError, KeyError, TypeError):
         newer = valid = False
@@ -79,7 +95,7 @@ def listed_files(folder: Path) -> set[Path]:
         manifest = read_manifest(folder)
     except (FileError, OSError):
         return set()
-    return {folder / name for name in (MANIFEST, *manifest.files)} if manifest else set()
+    return {folder / name for name in (MANIFEST, *manifest.files_in(folder))} if manifest else set()
 
 
 def _is_inside(name: str) -> bool:

@@ -45,16 +45,70 @@ def result_folder(
         notes: its other fields, which the block may fill in.
         beside: folders within `folder` that are for other clips' results.
     """
+    with _claimed(folder, names, overwrite, inputs, beside) as stage:
+        yield stage
+        earlier = _earlier_files(folder, names, overwrite, inputs, beside)
+        files = [file for name in names for file in _files_in(stage, name)]
+        _refuse_foreign(folder, files, set(earlier))
+        _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
+
+
+@contextmanager
+def _claimed(
+    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str]
+) -> Iterator[Path]:
+    """Lock `folder` if `names` may be written there, and yield a hidden, empty place inside it."""
     if folder.exists() and not folder.is_dir():
         raise FileError(f"{folder}: is a file; the output must be a folder")
     _refuse_inputs([folder / PARTIAL], inputs, "folder")  # What a killed run left there is about to be cleared.
     with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
         _earlier_files(folder, names, overwrite, inputs, beside)
         yield stage
-        earlier = _earlier_files(folder, names, overwrite, inputs, beside)
-        files = [file for name in names for file in _files_in(stage, name)]
-        _refuse_foreign(folder, files, set(earlier))
-        _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
+
+
+class Recording:
+    """A folder in which a live run writes its results in place, so that others can follow them. See `live_folder`."""
+
+    MOST_LISTED = 100_000  # More files than these stay listed by their folders.
+
+    def __init__(self, folder: Path, stage: Path, names: Sequence[str]) -> None:
+        self.folder, self.stage = folder, stage
+        self.files = [name if Path(name).suffix else f"{name}/" for name in names]
+
+    def begin(self, manifest: Manifest) -> None:
+        """Remove the earlier results, and write a first `manifest`, whose `files` it fills in."""
+        earlier = read_manifest(self.folder)
+        files = earlier.files_in(self.folder) if earlier else []
+        claimed = manifest._replace(files=self.files)
+        _refuse_foreign(self.folder, claimed.files_in(self.folder), set(files))
+        if earlier:
+            self._write(earlier._replace(complete=False))
+            _remove(self.folder, files, earlier.files)
+        self.update(manifest)
+
+    def update(self, manifest: Manifest) -> None:
+        manifest = manifest._replace(files=self.files)
+        if (
+            manifest.complete
+            and sum(1 for name in self.files for _ in self.folder.glob(f"{name}*")) <= self.MOST_LISTED
+        ):
+            files = manifest.files_in(self.folder)
+            empty = [
+                name for name in self.files if name.endswith("/") and not any(one.startswith(name) for one in files)
+            ]
+            manifest = manifest._replace(files=files + empty)
+        self._write(manifest)
+
+    def _write(self, manifest: Manifest) -> None:
+        (self.stage / MANIFEST).write_text(manifest.text())
+        (self.stage / MANIFEST).replace(self.folder / MANIFEST)
+
+
+@contextmanager
+def live_folder(folder: Path, names: Sequence[str], *, overwrite: bool, inputs: Sequence[Path]) -> Iterator[Recording]:
+    """As `result_folder`, but whatever the block writes stays. Earlier results stay until `Recording.begin`."""
+    with _claimed(folder, names, overwrite, inputs, ()) as stage:
+        yield Recording(folder, stage, names)
 
 
 def _files_in(folder: Path, name: str) -> list[str]:
@@ -70,6 +124,8 @@ def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]
     Raises if running it again would replace results that it does not reproduce.
     """
     manifest = read_manifest(folder)
+    if manifest and manifest.live:
+        raise FileError(f"{folder}: holds a live recording; pass --overwrite to replace it")
     if manifest is None or not manifest.complete:
         return False
     stored = FORMAT_2_SETTINGS | manifest.settings
@@ -149,8 +205,8 @@ def _earlier_files(
 ) -> list[str]:
     """Return the files that the new results replace. Raise if they would cost or mix with anything else."""
     manifest = read_manifest(folder)
-    earlier = manifest.files if manifest else []
-    tops = {name.partition("/")[0] for name in earlier}
+    earlier = manifest.files_in(folder) if manifest else []
+    tops = {name.partition("/")[0] for name in (manifest.files if manifest else ())}
     if any(path.is_dir() and path.samefile(folder) for path in inputs):
         raise FileError(f"{folder}: is the input; choose another output folder")
     _refuse_inputs([folder / name for name in {*tops, *names}], inputs, "folder")
@@ -179,17 +235,23 @@ def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
             raise FileError(f"{folder / name}: torchsal did not write this; move it or choose another output folder")
 
 
+def _remove(folder: Path, files: list[str], listed: list[str]) -> None:
+    """Delete `files`, and then the folders of those and of the `listed` names."""
+    for name in reversed(files):
+        (folder / name).unlink(missing_ok=True)
+    for parent in {name.rpartition("/")[0] for name in (*files, *listed)} - {""}:
+        with suppress(OSError):  # It stays if the user keeps files of their own in it.
+            (folder / parent).rmdir()
+
+
 def _publish(stage: Path, folder: Path, earlier: list[str], manifest: Manifest) -> None:
     """Swap the files. Meanwhile the manifest says that the folder is incomplete, and claims both old and new."""
-    interim = manifest._replace(complete=False, files=list(dict.fromkeys(earlier + manifest.files)))
+    folders = [name for name in before.files if name.endswith("/")] if (before := read_manifest(folder)) else []
+    interim = manifest._replace(complete=False, files=list(dict.fromkeys(folders + earlier + manifest.files)))
     (stage / ".interim").write_text(interim.text())
     (stage / MANIFEST).write_text(manifest.text())
     (stage / ".interim").replace(folder / MANIFEST)
-    for name in reversed(earlier):
-        (folder / name).unlink(missing_ok=True)
-    for parent in {(folder / name).parent for name in earlier} - {folder}:
-        with suppress(OSError):  # It stays if the user keeps files of their own in it.
-            parent.rmdir()
+    _remove(folder, earlier, folders)
     for top in dict.fromkeys(name.partition("/")[0] for name in manifest.files):
         merge = (folder / top).is_dir()
         for path in list((stage / top).iterdir()) if merge else [stage / top]:

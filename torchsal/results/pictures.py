@@ -40,14 +40,16 @@ class Pictures:
     def __init__(self, folder: Path, name: str) -> None:
         self.folder, self.name, self.encode = os.fspath(folder), name, ids_png if name == "ids" else png
         self.last: tuple[np.ndarray | None, bytes] = None, b""
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
 
     def write(self, record: Record) -> None:
         (picture,), (last, data) = record.pictures[self.name], self.last
         if picture is not last:  # Frames in which nothing happens share one picture.
             self.last = _, data = picture, self.encode(picture)
-        with open(f"{self.folder}/{record.stamp.name}.png", "wb") as file:  # noqa: PTH123  A path costs 20 calls.
+        # Another program never sees half a picture. The paths are text, since a `Path` costs 20 calls.
+        with open(hidden := f"{self.folder}/.{record.number}", "wb") as file:  # noqa: PTH123
             file.write(data)
+        os.replace(hidden, f"{self.folder}/{record.stamp.name}.png")  # noqa: PTH105
 
     def finish(self) -> None:
         """Each file is complete once it is written."""

@@ -75,6 +75,8 @@ class Timing(NamedTuple):
 def read_timing(source: Source) -> Timing:
     """Return the timing of a source's part."""
     is_part = bool(source.part.start)
+    if source.live:
+        return Timing(source.rate, constant=False, is_part=is_part)
     if not isinstance(source, VideoSource):
         steps = (frame.stamp.time * source.rate for frame in source.stored())
         return Timing(_usual(source.rate), source.path.is_dir() or all(one.denominator == 1 for one in steps), is_part)

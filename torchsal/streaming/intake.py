@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, Uploader, batched_ahead, steadied
+from ..io.reader import FrameReader, Steadying, Uploader
 from ..io.source import Pixels, thinned
 from ..runtime.crossing import staging, upload
 from ..vision.frames import check_tensor
@@ -147,8 +147,8 @@ class _TensorIntake(Intake):
 class _Seams(Container[int]):
     """The seams that were `given`, and those `found` in the reading."""
 
-    def __init__(self, given: Container[int]) -> None:
-        self.given, self.found = given, set[int]()
+    def __init__(self, given: Container[int], found: Container[int]) -> None:
+        self.given, self.found = given, found
 
     def __contains__(self, number: object) -> bool:
         return number in self.found or number in self.given
@@ -159,14 +159,15 @@ class _SourceIntake(Intake):
 
     ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
     MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
+    PAUSES = False  # Whether an empty batch tells that a live source has paused.
 
-    seams: _Seams
     size: tuple[int, int]
 
     def __init__(self, reader: FrameReader, *others: Any) -> None:
         super().__init__(*others)
         self.reader, self.source, self.skipped = reader, reader.source, reader.taken
-        self.size, self.seams = self.source.size, _Seams(self.seams)
+        self.steadying = Steadying()
+        self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams)
         self.converted = self.resources.enter_context(closing(Uploader(self.size, self.device)))
         self.later: Iterator[Pixels] | None = None
 
@@ -174,20 +175,24 @@ class _SourceIntake(Intake):
         kept: deque[Pixels] | None = None
         pixels = self.size[0] * self.size[1] * (waiting + length)
         if self.replay is None and pixels > self.ON_DEVICE:
-            if 3 * pixels < self.MEMORY_SHARE * available_memory():
+            if self.source.live or 3 * pixels < self.MEMORY_SHARE * available_memory():
                 kept = deque()
                 self.later = iter(kept.popleft, None)
             else:
                 again = self.resources.enter_context(closing(self.source.stored()))
-                self.later = steadied(islice(again, self.skipped, None), id)
-        frames = steadied(self.reader.stored(), self.seams.found.add)
-        for group in self.resources.enter_context(closing(batched_ahead(frames, length))):
-            batch = self.converted(group)
+                self.later = map(Steadying(), islice(again, self.skipped, None))
+        for group in self.resources.enter_context(closing(self.reader.batches(length))):
+            if not group:
+                if self.PAUSES:
+                    yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
+                continue
+            frames = list(map(self.steadying, group))
+            batch = self.converted(frames)
             if kept is not None:
-                kept.extend(group)
+                kept.extend(frames)
             elif self.replay is None and self.later is None:
                 self.held.append(batch)
-            del group
+            del group, frames
             yield batch
 
     def take(self, count: int) -> Tensor:
