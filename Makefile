@@ -20,8 +20,13 @@ SOURCES := $(shell find csrc -type f) setup.py
 demo: .venv/.installed
 	$(BIN)/torchsal demo
 
+# The stream server that the tests of live sources start.
+.venv/server: | .venv/.installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge mediamtx=1.17
+
+# Without mediamtx, from `make .venv/server` or on the PATH, the tests that need it are skipped.
 test: .venv/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -p no:benchmark -m "not kernels and not packaging and not pretrained"
+	PATH="$(CURDIR)/.venv/server/bin:$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -p no:benchmark -m "not kernels and not packaging and not pretrained"
 
 test-kernels test-packaging test-pretrained: .venv/.installed
 	$(BIN)/pytest -q -m $(@:test-%=%)

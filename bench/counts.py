@@ -15,7 +15,6 @@ from torch.utils._pytree import tree_leaves
 
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.cli.demo import encode_clip
-from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.run import run_clip
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import open_source
@@ -97,12 +96,9 @@ def count_run(frames: int, size: tuple[int, int]) -> Counts:
     """Count what `torchsal run` does on its main thread, with its default outputs."""
     with TemporaryDirectory() as folder:
         encode_clip(render_clip(frames, size).video, Path(folder, "clip.mp4"))
-        worker, source = (
-            Worker(Engine(), Settings(save=parse_save(DEFAULT_SAVE), device="cpu")),
-            open_source(Path(folder, "clip.mp4")),
-        )
-        worker.load()
-        return count(lambda: run_clip(source, Path(folder, "out"), worker, Progress(disable=True), overwrite=False))
+        settings, source = Settings(save=parse_save(DEFAULT_SAVE), device="cpu"), open_source(Path(folder, "clip.mp4"))
+        model, bars = settings.load_model(), Progress(disable=True)
+        return count(lambda: run_clip(source, Path(folder, "out"), settings, bars, overwrite=False, model=model))
 
 
 def count_step(size: tuple[int, int]) -> Counts:

@@ -23,10 +23,12 @@ import av
 import cv2
 import numpy as np
 import torch
+from rich.progress import Progress
 
 from bench.clips import SETS
 from torchsal import LongTermSaliency, iter_frames
-from torchsal.cli import main as command
+from torchsal.cli.run import run_clip
+from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Source, Stamp, open_source
 from torchsal.io.reader import Uploader
 from torchsal.results.encode import Encoding
@@ -126,20 +128,18 @@ def stages(clip: Path) -> Iterator[tuple[str, float, float | None]]:
 
 
 def python_calls(clip: Path, end: float | None) -> Counter[str]:
-    """Count the calls of `run` in each thread, as cProfile does. The main thread's are `main`."""
+    """Count the calls of `run` in each thread, `main` among them, once its model is loaded."""
     profiles = {"main": cProfile.Profile()}
 
     def start(*_: Any) -> None:
         profiles.setdefault(f"thread {len(profiles)}", cProfile.Profile()).enable()
 
+    settings = Settings(save=parse_save(DEFAULT_SAVE), device="cpu", chunk_size=Chunked.GPU_FRAMES, end=end)
+    model, bars = settings.load_model(), Progress(disable=True)
     if sys.version_info < (3, 12):  # From then on, one profile sees every thread.
         threading.setprofile(start)
     with tempfile.TemporaryDirectory() as folder, profiles["main"]:
-        options = ["--device", "cpu", "--chunk-size", str(Chunked.GPU_FRAMES), *([f"--end={end}"] if end else [])]
-        try:
-            command(["run", str(clip), "-o", f"{folder}/out", *options])
-        except SystemExit as stop:
-            assert not stop.code
+        run_clip(settings.open(clip), Path(folder, "out"), settings, bars, overwrite=False, model=model)
     threading.setprofile(None)
     return Counter({name: pstats.Stats(profile).total_calls for name, profile in profiles.items()})
 

@@ -1,9 +1,8 @@
-from functools import partial
 from typing import NamedTuple
 
 import pytest
 
-from tests.cli.double import SeesRed
+from tests.cli import double
 from tests.cli.support import scene
 from tests.io.footage import write_video
 from torchsal.cli import main
@@ -25,10 +24,10 @@ def real_cli(capfd, tmp_path, monkeypatch):
     """Return a function that runs a command in this process, in `tmp_path`, and gives its `Exit`."""
     monkeypatch.chdir(tmp_path)
 
-    def call(*arguments, engine=None):
+    def call(*arguments):
         capfd.readouterr()
         with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments], engine)
+            main([str(argument) for argument in arguments])
         return Exit(stop.value.code, *capfd.readouterr())
 
     return call
@@ -37,7 +36,13 @@ def real_cli(capfd, tmp_path, monkeypatch):
 @pytest.fixture
 def cli(real_cli):
     """Return `real_cli` with the double in the model's place."""
-    return partial(real_cli, engine=SeesRed())
+
+    def call(*arguments):
+        with pytest.MonkeyPatch.context() as patch:
+            double.install(patch.setattr)
+            return real_cli(*arguments)
+
+    return call
 
 
 @pytest.fixture

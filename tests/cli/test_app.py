@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.cli.support import contents
-from torchsal.cli import Engine
+from torchsal import models
 from torchsal.cli.settings import parse_time
 from torchsal.ops import kernel_status
 
@@ -44,23 +44,17 @@ def test_times_as_people_write_them(cli, clip):
         assert (result.code, "expected a time such as 90, 1:30" in result.err) == (2, True)
 
 
-class SmallGPU(Engine):
-    """Has room for the flow of two frames."""
+def test_running_out_of_gpu_memory_names_what_to_lower(real_cli, clip, tmp_path, monkeypatch):
+    def allocate(stage, arguments):  # There is room for the flow of two frames.
+        if len(arguments[0]) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.\nAnd more lines.")
 
-    def build(self, settings):
-        def allocate(stage, arguments):
-            if len(arguments[0]) > 4:
-                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.\nAnd more lines.")
-
-        model = super().build(settings)
-        model.front_end.flow.register_forward_pre_hook(allocate)
-        return model
-
-
-def test_running_out_of_gpu_memory_names_what_to_lower(real_cli, clip, tmp_path):
-    assert "lower --chunk-size" in real_cli("run", clip, "-o", "out", engine=SmallGPU()).error()
+    model = models.build_model()
+    model.front_end.flow.register_forward_pre_hook(allocate)
+    monkeypatch.setattr(models, "build_model", lambda *_: model)
+    assert "lower --chunk-size" in real_cli("run", clip, "-o", "out").error()
     assert not (tmp_path / "out").exists()
-    assert real_cli("run", clip, "-o", "out", "--chunk-size", 2, engine=SmallGPU()).code == 0
+    assert real_cli("run", clip, "-o", "out", "--chunk-size", 2).code == 0
 
 
 @pytest.mark.parametrize("start", [["-m", "torchsal"], [Path(sys.executable).with_name("torchsal")]])

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from tests.cli.double import SeesRed
+from tests.cli import double
 from tests.cli.support import contents, images, rows, scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import packets, write_folder, write_video
@@ -88,10 +88,9 @@ def test_trackeval_reads_mot(out, tmp_path):
     assert trackeval.metrics.HOTA().eval_sequence(data)["HOTA"].min() == 1
 
 
-def test_an_id_past_254_makes_that_frame_16_bit(real_cli, tmp_path, clip):
-    engine = SeesRed()
-    engine.first_id = 254
-    real_cli("run", write_folder(tmp_path / "frames", FRAMES), "-o", "out", "--save", "objects", engine=engine)
+def test_an_id_past_254_makes_that_frame_16_bit(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(double, "FIRST_ID", 254)
+    cli("run", write_folder(tmp_path / "frames", FRAMES), "-o", "out", "--save", "objects")
     first, last = (Image.open(tmp_path / f"out/objects/{index:05d}.png") for index in (0, 11))
     assert [(one.mode, np.asarray(one).max()) for one in (first, last)] == [("P", 254), ("I;16", 255)]
 

@@ -9,10 +9,9 @@ import pytest
 import torch
 from rich.progress import Progress
 
-from tests.cli.double import SeesRed
+from tests.cli import double
 from tests.cli.support import contents, environment, rows, scene, started, wait_until
 from tests.io.footage import write_folder, write_video
-from torchsal.cli.engine import Worker
 from torchsal.cli.run import run_clip
 from torchsal.cli.settings import Settings
 from torchsal.io import FileError, open_source
@@ -184,11 +183,11 @@ def files_of_at_most(size):
 
 
 @pytest.mark.parametrize("save", ["overlay", "prores", "cutout", "reframe", "report"])
-def test_a_disk_that_is_full_before_a_videos_header(tmp_path, save):
+def test_a_disk_that_is_full_before_a_videos_header(tmp_path, monkeypatch, save):
     source = open_source(write_video(tmp_path / "a.mp4", FRAMES, audio="aac"))
-    worker = Worker(SeesRed(), Settings(save=(save,)))
+    double.install(monkeypatch.setattr)
     with pytest.raises(FileError, match="cannot write the results"), files_of_at_most(30):
-        run_clip(source, tmp_path / "out", worker, Progress(disable=True), overwrite=False)
+        run_clip(source, tmp_path / "out", Settings(save=(save,)), Progress(disable=True), overwrite=False)
     assert not (tmp_path / "out").exists()
 
 

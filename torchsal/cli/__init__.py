@@ -1,6 +1,5 @@
 """The `torchsal` command."""
 
 from torchsal.cli.app import main
-from torchsal.cli.engine import Engine
 
-__all__ = ["Engine", "main"]
+__all__ = ["main"]

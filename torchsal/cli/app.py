@@ -12,7 +12,6 @@ from typing import Annotated
 import typer
 
 from torchsal.cli.command import given_options
-from torchsal.cli.engine import Engine, Worker
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
 from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
 from torchsal.counting.activity import GAP, PAD
@@ -51,6 +50,12 @@ def _seconds(text: str) -> float:
         return parse_time(str(text))
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
+
+
+def _lag(text: str) -> float:
+    if not (seconds := _seconds(text)):
+        raise typer.BadParameter("expected more than 0 seconds; --method online has no delay")
+    return seconds
 
 
 OUTPUT_NAMES = (
@@ -97,6 +102,10 @@ Zones = Annotated[
 ]
 Gap = Annotated[float, typer.Option(parser=_seconds, metavar="S", help="Activity that is closer is one span.")]
 Pad = Annotated[float, typer.Option(parser=_seconds, metavar="S", help="Clips begin and end this far outside a span.")]
+Lag = Annotated[
+    float | None,
+    typer.Option(parser=_lag, metavar="S", help="Results are at most this late: 2 if live, and no limit for a file."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what torchsal wrote in the output folder.")]
 OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace the output file if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -126,14 +135,12 @@ def _settings(context: typer.Context) -> Settings:
 
 
 @app.command()
-def demo(
-    context: typer.Context, output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False
-) -> None:
+def demo(output: Folder = Path("torchsal-demo"), device: Device = None, overwrite: Overwrite = False) -> None:
     """Render a clip, find its two objects, and show the result."""
     from torchsal.cli.demo import STRIP, run_demo
 
     with progress_bars() as bars:
-        score = run_demo(context.obj, output, device, overwrite, bars)
+        score = run_demo(output, device, overwrite, bars)
     print(f"J = {score:.3f} against the rendered truth, with a moving camera and two objects that cross as one pauses.")
     print(printable(f"Pictures: {output / STRIP}"))
     print(f"Report:   {(output / 'report.html').resolve().as_uri()}")
@@ -142,7 +149,13 @@ def demo(
 @app.command()
 def run(
     context: typer.Context,
-    clip: Annotated[Path, typer.Argument(metavar="INPUT", help="A video file or a folder of frames.", readable=False)],
+    clip: Annotated[
+        str,
+        typer.Argument(
+            metavar="INPUT",
+            help="A video or a folder of frames. Live: -, a FIFO, a camera device, rtsp://... or http(s)://...",
+        ),
+    ],
     output: Folder,
     method: MethodOption = Method.longterm,
     features: FeaturesOption = Features.color,
@@ -168,16 +181,21 @@ def run(
     zone: Zones = None,
     gap: Gap = GAP,
     pad: Pad = PAD,
+    lag: Lag = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find what moves in one clip."""
+    """Find what moves in one clip, or in a live source until it ends or you press Ctrl-C."""
     from torchsal.cli.run import run_clip
+    from torchsal.io.addresses import is_live
 
     settings = _settings(context)
     with progress_bars() as bars:
-        damage = run_clip(settings.open(clip), output, Worker(context.obj, settings), bars, overwrite=overwrite)
-    if damage:
-        say(f"warning: {damage}")
+        if is_live(clip):
+            from torchsal.cli.live import run_live
+
+            run_live(context.obj.get(clip, clip), output, settings, bars, overwrite)
+        elif damage := run_clip(settings.open(Path(clip)), output, settings, bars, overwrite=overwrite):
+            say(f"warning: {damage}")
     say(f"Wrote {', '.join(settings.save)} to {output}")
 
 
@@ -213,6 +231,7 @@ def batch(
     zone: Zones = None,
     gap: Gap = GAP,
     pad: Pad = PAD,
+    lag: Lag = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Run finished clips again too.")] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster: auto, HOST:PORT or ray://HOST:PORT.")
@@ -226,12 +245,13 @@ def batch(
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
+    if address := next(iter(context.obj), None):
+        raise ValueError(f"{address}: an address; only `torchsal run` reads live sources")
     settings = _settings(context)
-    worker = Worker(context.obj, settings)
     found = find_clips(inputs, output)
     jobs, refused = plan(found.clips, output, overwrite)
     with progress_bars() as bars:
-        outcomes = run_on_ray(jobs, worker, ray, workers) if ray else run_here(jobs, worker, bars)
+        outcomes = run_on_ray(jobs, settings, ray, workers) if ray else run_here(jobs, settings, bars)
         ended = follow(chain(refused, outcomes), len(jobs) + len(refused), bars)
     if not conclude(ended, output, found.passed_over):
         raise typer.Exit(1)
@@ -273,7 +293,6 @@ def evaluate(
 
 @app.command()
 def fit(
-    context: typer.Context,
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="Holds videos/NAME.* and masks/NAME/*.png, for any of the frames.")
     ],
@@ -295,14 +314,13 @@ def fit(
     )
     inputs = [*settings.files(), *(path for part in ("videos", "masks") for path in (data / part).rglob("*"))]
     with result_file(output, overwrite, inputs) as staged, progress_bars() as bars:
-        table = fit_weights(context.obj.load(settings), data, staged, batches, bars)
+        table = fit_weights(settings.load_model(), data, staged, batches, bars)
     print(table)
     say(f"Wrote {output}")
 
 
 @app.command()
 def export(
-    context: typer.Context,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="ONNX if it ends in .onnx, or TorchScript.")
     ],
@@ -318,7 +336,7 @@ def export(
     from torchsal.cli.export import write_model
 
     settings = Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
-    write_model(context.obj, settings, output, shape, native, overwrite)
+    write_model(settings, output, shape, native, overwrite)
 
 
 @app.command()
@@ -329,12 +347,27 @@ def info(as_json: Json = False) -> None:
     print(json.dumps(installation(), indent=1) if as_json else as_text(installation()))
 
 
-def main(arguments: Sequence[str] | None = None, engine: Engine | None = None) -> None:
+def _secret_addresses(words: Sequence[str]) -> dict[str, str]:
+    """Return each address among `words` with its form for printing. Only that is parsed, so no message leaks more."""
+    addresses = [word for word in words if ":/" in word and not word.startswith("ray://")]
+    if not addresses:
+        return {}
+    from torchsal.io.addresses import scheme_of, without_secrets  # The help must not wait for torch.
+
+    return {word: without_secrets(word) for word in addresses if scheme_of(word)}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 after an error, 2 after wrong usage, and 130 or 143 when stopped."""
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
     try:
         with plain_warnings():
-            app(arguments, prog_name="torchsal", obj=engine or Engine())
+            typed = _secret_addresses(words := list(sys.argv[1:] if arguments is None else arguments))
+            app(
+                [typed.get(word, word) for word in words],
+                prog_name="torchsal",
+                obj=dict(zip(typed.values(), typed, strict=True)),
+            )
     except Exception as error:
         if not is_expected(error):
             raise

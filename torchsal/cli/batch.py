@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rich.progress import Progress
+from torch import nn
 
-from torchsal.cli.engine import Worker
 from torchsal.cli.run import run_clip
+from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import describe, printable, say
 from torchsal.io.images import folded, image_files
 from torchsal.results.batch_table import write_batch_table
@@ -43,18 +44,20 @@ class Outcome(NamedTuple):
         return cls(job, "failed", cause if cause.startswith(name) else f"{name}: {cause}")
 
 
-def run_job(job: Job, worker: Worker, bars: Progress) -> Outcome:
+def run_job(job: Job, settings: Settings, model: nn.Module, bars: Progress) -> Outcome:
     """Run a job unless its results are there. What an earlier batch left incomplete is done again."""
     try:
         earlier = None if job.overwrite else read_manifest(job.folder)
         if earlier:
             files = image_files(job.input) if job.input.is_dir() else [job.input]
-            if is_finished(job.folder, identify(job.input, files), worker.settings.recorded()):
+            if is_finished(job.folder, identify(job.input, files), settings.recorded()):
                 old = " and ".join(OUTPUTS[kind] for kind in earlier.outdated())
                 warning = f"{job.input}: keeps its {old} in format {earlier.format}; --overwrite writes format {FORMAT}"
                 return Outcome(job, "skipped", warning=warning if old else "")
-        source, overwrite = worker.settings.open(job.input), job.overwrite or earlier is not None
-        damage = run_clip(source, job.folder, worker, bars, overwrite=overwrite, counting=True, beside=job.beside)
+        source, overwrite = settings.open(job.input), job.overwrite or earlier is not None
+        damage = run_clip(
+            source, job.folder, settings, bars, overwrite=overwrite, model=model, counting=True, beside=job.beside
+        )
     except Exception as error:  # Whatever one clip does, the others still get their turn.
         return Outcome.failure(job, describe(error))
     return Outcome(job, "done", warning=damage)
@@ -93,10 +96,10 @@ def _replaceable(folder: Path) -> set[Path]:
     return {folder / name for name in output_names(list(OUTPUTS))} | listed_files(folder)
 
 
-def run_here(jobs: Iterable[Job], worker: Worker, bars: Progress) -> Iterator[Outcome]:
+def run_here(jobs: Iterable[Job], settings: Settings, bars: Progress) -> Iterator[Outcome]:
     """Run the jobs one after another in this process."""
-    worker.load()  # Options that make no sense fail once, not for every clip.
-    return (run_job(job, worker, bars) for job in jobs)
+    model = settings.load_model()  # Options that make no sense fail once, not for every clip.
+    return (run_job(job, settings, model, bars) for job in jobs)
 
 
 def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outcome]:

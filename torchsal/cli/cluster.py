@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 from rich.progress import Progress
 
 from torchsal.cli.batch import Job, Outcome, run_job
-from torchsal.cli.engine import Worker
 from torchsal.cli.pool import Pool
-from torchsal.cli.settings import choose_device
+from torchsal.cli.settings import Settings, choose_device
 from torchsal.cli.terminal import describe, is_expected, say
 from torchsal.errors import UnavailableError, optional
 from torchsal.ops.native import slow_gpu_notice
@@ -28,27 +27,25 @@ class Started(NamedTuple):
     notice: str = ""
 
 
-class RemoteWorker:
-    """A `Worker` as a Ray actor."""
+class RemoteModel:
+    """A Ray actor that loads the model once, and runs jobs on it."""
 
-    def start(self, worker: Worker) -> Started:
-        self.worker = worker
+    def start(self, settings: Settings) -> Started:
         try:
-            worker.load()
+            self.settings, self.model = settings, settings.load_model()
         except Exception as error:
             if not is_expected(error):
                 raise
             return Started(error=describe(error))
-        device = choose_device(worker.settings.device)
+        device = choose_device(settings.device)
         return Started(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
 
     def run(self, job: Job) -> Outcome:
-        return run_job(job, self.worker, Progress(disable=True))
+        return run_job(job, self.settings, self.model, Progress(disable=True))
 
 
-def run_on_ray(jobs: list[Job], worker: Worker, address: str, workers: int | None) -> Iterator[Outcome]:
-    """Run the jobs on a copy of `worker` for each GPU of the cluster at `address`, or for each two CPUs without."""
-    settings = worker.settings
+def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int | None) -> Iterator[Outcome]:
+    """Run the jobs on a model for each GPU of the cluster at `address`, or for each two CPUs without."""
     kind, _, index = (settings.device or "").partition(":")
     if kind == "cuda" and index not in ("", "0"):
         raise ValueError(
@@ -64,7 +61,7 @@ def run_on_ray(jobs: list[Job], worker: Worker, address: str, workers: int | Non
     )
     ray = _connect(address)
     try:
-        yield from _dispatch(Pool(ray, RemoteWorker, Worker(worker.engine, settings), kind, workers), jobs)
+        yield from _dispatch(Pool(ray, RemoteModel, settings, kind, workers), jobs)
     finally:
         ray.shutdown()
 

@@ -8,8 +8,7 @@ from PIL import Image
 from rich.progress import Progress
 from torch import Tensor
 
-from torchsal.cli.engine import Engine, Worker
-from torchsal.cli.run import write_clip
+from torchsal.cli.run import ClipRun
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Stamp, open_source, read_video
 from torchsal.metrics import score_clip, summarize
@@ -26,7 +25,7 @@ IDENTITY = {"name": CLIP, "digest": "demo"}
 RATE = Fraction(24)
 
 
-def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
+def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
     """Write the clip, its results and a strip of pictures to `folder`, in place of any earlier demo. Return J."""
     settings = Settings(save=parse_save(DEFAULT_SAVE + ",tracks,report"), device=device)
     earlier = read_manifest(folder)
@@ -39,7 +38,7 @@ def run_demo(engine: Engine, folder: Path, device: str | None, overwrite: bool, 
     ) as stage:
         video, truth = render_crossing()
         encode_clip(video, stage / CLIP)
-        write_clip(open_source(stage / CLIP), stage, folder, Worker(engine, settings), bars)
+        ClipRun(open_source(stage / CLIP), settings, settings.load_model(), folder).write(stage, bars)
         frames, maps, overlay = (read_video(stage / name) for name in (CLIP, "maps", "overlay.mp4"))
         Image.fromarray(_strip([frames, maps, overlay])).save(stage / STRIP)
         mask = read_video(stage / "masks")[:, 0] > 0

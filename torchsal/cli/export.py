@@ -4,7 +4,6 @@ from pathlib import Path
 
 import typer
 
-from torchsal.cli.engine import Engine
 from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import say
 from torchsal.results.output import result_file
@@ -22,9 +21,7 @@ def parse_shape(text: str | None) -> list[int]:
     return sizes
 
 
-def write_model(
-    engine: Engine, settings: Settings, output: Path, shape: str | None, native: bool, overwrite: bool
-) -> None:
+def write_model(settings: Settings, output: Path, shape: str | None, native: bool, overwrite: bool) -> None:
     """Save the model that `settings` name."""
     is_onnx = output.suffix.lower() == ".onnx"
     if shape is not None and not is_onnx:
@@ -33,9 +30,11 @@ def write_model(
         raise typer.BadParameter("ONNX is for the default model: leave out --method, --features and --native")
     sizes = parse_shape(shape) if is_onnx else None
     with result_file(output, overwrite, settings.files()) as staged:
-        model = engine.load(settings)
+        model = settings.load_model()
         if sizes is None:
-            engine.export(model, staged, native)
+            from torchsal.export import export_model
+
+            export_model(model, staged, native)
         else:
             from torchsal.export import export_onnx
 

@@ -4,7 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from torchsal.cli.batch import Job
-from torchsal.cli.engine import Worker
+from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import say
 
 POLL_SECONDS = 2
@@ -44,14 +44,14 @@ class Actor(NamedTuple):
 
 
 class Pool:
-    """Actors of the class `remote`, which are started with `template`. See `plan_workers` for the last two arguments.
+    """Actors of the class `remote`, which are started with `settings`. See `plan_workers` for the last two arguments.
 
     Unless `workers` sets the number, it asks for twice as many as there is room for. Those that wait are the demand
     at which an autoscaler adds nodes.
     """
 
-    def __init__(self, ray: Any, remote: type, template: Worker, device: str, workers: int | None) -> None:
-        self.ray, self.remote, self.template = ray, ray.remote(remote), template
+    def __init__(self, ray: Any, remote: type, settings: Settings, device: str, workers: int | None) -> None:
+        self.ray, self.remote, self.settings = ray, ray.remote(remote), settings
         self.device, self.workers = device, workers
         self.starting: dict[Any, Actor] = {}
         self.running: dict[Any, Actor] = {}
@@ -76,7 +76,7 @@ class Pool:
         while len(self) < wanted:
             # Ray starts each GPU worker with only its own GPU visible.
             handle = self.remote.options(num_cpus=plan.cpus, num_gpus=plan.gpus).remote()
-            self.starting[handle.start.remote(self.template)] = Actor(handle, plan.gpus)
+            self.starting[handle.start.remote(self.settings)] = Actor(handle, plan.gpus)
         self._tell_of_waiting(plan)
 
     def submit(self, job: Job) -> None:

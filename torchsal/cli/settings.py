@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     pad: float = PAD
     min_size: int = 0
     min_seconds: float = 0.0
+    lag: float | None = None
     device: str | None = None
     chunk_size: int | None = None
     hint_files: tuple[Path, ...] = ()
@@ -53,9 +54,22 @@ class Settings(NamedTuple):
         return [*self.hint_files, *weights, *(path for one in folders for path in one.iterdir() if path.is_file())]
 
     def open(self, path: Path) -> "Source":
-        from torchsal.io import open_source
+        from torchsal.io.read import open_source, refuse_live
 
+        refuse_live(path, "only `torchsal run` reads live sources")
         return open_source(path, self.fps, start=self.start, end=self.end, partial=self.partial)
+
+    def load_model(self) -> "torch.nn.Module":
+        """Return the model that these options name, on its device."""
+        from torchsal.models import build_model, load_weights
+        from torchsal.runtime.chunks import set_chunk_size
+
+        device = choose_device(self.device)
+        model = build_model(self.method, self.features, self.refine, self.features_from, self.refine_from)
+        if self.weights:
+            load_weights(model, Path(self.weights))
+        set_chunk_size(model, self.chunk_size)
+        return model.to(device)
 
     def recorded(self) -> dict[str, Any]:
         """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
@@ -64,9 +78,6 @@ class Settings(NamedTuple):
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
         del fields["device"], fields["chunk_size"], fields["hint_files"], fields["given"]
-        for limit in ("min_size", "min_seconds"):
-            if not fields[limit]:
-                del fields[limit]
         for kind in ("lines", "zones"):
             fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
         if self.weights:  # Training writes other weights under the same name.

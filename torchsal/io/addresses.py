@@ -5,14 +5,19 @@ import re
 from pathlib import Path
 
 SCHEMES = "rtsp", "rtsps", "http", "https"
-ADDRESS = re.compile(r"([a-z][a-z0-9+.-]+)://(.*)", re.IGNORECASE | re.DOTALL)
+# A `Path` keeps only one of an address's slashes.
+ADDRESS = re.compile(r"(?P<scheme>(?:rtsp|http)s?(?=:/)|[a-z][a-z0-9+.-]+(?=://))://?(?P<rest>.*)", re.I | re.DOTALL)
 SECRET_IN_PATH = re.compile(r"((?:pass|pw|token|key|secret|auth)\w*=)[^/&]*", re.IGNORECASE)
 
 
 def scheme_of(source: str | os.PathLike[str]) -> str | None:
     """Return an address's scheme in lower case, or None for a path."""
-    found = ADDRESS.fullmatch(source) if isinstance(source, str) else None
-    return found[1].lower() if found else None
+    found = ADDRESS.fullmatch(os.fspath(source))
+    return found["scheme"].lower() if found else None
+
+
+def for_ffmpeg(address: str) -> str:
+    return ADDRESS.sub(lambda found: f"{found['scheme'].lower()}://{found['rest']}", address)
 
 
 def is_live(source: str | os.PathLike[str]) -> bool:
@@ -27,10 +32,10 @@ def without_secrets(text: str) -> str:
     """
     if not (found := ADDRESS.fullmatch(text)):
         return text
-    before, _, place = found[2].rpartition("@")
+    before, _, place = found["rest"].rpartition("@")
     if re.search("[/?#]", before):  # That `@` may as well lie in a parameter, so either side could be secret.
         place = "..."
-    return f"{found[1]}://" + SECRET_IN_PATH.sub(r"\1...", re.split("[?#]", place)[0])
+    return f"{found['scheme']}://" + SECRET_IN_PATH.sub(r"\1...", re.split("[?#]", place)[0])
 
 
 class AddressPath(type(Path())):  # type: ignore[misc]

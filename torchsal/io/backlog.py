@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from itertools import islice
 from threading import Condition
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Backlog:
 
     POLL = 0.05  # Seconds after which a wait looks at `stopped`.
     PACE_SECONDS = 2.0  # The sender's pace is judged over this long.
+    CATCHING_UP = 4.0  # The reader has this many seconds to catch up with what came while it was starting.
     FAST = 1.5  # A recording comes at least this many times as fast as it plays.
 
     def __init__(self, most: int, patience: float, may_be_recording: bool) -> None:
@@ -39,7 +41,7 @@ class Backlog:
         self.skipped, self.ended, self.stopped = 0, False, False
         self._queue: deque[_Waiting] = deque()
         self._recent: deque[tuple[float, float]] = deque()
-        self._changed, self._fast_until = Condition(), 0.0
+        self._changed, self._fast_until, self._began = Condition(), 0.0, float("inf")
 
     def _is_recording(self) -> bool:
         return self.may_be_recording and (self.ended or time.monotonic() < self._fast_until)
@@ -49,7 +51,8 @@ class Backlog:
         while self._recent[0][0] < now - self.PACE_SECONDS:
             self._recent.popleft()
         then, shown_then = self._recent[0]
-        if shown - shown_then > self.FAST * max(now - then, self.PACE_SECONDS / 4):
+        least = 0 if len(self._queue) >= self.most else self.PACE_SECONDS / 4  # A few frames often come at once.
+        if shown - shown_then > self.FAST * max(now - then, least):
             self._fast_until = now + self.PACE_SECONDS / 2
 
     def _keep(self, places: set[int]) -> None:
@@ -93,11 +96,12 @@ class Backlog:
         """Remove and return what `peek` would. If those have waited too long, they are an even choice from all."""
         with self._changed:
             count, held = len(self.peek(count, seconds)), len(self._queue)
-            is_late = held > count and time.monotonic() - self._queue[count - 1].arrival > self.patience
-            if is_late and not self._is_recording():
+            now = time.monotonic()
+            self._began = min(self._began, now)
+            is_late = held > count and now - self._queue[count - 1].arrival > self.patience
+            if is_late and not self._is_recording() and now - self._began >= self.CATCHING_UP:
                 self._keep({held * (step + 1) // count - 1 for step in range(count)})
-            elif is_late and self.stopped:  # The rest of a recording could take minutes.
-                self._queue.clear()
-                return []
+            elif is_late and self._is_recording() and self.stopped:  # The rest of a recording could take minutes.
+                self._queue = deque(islice(self._queue, count))
             self._changed.notify_all()
             return [self._queue.popleft().frame for _ in range(count)]

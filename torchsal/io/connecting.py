@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from torchsal.io.addresses import scheme_of
+from torchsal.io.addresses import for_ffmpeg, scheme_of
 from torchsal.io.packets import LENIENT_TAGS, SELF_CONTAINED
 
 # What each kind of address needs of FFmpeg's protocols. RTSP's pictures come over its own connection.
@@ -36,7 +36,7 @@ def connect(source: str, rate: Fraction, patience: float) -> InputContainer:
             options["ca_file"] = authorities
         kind = "rtsp" if scheme.startswith("rtsp") else None
         options |= {"rtsp_transport": "tcp", "allowed_media_types": "video"} if kind else SELF_CONTAINED | RESUMING
-        address, timeout = scheme + source[len(scheme) :], (OPENING_SECONDS, patience)
+        address, timeout = for_ffmpeg(source), (OPENING_SECONDS, patience)
         return av.open(address, "r", kind, container_options=options, timeout=timeout, **LENIENT_TAGS)
     if source != "-" and Path(source).is_char_device():
         return av.open(str(Path(source).absolute()), "r", CAMERA_FORMAT, container_options=options, **LENIENT_TAGS)
@@ -54,8 +54,8 @@ def explain(error: Exception, source: str) -> str:
         return f"{cause}; give the user and password as USER:PASSWORD@ before the host, with signs such as / encoded"
     if not scheme_of(source) and source != "-" and Path(source).is_char_device():
         return cause if isinstance(error, PermissionError) else f"not a camera that can be read ({cause})"
-    if isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
-        return f"not a video stream, or a playlist, which is not followed ({cause})"
-    if scheme_of(source) in ("http", "https") and getattr(error, "errno", None) == errno.EIO:
-        return f"the server redirects, which is not followed, or its answer or certificate is not valid ({cause})"
+    is_unclear = scheme_of(source) and getattr(error, "errno", None) == errno.EIO
+    if is_unclear or isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
+        untrusted = ", or its certificate is not trusted" if scheme_of(source) in ("https", "rtsps") else ""
+        return f"not a video stream, or it broke off{untrusted}; playlists and redirects are not followed ({cause})"
     return cause

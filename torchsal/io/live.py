@@ -56,10 +56,14 @@ class _Stamper:
     def expected(self) -> Fraction:
         return self.last.time + self.last.duration if self.last else Fraction(0)
 
+    def time_at(self, now: float) -> Fraction:
+        """Return the time of a frame that arrives at `now`, by `time.monotonic`."""
+        return round((now - self.delay) / self.TICK) * self.TICK if self.last else Fraction(0)
+
     def __call__(self, sent: Fraction | None, duration: Fraction, by_arrival: bool) -> LiveStamp:
         """Stamp a frame that has just arrived, by the time at which it was `sent`, or else `by_arrival`."""
         now, last = time.monotonic(), self.last
-        arrived = round((now - self.delay) / self.TICK) * self.TICK if last else Fraction(0)
+        arrived = self.time_at(now)
         if self.clock is None:
             begins = max(arrived, self.expected)
             self.clock = Clock((sent or 0) - begins, broadcast=True)
@@ -83,12 +87,13 @@ class LiveSource(Source):
         part: the seconds to give.
         lag: the seconds within which its reader means to be done with a frame. A frame waits for a part of them.
         tell: takes a line on a lost connection or on skipped frames, on any thread.
+        keeps_failure: whether an error after the first frame only ends the frames, and is left in `failure`.
     """
 
     SILENCE = 5.0  # Seconds without data after which a connection counts as stalled.
     FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # Between attempts to connect. Each is twice the last.
     HELD_PIXELS = 200_000_000
-    WAITING_SHARE = 0.125  # Of the lag.
+    WAITING_SHARE = 0.25  # Of the lag.
     LEAST_GAP = Fraction(1)  # Seconds between two frames from which some count as lost.
     RATE_FRAMES, RATE_SECONDS = 8, 2.0  # The rate is measured over the first of these to pass.
     THREADED_PIXELS = 1920 * 1088  # Each decoding thread delays by a frame, so only larger ones get several.
@@ -96,23 +101,29 @@ class LiveSource(Source):
     live = True
 
     def __init__(
-        self, source: str, rate: Fraction, part: Part = WHOLE, lag: float = LAG, tell: Callable[[str], None] = _warn
+        self,
+        source: str,
+        rate: Fraction,
+        part: Part = WHOLE,
+        lag: float = LAG,
+        tell: Callable[[str], None] = _warn,
+        keeps_failure: bool = False,
     ) -> None:
         self._source, self._scheme, self.part, self.rate, self.lag = source, scheme_of(source), part, rate, lag
         self.path: Path = AddressPath(without_secrets(source)) if self._scheme else Path(source)
-        self.files, self.damage, self._tell = [], [], tell
+        self.files, self.damage, self._tell, self._keeps_failure = [], [], tell, keeps_failure
         if self._scheme and self._scheme not in SCHEMES:
             raise FileError(f"{self.path}: expected an address that starts with {'://, '.join(SCHEMES)}://")
         may_be_recording = self._scheme in ("http", "https") or source == "-" or Path(source).is_fifo()
         self._backlog = Backlog(self.RATE_FRAMES, self.WAITING_SHARE * lag, may_be_recording)
         self._display: Display | None = None
-        self._failure: Exception | None = None
-        self._stamper = _Stamper()
+        self.failure: Exception | None = None
+        self._stamper, self._is_away = _Stamper(), False
         self._thread = Thread(target=self._receive, name="torchsal-live", daemon=True)  # A pipe's read cannot be ended.
         self._thread.start()
         try:
             if not self._backlog.peek(1, None):
-                raise self._failure or FileError(f"{self.path}: ended before its first frame")
+                raise self.failure or FileError(f"{self.path}: ended before its first frame")
             self._measure_rate()
         except BaseException:
             self.stop()
@@ -131,6 +142,9 @@ class LiveSource(Source):
     def close(self) -> None:
         self.stop()
         self._thread.join(0.5)
+        if self._is_away:
+            self._is_away, since = False, self._stamper.expected
+            note(self.damage, Damage("lost", since, max(self._stamper.time_at(time.monotonic()), since)))
 
     def _measure_rate(self) -> None:
         """Keep the rate that the stream states only if its first frames bear that out."""
@@ -153,7 +167,7 @@ class LiveSource(Source):
                     assert self._display is not None
                     self._backlog.put(StoredFrame(stamp, VideoPixels(frame, self._display), glitch))
         except Exception as error:
-            self._failure = error
+            self.failure = error
         finally:
             self._backlog.end()
 
@@ -177,9 +191,8 @@ class LiveSource(Source):
             if is_whole or self._stamper.last is None or self._backlog.stopped:
                 return
             if self._stamper.last is not before:
-                self._tell(
-                    f"{self.path}: lost at {float(self._stamper.last.time):.1f} s ({cause or 'the stream ended'}); retrying"
-                )
+                self._is_away, seconds = True, float(self._stamper.last.time)
+                self._tell(f"{self.path}: lost at {seconds:.1f} s ({cause or 'the stream ended'}); retrying")
                 pause = self.FIRST_PAUSE
             self._sleep(pause)
             pause = min(2 * pause, self.LONGEST_PAUSE)
@@ -226,6 +239,7 @@ class LiveSource(Source):
                 self._begin(stream, frame)
             expected, stamp = stamper.expected, stamper(sent, 1 / self.rate, by_arrival)
             if resumes:
+                self._is_away = False
                 self._tell(f"{self.path}: back after {float(stamp.time - expected):.1f} s")
             is_late = stamp.time - expected > max(self.LEAST_GAP, 5 * stamp.duration)
             is_gap, resumes = not is_first and (resumes or failed or is_late), False
@@ -246,8 +260,8 @@ class LiveSource(Source):
                     yield []
         finally:
             self.close()
-        if self._failure:
-            raise self._failure
+        if self.failure and not self._keeps_failure:
+            raise self.failure
 
     def stored(self) -> Generator[StoredFrame, None, None]:
         with closing(self.batches(1)) as batches:

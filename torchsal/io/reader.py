@@ -1,8 +1,10 @@
 """One reading of a source: frame by frame for any program, or in batches for a stream."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from fractions import Fraction
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -50,6 +52,11 @@ class FrameReader(Iterator[Tensor]):
     def close(self) -> None:
         self._frames.close()
         self.source.close()
+
+
+def lag_in_frames(seconds: float, rate: Fraction) -> int:
+    """Return how many frames a stream may wait for, if its results are to be at most `seconds` late."""
+    return max(math.floor(seconds * rate + 1e-6), 1)
 
 
 class Steadying:

@@ -57,6 +57,18 @@ VP9_ALPHA = Encoding(
 PRORES = Encoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
 
 
+def plane_layout(size: tuple[int, int], timing: Timing, encoding: Encoding) -> PlaneLayout:
+    """Return what the encoder takes for frames of `size`."""
+    fields = encoding.has_fields and timing.field_order != PROGRESSIVE
+    # The H.264 that browsers play has even sizes, in each field too, so the last row or column is repeated.
+    rows, columns = (4 if fields else 2, 2) if encoding.codec == "libx264" else (1, 1)
+    padded, bits = (
+        (size[0] + -size[0] % rows, size[1] + -size[1] % columns),
+        av.VideoFormat(encoding.pixels).components[0].bits,
+    )
+    return PlaneLayout(padded, "420" in encoding.pixels, bits, fields)
+
+
 class VideoWriter:
     """Encodes frames of `size` with this `timing`, and with the audio of `source` if that is a video file.
 
@@ -84,9 +96,8 @@ class VideoWriter:
         self.sound: Soundtrack | None = None
         self.failure: Exception | None = None
         self.last, self.end = -1, 0
-        # The H.264 that browsers play has even sizes, in each field too, so the last row or column is repeated.
-        multiples = (2 if self.order == PROGRESSIVE else 4, 2) if encoding.codec == "libx264" else (1, 1)
-        self.padding = [(0, -length % multiple) for length, multiple in zip(size, multiples, strict=True)]
+        self.layout = plane_layout(size, timing, encoding)
+        self.padding = [(0, padded - length) for length, padded in zip(size, self.layout.size, strict=True)]
         flags = {"movflags": "faststart"} if encoding.container == "mp4" else {}
         is_live = source is not None and source.live
         flags |= IN_PIECES if is_live else {}
@@ -96,7 +107,7 @@ class VideoWriter:
         stream = self.container.add_stream(encoding.codec, min(timing.rate, 1 / self.tick), dict(encoding.options))
         assert isinstance(stream, av.VideoStream)
         self.stream, context = stream, stream.codec_context
-        context.height, context.width = size[0] + self.padding[0][1], size[1] + self.padding[1][1]
+        context.height, context.width = self.layout.size
         context.pix_fmt, context.time_base = encoding.pixels, self.tick
         context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
@@ -104,8 +115,6 @@ class VideoWriter:
         context.thread_type, context.thread_count = "SLICE" if is_live else "AUTO", min(usable_cores(), MOST_THREADS)
         if is_live:
             context.options |= {"tune": "zerolatency"} if encoding.codec == "libx264" else {"lag-in-frames": "0"}
-        halved, bits = "420" in encoding.pixels, av.VideoFormat(encoding.pixels).components[0].bits
-        self.layout = PlaneLayout((context.height, context.width), halved, bits, self.order != PROGRESSIVE)
         context.field_order = self.order
         if self.order != PROGRESSIVE:
             context.flags |= Flags.interlaced_dct | Flags.interlaced_me

@@ -18,7 +18,15 @@ FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "p
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
 """Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
-FORMAT_4_SETTINGS: dict[str, Any] = {"lines": [], "zones": [], "lag": None, "gap": GAP, "pad": PAD}
+FORMAT_4_SETTINGS: dict[str, Any] = {
+    "lines": [],
+    "zones": [],
+    "gap": GAP,
+    "pad": PAD,
+    "min_size": 0,
+    "min_seconds": 0.0,
+    "lag": None,
+}
 """Their defaults, which a manifest that lacks them is read with. An earlier reader would overlook other values."""
 
 

@@ -89,7 +89,7 @@ class Renderer(torch.nn.Module):
         source: what is streamed.
         pictures: the names of those to make. `maps`, `masks` and `ids` are one plane each, and `rgba` is one of BGRA
             pixels. `frame` is three, as is `preview`, a small overlay.
-        videos: what each encoder takes, by the name of its picture: `overlay`, `cutout` or `prores`.
+        videos: what each encoder takes, by the name of its picture: `overlay`, `cutout`, `prores` or `clips`.
         motion: whether to measure each object's.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
         chunk_size: as the model's.
@@ -139,7 +139,11 @@ class Renderer(torch.nn.Module):
             case "rgba":
                 red, green, blue, alpha = layers.cutouts.unbind(1)
                 return [torch.stack([blue, green, red, alpha], 3)]
-        return self.to_planes[name](layers.overlay if name == "overlay" else layers.cutouts)
+            case "overlay":
+                return self.to_planes[name](layers.overlay)
+            case "clips":
+                return self.to_planes[name](batch.frames)
+        return self.to_planes[name](layers.cutouts)
 
     def pictures(self, batch: Batch, tables: dict[str, np.ndarray]) -> list[dict[str, list[np.ndarray]]]:
         """Return each frame's pictures. Frames whose picture is the same share its list."""

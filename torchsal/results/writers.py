@@ -124,9 +124,12 @@ class Outputs:
         self.source, self.folder, self.options, save = source, folder, options, options.save
         self.layouts: dict[str, PlaneLayout] = {}
         with ExitStack() as stack:
-            self.counting = stack.enter_context(closing(Counting(folder, source, save, options.counted)))
-            writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [self.counting]
-            writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in COUNTED]
+            # `Counting` cuts clips from a second reading, which a live source does not have.
+            counted = COUNTED - {"clips"} if source.live else COUNTED
+            asked = [kind for kind in save if kind in counted or kind == "report"]
+            self.counting = stack.enter_context(closing(Counting(folder, source, asked, options.counted)))
+            writers: list[Writer] = [self.counting] if asked else []
+            writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in counted]
             threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
             lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
             self.lanes = list(zip(lanes, writers, strict=True))
@@ -157,9 +160,15 @@ class Outputs:
             from torchsal.results.reframing import Reframing
 
             return Reframing(path, source, self.timing, options.aspect, options.device)
+        from torchsal.results.live_excerpts import LiveExcerpts
         from torchsal.results.videos import ResultVideo
 
-        video = ResultVideo(path, source, self.timing, kind)
+        gap, pad = options.counted.gap, options.counted.pad
+        video = (
+            LiveExcerpts(path, source, self.timing, gap, pad)
+            if kind == "clips"
+            else ResultVideo(path, source, self.timing, kind)
+        )
         self.layouts[kind] = video.layout
         return video
 

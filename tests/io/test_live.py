@@ -1,0 +1,163 @@
+"""Live sources in Python: FIFOs, HTTP, and what must never be opened or shown."""
+
+import io
+import os
+import threading
+import time
+import traceback
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+
+from tests.io.footage import NOISY, write_video
+from tests.io.servers import PASSWORD, free_port, web_server
+from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, read_video
+from torchsal.io.addresses import without_secrets
+from torchsal.io.live import LiveSource
+from torchsal.io.source import StoredFrame
+
+
+def fifo_of(path):
+    os.mkfifo(fifo := path.with_name("fifo"))
+    threading.Thread(target=fifo.write_bytes, args=[path.read_bytes()], daemon=True).start()
+    return fifo
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.mkv", "a.nut", "a.h264", "a.y4m", "a.flv"])
+def test_a_fifo_gives_the_frames_of_its_file(tmp_path, name):
+    path = write_video(tmp_path / name, NOISY)
+    source = open_source(fifo_of(path), 25)
+    stamps, frames = zip(*source.frames(), strict=True)
+    assert torch.equal(torch.stack(frames), read_video(path))
+    assert [(stamp.name, stamp.time) for stamp in stamps] == [(f"{n:05d}", Fraction(n, 25)) for n in range(48)]
+    assert (source.rate, source.damage, abs(stamps[0].clock.timestamp() - time.time()) < 600) == (25, [], True)
+
+
+def test_a_recording_waits_for_a_slow_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr(LiveSource, "HELD_PIXELS", 24 * 48 * 64)
+    source = LiveSource(str(fifo_of(write_video(tmp_path / "a.ts", NOISY))), Fraction(25), lag=0.01)
+    assert (sum(time.sleep(0.01) or 1 for _ in source.stored()), source.skipped) == (48, 0)
+
+
+def test_a_file_on_a_server_is_read_once(tmp_path):
+    data = (path := write_video(tmp_path / "a.mkv", NOISY)).read_bytes()
+    with web_server(lambda request: request.reply(200, data, Content_Length=len(data))) as (address, asked):
+        assert torch.equal(torch.stack(list(iter_frames(f"{address}/a.mkv"))), read_video(path))
+    assert asked == ["/a.mkv"]
+
+
+def test_a_camera_that_stalls_and_fails_is_retried_with_growing_pauses(monkeypatch):
+    Image.fromarray(NOISY[0]).save(picture := io.BytesIO(), "JPEG")
+    part = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (
+        picture.tell(),
+        picture.getvalue(),
+    )
+    pauses, done = [], threading.Event()
+
+    def answer(request):
+        if len(asked) in (2, 3, 4):
+            return request.reply(503)
+        request.reply(200, Content_Type="multipart/x-mixed-replace; boundary=frame")
+        for _ in range(12):
+            request.wfile.write(part)
+            time.sleep(0.05)
+        done.wait()
+
+    monkeypatch.setattr(LiveSource, "SILENCE", 0.5)
+    monkeypatch.setattr(LiveSource, "_sleep", lambda _, seconds: pauses.append(seconds))
+    with web_server(answer) as (address, asked), pytest.warns(DamageWarning) as told:
+        source, frames, paused = open_source(address), [], False
+        for batch in source.batches(1):
+            frames, paused = frames + batch, paused or not batch
+            if frames[-1].glitch:
+                break
+        done.set()
+    assert (pauses[:4], paused, frames[-1].glitch) == ([0.25, 0.5, 1, 2], True, "resumed")
+    (gap,) = source.damage
+    assert (gap.kind, gap.end, gap.end - gap.start > 0.3) == ("lost", frames[-1].stamp.time, True)
+    assert any("the server is silent" in str(one.message) for one in told)
+
+
+def test_a_late_reader_gets_an_even_choice_and_keeps_the_seam(monkeypatch):
+    queue, now = backlog.Backlog(100, 0.25, may_be_recording=True), 0.0
+    monkeypatch.setattr(backlog, "time", type("Clock", (), {"monotonic": lambda: now}))
+    queue.CATCHING_UP = 0
+    for number in range(12):
+        now = number / 10
+        queue.put(StoredFrame(Stamp(str(number), Fraction(number, 10), 0), None, "resumed" if number == 4 else None))
+    taken = [(frame.stamp.name, frame.glitch) for frame in queue.take(4)]
+    assert (taken, queue.skipped) == ([("2", None), ("5", "resumed"), ("8", None), ("11", None)], 8)
+    for number in range(12, 1000):
+        now = number / 10
+        queue.put(StoredFrame(Stamp(str(number), Fraction(number, 10), 0), None))
+    assert len(queue.peek(1000, 0)) == 996 - queue.skipped <= 100
+
+
+PLAYLISTS = {
+    "a.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:1,\n{}/other.ts\n#EXT-X-ENDLIST\n",
+    "a.ffconcat": "ffconcat version 1.0\nfile {}/other.ts\n",
+    "a.mpd": '<?xml version="1.0"?><MPD xmlns="urn:mpeg:dash:schema:mpd:2011" type="static" '
+    'profiles="urn:mpeg:dash:profile:isoff-on-demand:2011" mediaPresentationDuration="PT1S"><Period>'
+    '<AdaptationSet mimeType="video/mp4"><Representation id="1" bandwidth="1"><BaseURL>{}/other.mp4</BaseURL>'
+    "</Representation></AdaptationSet></Period></MPD>",
+}
+
+
+@pytest.mark.parametrize("name", PLAYLISTS)
+@pytest.mark.parametrize("way", ["file", "fifo", "http"])
+def test_a_playlist_fetches_nothing(tmp_path, name, way):
+    path = tmp_path / name
+    with web_server(lambda request: request.reply(200, path.read_bytes())) as (address, asked):
+        path.write_text(PLAYLISTS[name].format(address))
+        with pytest.raises(FileError, match="not a video"):
+            open_source(f"{address}/{name}" if way == "http" else fifo_of(path) if way == "fifo" else path)
+    assert asked == [f"/{name}"] * (way == "http")
+
+
+def test_a_redirect_is_not_followed():
+    with web_server(lambda request: request.reply(302, Location=f"{address}/other")) as (address, asked):  # noqa: SIM117
+        with pytest.raises(FileError, match="redirects"):
+            open_source(f"{address}/typed")
+    assert asked == ["/typed"]
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://me:secret@cam:554/a?channel=1", "rtsp://cam:554/a"),
+        ("RTSP://me:se@cr:et@cam/a", "RTSP://cam/a"),
+        ("rtsp://me:se/c#ret@cam/a", "rtsp://..."),
+        ("http://cam/v.cgi?user=me&pwd=se@cret", "http://..."),
+        ("rtsp://cam/user=me&password=secret&channel=1", "rtsp://cam/user=me&password=...&channel=1"),
+        ("rtsp:/me:secret@cam/a", "rtsp://cam/a"),
+        ("clips/me@home.mp4", "clips/me@home.mp4"),
+    ],
+)
+def test_how_an_address_is_shown(address, shown):
+    assert without_secrets(address) == shown
+
+
+@pytest.mark.parametrize(
+    ("scheme", "read"),
+    [
+        *((scheme, iter_frames) for scheme in ("rtsp", "http", "https", "ftp")),
+        ("rtsp", read_video),
+        ("rtsp", lambda address: open_source(Path(address))),
+    ],
+)
+def test_no_error_holds_the_password(scheme, read):
+    port = free_port()
+    with pytest.raises(
+        FileError, match=f"^{scheme}://127.0.0.1:{port}/a: (Connection refused|expected|a pipe)"
+    ) as caught:
+        read(f"{scheme}://me:{PASSWORD}@127.0.0.1:{port}/a?key={PASSWORD}")
+    assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None
+
+
+def test_a_device_that_is_no_camera():
+    with pytest.raises(FileError, match="/dev/null: not a camera"):
+        open_source("/dev/null")
