@@ -10,6 +10,7 @@
 #include "flow_search/op.h"
 #include "mean_shift/op.h"
 #include "overlaps/op.h"
+#include "pointwise/op.h"
 #include "pool/op.h"
 #include "project/op.h"
 #include "resize/op.h"
@@ -25,7 +26,7 @@
 #define TS_OPERATORS(X)                                                                                              \
   X(assign, "(Tensor costs) -> Tensor")                                                                              \
   X(blur, "(Tensor image, int reach) -> Tensor")                                                                     \
-  X(components, "(Tensor classes) -> Tensor")                                                                        \
+  X(components, "(Tensor classes, bool corners=True) -> Tensor")                                                     \
   X(diffuse, "(Tensor source, Tensor links, Tensor weights, Tensor schedule) -> Tensor")                             \
   X(dilate, "(Tensor image) -> Tensor")                                                                              \
   X(distances, "(Tensor first, Tensor second) -> Tensor")                                                            \
@@ -42,6 +43,7 @@
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(mean_shift, "(Tensor samples, Tensor weights, Tensor start, float tolerance) -> Tensor")                         \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
+  X(opponent, "(Tensor rgb) -> Tensor")                                                                              \
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
   X(project, "(Tensor images, Tensor sources, Tensor homographies) -> (Tensor, Tensor)")                             \
@@ -52,6 +54,7 @@
   X(sample, "(Tensor image, Tensor positions) -> Tensor")                                                            \
   X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                    \
   X(smooth_backward, "(Tensor image, Tensor links, int passes, Tensor gradient) -> (Tensor, Tensor)")                \
+  X(soft_scale, "(Tensor values, Tensor scales, Tensor offsets, float limit) -> Tensor")                             \
   X(sparse_step,                                                                                                     \
     "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)")          \
   X(stays_inside, "(Tensor flow) -> Tensor")                                                                         \

@@ -87,7 +87,7 @@ template <class T> struct AssignSmall {
   }
 
   TS_FN void solve(int64_t i) const {
-    if (kVector > 1 && take_cheapest(i)) return;
+    if (!kOnGpu && take_cheapest(i)) return;
     const auto cost = [&](int row, int column) { return costs.row(i, row)[column]; };
     hungarian<double>(costs.height, costs.width, cost, chosen + i * costs.height);
   }

@@ -13,20 +13,22 @@
 #include <cstring>
 #include <type_traits>
 
+#define TS_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #ifdef __CUDACC__
 #define TS_FN __device__ __forceinline__
 #define TS_BOTH __host__ __device__ __forceinline__
 #define TS_UNROLL _Pragma("unroll")
-#define TS_INDEPENDENT _Pragma("unroll 1")
+#define TS_UNROLL_BY(count) TS_PRAGMA(unroll count)
+#define TS_INDEPENDENT TS_UNROLL_BY(1)  // No turn of the loop reads what another writes. A thread takes few.
 #define TS_SIMD
 #define TS_SIMD_SUM(...)
 #else
 #define TS_FN inline __attribute__((always_inline))
 #define TS_BOTH TS_FN
 #define TS_UNROLL _Pragma("GCC unroll 32")
+#define TS_UNROLL_BY(count)
 #define TS_INDEPENDENT _Pragma("GCC ivdep")
 #define TS_SIMD _Pragma("omp simd")
-#define TS_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define TS_SIMD_SUM(...) TS_PRAGMA(omp simd reduction(+ : __VA_ARGS__))
 #endif
 
@@ -40,6 +42,7 @@ constexpr int kVector = 1, kStrip = 1;
 #else
 constexpr int kVector = 8, kStrip = 32;
 #endif
+constexpr bool kOnGpu = kVector == 1;
 constexpr int strips(int64_t count) { return static_cast<int>((count + kStrip - 1) / kStrip); }
 
 // Calls `f(Width<n>{}, x)` so that runs of n columns from x cover strip `strip` of a row. The last strip moves back

@@ -68,12 +68,6 @@ struct BlockTeam {
     sync();
     return groups == 1 ? own : warp_least(lane < groups ? Ranked{keys[turn][lane], ranks[turn][lane]} : Ranked{});
   }
-
-  template <class Body> TS_FN void pixels(int height, int width, int, const Body& body) const {
-    for (int y = group; y < height; y += groups) {
-      for (int x = lane; x < width; x += lanes) body.template at<true>(0, y, x);
-    }
-  }
 };
 
 // A body may use `lane`, `lanes` and `group_sum` of its group, and no barrier.

@@ -11,6 +11,7 @@ namespace {
 struct Components {
   Planes<const int> classes;
   Planes<int> roots, parents;
+  bool corners;  // Whether pixels that share only a corner touch.
 
   template <class Team> TS_FN void run(int64_t frame, Team team) const {
     const int width = classes.width, area = classes.height * width;
@@ -47,7 +48,7 @@ struct Components {
     for (int p = width + first; p < area; p += threads) {
       if (root[p] < 0) continue;
       const int x = p % width;
-      for (int q = p - width - (x > 0); q <= p - width + (x < width - 1); ++q) {
+      for (int q = p - width - (corners && x > 0); q <= p - width + (corners && x < width - 1); ++q) {
         if (kind[q] != kind[p] || root[q] == root[p]) continue;
         team.lower(parent + greater(root[p], root[q]), lesser(root[p], root[q]));
         hooked = true;

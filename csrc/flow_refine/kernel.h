@@ -3,7 +3,7 @@
 #pragma once
 
 #include "../common/sampling.h"
-#include "relax.h"
+#include "tiles.h"
 
 namespace torchsal {
 namespace {

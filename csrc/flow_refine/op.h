@@ -6,8 +6,49 @@
 namespace torchsal {
 namespace {
 
-// Whether a team for each frame beats a launch for each step. A few large frames would leave most of a GPU idle.
-bool suits_teams(int64_t frames, int pixels) { return pixels <= 2048 || frames >= (pixels <= 32768 ? 4 : 64); }
+// The CPU's way: a thread takes whole frames, unless a few large ones would leave the other threads idle.
+template <class T> Tensor relax_frames(const Launcher& launch, const FramePair& pair, RelaxFlow<T> step, int steps) {
+  const Tensor iterates[2] = {pair.scratch(2), pair.scratch(2)};
+  const int pixels = pair.height * pair.width;
+  step.next = data<T>(iterates[0]);
+  if (pixels <= 2048 || pair.frames >= (pixels <= 32768 ? 4 : 64)) {
+    launch.teams(pair.frames, RelaxFrames<T>{step, data<T>(iterates[1]), steps});
+  } else {
+    for (int number = 0; number < steps; ++number) {
+      launch.pixels(pair.frames, pair.height, pair.width, 1, step);
+      step.previous = step.current, step.current = step.next, step.next = data<T>(iterates[(number + 1) % 2]);
+      step.momentum = momentum_after(number, step.momentum);
+    }
+  }
+  return iterates[(steps - 1) % 2];
+}
+
+// A GPU's way: a launch takes as many steps as a tile's halo allows, or all if one tile holds the frame.
+template <class T> Tensor relax_tiles(const Launcher& launch, const FramePair& pair, RelaxFlow<T> step, int steps) {
+  using Tiles = RelaxTiles<T, (RelaxTiles<T, 64>::kSharedBytes <= Launcher::kSharedBytes ? 64 : 16)>;
+  const bool one_tile = pair.height <= Tiles::kHeight && pair.width <= Tiles::kWidth;
+  const int threads = (std::min(pair.height, Tiles::kHeight) + Tiles::kRun - 1) / Tiles::kRun * Tiles::kWidth;
+  Tensor current = pair.flow, previous = pair.flow;
+  for (int left = one_tile ? 1 : (steps - 1) / Tiles::kMostHalo + 1, start = 0; left > 0; --left) {
+    const int taken = (steps - start) / left;
+    const Tensor next = pair.scratch(2), before_next = pair.scratch(left > 1 ? 2 : 0);
+    const Tiling down(pair.height, Tiles::kHeight, one_tile ? 0 : taken), across(pair.width, Tiles::kWidth, down.halo);
+    step.current = data<T>(current), step.previous = data<T>(previous), step.next = data<T>(next);
+    launch.blocks(pair.frames * down.count * across.count, threads, Tiles::kSharedBytes,
+                  Tiles{step, left > 1 ? data<T>(before_next) : nullptr, down, across, start, taken});
+    for (const int end = start + taken; start < end; ++start) step.momentum = momentum_after(start, step.momentum);
+    current = next, previous = before_next;
+  }
+  return current;
+}
+
+template <class T> Tensor relax(const Launcher& launch, const FramePair& pair, const RelaxFlow<T>& step, int steps) {
+  if constexpr (kOnGpu) {
+    return relax_tiles(launch, pair, step, steps);
+  } else {
+    return relax_frames(launch, pair, step, steps);
+  }
+}
 
 Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, double texture, int64_t steps) {
   const Launcher launch(flow);
@@ -16,7 +57,7 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
   stiffness = checked("stiffness", stiffness, {pair.frames, 2, height, width}, flow);
   TS_REQUIRE(steps > 0 && steps <= INT_MAX, "steps must be positive, got ", steps);
   const Tensor aligned = pair.scratch(8), ties = pair.scratch(2), system = pair.scratch(5);
-  const Tensor iterates[2] = {pair.scratch(2), pair.scratch(2)};
+  Tensor refined;
   with_real(flow, [&](auto zero) {
     using T = decltype(zero);
     const auto read = [](const Tensor& tensor) { return planes<const T>(tensor); };
@@ -26,18 +67,10 @@ Tensor flow_refine(Tensor first, Tensor second, Tensor flow, Tensor stiffness, d
                   AlignFrames<T>{pair.image<T>(pair.first), to, read(pair.flow), planes<T>(aligned)});
     run(FlowTies<T>{read(pair.flow), read(stiffness), planes<T>(ties)});
     run(FlowSystem<T>{read(aligned), read(pair.flow), read(ties), to, planes<T>(system), T(texture)});
-    RelaxFlow<T> step{
-        data<T>(system), data<T>(ties), data<T>(pair.flow), data<T>(pair.flow), data<T>(iterates[0]), height, width, 1};
-    if (suits_teams(pair.frames, height * width)) {
-      return launch.teams(pair.frames, RelaxFrames<T>{step, data<T>(iterates[1]), int(steps)});
-    }
-    for (int64_t number = 0; number < steps; ++number) {
-      run(step);
-      step.previous = step.current, step.current = step.next, step.next = data<T>(iterates[(number + 1) % 2]);
-      step.momentum = momentum_after(number, step.momentum);
-    }
+    const T* start = data<T>(pair.flow);
+    refined = relax<T>(launch, pair, {data<T>(system), data<T>(ties), start, start, nullptr, height, width, 1}, steps);
   });
-  return iterates[(steps - 1) % 2];
+  return refined;
 }
 
 // Returns the gradients of the system, the ties and the first flow.

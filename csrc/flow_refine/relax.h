@@ -44,6 +44,10 @@ template <class T> TS_BOTH T momentum_after(int64_t step, T momentum) {
   return 1 / (1 - (step ? T(0.24) * momentum : T(0.48)));
 }
 
+template <class T> TS_FN T relaxed(T previous, T solved, T momentum) {
+  return previous + momentum * (solved - previous);
+}
+
 // `system` has five planes a frame: the inverse of each pixel's symmetric 2 x 2 block, then its right-hand side.
 template <class T> struct RelaxFlow {
   const T *system, *ties, *current, *previous;
@@ -63,14 +67,14 @@ template <class T> struct RelaxFlow {
     const T q = cross.at(system, 4) + tie.dot(cross.values(current, 1));
     const T a = cross.at(system, 0), b = cross.at(system, 1), d = cross.at(system, 2);
     const T u = cross.at(previous, 0), v = cross.at(previous, 1);
-    cross.at(next, 0) = u + momentum * (a * p + b * q - u);
-    cross.at(next, 1) = v + momentum * (b * p + d * q - v);
+    cross.at(next, 0) = relaxed(u, a * p + b * q, momentum);
+    cross.at(next, 1) = relaxed(v, b * p + d * q, momentum);
   }
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const { of_frame(frame).template relax<Edge>(y, x); }
 };
 
-// All steps of a frame by one team, in one launch, while its planes are in the cache.
+// All steps of a frame by one CPU thread, while its planes are in the cache.
 template <class T> struct RelaxFrames {
   RelaxFlow<T> first;
   T* spare;  // The steps write to `first.next` and to this in turns.

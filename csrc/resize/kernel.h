@@ -1,7 +1,7 @@
-// Resizing with a triangle filter, as torch's antialiased bilinear mode, one axis at a time.
+// Resizing with a triangle filter, as torch's antialiased bilinear mode.
 #pragma once
 
-#include "../common/body.h"
+#include "../common/sampling.h"
 
 namespace torchsal {
 namespace {
@@ -91,6 +91,46 @@ template <class T> struct ResizeColumns {
       }
     }
     TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = total[i];
+  }
+};
+
+// Both axes on a GPU. A block makes one row of four planes, which share each weight that it loads. The row at the
+// source's width passes through shared memory.
+template <class In, class T> struct ResizeBoth {
+  static constexpr int kThreads = 256;
+  Planes<const In> image;
+  Planes<T> out;
+  int64_t planes;
+  TriangleTaps<T> down, across;
+  T gain;
+
+  template <class Team> TS_FN void run(int64_t i, Team team, char* shared) const {
+    const int64_t quad = i / out.height, plane = 4 * quad;
+    const int y = i - quad * out.height, present = lesser<int64_t>(planes - plane, 4);
+    Quad<T>* between = reinterpret_cast<Quad<T>*>(shared);
+    const In* top = image.row(plane, down.first[y]);
+    const int64_t area = int64_t(image.height) * image.width;
+    TS_UNROLL_BY(1) for (int x = team.thread(); x < image.width; x += team.threads()) {
+      const In* source = top + x;
+      const T* weight = down.weights + y;
+      Quad<T> total = {};
+      TS_UNROLL_BY(4) for (int k = 0; k < down.taps; ++k, source += image.width, weight += out.height) {
+        // The last plane stands in for any that are missing, since a branch would hold the loads back.
+        const auto read = [&](int p) { return T(source[lesser(p, present - 1) * area]); };
+        total = total + Quad<T>{read(0), read(1), read(2), read(3)} * *weight;
+      }
+      between[x] = total * gain;
+    }
+    team.sync();
+    TS_UNROLL_BY(1) for (int x = team.thread(); x < out.width; x += team.threads()) {
+      const Quad<T>* source = between + across.first[x];
+      const T* weight = across.weights + x;
+      Quad<T> total = {};
+      TS_UNROLL_BY(4) for (int k = 0; k < across.taps; ++k, weight += out.width) total = total + source[k] * *weight;
+      TS_UNROLL for (int p = 0; p < 4; ++p) {
+        if (p < present) out.row(plane + p, y)[x] = total[p];
+      }
+    }
   }
 };
 

@@ -17,33 +17,55 @@ template <class T> struct Triangle {
   }
 };
 
+// A GPU takes both axes in one launch if a row fits its shared memory. Otherwise each axis has a pass of its own.
+template <class In, class T> void filter(const Launcher& launch, const Tensor& image, const Tensor& out,
+                                         const TriangleTaps<T>& down, const TriangleTaps<T>& across) {
+  constexpr bool kBytes = std::is_same_v<In, uint8_t>;
+  const T gain = kBytes ? T(1) / 255 : T(1);
+  const int64_t count = image.size(0) * image.size(1);
+  const int height = down.target, width = across.target;
+  const Planes<const In> source = planes<const In>(image);
+  if constexpr (kOnGpu) {
+    const int64_t row_bytes = source.width * sizeof(Quad<T>);
+    if (row_bytes <= Launcher::kSharedBytes) {
+      return launch.blocks((count + 3) / 4 * height, std::max(source.width, width), row_bytes,
+                           ResizeBoth<In, T>{source, planes<T>(out), count, down, across, gain});
+    }
+  }
+  // The pass along rows is the slower, so it runs at the smaller of the two heights.
+  if constexpr (!kBytes) {
+    if (height > source.height) {
+      const Tensor wide = empty(out, {count, source.height, width});
+      launch.pixels(count, source.height, strips(width), 0, ResizeColumns<T>{source, planes<T>(wide), across});
+      return launch.pixels(count, height, strips(width), 0,
+                           ResizeRows<T, T>{planes<const T>(wide), planes<T>(out), down, gain});
+    }
+  }
+  const Tensor between = empty(out, {count, height, source.width});
+  launch.pixels(count, height, strips(source.width), 0, ResizeRows<In, T>{source, planes<T>(between), down, gain});
+  launch.pixels(count, height, strips(width), 0, ResizeColumns<T>{planes<const T>(between), planes<T>(out), across});
+}
+
+template <class In, class T>
+void resize_into(const Launcher& launch, const Tensor& image, const Tensor& out, bool adjoint) {
+  const Triangle<T> down(out, image.size(2), out.size(2), adjoint), across(out, image.size(3), out.size(3), adjoint);
+  launch.items(out.size(2) + out.size(3), BothTaps<T>{down.filter, across.filter});
+  filter<In, T>(launch, image, out, down.filter, across.filter);
+}
+
 Tensor filter_both_axes(Tensor image, int64_t height, int64_t width, bool adjoint) {
   const Launcher launch(image);
   image = checked("image", image, {kAny, kAny, kAny, kAny});
   TS_REQUIRE(std::min({height, width, image.size(2), image.size(3)}) > 0 && std::max(height, width) < INT_MAX / 2,
              "cannot resize ", describe(image.sizes()), " to ", height, " x ", width);
   const bool bytes = image.scalar_type() == ScalarType::Byte;
-  const int64_t count = image.size(0) * image.size(1);
-  // The pass along rows is the slower, so it runs at the smaller of the two heights.
-  const bool widen_first = !bytes && height > image.size(2);
-  const Shape halfway = widen_first ? Shape{count, image.size(2), width} : Shape{count, height, image.size(3)};
-  const Tensor between = empty(image, halfway, bytes ? ScalarType::Float : image.scalar_type());
-  const Tensor out = empty(between, {image.size(0), image.size(1), height, width});
-  with_real(out, [&](auto zero) {
-    using T = decltype(zero);
-    const Triangle<T> down(out, image.size(2), height, adjoint), across(out, image.size(3), width, adjoint);
-    launch.items(height + width, BothTaps<T>{down.filter, across.filter});
-    const auto rows = [&](auto pixel, const Tensor& from, const Tensor& to, T gain) {
-      using In = decltype(pixel);
-      const ResizeRows<In, T> body{planes<const In>(from), planes<T>(to), down.filter, gain};
-      launch.pixels(count, height, strips(body.out.width), 0, body);
-    };
-    if (!widen_first) bytes ? rows(uint8_t{}, image, between, T(1) / 255) : rows(zero, image, between, 1);
-    const ResizeColumns<T> columns{planes<const T>(widen_first ? image : between),
-                                   planes<T>(widen_first ? between : out), across.filter};
-    launch.pixels(count, columns.out.height, strips(width), 0, columns);
-    if (widen_first) rows(zero, between, out, 1);
-  });
+  const Tensor out =
+      empty(image, {image.size(0), image.size(1), height, width}, bytes ? ScalarType::Float : image.scalar_type());
+  if (bytes) {
+    resize_into<uint8_t, float>(launch, image, out, adjoint);
+  } else {
+    with_real(out, [&](auto zero) { resize_into<decltype(zero), decltype(zero)>(launch, image, out, adjoint); });
+  }
   return out;
 }
 

@@ -63,8 +63,10 @@ template <class T> struct SmoothRows {
   }
 };
 
-// One call filters a strip of columns at once, which hides the latency of the recurrence.
+// One call filters a strip of columns at once, which hides the latency of the recurrence. A GPU's thread has one
+// column. It loads several rows before it stores any, since a store might alias the next load and so hold it back.
 template <class T> struct SmoothColumns {
+  static constexpr int kRows = kOnGpu ? 8 : 1;
   SmoothingPass<T> pass;
 
   TS_FN void operator()(int64_t i) const {
@@ -82,16 +84,35 @@ template <class T> struct SmoothColumns {
     const T *in = pass.source.row(plane, 0) + x, *links = pass.links.row(plane / pass.channels * 2 + 1, 0) + x;
     T* out = pass.out.row(plane, 0) + x;
     V carry[Count];
-    const auto step = [&](const T* values, int64_t at, int64_t link_at) {
-      TS_UNROLL for (int i = 0; i < Count; ++i) {
-        const V weight = pass.weight(load<V>(links + link_at + i * Size));
-        carry[i] = (1 - weight) * load<V>(values + at + i * Size) + weight * carry[i];
-        store(out + at + i * Size, carry[i]);
-      }
-    };
     TS_UNROLL for (int i = 0; i < Count; ++i) store(out + i * Size, carry[i] = load<V>(in + i * Size));
-    for (int64_t at = width; at <= last; at += width) step(in, at, at);
-    for (int64_t at = last - width; at >= 0; at -= width) step(out, at, at + width);
+    sweep<Size, Count>(in, links, out, 0, width, carry);
+    sweep<Size, Count>(out, links + width, out, last, -width, carry);
+  }
+
+  // Filters all rows after the one at offset `at`, `stride` apart.
+  template <int Size, int Count>
+  TS_FN void sweep(const T* in, const T* links, T* out, int64_t at, int64_t stride, Lanes<T, Size>* carry) const {
+    int left = pass.out.height - 1;
+    for (; left >= kRows; left -= kRows) advance<Size, Count, kRows>(in, links, out, at, stride, carry);
+    for (; kRows > 1 && left > 0; --left) advance<Size, Count, 1>(in, links, out, at, stride, carry);
+  }
+
+  template <int Size, int Count, int Rows>
+  TS_FN void advance(const T* in, const T* links, T* out, int64_t& at, int64_t stride, Lanes<T, Size>* carry) const {
+    using V = Lanes<T, Size>;
+    TS_UNROLL for (int i = 0; i < Count; ++i) {
+      V values[Rows], ties[Rows];
+      TS_UNROLL for (int r = 0; r < Rows; ++r) {
+        const int64_t place = at + (r + 1) * stride + i * Size;
+        values[r] = load<V>(in + place), ties[r] = load<V>(links + place);
+      }
+      TS_UNROLL for (int r = 0; r < Rows; ++r) {
+        const V weight = pass.weight(ties[r]);
+        carry[i] = (1 - weight) * values[r] + weight * carry[i];
+        store(out + (at + (r + 1) * stride + i * Size), carry[i]);
+      }
+    }
+    at += Rows * stride;
   }
 };
 

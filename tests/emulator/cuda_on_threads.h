@@ -26,14 +26,18 @@ thread_local int turn = 0;
 dim3 blockIdx, blockDim, gridDim;
 
 struct Block {
+  static constexpr std::align_val_t kAlignment{32};  // That of four doubles as one vector.
   std::barrier<> all;
   std::deque<std::barrier<>> warps;
   std::vector<double> mail, boxes[2];
-  std::vector<char> memory;  // Shared memory starts as NaN, so that a read before any write spoils the result.
+  char* memory;  // Shared memory starts as NaN, so that a read before any write spoils the result.
 
-  Block(int threads, size_t bytes) : all(threads), mail(threads), boxes{mail, mail}, memory(bytes, char(0xff)) {
+  Block(int threads, size_t bytes)
+      : all(threads), mail(threads), boxes{mail, mail}, memory(new (kAlignment) char[bytes]) {
+    std::fill_n(memory, bytes, char(0xff));
     for (int t = 0; t < threads; t += 32) warps.emplace_back(32);
   }
+  ~Block() { operator delete[](memory, kAlignment); }
 }* block;
 
 void __syncthreads() { block->all.arrive_and_wait(); }

@@ -16,7 +16,7 @@ struct Device {
 
   explicit Device(const Tensor&) {}
 
-  static char* shared_memory() { return block->memory.data(); }
+  static char* shared_memory() { return block->memory; }
 
   template <bool Cooperative, class... Args>
   void start(void (*kernel)(Args...), dim3 grid, int threads, size_t shared_bytes, Args... args) const {

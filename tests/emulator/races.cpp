@@ -3,8 +3,9 @@
 
 #include "../../csrc/assignment/kernel.h"
 #include "../../csrc/components/kernel.h"
-#include "../../csrc/flow_refine/relax.h"
+#include "../../csrc/flow_refine/tiles.h"
 #include "../../csrc/pool/kernel.h"
+#include "../../csrc/resize/kernel.h"
 #include "../../csrc/rpca/kernel.h"
 #include "../../csrc/smooth/kernel.h"
 #include "../../csrc/surface/kernel.h"
@@ -37,7 +38,48 @@ template <bool Fits> bool assigns_as_one_thread_does(int threads) {
   return found == expected && std::count(found.begin(), found.end(), -1) == count * (rows - 12);
 }
 
+// Six tiles of a GPU's size, against one step after another.
+bool tiles_equal_single_steps() {
+  constexpr int height = 70, width = 125, area = height * width, steps = 3;
+  std::vector<float> system(5 * area), ties(2 * area), current(2 * area), found(2 * area), found_before(2 * area);
+  for (int i = 0; i < 5 * area; ++i) system[i] = std::sin(i * 0.7);
+  for (int i = 0; i < 2 * area; ++i) {
+    const bool leaves_frame = i < area ? i % width == width - 1 : i >= 2 * area - width;
+    ties[i] = leaves_frame ? 0 : 0.3 + 0.2 * std::sin(i * 1.3), current[i] = std::cos(i * 2.1);
+  }
+  std::vector<float> previous(current);
+  RelaxFlow<float> step{system.data(), ties.data(), current.data(), previous.data(), found.data(), height, width, 1};
+  using Tiles = RelaxTiles<float, 64>;
+  const Tiles tiles{step, found_before.data(), {height, Tiles::kHeight, steps}, {width, Tiles::kWidth, steps}, 0,
+                    steps};
+  emulate<true>(dim3(1), Tiles::kThreads, [&] { blocks_kernel(6, tiles); }, Tiles::kSharedBytes);
+  for (int number = 0; number < steps; ++number) {
+    step.current = current.data(), step.previous = step.next = previous.data();
+    for (int i = 0; i < area; ++i) step.relax<true>(i / width, i % width);
+    current.swap(previous), step.momentum = momentum_after(number, step.momentum);
+  }
+  return found == current && found_before == previous;
+}
+
+// Halving five planes that each hold their own number leaves them so.
+bool resizes_flat_planes() {
+  constexpr int planes = 5, height = 2, width = 50, taps = 4;
+  std::vector<float> image(planes * 4 * height * width), out(planes * height * width), weights(taps * (height + width));
+  std::vector<int> first(height + width);
+  for (size_t i = 0; i < image.size(); ++i) image[i] = i / (4 * height * width);
+  const TriangleTaps<float> down{first.data(), weights.data(), 2 * height, height, taps, false};
+  const TriangleTaps<float> across{&first[height], &weights[taps * height], 2 * width, width, taps, false};
+  for (int i = 0; i < height + width; ++i) BothTaps<float>{down, across}(i);
+  const ResizeBoth<float, float> body{
+      {image.data(), 2 * height, 2 * width}, {out.data(), height, width}, planes, down, across, 1};
+  emulate<true>(dim3(1), Device::kTeam, [&] { blocks_kernel(2 * height, body); }, 2 * width * sizeof(Quad<float>));
+  bool flat = true;
+  for (size_t i = 0; i < out.size(); ++i) flat &= std::fabs(out[i] - i / (height * width)) < 1e-5;
+  return flat;
+}
+
 int main() {
+  if (!tiles_equal_single_steps() || !resizes_flat_planes()) return 1;
   if (!assigns_as_one_thread_does<true>(96) || !assigns_as_one_thread_does<false>(32)) return 1;
   constexpr int rows = 5, width = 40;
   std::vector<double> matrix(rows * width);
@@ -54,23 +96,21 @@ int main() {
 
   std::vector<int> comb(rows * width), roots(rows * width), parents(rows * width);
   for (int i = 0; i < rows * width; ++i) comb[i] = labels[i] || i >= (rows - 1) * width;
-  const Components components{{comb.data(), rows, width}, {roots.data(), rows, width}, {parents.data(), rows, width}};
+  const Components components{
+      {comb.data(), rows, width}, {roots.data(), rows, width}, {parents.data(), rows, width}, true};
   emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, components); });
 
-  // A flow that solves its system stays, a flat row stays flat, and a constant is fitted by itself.
-  std::vector<float> ones(5 * rows * width, 1), zeros(2 * rows * width), flow(zeros), spare(zeros), system(ones);
-  const RelaxFlow<float> step{system.data(), zeros.data(), ones.data(), ones.data(), flow.data(), rows, width, 1};
-  std::fill_n(system.begin() + rows * width, rows * width, 0);
-  emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, RelaxFrames<float>{step, spare.data(), 3}); });
+  // A flat row stays flat, and a constant is fitted by itself.
+  std::vector<float> flat(rows * width, 1);
   const std::vector<float> links(2 * rows * width, 0.5);
   const SmoothingPass<float> pass{
-      {flow.data(), rows, width}, {flow.data(), rows, width}, {links.data(), rows, width}, 1, 1};
+      {flat.data(), rows, width}, {flat.data(), rows, width}, {links.data(), rows, width}, 1, 1};
   emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(rows, SmoothRows<float>{pass}); });
   std::vector<double> scratch(4 * width), fits(12), constant(2 * width, 1);
   const FitQuadratic<double> fit{
       matrix.data(), constant.data(), constant.data(), scratch.data(), fits.data(), width, 1, 2, 1, 1e-4, 0.05};
   emulate<true>(dim3(1), Device::kGroups * kWarp, [&] { groups_kernel(2, fit); });
-  if (std::fabs(flow[width + 33] - 1) > 1e-5 || std::fabs(fits[6] - 1) > 1e-3) return 1;
+  if (std::fabs(flat[width + 33] - 1) > 1e-5 || std::fabs(fits[6] - 1) > 1e-3) return 1;
   if (roots[0] != -1 || roots[width - 1] != 3) return 1;
   return !(std::fabs(product) < 1e-9 && bounds[1].left == 3 && bounds[0].right == 38 && bounds[0].bottom == 4);
 }

@@ -93,9 +93,12 @@ def test_no_cuda_kernel_spills_registers(compiled):
     assert all(", 0 bytes spill stores, 0 bytes spill loads" in report for report in compiled[0].values())
 
 
-@pytest.mark.parametrize("body", ["RelaxFlow", "RelaxFrames"])
-def test_the_flows_relaxation_leaves_room_for_half_of_all_threads(body, compiled):
-    assert int(re.search(r"Used (\d+) registers", in_float32(compiled[0], body))[1]) <= 64
+def test_the_flows_steps_touch_no_memory_but_the_shared(compiled):
+    assert " 0 bytes stack frame" in in_float32(compiled[0], "RelaxTiles")
+    code = in_float32(compiled[1], "RelaxTiles")
+    step = code[code.index("st.shared") : code.rindex("ld.shared")]
+    assert "ld.shared.v2" in step
+    assert ".global" not in step
 
 
 @pytest.mark.parametrize("body", ["AlignFrames", "ProposalCosts"])

@@ -38,6 +38,7 @@ CASES = {
     "assign-forbidden": lambda b, s: [torch.rand(b, *s) / (torch.rand(b, *s) < 0.3)],
     "blur": lambda b, s: [torch.rand(b, 2, *s), 2],
     "components": lambda b, s: [labels(-1, 6, b, *s) % 4 % 3],
+    "components-sides": lambda b, s: [labels(-1, 6, b, *s) % 4 % 3, False],
     "diffuse": (
         lambda b, s: [
             torch.rand(b * s[1], 2),
@@ -93,6 +94,7 @@ CASES = {
     ],
     "distances": lambda b, s: [torch.rand(b, s[0], 5), torch.rand(b, s[1], 5)],
     "flow_refine": lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 4],
+    "flow_refine-long": lambda b, s: [*pair(b, s), torch.rand(b, 2, *s), 0.05, 19],
     "flow_search": lambda b, s: [*pair(b, s), torch.tensor(PROPOSALS), 1.5],
     **{f"gradient_norm-{count}": lambda b, s, c=count: [torch.rand(b, c, *s)] for count in (2, 3, 5)},
     "link_distances": lambda b, s: [torch.rand(b, *s), labels(-1, s[0] + 1, b, s[0], 3).long()],
@@ -102,6 +104,7 @@ CASES = {
         torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]),
         0.01,
     ],
+    "opponent": lambda b, s: [torch.rand(b, 3, *s)],
     "overlaps": lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5],
     **{
         f"project-{turn}": lambda b, s, t=turn: [
@@ -114,10 +117,13 @@ CASES = {
     "region_sums": lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8],
     "resize-halving": lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s],
     "resize-up": lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3],
+    "resize-wide": lambda b, s: [torch.rand(b, 1, s[0], 4 * s[1]), s[0] + 2, s[1]],
     "resize-bytes": lambda b, s: [bytes_of(b, 3, 3 * s[0] + 1, 2 * s[1] + 1), *s],
     "sample": lambda b, s: [torch.rand(b, 2, 4, 7), 3 + 3 * torch.randn(b, 2, *s)],
     "sample-line": lambda b, s: [torch.rand(b, 1, 1, 5), 2 + 2 * torch.randn(b, 2, *s)],
     "smooth": lambda b, s: [torch.rand(b, 2, *s), torch.rand(b, 2, *s), 3],
+    "smooth-tall": lambda b, s: [*torch.rand(2, b, 2, s[1], s[0]), 2],
+    "soft_scale": lambda b, s: [5 * torch.randn(b, *s), *torch.randn(2, s[0], 1), 4.0],
     "sparse_step": lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6],
     "steps-ahead": lambda b, s: [torch.rand(b, 3, *s), False],
     "steps-behind": lambda b, s: [torch.rand(b, 1, *s), True],

@@ -40,4 +40,6 @@ class Lighting(Stage):
         return (overall + field).exp()
 
     def relit(self, pictures: Tensor, gains: Tensor) -> Tensor:
-        return resize(gains, pictures.shape[2], pictures.shape[3]).mul_(pictures + self.BLACK).sub_(self.BLACK)
+        """Return `gains * (pictures + BLACK) - BLACK`, which `lerp` finds in one pass."""
+        gains = resize(gains, pictures.shape[2], pictures.shape[3])
+        return torch.lerp(pictures.new_full([1], -self.BLACK), pictures, gains)

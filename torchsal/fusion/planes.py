@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import resize
+from ..ops import resize, soft_scale
 from ..runtime.stage import Stage
 
 
@@ -107,5 +107,5 @@ class Encoding(Stage):
                 stack.append(self.sized(planes[name], width, size))
             else:
                 stack.append(self.scales.new_full([count, width] + size, centre))
-        values = torch.cat(stack, 1).flatten(2).mul_(self.scales).add_(self.offsets)
-        return values.abs().mul_(1 / self.LARGEST).add_(1).pow_(-1).mul_(values).unflatten(2, size)
+        values = torch.cat(stack, 1).flatten(2)
+        return soft_scale(values, self.scales.to(values), self.offsets.to(values), self.LARGEST).unflatten(2, size)

@@ -1,5 +1,6 @@
 """Batched operators for the CPU and CUDA. They script, export and compile, and need nothing but torch."""
 
+from .adjacent import Adjacency, adjacency, flow_adjacency
 from .assignment import assign
 from .connecting import components
 from .counting import overlaps
@@ -17,6 +18,7 @@ from .projecting import project
 from .resizing import resize
 from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp
+from .scaling import soft_scale
 from .smoothing import domain_transform, smooth
 from .stencils import blur, dilate, gradient_norm, steps
 from .superpixels import Superpixels, nearest_centre, slic
@@ -26,9 +28,11 @@ from .topology import topology_columns, topology_cost
 from .upsampling import upsample
 
 __all__ = [
+    "Adjacency",
     "Decomposition",
     "RobustPCA",
     "Superpixels",
+    "adjacency",
     "assign",
     "blur",
     "components",
@@ -39,6 +43,7 @@ __all__ = [
     "domain_transform",
     "factored_pca",
     "fit_quadratic",
+    "flow_adjacency",
     "flow_features",
     "flow_refine",
     "flow_search",
@@ -60,6 +65,7 @@ __all__ = [
     "sample",
     "slic",
     "smooth",
+    "soft_scale",
     "stays_inside",
     "steps",
     "topology_columns",

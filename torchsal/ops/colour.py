@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from .dispatch import operator
+from .signature import floats
+
 
 def check_rgb(name: str, frames: Tensor) -> None:
     """Raise unless `frames` is `(B, 3, H, W)` floats."""
@@ -14,11 +17,16 @@ def check_rgb(name: str, frames: Tensor) -> None:
         )
 
 
+def opponent_reference(rgb: Tensor) -> Tensor:
+    red, green, blue = rgb.split(1, 1)
+    grey = (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)  # BT.601.
+    return torch.cat([grey, red - green, grey - blue], 1).contiguous()
+
+
+@operator(opponent_reference, lambda rgb: rgb.new_empty(rgb.shape), rgb=floats("B 3 H W"))
 def opponent(rgb: Tensor) -> Tensor:
-    """Turn `(B, 3, ...)` RGB into brightness, red against green, and yellow against blue.
+    """Turn `(B, 3, H, W)` RGB into brightness, red against green, and yellow against blue.
 
     It is a cheap linear stand-in for Lab / 100.
     """
-    red, green, blue = rgb.split(1, 1)
-    grey = (0.299 * red).add(green, alpha=0.587).add(blue, alpha=0.114)  # BT.601.
-    return torch.cat([grey, red - green, grey - blue], 1)
+    return torch.ops.torchsal.opponent(rgb)

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from .colour import opponent
+from .colour import opponent_reference
 from .dispatch import operator
 from .signature import floats
 from .stencils import blur_reference
 
 
 def flow_features_reference(image: Tensor, brightness: float = 0.2, detail: float = 2.0, hue: float = 1.5) -> Tensor:
-    grey, red, yellow = opponent(image).split(1, 1)
+    grey, red, yellow = opponent_reference(image).split(1, 1)
     return torch.stack([brightness * grey, detail * (grey - blur_reference(grey, 2)), hue * red, hue * yellow], 4)[:, 0]
 
 

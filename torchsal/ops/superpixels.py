@@ -9,6 +9,7 @@ from torch import Tensor
 from .colour import check_rgb, opponent
 from .dispatch import operator
 from .grids import labels_at
+from .merging import merge_fragments
 from .pool import region_sums
 from .resizing import resize
 from .signature import Limit, floats
@@ -67,17 +68,20 @@ def nearest_centre(image: Tensor, centres: Tensor, spatial: float) -> Tensor:
     return torch.ops.torchsal.nearest_centre(image, centres, spatial)
 
 
-def slic(frames: Tensor, count: int = 600, compactness: float = 0.1, iterations: int = 5) -> Superpixels:
+def slic(
+    frames: Tensor, count: int = 600, compactness: float = 0.1, iterations: int = 5, connected: bool = False
+) -> Superpixels:
     """Cut `(B, 3, H, W)` RGB frames in [0, 1] into about `count` superpixels. No gradient passes.
 
-    Each stays within the 3 x 3 grid cells around its seed, but need not be connected. All iterations but the last
-    run at half size.
+    All iterations but the last run at half size.
 
     Args:
         frames: as floats.
         count: how many to aim for.
         compactness: the difference in colour that weighs as much as one cell of distance.
         iterations: assignments of pixels to centres.
+        connected: whether each must be one 4-connected piece. It then keeps its largest, and the other pieces join
+            neighbours of like colour. If not, each stays within the 3 x 3 grid cells around its seed.
 
     Example:
         >>> slic(torch.rand(2, 3, 48, 64), count=12).centres.shape
@@ -105,6 +109,8 @@ def slic(frames: Tensor, count: int = 600, compactness: float = 0.1, iterations:
     y = (centres[..., 4:] + 0.5) * (height / small.shape[2]) - 0.5
     centres = torch.cat([centres[..., :3], x, y], 2)
     labels = nearest_centre(image, centres.unflatten(1, [rows, columns]), spatial)
+    if connected:
+        labels = merge_fragments(labels, image, rows * columns)
     sums = region_sums(image[:, :1], labels, rows * columns)
     places = torch.where(sums[..., 3:] > 0, sums[..., 1:3] / sums[..., 3:], centres[..., 3:])
     return Superpixels(labels, (places + 0.5) / min(height, width), sums[..., 3] / (height * width))

@@ -47,6 +47,7 @@ def script_with_kernels(enabled: bool) -> None:
     if enabled != _scripts_use_kernels:
         _scripts_use_kernels = enabled
         # TorchScript keeps each function and module class that it has compiled, with the other choice inside.
+        # It has no public way to forget them.
         torch.jit._state._jit_caching_layer.clear()
         torch.jit._recursive.concrete_type_store = torch.jit._recursive.ConcreteTypeStore()
 

@@ -5,14 +5,9 @@ from torch import Tensor
 
 
 def _in_one_graph() -> bool:
-    """Whether `torch.compile` was given `fullgraph=True`. Without that, it may break the graph to read a value."""
-    from torch._dynamo.symbolic_convert import InstructionTranslator
+    from .compiling import is_fullgraph
 
-    return bool(InstructionTranslator.current_tx().one_graph)
-
-
-# As `torch.compiler.assume_constant_result` does, which would import the compiler.
-vars(_in_one_graph)["_dynamo_marked_constant"] = True
+    return is_fullgraph()
 
 
 def can_read_back(tensor: Tensor) -> bool:

@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import overlaps, stays_inside
-from ..ops.grids import pixel_grid
+from ..ops import adjacency, flow_adjacency
 from ..runtime.chunks import Chunk, Chunked
 from .batched import as_rows
 
@@ -21,21 +20,14 @@ class Ties(NamedTuple):
 
 def touching(labels: Tensor, regions: int, most: int = 8) -> Ties:
     """Link each superpixel of `(B, H, W)` labels to its `most` neighbours, by shared border in superpixel widths."""
-    wide = F.pad(labels, [1, 1, 1, 1], value=-1.0)
-    around = torch.stack([wide[:, 1:-1, :-2], wide[:, 1:-1, 2:], wide[:, :-2, 1:-1], wide[:, 2:, 1:-1]], 1)
-    index, count = overlaps(labels, around.masked_fill(around == labels[:, None], -1), regions, min(most, regions))
-    return Ties(index.long(), count * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
+    links = adjacency(labels, regions, most)
+    return Ties(links.neighbours, links.counts * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
 
 
 def landing(labels: Tensor, others: Tensor, flow: Tensor, regions: int, most: int = 4) -> Ties:
     """Link each superpixel to the `most` of `others` on which `flow` lands it, by overlap in superpixel areas."""
-    height, width = labels.shape[1], labels.shape[2]
-    x, y = (pixel_grid(flow) + flow.detach()).round_().int().unbind(1)
-    index = x.clamp(0, width - 1).add_(y.clamp(0, height - 1), alpha=width).long()
-    landed = others.flatten(1).gather(1, index.flatten(1))
-    landed = landed.view(-1, 1, height, width).masked_fill(~stays_inside(flow), -1)
-    index, count = overlaps(labels, landed, regions, min(most, regions))
-    return Ties(index.long(), count * (regions / (height * width)))
+    links = flow_adjacency(labels, others, flow, regions, most)
+    return Ties(links.neighbours, links.counts * (regions / (labels.shape[1] * labels.shape[2])))
 
 
 class FlowTies(Chunked):

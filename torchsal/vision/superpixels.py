@@ -32,12 +32,15 @@ class SLIC(Stage):
         torch.Size([2, 12, 2])
     """
 
-    def __init__(self, count: int = 600, compactness: float = 0.1, iterations: int = 5) -> None:
+    def __init__(
+        self, count: int = 600, compactness: float = 0.1, iterations: int = 5, connected: bool = False
+    ) -> None:
         super().__init__()
         self.count, self.compactness, self.iterations = count, compactness, iterations
+        self.connected = connected
 
     def forward(self, frames: Tensor) -> Superpixels:
-        return slic(domain_transform(frames.detach()), self.count, self.compactness, self.iterations)
+        return slic(domain_transform(frames.detach()), self.count, self.compactness, self.iterations, self.connected)
 
 
 class MapPooling(Chunked):
