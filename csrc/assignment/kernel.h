@@ -138,7 +138,7 @@ constexpr int64_t matching_bytes(int64_t rows, int64_t columns) { return (12 * r
 
 // The state lies in shared memory if it `Fits` there, and otherwise in `scratch`.
 template <class T, bool Fits> struct Assign {
-  static constexpr int kThreads = 1024;
+  static constexpr int kThreads = 1024, kResident = 1;
   Planes<const T> costs;
   bool transposed;  // Whether the columns of `costs` are the caller's rows.
   int* chosen;

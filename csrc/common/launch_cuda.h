@@ -83,7 +83,9 @@ template <class Body> __global__ void __launch_bounds__(Device::kTeam) teams_ker
   for (int64_t i = blockIdx.x; i < count; i += gridDim.x) body.run(i, team);
 }
 
-template <class Body> __global__ void __launch_bounds__(Body::kThreads) blocks_kernel(int64_t count, Body body) {
+// Registers are allotted so that `kResident` blocks fit a multiprocessor. With no such number, the compiler spills.
+template <class Body> __global__ void __launch_bounds__(Body::kThreads, Body::kResident)
+    blocks_kernel(int64_t count, Body body) {
   const BlockTeam team{int(threadIdx.x % kWarp), int(threadIdx.x / kWarp), int(blockDim.x / kWarp)};
   for (int64_t i = blockIdx.x; i < count; i += gridDim.x) {
     body.run(i, team, Device::shared_memory());

@@ -31,7 +31,7 @@ template <class T, int Side> struct RelaxTiles {
     T u, v;
   };
   static constexpr int kRun = sizeof(T) == 4 ? 8 : 2;  // As many as fit 128 registers.
-  static constexpr int kWidth = Side, kHeight = Side / 8 * kRun, kThreads = kWidth * kHeight / kRun;
+  static constexpr int kWidth = Side, kHeight = Side / 8 * kRun, kThreads = kWidth * kHeight / kRun, kResident = 1;
   static constexpr int kMostHalo = kHeight / 4, kSharedBytes = kWidth * kHeight * sizeof(Flow);
 
   RelaxFlow<T> first;  // The first of the steps, but `next` gets the result of the last. It aliases no input.

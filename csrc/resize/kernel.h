@@ -97,7 +97,7 @@ template <class T> struct ResizeColumns {
 // Both axes on a GPU. A block makes one row of four planes, which share each weight that it loads. The row at the
 // source's width passes through shared memory.
 template <class In, class T> struct ResizeBoth {
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = 256, kResident = 4;
   Planes<const In> image;
   Planes<T> out;
   int64_t planes;
