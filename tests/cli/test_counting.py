@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import partial
 
@@ -60,18 +61,29 @@ def test_a_files_rows_end_in_order_of_time(cli, tmp_path):
     assert [row.partition(",")[0] for row in table(tmp_path / "out/visits.csv")] == ["zone", "all", "till"]
 
 
-def test_rows_reach_the_disk_as_they_are_decided(tmp_path):
+class Arrived(Stamp):
+    @property
+    def clock(self):
+        return datetime(2020, 1, 1) + timedelta(seconds=float(self.time))
+
+
+def test_live_rows_reach_the_disk_as_they_are_decided(tmp_path):
     write_folder(tmp_path / "walk", walk([0]))
     source = open_source(tmp_path / "walk")
+    source.live = True
     counting = Counting(tmp_path, source, ["counts", "activity"], CountingOptions(*parse_shapes([DOOR], [TILL])))
     for index, left in enumerate([*THERE_AND_BACK, *[None] * 11]):
         objects = [] if left is None else [Sighting(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]
-        stamp = Stamp(str(index), Fraction(index, 10), Fraction(1, 10))
+        stamp = Arrived(str(index), Fraction(index, 10), Fraction(1, 10))
         counting.write(Record(*[None] * len(Record._fields))._replace(stamp=stamp, shot=0, objects=objects))
         if index == 22:
-            assert table(tmp_path / "crossings.csv")[1:] == ["18,1.800000,door,1,right"]
+            assert table(tmp_path / "crossings.csv") == [
+                "frame,time,line,id,direction,clock",
+                "18,1.800000,door,1,right,2020-01-01T00:00:01.800",
+            ]
             assert table(tmp_path / "counts.csv")[1] == "line,door,1,0,1,"
-    assert [len(table(tmp_path / f"{name}.csv")) for name in ("crossings", "visits", "activity")] == [3, 2, 2]
+    assert table(tmp_path / "visits.csv")[1:] == ["till,1,2.800000,4.300000,1.500000,2020-01-01T00:00:02.800"]
+    assert table(tmp_path / "activity.csv")[1:] == ["0.000000,7.000000,0,69,1,2020-01-01T00:00:00.000"]
     counting.close()
 
 

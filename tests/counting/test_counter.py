@@ -145,7 +145,10 @@ def test_nothing_crosses_at_a_cut_or_out_of_the_picture():
 
 def test_each_stay_is_a_visit():
     found = decisions(alone(go(102, 502, 102)), zones=[ROOM])
-    assert [one for _, one in found] == [Visit("room", 1, 2.0, 6.0), Visit("room", 1, pytest.approx(10.1), 14.1)]
+    assert [one for _, one in found] == [
+        Visit("room", 1, 2.0, 6.0, 20),
+        Visit("room", 1, pytest.approx(10.1), 14.1, 101),
+    ]
     assert [index for index, _ in found] == [64, 144]
 
 
@@ -172,7 +175,7 @@ def test_a_merge_with_someone_inside_is_no_visit():
     outside, inside = person(185), person(260)
     apart = [{1: outside, 2: inside}] * 10
     found = decisions([*apart, *[{1: union(outside, inside)}] * 30, *apart], zones=[ROOM])
-    assert [one for _, one in found] == [Visit("room", 2, 0, 5)]
+    assert [one for _, one in found] == [Visit("room", 2, 0, 5, 0)]
 
 
 def test_memory_does_not_grow_with_the_footage():

@@ -26,12 +26,13 @@ class Crossing(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """One stay of an object in a zone."""
+    """One stay of an object in a zone. `first_frame` is the first that shows it there."""
 
     zone: str
     id: int
     start: float
     end: float
+    first_frame: Any
 
     @property
     def seconds(self) -> float:

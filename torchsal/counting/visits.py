@@ -1,6 +1,6 @@
 """Decides when one object has entered and left one zone."""
 
-from .events import Visit
+from .events import FrameTime, Visit
 from .feet import Pose
 from .shapes import Zone
 
@@ -12,7 +12,7 @@ class ZoneWatch:
         entered: when the open visit began, if there is one.
         firm: the object's last pose that was clearly inside or outside.
         depth: how far inside its feet are now.
-        passed: when they last passed the border.
+        passed: when they last passed the border, and the first frame after that.
         lost: whether it has been out of sight so long that it starts anew.
     """
 
@@ -21,9 +21,9 @@ class ZoneWatch:
     SETTLED = 5.0  # and after this many, the box is believed as it is.
 
     def __init__(self, zone: Zone, pose: Pose) -> None:
-        self.zone, self.firm, self.passed = zone, pose, pose.time.start
+        self.zone, self.firm, self.passed = zone, pose, pose.time
         self.depth = zone.distance(*pose.feet)
-        self.entered: float | None = None
+        self.entered: FrameTime | None = None
         self.lost = False
 
     def update(self, number: int, last: Pose, pose: Pose) -> list[Visit]:
@@ -31,26 +31,26 @@ class ZoneWatch:
         depths = [self.zone.distance(x, y) for x, y in dict.fromkeys(pose.possible_feet(self.firm))]
         before, self.depth, inside = self.depth, depths[0], depths[0] >= 0
         if self.lost:
-            self.passed, self.firm, self.lost = pose.time.start, pose, False
+            self.passed, self.firm, self.lost = pose.time, pose, False
         elif inside != (before >= 0):
             hidden = max(pose.time.start - last.time.end, 0)
-            self.passed = pose.time.start - hidden * self.depth / (self.depth - before)
-        clear, dwell = min(depths) if inside else -max(depths), pose.time.end - self.passed
+            self.passed = pose.time._replace(start=pose.time.start - hidden * self.depth / (self.depth - before))
+        clear, dwell = min(depths) if inside else -max(depths), pose.time.end - self.passed.start
         margin = min(self.ENTER * pose.size, self.zone.radius / 2) if inside else self.LEAVE * pose.size
         if clear < (0 if dwell >= self.DWELL else margin) and dwell < self.SETTLED:
             return []
         self.firm = pose if clear >= 0 or inside != (self.entered is not None) else self.firm
         if not inside:
-            return self.leave(number, self.passed)
+            return self.leave(number, self.passed.start)
         self.entered = self.passed if self.entered is None else self.entered
         return []
 
     def lose(self, number: int, last: Pose) -> list[Visit]:
         """End the visit of an object that stays out of sight."""
-        visits = self.leave(number, last.time.end if self.depth >= 0 else self.passed)
+        visits = self.leave(number, last.time.end if self.depth >= 0 else self.passed.start)
         self.lost = True
         return visits
 
     def leave(self, number: int, time: float) -> list[Visit]:
         entered, self.entered = self.entered, None
-        return [] if entered is None else [Visit(self.zone.name, number, entered, time)]
+        return [] if entered is None else [Visit(self.zone.name, number, entered.start, time, entered.frame)]

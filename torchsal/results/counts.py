@@ -1,6 +1,7 @@
 """Counts a run's objects once, for the tables, the clips and the report."""
 
 import csv
+import io
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -9,9 +10,9 @@ from torchsal.counting.activity import GAP, PAD, ActivitySpans
 from torchsal.counting.counter import TrackCounter
 from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Totals, Visit
 from torchsal.counting.shapes import Line, Zone
-from torchsal.io.source import Source
+from torchsal.io.source import Source, Stamp
 from torchsal.results.record import Record
-from torchsal.results.tables import Table, text_cell
+from torchsal.results.tables import Table, clock_cells, text_cell
 
 WITH_MOTION = {"activity", "clips", "report"}
 """The outputs that need each `Sighting`'s motion."""
@@ -37,22 +38,26 @@ class Listener(Protocol):
 class EventTable(Table):
     """A `Listener` whose rows reach the disk whole, as they are decided."""
 
-    TIME = ""  # The column by which `sort` orders them, if they are not in order already.
+    TIME = "start"  # The column by which they are ordered in the end.
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.path = path
-        self.file.flush()
+    def __init__(self, path: Path, live: bool) -> None:
+        super().__init__(path, live)
+        self.path, self.live = path, live
 
     def add(self, event: Event) -> None:
         raise NotImplementedError
 
-    def put(self, *cells: object) -> None:
-        self.rows.writerow(f"{cell:.6f}" if isinstance(cell, float) else cell for cell in cells)
-        self.file.flush()
+    def put(self, first: Stamp, *cells: object) -> None:
+        """Write the row of an event that has this `first` frame."""
+        self.rows.writerow(
+            [*(f"{cell:.6f}" if isinstance(cell, float) else cell for cell in cells), *clock_cells(first)]
+        )
 
-    def sort(self) -> None:
-        """Put the finished table in order of time."""
+    def finish(self) -> None:
+        """Put the rows in order of time, unless the table is live: another program may be following it."""
+        super().finish()
+        if self.live:
+            return
         with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
             header, *rows = csv.reader(file)
         table = Table(self.path)
@@ -66,16 +71,17 @@ class CrossingTable(EventTable):
 
     def add(self, event: Event) -> None:
         if isinstance(event, Crossing):
-            self.put(text_cell(event.frame.name), event.time, text_cell(event.line), event.id, event.direction)
+            self.put(
+                event.frame, text_cell(event.frame.name), event.time, text_cell(event.line), event.id, event.direction
+            )
 
 
 class VisitTable(EventTable):
     HEADER = ("zone", "id", "start", "end", "seconds")
-    TIME = "start"
 
     def add(self, event: Event) -> None:
         if isinstance(event, Visit):
-            self.put(text_cell(event.zone), event.id, event.start, event.end, event.seconds)
+            self.put(event.first_frame, text_cell(event.zone), event.id, event.start, event.end, event.seconds)
 
 
 class ActivityTable(EventTable):
@@ -84,11 +90,11 @@ class ActivityTable(EventTable):
     def add(self, event: Event) -> None:
         if isinstance(event, Activity):
             frames = text_cell(event.first_frame.name), text_cell(event.last_frame.name)
-            self.put(event.start, event.end, *frames, event.objects)
+            self.put(event.first_frame, event.start, event.end, *frames, event.objects)
 
 
-class TotalsTable(EventTable):
-    """Has a row for each line and zone. `total` is a line's crossings or a zone's visits."""
+class TotalsTable(Table):
+    """A `Listener` with a row for each line and zone, kept up to date. `total` counts crossings or visits."""
 
     HEADER = ("kind", "name", "total", "left", "right", "seconds")
 
@@ -102,12 +108,13 @@ class TotalsTable(EventTable):
             self.rewrite()
 
     def rewrite(self) -> None:
-        self.file.seek(self.top)  # Totals only grow, so the new rows cover the old ones.
+        rows = csv.writer(text := io.StringIO())
         for name, sums in self.totals.lines.items():
-            self.rows.writerow(["line", text_cell(name), sum(sums.values()), sums["left"], sums["right"], ""])
+            rows.writerow(["line", text_cell(name), sum(sums.values()), sums["left"], sums["right"], ""])
         for name, times in self.totals.zones.items():
-            self.rows.writerow(["zone", text_cell(name), times["visits"], "", "", f"{times['seconds']:.6f}"])
-        self.file.flush()
+            rows.writerow(["zone", text_cell(name), times["visits"], "", "", f"{times['seconds']:.6f}"])
+        self.file.seek(self.top)
+        self.file.write(text.getvalue())  # Totals only grow, so one write covers the old rows.
 
 
 class Counting:
@@ -118,15 +125,13 @@ class Counting:
         self.counter = TrackCounter(source.size, options.lines, options.zones)
         self.spans = None if WITH_MOTION.isdisjoint(save) else ActivitySpans(options.gap)
         self.listeners: list[Listener] = []
-        self.unsorted: list[EventTable] = []
         if "counts" in save:
-            tables = [CrossingTable(folder / "crossings.csv"), VisitTable(folder / "visits.csv")]
-            self.listeners += tables
-            self.unsorted += tables if source.files else []  # Another program may be following a live run's.
+            self.listeners.append(CrossingTable(folder / "crossings.csv", source.live))
+            self.listeners.append(VisitTable(folder / "visits.csv", source.live))
             self.listeners.append(TotalsTable(folder / "counts.csv", self.totals))
         if "activity" in save:
-            self.listeners.append(ActivityTable(folder / "activity.csv"))
-        if "clips" in save:
+            self.listeners.append(ActivityTable(folder / "activity.csv", source.live))
+        if "clips" in save and not source.live:
             from torchsal.results.excerpts import Excerpts  # Only the videos need PyAV.
 
             self.listeners.append(Excerpts(folder / "clips", source, options.pad))
@@ -154,8 +159,6 @@ class Counting:
         self.tell([*self.counter.finish(), *(self.spans.finish() if self.spans else ())])
         for listener in self.listeners:
             listener.finish()
-        for table in self.unsorted:
-            table.sort()
 
     def close(self) -> None:
         for listener in self.listeners:
