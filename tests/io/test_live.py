@@ -14,7 +14,7 @@ from PIL import Image
 
 from tests.io.footage import NOISY, write_video
 from tests.io.servers import PASSWORD, free_port, web_server
-from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, read_video
+from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, pacing, read_video
 from torchsal.io.addresses import without_secrets
 from torchsal.io.live import LiveSource
 from torchsal.io.source import StoredFrame
@@ -69,31 +69,78 @@ def test_a_camera_that_stalls_and_fails_is_retried_with_growing_pauses(monkeypat
     monkeypatch.setattr(LiveSource, "SILENCE", 0.5)
     monkeypatch.setattr(LiveSource, "_sleep", lambda _, seconds: pauses.append(seconds))
     with web_server(answer) as (address, asked), pytest.warns(DamageWarning) as told:
-        source, frames, paused = open_source(address), [], False
-        for batch in source.batches(1):
-            frames, paused = frames + batch, paused or not batch
-            if frames[-1].glitch:
-                break
+        source = open_source(address)
+        resumed = next(frame for frame in source.stored() if frame.glitch)
         done.set()
-    assert (pauses[:4], paused, frames[-1].glitch) == ([0.25, 0.5, 1, 2], True, "resumed")
-    (gap,) = source.damage
-    assert (gap.kind, gap.end, gap.end - gap.start > 0.3) == ("lost", frames[-1].stamp.time, True)
+    assert (pauses[:4], resumed.glitch) == ([0.25, 0.5, 1, 2], "resumed")
+    gap = source.damage[0]
+    assert (gap.kind, gap.end, gap.end - gap.start > 0.3) == ("lost", resumed.stamp.time, True)
     assert any("the server is silent" in str(one.message) for one in told)
 
 
-def test_a_late_reader_gets_an_even_choice_and_keeps_the_seam(monkeypatch):
-    queue, now = backlog.Backlog(100, 0.25, may_be_recording=True), 0.0
-    monkeypatch.setattr(backlog, "time", type("Clock", (), {"monotonic": lambda: now}))
-    queue.CATCHING_UP = 0
-    for number in range(12):
-        now = number / 10
-        queue.put(StoredFrame(Stamp(str(number), Fraction(number, 10), 0), None, "resumed" if number == 4 else None))
-    taken = [(frame.stamp.name, frame.glitch) for frame in queue.take(4)]
-    assert (taken, queue.skipped) == ([("2", None), ("5", "resumed"), ("8", None), ("11", None)], 8)
-    for number in range(12, 1000):
-        now = number / 10
-        queue.put(StoredFrame(Stamp(str(number), Fraction(number, 10), 0), None))
-    assert len(queue.peek(1000, 0)) == 996 - queue.skipped <= 100
+class Simulation:
+    """A camera of `rate` on a clock that moves only as the reader waits or works."""
+
+    def __init__(self, monkeypatch, rate, lag=2.0):
+        self.now, self.rate, self.sent = 0.0, rate, 0
+        self.backlog = backlog.Backlog(500, may_be_recording=True)
+        self.pacer = pacing.Pacer(self.backlog, lag)
+        for module in (backlog, pacing):
+            monkeypatch.setattr(module, "time", self)
+        monkeypatch.setattr(self.backlog._changed, "wait", lambda seconds: self.spend(max(seconds, 1e-6)))
+
+    def monotonic(self):
+        return self.now
+
+    def spend(self, seconds):
+        end = self.now + seconds
+        while self.sent / self.rate <= end:
+            self.now, glitch = self.sent / self.rate, "resumed" if self.sent % 100 == 50 else None
+            self.backlog.put(StoredFrame(Stamp(str(self.sent), Fraction(self.sent, self.rate), 0), None, glitch))
+            self.sent += 1
+        self.now = end
+
+    def run(self, window, context, cost):
+        """Read for a minute in windows, of which a third waits for the next. Return each frame and its delay."""
+        waiting, finished, fresh = [], [], 0
+        while self.now < 60:
+            frames = self.pacer.next(1)
+            waiting, fresh = waiting + frames, fresh + len(frames)
+            if len(waiting) == window or not frames:
+                self.spend(cost * (context + len(waiting)) * bool(fresh))
+                count = len(waiting) - len(waiting) // 3 * bool(fresh)
+                finished += [(frame, self.now - frame.stamp.time) for frame in waiting[:count]]
+                self.pacer.done(count)
+                waiting, fresh = waiting[count:], 0
+        return finished
+
+
+@pytest.mark.parametrize(
+    ("rate", "window", "context", "cost", "least_share", "most_delay"),
+    [
+        (10, 20, 8, 0.001, 1, 2),
+        (10, 20, 8, 0.03, 1, 2),
+        (25, 50, 8, 0.03, 0.5, 2),
+        (30, 60, 8, 0.06, 0.12, 2.1),
+        (10, 1, 0, 0.05, 1, 0.1),
+        (30, 1, 0, 0.1, 0.3, 0.7),
+    ],
+)
+def test_a_reader_stays_within_the_lag_and_skips_only_if_it_must(
+    monkeypatch, rate, window, context, cost, least_share, most_delay
+):
+    simulation = Simulation(monkeypatch, rate)
+    frames, delays = zip(*simulation.run(window, context, cost), strict=True)
+    last = int(frames[-1].stamp.name)
+    assert len(frames) >= least_share * (last + 1)
+    assert max(delays[len(delays) // 3 :]) <= most_delay
+    assert sum(frame.glitch == "resumed" for frame in frames) == (last + 50) // 100
+
+
+def test_a_backlog_that_nobody_reads_stays_bounded(monkeypatch):
+    simulation = Simulation(monkeypatch, 30)
+    simulation.spend(600)
+    assert len(simulation.backlog.peek(10**6, 0)) == simulation.sent - simulation.backlog.skipped <= 500
 
 
 PLAYLISTS = {

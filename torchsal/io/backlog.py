@@ -1,5 +1,6 @@
 """The frames of a live source that wait for their reader."""
 
+import math
 import time
 from collections import deque
 from itertools import islice
@@ -17,12 +18,11 @@ class _Waiting(NamedTuple):
 class Backlog:
     """A queue from the thread that receives frames to the one that uses them.
 
-    If its reader falls behind, frames are skipped. Those of a recording are not: they come faster than they play, so
+    Once it is full, frames are skipped. Those of a recording are not: they come faster than they play, so
     the sender can wait.
 
     Args:
         most: how many frames it holds.
-        patience: the seconds for which a frame may wait once its batch is whole.
         may_be_recording: whether the sender could be one.
 
     Attributes:
@@ -33,17 +33,17 @@ class Backlog:
 
     POLL = 0.05  # Seconds after which a wait looks at `stopped`.
     PACE_SECONDS = 2.0  # The sender's pace is judged over this long.
-    CATCHING_UP = 4.0  # The reader has this many seconds to catch up with what came while it was starting.
     FAST = 1.5  # A recording comes at least this many times as fast as it plays.
 
-    def __init__(self, most: int, patience: float, may_be_recording: bool) -> None:
-        self.most, self.patience, self.may_be_recording = most, patience, may_be_recording
+    def __init__(self, most: int, may_be_recording: bool) -> None:
+        self.most, self.may_be_recording = most, may_be_recording
         self.skipped, self.ended, self.stopped = 0, False, False
         self._queue: deque[_Waiting] = deque()
         self._recent: deque[tuple[float, float]] = deque()
-        self._changed, self._fast_until, self._began = Condition(), 0.0, float("inf")
+        self._changed, self._fast_until = Condition(), 0.0
 
-    def _is_recording(self) -> bool:
+    def is_recording(self) -> bool:
+        """Return whether frames come faster than they play, or have all come."""
         return self.may_be_recording and (self.ended or time.monotonic() < self._fast_until)
 
     def _note_pace(self, now: float, shown: float) -> None:
@@ -70,12 +70,14 @@ class Backlog:
     def put(self, frame: StoredFrame) -> None:
         with self._changed:
             self._note_pace(time.monotonic(), float(frame.stamp.time))
-            if self._is_recording():
+            if self.is_recording():
                 while len(self._queue) >= self.most and not self.stopped:
                     self._fast_until = time.monotonic() + self.PACE_SECONDS
                     self._changed.wait(self.POLL)
+            if self.stopped:
+                return
             self._queue.append(_Waiting(time.monotonic(), frame))
-            if len(self._queue) > self.most and not self.stopped:
+            if len(self._queue) > self.most:
                 self._keep(set(range(len(self._queue) - 1, -1, -2)))
             self._changed.notify_all()
 
@@ -84,24 +86,37 @@ class Backlog:
             self.ended = True
             self._changed.notify_all()
 
-    def peek(self, count: int, seconds: float | None) -> list[StoredFrame]:
+    def is_over(self) -> bool:
+        """Return whether no frame is left, and none will come."""
+        return (self.ended or self.stopped) and not self._queue
+
+    def oldest(self) -> float:
+        """Return when the frame arrived that has waited longest."""
+        with self._changed:
+            return self._queue[0].arrival if self._queue else math.inf
+
+    def peek(self, count: int, seconds: float = math.inf) -> list[StoredFrame]:
         """Return the first `count` frames, or as many as come within `seconds`, and leave them waiting."""
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        deadline = time.monotonic() + seconds
         with self._changed:
             while len(self._queue) < count and not (self.ended or self.stopped) and time.monotonic() < deadline:
-                self._changed.wait(self.POLL)
-            return [self._queue[place].frame for place in range(min(count, len(self._queue)))]
+                self._changed.wait(min(self.POLL, deadline - time.monotonic()))
+            return [frame for _, frame in islice(self._queue, count)]
 
-    def take(self, count: int, seconds: float | None = None) -> list[StoredFrame]:
-        """Remove and return what `peek` would. If those have waited too long, they are an even choice from all."""
+    def thin(self, most: int, since: float) -> None:
+        """Keep an even choice of at `most` frames, from those that arrived `since` then. A recording keeps all."""
         with self._changed:
-            count, held = len(self.peek(count, seconds)), len(self._queue)
-            now = time.monotonic()
-            self._began = min(self._began, now)
-            is_late = held > count and now - self._queue[count - 1].arrival > self.patience
-            if is_late and not self._is_recording() and now - self._began >= self.CATCHING_UP:
-                self._keep({held * (step + 1) // count - 1 for step in range(count)})
-            elif is_late and self._is_recording() and self.stopped:  # The rest of a recording could take minutes.
-                self._queue = deque(islice(self._queue, count))
+            if self._queue and not self.is_recording():
+                held = len(self._queue)
+                first = min(sum(arrival < since for arrival, _ in self._queue), held - 1)
+                count = min(most, held - first)
+                self._keep({first + (held - first) * (step + 1) // count - 1 for step in range(count)})
+
+    def take(self, most: int) -> tuple[list[float], list[StoredFrame]]:
+        """Remove up to `most` frames without waiting. Return when each arrived, and the frames."""
+        with self._changed:
+            taken = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            if self.stopped and time.monotonic() < self._fast_until:  # The rest of a recording could take minutes.
+                self._queue.clear()
             self._changed.notify_all()
-            return [self._queue.popleft().frame for _ in range(count)]
+        return [arrival for arrival, _ in taken], [frame for _, frame in taken]

@@ -25,6 +25,7 @@ from torchsal.io.decoding import Clock, Decoded, decode_packets, make_decoder
 from torchsal.io.display import Display, VideoPixels
 from torchsal.io.errors import FileError
 from torchsal.io.glitches import Shown, with_glitches
+from torchsal.io.pacing import Pacer
 from torchsal.io.packets import main_stream
 from torchsal.io.source import WHOLE, LiveStamp, Part, Pixels, Source, StoredFrame, check_size
 from torchsal.io.tones import brightest, is_hdr
@@ -85,7 +86,7 @@ class LiveSource(Source):
         source: as it was typed. `path` holds no password.
         rate: the frame rate of a piped stream that has none of its own.
         part: the seconds to give.
-        lag: the seconds within which its reader means to be done with a frame. A frame waits for a part of them.
+        lag: the seconds within which its reader means to be done with a frame.
         tell: takes a line on a lost connection or on skipped frames, on any thread.
         keeps_failure: whether an error after the first frame only ends the frames, and is left in `failure`.
     """
@@ -93,12 +94,11 @@ class LiveSource(Source):
     SILENCE = 5.0  # Seconds without data after which a connection counts as stalled.
     FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # Between attempts to connect. Each is twice the last.
     HELD_PIXELS = 200_000_000
-    WAITING_SHARE = 0.25  # Of the lag.
     LEAST_GAP = Fraction(1)  # Seconds between two frames from which some count as lost.
     RATE_FRAMES, RATE_SECONDS = 8, 2.0  # The rate is measured over the first of these to pass.
     THREADED_PIXELS = 1920 * 1088  # Each decoding thread delays by a frame, so only larger ones get several.
 
-    live = True
+    pacer: Pacer
 
     def __init__(
         self,
@@ -109,20 +109,21 @@ class LiveSource(Source):
         tell: Callable[[str], None] = _warn,
         keeps_failure: bool = False,
     ) -> None:
-        self._source, self._scheme, self.part, self.rate, self.lag = source, scheme_of(source), part, rate, lag
+        self._source, self._scheme, self.part, self.rate = source, scheme_of(source), part, rate
         self.path: Path = AddressPath(without_secrets(source)) if self._scheme else Path(source)
         self.files, self.damage, self._tell, self._keeps_failure = [], [], tell, keeps_failure
         if self._scheme and self._scheme not in SCHEMES:
             raise FileError(f"{self.path}: expected an address that starts with {'://, '.join(SCHEMES)}://")
         may_be_recording = self._scheme in ("http", "https") or source == "-" or Path(source).is_fifo()
-        self._backlog = Backlog(self.RATE_FRAMES, self.WAITING_SHARE * lag, may_be_recording)
+        self._backlog = Backlog(self.RATE_FRAMES, may_be_recording)
+        self.pacer = Pacer(self._backlog, lag)
         self._display: Display | None = None
         self.failure: Exception | None = None
         self._stamper, self._is_away = _Stamper(), False
         self._thread = Thread(target=self._receive, name="torchsal-live", daemon=True)  # A pipe's read cannot be ended.
         self._thread.start()
         try:
-            if not self._backlog.peek(1, None):
+            if not self._backlog.peek(1):
                 raise self.failure or FileError(f"{self.path}: ended before its first frame")
             self._measure_rate()
         except BaseException:
@@ -246,18 +247,14 @@ class LiveSource(Source):
             yield Shown(stamp, frame, frame.is_corrupt, min(expected, stamp.time) if is_gap else None)
 
     def batches(self, length: int) -> Generator[list[StoredFrame], None, None]:
-        """Yield up to `length` frames at a time, and an empty list whenever the source pauses."""
-        backlog, told = self._backlog, False
-        grace = max(self.lag / 4, float(2 / self.rate))
+        """Yield up to `length` frames as they come, or none if results are due now. Tell `pacer` which are done."""
+        told = False
         try:
-            while backlog.peek(1, None):
-                frames = backlog.take(length, float(length / self.rate) + grace)
-                if backlog.skipped and not told:
+            while (frames := self.pacer.next(length)) is not None:
+                if self.skipped and not told:
                     self._tell(f"{self.path}: frames come faster than they are analysed, so some are skipped")
                     told = True
                 yield frames
-                if not backlog.peek(1, grace) and not (backlog.ended or backlog.stopped):
-                    yield []
         finally:
             self.close()
         if self.failure and not self._keeps_failure:
@@ -265,7 +262,9 @@ class LiveSource(Source):
 
     def stored(self) -> Generator[StoredFrame, None, None]:
         with closing(self.batches(1)) as batches:
-            yield from chain.from_iterable(batches)
+            for frame in chain.from_iterable(batches):
+                self.pacer.done(1)
+                yield frame
 
     def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
         yield from ()

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from torch import Tensor
 from torchsal.errors import is_number
 from torchsal.io.damage import Damage, Glitch
 from torchsal.io.errors import FileError
+
+if TYPE_CHECKING:
+    from torchsal.io.pacing import Pacer
 
 T = TypeVar("T")
 
@@ -125,7 +128,7 @@ class Source(ABC):
         rate: the usual number of frames a second.
         part: the seconds that it gives.
         damage: where frames are lost or patched, once it has been read to the end.
-        live: whether its frames come as they happen, and can be read only once.
+        pacer: what keeps its reader within the lag, if it is live.
     """
 
     path: Path
@@ -135,7 +138,12 @@ class Source(ABC):
     rate: Fraction
     part: Part
     damage: list[Damage]
-    live = False
+    pacer: "Pacer | None" = None
+
+    @property
+    def live(self) -> bool:
+        """Whether its frames come as they happen, and can be read only once."""
+        return self.pacer is not None
 
     @abstractmethod
     def stored(self) -> Generator[StoredFrame, None, None]:

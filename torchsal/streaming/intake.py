@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, Steadying, Uploader
+from ..io.reader import FrameReader, Steadying, Uploader, lag_in_frames
 from ..io.source import Pixels, thinned
 from ..runtime.crossing import staging, upload
 from ..vision.frames import check_tensor
@@ -91,7 +91,11 @@ class Intake(ABC):
 
     @abstractmethod
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
-        """Yield `length` frames at a time. About `waiting` frames will wait at once for `take`."""
+        """Yield `length` frames at a time. About `waiting` frames will wait at once for `take`.
+
+        A live source may give fewer. With none, it asks for the results of the earlier frames that wait, and with
+        none again, for those of all.
+        """
 
     def take(self, count: int) -> Tensor:
         """Return the next frames whose results are due."""
@@ -111,6 +115,10 @@ class Intake(ABC):
     def glimpses(self) -> Iterator[tuple[int, Tensor]]:
         """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
         return thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
+
+    def settle_lag(self, lag: int | None) -> int | None:
+        """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
+        return lag
 
     def as_passed(self, batch: Tensor) -> Any:
         """Return a batch as `Batch.passed`."""
@@ -159,7 +167,6 @@ class _SourceIntake(Intake):
 
     ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
     MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
-    PAUSES = False  # Whether an empty batch tells that a live source has paused.
 
     size: tuple[int, int]
 
@@ -183,8 +190,7 @@ class _SourceIntake(Intake):
                 self.later = map(Steadying(), islice(again, self.skipped, None))
         for group in self.resources.enter_context(closing(self.reader.batches(length))):
             if not group:
-                if self.PAUSES:
-                    yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
+                yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
             frames = list(map(self.steadying, group))
             batch = self.converted(frames)
@@ -195,7 +201,18 @@ class _SourceIntake(Intake):
             del group, frames
             yield batch
 
+    def settle_lag(self, lag: int | None) -> int | None:
+        if (pacer := self.source.pacer) is None:
+            return lag
+        if lag is None:
+            return lag_in_frames(pacer.lag, self.source.rate)
+        if lag != lag_in_frames(pacer.lag, self.source.rate):
+            pacer.lag = float(max(lag, 1) / self.source.rate)
+        return lag
+
     def take(self, count: int) -> Tensor:
+        if self.source.pacer:
+            self.source.pacer.done(count)
         return super().take(count) if self.later is None else self.converted(list(islice(self.later, count)))
 
     def glimpses(self) -> Iterator[tuple[int, Tensor]]:
