@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from bench.clips import DATA
+from bench.goals import verdict
 
 PEERS = Path(__file__).parents[1] / ".peers"
 ROWS = []
@@ -38,7 +39,7 @@ def with_peers():
 def race(benchmark):
     """Times our work and the peer's in turns, so that both meet the same load, and notes the ratio of their bests.
 
-    `peer` returns its own seconds. A missed target shows in the table and does not fail: times are noisy.
+    `peer` returns its own seconds. The table says if the target was missed. That does not fail: times are noisy.
     """
 
     def run(name, ours, peer, target, note="", rounds=3):
@@ -51,10 +52,10 @@ def race(benchmark):
 
         benchmark.pedantic(ours, setup=turn, rounds=rounds)
         best = benchmark.stats["min"]
-        benchmark.extra_info.update(peer=min(theirs), ratio=best / min(theirs))
-        ROWS.append(
-            (name, f"{1000 * best:.0f}", f"{1000 * min(theirs):.0f}", f"{best / min(theirs):.3f}", target, note)
-        )
+        ratio = best / min(theirs)
+        benchmark.extra_info.update(peer=min(theirs), ratio=ratio)
+        ending = target and verdict(ratio, target, at_most=True)
+        ROWS.append((name, f"{1000 * best:.0f}", f"{1000 * min(theirs):.0f}", f"{ratio:.3f}", target, ending, note))
 
     return run
 
@@ -70,6 +71,8 @@ def timed():
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.write_line("| Work | Ours, ms | Peer, ms | Ratio | Target | Quality |\n|---|---|---|---|---|---|")
+    terminalreporter.write_line(
+        "| Work | Ours, ms | Peer, ms | Ratio | Target | Verdict | Quality |\n" + "|---" * 7 + "|"
+    )
     for row in ROWS:
         terminalreporter.write_line(f"| {' | '.join(map(str, row))} |")

@@ -1,7 +1,8 @@
 """Build the kernels for this machine's GPU, then test, sanitise and time them: make gpu-check
 
 It needs no network. It uses the packages that are installed and the wheels that `make gpu-wheels` collected, and
-skips by name what needs any other. With --device cpu it rehearses every step.
+skips by name what needs any other. With --device cpu it rehearses every step. The last step prints each goal for
+speed beside its figure, and says which were missed. A miss does not fail the check.
 """
 
 import argparse
@@ -83,6 +84,7 @@ def checks(device: str, clip: Path | None, scratch: Path) -> list[Step]:
     ]
     small, testing = [*pytest, "tests/ops/test_kernels.py", "-k", SANITISED], ("pytest", "hypothesis")
     command = ["run", str(clip)] if clip else ["demo"]
+    offline = (("HF_HUB_OFFLINE", "1"),)  # The pretrained models are timed only if they are there already.
 
     def sanitised(tool: str) -> Step:
         if device == "cpu":
@@ -92,12 +94,12 @@ def checks(device: str, clip: Path | None, scratch: Path) -> list[Step]:
 
     return [
         Step(command[0], 40, [*python, "torchsal", *command, "-o", str(scratch / "out"), *where], ("av", "kornia")),
-        Step("tests", 150, tests, testing),
+        Step("tests", 200, tests, testing),
         sanitised("memcheck"),
         sanitised("synccheck"),
-        Step("throughput", 45, [*python, "bench.throughput", *where], ("av", "kornia")),
         Step("kernels", 60, [*python, "bench.kernels", *where], ("kornia",)),
         Step("stages", 35, [*python, "bench.stages", *where], ("kornia",)),
+        Step("goals", 180, [*python, "bench.throughput", *where], ("av", "kornia", "scipy"), environment=offline),
     ]
 
 

@@ -60,14 +60,23 @@ def test_objects(footage, race, timed):
     race("objects against the forward pass", lambda: model.objects(video), timed(lambda: model(video)), 1.3, rounds=2)
 
 
-def test_run(footage, front_end, race, tmp_path):
+def running(footage, tmp_path):
     turns = itertools.count()
 
     def run():
         with pytest.raises(SystemExit, match="0"):
             main(["run", str(footage), "-o", str(tmp_path / str(next(turns))), "--device", "cpu"])
 
-    race("torchsal run", run, front_end, 2.5)
+    return run
+
+
+def test_run(footage, front_end, race, tmp_path):
+    race("torchsal run", running(footage, tmp_path), front_end, 2.5)
+
+
+def test_run_against_the_forward_pass(footage, race, timed, tmp_path):
+    model, video = LongTermSaliency(), read_video(footage)
+    race("torchsal run against the forward pass", running(footage, tmp_path), timed(lambda: model(video)), 1.2)
 
 
 @pytest.fixture(scope="module")

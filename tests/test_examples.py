@@ -1,4 +1,6 @@
-from examples import fit_weights, train_features
+import torch
+
+from examples import fit_weights, train_stage
 from torchsal import LongTermSaliency
 from torchsal.models import load_weights
 
@@ -15,6 +17,10 @@ def test_fitting_wins_back_what_bad_weights_lose(device, tmp_path):
     assert scores["fitted"]["maxF"] > scores["defaults"]["maxF"] - 0.01
 
 
-def test_training_through_the_transfer_lowers_the_held_out_loss(device):
-    before, after = train_features.main(["--small", "--device", str(device)])
-    assert after < 0.7 * before
+def test_a_stage_of_ones_own_is_trained_to_beat_the_shipped_model_and_saved(device, tmp_path):
+    scores = train_stage.main(["--small", "--device", str(device), "--output", str(tmp_path / "weights.pt")])
+    assert scores["trained"]["loss"] < 0.8 * scores["shipped"]["loss"]
+    assert scores["trained"]["IoU"] > scores["shipped"]["IoU"]
+    model = LongTermSaliency(confirmation=train_stage.Correction())
+    model.load_state_dict(torch.load(tmp_path / "weights.pt"))
+    assert model.confirmation.second.weight.any()

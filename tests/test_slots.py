@@ -1,5 +1,8 @@
 """Every stage has a say in the result, and works in the same slot of another model."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 from kornia.color import rgb_to_lab
@@ -139,3 +142,9 @@ def test_the_chroma_is_kornias():
     rgb = torch.rand(2, 3, 50, 3) ** 3
     expected = rgb_to_lab(rgb.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[..., 1:]
     torch.testing.assert_close(lab_chroma(rgb), expected, atol=1e-3, rtol=0)
+
+
+def test_the_stage_in_the_docs_finds_the_object(clip):
+    page, names = (Path(__file__).parents[1] / "docs/stages.md").read_text(), {"video": clip.video}
+    exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert fit(names["out"].mask, clip.truth) > 0.8

@@ -119,6 +119,13 @@ class Counting(ColourFeatures):
 class Promising(ColourFeatures):
     capturable = True
 
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(5, 5)).requires_grad_(False)
+
+    def forward(self, scene, clips):
+        return self.layers(super().forward(scene, clips))
+
 
 def test_other_peoples_stages_are_captured_only_if_they_say_so(tapes):
     own, on_the_host = LongTermSaliency(features=Counting()), LongTermSaliency(flow=DISFlow())

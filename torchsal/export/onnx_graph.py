@@ -58,9 +58,14 @@ def _simplify(model: Any) -> None:
     from onnxscript.optimizer import fold_constants
 
     common.ClearMetadataAndDocStringPass()(model)
-    fold_constants(model)
+    fold_constants(model, should_fold=_may_fold)
     common.RemoveUnusedNodesPass()(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
-    common.DeduplicateInitializersPass()(model)
+    common.DeduplicateInitializersPass(size_limit=2**20)(model)
     common.CommonSubexpressionEliminationPass()(model)
     common.NameFixPass()(model)
+
+
+def _may_fold(node: Any) -> bool | None:
+    """Pass over what onnxscript would warn that it cannot fold. `None` leaves the choice to it."""
+    return False if len(node.outputs) > 1 or "Sequence" in node.op_type else None

@@ -5,11 +5,13 @@ import io
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from ..errors import UnavailableError
+from ..longterm.pipeline import LongTermSaliency
 from ..online.tracker import KeyObjectTracker
 from ..ops import use_kernels
 from ..ops.native import CPU_FAULT
@@ -36,9 +38,38 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
         script_with_kernels(native)
         try:
             scripted = torch.jit.script(model)
+            if isinstance(model, LongTermSaliency) and not native and _is_all_ours(model):
+                _rehearse_on_loading(scripted, model)
         finally:
             script_with_kernels(True)
-    Path(path).write_bytes(_without_source(scripted.save_to_buffer()))
+        archive = io.BytesIO()
+        torch.jit.save(scripted, archive)
+    Path(path).write_bytes(_without_source(archive.getvalue()))
+
+
+def _is_all_ours(model: nn.Module) -> bool:
+    """Other people's stages may not take a tiny clip, and the file would then not load."""
+    return all(type(part).__module__.startswith("torchsal.") for part in model.modules())
+
+
+def _rehearse_on_loading(scripted: Any, model: LongTermSaliency) -> None:
+    """Make `torch.jit.load` run the model once, on a tiny clip, so that its first real call starts quickly.
+
+    TorchScript would inline everything into one graph of some 50,000 nodes, and spend seconds on that in each of the
+    first two calls. It inlines nothing while a file loads, and a function keeps the graph with which it first ran.
+    """
+    parts = [*model.named_children(), *model.named_buffers(recurse=False), *model.named_parameters(recurse=False)]
+    names = [name for name, value in [*vars(model).items(), *parts] if value is not None]
+    fields = [f"self.{name}" for name in names if hasattr(scripted, name) and name not in vars(scripted)]
+    restoring = "\n    ".join(f"{field} = state[{index}]" for index, field in enumerate(fields))
+    scripted.define(f"""
+def __getstate__(self):
+    return {", ".join(fields)}
+
+def __setstate__(self, state):
+    {restoring}
+    self.forward(self.precision.new_zeros([6, 3, 24, 24], dtype=torch.uint8))
+""")
 
 
 def _without_source(archive: bytes) -> bytes:

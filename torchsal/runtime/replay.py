@@ -18,7 +18,7 @@ from torch.nn.modules import module as module_hooks
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils._pytree import tree_flatten
 
-from ..ops.switch import runs_kernels
+from ..ops.switch import runs_kernels, uses_kernels
 from .capture import CapturedStep
 
 Outputs = TypeVar("Outputs")
@@ -41,11 +41,15 @@ class Fingerprint(NamedTuple):
     tensors: list[Tensor]
 
 
-def _is_capturable(module: nn.Module) -> bool:
-    """Other people's modules may read back, draw random numbers or keep state, unless they say `capturable = True`."""
+def _is_capturable(module: nn.Module, is_vouched_for: bool) -> bool:
+    """Other people's modules may read back, draw random numbers or keep state, unless they say `capturable = True`.
+
+    A stage that says so also vouches for the layers of `torch.nn` inside it.
+    """
     kind = type(module)
     is_ours = kind.__module__.startswith("torchsal.") and kind.__module__ != _ON_THE_HOST
-    said = vars(module).get("capturable", getattr(kind, "capturable", is_ours or kind in _CONTAINERS))
+    is_layer = is_vouched_for and kind.__module__.startswith("torch.nn.")
+    said = vars(module).get("capturable", getattr(kind, "capturable", is_ours or is_layer or kind in _CONTAINERS))
     return bool(said) and not module._forward_hooks and not module._forward_pre_hooks
 
 
@@ -53,11 +57,12 @@ def fingerprint(owner: nn.Module) -> Fingerprint | None:
     """Return `None` if a part of `owner` cannot be captured. Its own buffers hold results, and are not read."""
     settings: list[Any] = []
     tensors: list[Tensor] = []
-    modules = [owner]
-    for module in modules:
-        if not _is_capturable(module):
+    modules = [(owner, False)]
+    for module, is_vouched_for in modules:
+        if not _is_capturable(module, is_vouched_for):
             return None
         kind, fields = type(module), vars(module)
+        vouches = is_vouched_for or (module is not owner and ("capturable" in fields or hasattr(kind, "capturable")))
         settings += [id(module), kind, *[getattr(kind, name, None) for name in getattr(kind, "__constants__", ())]]
         for name in sorted(fields.keys() - _MODULE_FIELDS):
             value = fields[name]
@@ -71,7 +76,7 @@ def fingerprint(owner: nn.Module) -> Fingerprint | None:
                 return None
         held = [*module._parameters.values(), *(() if module is owner else module._buffers.values())]
         tensors += [tensor for tensor in held if tensor is not None]
-        modules += [part for part in module._modules.values() if part is not None]
+        modules += [(part, vouches) for part in module._modules.values() if part is not None]
     if any([type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors]):
         return None
     settings += [(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors]
@@ -156,6 +161,10 @@ def _drop_all_graphs() -> bool:
     return bool(held)
 
 
+def _is_alone() -> bool:
+    return sum(thread.is_alive() for thread in _callers) == 1
+
+
 def _has_memory_to_spare(device: torch.device) -> bool:
     free, total = torch.cuda.mem_get_info(device)
     return free >= FREE_SHARE * total
@@ -187,8 +196,7 @@ def _graph_for(
     if known is None:
         forget_graphs(owner)
         return None, tensors
-    needs_gradients = torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + known.tensors])
-    if needs_gradients or (cautious and not kernels):
+    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + known.tensors]):
         return None, tensors
 
     kinds = tuple([(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
@@ -201,11 +209,10 @@ def _graph_for(
         shape = cache.meet(key)
         if shape is None:
             return None, tensors
-        if not shape.tried:
-            must_wait = cautious and sum(thread.is_alive() for thread in _callers) > 1
-            if not must_wait and cache.make_room():
-                shape.tried = True
-                shape.graph = _capture(type(owner).__name__, step, inputs, device)
+        is_due = not shape.tried and (not cautious or (kernels and uses_kernels(owner) and _is_alone()))
+        if is_due and cache.make_room():
+            shape.tried = True
+            shape.graph = _capture(type(owner).__name__, step, inputs, device)
         return shape.graph, tensors
 
 
