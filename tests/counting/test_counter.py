@@ -116,6 +116,12 @@ def test_hidden_legs_are_no_crossing():
     assert sides([{1: top if 10 < index < 40 else whole} for index in range(60)], FLAT) == []
 
 
+def test_one_wild_box_and_an_arm_at_the_edge_are_no_crossing():
+    assert sides(alone([*[280] * 9, 330, *[280] * 9])) == []
+    arm = [{1: [630, 270, 640, 285]}] * 3
+    assert sides([*arm, *({1: person(x, y)} for x, y in zip(go(630, 530), go(340, 440), strict=True))], Line("low", (0, 300), (640, 300))) == []
+
+
 def test_an_object_that_falls_in_two_as_it_crosses_counts_once():
     def parts(x):
         halves = {1: person(x, 310, height=40), 2: person(x, height=40)}

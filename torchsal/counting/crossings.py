@@ -41,20 +41,29 @@ class LineWatch:
         if (self.line.distance(*last.feet) > 0) != (self.line.distance(*pose.feet) > 0):
             through = self.line.geometry.intersects(shapely.LineString([last.feet, pose.feet]))
             self.passes, self.passed = self.passes + 1, pose.time if through else None
-        return self.reach(number, pose, self.side_of(pose, 1))
+        if any(self.firm.cut):  # What first showed at the frame's edge may have been only a head or an arm.
+            self.doubt(self.firm.possible_feet(pose), pose)
+        side = self.side_of(pose, 1)
+        is_steady = side == self.side or side == self.side_of(last, self.BRIEF)  # One wild box decides nothing.
+        return self.reach(number, pose, side * is_steady)
+
+    def doubt(self, feet: list[tuple[float, float]], pose: Pose) -> None:
+        """Start anew from `pose` if any of these `feet`, which `firm` may really have had, lies on the other side."""
+        if any(self.line.distance(x, y) * (self.side or self.first_side) < 0 for x, y in feet):
+            self.side, self.first_side, self.firm = 0, 0, pose
 
     def split(self, whole: Pose, part: Pose) -> None:
         """Forget the side if it was that of a `whole` of several objects, and this `part` of it was never there."""
         x, y = (firm + own - all_ for firm, own, all_ in zip(self.firm.feet, part.feet, whole.feet, strict=True))
-        was_whole = abs(self.firm.size - whole.size) < abs(self.firm.size - part.size)
-        if was_whole and self.line.distance(x, y) * (self.side or self.first_side) < 0:
-            self.side, self.first_side, self.firm = 0, 0, part
+        if abs(self.firm.size - whole.size) < abs(self.firm.size - part.size):
+            self.doubt([(x, y)], part)
 
     def lose(self, number: int, last: Pose) -> list[Crossing]:
         """Decide on an object that went out of sight, as through a door, just beyond the line."""
         return self.reach(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []
 
     def reach(self, number: int, pose: Pose, side: int) -> list[Crossing]:
+        """Note that the object is clearly on a `side`, unless that is 0, and return the crossing that led there."""
         if not side:
             return []
         before, passed = self.side or self.first_side * (self.passes == 1), self.passed
