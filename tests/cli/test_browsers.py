@@ -12,7 +12,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.cli import browsers
 from tests.cli.support import scene
-from tests.cli.walks import OneShot, walk
+from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_video
 
 NAME = """=it's <img src=x onerror="document.title=1"> $(touch x) `a` \\ !* 猫"""
@@ -65,11 +65,12 @@ class Report:
 
 
 def test_drawing_gives_a_whole_command_that_runs(browser, cli, tmp_path, monkeypatch):
+    without_cuts(monkeypatch)
     clip, out = tmp_path / "-a b's #1 %20+&.mp4", tmp_path / "my $results"
     write_video(clip, walk([*range(0, 70, 2), *range(70, 0, -2)]))
     Image.fromarray(np.pad(np.full((4, 4), 255, np.uint8), [(0, 44), (0, 92)])).save(tmp_path / "a mask.png")
     given = "--save", "report", "--start", "0.2", "--partial", "--ignore", "a mask.png", "--line", "old=1,1,9,9"
-    assert cli("run", f"./{clip.name}", "-o", out.name, *given, engine=OneShot()).code == 0
+    assert cli("run", f"./{clip.name}", "-o", out.name, *given).code == 0
     report = Report(browser, out / "report.html")
     kept = ["--save", "report", "--start", "0.2", "--partial", "--ignore", str(tmp_path / "a mask.png")]
     start = ["torchsal", "run", str(clip), "-o", str(out), "--overwrite", *kept]
@@ -89,7 +90,7 @@ def test_drawing_gives_a_whole_command_that_runs(browser, cli, tmp_path, monkeyp
     assert (words := report.words()) == [*start, *drawn]
 
     monkeypatch.chdir("/")
-    assert cli(*words[1:], engine=OneShot()).code == 0
+    assert cli(*words[1:]).code == 0
     with (out / "counts.csv").open(encoding="utf-8") as file:
         totals = {row["name"]: row["total"] for row in csv.DictReader(file)}
     assert totals == {f"'{NAME}": "2", "line1": "2", "zone1": "1", "zone2": "0"}

@@ -4,13 +4,12 @@ import csv
 import json
 from datetime import datetime, timedelta
 from fractions import Fraction
-from functools import partial
 
 import av
 import numpy as np
 import pytest
 
-from tests.cli.walks import OneShot, walk
+from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 from torchsal.cli.shapes import parse_shapes
 from torchsal.io import Stamp, open_source
@@ -22,9 +21,9 @@ TWO_MOVES = [*[0] * 25, *range(0, 50, 2), *[50] * 50, *range(50, 0, -2), *[0] * 
 DOOR, TILL = "door=40,48,40,0", "till=61,0,96,0,96,48,61,48"
 
 
-@pytest.fixture
-def cli(real_cli):
-    return partial(real_cli, engine=OneShot())
+@pytest.fixture(autouse=True)
+def one_shot(monkeypatch):
+    without_cuts(monkeypatch)
 
 
 def table(path):
@@ -93,18 +92,18 @@ def test_activity_is_motion_and_events_are_presence(cli, tmp_path):
     assert table(tmp_path / "out/events.csv")[1:] == ["0.000000,6.000000,00000,00149,1"]
     assert table(tmp_path / "out/activity.csv") == [
         "start,end,first_frame,last_frame,objects",
-        "1.040000,2.200000,00026,00054,1",
-        "4.040000,5.200000,00101,00129,1",
+        "1.000000,2.200000,00025,00054,1",
+        "4.040000,5.240000,00101,00130,1",
     ]
     assert manifest(tmp_path / "out")["format"] == 1
     cli("run", "walk", "-o", "joined", "--fps", 25, "--save", "activity", "--gap", 2)
-    assert table(tmp_path / "joined/activity.csv")[1:] == ["1.040000,5.200000,00026,00129,1"]
+    assert table(tmp_path / "joined/activity.csv")[1:] == ["1.000000,5.240000,00025,00130,1"]
 
 
 @pytest.mark.parametrize(
     ("options", "frames"),
     [
-        (["--pad", 0.4], [(16, 65), (91, 140)]),
+        (["--pad", 0.4], [(15, 65), (91, 141)]),
         (["--pad", 3], [(0, 130), (26, 150)]),
         (["--start", 3.6, "--end", 5.4], [(90, 135)]),
     ],

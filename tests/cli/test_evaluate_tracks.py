@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.cli.walks import OneShot, walk
+from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 
 trackeval = pytest.importorskip("trackeval")
@@ -29,12 +29,13 @@ def scores(cli, *arguments):
 
 @pytest.mark.parametrize("save", ["mot", "tracks"])
 @pytest.mark.parametrize("names", [None, "{:06}.png", "img{}.png"])
-def test_a_run_scores_one_against_its_true_boxes(cli, tmp_path, save, names):
+def test_a_run_scores_one_against_its_true_boxes(cli, tmp_path, monkeypatch, save, names):
+    without_cuts(monkeypatch)
     if names:
         write_folder(tmp_path / "walk", walk(LEFTS), [names.format(frame + 1) for frame in range(20)])
     else:
         write_video(tmp_path / "walk.mkv", walk(LEFTS), codec="ffv1", pixels="yuv444p")
-    cli("run", "walk" if names else "walk.mkv", "-o", "out/walk", "--save", save, engine=OneShot())
+    cli("run", "walk" if names else "walk.mkv", "-o", "out/walk", "--save", save)
     write(tmp_path / "truth.txt", TRUTH)
     assert scores(cli, "out/walk", "truth.txt") == PERFECT | {"clips": {"truth": PERFECT}}
 

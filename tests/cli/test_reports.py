@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.cli.support import scene
-from tests.cli.walks import OneShot, walk
+from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 from torchsal.results import report
 from torchsal.results.heat_map import HeatMap
@@ -72,11 +72,12 @@ def test_a_long_run_has_a_bounded_page_that_keeps_its_dips(cli, tmp_path, monkey
     assert [point.split(",")[1] for point in page.all("polyline", "main")[0]["points"].split()] == ["875"] * 21
 
 
-def test_the_page_shows_what_was_counted(cli, tmp_path):
+def test_the_page_shows_what_was_counted(cli, tmp_path, monkeypatch):
+    without_cuts(monkeypatch)
     write_folder(tmp_path / "walk", walk([*range(0, 70, 2), *range(70, 0, -2)]))
     name = f"</script>{NAME}"
     shapes = "--line", f"{name}=40,48,40,0", "--zone", f"{name}=61,0,96,0,96,48,61,48"
-    assert cli("run", "walk", "-o", "out", "--save", "report", "--fps", 10, *shapes, engine=OneShot()).code == 0
+    assert cli("run", "walk", "-o", "out", "--save", "report", "--fps", 10, *shapes).code == 0
     page = Page(tmp_path / "out/report.html")
     line, zone = (
         place for place, text in enumerate(page.texts[: page.texts.index("Counts over time")]) if text == name

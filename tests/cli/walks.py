@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.cli.double import SeesRed
+from tests.cli import double
 
 
 def walk(lefts):
@@ -14,10 +14,13 @@ def walk(lefts):
     return frames
 
 
-class OneShot(SeesRed):
-    """The double, with no cuts and one id."""
+def without_cuts(monkeypatch):
+    """Give the double one shot and one id."""
+    with_cuts = double.stream_batches
 
-    def stream(self, *arguments, **options):
-        for batch in super().stream(*arguments, **options):
+    def stream_batches(*arguments, **options):
+        for batch in with_cuts(*arguments, **options):
             seen = batch.seen._replace(ids=batch.seen.ids.clamp(max=1))
             yield batch._replace(shot=0, ids=batch.ids.clamp(max=1), seen=seen)
+
+    monkeypatch.setattr(double, "stream_batches", stream_batches)

@@ -24,7 +24,7 @@ def spans(video, mask, fps=24, gap=0.5):
 @pytest.mark.parametrize("options", [{"pan": 0}, {"pan": 0.008}, {"pan": 0, "noise": 0.03}])
 def test_a_pause_is_no_activity_whatever_the_camera_does(options):
     first, second = spans(*render_clip(72, SIZE, pause=(24, 48), **options))
-    assert (*first, *second) == pytest.approx((0, 1.1, 2, 3), abs=0.13)
+    assert (*first, *second) == pytest.approx((0, 1.2, 2, 3), abs=0.1)
 
 
 def test_an_object_that_the_camera_follows_moves():

@@ -54,7 +54,7 @@ def stays(frames, zone=ROOM, **options):
 def test_a_crossing_has_the_first_frame_beyond_the_line_and_is_decided_soon_after():
     assert decisions(alone(go(202, 402, 202)), [UP]) == [
         (23, Crossing(20, 2.0, "up", 1, "right")),
-        (63, Crossing(61, 6.1, "up", 1, "left")),
+        (64, Crossing(61, 6.1, "up", 1, "left")),
     ]
 
 
@@ -119,7 +119,13 @@ def test_hidden_legs_are_no_crossing():
 def test_one_wild_box_and_an_arm_at_the_edge_are_no_crossing():
     assert sides(alone([*[280] * 9, 330, *[280] * 9])) == []
     arm = [{1: [630, 270, 640, 285]}] * 3
-    assert sides([*arm, *({1: person(x, y)} for x, y in zip(go(630, 530), go(340, 440), strict=True))], Line("low", (0, 300), (640, 300))) == []
+    assert (
+        sides(
+            [*arm, *({1: person(x, y)} for x, y in zip(go(630, 530), go(340, 440), strict=True))],
+            Line("low", (0, 300), (640, 300)),
+        )
+        == []
+    )
 
 
 def test_an_object_that_falls_in_two_as_it_crosses_counts_once():

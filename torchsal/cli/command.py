@@ -43,4 +43,5 @@ def repeating_command(settings: "Settings", source: "Source", folder: Path) -> "
         return Argument(option, value)
 
     clip = Argument("", "", relative(source.path)) if source.files else Argument("", str(source.path))
-    return Command(clip, [argument(*option) for option in settings.given])
+    output = f"../{folder.resolve().name}-next" if source.live else "."  # A recording cannot be made again.
+    return Command(clip, [argument(*option) for option in settings.given], output)

@@ -19,8 +19,9 @@ class LineWatch:
         passed: the first frame after the last pass, or None if that went around the segment's end.
     """
 
-    ACROSS = 0.4  # The margin for a step to the side, in widths: the box has nearly left the line.
-    ALONG = 0.25  # That for a step up or down the picture, in sizes.
+    ACROSS = 1 / 3  # The margin for a step to the side, in widths.
+    ALONG = 0.22  # That for a step up or down the picture, in sizes.
+    LOITERING = 1.5  # The margin is this much wider for an object that has gone to and fro.
     BRIEF = 0.25  # This share of the margin will do where a track begins or ends, if it passes the line only once.
 
     def __init__(self, line: Line, pose: Pose, alone: bool) -> None:
@@ -43,8 +44,9 @@ class LineWatch:
             self.passes, self.passed = self.passes + 1, pose.time if through else None
         if any(self.firm.cut):  # What first showed at the frame's edge may have been only a head or an arm.
             self.doubt(self.firm.possible_feet(pose), pose)
-        side = self.side_of(pose, 1)
-        is_steady = side == self.side or side == self.side_of(last, self.BRIEF)  # One wild box decides nothing.
+        share = self.LOITERING if self.passes > 2 else 1
+        side = self.side_of(pose, share)
+        is_steady = side == self.side or side == self.side_of(last, share)  # One wild box decides nothing.
         return self.reach(number, pose, side * is_steady)
 
     def doubt(self, feet: list[tuple[float, float]], pose: Pose) -> None:

@@ -1,5 +1,7 @@
 """Measures which objects move against the scene, whether or not the camera does."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -107,16 +109,21 @@ def _rows(ids: Tensor, numbers: Tensor) -> Tensor:
 
 
 class MotionMeter:
-    """Runs `ObjectMotion` along a stream of `fps` frames a second. It keeps small copies of the last few frames."""
+    """Runs `ObjectMotion` along a stream of `fps` frames a second. It keeps small copies of the last few frames.
+
+    A shot's first frame reads `UNKNOWN`, as do the frames that it skips.
+    """
 
     SHORT_SIDE = 240
-    SECONDS = 0.2  # A frame is compared with the one this long before.
+    RATE = 10  # It skips frames as long as this many a second are left.
+    SECONDS = 0.2  # A frame is compared with one at least this long before.
 
     def __init__(self, fps: float) -> None:
         check_rate(fps)
-        self.lag, self.motion = max(1, round(self.SECONDS * fps)), ObjectMotion()
+        self.stride, self.motion = max(1, int(fps / self.RATE + 0.05)), ObjectMotion()
+        self.lag = math.ceil(self.SECONDS * fps / self.stride - 1e-6)  # In the frames that it takes.
         self.recent: Tensor | None = None
-        self.shot = 0
+        self.shot, self.seen = 0, 0
 
     def __call__(self, batch: Batch) -> Tensor:
         """Return `(n, K)`, for the rows of `batch.seen`."""
@@ -129,12 +136,18 @@ class MotionMeter:
     @torch.no_grad()
     def measure(self, frames: Tensor, ids: Tensor, numbers: Tensor, shot: int) -> Tensor:
         """Take the next `(n, 3, H, W)` frames of a `shot`, their ids, and `(n, K)` ids to measure, padded with 0."""
-        self.recent, self.shot = self.recent if shot == self.shot else None, shot
-        step = max(self.motion.frames_at_once(ids, 1, 0), self.lag)
-        pieces = zip(*(rows.split(step) for rows in (frames, ids, numbers)), strict=True)
-        return torch.cat([self.measure_piece(*piece) for piece in pieces])
+        if shot != self.shot or self.recent is None:
+            self.recent, self.shot, self.seen = None, shot, 0
+            self.motion.to(ids.device)
+        readings = torch.full(numbers.shape, UNKNOWN, device=ids.device)
+        step = self.stride * self.motion.frames_at_once(ids, 1, 0)
+        for start in range(-self.seen % self.stride, len(frames), step):
+            taken = slice(start, start + step, self.stride)
+            readings[taken] = self.compare(frames[taken], ids[taken], numbers[taken])
+        self.seen += len(frames)
+        return readings
 
-    def measure_piece(self, frames: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
+    def compare(self, frames: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
         size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
         small = blur(resize(frames.to(ids.device, torch.float32 if frames.is_floating_point() else None), *size))
         known = small if self.recent is None else torch.cat([self.recent, small])
@@ -142,6 +155,5 @@ class MotionMeter:
         if not numbers.shape[1]:
             return small.new_zeros(numbers.shape)
         own = torch.arange(len(known) - len(small), len(known), device=small.device)
-        earlier = known[(own - self.lag).clamp(min=0)]
-        motion = self.motion.to(small.device)(small, earlier, labels_at(ids, *size).int(), numbers)
+        motion = self.motion(small, known[(own - self.lag).clamp(min=0)], labels_at(ids, *size).int(), numbers)
         return motion.masked_fill((own == 0)[:, None], UNKNOWN)

@@ -131,7 +131,7 @@ class Counting:
             self.listeners.append(TotalsTable(folder / "counts.csv", self.totals))
         if "activity" in save:
             self.listeners.append(ActivityTable(folder / "activity.csv", source.live))
-        if "clips" in save and not source.live:
+        if "clips" in save:
             from torchsal.results.excerpts import Excerpts  # Only the videos need PyAV.
 
             self.listeners.append(Excerpts(folder / "clips", source, options.pad))

@@ -1,5 +1,5 @@
 // Joins options into a command for a POSIX shell. An option has a `text`, and may have a `path` from the page's folder.
-const onDisk = location.protocol === "file:";
+const onDisk = location.protocol === "file:", replaces = run.folder === ".";
 
 function quoted(word) {
   return /^[\w@%+:,.\/-][\w@%+=:,.\/-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
@@ -22,6 +22,6 @@ function commandOf(options) {
   const hasShapes = options.some(one => one.option === "--line" || one.option === "--zone");
   const saved = list => list.split(",").filter(kind => hasShapes || kind.trim().toLowerCase() !== "counts").join(",");
   const checked = options.map(one => one.option === "--save" ? {...one, text: saved(one.text)} : one);
-  const output = [{option: "-o", text: "", path: run.folder}, {option: "--overwrite", text: null}];
+  const output = [{option: "-o", text: "", path: run.folder}, ...(replaces ? [{option: "--overwrite", text: null}] : [])];
   return ["torchsal", "run", ...[run.clip, ...output, ...checked].flatMap(wordsOf).map(quoted)].join(" ");
 }

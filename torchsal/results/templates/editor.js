@@ -135,5 +135,5 @@ $("#copy").onclick = () => {
 };
 video.addEventListener("timeupdate", showShapes);
 window.onresize = showShapes;
-$("#where").textContent = (onDisk ? "" : "Run it in this page's folder. ") + (run.folder === "." ? "It replaces these results." : "");
+$("#where").textContent = (onDisk ? "" : "Run it in this page's folder. ") + (replaces ? "It replaces these results." : "");
 showOptions();
