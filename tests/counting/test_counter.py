@@ -102,6 +102,16 @@ def test_a_merge_and_a_split_add_nothing(merged, line, first, second):
     assert sides([*apart, *[{merged: union(first, second)}] * 100, *apart], line) == []
 
 
+def test_someone_who_stays_merged_with_another_is_still_there():
+    def merging(*there):
+        waiting = person(there[-1] + 25)
+        apart = [{1: person(x), 2: waiting} for x in go(*there, step=3)]
+        return [*apart, *[{2: union(person(there[-1]), waiting)}] * 200, *apart[::-1]]
+
+    assert sides(merging(200, 308)) == []
+    assert stays(merging(141, 300)) == [(2, 28.6), (0, 30.6)]
+
+
 def test_two_who_appear_as_one_and_part_have_not_crossed():
     above, below = person(300, 280), person(300, 350)
     parting = [{1: person(300, y), 2: below} for y in go(280, 100)]

@@ -20,6 +20,7 @@ class CountedTrack:
         velocity: that of its feet, in pixels a second.
         host: the id from which it split off, while it may be only a part of that object.
         held: its events, until it is known to be an object.
+        is_settled: whether all has been decided since it was last seen.
     """
 
     SMOOTHING = 0.5  # Of the velocity, in seconds.
@@ -30,17 +31,15 @@ class CountedTrack:
         self.lines = [LineWatch(line, pose, host is None) for line in lines]
         self.zones = [ZoneWatch(zone, pose) for zone in zones]
         self.held: Decided = []
+        self.is_settled = False
 
     def step(self, pose: Pose) -> None:
-        last, self.last, self.frames = self.last, pose, self.frames + 1
+        last, self.last, self.frames, self.is_settled = self.last, pose, self.frames + 1, False
         self.held += [event for watch in self.lines for event in watch.update(self.id, last, pose)]
         self.held += [event for watch in self.zones for event in watch.update(self.id, last, pose)]
         seconds = self.SMOOTHING + pose.time.start - last.time.start
-        x, y = (
-            (self.SMOOTHING * speed + now - before) / seconds
-            for speed, now, before in zip(self.velocity, pose.feet, last.feet, strict=True)
-        )
-        self.velocity = x, y
+        (x, y), (last_x, last_y), (across, down) = pose.feet, last.feet, self.velocity
+        self.velocity = (self.SMOOTHING * across + x - last_x) / seconds, (self.SMOOTHING * down + y - last_y) / seconds
 
     def miss(self, pose: Pose) -> float:
         """Return how far `pose` is from where this object is expected, in its sizes."""
@@ -81,7 +80,7 @@ class TrackCounter:
         if not self.lines and not self.zones:
             return []
         decided, self.shot = [] if shot == self.shot else self.finish(), shot
-        poses = {number: Pose.of(now, box, self.size) for number, box in zip(ids, boxes, strict=True)}
+        poses = {number: Pose(now, box, self.size) for number, box in zip(ids, boxes, strict=True)}
         for number, pose in poses.items():
             track = self.tracks.get(number)
             if track and self.came_back_elsewhere(track, pose):
@@ -93,8 +92,8 @@ class TrackCounter:
                 track.step(poses[number])
                 track.host = track.host if self.may_be_a_part(track, poses) else None
                 decided += self.release(track)
-            else:
-                decided += self.lose(track, now.end - track.last.time.end)
+            elif (unseen := now.end - track.last.time.end) >= self.FORGET or not self.is_covered(track, poses):
+                decided += self.lose(track, unseen)
         return decided
 
     def finish(self) -> Decided:
@@ -144,6 +143,10 @@ class TrackCounter:
         host = poses[track.host]
         return track.last.gap(host) < self.TOUCHING * max(host.size, track.last.size)
 
+    def is_covered(self, track: CountedTrack, poses: dict[int, Pose]) -> bool:
+        """Return whether an object that is not seen may have merged with another. Its case then stays open."""
+        return not track.is_settled and any(track.last.gap(pose) < 0 for pose in poses.values())
+
     def release(self, track: CountedTrack) -> Decided:
         if track.host is not None or track.frames < self.LEAST_FRAMES:
             return []
@@ -152,9 +155,11 @@ class TrackCounter:
 
     def lose(self, track: CountedTrack, unseen: float) -> Decided:
         """Return what it decides that an object has been `unseen` for so many seconds."""
-        if unseen >= self.OUT_OF_SIGHT:
-            track.held += [event for watch in track.lines for event in watch.lose(track.id, track.last)]
+        if unseen < self.OUT_OF_SIGHT or (track.is_settled and unseen < self.FORGET):
+            return self.release(track)
+        track.held += [event for watch in track.lines for event in watch.lose(track.id, track.last)]
         if unseen >= (self.OUT_OF_SIGHT if any(track.last.cut) else self.HIDDEN):
+            track.is_settled = True
             track.held += [event for watch in track.zones for event in watch.lose(track.id, track.last)]
         if unseen >= self.FORGET:
             del self.tracks[track.id]

@@ -39,7 +39,11 @@ class LineWatch:
 
     def update(self, number: int, last: Pose, pose: Pose) -> list[Crossing]:
         """Take the step from `last`, however long ago that was."""
-        if (self.line.distance(*last.feet) > 0) != (self.line.distance(*pose.feet) > 0):
+        distance = self.line.distance(*pose.feet)
+        if not self.passes and distance * self.side > pose.reach(self.firm):  # Far from the line, as is usual.
+            self.firm = pose
+            return []
+        if (self.line.distance(*last.feet) > 0) != (distance > 0):
             through = self.line.geometry.intersects(shapely.LineString([last.feet, pose.feet]))
             self.passes, self.passed = self.passes + 1, pose.time if through else None
         if any(self.firm.cut):  # What first showed at the frame's edge may have been only a head or an arm.
@@ -47,7 +51,7 @@ class LineWatch:
         share = self.LOITERING if self.passes > 2 else 1
         side = self.side_of(pose, share)
         is_steady = side == self.side or side == self.side_of(last, share)  # One wild box decides nothing.
-        return self.reach(number, pose, side * is_steady)
+        return self.arrive(number, pose, side * is_steady)
 
     def doubt(self, feet: list[tuple[float, float]], pose: Pose) -> None:
         """Start anew from `pose` if any of these `feet`, which `firm` may really have had, lies on the other side."""
@@ -62,9 +66,9 @@ class LineWatch:
 
     def lose(self, number: int, last: Pose) -> list[Crossing]:
         """Decide on an object that went out of sight, as through a door, just beyond the line."""
-        return self.reach(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []
+        return self.arrive(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []
 
-    def reach(self, number: int, pose: Pose, side: int) -> list[Crossing]:
+    def arrive(self, number: int, pose: Pose, side: int) -> list[Crossing]:
         """Note that the object is clearly on a `side`, unless that is 0, and return the crossing that led there."""
         if not side:
             return []

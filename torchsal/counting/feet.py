@@ -1,46 +1,32 @@
 """Where an object stands, going by a box that may hold too much or too little of it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from .events import FrameTime
 
 EDGE = 1.5  # A box's side this many pixels from the frame's is cut off by it.
 
 
-class Pose(NamedTuple):
-    """An object's box at one `time`, and whether the frame has `cut` off its left, top, right and bottom."""
+class Pose:
+    """An object's `box` at one `time`, in a frame whose height and width are `frame_size`.
 
-    time: FrameTime
-    x1: float
-    y1: float
-    x2: float
-    y2: float
-    cut: tuple[bool, bool, bool, bool]
+    Attributes:
+        cut: whether the frame has cut off its left, top, right and bottom.
+        size: the side of a square as large as the box.
+        feet: the middle of its bottom. At the frame's bottom it lies on the last row, where a zone can reach it.
+    """
 
-    @classmethod
-    def of(cls, time: FrameTime, box: Sequence[float], size: Sequence[int]) -> "Pose":
-        """`size` is the frame's height and width."""
-        x1, y1, x2, y2 = map(float, box)
-        return cls(time, x1, y1, x2, y2, (x1 < EDGE, y1 < EDGE, x2 > size[1] - EDGE, y2 > size[0] - EDGE))
+    def __init__(self, time: FrameTime, box: Sequence[float], frame_size: Sequence[int]) -> None:
+        self.time = time
+        self.x1, self.y1, self.x2, self.y2 = x1, y1, x2, y2 = tuple(map(float, box))
+        self.cut = x1 < EDGE, y1 < EDGE, x2 > frame_size[1] - EDGE, y2 > frame_size[0] - EDGE
+        self.width, self.height = x2 - x1, y2 - y1
+        self.size = max(self.width * self.height, 1) ** 0.5
+        self.feet = (x1 + x2) / 2, y2 - self.cut[3]
 
-    @property
-    def width(self) -> float:
-        return self.x2 - self.x1
-
-    @property
-    def height(self) -> float:
-        return self.y2 - self.y1
-
-    @property
-    def size(self) -> float:
-        """The side of a square as large as the box."""
-        return (self.width * self.height) ** 0.5
-
-    @property
-    def feet(self) -> tuple[float, float]:
-        """The middle of the box's bottom. At the frame's bottom it lies on the last row, where a zone can reach it."""
-        return (self.x1 + self.x2) / 2, self.y2 - self.cut[3]
+    def reach(self, earlier: "Pose") -> float:
+        """Return a distance from `feet` that holds all `possible_feet`, and any margin around them."""
+        return self.width / 2 + self.size / 2 + abs(self.width - earlier.width) + abs(self.height - earlier.height) + 1
 
     def possible_feet(self, earlier: "Pose") -> list[tuple[float, float]]:
         """Return `feet`, and where they would be if the object were as large as it was `earlier`.

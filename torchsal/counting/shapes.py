@@ -52,8 +52,8 @@ class Zone:
     """A polygon with these corner `points`, whose visits are timed.
 
     Example:
-        >>> Zone("till", [(0, 0), (40, 0), (40, 40), (0, 40)]).distance(30, 20)
-        10.0
+        >>> Zone("till", [(0, 0), (40, 0), (40, 40), (0, 40)]).depths([(30, 20), (45, 20)])
+        [10.0, -5.0]
     """
 
     def __init__(self, name: str, points: Iterable[Iterable[float]]) -> None:
@@ -66,10 +66,10 @@ class Zone:
         self.border = self.geometry.exterior
         self.radius = shapely.maximum_inscribed_circle(self.geometry).length  # How deep inside a point can be.
 
-    def distance(self, x: float, y: float) -> float:
-        """Return how far a point is inside the border. It is negative outside."""
-        distance = float(shapely.distance(self.border, shapely.points(x, y)))
-        return distance if shapely.contains_xy(self.geometry, x, y) else -distance
+    def depths(self, points: Sequence[Point]) -> list[float]:
+        """Return how far each point is inside the border. It is negative outside."""
+        distances = shapely.distance(self.border, shapely.points(points))
+        return (distances * (2 * shapely.contains_xy(self.geometry, points) - 1)).tolist()
 
     def __repr__(self) -> str:
         return f"Zone({self.name!r}, {list(self.points)})"

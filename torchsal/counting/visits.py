@@ -1,5 +1,7 @@
 """Decides when one object has entered and left one zone."""
 
+import math
+
 from .events import FrameTime, Visit
 from .feet import Pose
 from .shapes import Zone
@@ -11,7 +13,8 @@ class ZoneWatch:
     Attributes:
         entered: when the open visit began, if there is one.
         firm: the object's last pose that was clearly inside or outside.
-        depth: how far inside its feet are now.
+        depth: how far inside its feet were when that was last measured. They are still on that side.
+        clearing: the centre and the radius of a circle that the border does not enter.
         passed: when they last passed the border, and the first frame after that.
         lost: whether it has been out of sight so long that it starts anew.
     """
@@ -22,14 +25,18 @@ class ZoneWatch:
 
     def __init__(self, zone: Zone, pose: Pose) -> None:
         self.zone, self.firm, self.passed = zone, pose, pose.time
-        self.depth = zone.distance(*pose.feet)
+        self.depth, self.clearing = zone.depths([pose.feet])[0], (pose.feet, 0.0)
         self.entered: FrameTime | None = None
         self.lost = False
 
     def update(self, number: int, last: Pose, pose: Pose) -> list[Visit]:
         """Take the step from `last`. If the object was hidden since, it is taken to have moved evenly."""
-        depths = [self.zone.distance(x, y) for x, y in dict.fromkeys(pose.possible_feet(self.firm))]
-        before, self.depth, inside = self.depth, depths[0], depths[0] >= 0
+        feet, room = self.clearing
+        if self.firm is last and not self.lost and room - math.dist(feet, pose.feet) > pose.reach(last):
+            self.firm = pose  # Far from the border, as is usual.
+            return []
+        before, *depths = self.zone.depths([last.feet, *pose.possible_feet(self.firm)])
+        self.depth, inside, self.clearing = depths[0], depths[0] >= 0, (pose.feet, abs(depths[0]))
         if self.lost:
             self.passed, self.firm, self.lost = pose.time, pose, False
         elif inside != (before >= 0):
