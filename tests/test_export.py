@@ -127,3 +127,16 @@ def test_an_exported_file_streams_and_takes_batches_as_its_model_does(name, tmp_
         torch.testing.assert_close(second, first, atol=1e-3, rtol=0)
     clips = video[:6].unflatten(0, (2, 3))
     torch.testing.assert_close(exported(clips)[0], model(clips).saliency, atol=1e-3, rtol=0)
+
+
+def test_a_loaded_file_is_a_whole_module(tmp_path):
+    model, video = LongTermSaliency(short_side=40), moving(3, (48, 64)).video
+    export_model(model, tmp_path / "model.pt")
+    torch.jit.save(torch.jit.load(tmp_path / "model.pt"), tmp_path / "again.pt")
+    assert torch.jit.load(tmp_path / "again.pt", map_location="meta").short_side == 40
+    with torch.inference_mode():
+        assert_same(torch.jit.load(tmp_path / "again.pt")(video), model(video))
+    loaded, frames = torch.jit.load(tmp_path / "again.pt"), (video / 255).requires_grad_()
+    assert loaded.state_dict().keys() >= model.state_dict().keys()
+    loaded(frames)[0].sum().backward()
+    assert frames.grad.any()

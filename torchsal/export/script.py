@@ -68,7 +68,8 @@ def __getstate__(self):
 
 def __setstate__(self, state):
     {restoring}
-    self.forward(self.precision.new_zeros([6, 3, 24, 24], dtype=torch.uint8))
+    if not self.precision.is_meta:
+        self.forward(self.precision.new_zeros([6, 3, 24, 24], dtype=torch.uint8))
 """)
 
 
