@@ -21,6 +21,8 @@ from torchsal.io import open_source
 from torchsal.ops import native, use_kernels
 from torchsal.synthetic import render_clip
 
+from .goals import verdict
+
 # These make the host wait on CUDA: for a value, for an output's size, or for a solver's status.
 WAITING = [
     "_local_scalar_dense",
@@ -101,9 +103,9 @@ def count_run(frames: int, size: tuple[int, int]) -> Counts:
         return count(lambda: run_clip(source, Path(folder, "out"), settings, bars, overwrite=False, model=model))
 
 
-def count_step(size: tuple[int, int]) -> Counts:
-    """Count a step of the tracker, for boxes, once it follows an object."""
-    tracker, video = KeyObjectTracker(segment=False), render_clip(5, size, pause=(0, 0)).video
+def count_step(size: tuple[int, int], segment: bool = False) -> Counts:
+    """Count a step of the tracker, for boxes or with masks, once it follows an object."""
+    tracker, video = KeyObjectTracker(segment=segment), render_clip(5, size, pause=(0, 0)).video
     tracker(video[:-1])
     return count(lambda: tracker.step(video[-1]))
 
@@ -145,6 +147,9 @@ if __name__ == "__main__":
     print("A stream of 80 frames:", count_stream(80, (480, 854)))
     print("torchsal run on three windows:", count_run(336, (480, 854)))
     print("A tracker step:", count_step((480, 854)))
+    masks = count_step((480, 854), segment=True)
+    most = masks.calls - masks.views + masks.launches  # Our operators count once more than they launch.
+    print(f"With masks: {masks}; at most {most} launches (goal 800: {verdict(most, 800, at_most=True)})")
     for shape in ((480, 854), (1080, 1920), (2160, 3840), (4320, 7680)):
         used = [working_memory(160, shape, kernels) / 1e9 for kernels in (True, False)]
         print("160 frames of {}p: {:.2f} GB, or {:.2f} on the references".format(shape[0], *used))
