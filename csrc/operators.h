@@ -8,6 +8,7 @@
 #include "flow_features/op.h"
 #include "flow_refine/op.h"
 #include "flow_search/op.h"
+#include "follow/op.h"
 #include "mean_shift/op.h"
 #include "overlaps/op.h"
 #include "pointwise/op.h"
@@ -39,6 +40,7 @@
   X(flow_relax_backward,                                                                                             \
     "(Tensor system, Tensor ties, Tensor flow, int steps, Tensor gradient) -> (Tensor, Tensor, Tensor)")             \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
+  X(follow, "(Tensor pieces, Tensor blobs, Tensor tracks, Tensor settings) -> (Tensor, Tensor, Tensor)")             \
   X(gradient_norm, "(Tensor image) -> Tensor")                                                                       \
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(mean_shift, "(Tensor samples, Tensor weights, Tensor start, float tolerance) -> Tensor")                         \

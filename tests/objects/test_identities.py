@@ -1,17 +1,18 @@
 """Who is who, on exact masks and with the models."""
 
-import gc
+import cProfile
+import pstats
 
-import numpy as np
 import pytest
 import torch
 
+from bench.counts import count
 from tests.everyday import film, panning
 from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
-from torchsal import KeyObjectTracker, LongTermSaliency, stream
-from torchsal.objects.identities import Identities
+from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
+from torchsal.objects.identities import Identities, nothing_known
 from torchsal.objects.pieces import Cutting
-from torchsal.objects.tracks import Track
+from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip, render_clip
 
@@ -35,6 +36,18 @@ CLIPS = {
     "a stranger comes where one left": lambda: film(
         60, (0.14, along((0, 0.3, -0.2), (16, 1.1, -0.2))), (0.14, along((30, 1.1, -0.2), (60, 0, -0.2))), STAYS
     ),
+    "a look-alike comes in elsewhere": lambda: film(
+        60, (0.14, along((0, 0.3, -0.2), (16, 1.1, -0.2))), (0.14, along((20, 0, 0.8), (60, 0, -0.2))), coats=[0, 0]
+    ),
+    "a look-alike comes long after": lambda: film(
+        180,
+        (0.14, along((0, 0.3, -0.2), (16, 1.1, -0.2))),
+        (0.14, along((160, 1.1, -0.2), (180, 0.2, -0.2))),
+        coats=[0, 0],
+    ),
+    "five look-alikes in turn": lambda: film(
+        100, *[(0.12, along((20 * n, -1, 0), (20 * n + 19, 1, 0))) for n in range(5)], coats=[0] * 5
+    ),
     "come in together and part": lambda: film(
         40, *[(0.13, along((0, -0.5, 0.1 * side), (15, -0.1, 0.1 * side), (40, 0.4, 0.33 * side))) for side in (-1, 1)]
     ),
@@ -55,26 +68,76 @@ def test_a_rider_and_a_bicycle_are_one_object():
     assert ids_in(film(30, *parts)).max() == 1
 
 
-def test_what_a_post_cuts_in_two_stays_one_object():
-    video, truth = film(40, (0.2, along((0, -0.4, 0), (40, 0.4, 0))))
-    video[..., 75:85], truth[..., 75:85] = 30, 0
-    assert ids_in(Clip(video, truth)).max() == 1
+@pytest.mark.parametrize(("frames", "post"), [(40, slice(75, 85)), (120, slice(78, 82))])
+def test_what_a_post_cuts_in_two_stays_one_object(frames, post):
+    video, truth = film(frames, (0.25, along((0, -0.4, 0), (frames, 0.4, 0))))
+    video[..., post], truth[..., post] = 30, 0
+    assert torch.equal(ids_in(Clip(video, truth)), truth.int())
 
 
-def test_a_speck_gets_the_nearest_id_and_does_not_widen_its_box():
+@pytest.mark.parametrize("frames", [slice(5, 6), slice(0, 12)], ids=["brief", "lasting"])
+def test_a_speck_is_no_object_and_leaves_the_mask(frames):
     clip = film(12, (0.15, along((0, -0.4, 0), (12, 0, 0))))
-    box = mask_boxes(clip.truth[5:6] > 0)
-    clip.truth[5, 5:7, 150:152] = 1
-    result = list(stream(Oracle(clip), clip.video, objects=True))[5]
-    assert torch.equal(result.ids, clip.truth[5].int())
-    assert torch.equal(result.seen.boxes, box)
+    truth = clip.truth.clone()
+    clip.truth[frames, 5:7, 150:152] = 1
+    results = list(stream(Oracle(clip), clip.video, objects=True))
+    assert torch.equal(torch.stack([result.ids for result in results]), truth.int())
+    assert torch.equal(torch.stack([result.mask for result in results]), truth > 0)
 
 
-def test_a_brief_blob_that_dwarfs_its_object_is_in_its_box():
-    clip = film(12, (0.1, along((0, -0.4, 0), (12, 0, 0))))
-    clip.truth[5, 20:70, 100:150] = 1
-    result = list(stream(Oracle(clip), clip.video, objects=True))[5]
-    assert torch.equal(result.seen.boxes, mask_boxes(clip.truth[5:6] > 0))
+def test_a_brief_blob_that_is_large_is_an_object():
+    clip = film(12, (0.1, along((0, -0.6, 0), (12, -0.3, 0))))
+    clip.truth[5, 20:70, 100:150] = 2
+    assert torch.equal(ids_in(clip), clip.truth.int())
+
+
+def boiling(frames=60):
+    field = torch.nn.functional.interpolate(torch.randn(1, 1, 16, 6, 8), (frames, 48, 64), mode="trilinear")[0, 0]
+    return Clip(film(frames, size=(48, 64)).video, (field > 0.5).to(torch.uint8))
+
+
+@pytest.mark.parametrize("lag", [None, 0, 9])
+def test_each_box_and_area_is_that_of_the_ids_pixels(lag, device):
+    clip, kept = boiling(), 0
+    for result in stream(Oracle(clip).to(device), clip.video, objects=True, lag=lag):
+        assert result.seen.ids.tolist() == result.ids.unique().tolist()[1:]
+        own = result.ids == result.seen.ids.view(-1, 1, 1)
+        assert torch.equal(result.seen.boxes, mask_boxes(own))
+        assert torch.equal(result.seen.areas, own.sum([1, 2]))
+        kept += int(own.sum())
+    assert kept > 0.95 * clip.truth.sum()
+
+
+def test_the_references_give_the_same_ids():
+    clip = crossing(20, size=(48, 80))
+    plain = stream(use_kernels(Oracle(clip), False), clip.video, objects=True)
+    assert id_j(torch.stack([result.ids for result in plain]), ids_in(clip)) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("options", "left"),
+    [({"min_size": 16}, [1, 3]), ({"min_frames": 30}, [1, 2]), ({"min_size": 40}, []), ({"min_frames": 151}, [])],
+)
+def test_small_and_brief_objects_can_be_dropped(options, left):
+    small, brief = (0.06, along((0, -0.5, -0.3), (150, 0.5, -0.3))), (0.12, along((60, -1, 0), (80, 1, 0)))
+    clip = film(150, (0.12, along((0, -0.5, 0.3), (150, 0.5, 0.3))), small, brief)
+    ids = ids_in(clip, window=32, overlap=8, **options)
+    assert torch.equal(ids > 0, torch.isin(clip.truth, torch.tensor(left)))
+    assert ids.max() == len(left)
+
+
+def test_an_object_that_grows_to_the_least_size_is_kept_from_its_start():
+    clip = film(120, (0.15, along((0, -0.5, 0), (120, 0.5, 0))))
+    for frame, truth in enumerate(clip.truth):
+        truth[: 48 - frame // 8], truth[54 + frame // 8 :] = 0, 0
+        truth[:, (truth.any(0).cumsum(0) > 8 + frame // 4)] = 0
+    assert torch.equal(ids_in(clip, window=16, overlap=4, min_size=26) > 0, clip.truth > 0)
+
+
+@pytest.mark.parametrize("options", [{"min_size": -1}, {"min_frames": float("nan")}, {"min_size": "9"}])
+def test_a_wrong_least_size_or_length_is_refused(options):
+    with pytest.raises(ValueError, match=f"expected {next(iter(options))} as a number from 0"):
+        LongTermSaliency().objects(film(4).video, **options)
 
 
 def test_a_small_slow_object_beside_a_large_one_has_its_own_id():
@@ -89,50 +152,83 @@ def test_an_object_is_no_speck_for_having_shrunk_to_one_later():
     assert torch.equal(ids_in(clip)[:10], clip.truth[:10].int())
 
 
-@pytest.mark.parametrize("delay", [0, 12])
-def test_blobs_that_boil_leave_no_piece_without_an_id(delay):
-    field = torch.nn.functional.interpolate(torch.randn(1, 1, 16, 6, 8), (60, 32, 48), mode="trilinear")[0, 0]
-    frames, identities = torch.rand(60, 3, 32, 48), Identities()
-    for pieces in Cutting()(frames, frames, field > 0.5)[1]:
-        identities.push(pieces)
-        assert len(identities.waiting) <= delay or identities.pop().all()
-
-
 def test_no_id_crosses_a_cut():
     shots = [film(10, (0.15, along((0, -0.1, 0), (10, 0.1, 0))), seed=seed) for seed in (0, 1)]
     ids = ids_in(Clip(*map(torch.cat, zip(*shots, strict=True))))
     assert ids.amax([1, 2]).tolist() == [1] * 10 + [2] * 10
 
 
-def test_fifty_objects_at_once():
-    places = [(0.16 * column - 0.76, 0.19 * row - 0.38) for row in range(5) for column in range(10)]
-    actors = [(0.04, along((0, x, y), (10, x + 0.08, y + 0.03 * (-1) ** index))) for index, (x, y) in enumerate(places)]
-    clip = film(10, *actors, size=(144, 256), coats=[0, 1, 2] * 17)
-    assert id_j(ids_in(clip), clip.truth) == 1
+def swarm(rows, columns, frames=10):
+    """Squares that drift on a grid, each its own way."""
+    truth = torch.zeros(frames, 240, 320, dtype=torch.int32)
+    for index in range(rows * columns):
+        for frame in range(frames):
+            top, left = 16 * (index // columns) + 4 + (-1) ** index * (frame // 4), 16 * (index % columns) + frame // 2
+            truth[frame, top : top + 7, left : left + 7] = index + 1
+    video = film(frames, size=(240, 320)).video
+    return Clip(torch.where(truth[:, None] > 0, (truth[:, None] * 37 % 256).byte(), video), truth)
+
+
+def test_three_hundred_objects_at_once(device):
+    clip = swarm(15, 20)
+    assert id_j(ids_in(clip, device), clip.truth) == 1
+
+
+def python_calls(work):
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return pstats.Stats(profile).total_calls
+
+
+@pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+def test_the_calls_are_few_and_do_not_grow_with_the_objects():
+    model, video = LongTermSaliency(chunk_size=128), crossing(128, size=(64, 96)).video
+    assert count(lambda: model.objects(video)).calls <= 5000
+    assert python_calls(lambda: model.objects(video)) <= 2 * python_calls(lambda: model(video))
+    few, many = swarm(1, 2), swarm(10, 10)
+    assert count(lambda: ids_in(few)).calls == count(lambda: ids_in(many)).calls
 
 
 def test_a_thousand_ids_leave_a_bounded_number_of_tracks():
-    frames, masks = torch.rand(1, 3, 64, 64), torch.zeros(1, 64, 64, dtype=torch.bool)
+    frames, masks = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64, dtype=torch.bool)
     masks[0, 4::16, 4::16] = True
-    (full,), (empty,) = (Cutting()(frames, frames, mask)[1] for mask in (masks, masks & False))
-    identities = Identities()
-    identities.LEAST_CLEAR, identities.know_again = 1, lambda: None
-    for index in range(4 * 64):
-        identities.push(empty if index % 4 else full)
-        assert len(np.unique(identities.pop())) in (0, 16)
-    gc.collect()
-    assert identities.issued == 1024
-    assert sum(type(one) is Track for one in gc.get_objects()) <= identities.MOST_LOST + 16
+    found = Cutting()(frames, masks, torch.zeros(8, 2, 2, 32, 32), torch.zeros(8, 2))
+    identities, known = Identities(), nothing_known(torch.tensor(0))
+    identities.association.PRIOR = -100
+    for _ in range(64):
+        known = identities(known, found, 8, 1, True)[0]
+    assert known.issued == 1024
+    assert len(known.ids) <= identities.REMEMBERED + len(known.slots) < 200
+
+
+@pytest.mark.parametrize("build", [LongTermSaliency, KeyObjectTracker])
+def test_a_batch_gives_each_clip_its_own_objects(build, device):
+    clips = torch.stack([crossing(10, size=(64, 96), seed=seed).video for seed in (0, 1)]).to(device)
+    model, hints = build().to(device), [[], [Hint(None, box=(0, 0, 48, 64), id=0)]]
+    found = model.objects(clips, hints)
+    assert all(one.ids.any() for one in found)
+    for one, clip, own in zip(found, clips, hints, strict=True):
+        assert (one.ids != model.objects(clip, own).ids).float().mean() < 1e-3
+    with pytest.raises(ValueError, match="a list of hints for each of its 2 clips"):
+        model.objects(clips, hints[1])
+
+
+def test_black_bars_change_no_id():
+    video, truth = crossing()
+    ids = LongTermSaliency().objects(torch.nn.functional.pad(video, [0, 0, 20, 20])).ids
+    assert id_j(ids[:, 20:-20], truth) > 0.8
 
 
 @pytest.mark.parametrize(("build", "least"), [(LongTermSaliency, 0.8), (KeyObjectTracker, 0.6)])
 def test_the_models_divide_their_own_mask(build, least, device):
     video, truth = crossing()
     model, video = build().to(device), video.to(device)
-    found, count = model.objects(video), len(video)
-    assert torch.equal(found.ids > 0, model(video).mask)
+    found = model.objects(video)
+    mask = model(video).mask
+    assert not found.ids[~mask].any()
+    assert (found.ids > 0).sum() > 0.99 * mask.sum()
     assert id_j(found.ids, truth) > least
-    assert found.boxes.shape == (count, found.ids.max(), 4)
+    assert found.boxes.shape == (len(video), found.ids.max(), 4)
     assert torch.equal(found.boxes[-3, 0], mask_boxes(found.ids[-3:-2] == 1)[0])
     assert torch.equal(found.confidence > 0, found.boxes[..., 2] > 0)
     assert torch.equal(torch.stack([result.ids for result in stream(model, video, objects=True)]), found.ids)
@@ -142,7 +238,7 @@ def test_the_tracker_names_each_frame_before_it_reads_the_next():
     read = []
     frames = (read.append(frame) or frame for frame in render_clip(6, (96, 144), speed=0.03).video)
     found = [(len(read), result.seen.ids.tolist()) for result in stream(KeyObjectTracker(), frames, objects=True)]
-    assert found == [(1, []), *((count, [1]) for count in range(2, 7))]
+    assert found == [(1, []), *((frames, [1]) for frames in range(2, 7))]
 
 
 def test_a_clip_with_no_object(device):

@@ -1,21 +1,18 @@
 """What the windows of a stream pass on and remember."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..cues.change import excess
 from ..cues.evidence import Evidence
 from ..ops import blur, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..runtime.pages import in_huge_pages
 from ..vision.batched import grow, ramp
-from ..vision.drafts import Draft, helping, upsampled
+from ..vision.estimates import Estimate
 from ..vision.letterbox import Picture
-from ..vision.output import FullSize
 from ..vision.scene import Scene
 from ..vision.views import Outlook
 from .analysis import Analysis
@@ -38,36 +35,43 @@ class Handover(NamedTuple):
     known: Tensor | None
 
 
-class Sketch(NamedTuple):
+class WindowMaps(NamedTuple):
     """The result of one window of `T` frames, before it is brought to full size.
 
     Attributes:
         maps: `(T, H, W)` at the working size, or finer.
-        guide: `(T, 3, H, W)` the frames at the working size.
         confidence: `(T,)`.
         anchors: the numbers of the frames that were learned from.
-        picture: the part of the window's frames that `guide` shows.
+        picture: the part of the window's frames that the maps show.
+        flow: as in `Estimate`.
+        camera: likewise.
     """
 
     maps: Tensor
-    guide: Tensor
     confidence: Tensor
     anchors: Tensor
     picture: Picture
+    flow: Tensor | None
+    camera: Tensor | None
 
 
-def _copy(rows: Tensor) -> Tensor:
-    return in_huge_pages(torch.empty_like(rows)).copy_(rows)
+def window_maps(found: Analysis, clip: int, picture: Picture) -> WindowMaps:
+    """Return those of one `clip` of a batch. The scene's flow, which may span several frames, is scaled to one."""
+    flow, partners = found.scene.flow[clip], found.scene.partners[clip]
+    gaps = partners - torch.arange(len(partners), device=partners.device)[:, None]
+    scales = (torch.arange(1, -2, -2, device=gaps.device) / gaps).nan_to_num(0.0, 0.0, 0.0).to(flow.dtype)
+    camera = -found.scene.motion.camera[clip, :, 1, 0] * scales[:, 1:]
+    flow = flow * scales.view(-1, 2, 1, 1, 1)
+    return WindowMaps(found.finest[clip], found.confidence[clip], found.learned.anchors[clip], picture, flow, camera)
 
 
-def drafts_of(model: nn.Module, sketch: Sketch, size: Sequence[int], batches: list[slice]) -> list[Draft]:
-    """Split the `model`'s sketch of frames of `size` into `batches`."""
-    anchors, stage, drafts = set(sketch.anchors.tolist()), helping(model, FullSize()), []
-    for batch in batches:  # Copies, or the few frames that wait would hold on to the whole window.
-        maps, guide, confidence = [_copy(field[batch]) for field in (sketch.maps, sketch.guide, sketch.confidence)]
-        flags = [index in anchors for index in range(batch.start, batch.stop)]
-        drafts.append(Draft(partial(upsampled, stage, maps, guide, confidence, sketch.picture, size), flags))
-    return drafts
+def estimate_of(window: WindowMaps, analysed: Sequence[int], size: Sequence[int]) -> Estimate:
+    """Return the estimate for frames of `size`, of which the window had copies of the size `analysed`."""
+    maps, confidence, anchors, picture, flow, camera = window
+    scales = [size[axis] / analysed[axis] for axis in (0, 0, 1, 1)]
+    picture = Picture(*(round(edge * scale) for edge, scale in zip(picture, scales, strict=True)))
+    is_anchor = torch.zeros_like(confidence, dtype=torch.bool).index_fill_(0, anchors, True)
+    return Estimate(maps, confidence, is_anchor, picture, flow=flow, camera=camera)
 
 
 def hand_over(found: Analysis, shared: int, anchors: int = 4) -> Handover:

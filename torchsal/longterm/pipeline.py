@@ -20,16 +20,14 @@ from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
 from ..fusion.steadying import Decision
 from ..fusion.weights import shipped_fusion
-from ..hints.hint import Hint, checked_hints
-from ..objects.finding import Finding
-from ..objects.naming import Naming
+from ..objects.clips import finders_for, objects_of
 from ..ops import resize
-from ..result import Objects, Result
+from ..result import Result
 from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage
 from ..vision.batched import median, ramp, stretch
-from ..vision.drafts import batch_length, spans
+from ..vision.estimates import Estimate
 from ..vision.frames import Brightening, Shrink, as_clips, check_video, even_working_size, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, whole_picture
 from ..vision.output import FullSize, crispness, from_rows
@@ -38,7 +36,17 @@ from ..vision.superpixels import MapPooling
 from . import contracts
 from .analysis import Analysis, Cues, Lessons, Measured, first_clip, with_maps
 from .appearance import AppearanceModel
-from .handover import Handover, Sketch, Waiting, carried_patterns, drafts_of, hand_over, outlook_of, recall
+from .handover import (
+    Handover,
+    Waiting,
+    WindowMaps,
+    carried_patterns,
+    estimate_of,
+    hand_over,
+    outlook_of,
+    recall,
+    window_maps,
+)
 from .inputs import Given, both_ways, check_given
 from .learning import Learned, SelfLearning
 from .painting import Painting
@@ -419,24 +427,38 @@ class LongTermSaliency(Stage):
         with self.running():
             return first_clip(self.analyse_clips(crop(clips, self.pictures(clips, given)[0]), given))
 
+    def estimates(self, clips: Tensor, refined: bool) -> list[Estimate]:
+        """Return what `objects` needs of each clip. Clips that have the same bars are analysed together."""
+        pictures, size, found = find_pictures(clips), clips.shape[3:], list[Estimate]()
+        for some in [clips] if len(set(pictures)) == 1 else clips.split(1):
+            picture = pictures[len(found)]
+            analysis = self.analyse_clips(crop(some, picture), Given(None, None, None), None, None, refined)
+            found += [estimate_of(window_maps(analysis, clip, picture), size, size) for clip in range(len(some))]
+        return found
+
     @torch.no_grad()
-    def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
-        """Divide the mask of one shot, `(T, 3, H, W)`, among its objects. `hints` choose and drop some."""
-        check_video(video)
-        size = video.shape[2:]
-        finding = Finding(self, checked_hints(hints, size, len(video)), size, video.device, Naming.DELAY)
-        batches = spans(0, len(video), batch_length(self, size, video.device))
+    def objects(self, video: Tensor, hints: Iterable[Any] = (), *, min_size: float = 0, min_frames: int = 0) -> Any:
+        """Divide the mask of one shot, `(T, 3, H, W)`, among its objects, and return `Objects`.
+
+        Args:
+            video: the frames. A batch, `(B, T, 3, H, W)`, gives a list.
+            hints: `Hint`s that keep, add and drop some. For a batch, a list of them for each clip.
+            min_size: objects whose box never has a side of this many pixels are dropped,
+            min_frames: and so are those that last fewer frames.
+        """
+        clips = as_clips(video)
+        finders = finders_for(self, video, hints, min_size, min_frames)
         with self.running():
-            drafts = drafts_of(self, self.sketch(video, None, 0, None, finding.refined)[0], size, batches)
-        return finding.collect(drafts, video)
+            estimates = self.estimates(clips, any(finder.refined for finder in finders))
+        found = [objects_of(finder, [estimates.pop(0)], clip) for finder, clip in zip(finders, clips, strict=True)]
+        return found if video.dim() == 5 else found[0]
 
     @torch.jit.export
-    def sketch(
+    def window(
         self, video: Tensor, handover: Handover | None, shared: int, ahead: Tensor | None = None, refined: bool = True
-    ) -> tuple[Sketch, Handover]:
+    ) -> tuple[WindowMaps, Handover]:
         """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""
         picture = find_pictures(video[None])[0]
         later = None if ahead is None else crop(ahead[None], picture)
         found = self.analyse_clips(crop(video[None], picture), Given(None, None, None), handover, later, refined)
-        sketch = Sketch(found.finest[0], found.guide[0], found.confidence[0], found.learned.anchors[0], picture)
-        return sketch, hand_over(found, shared)
+        return window_maps(found, 0, picture), hand_over(found, shared)

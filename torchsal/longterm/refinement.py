@@ -5,13 +5,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from ..objects.naming import Naming
+from ..objects.finding import ObjectFinder
 from ..ops import resize
+from ..ops.grids import labels_at
 from ..runtime.chunks import Chunked
-from ..vision.batched import ramp
+from ..vision.batched import grow, ramp
 from ..vision.close_ups import placed, snapped
-from ..vision.drafts import finished, helping
-from ..vision.frames import SmallCopies, working_size
+from ..vision.estimates import of_result, small_copies
+from ..vision.frames import working_size
 from ..vision.output import result_of
 from ..vision.prompting import Prompting
 from ..vision.sam2 import SAM2
@@ -52,6 +53,7 @@ class Refinement(Chunked):
     SHORT_SIDE = 480  # Of the maps that it returns, unless the input's is less. Thin parts need more than ours have.
     SPACING = 8  # The least frames between two anchors that are prompted.
     LEAST_AREA = 2e-4  # The share of the frame below which an object has too few pixels for SAM, and stays as it is.
+    HALO = 8  # Pixels around an object in which our map gives way to SAM's.
     TAKEN = 0.7  # An object is a part of a larger one where that one's outline covers this share of it.
     LONGEST_GAP = 16  # SAM also looks where our map loses an object for up to this many frames,
     SURE = 0.8  # and fills those in which it rates its answer above this.
@@ -70,12 +72,15 @@ class Refinement(Chunked):
         self.rules, self.kept = Recalling(memories, fading, remembered), kept
 
     def objects(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
-        """Return `(T, h, w)` ids: on and around the objects of `maps`, and of the nearest one everywhere."""
-        naming = helping(self, Naming()).to(maps.device)
-        small = SmallCopies()(video, *maps.shape[1:])
-        [named] = naming.each([finished(result_of(maps, maps.new_ones(len(maps))))._replace(small=small)])
-        assert named.labels is not None
-        return named.labels.firm_ids(), named.labels.nearest_ids()
+        """Return `(T, h, w)` ids: on and around the objects of `maps`, and the same as far as their halo reaches."""
+        finder = ObjectFinder(self, [], maps.shape[1:], maps.device)
+        frames = small_copies(video, maps.shape[1:], finder.short_side, finder.copying)
+        estimate = of_result(result_of(maps, maps.new_ones(len(maps))))._replace(frames=frames)
+        batches = finder.step(finder.start(), estimate, last=True)[1]
+        firm = wider = labels_at(torch.cat([batch.found.ids for batch in batches if batch.found]), *maps.shape[1:])
+        for _ in range(self.HALO):
+            wider = torch.where(wider > 0, wider, grow(wider))
+        return firm, wider
 
     def anchors_of(self, areas: Areas, trusted: list[int]) -> list[int]:
         """Return the frames to prompt an object on, given its `areas` in those that show it."""
@@ -100,7 +105,7 @@ class Refinement(Chunked):
     def refine(self, maps: Tensor, video: Tensor, anchors: Tensor) -> Tensor:
         """Refine `(T, h, w)` maps of `video`, given the numbers of its trusted frames."""
         size = max(working_size(video.shape[2], video.shape[3], self.SHORT_SIDE), tuple(maps.shape[1:]))
-        firm, nearest = self.objects(maps, video)
+        firm, around = self.objects(maps, video)
         rest, outlined, covered = maps.clone(), maps.new_zeros(len(maps), *size), torch.zeros_like(maps)
         numbers, counts = firm[maps > 0.5].unique(return_counts=True)
         largest_first = filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist())
@@ -109,7 +114,7 @@ class Refinement(Chunked):
             own = maps * (firm == number)
             dropped = (own * covered).sum([1, 2]) > self.TAKEN * own.sum([1, 2])
             dropped[swept_past(own, areas, max(seen.values(), key=len), maps, video)] = True
-            rest.masked_fill_((nearest == number) & dropped[:, None, None], 0)
+            rest.masked_fill_((around == number) & dropped[:, None, None], 0)
             is_dropped = dropped.tolist()
             lit = {frame: area for frame, area in areas.items() if not is_dropped[frame]}
             if not lit:
@@ -124,7 +129,7 @@ class Refinement(Chunked):
                 answer = share * snapped(placed(verdict.logits[0], view.windows[0], outlined.shape[1:]), video[frame])
                 outlined[frame] = torch.maximum(outlined[frame], answer)
                 covered[frame] = resize(outlined[frame, None, None], *maps.shape[1:])[0, 0]
-                rest[frame] *= 1 - share * (nearest[frame] == number)
+                rest[frame] *= 1 - share * (around[frame] == number)
         return torch.maximum(outlined, resize(rest[:, None], *size)[:, 0], out=outlined)
 
     @torch.no_grad()

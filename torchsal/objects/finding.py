@@ -1,138 +1,269 @@
-"""From a model's drafts to its objects, with any hints."""
+"""From any model's estimates to its objects, with any hints."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, pairwise
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..hints import Hint, Segmented, Steering, unignored
+from ..hints import Hint, Segmented, Steering, SteeringState, unignored
 from ..ops import resize
-from ..result import Objects, Result, Seen, mask_boxes
-from ..runtime.pages import in_huge_pages
-from ..vision.drafts import Draft, helping, upsampled, with_copies
-from ..vision.flow import DenseFlow
-from ..vision.letterbox import whole_picture
+from ..ops.grids import labels_at
+from ..result import Result, Seen, mask_boxes
+from ..runtime.helpers import configured_like
+from ..runtime.stage import Stage
+from ..vision.batched import grow
+from ..vision.estimates import Estimate, at_full_size, batch_length, spans, whole
+from ..vision.frames import SmallCopies, even_working_size
 from ..vision.output import FullSize, crispness
 from ..vision.sam2 import SAM2
-from .labels import Dividing, Labels
-from .naming import Named, Naming
+from .dividing import Dividing
+from .identities import Identities
+from .pieces import Cutting, Detections
+from .screen import OnScreen, Screening, shrunk_maps
+from .tracking import IdMaps, Tracking, TrackingState
 
 
-def _resized(kept: Tensor, maps: Tensor) -> Tensor:
-    return kept if kept.shape == maps.shape[1:] else resize(kept[None, None].float(), *maps.shape[1:])[0, 0] > 0
+class Identified(NamedTuple):
+    """Some frames, with their ids at the working size.
+
+    Attributes:
+        estimate: the model's.
+        saliency: `(n, h, w)` over the whole frame. It is None, like `found`, if the estimate is blank.
+        found: the ids.
+        steered: `(n, h, w)` bool, where hints have changed the saliency, if they have a say.
+    """
+
+    estimate: Estimate
+    saliency: Tensor | None
+    found: IdMaps | None
+    steered: Tensor | None = None
 
 
-def _outside(draft: Draft, kept: Tensor, frames: Tensor) -> Result:
-    """Finish `draft`, with nothing where the full-size `kept` is false."""
-    result = draft.finish(frames)
-    kept = _resized(kept, result.mask)
-    mask = result.mask & kept
-    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
-    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
-    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))
+@dataclass
+class FinderState:
+    """What `ObjectFinder` carries from one estimate to the next.
+
+    Attributes:
+        tracking: that stage's.
+        shot: the latest.
+        last: the copy of its latest frame.
+        unnamed: the frames that wait for their ids, each with its `saliency` over the whole frame.
+        steering: that stage's.
+        unsteered: the frames that wait for a hint.
+    """
+
+    tracking: TrackingState
+    shot: int = 0
+    last: Tensor | None = None
+    unnamed: deque[Identified] = field(default_factory=deque)
+    steering: SteeringState | None = None
+    unsteered: deque[Identified] = field(default_factory=deque)
 
 
-class Finding:
-    """Names the objects in one clip's drafts.
+def _rows(some: Identified, start: int, stop: int, copied: bool = False) -> Identified:
+    assert some.saliency is not None
+    saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
+    return Identified(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
+
+
+class ObjectFinder(Stage):
+    """Gives the objects in one clip's estimates their ids, and applies its hints.
 
     Args:
         model: whose choice of kernels holds, and whose SAM 2, if it has one, follows the hints.
         hints: checked against `size`.
         size: the height and width of the frames.
         device: the model's.
-        delay: as in `Naming`.
+        min_size: the length in pixels that a side of an object's box must reach.
+        min_frames: the frames that an object must last.
+        most_delay: the most frames that may wait for later ones, if there is a limit.
 
     Attributes:
         kept: `(H, W)` bool, the part of the frames that is not ignored, if any is.
-        steers: the other hints.
-        copies: the short side that the drafts' `small` copies must have.
+        short_side: the one that the estimates' `frames` must have.
         refined: whether the model's refinement has any say. Where SAM follows the kept objects, it has none.
+        delay: the frames that wait for later ones.
     """
 
-    WORKING_SIDE = 240
+    WORKING_SIDE = 240  # For a model that has none.
+    DELAY = (
+        40  # With the frames that two windows share, it is enough to see whether two things that came together part.
+    )
+    TIME_TO_GROW = 256  # An object is dropped from the frames that come more than this before it reaches `min_size`.
+    MOST_HELD = 512  # Of more frames that wait for a hint, only what `Steering` puts on the disk is kept.
 
     def __init__(
-        self, model: nn.Module, hints: list[Hint], size: Sequence[int], device: torch.device, delay: int
+        self,
+        model: nn.Module,
+        hints: list[Hint],
+        size: Sequence[int],
+        device: torch.device,
+        min_size: float = 0,
+        min_frames: int = 0,
+        most_delay: int | None = None,
     ) -> None:
-        self.size, self.steers = (size[0], size[1]), [hint for hint in hints if hint.frame is not None]
-        self.kept = unignored(hints, size, device)
-        self.naming, self.dividing = helping(model, Naming(delay)).to(device), helping(model, Dividing())
-        sam = next((part for part in model.modules() if isinstance(part, SAM2)), None) if self.steers else None
-        self.steering = helping(model, Steering(hints, size, sam)).to(device) if self.steers else None
-        self.copies = (self.steering and self.steering.short_side) or getattr(model, "short_side", self.WORKING_SIDE)
-        self.refined = self.steering is None or not self.steering.redraws
-        self.flow, self.full_size = helping(model, DenseFlow(full_size=False)).to(device), helping(model, FullSize())
+        super().__init__()
+        for name, least in (("min_size", min_size), ("min_frames", min_frames)):
+            if not isinstance(least, Real) or not 0 <= float(least) < float("inf"):
+                raise ValueError(f"expected {name} as a number from 0, got {least!r}")
+        self.screen, self.device, self.kept = whole(size), device, unignored(hints, size, device)
+        self.longest = batch_length(getattr(model, "chunk_size", None), size, device)
+        delay = max(self.DELAY, int(min_frames), self.TIME_TO_GROW if min_size else 0)
+        self.delay = delay if most_delay is None else min(delay, most_delay)
+        self.screening, self.copying, self.cutting = Screening(), SmallCopies(), Cutting()
+        self.tracking = Tracking(Identities(min_size / min(size), min_frames), self.delay)
+        self.full_size, self.dividing = FullSize(), Dividing()
+        configured_like(model, self).to(device)
 
-    def ignoring(self, draft: Draft) -> Draft:
-        return draft if self.kept is None or draft.blank else draft._replace(finish=partial(_outside, draft, self.kept))
+        self.short_side = getattr(model, "short_side", self.WORKING_SIDE)
+        self.grid = torch.Size(even_working_size(size[0], size[1], self.short_side))
+        self.steering, self.refined = None, True
+        if any(hint.frame is not None for hint in hints):
+            sam = next((part for part in model.modules() if isinstance(part, SAM2)), None)
+            self.steering = configured_like(model, Steering(hints, size, sam)).to(device)
+            self.short_side, self.refined = self.steering.short_side or self.short_side, not self.steering.redraws
 
-    def segmented(self, found: Iterable[Named], anchors: deque[tuple[list[bool], int, Tensor]]) -> Iterator[Segmented]:
-        last = None
-        for named, following in pairwise(chain(found, [None])):
-            assert named is not None and named.draft.small is not None
-            assert named.saliency is not None and named.labels is not None
-            small = named.draft.small
-            after = small[-1:] if following is None or following.draft.small is None else following.draft.small[:1]
-            wider = torch.cat([small[:1] if last is None else last, small, after]) / 255
-            with self.flow.running():
-                flow = torch.stack([self.flow(wider[1:-1], others) for others in (wider[2:], wider[:-2])], 1)
-            last = small[-1:]
-            anchors.append((named.draft.anchors, named.draft.shot, small))
-            yield Segmented(small, named.saliency, named.labels.firm_ids(), flow, named.draft.shot)
+    def start(self) -> FinderState:
+        return FinderState(self.tracking.start(self.device))
 
-    def named(self, drafts: Iterable[Draft]) -> Iterator[Named]:
-        """Yield a whole clip's `drafts`, which have their copies, in batches of any length."""
-        found = self.naming.each(map(self.ignoring, drafts))
-        if self.steering is None:
-            yield from found
-            return
-        state, waiting = None, deque[tuple[list[bool], int, Tensor]]()
-        for batch in chain(self.segmented(found, waiting), [None]):
-            state, due = self.steering.step(state, batch)
+    def unignored(self, saliency: Tensor) -> Tensor:
+        if self.kept is None:
+            return saliency
+        return saliency * (resize(self.kept[None, None].float(), *saliency.shape[1:])[0] > 0)
+
+    def cut_up(self, seen: OnScreen) -> Detections:
+        """The ids are found on one grid, whatever size the hints want."""
+        frames, saliency = seen.frames, seen.saliency
+        if saliency.shape[1:] != self.grid:
+            frames = self.copying(frames, *self.grid)
+            saliency = shrunk_maps(saliency, None, self.screen, self.screen, self.grid)
+        return self.cutting(frames, saliency > 0.5, seen.flow, seen.camera)
+
+    def paired(self, state: FinderState, due: list[IdMaps]) -> list[Identified]:
+        """Take the frames whose ids are `due` off the queue, in batches."""
+        batches = []
+        for ids, numbers in due:
+            done = 0
+            while done < len(ids):
+                oldest = state.unnamed.popleft()
+                length = min(oldest.estimate.length, len(ids) - done)
+                if length < oldest.estimate.length:
+                    state.unnamed.appendleft(_rows(oldest, length, oldest.estimate.length, copied=True))
+                for start, stop in spans(length, self.longest):
+                    own = ids if stop - start == len(ids) else ids[done + start : done + stop]
+                    batches.append(_rows(oldest, start, stop)._replace(found=IdMaps(own, numbers)))
+                done += length
+        return batches
+
+    def identified(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[Identified]:
+        batches = []
+        if estimate is None or estimate.blank or estimate.shot != state.shot:
+            batches += self.paired(state, self.tracking(state.tracking, None, 0, ends=True))
+            state.last = None
+        if estimate is None:
+            return batches
+        if estimate.shot != state.shot:
+            state.shot = estimate.shot
+            self.tracking.cut(state.tracking)
+        settled = estimate.length - estimate.provisional
+        if estimate.blank:
+            self.tracking.pause(state.tracking, settled)
+            return batches + [Identified(estimate.rows(*span), None, None) for span in spans(settled, self.longest)]
+
+        seen = self.screening(estimate, self.screen, state.last)
+        seen = seen._replace(saliency=self.unignored(seen.saliency))
+        state.last = None if last else seen.frames[settled - 1 : settled].clone()
+        frames, flow = (None, None) if self.steering is None else (seen.frames, seen.flow)
+        waiting = Identified(estimate._replace(frames=frames, flow=flow, camera=None), seen.saliency, None)
+        state.unnamed.append(_rows(waiting, 0, settled))
+        return batches + self.paired(
+            state, self.tracking(state.tracking, self.cut_up(seen), settled, ends=last, last=last)
+        )
+
+    def steered(self, state: FinderState, batches: Iterable[Identified | None]) -> Iterator[Identified]:
+        assert self.steering is not None
+        for batch in batches:
+            segmented = None if batch is None else self.hold(state, batch)
+            state.steering, due = self.steering.step(state.steering, segmented)
             for saliency, ids in due:
-                anchors, shot, small = waiting.popleft()
-                numbers, slots = torch.cat([ids.new_zeros(1), ids.flatten()]).unique(return_inverse=True)
-                labels = Labels(slots[1:].view_as(ids).int(), numbers[1:].expand(len(ids), -1))
-                sketch = saliency, small / 255, crispness(saliency), whole_picture(small), small.shape[2:]
-                draft = Draft(partial(upsampled, self.full_size, *sketch), anchors, shot, small)
-                yield Named(self.ignoring(draft), saliency, labels)
+                held, saliency = state.unsteered.popleft(), self.unignored(saliency)
+                changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
+                numbers = ids.flatten().bincount()[1:].nonzero()[:, 0] + 1
+                yield Identified(held.estimate, saliency, IdMaps(ids, numbers.tolist()), changed)
 
-    def finish(self, named: Named, frames: Tensor) -> tuple[Result, Tensor, Seen]:
-        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
-        with self.naming.running():
-            result = named.draft.finish(frames)
-        if named.labels is None or named.labels.numbers.shape[1] == 0:
-            none = result.boxes[:, :0]
-            nowhere = result.mask.new_zeros([], dtype=torch.int32).expand(result.mask.shape)
+    def hold(self, state: FinderState, batch: Identified) -> Segmented:
+        """Queue a batch until its hints are applied, and return it as `Steering` takes it."""
+        estimate, saliency, found, _ = batch
+        assert saliency is not None and found is not None and estimate.frames is not None and estimate.flow is not None
+        ids = found.ids if found.ids.shape == saliency.shape else labels_at(found.ids, *saliency.shape[1:])
+        if sum(one.estimate.length for one in state.unsteered) < self.MOST_HELD:
+            state.unsteered.append(Identified(estimate._replace(frames=None, flow=None), saliency, None))
+        else:
+            bare = Estimate(estimate.confidence, estimate.confidence, estimate.anchors, self.screen, estimate.shot)
+            state.unsteered.append(Identified(bare, None, None))
+        return Segmented(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
+
+    def step(
+        self, state: FinderState, estimate: Estimate | None, last: bool = False
+    ) -> tuple[FinderState, Iterable[Identified]]:
+        """Take the next estimate, which has its `frames`. With None, no frame waits for later ones but for a hint.
+
+        With `last`, the clip ends here.
+
+        Returns the state, and the batches that are due. Read them all before the next step.
+        """
+        with self.running():
+            batches = self.identified(state, estimate, last)
+        if self.steering is None:
+            return state, batches
+        return state, self.steered(state, [*batches, None] if last else batches)
+
+    def redrawn(self, batch: Identified, frames: Tensor) -> Result:
+        """Return the model's own result, and where hints have changed the saliency, that one at full size."""
+        estimate, saliency, _, steered = batch
+        assert saliency is not None and steered is not None
+        hinted = at_full_size(
+            Estimate(saliency, crispness(saliency), estimate.anchors, self.screen), frames, self.full_size
+        )
+        if estimate.saliency.dim() == 1:  # It has waited too long to be kept.
+            return hinted
+        own, touched = at_full_size(estimate, frames, self.full_size), steered.flatten(1).any(1)
+        near = labels_at(grow(grow(steered.float())), *frames.shape[2:]) > 0
+        return Result(
+            torch.where(near, hinted.saliency, own.saliency),
+            torch.where(near, hinted.mask, own.mask),
+            own.boxes,
+            torch.where(touched, hinted.confidence, own.confidence),
+        )
+
+    def forward(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
+        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it.
+
+        The result's mask is that of the objects.
+        """
+        estimate, saliency, found, steered = batch
+        result = at_full_size(estimate, frames, self.full_size) if steered is None else self.redrawn(batch, frames)
+        if self.kept is not None and not estimate.blank:
+            result = without_ignored(result, self.kept)
+        if saliency is None or found is None or not found.numbers:
+            none, zero = result.boxes[:, :0], result.confidence.new_zeros([])
             seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
-            return result._replace(mask=result.mask if named.draft.blank else nowhere > 0), nowhere, seen
-        ids, seen = self.dividing(named.labels, named.saliency, result.mask)
-        return result._replace(mask=ids > 0), ids, seen
+            mask, ids = (one.expand_as(result.mask) for one in (zero.bool(), zero.int()))
+            return Result(result.saliency, mask, 0 * result.boxes, 0 * result.confidence), ids, seen
+        ids, seen = self.dividing(found, saliency, result.mask)
+        mask, shows = ids > 0, seen.areas.any(1, keepdim=True)
+        has_own_box = estimate.boxes is not None and steered is None
+        boxes = result.boxes * shows if has_own_box else mask_boxes(mask).to(result.boxes.dtype)
+        return Result(result.saliency, mask, boxes, result.confidence * shows[:, 0]), ids, seen
 
-    def collect(self, drafts: Iterable[Draft], video: Tensor) -> Objects:
-        """Return the objects of a `video` that is in memory."""
 
-        def copied() -> Iterator[Draft]:
-            start = 0
-            for draft in drafts:
-                stop = start + len(draft.anchors)
-                with self.naming.running():
-                    draft, start = with_copies(draft, video[start:stop], self.copies), stop
-                yield draft
-
-        ids, start, tables = in_huge_pages(video.new_empty(len(video), *self.size, dtype=torch.int32)), 0, []
-        for named in self.named(copied()):
-            stop = start + len(named.draft.anchors)
-            _, ids[start:stop], seen = self.finish(named, video[start:stop])
-            frames = torch.arange(start, stop, device=ids.device)[:, None].expand_as(seen.ids)
-            tables.append([field.flatten(0, 1) for field in (frames, *seen)])
-            start = stop
-        columns = [torch.cat(column) for column in zip(*tables, strict=True)]
-        frames, numbers, boxes, _, confidence = (column[columns[3] > 0] for column in columns)
-        most = max([0, *numbers.tolist(), *(hint.id or 0 for hint in self.steers)])
-        found = Objects(ids, boxes.new_zeros(len(ids), most, 4), confidence.new_zeros(len(ids), most))
-        found.boxes[frames, numbers - 1], found.confidence[frames, numbers - 1] = boxes, confidence
-        return found
+def without_ignored(result: Result, kept: Tensor) -> Result:
+    """Return `result` with nothing where `kept`, `(H, W)`, is false."""
+    mask = result.mask & kept
+    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
+    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
+    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))

@@ -1,201 +1,217 @@
-"""Who is who in one shot, frame by frame."""
+"""Who is who in one shot, a window of frames at a time."""
 
-from collections import deque
+from typing import NamedTuple
 
-import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from .looks import Matching, apart
-from .parts import Parts
-from .pieces import Pieces
-from .placing import Placing
-from .recognising import Recognising
-from .sharing import Share, Sharing
-from .tracks import Entry, Track
+from ..ops.tracks import TRACK_FIELDS, as_pieces, as_tracks
+from ..runtime.stage import Stage
+from .association import Association, Ends
+from .chains import Chains, chains_of, label_pieces
+from .pieces import Detections
+from .tracklets import Following, Passes, Tracklets
+
+NEVER = -(2**30)  # The frame of a row that is padding.
 
 
-class Identities:
-    """Takes a shot's frames with `push`, and gives their ids with `pop`. The longer a frame waits, the surer they are.
+class Tally(NamedTuple):
+    """What each of `n` objects has shown so far.
 
-    Args:
-        matching: compares pieces with patterns.
-        issued: the ids that earlier shots have used.
+    Attributes:
+        sums: `(n, 5)` the frames in which it was on its own, all that showed it, its area in those, and the x and y
+            of the way that it has come.
+        side: `(n,)` the longest side of its box.
+        first: `(n,)` the first frame that showed it,
+        last: `(n,)` and the latest.
     """
 
-    STEADINESS = 0.4  # The share of a surprise that goes into a track's velocity.
-    ADAPTATION = 0.1  # The same for a change in area, which is often something that hides it for a while.
-    WHOLE = 0.85  # A view is whole if it has this share of the track's area.
-    HIDDEN = 0.2  # A track with less of its look to itself is hidden behind others,
-    MOST_HIDDEN = 12  # and lost after this many frames.
-    MOST_MISSED = 2  # So is one that has had no piece for this many.
-    POST = 0.8  # The widest thing, in sizes of an object, that may cut it in two.
-    YOUNG = 40  # For this many frames a track may prove to be a lost one.
-    RETRY = 2  # It is compared once in this many.
-    MOST_LOST = 128  # The latest are remembered.
-    LEAST_CLEAR = 8  # What is seen clearly in fewer frames is a speck, and goes with the nearest object.
-    SMALL = 0.25  # So is what has under this share of the largest area in view,
-    SIZEABLE = 0.1  # is less than this across,
-    WAY = 5.0  # and has not come this many times its size,
-    LEAST_WAY = 0.2  # nor this many short sides.
+    sums: Tensor
+    side: Tensor
+    first: Tensor
+    last: Tensor
 
-    def __init__(self, matching: Matching | None = None, issued: int = 0) -> None:
-        matching = matching or Matching()
-        self.sharing, self.recognising = Sharing(Placing(matching)), Recognising(matching)
-        self.parts = Parts(self.sharing)
-        self.tracks: list[Track] = []
-        self.lost: deque[Track] = deque(maxlen=self.MOST_LOST)
-        self.waiting: deque[Entry] = deque()
-        self.now, self.issued = -1, issued
 
-    def push(self, pieces: Pieces) -> None:
-        self.now += 1
-        for track in self.tracks:
-            track.centre = track.centre + track.velocity + pieces.camera
-            track.origin = track.origin + pieces.camera
-        for track in self.lost:
-            track.centre = track.centre + pieces.camera
-        shares = self.sharing(self.tracks, pieces, np.ones(len(pieces.areas), bool))
-        entry = Entry(pieces, {track: share.members for track, share in shares.items()})
-        self.waiting.append(entry)
-        for track, share in shares.items():
-            self.follow(track, share, entry)
-        self.begin_the_unclaimed(entry)
-        self.settle_parts(entry)
-        self.lose_the_unseen()
-        self.know_again()
+class KnownObjects(NamedTuple):
+    """What is carried from the frames that have their ids to the later ones, which count from 0.
 
-    def follow(self, track: Track, share: Share, entry: Entry) -> None:
-        """Bring a track up to date with its share of this frame."""
-        track.velocity = (
-            track.velocity + max(self.STEADINESS, 1 / (track.clear + 1)) * share.visible**2 * share.surprise
+    Attributes:
+        slots: `(K, .)` the tracks of the forward pass.
+        tracks: `(M, .)` the latest objects, each as it was last seen.
+        slot: `(M,)` the slot that still follows it, or -1.
+        ids: `(M,)`, or 0 for one that has not proved to be an object.
+        tally: theirs.
+        issued: the largest id so far, as a scalar.
+    """
+
+    slots: Tensor
+    tracks: Tensor
+    slot: Tensor
+    ids: Tensor
+    tally: Tally
+    issued: Tensor
+
+
+def nothing_known(issued: Tensor) -> KnownObjects:
+    """Return the state at the start of a shot. Its one row is padding."""
+    table, never = torch.zeros(1, sum(TRACK_FIELDS), device=issued.device), issued.new_full([1], NEVER)
+    tally = Tally(table[:, :5], table[:, 0], -never, never)
+    return KnownObjects(table.float(), table.float(), never.clamp(min=-1), torch.zeros_like(never), tally, issued)
+
+
+def after_a_pause(known: KnownObjects, frames: int) -> KnownObjects:
+    """Return what is `known` after some more `frames` that show nothing."""
+    tally = known.tally._replace(first=known.tally.first - frames, last=known.tally.last - frames)
+    return known._replace(slots=torch.zeros_like(known.slots[:1]), slot=torch.full_like(known.slot, -1), tally=tally)
+
+
+def _moved(tracks: Tensor, shift: Tensor) -> Tensor:
+    return tracks + F.pad(shift, [0, tracks.shape[1] - 2])
+
+
+class Identities(Stage):
+    """Follow the pieces both ways, link the tracklets, and number the chains that are objects and not specks.
+
+    Args:
+        min_size: the length, in short sides, that a side of an object's box must reach.
+        min_frames: the frames that it must last, from its first to its last.
+    """
+
+    LEAST_ALONE = 6  # What is on its own in fewer frames is a speck, or a part of something else,
+    LEAST_SEEN = 24  # unless it is seen in this many. It then gets the blobs that no surer object has.
+    LEAST_AREA = 1e-4  # What has under this mean area, which is six pixels at the working size, is a speck too.
+    SMALL = 0.1  # So is what has under this share of the largest object's area,
+    WAY = 3.0  # and has not come this many times its size.
+    SIZEABLE = 0.01  # With this area, a thing is an object however brief and still it is.
+    REMEMBERED = 128  # The latest objects that are lost may come back.
+
+    def __init__(self, min_size: float = 0.0, min_frames: int = 0) -> None:
+        super().__init__()
+        self.min_size, self.min_frames = min_size, min_frames
+        self.following, self.association = Following(), Association()
+
+    def ends(self, known: KnownObjects, passes: Passes, tracklets: Tracklets) -> tuple[Ends, Ends]:
+        """Return the last frames of the `known` objects and of the tracklets, and the tracklets' first frames."""
+        forward, backward = passes.followed.unbind(0)
+        start, end, ahead, behind, _ = tracklets
+        last, slot = torch.cat([known.tally.last, end]), torch.cat([known.slot, ahead])
+        reach = passes.reach[last.clamp(min=0), slot]
+        reach = torch.where((slot >= 0) & (reach >= 0), reach, last)
+        tracks = backward[len(backward) - 1 - start, behind - passes.slots]
+        ends = Ends(last, torch.cat([known.tracks, forward[end, ahead]]), slot, reach)
+        return ends, Ends(start, tracks, behind, passes.reach[start, behind])
+
+    def tallies(
+        self, known: Tally, found: Detections, passes: Passes, chains: Chains, alone: Tensor, due: int
+    ) -> tuple[Tally, Tally]:
+        """Add to what is `known` what all frames show of each object, and what the first `due` show."""
+        count, slots = chains.seen.shape[1], passes.slots
+        rows = passes.tracks.gather(1, chains.best[..., None].expand(-1, -1, passes.tracks.shape[2]))
+        track, seen = as_tracks(rows), chains.seen[..., None]
+        way = torch.where(chains.best[..., None] < slots, track.velocity, -track.velocity)
+        alone = F.pad(alone.float(), [0, slots]).gather(1, chains.best)[..., None]
+        sums = torch.cat([alone, seen, track.shown, way], 2) * seen
+        sides = self.sides(found, passes, chains) if self.min_size > 0 else sums.new_zeros(1, count)
+        time = torch.arange(len(seen), device=seen.device)[:, None]
+        first, last = torch.where(chains.seen, time, -NEVER), torch.where(chains.seen, time, NEVER)
+        more = count - len(known.first)
+        earlier = Tally(
+            F.pad(known.sums, [0, 0, 0, more]),
+            F.pad(known.side, [0, more]),
+            F.pad(known.first, [0, more], value=-NEVER),
+            F.pad(known.last, [0, more], value=NEVER),
         )
-        track.seen, track.travel = self.now, max(track.travel, float(np.hypot(*(track.centre - track.origin))))
-        track.hidden = track.hidden + 1 if share.visible < self.HIDDEN and not share.clear else 0
-        track.clear, track.crowded = (track.clear + 1, 0) if share.clear else (track.clear, track.crowded + 1)
-        if not share.clear:
-            return  # A look that is taken from a divided blob drifts onto the other object.
-        for members in self.parts.broken_off(track, entry):
-            self.begin(members, entry, track).velocity = track.velocity
-            track.area = entry.area(track)
-        change = entry.area(track) / track.area
-        track.area *= 1 + (change - 1) * self.ADAPTATION
-        if change > self.WHOLE:
-            track.take_look(entry.pieces, entry.owns[track])
-            self.recognising.remember(track)
 
-    def begin(self, members: np.ndarray, entry: Entry, host: Track | None) -> Track:
-        track = Track.of(entry.pieces, members, self.now)
-        track.host, entry.owns[track] = host, members
-        self.recognising.remember(track)
-        self.tracks.append(track)
-        return track
+        def added(sums: Tensor, sides: Tensor, first: Tensor, last: Tensor) -> Tally:
+            return Tally(
+                earlier.sums + sums.sum(0),
+                torch.maximum(earlier.side, sides.amax(0)),
+                torch.minimum(earlier.first, first.amin(0)),
+                torch.maximum(earlier.last, last.amax(0)),
+            )
 
-    def begin_the_unclaimed(self, entry: Entry) -> None:
-        pieces = entry.pieces
-        areas = np.bincount(pieces.blobs, pieces.areas)
-        for members in entry.owns.values():
-            areas[pieces.blobs[members]] = 0
-        for blob in np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]:
-            members = np.flatnonzero(pieces.blobs == blob)
-            self.begin(members, entry, self.parts.host_for(members, entry))
+        whole = added(sums, sides, first, last)
+        return whole, whole if due == len(seen) else added(sums[:due], sides[:due], first[:due], last[:due])
 
-    def settle_parts(self, entry: Entry) -> None:
-        for track in list(entry.owns):
-            if track.host is not None:
-                host = track.host.final()
-                track.host = None if host is track else host
-            whole = self.parts.whole_of(track, entry)
-            if whole is not None:
-                self.join(track, whole, entry)
-            elif track.host in entry.owns:
-                self.parts.weigh(track, track.host, entry)
-                if track.parted >= 1:
-                    self.parts.divide_the_past(track, track.host, self.waiting)
-                    track.host, track.twin = None, track.host
-            elif track.host is not None and track.host not in self.tracks:
-                self.become(track, track.host)
-            elif track.twin is not None:
-                self.watch_twin(track, track.twin.final(), entry)
+    def sides(self, found: Detections, passes: Passes, chains: Chains) -> Tensor:
+        """Return the `(T, n + 1)` longer side of each object's box."""
+        frames, count = chains.seen.shape
+        labels = label_pieces(found, passes, chains, chains.best.new_ones(count))
+        piece = as_pieces(found.pieces)
+        corners = torch.cat([piece.place, -piece.place], 2) + piece.area.sqrt() / 2
+        labels = torch.where(piece.area > 0, labels[..., None], count - 1).expand_as(corners)
+        outermost = corners.new_full([frames, count, 4], NEVER).scatter_reduce_(1, labels, corners, "amax")
+        return torch.add(*outermost.chunk(2, 2)).amax(2).clamp_(min=0)
 
-    def watch_twin(self, track: Track, twin: Track, entry: Entry) -> None:
-        """Take back a parting that a post has faked, while no id has been shown for it."""
-        if track.number or twin is track:
-            track.twin = None
-        elif twin not in self.tracks:
-            self.become(track, twin)
-        elif twin in entry.owns and self.parts.pass_a_post(track, twin, entry):
-            self.join(track, twin, entry)
-        elif twin in entry.owns and entry.gap(entry.owns[track], entry.owns[twin]) > self.POST:
-            track.twin = None
+    def standing(self, tally: Tally, ids: Tensor, enough: int) -> Tensor:
+        """Return for each chain 2 if it is an object, 1 if it may be one, and else 0."""
+        alone, seen, total, right, down = tally.sums.unbind(1)
+        area = total / seen.clamp(min=1)
+        lasting, sizeable = alone >= min(enough, self.LEAST_ALONE), area > self.SIZEABLE
+        goes = torch.hypot(right, down) > self.WAY * area.sqrt()
+        stands_out = (goes | (area > self.SMALL * (area * lasting)[:-1].max())) & (area > self.LEAST_AREA)
+        wanted = (tally.side >= self.min_size) & (tally.last - tally.first >= self.min_frames - 1)
+        counts = (ids > 0) | (wanted & (sizeable | (stands_out & (lasting | (seen >= self.LEAST_SEEN)))))
+        return F.pad((counts * (1 + lasting))[:-1], [0, 1])
 
-    def join(self, part: Track, whole: Track, entry: Entry) -> None:
-        entry.owns[whole] = np.concatenate([entry.owns[whole], entry.owns.pop(part)])
-        whole.take_look(entry.pieces, entry.owns[whole])
-        part.same_as = whole
-        self.tracks.remove(part)
+    def numbered(self, ids: Tensor, due: Tensor, first: Tensor, issued: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the objects that are `due` and have no id the next ones, in the order of their `first` frames."""
+        new = due & (ids == 0)
+        ranks = torch.where(new, first, -NEVER).argsort(stable=True).argsort()
+        return torch.where(new, issued + 1 + ranks, ids), issued + new.sum()
 
-    def become(self, track: Track, lost: Track) -> None:
-        """Let `lost` go on where `track` is."""
-        if lost in self.lost:
-            self.lost.remove(lost)
-        self.tracks[self.tracks.index(track)] = track.same_as = lost
-        lost.look, lost.centre, lost.velocity, lost.area = track.look, track.centre, track.velocity, track.area
-        lost.seen, lost.clear, lost.crowded, lost.hidden = self.now, lost.clear + track.clear, track.crowded, 0
+    def carried(
+        self, known: KnownObjects, passes: Passes, chains: Chains, tally: Tally, ids: Tensor, due: int
+    ) -> KnownObjects:
+        """Return what is known after the first `due` frames."""
+        slots, earlier = passes.slots, len(known.ids)
+        last, kept = tally.last[:-1].topk(min(len(ids) - 1, slots + self.REMEMBERED))
+        frame, before = last.clamp(min=0), kept.clamp(max=earlier - 1)
+        followers = chains.objects[frame, :slots] == kept[:, None]
+        slot = torch.where(followers.any(1), followers.byte().argmax(1), chains.best[frame, kept])
+        is_forward = slot < slots
+        tracks = passes.followed[
+            (~is_forward).long(), torch.where(is_forward, frame, len(passes.reach) - 1 - frame), slot % slots
+        ]
+        as_tracks(tracks).velocity.mul_(torch.where(is_forward, 1, -1)[:, None])
+        tracks = torch.where(last[:, None] >= 0, tracks, known.tracks[before])
+        slot = torch.where(last >= 0, torch.where(is_forward, slot, -1), known.slot[before])
 
-    def lose_the_unseen(self) -> None:
-        for track in list(self.tracks):
-            if self.now - track.seen <= self.MOST_MISSED and track.hidden <= min(self.MOST_HIDDEN, track.clear):
-                continue
-            self.tracks.remove(track)
-            track.centre = track.centre - (self.now - track.seen) * track.velocity
-            if (whole := track.host or track.twin) is not None and whole.final() is not track:
-                track.same_as = whole.final()
-            elif track.clear >= self.LEAST_CLEAR:
-                self.lost.append(track)
+        forward, shift = passes.followed[0, due - 1], passes.origin[due - 1]
+        goes_on = as_tracks(forward).age[slot, 0] >= due - last
+        sums, side, first, _ = (field[kept] for field in tally)
+        tally = Tally(sums, side, first - due, (last - due).clamp_(min=NEVER))
+        slot = torch.where(goes_on, slot, -1)
+        return KnownObjects(_moved(forward, shift), _moved(tracks, shift), slot, ids[kept], tally, known.issued)
 
-    def know_again(self) -> None:
-        fresh = [track for track in self.tracks if self.now - track.born < self.YOUNG and track.seen == self.now]
-        due = [track for track in fresh if not track.crowded and (self.now - track.born) % self.RETRY == 0]
-        for track, known in self.recognising(due, list(self.lost)):
-            self.become(track, known)
+    def forward(
+        self, known: KnownObjects, found: Detections, due: int, enough: int, goes_on: bool
+    ) -> tuple[KnownObjects, Tensor, Tensor]:
+        """Give the first `due` of the frames their ids. The others are seen only to make those surer.
 
-    def shown_as(self, track: Track) -> Track:
-        """Return the track whose id the pieces of `track` get, if they cannot wait any longer."""
-        passed, track = set(), track.final()
-        while track.host is not None and track not in passed:
-            passed.add(track)
-            track = track.host.final()
-        return track
+        Args:
+            known: from the frames before.
+            found: the frames.
+            due: at least 1.
+            enough: the frames that there is time to wait for, before a thing counts as an object.
+            goes_on: whether the shot has more frames. If not, nothing is carried on but the count of ids.
 
-    def counts(self, track: Track, area: float, enough: int, largest: float) -> bool:
-        """Return whether `track`, which shows `area` with all its parts, is an object, and not a speck."""
-        sizeable = track.area > self.SMALL * largest or max(track.area, area) > self.SIZEABLE**2
-        goes = track.travel > max(self.WAY * track.area**0.5, self.LEAST_WAY)
-        return track.number > 0 or (track.clear >= enough and (sizeable or goes))
+        Returns:
+            What is known after them, the `(due, N)` id of each of their pieces or 0, and the ids that may be among
+            those, padded with 0.
+        """
+        passes = self.following(found, known.slots)
+        tracklets = self.following.tracklets(passes)
+        ends, starts = self.ends(known, passes, tracklets)
+        following = self.association(passes, ends, starts) if len(starts.frame) else torch.zeros_like(ends.frame)
+        chains = chains_of(passes, ends, starts, following)
+        whole, so_far = self.tallies(known.tally, found, passes, chains, tracklets.alone, due)
 
-    def pop(self) -> np.ndarray:
-        """Return the id of each piece of the oldest waiting frame. That of a speck is negative."""
-        enough = min(self.LEAST_CLEAR, len(self.waiting))
-        pieces, owns = entry = self.waiting.popleft()
-        shown = {track: self.shown_as(track) for track in owns}
-        largest = max((one.area for one in shown.values()), default=0)
-        areas = dict.fromkeys(shown.values(), 0.0)
-        for track, one in shown.items():
-            areas[one] += entry.area(track)
-        objects = {track: one for track, one in shown.items() if self.counts(one, areas[one], enough, largest)} or shown
-        ids = np.zeros(len(pieces.areas), np.int64)
-        for track, one in objects.items():
-            if not one.number:
-                one.number = self.issued = self.issued + 1
-            ids[owns[track]] = one.number
-        return self.with_specks(pieces, ids)
-
-    def with_specks(self, pieces: Pieces, ids: np.ndarray) -> np.ndarray:
-        """Give each piece without an id the nearest one: negative, unless its blob holds that object or dwarfs it."""
-        named, specks = np.flatnonzero(ids), np.flatnonzero(ids == 0)
-        if len(specks):
-            nearest = named[apart(pieces.places[specks], pieces.places[named]).argmin(1)]
-            blobs, given = pieces.blobs[specks], ids[nearest]
-            blob_areas, object_areas = (np.bincount(groups, pieces.areas) for groups in (pieces.blobs, ids))
-            is_body = (blobs == pieces.blobs[nearest]) | (self.SMALL * blob_areas[blobs] > object_areas[given])
-            ids[specks] = np.where(is_body, given, -given)
-        return ids
+        ids = F.pad(known.ids, [0, len(starts.frame) + 1])
+        standing = self.standing(whole, ids, enough)
+        labels = label_pieces(found, passes, chains, standing)[:due]
+        shown = (standing > 0) & torch.zeros_like(ids, dtype=torch.bool).index_fill_(0, labels.flatten(), True)
+        ids, issued = self.numbered(ids, shown, whole.first, known.issued)
+        after = self.carried(known, passes, chains, so_far, ids, due) if goes_on else known
+        return after._replace(issued=issued), ids[labels], ids * shown

@@ -1,141 +1,119 @@
-"""Cutting masks into pieces: the small tables on which identities are kept."""
+"""Cutting masks into small squares: the tables on which objects are followed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import region_sums, resize, sample
+from ..ops import region_bounds, region_sums, sample
+from ..ops.colour import opponent
 from ..runtime.chunks import Chunk, Chunked
-from ..runtime.crossing import read_back, send
 from ..vision.blobs import numbered_blobs
-from ..vision.colour import pattern_colours
-from ..vision.flow import DenseFlow
-from ..vision.superpixels import paint
-
-RING = ((0, -1), (-1, 1), (1, 1), (0, 1), (-1, -1), (1, -1), (-1, 0), (1, 0))
-"""Where a piece's neighbours lie. The first three are a pattern's constraints."""
 
 
-class Pieces(NamedTuple):
-    """The `N` pieces of one frame's mask, on the host. Lengths are fractions of the short side.
+class Detections(NamedTuple):
+    """The masks of `n` frames, cut up. Places are on the screen, as fractions of its short side.
 
     Attributes:
-        places: `(N, 2)` x and y.
-        areas: `(N,)`.
-        sides: `(N,)` of the squares that they were cut from.
-        blobs: `(N,)` the connected part of the mask that each lies in, from 0.
-        colours: `(N, 5)` as in `Regions`.
-        rings: `(N, 8)` int32, the pieces around each, or itself where there is none.
-        motion: `(N, 2)` since the frame before, beyond the camera's.
-        camera: `(2,)` how far the ground has moved on the screen since then.
-        frame: `(2,)` the frame's width and height.
+        labels: `(n, h, w)` int32, each pixel's piece, or -1.
+        pieces: `(n, N, .)` as in `ops.tracks.Pieces`. Their motion is that beyond the camera's.
+        blobs: `(n, B, .)` as in `ops.tracks.Blobs`.
+        camera: `(n, 2)` how far the ground has moved on the screen since the frame before.
     """
 
-    places: np.ndarray
-    areas: np.ndarray
-    sides: np.ndarray
-    blobs: np.ndarray
-    colours: np.ndarray
-    rings: np.ndarray
-    motion: np.ndarray
-    camera: np.ndarray
-    frame: np.ndarray
+    labels: Tensor
+    pieces: Tensor
+    blobs: Tensor
+    camera: Tensor
+
+    def rows(self, start: int, stop: int | None = None) -> "Detections":
+        return Detections(*(field[start:stop] for field in self))
 
 
-NO_PIECES = Pieces(
-    places=np.zeros((0, 2), "f"),
-    areas=np.zeros(0, "f"),
-    sides=np.zeros(0, "f"),
-    blobs=np.zeros(0, int),
-    colours=np.zeros((0, 5), "f"),
-    rings=np.zeros((0, len(RING)), "i"),
-    motion=np.zeros((0, 2), "f"),
-    camera=np.zeros(2, "f"),
-    frame=np.ones(2),
-)
-"""Those of a frame with no mask, under a camera at rest."""
+def _padded_together(tables: Sequence[Tensor]) -> Tensor:
+    longest = max(table.shape[1] for table in tables)
+    return torch.cat([F.pad(table, [0, 0, 0, longest - table.shape[1]]) for table in tables])
 
 
-def median_outside(values: Tensor, marked: Tensor) -> Tensor:
-    """Return the lower median of the last axis without the `marked` values, or 0 if none is left.
+def joined(parts: Sequence[Detections]) -> Detections:
+    if len(parts) == 1:
+        return parts[0]
+    labels, pieces, blobs, camera = zip(*parts, strict=True)
+    return Detections(torch.cat(labels), _padded_together(pieces), _padded_together(blobs), torch.cat(camera))
 
-    `nanmedian` would raise on CUDA in deterministic mode.
-    """
-    middle = ((~marked).sum(-1, keepdim=True) - 1).clamp(min=0) // 2
-    ordered = values.masked_fill(marked, torch.inf).sort(-1)[0]
-    return ordered.take_along_dim(middle, -1)[..., 0].nan_to_num(posinf=0)
+
+class Blobbing(Chunked):
+    """Number the connected parts of each mask, and find their boxes."""
+
+    MOST_BLOBS = 1024  # In a frame. Any more are noise, and are left out.
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        blobs = numbered_blobs(chunk.rows["masks"], self.MOST_BLOBS + 1)
+        blobs = blobs.masked_fill_(blobs == self.MOST_BLOBS, -1)
+        return {"blobs": blobs, "bounds": region_bounds(blobs, self.MOST_BLOBS)}
+
+    def forward(self, masks: Tensor) -> tuple[Tensor, Tensor]:
+        found = self.in_chunks(Chunk({"masks": masks}, {}, []), 1, masks.shape[1] * masks.shape[2])
+        return found["blobs"], found["bounds"]
 
 
 class Cutting(Chunked):
-    """Cut each blob into squares, finer in a small blob, and describe them."""
+    """Lay a grid over the box of each blob, finer over a small one, and describe the squares."""
 
-    MOST_BLOBS = 1024
-    MOST_PIECES = 8192  # Pixels beyond them go with the nearest piece.
-    FINENESS = 2.5  # A square's side is the cube root of its blob's pixels over this: 40 pieces of 300, 230 of 50,000.
-    RING_REACH = 1.5  # In sides.
+    FINENESS = 3.3  # A square's side is the cube root of its box's pixels over this: 90 squares of 360, 500 of 100,000.
+    CHROMA = 1.5  # The weight of colour against brightness.
 
     def __init__(self) -> None:
         super().__init__()
-        self.flow = DenseFlow(warps=2, steps=8, full_size=False)
-
-    def squares(self, masks: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the `(T, H, W)` numbers of the pieces, and `(T, 2, H, W)` each pixel's blob and its squares' side."""
-        blobs = numbered_blobs(masks, self.MOST_BLOBS)
-        areas = region_sums(like[:, :1], blobs, self.MOST_BLOBS)[..., -1]
-        sides = paint((areas ** (1 / 3) / self.FINENESS).round().clamp(min=2), blobs.clamp(min=0))
-        rows, columns = (torch.arange(size, device=masks.device) for size in masks.shape[1:])
-        chequer = 1 + ((columns / sides).int() & 1) + 2 * ((rows[:, None] / sides).int() & 1)
-        labels = numbered_blobs(chequer * masks, self.MOST_PIECES + 1)
-        return labels.masked_fill(labels == self.MOST_PIECES, -1), torch.stack([blobs.to(sides.dtype), sides], 1)
-
-    def rings(self, labels: Tensor, places: Tensor, sides: Tensor) -> Tensor:
-        around = places[:, :, None] + self.RING_REACH * sides[:, :, None, None] * send(
-            np.array(RING, "f"), places.device
-        )
-        x, y = around.round().long().unbind(3)
-        height, width = labels.shape[1:]
-        index = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
-        found = labels.flatten(1).gather(1, index.flatten(1)).view(index.shape)
-        return torch.where(found >= 0, found, torch.arange(places.shape[1], device=found.device)[:, None]).int()
+        self.blobbing = Blobbing()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        masks, frames = chunk.rows["masks"], chunk.rows["frames"] / 255
-        labels, layout = self.squares(masks, frames)
-        halves = [resize(images, masks.shape[1] // 2, masks.shape[2] // 2) for images in (frames, chunk.rows["before"])]
-        flow = -self.flow(*halves)
-        marked = resize(masks[:, None].to(flow.dtype), *flow.shape[2:]) > 0
-        ground = median_outside(flow[..., ::2, ::2].flatten(2), marked[..., ::2, ::2].flatten(2))
-        sums = region_sums(torch.cat([frames, layout], 1), labels, self.MOST_PIECES)
-        return {"labels": labels, "sums": sums, "flow": flow, "ground": ground}
+        blobs, frames = chunk.rows["blobs"], chunk.rows["frames"]
+        count, height, width = blobs.shape
+        own = chunk.rows["grids"].gather(2, (blobs + 1).long().view(count, 1, -1).expand(-1, 5, -1))
+        left, top, side, columns, first = own.view(count, 5, height, width).unbind(1)
+        xs, ys = (torch.arange(size, dtype=own.dtype, device=own.device) for size in (width, height))
+        labels = ((xs - left) / side).floor_().addcmul_(((ys[:, None] - top) / side).floor_(), columns).add_(first)
+        labels = labels.masked_fill_(blobs < 0, -1).int()
+        return {"labels": labels, "sums": region_sums(frames.float(), labels, chunk.sizes[0])}
 
-    def forward(self, frames: Tensor, before: Tensor, masks: Tensor) -> tuple[Tensor, list[Pieces]]:
-        """Take `(T, 3, H, W)` uint8 frames, the one `before` each, and `(T, H, W)` masks.
+    def forward(self, frames: Tensor, masks: Tensor, flow: Tensor, camera: Tensor) -> Detections:
+        """Take `(n, 3, h, w)` uint8 frames, their `(n, h, w)` masks, and `flow` and `camera` as in `Estimate`."""
+        (height, width), short = masks.shape[1:], min(masks.shape[1:])
+        blobs, bounds = self.blobbing(masks)
+        low, last = bounds.split(2, 2)
+        there = last >= 0
+        low, high = (low * there).float(), (last + 1).float()
+        extent = high - low
+        side = (extent.prod(2, keepdim=True) ** (1 / 3) / self.FINENESS).round_().clamp_(min=2)
+        cells = (extent / side).ceil_()
+        counts = cells.prod(2, keepdim=True)
+        ends = counts.long().cumsum(1)
+        most_pieces, most_blobs = torch.stack([ends.max(), there.sum(1).max()]).clamp_(min=1).tolist()
 
-        Returns each pixel's piece, as int32 with -1 for none, and each frame's table.
-        """
-        (height, width), rows = masks.shape[1:], {"frames": frames, "before": before, "masks": masks}
-        found = self.in_chunks(Chunk(rows, {}, []), 1, height * width)
-        labels, flow, ground = found["labels"], found["flow"], found["ground"]
-        counts = (labels.amax([1, 2]) + 1).tolist()
-        sums = found["sums"][:, : max(*counts, 1)]
-        means = sums[..., :-1] / sums[..., -1:].clamp(min=1)
-        rgb, blobs, sides, places = means[..., :3], means[..., 3].round(), means[..., 4], means[..., 5:]
-        scale = np.array([width / flow.shape[3], height / flow.shape[2]], "f")
-        motion = sample(flow, ((places + 0.5) / send(scale, flow.device) - 0.5).mT[:, :, None])[:, :, 0].mT
-        short, rings = min(height, width), self.rings(labels, places, sides)
-        columns = (
-            (places + 0.5) / short,
-            sums[..., -1] / short**2,
-            sides / short,
-            blobs.long(),
-            pattern_colours(rgb[None])[0],
-        )
-        *tables, moves, cameras = read_back(*columns, rings, motion - ground[:, None], ground)
-        tables.append(moves * (scale / short))
-        size = np.array([width, height]) / short
-        return labels, [
-            Pieces._make([*(table[index, :count].copy() for table in tables), cameras[index] * (scale / short), size])
-            for index, count in enumerate(counts)
-        ]
+        first = ends - counts
+        grids = torch.cat([low, side, cells[..., :1], first], 2)[:, :most_blobs].mT
+        grids = F.pad(grids, [1, 0], value=1.0)  # For the ground.
+        rows = {"blobs": blobs, "frames": frames, "grids": grids}
+        found = self.in_chunks(Chunk(rows, {}, [most_pieces]), 1, height * width)
+        totals, areas = found["sums"].split([5, 1], 2)
+        rgb, places = (totals / areas.clamp(min=1)).split([3, 2], 2)
+        places = places + 0.5
+
+        shrink = flow.shape[3] / height
+        ahead, behind = sample(flow.flatten(1, 2), (places * shrink - 0.5).mT[:, :, None])[:, :, 0].mT.chunk(2, 2)
+        camera = camera / (shrink * short)
+        motion = (ahead - behind) / (2 * shrink * short) - camera[:, None]
+        brightness, chroma = opponent(rgb.mT[:, :, None] / 255).squeeze(2).mT.split([1, 2], 2)
+        indices = torch.arange(most_pieces, device=ends.device).repeat(len(ends), 1)
+        blob_of = torch.searchsorted(ends[..., 0], indices, right=True, out_int32=True).clamp_(max=most_blobs - 1)
+        places, areas = places / short, areas / short**2
+        pieces = torch.cat([places, motion, brightness, self.CHROMA * chroma, areas, blob_of[..., None]], 2)
+
+        moments = region_sums(torch.cat([areas, areas * places], 2).mT[:, :, None], blob_of[:, None], most_blobs)
+        area, moment, _ = moments.split([1, 2, 3], 2)
+        ranges, box = torch.cat([first, counts, low / short, high / short], 2)[:, :most_blobs].split([2, 4], 2)
+        table = torch.cat([ranges, area, moment / area.clamp(min=1e-12), box], 2)
+        return Detections(found["labels"], pieces, table, camera)

@@ -9,16 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..hints.hint import Hint, checked_hints
-from ..objects.finding import Finding
+from ..objects.clips import finders_for, objects_of
 from ..ops import gradient_norm, resize, resize_flow, upsample
-from ..result import Objects, Result
+from ..result import Result
 from ..runtime.chunks import write_rows
 from ..runtime.crossing import read_back
 from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage, weight
-from ..vision.drafts import Draft, finished
-from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
+from ..vision.estimates import Estimate, of_result
+from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, spills, whole_picture
 from ..vision.output import by_name, from_rows, full_size, s_curve
 from ..vision.pacing import ENOUGH, activity, quarter_size
@@ -282,25 +281,26 @@ class KeyObjectTracker(Stage):
         if torch.jit.is_scripting():
             self.shot = int(state.memory.cuts)  # type: ignore[misc]
 
-    def draft(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Draft]:
+    def estimate(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Estimate]:
         """`advance` by the one frame in `frames`, for a stream."""
         state, result = self.advance(state, frames[0])
         self.weights, self.cuts = state.memory.weights, state.memory.cuts
-        return state, finished(Result(*(field[None] for field in result)), int(state.memory.cuts))
+        return state, of_result(Result(*(field[None] for field in result)))._replace(shot=int(state.memory.cuts))
 
     @torch.no_grad()
-    def objects(self, video: Tensor, hints: Iterable[Hint] = ()) -> Objects:
-        """Divide the masks of `(T, 3, H, W)` frames among objects. Only `hints` let a frame depend on later ones."""
-        check_video(video)
+    def objects(self, video: Tensor, hints: Iterable[Any] = (), *, min_size: float = 0, min_frames: int = 0) -> Any:
+        """As `LongTermSaliency.objects`. Only hints, `min_size` and `min_frames` let a frame depend on later ones."""
 
-        def drafts() -> Iterator[Draft]:
+        def estimates(clip: Tensor) -> Iterator[Estimate]:
             state = None
-            for frames in video.split(1):
-                state, draft = self.draft(state, frames)
-                yield draft
+            for frames in clip.split(1):
+                state, estimate = self.estimate(state, frames)
+                yield estimate
 
-        size = video.shape[2:]
-        return Finding(self, checked_hints(hints, size, len(video)), size, video.device, 0).collect(drafts(), video)
+        clips = as_clips(video)
+        finders = finders_for(self, video, hints, min_size, min_frames, None if min_size or min_frames else 0)
+        found = [objects_of(finder, estimates(clip), clip) for finder, clip in zip(finders, clips, strict=True)]
+        return found if video.dim() == 5 else found[0]
 
     def forward(self, video: Tensor) -> Result:
         """Start anew and go through `video`, `(T, 3, H, W)`, or through each of `(B, T, 3, H, W)` clips in turn."""

@@ -10,6 +10,7 @@ from .flow import dense_flow, resize_flow, reverse_flow
 from .flow_reading import flow_features, stays_inside
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
+from .following import follow
 from .modes import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
@@ -47,6 +48,7 @@ __all__ = [
     "flow_features",
     "flow_refine",
     "flow_search",
+    "follow",
     "gradient_norm",
     "kernel_status",
     "link_distances",

@@ -139,8 +139,23 @@ def _updated(
 def _begun(s: FollowSettings, last: Tracks, pieces: Pieces, owned: Tensor) -> Tracks:
     """Return a new track for each slot, from the `(K, N)` areas that it `owned`."""
     view, one, zero = view_of(pieces, owned), torch.ones_like(last.age), torch.zeros_like(last.age)
-    template = learned(s, last, pieces, owned, view, one)
-    return Tracks(view.centre, view.motion, view.spread, view.area, one, one, *[zero] * 4, view.area, one, *template)
+    cover, colours = learned(s, last, pieces, owned, view, one)
+    return Tracks(
+        centre=view.centre,
+        velocity=view.motion,
+        spread=view.spread,
+        area=view.area,
+        age=one,
+        clear=one,
+        crowded=zero,
+        missed=zero,
+        parting=zero,
+        share=zero,
+        shown=view.area,
+        alone=one,
+        cover=cover,
+        colours=colours,
+    )
 
 
 def _step(s: FollowSettings, table: Tensor, pieces: Pieces, blobs: Blobs) -> tuple[Tensor, Tensor, Tensor]:

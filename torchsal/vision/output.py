@@ -50,17 +50,21 @@ class FullSize(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         top, bottom, left, right = chunk.sizes
         rows = chunk.rows
-        maps, guide, picture = rows["maps"], rows["guide"], Picture(top, bottom, left, right)
-        if maps.shape[1:] != guide.shape[2:]:  # A refinement has made them finer.
+        maps, picture = rows["maps"], Picture(top, bottom, left, right)
+        if "guide" in rows and maps.shape[1:] == rows["guide"].shape[2:]:  # A refinement may have made them finer.
+            guide = rows["guide"]
+        else:
             guide = resize(as_kernel_input(crop(rows["frames"], picture), maps), maps.shape[1], maps.shape[2])
         saliency = full_size(maps, guide, rows["frames"], picture)
         return by_name(result_of(saliency, rows["confidence"]))
 
     def forward(
-        self, maps: Tensor, confidence: Tensor, guide: Tensor, clips: Tensor, picture: Picture
+        self, maps: Tensor, confidence: Tensor, guide: Tensor | None, clips: Tensor, picture: Picture
     ) -> dict[str, Tensor]:
         """Take `(B, T, h, w)` maps, their `(B, T)` confidence, and the rest as `full_size` does."""
-        given = {"maps": maps, "confidence": confidence, "guide": guide, "frames": clips}
+        given = {"maps": maps, "confidence": confidence, "frames": clips}
+        if guide is not None:
+            given["guide"] = guide
         rows = {name: values.flatten(0, 1) for name, values in given.items()}
         return self.in_chunks(Chunk(rows, {}, list(picture)), clips.shape[0], input_cost(clips))
 

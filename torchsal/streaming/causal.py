@@ -1,0 +1,58 @@
+"""Running a tracker frame by frame."""
+
+import copy
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..result import Result
+from ..runtime.helpers import configured_like
+from ..vision.estimates import Estimate, of_result, small_copies
+from ..vision.frames import SmallCopies
+
+
+@dataclass
+class CausalState:
+    """The `tracker`'s own state, the frames `taken` so far, the latest `shot`, and the cuts before the last seam."""
+
+    tracker: Any = None
+    taken: int = 0
+    shot: int = 0
+    earlier_cuts: int = 0
+
+
+class CausalMethod:
+    """Runs a `KeyObjectTracker`, eager or exported. The other arguments are as in `WindowedMethod`."""
+
+    def __init__(self, model: Any, seams: Container[int], short_side: int | None) -> None:
+        self.model, self.seams, self.short_side = model, seams, short_side
+        self.copying = configured_like(model, SmallCopies())
+
+    def start(self) -> CausalState:
+        return CausalState()
+
+    def advance(self, state: Any, frames: Tensor) -> tuple[Any, Estimate]:
+        if not isinstance(self.model, torch.jit.ScriptModule):
+            return self.model.estimate(state, frames)
+        if state is None:  # An export keeps its state, so each stream has a copy.
+            state = copy.deepcopy(self.model)
+            state.reset()
+        return state, of_result(Result(*(field[None] for field in state.step(frames[0]))))._replace(shot=state.shot)
+
+    def estimates(self, state: CausalState, frames: Tensor | None) -> Iterator[Estimate]:
+        for frame in () if frames is None else frames[:, None]:
+            if state.taken in self.seams:
+                state.tracker, state.earlier_cuts = None, state.shot
+            state.tracker, estimate = self.advance(state.tracker, frame)
+            state.taken, state.shot = state.taken + 1, state.earlier_cuts + estimate.shot
+            copies = None
+            if self.short_side is not None:
+                copies = small_copies(frame, frame.shape[2:], self.short_side, self.copying)
+            yield estimate._replace(shot=state.shot, frames=copies)
+
+    def step(self, state: CausalState, frames: Tensor | None) -> tuple[CausalState, Iterator[Estimate]]:
+        """Take the next frames, or None after the last. Read all their estimates before the next step."""
+        return state, self.estimates(state, frames)

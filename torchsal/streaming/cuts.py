@@ -1,0 +1,45 @@
+"""Finding the cuts in a stream."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..runtime.stage import Stage
+from ..vision.frames import as_kernel_input
+from ..vision.shots import CutScore
+
+
+class LastFrame(NamedTuple):
+    """The latest frame as a `thumbnail` and as a few `sparse` pixels, and its `(1,)` `score` against the one before."""
+
+    thumbnail: Tensor
+    sparse: Tensor
+    score: Tensor
+
+
+class CutFinder(Stage):
+    """Tell which frames follow a cut."""
+
+    SAME = 0.015  # Where nothing happens, frames that differ by less than this on average are not tested,
+    SPARSE = 16  # going by one row and column in this many.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cut_score = CutScore()
+
+    def forward(self, last: LastFrame | None, frames: Tensor, resting: bool) -> tuple[LastFrame, list[bool]]:
+        """Take the next `(n, 3, H, W)` frames. `resting` says that nothing has happened of late."""
+        frames = as_kernel_input(frames, frames)
+        sparse = frames[:, :, :: self.SPARSE, :: self.SPARSE] / (255 if frames.dtype == torch.uint8 else 1)
+        if resting and last is not None:
+            steps = sparse.diff(dim=0, prepend=last.sparse).abs_().mean([1, 2, 3])
+            if float(steps.amax()) < self.SAME:
+                return LastFrame(self.cut_score.thumbnail(frames[-1:]), sparse[-1:], last.score), [False] * len(frames)
+        thumbnails = self.cut_score.thumbnail(frames)
+        before = torch.cat([thumbnails[:1] if last is None else last.thumbnail, thumbnails[:-1]])
+        scores = self.cut_score(thumbnails, before)
+        if last is None:
+            scores[0] = self.cut_score.USUAL
+        earlier = torch.cat([scores[:1] if last is None else last.score, scores[:-1]])
+        return LastFrame(thumbnails[-1:], sparse[-1:], scores[-1:]), self.cut_score.is_cut(scores, earlier).tolist()

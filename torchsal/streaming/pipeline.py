@@ -1,0 +1,124 @@
+"""One stream from frames to results, a step at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from ..hints import Hint, checked_hints
+from ..objects.finding import FinderState, Identified, ObjectFinder, without_ignored
+from ..online.tracker import KeyObjectTracker
+from ..result import Batch
+from ..runtime.helpers import configured_like
+from ..vision.estimates import Estimate, at_full_size, spans
+from .causal import CausalMethod
+from .intake import Intake
+from .schedule import OVERLAP, WINDOW, plan_windows
+from .scout import Scout
+from .stillness import Stillness
+from .windowed import LongTermMethod, WindowedMethod, fixed_length
+
+
+class StreamOptions(NamedTuple):
+    """The arguments of `stream` that say what is wanted."""
+
+    objects: bool = False
+    hints: Iterable[Hint] = ()
+    lag: int | None = None
+    min_size: float = 0
+    min_frames: int = 0
+    window: int = WINDOW
+    overlap: int = OVERLAP
+
+
+@dataclass
+class StreamState:
+    """The state of a stream's `method`, and that of its `finder`."""
+
+    method: Any
+    finder: FinderState
+
+
+class Stream:
+    """A model, what is wanted of it, and the `intake` from which it takes each frame again for its result.
+
+    Attributes:
+        batch: how many frames to pass to `step` at once.
+        waiting: about how many frames wait for their results at once.
+    """
+
+    def __init__(self, model: nn.Module, intake: Intake, options: StreamOptions) -> None:
+        size, device = intake.size, intake.device
+        assert size is not None
+        hints = checked_hints(options.hints, size, intake.count)
+        plan = plan_windows(options.window, options.overlap, options.lag, fixed_length(model))
+        causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
+        filters = bool(options.min_size or options.min_frames)
+        spare = (options.lag if filters else 0) if causal else plan.spare
+        self.finder = finder = ObjectFinder(model, hints, size, device, options.min_size, options.min_frames, spare)
+        self.intake, self.objects = intake, options.objects
+        self.identifies = options.objects or filters or finder.steering is not None
+        short_side = finder.short_side if self.identifies else None
+
+        self.method: CausalMethod | WindowedMethod
+        if causal:
+            self.method = CausalMethod(model, intake.seams, short_side)
+        elif hasattr(model, "window") or hasattr(model, "sketch"):
+            self.method = method = LongTermMethod(model, plan, size, device, intake.seams, short_side)
+            method.refined = finder.refined
+            if options.lag is None:
+                method.scout = Scout(intake.glimpses(), method.held, device)
+            if finder.steering is None:  # A hint may name a still thing.
+                method.stillness = configured_like(model, Stillness(finder.kept))
+        else:
+            self.method = WindowedMethod(model, plan, size, device, intake.seams, short_side)
+        self.batch = 1 if causal else next(spans(plan.batch, finder.longest))[1]
+        delay = (0 if causal else plan.stride + plan.overlap) + self.identifies * finder.delay
+        self.waiting = max([delay, *(hint.frame or 0 for hint in hints)])
+
+    def start(self) -> StreamState:
+        return StreamState(self.method.start(), self.finder.start())
+
+    def due(self, state: StreamState, estimate: Estimate | None, last: bool = False) -> Iterable[Identified]:
+        if self.identifies:
+            state.finder, batches = self.finder.step(state.finder, estimate, last)
+            return batches
+        if estimate is None:
+            return []
+        settled = estimate.length - estimate.provisional
+        return [Identified(estimate.rows(*span), None, None) for span in spans(settled, self.finder.longest)]
+
+    def finished(self, due: Identified) -> Batch:
+        """Bring a batch to full size."""
+        estimate, frames = due.estimate, self.intake.take(due.estimate.length)
+        ids = seen = None
+        if self.identifies:
+            result, ids, seen = self.finder(due, frames)
+        else:
+            result = at_full_size(estimate, frames, self.finder.full_size)
+            if self.finder.kept is not None and not estimate.blank:
+                result = without_ignored(result, self.finder.kept)
+        objects = (ids, seen) if self.objects else (None, None)
+        passed = self.intake.as_passed(frames)
+        anchors = estimate.anchors.tolist() if estimate.mask is None and not estimate.blank else [False] * len(frames)
+        return Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, *objects)
+
+    def results(self, state: StreamState, frames: torch.Tensor | None) -> Iterator[Batch]:
+        state.method, estimates = self.method.step(state.method, frames)
+        for estimate in estimates:
+            yield from map(self.finished, self.due(state, estimate))
+            del estimate  # Or it would last through the next window's analysis.
+        if frames is None or len(frames) == 0:
+            yield from map(self.finished, self.due(state, None, last=frames is None))
+
+    def step(self, state: StreamState, frames: torch.Tensor | None) -> tuple[StreamState, Iterator[Batch]]:
+        """Take the intake's next `(n, 3, H, W)` frames, or None after its last.
+
+        An empty batch says that the source has paused, so that no frame waits for later ones.
+
+        Returns the state, and the results that are due. Each is computed as it is read, so that only one is in memory
+        at full size. Read them all before the next step.
+        """
+        return state, self.results(state, frames)

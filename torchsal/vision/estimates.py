@@ -1,0 +1,148 @@
+"""What a model says about some frames, before that is brought to their full size."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ops import resize
+from ..result import Result
+from .frames import SmallCopies, even_working_size
+from .letterbox import Picture
+from .output import FullSize, from_rows, result_of
+
+BATCH_PIXELS = 480 * 854
+CPU_BATCH, GPU_BATCH = 56, 160
+"""A stream takes this many frames of up to `BATCH_PIXELS` at once, and larger ones fewer in proportion."""
+CPU_THRIFT = 1.5  # A CPU gains nothing from large batches, so there they shrink by this power of the proportion.
+
+
+class Estimate(NamedTuple):
+    """`n` consecutive frames of one shot, analysed.
+
+    Attributes:
+        saliency: `(n, h, w)` of any size, over the `picture`.
+        confidence: `(n,)`.
+        anchors: `(n,)` bool, as in `FrameResult`.
+        picture: the part of the full-size frames that is not black bars.
+        shot: as in `FrameResult`.
+        provisional: how many of the last frames will be estimated again, with the next ones.
+        blank: whether it is known that they show nothing. `saliency` is then a view of one zero.
+        mask: `(n, H, W)`, from a model that gives its own result at full size. `saliency` then has that size too,
+        boxes: and these are its `(n, 4)` boxes.
+        frames: `(n, 3, ., .)` uint8 copies of the whole frames at the working size, if objects are wanted.
+        flow: `(n, 2, 2, ., .)` over the picture, to the next frame and to the last, if the model has measured it.
+        camera: `(n, 2)` how far the ground has moved since the last frame. Both are in pixels of the flow's grid.
+    """
+
+    saliency: Tensor
+    confidence: Tensor
+    anchors: Tensor
+    picture: Picture
+    shot: int = 0
+    provisional: int = 0
+    blank: bool = False
+    mask: Tensor | None = None
+    boxes: Tensor | None = None
+    frames: Tensor | None = None
+    flow: Tensor | None = None
+    camera: Tensor | None = None
+
+    @property
+    def length(self) -> int:
+        return len(self.confidence)
+
+    def rows(self, start: int, stop: int, copied: bool = False) -> "Estimate":
+        """Return some of the frames, as final. Unless `copied`, they keep the memory of all alive."""
+        if (start, stop) == (0, self.length):
+            return self._replace(provisional=0)
+        tensors = {name: one[start:stop] for name, one in self._asdict().items() if isinstance(one, Tensor)}
+        if copied and not self.blank:
+            tensors = {name: one.clone() for name, one in tensors.items()}
+        return self._replace(provisional=0, **tensors)  # type: ignore[arg-type]
+
+    def settled(self) -> "Estimate":
+        """Return the frames that are not provisional."""
+        return self.rows(0, self.length - self.provisional)
+
+
+def batch_length(chunk_size: int | None, size: Sequence[int], device: torch.device) -> int:
+    """Return how many frames of `size` are brought to that size at once."""
+    usual = chunk_size or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
+    larger = max(size[0] * size[1] / BATCH_PIXELS, 1)
+    return max(int(usual / larger ** (CPU_THRIFT if device.type == "cpu" else 1)), 1)
+
+
+def spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
+    """Divide `length` frames into as few batches as may be, of about equal length."""
+    count = -(-length // longest)
+    return ((length * index // count, length * (index + 1) // count) for index in range(count))
+
+
+def whole(size: Sequence[int]) -> Picture:
+    return Picture(0, size[0], 0, size[1])
+
+
+def of_result(result: Result) -> Estimate:
+    """Return the estimate of a model that gives its own `result`."""
+    saliency, mask, boxes, confidence = result
+    anchors = torch.zeros_like(confidence, dtype=torch.bool)
+    return Estimate(saliency, confidence, anchors, whole(mask.shape[1:]), mask=mask, boxes=boxes)
+
+
+def of_nothing(count: int, size: Sequence[int], like: Tensor) -> Estimate:
+    """Return the estimate of `count` frames of `size` that show nothing."""
+    zeros = like.new_zeros(count)
+    return Estimate(like.new_zeros([]).expand(count, *size), zeros, zeros > 0, whole(size), blank=True)
+
+
+def small_copies(frames: Tensor, size: Sequence[int], short_side: int, stage: SmallCopies) -> Tensor:
+    """Return an estimate's `frames`, for footage of `size`, of which `frames` may be copies already."""
+    return stage(frames.detach(), *even_working_size(size[0], size[1], short_side))
+
+
+def placed(maps: Tensor, picture: Picture, onto: Picture, height: int, width: int) -> Tensor:
+    """Resample `(n, C, ., .)` maps of one `picture` to `height x width` over another, with zeros beyond the first."""
+    if picture == onto:
+        return maps if maps.shape[2:] == (height, width) else resize(maps, height, width)
+    top, bottom = (round((edge - onto.top) * height / (onto.bottom - onto.top)) for edge in picture[:2])
+    left, right = (round((edge - onto.left) * width / (onto.right - onto.left)) for edge in picture[2:])
+    return F.pad(resize(maps, max(bottom - top, 1), max(right - left, 1)), [left, width - right, top, height - bottom])
+
+
+def faded(earlier: Estimate, later: Estimate) -> Estimate:
+    """Let the first frames of `later` fade in from an `earlier` estimate of those."""
+    if earlier.blank or later.blank:  # Nothing was marked in the earlier one, or the later would have been analysed.
+        return later
+    count, (_, height, width) = earlier.length, later.saliency.shape
+    shares = (torch.arange(1, later.length + 1, device=later.confidence.device) / (count + 1))[:count]
+
+    def mixed(first: Tensor, second: Tensor) -> Tensor:
+        weights = shares.to(second.dtype).view(-1, *[1] * (second.dim() - 1))
+        return torch.cat([torch.lerp(first, second[:count], weights), second[count:]])
+
+    before = placed(earlier.saliency[:, None], earlier.picture, later.picture, height, width)[:, 0]
+    later = later._replace(
+        saliency=mixed(before, later.saliency), confidence=mixed(earlier.confidence, later.confidence)
+    )
+    if later.mask is None or later.boxes is None:
+        return later
+    shared = result_of(later.saliency[:count], later.confidence[:count])
+    return later._replace(
+        mask=torch.cat([shared.mask, later.mask[count:]]), boxes=torch.cat([shared.boxes, later.boxes[count:]])
+    )
+
+
+def at_full_size(estimate: Estimate, frames: Tensor, stage: FullSize) -> Result:
+    """Return the result for the `(n, 3, H, W)` frames. A blank one takes no memory, and cannot be written to."""
+    saliency, confidence = estimate.saliency, estimate.confidence
+    if estimate.mask is not None and estimate.boxes is not None:
+        return Result(saliency, estimate.mask, estimate.boxes, confidence)
+    if estimate.blank:
+        return Result(
+            saliency, saliency[0, 0, 0].bool().expand_as(saliency), saliency.new_zeros(len(frames), 4), confidence
+        )
+    maps = saliency.double() if frames.dtype == torch.float64 else saliency
+    return from_rows(stage(maps[None], confidence[None], None, frames[None], estimate.picture), [len(maps)])
