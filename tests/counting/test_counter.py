@@ -10,7 +10,7 @@ from matplotlib.path import Path as Outline
 
 from torchsal import Line, Zone
 from torchsal.counting.counter import TrackCounter
-from torchsal.counting.events import Crossing, FrameTime, Visit
+from torchsal.counting.events import Crossing, FrameTime, ZoneVisit
 
 UP = Line("up", (300, 450), (300, 50))  # Its right is the picture's.
 FLAT = Line("flat", (50, 300), (600, 300))  # Its right is below it.
@@ -168,8 +168,8 @@ def test_nothing_crosses_at_a_cut_or_out_of_the_picture():
 def test_each_stay_is_a_visit():
     found = decisions(alone(go(102, 502, 102)), zones=[ROOM])
     assert [one for _, one in found] == [
-        Visit("room", 1, 2.0, 6.0, 20),
-        Visit("room", 1, pytest.approx(10.1), 14.1, 101),
+        ZoneVisit("room", 1, 2.0, 6.0, 20),
+        ZoneVisit("room", 1, pytest.approx(10.1), 14.1, 101),
     ]
     assert [index for index, _ in found] == [64, 144]
 
@@ -197,7 +197,7 @@ def test_a_merge_with_someone_inside_is_no_visit():
     outside, inside = person(185), person(260)
     apart = [{1: outside, 2: inside}] * 10
     found = decisions([*apart, *[{1: union(outside, inside)}] * 30, *apart], zones=[ROOM])
-    assert [one for _, one in found] == [Visit("room", 2, 0, 5, 0)]
+    assert [one for _, one in found] == [ZoneVisit("room", 2, 0, 5, 0)]
 
 
 def test_memory_does_not_grow_with_the_footage():
@@ -229,7 +229,7 @@ def test_clean_tracks_count_as_in_supervision():
     for line, peer in zip(lines, peers, strict=True):
         ours = [one.direction for one in events if isinstance(one, Crossing) and one.line == line.name]
         assert (ours.count("left"), ours.count("right")) == (peer.in_count, peer.out_count) != (0, 0)
-    visits = [one for one in events if isinstance(one, Visit)]
+    visits = [one for one in events if isinstance(one, ZoneVisit)]
     assert len(visits) == (np.diff(np.array(inside, int), axis=0) > 0).sum()
     seconds = sum(one.seconds for one in visits)
     assert seconds == pytest.approx(np.sum(inside) / 10, rel=0.02)  # Its zone is drawn in pixels, and has the border's.

@@ -11,7 +11,7 @@ from ..errors import check_rate
 from ..result import FrameObjects, Objects
 from .activity import GAP, ActivitySpans
 from .counter import TrackCounter
-from .events import Activity, Crossing, Event, FrameTime, Totals, Visit, start_of
+from .events import Activity, Crossing, Event, FrameTime, Totals, ZoneVisit, start_of
 from .motion import MotionMeter
 from .shapes import Line, Zone
 
@@ -20,7 +20,7 @@ class Counts(NamedTuple):
     """A clip's events, each kind by its time, and their `totals`. Frames are indices."""
 
     crossings: list[Crossing]
-    visits: list[Visit]
+    visits: list[ZoneVisit]
     activity: list[Activity]
     totals: Totals
 
@@ -65,7 +65,7 @@ def iter_events(
     gap: float = GAP,
     video: Tensor | None = None,
 ) -> Iterator[Event]:
-    """Yield each `Crossing`, `Visit` and `Activity` as it is decided, in bounded memory. See `count`."""
+    """Yield each `Crossing`, `ZoneVisit` and `Activity` as it is decided, in bounded memory. See `count`."""
     check_rate(fps)
     fps, meter, spans = float(fps), MotionMeter(fps), ActivitySpans(gap)
     rows = _rows_of_objects(objects, video, meter) if isinstance(objects, Objects) else _rows_of_stream(objects, meter)
@@ -112,7 +112,7 @@ def count(
         totals.add(event)
     return Counts(
         [event for event in events if isinstance(event, Crossing)],
-        [event for event in events if isinstance(event, Visit)],
+        [event for event in events if isinstance(event, ZoneVisit)],
         [event for event in events if isinstance(event, Activity)],
         totals,
     )

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 
 from .crossings import LineWatch
-from .events import Crossing, FrameTime, Visit
+from .events import Crossing, FrameTime, ZoneVisit
 from .feet import Pose
 from .shapes import Line, Zone, check_shapes
 from .visits import ZoneWatch
 
-Decided = list[Crossing | Visit]
+Decided = list[Crossing | ZoneVisit]
 
 
 class CountedTrack:

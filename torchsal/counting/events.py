@@ -25,7 +25,7 @@ class Crossing(NamedTuple):
     direction: Literal["left", "right"]
 
 
-class Visit(NamedTuple):
+class ZoneVisit(NamedTuple):
     """One stay of an object in a zone. `first_frame` is the first that shows it there."""
 
     zone: str
@@ -49,7 +49,7 @@ class Activity(NamedTuple):
     objects: int
 
 
-Event = Crossing | Visit | Activity
+Event = Crossing | ZoneVisit | Activity
 
 
 def start_of(event: Event) -> float:
@@ -74,7 +74,7 @@ class Totals:
         if isinstance(event, Crossing):
             self.lines[event.line][event.direction] += 1
             return
-        sums, unit = (self.zones[event.zone], "visits") if isinstance(event, Visit) else (self.activity, "spans")
+        sums, unit = (self.zones[event.zone], "visits") if isinstance(event, ZoneVisit) else (self.activity, "spans")
         sums[unit] += 1
         sums["seconds"] = round(sums["seconds"] + event.end - event.start, 6)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from .events import FrameTime, Visit
+from .events import FrameTime, ZoneVisit
 from .feet import Pose
 from .shapes import Zone
 
@@ -29,7 +29,7 @@ class ZoneWatch:
         self.entered: FrameTime | None = None
         self.lost = False
 
-    def update(self, number: int, last: Pose, pose: Pose) -> list[Visit]:
+    def update(self, number: int, last: Pose, pose: Pose) -> list[ZoneVisit]:
         """Take the step from `last`. If the object was hidden since, it is taken to have moved evenly."""
         feet, room = self.clearing
         if self.firm is last and not self.lost and room - math.dist(feet, pose.feet) > pose.reach(last):
@@ -52,12 +52,12 @@ class ZoneWatch:
         self.entered = self.passed if self.entered is None else self.entered
         return []
 
-    def lose(self, number: int, last: Pose) -> list[Visit]:
+    def lose(self, number: int, last: Pose) -> list[ZoneVisit]:
         """End the visit of an object that stays out of sight."""
         visits = self.leave(number, last.time.end if self.depth >= 0 else self.passed.start)
         self.lost = True
         return visits
 
-    def leave(self, number: int, time: float) -> list[Visit]:
+    def leave(self, number: int, time: float) -> list[ZoneVisit]:
         entered, self.entered = self.entered, None
-        return [] if entered is None else [Visit(self.zone.name, number, entered.start, time, entered.frame)]
+        return [] if entered is None else [ZoneVisit(self.zone.name, number, entered.start, time, entered.frame)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from torchsal.counting.activity import GAP, PAD, ActivitySpans
 from torchsal.counting.counter import TrackCounter
-from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Totals, Visit
+from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Totals, ZoneVisit
 from torchsal.counting.shapes import Line, Zone
 from torchsal.io.source import Source, Stamp
 from torchsal.results.record import Record
@@ -80,7 +80,7 @@ class VisitTable(EventTable):
     HEADER = ("zone", "id", "start", "end", "seconds")
 
     def add(self, event: Event) -> None:
-        if isinstance(event, Visit):
+        if isinstance(event, ZoneVisit):
             self.put(event.first_frame, text_cell(event.zone), event.id, event.start, event.end, event.seconds)
 
 

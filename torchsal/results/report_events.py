@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchsal.counting.events import Activity, Crossing, Event, Visit, start_of
+from torchsal.counting.events import Activity, Crossing, Event, ZoneVisit, start_of
 
 
 class Bars(NamedTuple):
@@ -25,7 +25,7 @@ class ReportEvents:
     BARS = 60
 
     def __init__(self) -> None:
-        self.kinds: dict[type, list[Event]] = {Crossing: [], Visit: [], Activity: []}
+        self.kinds: dict[type, list[Event]] = {Crossing: [], ZoneVisit: [], Activity: []}
         self.crossings: dict[tuple[str, str], array[float]] = defaultdict(lambda: array("d"))
         self.stays: dict[str | None, array[float]] = defaultdict(lambda: array("d"))  # Activity is under None.
 
@@ -35,7 +35,7 @@ class ReportEvents:
         if isinstance(event, Crossing):
             self.crossings[event.line, event.direction].append(event.time)
         else:
-            self.stays[event.zone if isinstance(event, Visit) else None].extend((event.start, event.end))
+            self.stays[event.zone if isinstance(event, ZoneVisit) else None].extend((event.start, event.end))
 
     def listed(self) -> list[list[Event]]:
         """Return the crossings, the visits and the spans of activity, each by time."""
