@@ -268,7 +268,7 @@ template <class T> struct FollowedFrame {
 };
 
 template <class T> struct Follow {
-  static constexpr int kThreads = 384;
+  static constexpr int kThreads = 384, kResident = 1;
   const Piece<T>* all_pieces;
   const Blob<T>* all_blobs;
   const Track<T>* first_tracks;
