@@ -53,7 +53,8 @@ def test_dropping_one_leaves_the_other_as_it_was():
 
 def test_two_hints_divide_what_moves_as_one():
     clip = film(16, *[(0.14, along((0, -0.3, y), (16, 0.2, y))) for y in (-0.13, 0.13)])
-    ids = ids_in(clip, hints=[hint_on(clip.truth, 3, number, id=number) for number in (1, 2)])
+    with pytest.warns(HintWarning, match="name the same object"):
+        ids = ids_in(clip, hints=[hint_on(clip.truth, 3, number, id=number) for number in (1, 2)])
     assert min(pixel_f(ids == number, clip.truth == number) for number in (1, 2)) > 0.9
 
 
@@ -63,6 +64,7 @@ def test_a_later_hint_takes_over_half_way():
     assert pixel_f(ids > 0, torch.cat([clip.truth[:10] == 1, clip.truth[10:] == 2])) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:keeping leaves shot 0 empty")
 def test_a_hint_holds_in_its_own_shot():
     shots = [film(10, (0.15, along((0, -0.1, 0), (10, 0.1, 0))), seed=seed) for seed in (0, 1)]
     clip = Clip(*map(torch.cat, zip(*shots, strict=True)))
@@ -98,6 +100,8 @@ def test_an_ignored_part_is_background_in_every_frame(build):
         ({"frame": 0, "box": torch.ones(4, 2)}, "box as"),
         ({"frame": 1.5, "point": (1, 1)}, "index from 0"),
         ({"frame": 0, "point": (1, 1), "id": "a"}, "id from 0"),
+        ({"frame": 0, "point": (1, 1), "id": 0, "add": True}, "adds to have an id from 1"),
+        ({"frame": 0, "point": (1, 1), "add": "no"}, "add as True or False"),
         ({"frame": 0}, "exactly one of"),
         ({"frame": None, "box": (0, 0, 9, 9)}, "with id 0"),
     ],

@@ -24,13 +24,13 @@ class Segmented(NamedTuple):
 
 
 class View(NamedTuple):
-    """One frame of a `Segmented`.
+    """`n` frames of a `Segmented`, as the operators take them.
 
     Attributes:
-        frame: `(1, 3, h, w)` RGB floats.
-        saliency: `(1, 1, h, w)` floats.
-        ids: `(1, 1, h, w)` int32.
-        flow: `(1, 2, h2, w2)`, to the frame that a walk through the shot comes from.
+        frame: `(n, 3, h, w)` RGB floats.
+        saliency: `(n, 1, h, w)` floats.
+        ids: `(n, 1, h, w)` int32.
+        flow: `(n, 2, h2, w2)`, to the frame that a walk through the shot comes from.
     """
 
     frame: Tensor
@@ -39,8 +39,8 @@ class View(NamedTuple):
     flow: Tensor
 
     @staticmethod
-    def of(batch: Segmented, row: int, backwards: bool = False) -> "View":
-        rows = slice(row, row + 1)
+    def of(batch: Segmented, start: int, count: int = 1, backwards: bool = False) -> "View":
+        rows = slice(start, start + count)
         flow = batch.flow[rows, 0 if backwards else 1].float()
         return View(batch.frames[rows] / 255, batch.saliency[rows, None].float(), batch.ids[rows, None], flow)
 

@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import blur, dilate, flow_features, flow_refine, resize, resize_flow, stays_inside, steps, warp
-from ..ops.grids import pixel_grid
 from ..vision.batched import ramp
 from .frames import View
 
@@ -18,20 +17,40 @@ TEXTURE = 0.004  # As in `dense_flow`.
 STEPS = 4  # Of the solver, on each frame.
 
 
+class Imagery(NamedTuple):
+    """What tracing reads of `n` frames. It needs no labels, so it is computed for several at once.
+
+    Attributes:
+        frame: `(n, 3, h, w)`, as in a `View`,
+        flow: and likewise.
+        features: what the flow reads of each, on its own grid,
+        stiffness: and how firmly its pixels are tied.
+    """
+
+    frame: Tensor
+    flow: Tensor
+    features: Tensor
+    stiffness: Tensor
+
+    @staticmethod
+    def of(view: View) -> "Imagery":
+        small = resize(view.frame, *view.flow.shape[2:])
+        stiffness = STIFFNESS[0] + (STIFFNESS[1] - STIFFNESS[0]) * (steps(small) / -EDGE).exp()
+        return Imagery(view.frame, view.flow, flow_features(small), stiffness)
+
+
 class Keyframe(NamedTuple):
     """A frame with its labels, in `L` layers.
 
     Attributes:
         planes: `(1, 3 + L, h, w)`, its colours and each layer's chance.
-        targets: `(L, h * w)` int64, each layer's target that is nearest to each pixel.
+        targets: `(1, L, h, w)` as floats, each layer's target that is nearest to each pixel.
         features: what the flow reads of it.
-        grid: `(1, 2, h, w)`, each pixel's x and y.
     """
 
     planes: Tensor
     targets: Tensor
     features: Tensor
-    grid: Tensor
 
 
 class Match(NamedTuple):
@@ -59,21 +78,16 @@ def spread(labels: Tensor) -> Tensor:
     return torch.where(labels > 0, labels, F.interpolate(coarse, labels.shape[2:]))
 
 
-def keyframe_of(view: View, chance: Tensor, targets: Tensor) -> Keyframe:
-    features = flow_features(resize(view.frame, *view.flow.shape[2:]))
-    return Keyframe(torch.cat([view.frame, chance], 1), targets[0].flatten(1), features, pixel_grid(view.frame))
+def keyframe_of(imagery: Imagery, chance: Tensor, targets: Tensor) -> Keyframe:
+    return Keyframe(torch.cat([imagery.frame, chance], 1), targets.float(), imagery.features)
 
 
-def traced(key: Keyframe, shift: Tensor, view: View) -> Match:
-    """Add the frame's flow to the last frame's `shift`, and take back any drift by matching to the keyframe itself."""
-    height, width = view.frame.shape[2:]
-    small = resize(view.frame, *shift.shape[2:])
-    stiffness = steps(small).div_(-EDGE).exp_().mul_(STIFFNESS[1] - STIFFNESS[0]).add_(STIFFNESS[0])
-    shift = warp(shift, view.flow).add_(view.flow)
-    shift = flow_refine(flow_features(small), key.features, shift, stiffness, TEXTURE, STEPS)
-    large = resize_flow(shift, height, width)
-    colours, chance = warp(key.planes, large).tensor_split([3], 1)
-    alike = ramp(blur((colours - view.frame).abs_().sum(1, keepdim=True)), ALIKE[1], ALIKE[0]) * stays_inside(large)
-    x, y = (key.grid + large).round_().long()[0]
-    targets = key.targets[:, x.clamp_(0, width - 1).add_(y.clamp_(0, height - 1), alpha=width)]
-    return Match(shift, chance, targets[None], alike)
+def traced(key: Keyframe, shift: Tensor, imagery: Imagery) -> Match:
+    """Add a frame's flow to the last frame's `shift`, and take back any drift by matching to the keyframe itself."""
+    shift = warp(shift, imagery.flow).add_(imagery.flow)
+    shift = flow_refine(imagery.features, key.features, shift, imagery.stiffness, TEXTURE, STEPS)
+    large = resize_flow(shift, *imagery.frame.shape[2:])
+    colours, chance = warp(key.planes, large).split([3, key.targets.shape[1]], 1)
+    alike = ramp(blur((colours - imagery.frame).abs_().sum(1, keepdim=True)), ALIKE[1], ALIKE[0])
+    targets = warp(key.targets, large.round()).round_().long()  # Whole steps mix no two labels.
+    return Match(shift, chance, targets, alike.mul_(stays_inside(large)))

@@ -45,14 +45,19 @@ def _region(hint: Hint, size: tuple[int, int], view: View) -> Tensor:
 
 
 def _found_by(hint: Hint, marked: Tensor, view: View, found: Tensor) -> list[int]:
-    """Return the ids that a point or a box of `marked` pixels names. `found` has the ids on the mask alone."""
+    """Return the ids that a point or a box of `marked` pixels names. `found` has the ids on the mask alone.
+
+    What is added to an object is not that object itself, so a box around both, or a point beside it, names none.
+    """
+    own = hint.id if hint.add else None
     if hint.point is not None:
-        number = int(found[marked].max()) or int(view.ids[0, 0][marked].max())
+        number, beside = int(found[marked].max()), int(view.ids[0, 0][marked].max())
+        number = number or (0 if beside == own else beside)
         return [number] if number and (found == number).any() else []
     areas = found.flatten().bincount()
     held = (found[marked].bincount(minlength=len(areas)) > WITHIN_BOX * areas)[1:].nonzero()[:, 0] + 1
     x1, y1, x2, y2 = mask_boxes((torch.isin(found, held) & marked)[None])[0]
-    return held.tolist() if (x2 - x1) * (y2 - y1) > FILLS_BOX * marked.sum() else []
+    return held.tolist() if held.tolist() != [own] and (x2 - x1) * (y2 - y1) > FILLS_BOX * marked.sum() else []
 
 
 class _Canvas:

@@ -74,8 +74,9 @@ class Recollection:
 
 def _claims(memory: dict[int, Recollection], frame: Tensor) -> Claims:
     """Give each target a layer. The first is empty, so that there is one."""
-    chance = torch.stack([torch.zeros_like(frame[0, 0]), *(one.chance for one in memory.values())])
-    return Claims(chance, send(np.array([0, *memory]), chance.device)[:, None, None].expand_as(chance))
+    chance = torch.stack([torch.zeros_like(frame[0]), *(one.chance for one in memory.values())])
+    targets = send(np.array([0, *memory]), chance.device)[:, None, None].expand_as(chance)
+    return Claims(chance[None], targets[None])
 
 
 class Recalling(Stage):
@@ -113,16 +114,19 @@ class Recalling(Stage):
             return region if hint.box else torch.zeros_like(region)
         return placed(logits[0], window, shape)
 
+    def prepare(self, view: View) -> tuple[Tensor, ...]:
+        return view.frame.unbind()
+
     def seed(
-        self, memory: dict[int, Recollection] | None, view: View, mark: Mark, drawn: list[int]
+        self, memory: dict[int, Recollection] | None, frame: Tensor, mark: Mark, drawn: list[int]
     ) -> tuple[dict[int, Recollection], Claims]:
         memory = {target: one for target, one in (memory or {}).items() if target not in mark.hints}
         for target in sorted(mark.drawn):
             if mark.seeds is not None and (seed := mark.seeds.chance * (mark.seeds.targets == target)).any():
-                memory[target] = Recollection(self.sam, view.frame[0], seed)
-        return memory, _claims(memory, view.frame)
+                memory[target] = Recollection(self.sam, frame, seed)
+        return memory, _claims(memory, frame)
 
-    def advance(self, memory: dict[int, Recollection], view: View) -> tuple[dict[int, Recollection], Claims]:
+    def advance(self, memory: dict[int, Recollection], frame: Tensor) -> tuple[dict[int, Recollection], Claims]:
         for one in memory.values():
-            one.chance = one.find(view.frame[0])
-        return memory, _claims(memory, view.frame)
+            one.chance = one.find(frame)
+        return memory, _claims(memory, frame)
