@@ -73,10 +73,10 @@ def test_a_hints_mask_among_the_results_is_not_overwritten(cli, tmp_path, clip, 
     assert mask.read_bytes() == before
 
 
-def test_the_limits_on_objects_are_checked_and_recorded_when_set(cli, tmp_path, clip):
+def test_the_limits_on_objects_are_checked_and_recorded(cli, tmp_path, clip):
     for wrong in ("--min-size=-1", "--min-size=1.5", "--min-seconds=-1", "--min-seconds=nan"):
         assert cli("run", clip, "-o", "out", wrong).code != 0
     assert not (tmp_path / "out").exists()
     assert cli("run", clip, "-o", "out", "--save", "boxes", "--min-size", 3).code == 0
     settings = json.loads((tmp_path / "out/torchsal.json").read_text())["settings"]
-    assert (settings["min_size"], "min_seconds" in settings) == (3, False)
+    assert (settings["min_size"], settings["min_seconds"]) == (3, 0)

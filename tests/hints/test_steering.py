@@ -202,12 +202,13 @@ class Calls(TorchDispatchMode):
         self.names = []
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        self.names.append(function.__name__)
+        if not function.is_view or "lift_fresh" in function.__name__:
+            self.names.append(function.__name__)
         return function(*args, **kwargs or {})
 
 
 def calls_for_each_frame(batch, hints):
-    """Return the names of the operators that a batch after the hints takes for one more frame."""
+    """Count the operators, other than views, that a batch after the hints takes for one more frame."""
     counted = []
     for length in (2, 3):
         steering = Steering(hints, batch.ids.shape[1:])
