@@ -57,5 +57,6 @@ def explain(error: Exception, source: str) -> str:
     is_unclear = scheme_of(source) and getattr(error, "errno", None) == errno.EIO
     if is_unclear or isinstance(error, av.error.InvalidDataError | av.error.ArgumentError | av.error.EOFError):
         untrusted = ", or its certificate is not trusted" if scheme_of(source) in ("https", "rtsps") else ""
-        return f"not a video stream, or it broke off{untrusted}; playlists and redirects are not followed ({cause})"
+        limits = "an MP4 needs its index first, and playlists and redirects are not followed"
+        return f"not a video stream, or it broke off{untrusted}; {limits} ({cause})"
     return cause
