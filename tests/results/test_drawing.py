@@ -67,7 +67,7 @@ def test_planes_are_ffmpegs(device, pixels, bits):
 def test_crops_are_opencvs(device, size, axis):
     frames, corners = torch.randint(256, (3, 3, 96, 128), dtype=torch.uint8), np.zeros((3, 2))
     corners[:, axis] = 0.25, 31, 55.5
-    for frame, corner, found in zip(frames, corners, cropped(frames.to(device), corners, size, size), strict=True):
+    for frame, corner, found in zip(frames, corners, cropped(frames.to(device), corners, size), strict=True):
         shift = np.column_stack([np.eye(2), -corner])
         expected = cv2.warpAffine(
             cv2.merge(list(frame.numpy())), shift, size[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE

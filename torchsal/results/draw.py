@@ -4,17 +4,11 @@ import cv2
 import numpy as np
 
 from torchsal.results.overlay import TINT, colour_of
-from torchsal.results.record import Record
 
-__all__ = ["BOX", "PREVIEW_SIDE", "colour_of", "fitted", "outline", "overlay", "shrink"]
+__all__ = ["BOX", "PREVIEW_SIDE", "colour_of", "fitted", "outline", "shrink"]
 
 BOX = 255, 225, 60
 PREVIEW_SIDE = 854
-
-
-def overlay(record: Record) -> np.ndarray:
-    """Return the frame with its objects drawn on it, as `(h, w, 3)` that is `fitted` to `PREVIEW_SIDE`."""
-    return cv2.merge(record.pictures["preview"])
 
 
 def outline(image: np.ndarray, mask: np.ndarray, line: int, colour: tuple[int, ...] = TINT) -> None:

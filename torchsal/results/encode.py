@@ -134,11 +134,14 @@ class VideoWriter:
 
     def write_planes(self, stamp: Stamp, planes: Sequence[np.ndarray]) -> None:
         """Add a frame as `ToPlanes` gives it."""
+        self._add(stamp, self._marked(self.frame_of(planes)))
+
+    def frame_of(self, planes: Sequence[np.ndarray]) -> av.VideoFrame:
         frame = av.VideoFrame(self.layout.size[1], self.layout.size[0], self.encoding.pixels)
         for target, plane in zip(planes_of(frame, planes[0].dtype.type), planes, strict=True):
             target[:] = plane
         frame.colorspace, frame.color_range = BT709_MATRIX, ColorRange.MPEG
-        self._add(stamp, self._marked(frame))
+        return frame
 
     def _marked(self, frame: av.VideoFrame) -> av.VideoFrame:
         return frame if self.order == PROGRESSIVE else interlaced(frame, self.order)

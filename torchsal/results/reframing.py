@@ -13,7 +13,6 @@ from torchsal.editing.framing import Framing
 from torchsal.io.reader import Uploader, batched_ahead
 from torchsal.io.source import Source, Stamp
 from torchsal.io.threads import Lane
-from torchsal.ops import resize
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.planes import ToPlanes, as_bytes
@@ -47,31 +46,20 @@ def _shifted(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Tens
     return shifted
 
 
-def cropped(frames: Tensor, corners: np.ndarray, size: Sequence[int], scaled: Sequence[int]) -> Tensor:
-    """Return the crops of `size` whose top left `corners` are `(n, 2)` x and y, as uint8 of the size `scaled`."""
-    crops = _shifted(_shifted(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0]).float()
-    return as_bytes((crops if size == scaled else resize(crops, *scaled)).clamp_(0, 255))
+def cropped(frames: Tensor, corners: np.ndarray, size: Sequence[int]) -> Tensor:
+    """Return the crops of `size` whose top left `corners` are `(n, 2)` x and y, as uint8."""
+    crops = _shifted(_shifted(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0])
+    return as_bytes(crops.clamp_(0, 255)) if crops.is_floating_point() else crops
 
 
 class Reframing(Table):
-    """A `Writer` that plans the crops once it has seen every frame, then reads the source again and crops on `device`.
-
-    The video has the crop's own size, unless a height and width are given as `size`.
-    """
+    """A `Writer` that plans the crops once it has seen every frame. It then reads them again, and crops on `device`."""
 
     HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
 
-    def __init__(
-        self,
-        path: Path,
-        source: Source,
-        timing: Timing,
-        aspect: str,
-        device: torch.device,
-        size: tuple[int, int] | None = None,
-    ) -> None:
+    def __init__(self, path: Path, source: Source, timing: Timing, aspect: str, device: torch.device) -> None:
         self.path, self.source, self.timing, self.framing = path, source, timing, Framing(source.size, aspect)
-        self.device, self.size = device, size or self.framing.size
+        self.device = device
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: Record) -> None:
@@ -82,7 +70,7 @@ class Reframing(Table):
         if self.timing.field_order != PROGRESSIVE:  # Any other shift than by pairs of rows mixes the two fields.
             planned[:, 1::2] = (planned[:, 1::2] - planned[:, 1:2] % 2).round()
         with (
-            closing(VideoWriter(self.path, self.size, self.timing, FOR_VIEWING, source)) as video,
+            closing(VideoWriter(self.path, self.framing.size, self.timing, FOR_VIEWING, source)) as video,
             closing(Uploader(source.size, self.device)) as uploaded,
             closing(source.stored()) as stored,
             Lane(2) as lane,
@@ -98,7 +86,7 @@ class Reframing(Table):
             with closing(batched_ahead(stored, length)) as batches:
                 for batch in batches:
                     crops, frames = np.stack(list(islice(remaining, len(batch)))), [one.pixels for one in batch]
-                    pictures = cropped(uploaded(frames), crops[:, :2], self.framing.size, self.size)
+                    pictures = cropped(uploaded(frames), crops[:, :2], self.framing.size)
                     lane.put(encode, [one.stamp for one in batch], crops, read_back(*to_planes(pictures)))
             lane.drain()
             video.finish()

@@ -20,7 +20,7 @@ from torchsal.runtime.chunks import Chunk, Chunked, set_chunk_size
 from torchsal.runtime.crossing import read_back
 from torchsal.vision.batched import grow
 
-DRAWN = {"overlay", "preview"}
+DRAWN = {"overlay", "report"}
 
 
 class _Levels(Chunked):
@@ -88,8 +88,8 @@ class Renderer(torch.nn.Module):
     Args:
         source: what is streamed.
         pictures: the names of those to make. `maps`, `masks` and `ids` are one plane each, and `rgba` is one of BGRA
-            pixels. `frame` is three, as is `preview`, a small overlay.
-        videos: what each encoder takes, by the name of its picture: `overlay`, `cutout`, `prores` or `clips`.
+            pixels. `frame` is red, green and blue.
+        videos: what each encoder takes, by its output: `overlay`, `report`, `cutout`, `prores` or `clips`.
         motion: whether to measure each object's.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
         chunk_size: as the model's.
@@ -133,9 +133,11 @@ class Renderer(torch.nn.Module):
                 return [batch.ids[rows]]
             case "frame":
                 return batch.frames.unbind(1)
-            case "preview":
+            case "report":
                 size = fitted(self.source.size, PREVIEW_SIDE)
-                return (layers.overlay if size == self.source.size else self.levels(layers.overlay, size)).unbind(1)
+                return self.to_planes[name](
+                    layers.overlay if size == self.source.size else self.levels(layers.overlay, size)
+                )
             case "rgba":
                 red, green, blue, alpha = layers.cutouts.unbind(1)
                 return [torch.stack([blue, green, red, alpha], 3)]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from torchsal.io.source import Source
-from torchsal.results.draw import PREVIEW_SIDE, fitted, overlay, shrink
+from torchsal.results.draw import PREVIEW_SIDE, fitted, shrink
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.pages import picture_uri
@@ -45,8 +45,7 @@ class ReportPictures:
         self.anchors_seen, self.stride = 0, 1
 
     def write(self, record: Record) -> None:
-        image = overlay(record)
-        self.video.write(record.stamp, image)
+        self.video.write_planes(record.stamp, planes := record.pictures["report"])
         self.backdrop = self.backdrop or picture_uri(shrink(record.image, PREVIEW_SIDE))
         for one in record.objects:
             has_room = one.id in self.areas or len(self.areas) < self.most_objects
@@ -56,6 +55,7 @@ class ReportPictures:
                 self.thumbnails[one.id] = picture_uri(shrink(np.dstack(crop), self.THUMBNAIL_SIDE))
         if record.anchor:
             if self.anchors_seen % self.stride == 0:
+                image = self.video.frame_of(planes).to_ndarray(format="rgb24")
                 picture = picture_uri(shrink(image, self.ANCHOR_SIDE))
                 self.anchors.append((record.stamp.name, float(record.stamp.time), picture))
             if len(self.anchors) > self.ANCHORS:

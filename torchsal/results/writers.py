@@ -58,7 +58,7 @@ PICTURES_FOR = {
     "maps": ["maps"],
     "masks": ["masks"],
     "rgba": ["rgba"],
-    "report": ["frame", "preview"],
+    "report": ["frame"],
     **{kind: ["ids"] for kind in ("objects", "coco", "reframe")},
 }
 """The pictures that each output takes from the `Renderer`, beside an encoder's planes."""
@@ -126,9 +126,8 @@ class Outputs:
         with ExitStack() as stack:
             # `Counting` cuts clips from a second reading, which a live source does not have.
             counted = COUNTED - {"clips"} if source.live else COUNTED
-            asked = [kind for kind in save if kind in counted or kind == "report"]
-            self.counting = stack.enter_context(closing(Counting(folder, source, asked, options.counted)))
-            writers: list[Writer] = [self.counting] if asked else []
+            self.counting = stack.enter_context(closing(Counting(folder, source, save, options.counted)))
+            writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [self.counting]
             writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in counted]
             threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
             lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
@@ -155,7 +154,9 @@ class Outputs:
         if kind == "report":
             from torchsal.results.report import RunReport
 
-            return RunReport(path, source, self.timing, self.counting, options.command)
+            report = RunReport(path, source, self.timing, self.counting, options.command)
+            self.layouts[kind] = report.pictures.video.layout
+            return report
         if kind == "reframe":
             from torchsal.results.reframing import Reframing
 
