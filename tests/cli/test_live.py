@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 
 from tests.cli.support import contents, environment, images, rows, scene, started, wait_until
+from tests.everyday import film
 from tests.io.footage import write_video
 from tests.io.servers import PASSWORD, Camera, free_port
 from tests.io.test_live import fifo_of
+from tests.objects.scenes import along
 
 FRAMES, TRUTH = scene()
 
@@ -157,3 +159,20 @@ def test_clips_are_those_of_the_file(cli, tmp_path, gap, pad):
 def test_what_a_live_source_cannot_do(cli, tmp_path, arguments, message):
     result = cli(*arguments.replace("{}", f"rtsp://me:{PASSWORD}@127.0.0.1:{free_port()}/a").split(), "-o", "out")
     assert (message in result.err, PASSWORD in result.err, (tmp_path / "out").exists()) == (True, False, False)
+
+
+def test_the_default_model_live_is_its_rehearsal_on_the_file(real_cli, tmp_path):
+    video = film(
+        40, (0.15, along((0, -0.5, -0.25), (40, 0.4, -0.25))), (0.15, along((0, 0.5, 0.25), (40, -0.4, 0.25)))
+    ).video
+    path, options = (
+        write_video(tmp_path / "a.mkv", video.permute(0, 2, 3, 1).contiguous().numpy()),
+        ["--save=objects", "--lag=0.6"],
+    )
+    assert (
+        real_cli("run", path, "-o", "file", *options).code
+        == real_cli("run", fifo_of(path), "-o", "live", *options).code
+        == 0
+    )
+    assert np.array_equal(ids := images(tmp_path / "live/objects"), images(tmp_path / "file/objects"))
+    assert np.unique(ids[-20:]).tolist() == [0, 1, 2]

@@ -155,6 +155,15 @@ def test_a_click_counts_the_frames_of_the_source(real_cli, tmp_path):
     assert pixel_f(truth.new_tensor(images(tmp_path / "out/objects")) == 3, truth[12:] == 1) > 0.85
 
 
+@pytest.mark.parametrize(("option", "left"), [("--min-size=1", 2), ("--min-size=24", 1), ("--min-seconds=0.9", 1)])
+def test_a_small_or_brief_object_is_dropped(real_cli, tmp_path, option, left):
+    video, truth = film(24, (0.18, along((0, -0.5, -0.2), (24, 0.2, -0.2))), (0.08, along((8, 1.1, 0.3), (24, 0, 0.3))))
+    write_folder(tmp_path / "clip", video.permute(0, 2, 3, 1).numpy())
+    assert real_cli("run", "clip", "-o", "out", option, "--save", "objects").code == 0
+    ids = truth.new_tensor(images(tmp_path / "out/objects"))
+    assert (len(ids.unique()) - 1, pixel_f(ids > 0, (truth > 0) & (truth <= left)) > 0.8) == (left, True)
+
+
 @pytest.mark.parametrize("option", ["--ignore=0,0,9,9", "--keep=1:9,9", "--start=0.1", "--end=0.2"])
 def test_batch_compares_hints_and_parts_also_with_format_1(cli, tmp_path, clip, option):
     cli("batch", clip, "-o", "out")

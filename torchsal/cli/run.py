@@ -1,5 +1,6 @@
 """Takes one clip through a model and into a result folder."""
 
+import math
 import warnings
 from collections import deque
 from collections.abc import Collection, Generator, Iterator
@@ -25,6 +26,7 @@ from torchsal.results.output import result_folder
 from torchsal.results.record import Record
 from torchsal.results.writers import WITH_IDS, OutputOptions, Outputs, output_names
 from torchsal.streaming import stream_batches
+from torchsal.streaming.pipeline import StreamOptions
 
 
 class ClipRun:
@@ -58,12 +60,17 @@ class ClipRun:
     def analysed(self) -> Generator[tuple[Batch, list[Stamp]], None, None]:
         """Yield each batch of results, with its frames' stamps."""
         stamps: deque[Stamp] = deque()
-        options: dict[str, Any] = {"objects": self.objects, "hints": self.hints}
-        if self.settings.lag is not None:
-            options["lag"] = lag_in_frames(self.settings.lag, self.source.rate)
+        settings, rate = self.settings, self.source.rate
+        options = StreamOptions(
+            self.objects,
+            self.hints,
+            None if settings.lag is None else lag_in_frames(settings.lag, rate),
+            settings.min_size,
+            math.ceil(round(settings.min_seconds * rate, 6)),
+        )
         with (
             closing(FrameReader(self.source, stamps.extend)) as frames,
-            closing(stream_batches(self.model, frames, **options)) as batches,
+            closing(stream_batches(self.model, frames, **options._asdict())) as batches,
         ):
             try:
                 for batch in batches:

@@ -126,8 +126,9 @@ class Outputs:
         with ExitStack() as stack:
             # `Counting` cuts clips from a second reading, which a live source does not have.
             counted = COUNTED - {"clips"} if source.live else COUNTED
-            self.counting = stack.enter_context(closing(Counting(folder, source, save, options.counted)))
-            writers: list[Writer] = [] if {*COUNTED, "report"}.isdisjoint(save) else [self.counting]
+            asked = [kind for kind in save if kind in counted or kind == "report"]
+            self.counting = stack.enter_context(closing(Counting(folder, source, asked, options.counted)))
+            writers: list[Writer] = [self.counting] if asked else []
             writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in counted]
             threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
             lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
