@@ -4,6 +4,7 @@ import csv
 import json
 from datetime import datetime, timedelta
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 from torchsal.cli.shapes import parse_shapes
-from torchsal.io import Stamp, open_source
+from torchsal.io import Stamp
 from torchsal.results.counts import Counting, CountingOptions
 from torchsal.results.record import Record, Sighting
 
@@ -67,9 +68,7 @@ class Arrived(Stamp):
 
 
 def test_live_rows_reach_the_disk_as_they_are_decided(tmp_path):
-    write_folder(tmp_path / "walk", walk([0]))
-    source = open_source(tmp_path / "walk")
-    source.live = True
+    source = SimpleNamespace(size=(48, 96), live=True)
     counting = Counting(tmp_path, source, ["counts", "activity"], CountingOptions(*parse_shapes([DOOR], [TILL])))
     for index, left in enumerate([*THERE_AND_BACK, *[None] * 11]):
         objects = [] if left is None else [Sighting(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]
