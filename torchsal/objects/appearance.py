@@ -1,5 +1,6 @@
 """How unlike two tracks look: Eq. 4 of the long-term paper, between the cells of their templates."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,13 +31,13 @@ class TemplateDistance(Stage):
     def __init__(self) -> None:
         super().__init__()
         columns = COLUMNS // 2
-        cells = torch.cartesian_prod(torch.arange(columns), torch.arange(ROWS))
-        x, y = (cells[:, None] + torch.tensor(RING)).unbind(2)
-        around = x.clamp(0, columns - 1) * ROWS + y.clamp(0, ROWS - 1)
-        moves = (cells[:, None] - cells).abs().float() @ torch.tensor([self.SIDEWAYS, self.UPWARDS]).float()
-        self.register_buffer("constraints", around[:, : len(CONSTRAINTS)].T.contiguous(), False)
-        self.register_buffer("rings", around.int(), False)
-        self.register_buffer("moves", moves, False)
+        cells = np.indices([columns, ROWS]).reshape(2, -1).T
+        x, y = (cells[:, None] + RING).transpose(2, 0, 1)
+        around = x.clip(0, columns - 1) * ROWS + y.clip(0, ROWS - 1)
+        moves = np.abs(cells[:, None] - cells) @ [self.SIDEWAYS, self.UPWARDS]
+        self.register_buffer("constraints", torch.from_numpy(around[:, : len(CONSTRAINTS)].T.copy()), False)
+        self.register_buffer("rings", torch.from_numpy(around.astype(np.int32)), False)
+        self.register_buffer("moves", torch.from_numpy(moves.astype(np.float32)), False)
 
     def patterns(self, tracks: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `(n, P, 1)` cover and `(n, P, 3)` colours of `(n, .)` tracks, two columns of cells as one."""

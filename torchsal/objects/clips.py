@@ -29,6 +29,7 @@ def finders_for(
 def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tensor) -> Objects:
     """Divide `video`, `(T, 3, H, W)`, by its `estimates`."""
     least = max((hint.id or 0 for hint in finder.steering.hints), default=0) if finder.steering else 0
+    finder.longest = len(video)  # The ids of all frames are held anyway.
     state, estimated, done = finder.start(), 0, 0
     pixels: dict[str, Tensor] = {}
     tables: list[Seen] = []
@@ -39,7 +40,7 @@ def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tenso
         estimated += estimate.length
         state, batches = finder.step(state, estimate._replace(frames=copies), last=estimated == len(video))
         for batch in batches:
-            _, ids, seen = finder(batch, video[done : done + batch.estimate.length])
+            _, ids, seen = finder.divided(batch, video[done : done + batch.estimate.length])
             if len(ids) == len(video):
                 pixels["ids"] = ids.contiguous()
             else:

@@ -16,11 +16,11 @@ from ..result import Result, Seen, mask_boxes
 from ..runtime.helpers import configured_like
 from ..runtime.stage import Stage
 from ..vision.batched import grow
-from ..vision.estimates import Estimate, at_full_size, batch_length, spans, whole
+from ..vision.estimates import Estimate, at_full_size, batch_length, can_join, concatenated, spans, whole
 from ..vision.frames import SmallCopies, even_working_size
 from ..vision.output import FullSize, crispness
 from ..vision.sam2 import SAM2
-from .dividing import Dividing
+from .dividing import Dividing, around_all
 from .identities import Identities
 from .pieces import Cutting, Detections
 from .screen import OnScreen, Screening, shrunk_maps
@@ -68,6 +68,22 @@ def _rows(some: Identified, start: int, stop: int, copied: bool = False) -> Iden
     assert some.saliency is not None
     saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
     return Identified(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
+
+
+def _taken(queue: deque[Identified], most: int) -> Identified:
+    """Take up to `most` frames off the queue, as far as they can be one batch."""
+    parts: list[Identified] = []
+    while most > 0 and (not parts or can_join(parts[0].estimate, queue[0].estimate)):
+        oldest = queue.popleft()
+        length = min(oldest.estimate.length, most)
+        if length < oldest.estimate.length:
+            queue.appendleft(_rows(oldest, length, oldest.estimate.length, copied=True))
+        parts.append(_rows(oldest, 0, length))
+        most -= length
+    if len(parts) == 1:
+        return parts[0]
+    saliency = torch.cat([part.saliency for part in parts if part.saliency is not None])
+    return Identified(concatenated([part.estimate for part in parts]), saliency, None)
 
 
 class ObjectFinder(Stage):
@@ -149,14 +165,11 @@ class ObjectFinder(Stage):
         for ids, numbers in due:
             done = 0
             while done < len(ids):
-                oldest = state.unnamed.popleft()
-                length = min(oldest.estimate.length, len(ids) - done)
-                if length < oldest.estimate.length:
-                    state.unnamed.appendleft(_rows(oldest, length, oldest.estimate.length, copied=True))
-                for start, stop in spans(length, self.longest):
+                some = _taken(state.unnamed, len(ids) - done)
+                for start, stop in spans(some.estimate.length, self.longest):
                     own = ids if stop - start == len(ids) else ids[done + start : done + stop]
-                    batches.append(_rows(oldest, start, stop)._replace(found=IdMaps(own, numbers)))
-                done += length
+                    batches.append(_rows(some, start, stop)._replace(found=IdMaps(own, numbers)))
+                done += some.estimate.length
         return batches
 
     def identified(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[Identified]:
@@ -240,25 +253,28 @@ class ObjectFinder(Stage):
             torch.where(touched, hinted.confidence, own.confidence),
         )
 
-    def forward(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
-        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it.
-
-        The result's mask is that of the objects.
-        """
+    def divided(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
+        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
         estimate, saliency, found, steered = batch
-        result = at_full_size(estimate, frames, self.full_size) if steered is None else self.redrawn(batch, frames)
-        if self.kept is not None and not estimate.blank:
-            result = without_ignored(result, self.kept)
-        if saliency is None or found is None or not found.numbers:
-            none, zero = result.boxes[:, :0], result.confidence.new_zeros([])
-            seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
-            mask, ids = (one.expand_as(result.mask) for one in (zero.bool(), zero.int()))
+        with self.running():
+            result = at_full_size(estimate, frames, self.full_size) if steered is None else self.redrawn(batch, frames)
+            if self.kept is not None and not estimate.blank:
+                result = without_ignored(result, self.kept)
+        if saliency is not None and found is not None and found.numbers:
+            return result, *self.dividing(found, saliency, result.mask)
+        none = result.boxes[:, :0]
+        seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
+        return result, none.new_zeros([], dtype=torch.int32).expand_as(result.mask), seen
+
+    def forward(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
+        """Return what `divided` does, with the mask and the box of the objects alone."""
+        result, ids, seen = self.divided(batch, frames)
+        if seen.ids.shape[1] == 0:
+            mask = result.mask.new_zeros([]).expand_as(ids)
             return Result(result.saliency, mask, 0 * result.boxes, 0 * result.confidence), ids, seen
-        ids, seen = self.dividing(found, saliency, result.mask)
-        mask, shows = ids > 0, seen.areas.any(1, keepdim=True)
-        has_own_box = estimate.boxes is not None and steered is None
-        boxes = result.boxes * shows if has_own_box else mask_boxes(mask).to(result.boxes.dtype)
-        return Result(result.saliency, mask, boxes, result.confidence * shows[:, 0]), ids, seen
+        shows, has_own_box = seen.areas.any(1), batch.estimate.boxes is not None and batch.steered is None
+        boxes = result.boxes * shows[:, None] if has_own_box else around_all(seen).to(result.boxes.dtype)
+        return Result(result.saliency, ids > 0, boxes, result.confidence * shows), ids, seen
 
 
 def without_ignored(result: Result, kept: Tensor) -> Result:

@@ -68,11 +68,20 @@ class Estimate(NamedTuple):
         return self.rows(0, self.length - self.provisional)
 
 
+def can_join(first: Estimate, second: Estimate) -> bool:
+    return first.picture == second.picture and first.saliency.shape[1:] == second.saliency.shape[1:]
+
+
+def concatenated(parts: Sequence[Estimate]) -> Estimate:
+    """Join consecutive estimates of one shot, if they `can_join`."""
+    return Estimate._make(torch.cat(own) if isinstance(own[0], Tensor) else own[0] for own in zip(*parts, strict=True))
+
+
 def batch_length(chunk_size: int | None, size: Sequence[int], device: torch.device) -> int:
     """Return how many frames of `size` are brought to that size at once."""
     usual = chunk_size or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
     larger = max(size[0] * size[1] / BATCH_PIXELS, 1)
-    return max(int(usual / larger ** (CPU_THRIFT if device.type == "cpu" else 1)), 1)
+    return max(int(usual / larger ** (CPU_THRIFT if device.type == "cpu" and not chunk_size else 1)), 1)
 
 
 def spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
