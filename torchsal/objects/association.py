@@ -39,21 +39,21 @@ class Association(Stage):
     Places are compared in sizes: the root of the larger area.
     """
 
-    PRIOR = 1.1
-    FOLLOWED = 1.8  # The score for each pass whose track leads from one tracklet to the other,
-    FOLLOWED_WITHIN = 0.7  # which may miss by this.
-    STRAIGHT = 1.5  # The score for a straight course between the two,
-    STRAIGHT_WITHIN = 0.7  # which may miss by this,
-    TURNING = 1.2  # and what counts as a miss for each unit of change in velocity.
-    DRIFT = 0.65  # What an object that is not seen may miss by as well, for each unit of the way.
-    RETURNED = 2.6  # The score, in place of those, for coming back where it was lost,
+    PRIOR = 1.2
+    FOLLOWED = 2.0  # The score for each pass whose track leads from one tracklet to the other,
+    FOLLOWED_WITHIN = 0.67  # which may miss by this.
+    STRAIGHT = 2.1  # The score for a straight course between the two,
+    STRAIGHT_WITHIN = 0.65  # which may miss by this,
+    TURNING = 1.1  # and what counts as a miss for each unit of change in velocity.
+    DRIFT = 0.63  # What an object that is not seen may miss by as well, for each unit of the way.
+    RETURNED = 2.8  # The score, in place of those, for coming back where it was lost,
     RETURNED_WITHIN = 1.4  # give or take this.
-    LEAST_SIZE = 0.02  # The place of a smaller thing is known no better.
+    LEAST_SIZE = 0.017  # The place of a smaller thing is known no better.
     LEAST_SCORE = 0.15  # With less for its place, no look makes an object the same.
-    GROWTH = 1.0  # The cost of an area that is e times larger or smaller,
-    LOST = 0.04  # of each frame in which neither pass sees it,
-    APART = 0.008  # and of each frame between the two tracklets.
-    LOOK = 13.0  # The cost of each unit of `TemplateDistance`,
+    GROWTH = 1.2  # The cost of an area that is e times larger or smaller,
+    LOST = 0.048  # of each frame in which neither pass sees it,
+    APART = 0.0083  # and of each frame between the two tracklets.
+    LOOK = 12.0  # The cost of each unit of `TemplateDistance`,
     MOST_LOOK = 4.5  # up to this, since light can change.
     CANDIDATES = 5  # The best by all else, for each tracklet, are compared by their look.
 

@@ -82,7 +82,7 @@ def even_working_size(height: int, width: int, short_side: int) -> tuple[int, in
     return height + height % 2, width + width % 2
 
 
-def input_cost(frames: Tensor, cheaper: int = 4) -> int:
+def input_cost(frames: Tensor, cheaper: int = 5) -> int:
     """Return what reading or writing a full-size frame costs `in_chunks`: a pixel is `cheaper` than one analysed."""
     return frames.shape[-2] * frames.shape[-1] // cheaper
 
