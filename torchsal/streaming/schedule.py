@@ -4,7 +4,8 @@ from numbers import Integral
 from typing import NamedTuple
 
 WINDOW, OVERLAP = 128, 24
-LEAST_WINDOW = 24  # A shorter one is filled up with frames from before it.
+LEAST_WINDOW = 16  # A shorter one is filled up with frames from before it.
+LIVE_OVERLAP = 10  # Enough for the ids to see a little ahead. More would cost a live source too much time.
 
 
 class WindowPlan(NamedTuple):
@@ -38,6 +39,6 @@ def plan_windows(window: int, overlap: int, lag: int | None, fixed: int | None =
     # A window's first frame waits for its last, and for the rest of that one's batch.
     batch = max(lag // 8, 1)
     waiting = min(window, lag + 2 - batch)
-    overlap = min(overlap, waiting // 3)
+    overlap = min(overlap, waiting // 2, LIVE_OVERLAP)
     context = max(min(LEAST_WINDOW, window) - waiting, 0)
     return WindowPlan(context, waiting - overlap, overlap, batch, lag + 2 - batch - waiting)
