@@ -39,6 +39,8 @@ def test_creeping_is_activity_and_a_change_of_light_is_not():
     assert len(spans(*render_clip(36, SIZE, pause=(0, 0), pan=0, speed=0.0008))) == 1
     video, mask = render_clip(36, SIZE, pause=(0, 36), pan=0)
     assert spans(video / 255 * torch.linspace(1, 0.4, 36).view(-1, 1, 1, 1), mask) == []
+    shadow = (torch.arange(200.0) - 8 * torch.arange(36.0).view(-1, 1, 1, 1) + 40).div(25).square().neg().exp()
+    assert spans(video / 255 * (1 - 0.15 * shadow), mask) == []
 
 
 @pytest.mark.parametrize(("gap", "expected"), [(0, 3), (0.3, 3), (0.31, 2), (1.01, 1)])

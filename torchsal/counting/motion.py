@@ -28,6 +28,8 @@ class ObjectMotion(Chunked):
     LEAST_CHANGE = 0.025  # A pixel changes if it differs by this share of the frame's brightest,
     TREMOR = 0.3  # plus what a shift by this many pixels explains,
     RESTLESS = 2.5  # and this many times as much as the background's detail does, through noise or parallax.
+    SHADOW = 1.2  # A soft shadow changes the light by up to this factor,
+    SHADOW_CELL = 8  # evenly over about this many pixels.
     LEAST_GRADIENT = 0.02
     LEAST_DETAIL = 4.0  # In pixels. It is added to each object's, so that a speck cannot decide.
     LEAST_SHIFT = 0.25  # An object creeps if it has shifted by this many pixels,
@@ -61,11 +63,20 @@ class ObjectMotion(Chunked):
         moves = _mean(moved.abs(), shared) < self.CAMERA_GAIN * _mean(at_rest.abs(), shared)
         return torch.where(moves, moved.mul_(inside), at_rest)
 
+    def unshaded(self, frames: Tensor, difference: Tensor) -> Tensor:
+        """Return `(n, 1, h, w)`: the size of `difference`, less what a soft shadow that comes or goes explains."""
+        earlier, size = frames - difference, frames.shape[2:]
+        cells = [side // self.SHADOW_CELL for side in size]
+        ratio = (resize(frames, *cells) + 1e-3) / (resize(earlier, *cells) + 1e-3)
+        light = F.interpolate(ratio.clamp(1 / self.SHADOW, self.SHADOW), size, mode="bilinear")
+        relit = torch.addcmul(frames, earlier, light, value=-1)
+        return relit.abs_().amax(1, keepdim=True).minimum(difference.abs().amax(1, keepdim=True))
+
     def changed_share(self, frames: Tensor, difference: Tensor, rows: Tensor, count: int) -> Tensor:
         """Return the share of each object's detail that has changed. Its plain parts would not show it."""
         brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
         gradient = grow(gradient_norm(frames)) / brightest
-        change = difference.abs().amax(1, keepdim=True) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
+        change = self.unshaded(frames, difference) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
         textured = gradient > self.LEAST_GRADIENT
         changed = change > (self.RESTLESS * _mean(change, textured & (rows == 0)[:, None])).clamp(min=1)
         counts = region_sums(torch.cat([changed, changed | textured], 1).float(), rows, count + 1)[:, 1:]
