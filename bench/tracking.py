@@ -6,14 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from torchsal import KeyObjectTracker
+from torchsal import KeyObjectTracker, Result
 from torchsal.metrics import delta_fb, score_clip, summarize
 from torchsal.online.observer import Observation, Observer
 from torchsal.online.raw import stretch_map
+from torchsal.online.segmentation import Segmenter
 from torchsal.online.weights import compactness_weights
 
 from .baselines import detection, grab_cut, mean_shift, otsu_masks
 from .clips import Labelled, clips, parser, print_table
+
+DEFAULT, CUT = "tracker (C3)", "with the graph cut (S3)"
 
 
 class SharedObserver(Observer):
@@ -42,7 +45,8 @@ def measure(clip: Labelled) -> tuple[dict, dict]:
     """Return the clip's scores by method, and the delta fb of its static and dynamic maps."""
     observer = SharedObserver()
     trackers = {
-        "tracker (C3, S3)": KeyObjectTracker(observer=observer),
+        DEFAULT: KeyObjectTracker(observer=observer),
+        CUT: KeyObjectTracker(observer=observer, segmenter=Segmenter()),
         "static map only (C1)": KeyObjectTracker(observer=observer, segment=False, static_share=1.0),
         "dynamic map only (C2)": KeyObjectTracker(observer=observer, segment=False, static_share=0.0),
     }
@@ -53,22 +57,23 @@ def measure(clip: Labelled) -> tuple[dict, dict]:
             steps[name].append(tracker.to(frame.device).step(frame))
         seen.append(observer.cues or (seen[-1] if seen else None))
     seen = [cues or next(filter(None, seen)) for cues in seen]
-    (saliency, mask, boxes, _), *others = ([torch.stack(f) for f in zip(*s, strict=True)] for s in steps.values())
+    results = {name: Result(*map(torch.stack, zip(*rows, strict=True))) for name, rows in steps.items()}
+    (saliency, mask, boxes, _), cut = results.pop(DEFAULT), results.pop(CUT)
     size = torch.tensor(clip.truth.shape[1:]).flip(0).repeat(2)
-    mixed = [(cues.refined * compactness_weights(cues.refined)[:, None, None]).sum(0) for cues in seen]
+    mixed = [(cues.refined[0] * compactness_weights(cues.refined[0])[:, None, None]).sum(0) for cues in seen]
 
-    boxed = dict(zip(list(trackers)[1:], (fields[2] for fields in others), strict=True))
+    boxed = {name: result.boxes for name, result in results.items()}
     boxed["mean shift from the true box (D1)"] = mean_shift(clip.video, clip.truth)
-    boxed["detection, static map (D2)"] = torch.stack([detection(cues.refined[0]) * size for cues in seen])
+    boxed["detection, static map (D2)"] = torch.stack([detection(cues.refined[0, 0]) * size for cues in seen])
     boxed["detection, mixed map"] = torch.stack([detection(fused) * size for fused in mixed])
     boxed["tracker, dimmed"] = KeyObjectTracker(segment=False).to(mask.device)(relit(clip.video)).boxes
     boxed["mean shift, dimmed"] = mean_shift(relit(clip.video), clip.truth)
-    scores = {"tracker (C3, S3)": score_clip(saliency, mask, boxes, clip.truth)}
+    scores = {DEFAULT: score_clip(saliency, mask, boxes, clip.truth), CUT: score_clip(None, cut.mask, None, clip.truth)}
     scores |= {name: score_clip(None, None, found.to(mask.device), clip.truth) for name, found in boxed.items()}
     scores["GrabCut with saliency (S1)"] = score_clip(None, grab_cut(clip.video, saliency, boxes), None, clip.truth)
     scores["Otsu on the map (S2)"] = score_clip(None, otsu_masks(saliency, boxes), None, clip.truth)
     return scores, {
-        kind: {key: separation([getattr(c, key)[index] for c in seen[1:-1]], clip.truth[1:-1]) for key in KEYS}
+        kind: {key: separation([getattr(c, key)[0, index] for c in seen[1:-1]], clip.truth[1:-1]) for key in KEYS}
         for index, kind in enumerate(("static", "dynamic"))
     }
 
@@ -81,7 +86,7 @@ COLUMNS = ["boxF", "boxP", "boxR", "BDE", "J", "maskF", "maxF", "MAE"]
 def main() -> None:
     results = {clip.name: measure(clip) for clip in clips(parser(__doc__).parse_args())}
     scores, gaps = zip(*results.values(), strict=True)
-    print_table("Clip", {name: summarize([row["tracker (C3, S3)"]]) for name, (row, _) in results.items()}, COLUMNS)
+    print_table("Clip", {name: summarize([row[DEFAULT]]) for name, (row, _) in results.items()}, COLUMNS)
     print_table("Method", {name: summarize([row[name] for row in scores]) for name in scores[0]}, COLUMNS)
     means = {kind: {key: sum(row[kind][key] for row in gaps) / len(gaps) for key in KEYS} for kind in gaps[0]}
     print_table("Delta fb", means, KEYS)

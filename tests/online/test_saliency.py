@@ -8,11 +8,13 @@ from scipy import ndimage
 from tests.scenes import moving
 from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
+from torchsal.online.boxes import tightened
 from torchsal.online.particles import (
     ParticleFilter,
     box_sums,
     distance_transform,
     integral_images,
+    resample,
     side_distances,
 )
 from torchsal.online.raw import RawSaliency
@@ -30,8 +32,8 @@ def blob(*boxes):
 def test_each_of_lius_features_marks_a_patch_that_differs(channels, device):
     patch = blob((20, 14, 33, 27)).to(device)
     image = patch + 0.02 * torch.randn(1, channels, 40, 60, device=device)
-    for feature in RawSaliency().to(device).features(image):
-        assert feature[0][patch > 0].mean() > max(0.5, 3 * feature[0][patch == 0].mean())
+    for feature in RawSaliency().to(device).features(torch.nn.functional.pad(image, [0, 0, 0, 0, 0, 3 - channels]))[0]:
+        assert feature[patch > 0].mean() > max(0.5, 3 * feature[patch == 0].mean())
 
 
 def by_eigenvectors(saliency, affinity):
@@ -89,7 +91,7 @@ def test_box_sums_equal_slices(device):
     maps = torch.rand(2, 9, 12, device=device)
     found = box_sums(integral_images(maps), torch.tensor([[0, 0, 12, 9], [3, 2, 7.5, 5]], device=device))
     expected = [maps.sum((1, 2)), maps[:, 2:5, 3:7].sum((1, 2)) + maps[:, 2:5, 7].sum(1) / 2]
-    torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=0)
+    torch.testing.assert_close(found, torch.stack(expected, 1), atol=1e-4, rtol=0)
 
 
 def test_distances_to_edges(device):
@@ -101,10 +103,19 @@ def test_distances_to_edges(device):
     assert side_distances(distance, boxes).tolist() == pytest.approx([0, 1], abs=1e-4)
 
 
-def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(device):
-    follow, nothing = ParticleFilter().to(device), torch.zeros(2, 40, 60, device=device)
-    particles = follow.none(torch.zeros(0, device=device))
+@pytest.mark.parametrize("edge", [0.0, 400.0])
+def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(edge, device):
+    follow, still = ParticleFilter(edge=edge).to(device), torch.zeros(2, 40, 60, device=device)
+    particles, box = follow.none(still), torch.zeros(4, device=device)
     for shift in (0, 2, 4):
         saliency = blob((3 + shift, 4, 17 + shift, 20), (54, 35, 58, 39)).to(device)
-        particles = follow(particles, saliency, nothing[0], nothing)
-        assert particles.boxes.mean(0).tolist() == pytest.approx([3 + shift, 4, 17 + shift, 20], abs=2)
+        particles, box = follow(particles, box, saliency, still, saliency.expand(3, -1, -1))
+        assert box.tolist() == pytest.approx([3 + shift, 4, 17 + shift, 20], abs=3)
+        box = tightened(box, saliency > 0)
+        assert box.tolist() == [3 + shift, 4, 17 + shift, 20]
+    assert not tightened(box, saliency > 1).any()
+
+
+def test_resampling_follows_the_weights():
+    drawn = resample(torch.tensor([0.0, 0.25, 0.0, 0.75, 0.0]), (torch.arange(100) + 0.5) / 100)
+    assert drawn.bincount(minlength=5).tolist() == [0, 25, 0, 75, 0]

@@ -3,11 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+from bench.counts import count
+from tests.graphs import use_tapes
 from tests.scenes import SMALL, empty, fit, moving
 from torchsal import KeyObjectTracker, stream
 from torchsal.metrics import box_overlap
-from torchsal.online.belief import Belief
-from torchsal.online.observer import Observation
+from torchsal.online.segmentation import Segmenter
+from torchsal.ops import kernel_status
 from torchsal.result import mask_boxes
 
 
@@ -43,15 +45,13 @@ def test_reports_none_while_the_object_is_gone_and_finds_it_again(tracker, pan, 
     assert fit(out.mask[14:], truth[14:]) > 0.8
 
 
-def test_a_newcomer_in_the_colours_of_the_ground_is_believed():
-    belief, image, blank, flow = Belief(), torch.rand(3, 20, 30).round(), torch.zeros(20, 30), torch.zeros(2, 20, 30)
-    blob = torch.nn.functional.pad(torch.ones(6, 6), [12, 12, 7, 7])
-    state = belief.blank(image)
-    arrived = torch.where(blob > 0, 1 - image, image)
-    for seen, fused, clarity in [(image, blank, 0.0)] * 10 + [(arrived, blob, 1.0)] * 3:
-        observation = Observation(seen, seen, None, None, flow, flow, blank, torch.tensor(clarity))
-        state, found = belief(state, fused, observation, flow)
-    assert torch.equal(found > 0.5, blob > 0)
+def test_a_newcomer_in_the_colours_of_the_ground_is_believed(tracker, device):
+    ground = empty(1, SMALL)[0]
+    video, truth = ground.repeat(16, 1, 1, 1), torch.zeros(16, *SMALL, dtype=torch.bool)
+    for frame, left in zip(range(8, 16), range(20, 52, 4), strict=True):
+        video[frame, :, 30:66, left : left + 36] = ground[:, :36, -36:].flip(1)
+        truth[frame, 30:66, left : left + 36] = True
+    assert fit(tracker(video.to(device)).mask[12:], truth[12:]) > 0.7
 
 
 def test_lets_go_of_an_object_that_leaves_the_frame(tracker, device):
@@ -115,3 +115,58 @@ def test_steps_and_streams_keep_full_precision_under_autocast(tracker, device):
     with torch.autocast(device.type):
         assert torch.equal(torch.stack([tracker.step(frame).saliency for frame in video]), expected)
         assert torch.equal(torch.stack([result.saliency for result in stream(tracker, video)]), expected)
+
+
+def test_several_frames_advance_as_they_do_one_by_one_and_count_their_shots(tracker, device):
+    video = torch.cat([moving(4).video, moving(3, seed=2).video]).to(device)
+    state, first, _ = tracker.advance(None, video[:3])
+    _, rest, shots = tracker.advance(state, video[3:])
+    assert all(torch.equal(torch.cat(parts), whole) for *parts, whole in zip(first, rest, tracker(video), strict=True))
+    assert shots.tolist() == [0, 1, 1, 1]
+    with pytest.raises(ValueError, match="at least one frame"):
+        tracker.advance(state, video[:0])
+
+
+@pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
+def test_a_step_with_masks_makes_at_most_800_launches_and_never_waits():
+    tracker, video = KeyObjectTracker(), moving(3, (480, 854)).video
+    tracker(video[:2])
+    counts = count(lambda: tracker.step(video[2]))
+    assert tracker.state.memory.box.any()
+    assert counts.calls - counts.views + counts.launches <= 800
+    assert (counts.read_backs, counts.uploads) == (0, 0)
+
+
+def test_masks_are_replayed_as_a_graph(monkeypatch):
+    video = moving(5).video
+    expected = KeyObjectTracker()(video)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
+    tracker = KeyObjectTracker()
+    assert tracker.replays(tracker.start(video[:1], None)[0], video[:1])
+    monkeypatch.undo()
+    monkeypatch.setattr(KeyObjectTracker, "replays", lambda *_: True)
+    tapes = use_tapes(monkeypatch)
+    torch.testing.assert_close(tracker(video), expected)
+    assert [tape.replays > 1 for tape in tapes] == [True]
+
+
+def test_the_papers_graph_cut_outlines_the_key_object_and_starts_anew_at_a_cut(device):
+    first, second = moving(5), moving(4, seed=2)
+    video = torch.cat([first.video, first.video[-1:], second.video]).to(device)
+    out, plain = KeyObjectTracker(segmenter=Segmenter()).to(device)(video), KeyObjectTracker().to(device)(video)
+    assert fit(out.mask[1:5], first.truth[1:]) > 0.85 < fit(out.mask[7:], second.truth[1:])
+    assert fit(out.mask[5:6], first.truth[4:]) > 0.85
+    assert not out.mask[6].any()
+    assert not torch.equal(out.mask, plain.mask)
+    with pytest.raises(ValueError, match="segment=True"):
+        KeyObjectTracker(segment=False, segmenter=Segmenter())
+
+
+def test_a_state_dict_brings_its_network_or_leaves_the_shipped_one():
+    tracker, saved = KeyObjectTracker(), KeyObjectTracker().state_dict()
+    torch.nn.Sequential(tracker).load_state_dict({f"0.{k}": v for k, v in saved.items() if "network" not in k})
+    assert all(map(torch.equal, tracker.state_dict().values(), saved.values()))
+    tracker.load_state_dict({name: 0 * values for name, values in saved.items()})
+    assert not any(weights.any() for weights in tracker.belief.parameters())
+    with pytest.raises(RuntimeError, match="Missing key"):
+        tracker.load_state_dict({name: values for name, values in saved.items() if "network.out" not in name})

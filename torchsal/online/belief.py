@@ -1,126 +1,124 @@
-"""What the tracker believes of the object, from all frames so far."""
+"""What the tracker believes to be an object, from all frames so far."""
 
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import warp
+from ..fusion.network import Convolution, UNet
+from ..fusion.weights import FOLDER
+from ..ops import region_sums, warp
 from ..runtime.stage import Stage
-from ..vision.batched import above_median, quantile, stretch
-from ..vision.colour import colour_bins, colour_counts, object_odds
-from ..vision.output import s_curve
-from .ground import Ground, GroundMemory
+from ..vision.colour import colour_bins
 from .observer import Observation
+from .plate import RunningPlate
+
+WEIGHTS = FOLDER / "tracker.pt"
 
 
 class BeliefState(NamedTuple):
-    """The belief on the saliency grid, `h x w`.
+    """The belief of `B` streams, on the flow's grid.
 
     Attributes:
-        mean: `(h, w)`, the running mean of the fused maps.
-        held: `(h, w)`, how many frames' worth of evidence that rests on.
-        colours: `(1, 2, bins)`, running `colour_counts`.
-        credit: how many more frames without motion the object outlasts.
-        ground: the background.
+        maps: `(B, 2, h, w)`: the probability of an object, and a running mean of the saliency along the flow.
+        plate: see `RunningPlate`.
+        colours: `(B, bins, 2)`, running counts of the colours on objects and on the ground.
+        credit: `(B,)`, how many more frames without motion an object outlasts.
     """
 
-    mean: Tensor
-    held: Tensor
+    maps: Tensor
+    plate: Tensor
     colours: Tensor
     credit: Tensor
-    ground: Ground
+
+
+class BeliefNetwork(Stage):
+    """From planes on the flow's grid and on the saliency grid to `(B, 1, h, w)` log-odds on the flow's."""
+
+    # Planes without an upper bound go through log(1 + value / unit), with these units: `Observation.fine`, then the
+    # plate's distance, its two edges, its spread and its count.
+    UNITS = (0.03, 0.03, 0.3, 0.1, 0.03, 0.02, 0.03, 0.03, 0.02, 2.0)
+
+    units: Tensor
+
+    def __init__(self, widths: tuple[int, ...] = (16, 24, 32, 32)) -> None:
+        super().__init__()
+        self.body, self.out = UNet(4 * (len(self.UNITS) + 4) + 9, list(widths), widths[0]), Convolution(widths[0], 4, 1)
+        self.register_buffer("units", torch.tensor(self.UNITS).view(-1, 1, 1), persistent=False)
+
+    def forward(self, unbounded: list[Tensor], fine: list[Tensor], coarse: list[Tensor]) -> Tensor:
+        planes = torch.cat([(torch.cat(unbounded, 1) / self.units).log1p()] + fine, 1)
+        planes = torch.cat([F.pixel_unshuffle(planes, 2)] + coarse, 1)
+        return F.pixel_shuffle(self.out(self.body([planes], None)), 2)
 
 
 class Belief(Stage):
-    """A running mean of the fused maps, carried along the flow, and running colour histograms of the two classes.
+    """Carry the last belief along the flow, and let a small network revise it by what this frame shows.
 
-    Frames in which nothing moves add nothing, so an object that pauses stays. A pixel that no longer matches its past
-    forgets it, so an object that is covered or leaves does not.
+    Beside the `Observation`, the network reads how the frame differs from the plate, and how familiar its colours are.
 
     Args:
-        depth: how many frames' worth of evidence the mean holds.
-        colour: the exponent of the colour model's odds in each new map.
+        network: in place of the one that ships.
         patience: how many frames without motion an object outlasts for each frame with it.
     """
 
-    FOUND = 0.6  # A mean that nowhere reaches this is no object.
     SAVED_FRAMES = 30  # The most frames with motion that earn `patience`.
-    FORGETTING = 0.15  # The mismatch along the flow at which a pixel keeps 1/e of its past.
-    COVERED = 0.25  # In a still frame, a pixel of more mismatch has been covered.
-    COVERED_DOUBT = 3.0  # The evidence against the object there, in frames.
-    UNKNOWN_DOUBT = 0.3  # The same where a still frame shows a pixel with no past.
-    STILL_EVIDENCE = 0.5  # What a still frame adds to `held`: it confirms, but less than motion does.
-    EDGE_WIDTH = 0.25  # Of the mild curve that keeps repeated warping from blurring a still object away.
-
-    WEAK = 0.3  # A fused map of a smaller range is not raised to 1.
-    PEAK = 0.995  # The quantile of a new map that becomes 1,
-    LEAST_PEAK = 0.1  # unless it is below this.
-
-    BORNE_OUT = 0.25  # In a still frame, an object has left if less of it differs from the ground.
-    BORNE_OUT_MOVING = 0.05  # The same where something seems to move, as in the very frame in which it vanishes.
-    UNEXPECTED = 0.1  # What moves is strange if the belief there was below this,
-    UNFAMILIAR = 0.8  # and its colours are less the object's than this, where 1 is even.
-
+    AT_REST = 0.25  # Below this speed against the camera, in pixels, the plate may overrule the network.
+    MATCHED = 0.08  # The mismatch along the flow up to which a pixel is what it was,
+    LASTING = 0.2  # and the share of the belief that must be so. Otherwise the objects have gone, with their credit.
+    SALIENCY_RATE = 0.25  # The share of the running saliency that a frame with clear motion renews.
     COLOUR_LEVELS = 8  # Bins along each of red, green and blue.
-    COLOUR_PRIOR = 0.5  # Votes for each side in a bin before any pixel's.
-    EXPOSURE = 0.45  # Frames are scaled to this mean, so that the colours outlive a change of exposure.
-    BLACK = 0.02  # Keeps a dark frame from being scaled without bound.
-    LEVEL = 0.4  # The belief from which a pixel's colour counts for the object.
-    SHARPNESS = 15.0  # Of that threshold.
-    BACKGROUND_VOTE = 1 / 3  # There is more background than object, so each of its pixels counts less.
-    COLOUR_RATE = 0.1  # The share of the histograms that a frame renews.
+    COLOUR_RATE = 0.15  # The share of their counts that a frame renews.
+    COLOUR_PRIOR = 1.0  # Pixels for each side in a bin before any are counted.
 
-    def __init__(self, depth: float = 3.0, colour: float = 0.25, patience: float = 8.0) -> None:
+    def __init__(self, network: BeliefNetwork | None = None, patience: float = 8.0) -> None:
         super().__init__()
-        self.depth, self.colour, self.patience = depth, colour, patience
-        self.ground = GroundMemory()
+        self.network, self.plate, self.patience = network or BeliefNetwork(), RunningPlate(), patience
+        if network is None:
+            self.network.load_state_dict(torch.load(WEIGHTS, map_location="cpu", weights_only=True))
 
-    def blank(self, image: Tensor) -> BeliefState:
-        mean, held = image.new_zeros(image.shape[1:]), image.new_zeros(image.shape[1:])
-        colours = image.new_zeros(1, 2, int(self.COLOUR_LEVELS**3))
-        return BeliefState(mean, held, colours, image.new_zeros(1), self.ground.blank(image))
-
-    def sighting(self, fused: Tensor, familiar: Tensor) -> Tensor:
-        """Return this frame's own opinion, from the fused map and how `familiar` each pixel's colour is."""
-        seen = stretch(above_median(fused.flatten()), self.WEAK) * familiar.flatten() ** self.colour
-        return (seen / quantile(seen, self.PEAK).clamp(min=self.LEAST_PEAK)).clamp(max=1).view(fused.shape)
-
-    def is_strange(self, seen: Tensor, expected: Tensor, familiar: Tensor) -> Tensor:
-        """Whether what moves has neither the object's past nor its colours, as the ground that it uncovers has not."""
-        where = seen.square() / (seen.square().sum() + 1e-6)
-        return ((where * expected).sum() < self.UNEXPECTED) & ((where * familiar).sum() < self.UNFAMILIAR)
-
-    def forward(
-        self, state: BeliefState, fused: Tensor, observation: Observation, flow: Tensor
-    ) -> tuple[BeliefState, Tensor]:
-        """Take in the `(h, w)` fused map, with `(2, h, w)` flow. Also returns the belief in [0, 1]; dark if weak."""
-        image, mismatch, clarity = observation.image, observation.mismatch, observation.clarity
-        still = 1 - clarity
-        credit = (state.credit + (self.patience + 1) * clarity - 1).clamp(0, self.SAVED_FRAMES * self.patience)
-        past, held = warp(torch.stack([state.mean, state.held])[None], flow[None])[0].unbind(0)
-        matched = torch.exp(-(mismatch / self.FORGETTING).square().clamp(max=20.0))  # Denormals are slow.
-        held = held * matched
-
-        bins = colour_bins(image[None] * (self.EXPOSURE / (image.mean() + self.BLACK)), self.COLOUR_LEVELS)
-        odds = object_odds(state.colours, bins, self.COLOUR_PRIOR)[0]
-        familiar = 2 * odds / (odds + 1)
-        seen = self.sighting(fused, familiar)
-        vanished = self.is_strange(seen, past * matched, familiar) & (clarity > still) & (past.max() > self.FOUND)
-
-        past = torch.lerp(past, s_curve(past, past.new_full([1], 0.5), self.EDGE_WIDTH), still)
-        doubt = still * (self.UNKNOWN_DOUBT * (1 - held).clamp(min=0) + self.COVERED_DOUBT * (mismatch > self.COVERED))
-        mean = (held * past + clarity * seen) / (held + clarity + doubt + 1e-6) * ((credit > 0) & ~vanished)
-        held = (held + clarity + self.STILL_EVIDENCE * still).clamp(max=self.depth)
-
-        ground, borne_out = self.ground(
-            state.ground, image, observation.camera, mean / mean.max().clamp(min=self.FOUND)
+    def start(self, image: Tensor) -> BeliefState:
+        """Return the belief at a shot's first `(B, 3, h, w)` image."""
+        colours = image.new_zeros(len(image), int(self.COLOUR_LEVELS**3), 2)
+        return BeliefState(
+            image.new_zeros(image[:, :2].shape), self.plate.start(image), colours, image.new_zeros(len(image))
         )
-        needed = self.BORNE_OUT_MOVING * clarity * (state.mean.max() > self.FOUND) + self.BORNE_OUT * still
-        mean = mean * (borne_out >= needed)
 
-        belief = mean / mean.max().clamp(min=self.FOUND)
-        inside = torch.sigmoid((belief - self.LEVEL) * self.SHARPNESS)
-        votes = torch.stack([inside, self.BACKGROUND_VOTE * (1 - inside)])[None]
-        colours = torch.lerp(state.colours, colour_counts(bins, votes, self.COLOUR_LEVELS), self.COLOUR_RATE)
-        return BeliefState(mean, held, colours, credit, ground), belief
+    def restarted(self, state: BeliefState, image: Tensor, is_cut: Tensor) -> BeliefState:
+        """Return `start(image)` if the scalar `is_cut` is true, and otherwise `state`, without reading that back."""
+        maps, colours, credit = [one.masked_fill(is_cut, 0.0) for one in [state.maps, state.colours, state.credit]]
+        return BeliefState(maps, torch.where(is_cut, self.plate.start(image), state.plate), colours, credit)
+
+    def has_lasted(self, before: Tensor, carried: Tensor, mismatch: Tensor) -> Tensor:
+        """Return `(B,)`: whether enough of the belief `before` is found again when it is `carried` along the flow."""
+        return before.addcmul(carried, mismatch < self.MATCHED, value=-1 / self.LASTING).sum([1, 2, 3]) <= 0
+
+    def familiarity(self, colours: Tensor, bins: Tensor) -> Tensor:
+        """Return `(B, 1, h, w)`: a quarter of the log-odds that each pixel's colour lies on an object."""
+        odds = (colours + self.COLOUR_PRIOR).log().diff(dim=2)[..., 0] / -4
+        return odds.gather(1, bins.flatten(1)).view(bins[:, None].shape)
+
+    def counted(self, colours: Tensor, bins: Tensor, belief: Tensor) -> Tensor:
+        counts = region_sums(torch.cat([belief, 1 - belief], 1), bins.int(), colours.shape[1])[..., :2]
+        return torch.lerp(colours, counts, self.COLOUR_RATE)
+
+    def forward(self, state: BeliefState, seen: Observation, fused: Tensor) -> tuple[BeliefState, Tensor]:
+        """Take in a frame, with its `(B, 1, ., .)` `fused` saliency. Also returns the network's log-odds."""
+        credit = state.credit.add(seen.clarity, alpha=self.patience + 1).sub(1)
+        credit, clarity = credit.clamp(0, self.SAVED_FRAMES * self.patience), seen.clarity.view(-1, 1, 1, 1)
+        past, saliency = warp(state.maps, seen.flow).chunk(2, 1)
+        saliency = torch.lerp(saliency, F.interpolate(fused, past.shape[2:]), self.SALIENCY_RATE * clarity)
+        view, bins = self.plate(state.plate, seen.image, seen.camera, past), colour_bins(seen.image, self.COLOUR_LEVELS)
+        logits = self.network(
+            [seen.fine, view.distance, view.edges, view.plate[:, 3:]],
+            [past, saliency, view.excess, self.familiarity(state.colours, bins)],
+            [seen.coarse, seen.raw, seen.refined, fused, clarity.expand_as(fused)],
+        )
+        belief = logits.detach().sigmoid()
+        at_rest = seen.fine[:, 2:3] * clarity < self.AT_REST
+        belief = belief.masked_fill(at_rest & self.plate.is_ground(view, seen.image, belief), 0.0)
+        belief = belief * (credit > 0).view(-1, 1, 1, 1)
+        plate, colours = self.plate.renewed(view, seen.image, belief), self.counted(state.colours, bins, belief)
+        credit = credit * self.has_lasted(state.maps[:, :1], past, seen.fine[:, 1:2])
+        return BeliefState(torch.cat([belief, saliency], 1), plate, colours, credit), logits

@@ -1,4 +1,4 @@
-"""Static and dynamic saliency of one frame, given an earlier one."""
+"""All that is measured on a frame and an earlier one, before anything is decided."""
 
 from typing import NamedTuple
 
@@ -6,54 +6,61 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..cues.motion import CENTRALITY, SHARE, tempering
-from ..ops import resize, resize_flow, stays_inside, warp
+from ..ops import gradient_norm, resize, resize_flow
 from ..ops.colour import opponent
-from ..ops.flow import exposure_ratio
-from ..ops.grids import pixel_grid
 from ..runtime.stage import Stage
-from ..vision.batched import above_median, length, stretch
-from ..vision.camera import CameraCompensation
-from ..vision.camera_fit import camera_flow, from_middle
 from ..vision.flow import DenseFlow
-from ..vision.superpixels import grid_cells
+from ..vision.pacing import quarter_size
+from .motion import CellCompensation
 from .raw import RawSaliency, stretch_map
 from .spectral import SpectralRefinement
 
 
 class Observation(NamedTuple):
-    """One frame on the saliency grid, `h x w`, a quarter of the working size.
+    """`B` frames. The saliency grid, `h x w`, has a quarter of the working size, and the flow's grid twice that.
 
     Attributes:
-        image: `(3, h, w)`.
-        before: the earlier frame, likewise.
-        raw: `(2, h, w)` static and dynamic saliency.
+        image: `(B, 3, 2h, 2w)`.
+        thumbnails: `(B, 2, 3, h, w)`, the frame and the earlier one.
+        flow: `(B, 2, 2h, 2w)` to the earlier frame, in its own pixels.
+        camera: the part of that which the camera explains.
+        fine: `(B, 5, 2h, 2w)`: the mismatch under the camera's motion and under the flow, the speed against the
+            camera, the flow's edges, and the image's.
+        coarse: `(B, 3, h, w)`: `PairMotion`'s proof, and the distance from the middle across and down.
+        raw: `(B, 2, h, w)` static and dynamic saliency.
         refined: the two after spectral refinement.
-        flow: `(2, 2h, 2w)` to the earlier frame, in its own pixels.
-        camera: `(2, h, w)`, the part of that which the camera explains.
-        mismatch: `(h, w)` the L1 difference in colour along that flow; 1 where it leaves the frame.
-        clarity: a scalar in [0, 1], how sure it is that anything moves by itself.
+        clarity: `(B,)` in [0, 1], how sure it is that anything moves by itself.
     """
 
     image: Tensor
-    before: Tensor
-    raw: Tensor
-    refined: Tensor
+    thumbnails: Tensor
     flow: Tensor
     camera: Tensor
-    mismatch: Tensor
+    fine: Tensor
+    coarse: Tensor
+    raw: Tensor
+    refined: Tensor
     clarity: Tensor
 
 
-class Observer(Stage):
-    """Compare a frame with an earlier one, both `(1, 3, H, W)` floats. Each argument replaces a default."""
+def half_size(frames: Tensor) -> Tensor:
+    """Resize frames at the working size to the flow's grid."""
+    height, width = quarter_size(frames)
+    return resize(frames, 2 * height, 2 * width)
 
-    SHARE = SHARE
-    CENTRALITY = CENTRALITY
-    CELL = 3  # The camera is fitted to square cells of this many pixels of the saliency grid.
+
+def _places(like: Tensor) -> Tensor:
+    """Return x and y, from -1 to 1, for each pixel of `(B, 2, h, w)`."""
+    x = torch.linspace(-1, 1, like.shape[3], dtype=like.dtype, device=like.device)
+    y = torch.linspace(-1, 1, like.shape[2], dtype=like.dtype, device=like.device)
+    return torch.stack([x.expand_as(like[0, 0]), y[:, None].expand_as(like[0, 0])]).expand_as(like)
+
+
+class Observer(Stage):
+    """Compare frames with earlier ones, both `(B, 3, H, W)` floats. Each argument replaces a default."""
+
     LIU_SHARE = 0.3  # The exponent of Liu's features in the dynamic map. The motion's size has the rest.
-    STILL = 1e-3  # A dynamic map of a smaller range is not raised to 1.
-    WEAK = 0.3  # The same for a refined map.
+    WEAK = 0.3  # A map of a smaller range is not raised to 1.
 
     def __init__(
         self,
@@ -62,48 +69,35 @@ class Observer(Stage):
         refinement: SpectralRefinement | None = None,
     ) -> None:
         super().__init__()
-        self.flow = flow or DenseFlow(warps=2, full_size=False)
+        self.flow = flow or DenseFlow(warps=2, steps=7, full_size=False)
         self.raw = raw or RawSaliency()
-        self.refinement = refinement or SpectralRefinement()
-        self.camera = CameraCompensation(iterations=5)
+        self.refinement = refinement or SpectralRefinement(degree=9)
+        self.camera = CellCompensation()
 
-    def moving(self, liu: Tensor, residual: Tensor, share: Tensor) -> Tensor:
-        """Return the dynamic map. Liu's features find what differs; the residual's size says how much it moves."""
-        height, width = residual.shape[2], residual.shape[3]
-        places = from_middle(pixel_grid(residual).flatten(2).mT / min(height, width), height, width)
-        tempered = tempering(
-            share.flatten(1), places, share.new_full([], self.SHARE), share.new_full([], self.CENTRALITY)
-        )
-        size = above_median(length(residual, 1).flatten(1)) * tempered
-        both = (size + 1e-9) ** (1 - self.LIU_SHARE) * (liu.flatten(1) + 1e-9) ** self.LIU_SHARE
-        return stretch(both, self.STILL).view(1, height, width)
+    def saliency(self, colours: Tensor, residual: Tensor, speed: Tensor) -> Tensor:
+        """Return the static and the dynamic map. Liu's features find what differs, and `speed` how much it moves."""
+        static, liu = self.raw(torch.cat([colours, F.pad(residual, [0, 0, 0, 0, 0, 1])]))[:, None].chunk(2)
+        dynamic = speed ** (1 - self.LIU_SHARE) * liu**self.LIU_SHARE
+        return stretch_map(torch.cat([static, dynamic], 1), self.WEAK)
 
-    def forward(self, frame: Tensor, earlier: Tensor) -> Observation:
-        height, width = frame.shape[2] // 4, frame.shape[3] // 4
-        flow = resize_flow(self.flow(frame, earlier).to(frame.dtype), 2 * height, 2 * width)
-        frame, earlier = resize(frame, 2 * height, 2 * width), resize(earlier, 2 * height, 2 * width)
-        rows = max(height // self.CELL, 1)
-        motion = self.camera(frame, earlier[:, None], flow[:, None], grid_cells(flow, rows))
-        small = resize_flow(flow, height, width)
-        camera = camera_flow(motion.camera / 2, small)
-        residual = small - camera
-        share = F.interpolate(motion.share.view(1, 1, rows, -1), [height, width], mode="bilinear")
+    def forward(self, frames: Tensor, earlier: Tensor) -> Observation:
+        halves = half_size(torch.cat([frames, earlier]))
+        image, before = halves.chunk(2)
+        if hasattr(self.flow, "TAKES_HALVES"):
+            flow = self.flow(image, before, True)
+        else:
+            flow = self.flow(frames, earlier).to(frames.dtype)
+        flow = resize_flow(flow, image.shape[2], image.shape[3])
+        colours, places = opponent(halves), _places(flow)
+        motion = self.camera(colours, flow, places)
+        residual = flow - motion.camera
+        speed = torch.hypot(residual[:, :1], residual[:, 1:])
+        fine = torch.cat([motion.mismatch[:, :2], speed, gradient_norm(flow), gradient_norm(image)], 1)
 
-        image, before = resize(frame, height, width), resize(earlier, height, width)
-        static, liu = self.raw(torch.cat([opponent(image), F.pad(residual, [0, 0, 0, 0, 0, 1])])).chunk(2)
-        # The root lifts the rest of an object towards its most striking spot.
-        raw = torch.stack([static.sqrt(), self.moving(liu, residual, share)], 1)
-        refined = self.refinement.filter(raw, self.refinement.affinity(image, residual))[0].clamp(0, 1)
-        aligned, inside = warp(before, small), stays_inside(small)
-        aligned = (aligned * exposure_ratio(image, aligned, inside)).clamp(max=1)
-        mismatch = (aligned - image).abs().sum(1).masked_fill(~inside[0], 1.0)
-        return Observation(
-            image[0],
-            before[0],
-            raw[0],
-            stretch_map(refined, self.WEAK),
-            flow[0],
-            camera[0],
-            mismatch[0],
-            motion.clarity[0],
-        )
+        small = F.avg_pool2d(torch.cat([image, before, colours[: len(image)], residual, speed, places], 1), 2)
+        thumbnails, colours, residual, speed, places = small.split([6, 3, 2, 1, 2], 1)
+        raw = self.saliency(colours, residual, speed)
+        refined = self.refinement.filter(raw, self.refinement.affinity_of(colours, residual)).clamp(0, 1)
+        coarse = torch.cat([F.interpolate(motion.proof, small.shape[2:]), places.abs()], 1)
+        thumbnails = thumbnails.unflatten(1, [2, 3])
+        return Observation(image, thumbnails, flow, motion.camera, fine, coarse, raw, refined, motion.clarity)

@@ -63,12 +63,16 @@ class SpectralRefinement(Stage):
 
     def affinity(self, frames: Tensor, flow: Tensor | None) -> Tensor:
         """Return `(B, 9, H, W)`: each pixel's affinity to its 3 x 3 window, itself included."""
-        cues = opponent(frames) / self.colour
+        return self.affinity_of(opponent(frames), flow)
+
+    def affinity_of(self, colours: Tensor, flow: Tensor | None) -> Tensor:
+        """The same from opponent colours."""
+        cues = colours / self.colour
         if flow is not None:
             spread = (flow.var([2, 3], keepdim=True).sum(1, keepdim=True) + 1e-3).sqrt()
             cues = torch.cat([cues, flow / (spread * self.motion)], 1)
-        inside = _window(torch.ones_like(cues[:, :1]), 0.0)[:, 0]
-        return torch.exp(-(_window(cues, 0.0) - cues[:, :, None]).square().sum(1).clamp(max=20.0)) * inside
+        distances = (_window(cues, 1e9) - cues[:, :, None]).square().sum(1)  # Nothing is like what lies outside.
+        return F.threshold(-distances, -20.0, -math.inf).exp()  # Denormals are slow.
 
     def filter(self, pair: Tensor, affinity: Tensor) -> Tensor:
         """Filter `(B, 2, H, W)` maps. Negative values, which the cut-off can give, stay."""

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from ..vision.letterbox import Picture
 from .belief import BeliefState
-from .ground import Ground
 from .particles import Particles
 
 
@@ -31,40 +30,28 @@ class Layer(NamedTuple):
     past_costs: Tensor
 
 
-class Track(NamedTuple):
-    """The object as last seen; zeros if there is none.
-
-    Attributes:
-        saliency: `(1, H, W)` at the working size.
-        box: `(2, 2)`, its two corners, as x and y from 0 to 1 across the picture.
-        confidence: a scalar.
-        particles: the boxes that the filter holds possible.
-    """
-
-    saliency: Tensor
-    box: Tensor
-    confidence: Tensor
-    particles: Particles
-
-
 class Memory(NamedTuple):
-    """All that a step for boxes changes: tensors of fixed shapes, on the device.
+    """All that a step on the device changes: tensors of fixed shapes.
 
     Attributes:
         cuts: how many there have been.
+        awake: the frames that are still taken in if nothing changes, when it is above 1.
         score: the last `CutScore`.
-        reference: `(1, 3, H, W)`, the last frame that showed a change, at the working size.
+        reference: `(1, 3, H, W)`, the last frame that was taken in, at the working size.
         weights: `(2,)`, those of the static and the dynamic map.
-        belief: the running map and colours; zeros at a shot's first frame.
-        track: the object.
+        box: `(4,)`, the key object's, in pixels of the flow's grid; zeros if there is none.
+        belief: the objects, the background and their colours.
+        particles: the boxes that the filter holds possible.
     """
 
     cuts: Tensor
+    awake: Tensor
     score: Tensor
     reference: Tensor
     weights: Tensor
+    box: Tensor
     belief: BeliefState
-    track: Track
+    particles: Particles
 
 
 class TrackerState(NamedTuple):
@@ -74,31 +61,24 @@ class TrackerState(NamedTuple):
         size: the shape of the input's frames.
         picture: the part of them that is not black bars.
         memory: see `Memory`.
-        outline: `(1, H, W)`, the graph cut's mask as floats.
+        outline: `(1, H, W)`, a `Segmenter`'s mask as floats at the working size, if it has made one.
         layers: its last frames.
     """
 
     size: list[int]
     picture: Picture
     memory: Memory
-    outline: Tensor
+    outline: Tensor | None
     layers: list[Layer]
 
 
-def _either(flag: Tensor, first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
-    return [torch.where(flag, one, second[index]) for index, one in enumerate(first)]
-
-
-def either_track(flag: Tensor, first: Track, second: Track) -> Track:
-    """Return `first` if the scalar `flag` is true, and otherwise `second`, without reading that back."""
-    fields = [[one.saliency, one.box, one.confidence] + list(one.particles) for one in [first, second]]
-    saliency, box, confidence, boxes, turn = _either(flag, fields[0], fields[1])
-    return Track(saliency, box, confidence, Particles(boxes, turn))
-
-
 def either(flag: Tensor, first: Memory, second: Memory) -> Memory:
-    """The same for whole memories."""
-    fields = [list(one[:4]) + list(one.belief[:4]) + list(one.belief.ground) for one in [first, second]]
-    cuts, score, reference, weights, mean, held, colours, credit, ground, known = _either(flag, fields[0], fields[1])
-    belief = BeliefState(mean, held, colours, credit, Ground(ground, known))
-    return Memory(cuts, score, reference, weights, belief, either_track(flag, first.track, second.track))
+    """Return `first` if the scalar `flag` is true, and otherwise `second`, without reading that back.
+
+    The counters, `awake` and `turn`, are always the first's.
+    """
+    new, old = [[one.cuts] + list(one[2:6]) + list(one.belief) + [one.particles.boxes] for one in [first, second]]
+    chosen = [torch.where(flag, field, old[index]) for index, field in enumerate(new)]
+    cuts, score, reference, weights, box, maps, plate, colours, credit, boxes = chosen
+    belief, particles = BeliefState(maps, plate, colours, credit), Particles(boxes, first.particles.turn)
+    return Memory(cuts, first.awake, score, reference, weights, box, belief, particles)

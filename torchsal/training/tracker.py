@@ -1,0 +1,177 @@
+"""Fit the tracker's network: python -m torchsal.training.tracker DATA
+
+The network reads its own last answer and a plate that was made from its answers. So it is fitted while it runs: many
+clips are under way at once, and each step takes a few of them one frame on.
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..fusion.fitting import COVERED, UNLABELLED, FitSchedule, randomise
+from ..fusion.losses import mask_loss, stray_loss
+from ..fusion.optimiser import Optimiser
+from ..online.belief import WEIGHTS, Belief, BeliefNetwork, BeliefState
+from ..online.observer import Observation, Observer, half_size
+from ..online.tracker import KeyObjectTracker
+from ..online.weights import compactness_weights
+from ..vision.pacing import ENOUGH, activity
+from .actors import Actor
+from .camera import Camera
+from .dice import Dice
+from .labelled import LabelledClip
+from .library import Library
+from .scenes import Director
+from .shipped import Sets, read_sets, split
+
+SHARES = {"davis-train": 0.5, "fixed-camera": 0.1, "restless-ground": 0.02}  # Of all clips, for their retakes.
+SIZES = {(240, 428): 0.45, (180, 320): 0.3, (96, 160): 0.25}
+LENGTHS = (20, 40, 64)
+FRAMES = 8  # In a step.
+LANES = 40  # The clips of each size that are under way.
+KEPT = 50  # The clips of each size that are held to be played again,
+FRESH = 0.16  # and the share of the plays that take a new one.
+
+
+@dataclass
+class Take:
+    """A clip's `first` image, and for each later frame what is `seen`, the `fused` map, and `labels`: the truth and
+    where that is known. All are in half precision."""
+
+    first: Tensor
+    seen: Observation
+    fused: Tensor
+    labels: Tensor
+
+
+@dataclass
+class Lane:
+    """A `take` that has come to `frame`."""
+
+    take: Take
+    frame: int
+    state: BeliefState
+
+
+def changed_frames(frames: Tensor) -> list[int]:
+    """Return the frames that a tracker takes in: the first, each that has changed, and a few after those."""
+    small, taken, until = F.avg_pool2d(half_size(frames), 2), [0], 0
+    for number in range(1, len(frames)):
+        if activity(small[number, None], small[taken[-1], None, None]) >= ENOUGH:
+            until = number + KeyObjectTracker.SETTLING
+        if number <= until:
+            taken.append(number)
+    return taken
+
+
+class VanishingDirector(Director):
+    """Some objects are gone from one frame to the next, as when they pass behind something."""
+
+    def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
+        actors = super().passers_by(count, camera, nearness)
+        for actor in actors:
+            if self.dice.chance(0.3):
+                actor.places[3 + self.dice.below(self.shown - 3) :] = 1e5
+        return actors
+
+
+class Studio:
+    """Renders and observes clips of one `size`, and keeps the latest."""
+
+    def __init__(self, sets: Sets, library: Library, size: tuple[int, int], dice: Dice) -> None:
+        self.sources: list[Sequence[LabelledClip | None]] = [*sets.values(), [None]]
+        self.shares = [*(SHARES[name] for name in sets), 1 - sum(SHARES[name] for name in sets)]
+        self.library, self.size, self.dice, self.observer = library, size, dice, Observer()
+        self.takes: list[Take] = []
+
+    def film(self) -> Take:
+        taken: list[int] = []
+        while len(taken) < 4:
+            length, clip = self.dice.pick(LENGTHS), self.dice.pick(self.dice.pick(self.sources, self.shares))
+            director = VanishingDirector(self.dice, self.library, self.size, np.arange(length, dtype=float), length)
+            pictures, masks = map(torch.from_numpy, director.film(clip))
+            frames = pictures.permute(0, 3, 1, 2).contiguous() / 255
+            taken = changed_frames(frames)
+        frames, masks = frames[taken], masks[taken[1:], None]
+        parts = [self.observer(*pair) for pair in zip(frames[1:].split(4), frames[:-1].split(4), strict=True)]
+        seen = Observation(*map(torch.cat, zip(*parts, strict=True)))
+        fused = (seen.refined * compactness_weights(seen.refined)[..., None, None]).sum(1, keepdim=True)
+        known = masks != UNLABELLED
+        labels = F.avg_pool2d(torch.cat([masks * known / COVERED, known], 1), 2)
+        halved = Observation(*(field.half() for field in seen))
+        return Take(half_size(frames[:1]).half(), halved, fused.half(), labels.half())
+
+    def lane(self, belief: Belief) -> Lane:
+        """Start a clip at its first frame, or at a later one, which gives another plate."""
+        if len(self.takes) < 2 * FRAMES or self.dice.chance(FRESH):
+            self.takes = [self.film(), *self.takes][:KEPT]
+            take = self.takes[0]
+        else:
+            take = self.dice.pick(self.takes)
+        start = self.dice.below(len(take.fused) // 2) if self.dice.chance(0.5) else 0
+        return Lane(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
+
+
+def advance(belief: Belief, lanes: list[Lane]) -> Tensor:
+    """Take each of the `lanes` one frame on, and return the loss there."""
+    rows = [[field[lane.frame] for field in (*lane.take.seen, lane.take.fused, lane.take.labels)] for lane in lanes]
+    *seen, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
+    state = BeliefState(*map(torch.cat, zip(*(lane.state for lane in lanes), strict=True)))
+    state, logits = belief(state, Observation(*seen), fused)
+    for row, lane in enumerate(lanes):
+        lane.frame, lane.state = lane.frame + 1, BeliefState(*(field[row, None].clone() for field in state))
+    has_moved = state.maps[:, 0].flatten(1).any(1)
+    # Until something has moved the answer is nothing, and to ask for more would teach it to guess.
+    truth, known = (labels * has_moved.view(-1, 1, 1, 1)).unbind(1)
+    known = torch.maximum(known, labels[:, 1] * (labels[:, 0] == 0))
+    return mask_loss(logits[:, 0], truth, known, 2.0) + stray_loss(logits[:, 0], truth, known, 8)
+
+
+def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, output: Path) -> None:
+    """Fit `network`, and write it to `output` now and then and at the end."""
+    randomise(network, torch.Generator().manual_seed(seed))
+    belief, optimiser, dice = Belief(network.requires_grad_()), Optimiser(network), Dice(seed, 0)
+    library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, FRAMES, 0, 0, rate)
+    studios = [Studio(sets, library, size, dice) for size in SIZES]
+    groups = [(studio, [studio.lane(belief) for _ in range(LANES)]) for studio in studios]
+    losses = []
+    for step in range(1, steps + 1):
+        studio, lanes = dice.pick(groups, list(SIZES.values()))
+        chosen = dice.generator.permutation(LANES)[:FRAMES].tolist()
+        loss = advance(belief, [lanes[number] for number in chosen])
+        network.zero_grad()
+        loss.backward()
+        optimiser.step(schedule.rate_at(step - 1))
+        losses.append(loss.item())
+        for number in chosen:
+            if lanes[number].frame == len(lanes[number].take.fused):
+                lanes[number] = studio.lane(belief)
+        if step % 500 == 0 or step == steps:
+            print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
+            torch.save({name: values.half() for name, values in network.state_dict().items()}, output)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}. Held-out clips are not used.")
+    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    parser.add_argument("--start", type=Path, help="weights to go on from")
+    parser.add_argument("--steps", type=int, default=16000)
+    parser.add_argument("--rate", type=float, default=0.008)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args(arguments)
+    network = BeliefNetwork()
+    if options.start:
+        network.load_state_dict(torch.load(options.start, weights_only=True))
+    sets = split(read_sets(options.data), held_out=False)
+    fit(network, sets, options.steps, options.rate, options.seed, options.output)
+
+
+if __name__ == "__main__":
+    main()
