@@ -62,6 +62,12 @@ template <class T> TS_FN T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> TS_FN T greater(T a, T b) { return a > b ? a : b; }
 template <class T> TS_FN T clamped(T value, T low, T high) { return lesser(greater(value, low), high); }
 
+// `a / b` to two units in the last place, for `b` under 2^126. A GPU's exact division branches, which holds loads back.
+template <class T> TS_FN T quotient(T a, T b) { return a / b; }
+#ifdef __CUDACC__
+TS_FN float quotient(float a, float b) { return __fdividef(a, b); }
+#endif
+
 // A thread's entry for `team.least`, which finds the least key, and the least rank that has it.
 struct Ranked {
   int64_t key = INT64_MAX;

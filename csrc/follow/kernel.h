@@ -1,12 +1,25 @@
 // Follows objects through sequences of frames. torchsal/ops/following.py is the specification, step for step.
 // A block takes one sequence. Between two barriers, each track, piece or blob has one group or one thread, which alone
-// writes to it. A group's first lane writes a track only after a `group_sum` that follows the other lanes' reads.
+// writes to it, but for the atomic widening of a `Range`. A group's first lane writes a track only after a `group_sum`
+// that follows the other lanes' reads.
 #pragma once
 
 #include "template.h"
 
 namespace torchsal {
 namespace {
+
+// The indices outside which a blob or a track has no claim.
+struct Range {
+  int first = INT_MAX, last = -1;
+};
+
+// A piece's matches with the first few tracks that claim its blob, which spare the later steps finding them again.
+template <class T> struct KeptMatches {
+  static constexpr int kMost = 4;
+  T count, tracks[kMost];
+  Match<T> found[kMost];
+};
 
 template <class T> struct FollowedFrame {
   enum Fate { kClaimed = -1, kUnclaimed = -2 };  // Of a blob. From 0 up, it is the track that the blob goes to.
@@ -18,7 +31,9 @@ template <class T> struct FollowedFrame {
   Track<T>* track;
   int* owner;
   T* fit;
+  KeptMatches<T>* kept;
   int *claims, *fate, *rivals;  // For each blob and track, and for each blob.
+  Range *tracks_of, *blobs_of;  // For each blob, and for each track.
   int pieces, blobs, tracks;
 
   // Tables hold their indices as floats. These are clamped, so that no table can lead outside another.
@@ -27,9 +42,27 @@ template <class T> struct FollowedFrame {
   TS_FN int blob_of(int n) const { return int(clamped(piece[n].blob, T(0), T(blobs - 1))); }
   TS_FN int& claim(int b, int k) const { return claims[int64_t(b) * tracks + k]; }
 
+  template <class Team> TS_FN void add_claim(int b, int k, Team team) const {
+    claim(b, k) = 1;
+    team.lower(&tracks_of[b].first, k), team.raise(&tracks_of[b].last, k);
+    team.lower(&blobs_of[k].first, b), team.raise(&blobs_of[k].last, b);
+  }
+
+  template <class Visit> TS_FN void each_track_of(int b, const Visit& visit) const {
+    for (int k = tracks_of[b].first, end = tracks_of[b].last; k <= end; ++k) {
+      if (claim(b, k)) visit(k);
+    }
+  }
+
+  template <class Visit> TS_FN void each_blob_of(int k, const Visit& visit) const {
+    for (int b = blobs_of[k].first, end = blobs_of[k].last; b <= end; ++b) {
+      if (claim(b, k)) visit(b);
+    }
+  }
+
   TS_FN void predict(int k) const {
     for (int a = 0; a < 2; ++a) track[k].centre[a] += track[k].velocity[a];
-    track[k].shown = track[k].alone = 0;
+    track[k].shown = track[k].alone = 0, blobs_of[k] = {};
   }
 
   // The distance between a blob's box and a track's template, in sizes of the track.
@@ -44,40 +77,51 @@ template <class T> struct FollowedFrame {
 
   TS_FN bool is_near(int b, int k) const { return last[k].age > 0 && blob[b].area > 0 && gap(b, k) < s.beside; }
 
-  TS_FN void add_fits(int n, int round) const {
+  TS_FN void match_piece(int n, int round) const {
     T total = s.stray;
-    for (int k = 0, b = blob_of(n); k < tracks && piece[n].area > 0; ++k) {
-      if (claim(b, k)) total += match(s, track[k], piece[n], round).fit;
+    int count = 0;
+    if (piece[n].area > 0) {
+      each_track_of(blob_of(n), [&](int k) {
+        const Match<T> found = match(s, track[k], piece[n], round);
+        if (count < KeptMatches<T>::kMost) kept[n].tracks[count] = k, kept[n].found[count++] = found;
+        total += found.fit;
+      });
     }
-    fit[n] = total;
+    fit[n] = total, kept[n].count = count;
+  }
+
+  // No track may have moved since `match_piece`.
+  TS_FN Match<T> matched(int n, int k, int round) const {
+    for (int i = 0; i < kept[n].count; ++i) {
+      if (kept[n].tracks[i] == k) return kept[n].found[i];
+    }
+    return match(s, track[k], piece[n], round);
   }
 
   template <class Group> TS_FN void locate(int k, int round, Group group) const {
     T mass = 0, pull[2] = {};
-    for (int b = 0; b < blobs; ++b) {
-      if (!claim(b, k)) continue;
+    each_blob_of(k, [&](int b) {
       for (int n = begin_of(b) + group.lane; n < end_of(b); n += Group::lanes) {
         if (!(piece[n].area > 0)) continue;
-        const Match<T> found = match(s, track[k], piece[n], round);
+        const Match<T> found = matched(n, k, round);
         const T weight = piece[n].area / fit[n];
         mass += weight * found.fit, pull[0] += weight * found.pull[0], pull[1] += weight * found.pull[1];
       }
-    }
+    });
     mass = group.group_sum(mass) + s.inertia * last[k].area;
     for (int a = 0; a < 2; ++a) pull[a] = group.group_sum(pull[a]);
     for (int a = 0; a < 2 && group.lane == 0; ++a) track[k].centre[a] += pull[a] / mass;
   }
 
   template <class Group> TS_FN void claim_blobs(int k, Group group) const {
-    for (int b = 0; b < blobs; ++b) {
-      if (!claim(b, k)) continue;
+    each_blob_of(k, [&](int b) {
       T covered = 0;
       for (int n = begin_of(b) + group.lane; n < end_of(b); n += Group::lanes) {
-        if (piece[n].area > 0) covered += piece[n].area * match(s, track[k], piece[n], 0).cover;
+        if (piece[n].area > 0) covered += piece[n].area * matched(n, k, 0).cover;
       }
       const bool enough = group.group_sum(covered) > s.claim * lesser(blob[b].area, last[k].area);
       if (group.lane == 0) claim(b, k) = enough, track[k].shown += enough * blob[b].area;
-    }
+    });
   }
 
   // How far a blob lies from a track that has found nothing, and how much they differ in area.
@@ -87,9 +131,9 @@ template <class T> struct FollowedFrame {
     return std::sqrt(way / greater(track[k].area, blob[b].area)) + std::abs(std::log(ratio)) / 2;
   }
 
-  TS_FN void adopt(int b) const {
+  template <class Team> TS_FN void adopt(int b, Team team) const {
     bool claimed = !(blob[b].area > 0);
-    for (int k = 0; k < tracks; ++k) claimed |= claim(b, k) != 0;
+    each_track_of(b, [&](int) { claimed = true; });
     int chosen = claimed ? kClaimed : kUnclaimed;
     T least = 1;
     for (int k = 0; k < tracks && !claimed; ++k) {
@@ -97,35 +141,34 @@ template <class T> struct FollowedFrame {
       const T cost = track[k].shown > 0 ? gap(b, k) / s.beside : leap(b, k) / s.jump;
       if (cost < least) least = cost, chosen = k;
     }
-    if (chosen >= 0) claim(b, chosen) = 1;
+    if (chosen >= 0) add_claim(b, chosen, team);
     fate[b] = chosen == kUnclaimed ? kUnclaimed : kClaimed;
   }
 
   TS_FN void dismiss_weak_claims(int b) const {
     int strongest = 0, standing = 0;
     T most = -1;
-    for (int k = 0; k < tracks; ++k) {
-      const T strength = claim(b, k) ? last[k].area * lesser(last[k].clear, s.confirmed) : -1;
+    each_track_of(b, [&](int k) {
+      const T strength = last[k].area * lesser(last[k].clear, s.confirmed);
       if (strength > most) most = strength, strongest = k;
-    }
-    for (int k = 0; k < tracks; ++k) {
-      if (!claim(b, k)) continue;
+    });
+    each_track_of(b, [&](int k) {
       const bool proven = last[k].clear >= s.confirmed && last[k].crowded < s.rejoined * last[k].clear;
       standing += claim(b, k) = proven || k == strongest;
-    }
+    });
     rivals[b] = standing;
   }
 
   TS_FN void choose_owner(int n) const {
     int chosen = -1;
     T best = 0;
-    for (int k = 0, b = blob_of(n); k < tracks && piece[n].area > 0; ++k) {
-      if (!claim(b, k)) continue;
+    each_track_of(blob_of(n), [&](int k) {
+      if (!(piece[n].area > 0)) return;
       T away = 0;
       for (int a = 0; a < 2; ++a) away += squared((piece[n].place[a] - track[k].centre[a]) / track[k].spread[a]);
-      const T own = (match(s, track[k], piece[n], 0).fit + s.stray) / squared(squared(1 + away / s.compact));
+      const T own = (matched(n, k, 0).fit + s.stray) / squared(squared(1 + away / s.compact));
       if (chosen < 0 || own > best) best = own, chosen = k;
-    }
+    });
     owner[n] = chosen, fit[n] = best;
   }
 
@@ -139,14 +182,13 @@ template <class T> struct FollowedFrame {
   TS_FN Parting parting(int k) const {
     const Track<T>& before = last[k];
     Parting p;
-    for (int b = 0; b < blobs; ++b) {
-      if (!claim(b, k)) continue;
+    each_blob_of(k, [&](int b) {
       if (p.main < 0 || blob[b].area > blob[p.main].area) p.main = b;
       p.alone &= rivals[b] == 1;
-    }
+    });
     bool is_far = false;
-    for (int b = 0; b < blobs; ++b) {
-      if (!claim(b, k) || b == p.main || rivals[b] > 1) continue;
+    each_blob_of(k, [&](int b) {
+      if (b == p.main || rivals[b] > 1) return;
       const Blob<T>&main = blob[p.main], &one = blob[b];
       T gaps[2];
       for (int a = 0; a < 2; ++a) gaps[a] = greater(one.low[a] - main.high[a], main.low[a] - one.high[a]);
@@ -156,7 +198,7 @@ template <class T> struct FollowedFrame {
       const bool peer = p.alone && one.area > s.peer * main.area && shared > s.level * taller &&
                         one.area + main.area > s.kept * before.area;
       if ((far || peer) && (p.other < 0 || one.area > blob[p.other].area)) p.other = b, is_far = far;
-    }
+    });
     if (p.other < 0) return p;
     const Blob<T>&main = blob[p.main], &other = blob[p.other];
     const T share = (other.centre[0] < main.centre[0] ? other.area : main.area) / (main.area + other.area);
@@ -172,12 +214,15 @@ template <class T> struct FollowedFrame {
     const Parting p = parting(k);
     const int leaving = p.progress >= s.lasting ? p.other : -1;
     const auto each = [&](int lane, int lanes, const auto& visit) {
-      for (int b = 0; b < blobs; ++b) {
-        if (!claim(b, k) || b == leaving) continue;
-        for (int n = begin_of(b) + lane; n < end_of(b); n += lanes) {
-          if (owner[n] == k) visit(piece[n]);
+      each_blob_of(k, [&](int b) {
+        if (b == leaving) return;
+        TS_UNROLL_BY(4) for (int n = begin_of(b) + lane, end = end_of(b); n < end; n += lanes) {
+          if (!kOnGpu && owner[n] != k) continue;  // On a GPU, a branch would hold the next loads back.
+          Piece<T> own = piece[n];
+          own.area = owner[n] == k ? own.area : 0;
+          visit(own);
         }
-      }
+      });
     };
     const View<T> view = view_of(each, before.centre, group);
     const bool seen = view.area > 0, alone = seen && p.alone;
@@ -246,17 +291,22 @@ template <class T> struct FollowedFrame {
     };
     each_thread(tracks * kFields<Track<float>>,
                 [&](int i) { reinterpret_cast<T*>(track)[i] = reinterpret_cast<const T*>(last)[i]; });
+    for (int b = thread; b < blobs; b += threads) tracks_of[b] = {};
     each_thread(tracks, [&](int k) { predict(k); });
     for (int b = team.group; b < blobs; b += team.groups) {
-      for (int k = team.lane; k < tracks; k += Team::lanes) claim(b, k) = is_near(b, k);
+      for (int k = team.lane; k < tracks; k += Team::lanes) {
+        claim(b, k) = 0;
+        if (is_near(b, k)) add_claim(b, k, team);
+      }
     }
     team.sync();
     for (int round = kRounds - 1; round >= 0; --round) {
-      each_thread(pieces, [&](int n) { add_fits(n, round); });
+      each_thread(pieces, [&](int n) { match_piece(n, round); });
       each_live_track([&](int k) { locate(k, round, team); });
     }
+    each_thread(pieces, [&](int n) { match_piece(n, 0); });
     each_live_track([&](int k) { claim_blobs(k, team); });
-    each_thread(blobs, [&](int b) { adopt(b), dismiss_weak_claims(b); });
+    each_thread(blobs, [&](int b) { adopt(b, team), dismiss_weak_claims(b); });
     each_thread(pieces, [&](int n) { choose_owner(n); });
     each_live_track([&](int k) { update(k, team); });
     each_thread(1, [&](int) { give_slots(); });
@@ -268,7 +318,7 @@ template <class T> struct FollowedFrame {
 };
 
 template <class T> struct Follow {
-  static constexpr int kThreads = 384, kResident = 1;
+  static constexpr int kThreads = sizeof(T) == 4 ? 384 : 256, kResident = 1;
   const Piece<T>* all_pieces;
   const Blob<T>* all_blobs;
   const Track<T>* first_tracks;
@@ -276,17 +326,33 @@ template <class T> struct Follow {
   Track<T>* all_tracks;
   int* owners;
   T* fits;
-  int* scratch;  // For each sequence, (tracks + 2) * blobs.
+  KeptMatches<T>* all_kept;  // This and the next two are scratch space. Each sequence has `pieces` of these,
+  int* scratch;              // `(tracks + 2) * blobs` of these,
+  Range* all_ranges;         // and `blobs + tracks` of these.
   int frames, pieces, blobs, tracks;
 
   template <class Team> TS_FN void run(int64_t sequence, Team team, char*) const {
     int* own = scratch + sequence * (tracks + 2) * blobs;
+    Range* ranges = all_ranges + sequence * (blobs + tracks);
     for (int64_t first = sequence * frames, row = first; row < first + frames; ++row) {
       Track<T>* now = all_tracks + row * tracks;
       const Track<T>* last = row > first ? now - tracks : first_tracks + sequence * tracks;
-      const FollowedFrame<T> frame{*settings, all_pieces + row * pieces, all_blobs + row * blobs, last, now,
-                                   owners + row * pieces, fits + row * pieces, own + 2 * blobs, own, own + blobs,
-                                   pieces, blobs, tracks};
+      const FollowedFrame<T> frame{*settings,
+                                   all_pieces + row * pieces,
+                                   all_blobs + row * blobs,
+                                   last,
+                                   now,
+                                   owners + row * pieces,
+                                   fits + row * pieces,
+                                   all_kept + sequence * pieces,
+                                   own + 2 * blobs,
+                                   own,
+                                   own + blobs,
+                                   ranges,
+                                   ranges + blobs,
+                                   pieces,
+                                   blobs,
+                                   tracks};
       frame.run(team);
     }
   }

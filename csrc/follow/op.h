@@ -13,18 +13,21 @@ std::tuple<Tensor, Tensor, Tensor> follow(Tensor pieces, Tensor blobs, Tensor tr
   tracks = checked("tracks", tracks, {count, kAny, kFields<Track<float>>}, pieces);
   settings = checked("settings", settings, {kFields<FollowSettings<float>>}, pieces);
   const int64_t most_blobs = blobs.size(2), slots = tracks.size(1);
-  TS_REQUIRE(most_blobs > 0 && slots < 1 << 22, "expected a blob or more, and under 2^22 tracks");
+  TS_REQUIRE(most_blobs > 0 && std::max({most_pieces, most_blobs, slots}) < 1 << 22,  // Floats hold their indices.
+             "expected a blob or more, and under 2^22 pieces, blobs and tracks");
   const Tensor followed = empty(pieces, {count, frames, slots, tracks.size(2)});
   const Tensor owners = empty(pieces, {count, frames, most_pieces}, ScalarType::Int);
   const Tensor fits = empty(pieces, {count, frames, most_pieces});
   const Tensor scratch = empty(pieces, {count, slots + 2, most_blobs}, ScalarType::Int);
+  const Tensor kept = empty(pieces, {count, most_pieces, kFields<KeptMatches<float>>});
+  const Tensor ranges = empty(pieces, {count, most_blobs + slots, 2}, ScalarType::Int);
   with_real(pieces, [&](auto zero) {
     using T = decltype(zero);
     launch.blocks(count, Follow<T>::kThreads, 0,
                   Follow<T>{data<Piece<T>>(pieces), data<Blob<T>>(blobs), data<Track<T>>(tracks),
                             data<FollowSettings<T>>(settings), data<Track<T>>(followed), data<int>(owners),
-                            data<T>(fits), data<int>(scratch), int(frames), int(most_pieces), int(most_blobs),
-                            int(slots)});
+                            data<T>(fits), data<KeptMatches<T>>(kept), data<int>(scratch), data<Range>(ranges),
+                            int(frames), int(most_pieces), int(most_blobs), int(slots)});
   });
   return {followed, owners, fits};
 }

@@ -11,15 +11,15 @@ template <class T> struct Match {
   T cover, fit, pull[2];
 };
 
-template <int Count, class T>
-TS_FN void weigh_cells(const FollowSettings<T>& s, const Track<T>& track, const Piece<T>& piece, int axis, int round,
-                       T (&offsets)[Count], T (&weights)[Count]) {
+template <int Count, class T> TS_FN void weigh_cells(const FollowSettings<T>& s, const Track<T>& track,
+                                                     const Piece<T>& piece, int axis, int round, T (&offsets)[Count],
+                                                     T (&weights)[Count]) {
   const T cell = 2 * s.span * track.spread[axis] / Count;
   const T variance = squared(s.blur * cell) + squared(s.reach * round) * track.area;
   const T scale = cell / std::sqrt(T(6.283185307179586) * variance), falloff = 1 / (8 * variance);
   TS_UNROLL for (int i = 0; i < Count; ++i) {
     offsets[i] = piece.place[axis] - track.centre[axis] - (i - T(Count - 1) / 2) * cell;
-    weights[i] = scale / squared(squared(1 + squared(offsets[i]) * falloff));
+    weights[i] = quotient(scale, squared(squared(1 + squared(offsets[i]) * falloff)));
   }
 }
 
@@ -35,7 +35,7 @@ TS_FN Match<T> match(const FollowSettings<T>& s, const Track<T>& track, const Pi
       const int i = x * kRows + y;
       T unlike = 0;
       TS_UNROLL for (int c = 0; c < kColours; ++c) unlike += squared(piece.colour[c] - track.colours[c][i]);
-      const T cover = by_column[x] * track.cover[i], fit = cover / squared(1 + unlike * strictness);
+      const T cover = by_column[x] * track.cover[i], fit = quotient(cover, squared(1 + unlike * strictness));
       covers[y] += cover, fits[y] += fit, pulls[y] += fit * across[x];
     }
   }
@@ -77,15 +77,15 @@ template <class T, class Each, class Group> TS_FN View<T> view_of(const Each& ea
 }
 
 // Moves the template towards a view by `rate`. Each lane has cells of its own, and visits all the pieces.
-template <class T, class Each, class Group>
-TS_FN void learn(const FollowSettings<T>& s, Track<T>& track, const Each& each, const View<T>& view, T rate,
-                 Group group) {
+template <class T, class Each, class Group> TS_FN void learn(const FollowSettings<T>& s, Track<T>& track,
+                                                             const Each& each, const View<T>& view, T rate,
+                                                             Group group) {
   constexpr int kOwn = (kCells + Group::lanes - 1) / Group::lanes;
   const T width = 2 * s.span * view.spread[0] / kColumns, height = 2 * s.span * view.spread[1] / kRows;
   T areas[kOwn] = {}, colours[kColours][kOwn] = {};
   each(0, 1, [&](const Piece<T>& piece) {
-    const T x = (piece.place[0] - view.centre[0]) / width + T(kColumns - 1) / 2;
-    const T y = (piece.place[1] - view.centre[1]) / height + T(kRows - 1) / 2;
+    const T x = quotient(piece.place[0] - view.centre[0], width) + T(kColumns - 1) / 2;
+    const T y = quotient(piece.place[1] - view.centre[1], height) + T(kRows - 1) / 2;
     TS_SIMD for (int j = 0; j < kOwn; ++j) {
       const int i = j * Group::lanes + group.lane;
       const T weight = greater(1 - std::abs(x - i / kRows), T(0)) * greater(1 - std::abs(y - i % kRows), T(0));

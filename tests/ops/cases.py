@@ -4,6 +4,7 @@ from inspect import ismodule
 
 import torch
 
+from tests.ops.movers import CROWD, EVERYTHING, tables
 from torchsal import ops
 
 
@@ -69,6 +70,9 @@ CASES = {
         ]
         for steps in (1, 5)
     },
+    "follow": lambda b, s: tables(EVERYTHING, min(s[0] + 3, 14), 12, b),
+    "follow-crowd": lambda b, s: tables(CROWD, min(s[0], 9), 35, b),
+    "follow-full": lambda b, s: tables(EVERYTHING, min(s[0], 9), 3, b),
     "region_bounds": lambda b, s: [labels(-1, 30, b, *s), 28],
     "resize_backward-down": lambda b, s: [torch.rand(b, 2, *s), 3 * s[0] + 1, 2 * s[1] - 1],
     "resize_backward-up": lambda b, s: [torch.rand(b, 1, 2 * s[0] + 1, s[1] + 3), *s],

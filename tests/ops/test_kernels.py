@@ -16,6 +16,7 @@ DISCRETE = (
     "topology_columns",
     "resize-bytes",
     "flow_choices",
+    "follow",
     "region_bounds",
     "stays_inside",
 )

@@ -48,6 +48,13 @@ def _register_backward(name: str, function: Callable[..., Any], shortcut: Shortc
     torch.library.register_autograd(f"torchsal::{name}", backward, setup_context=keep)
 
 
+def _register_no_gradient(name: str) -> None:
+    def mark(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.mark_non_differentiable(*output)
+
+    torch.library.register_autograd(f"torchsal::{name}", lambda *_: None, setup_context=mark)
+
+
 def _register_fallback(name: str, reference: Callable[..., Any]) -> None:
     """Serve the devices for which no kernel is registered. A saved model's first call on a GPU also comes here."""
 
@@ -64,6 +71,7 @@ def operator(
     fake: Callable[..., Any],
     differentiated: Callable[..., Any] | None = None,
     backward: Shortcut | None = None,
+    has_gradient: bool = True,
     **rules: Shaped | Limit,
 ) -> Callable[[Function], Function]:
     """Decorate the function that calls the kernel of its own name, as `csrc/operators.h` declares it.
@@ -75,6 +83,7 @@ def operator(
         fake: returns empty outputs of the right shape.
         differentiated: what the backward pass differentiates, if not `reference`.
         backward: a cheaper way to a first derivative, which may decline by returning `None`.
+        has_gradient: if not, none of its several outputs asks for one. `reference` must see to that itself.
         rules: for the arguments, and then for the sizes that they name.
     """
 
@@ -85,7 +94,10 @@ def operator(
         if not CPU_FAULT:
             torch.library.register_fake(f"torchsal::{name}", fake)
             _register_fallback(name, reference)
-            _register_backward(name, differentiated or reference, backward)
+            if has_gradient:
+                _register_backward(name, differentiated or reference, backward)
+            else:
+                _register_no_gradient(name)
 
         @functools.wraps(kernel)
         def call(*args: Any, **kwargs: Any) -> Any:

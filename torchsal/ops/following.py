@@ -190,6 +190,7 @@ def _fake(pieces: Tensor, blobs: Tensor, tracks: Tensor, settings: Tensor) -> tu
     return followed, pieces.new_empty(each_piece, dtype=torch.int32), pieces.new_empty(each_piece)
 
 
+@torch.no_grad()
 def follow_reference(pieces: Tensor, blobs: Tensor, tracks: Tensor, settings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     outputs, named = _fake(pieces, blobs, tracks, settings), FollowSettings(*settings.tolist())
     for sequence, table in enumerate(tracks):
@@ -208,6 +209,7 @@ def _exactly(count: int) -> Limit:
 @operator(
     follow_reference,
     _fake,
+    has_gradient=False,
     pieces=floats("S T N piece_fields"),
     blobs=floats("S T B blob_fields"),
     tracks=floats("S K track_fields"),
