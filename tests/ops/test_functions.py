@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from tests.ops.hazards import UnorderedSums
 from torchsal import ops
 from torchsal.ops import native
 from torchsal.ops.exact import running_sum, scatter_sum
+from torchsal.ops.tracing import can_read_back
 
 needs_kernels = pytest.mark.skipif(bool(native.CPU_FAULT), reason="no kernels are loaded")
 IMAGE = torch.zeros(2, 3, 8, 9)
@@ -52,6 +54,13 @@ def test_a_function_takes_its_kernel_unless_told_not_to(name):
 def test_errors_speak_of_the_callers_arguments(call, message, both_ways):
     with pytest.raises(ValueError, match=f"^expected {message}$"):
         call()
+
+
+@pytest.mark.parametrize("capturing", [False, True])
+def test_nothing_is_read_back_from_a_gpu_during_a_capture(capturing, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: capturing)
+    assert can_read_back(SimpleNamespace(is_meta=False, is_cuda=True)) != capturing
+    assert can_read_back(IMAGE)
 
 
 def test_exact_sums_are_the_same_in_any_order_and_pass_a_gradient(device):

@@ -11,9 +11,11 @@ def _in_one_graph() -> bool:
 
 
 def can_read_back(tensor: Tensor) -> bool:
-    """Whether code may branch on the values of `tensor`. A whole graph forbids it, and a meta tensor has none."""
+    """Whether code may branch on the values of `tensor`. Not in a whole graph or a CUDA graph, nor on `meta`."""
     if not torch.jit.is_scripting():
         if torch.compiler.is_exporting() or tensor.is_meta:
             return False
-        return not (torch.compiler.is_dynamo_compiling() and _in_one_graph())
+        if torch.compiler.is_dynamo_compiling():
+            return not _in_one_graph()
+        return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
     return True
