@@ -244,3 +244,26 @@ def test_the_tracker_names_each_frame_before_it_reads_the_next():
 def test_a_clip_with_no_object(device):
     found = LongTermSaliency().to(device).objects(film(6, camera=panning).video.to(device))
     assert (found.ids.any(), found.boxes.shape, found.confidence.shape) == (False, (6, 0, 4), (6, 0))
+
+
+def in_infrared(video):
+    """Grey under a lamp, where what is green turns pale."""
+    red, green, blue = video.float().split(1, 1)
+    lamp = 1.5 - torch.linspace(-1, 1, video.shape[3]).square()
+    return (
+        ((0.5 * red + 0.3 * green + 0.2 * blue + (green - blue).clamp(0, 60)) * lamp)
+        .clamp(0, 255)
+        .byte()
+        .expand_as(video)
+    )
+
+
+@pytest.mark.parametrize("model", [Oracle, lambda clip: KeyObjectTracker()], ids=["windows", "tracker"])
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_switch_to_infrared_is_no_cut_unless_the_place_changes(model, elsewhere):
+    video, truth = film(24, (0.15, along((0, -0.4, 0), (24, 0.4, 0))))
+    video[12:] = in_infrared(film(12, seed=1).video if elsewhere else video[12:])
+    results = list(stream(model(Clip(video, truth)), video, objects=True))
+    assert results[-1].shot == elsewhere
+    if model is Oracle and not elsewhere:
+        assert {number for result in results for number in result.seen.ids.tolist()} == {1}

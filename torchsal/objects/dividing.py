@@ -24,7 +24,9 @@ class Dividing(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         masks, count = chunk.rows["masks"], chunk.sizes[0]
         frames, height, width = masks.shape
-        ids, columns = labels_at(chunk.rows["both"].flatten(0, 1), height, width).view(frames, 2, height, width).unbind(1)
+        ids, columns = (
+            labels_at(chunk.rows["both"].flatten(0, 1), height, width).view(frames, 2, height, width).unbind(1)
+        )
         ids, columns = torch.where(masks, ids, 0), torch.where(masks, columns, -1)
         band = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
         banded = columns.view(-1, band, width)

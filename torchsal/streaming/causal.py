@@ -11,17 +11,27 @@ from torch import Tensor
 from ..result import Result
 from ..runtime.helpers import configured_like
 from ..vision.estimates import Estimate, of_result, small_copies
-from ..vision.frames import SmallCopies
+from ..vision.frames import SmallCopies, as_kernel_input
+from ..vision.shots import CutScore
 
 
 @dataclass
 class CausalState:
-    """The `tracker`'s own state, the frames `taken` so far, the latest `shot`, and the cuts before the last seam."""
+    """What a tracker's stream carries from frame to frame.
+
+    Attributes:
+        tracker: the tracker's own state.
+        taken: the frames so far.
+        last: the latest.
+        shot: the cuts among them.
+        restarts: the cuts that the tracker has counted since the last seam.
+    """
 
     tracker: Any = None
     taken: int = 0
+    last: Tensor | None = None
     shot: int = 0
-    earlier_cuts: int = 0
+    restarts: int = 0
 
 
 class CausalMethod:
@@ -29,7 +39,7 @@ class CausalMethod:
 
     def __init__(self, model: Any, seams: Container[int], short_side: int | None) -> None:
         self.model, self.seams, self.short_side = model, seams, short_side
-        self.copying = configured_like(model, SmallCopies())
+        self.copying, self.cut_score = configured_like(model, SmallCopies()), configured_like(model, CutScore())
 
     def start(self) -> CausalState:
         return CausalState()
@@ -45,9 +55,12 @@ class CausalMethod:
     def estimates(self, state: CausalState, frames: Tensor | None) -> Iterator[Estimate]:
         for frame in () if frames is None else frames[:, None]:
             if state.taken in self.seams:
-                state.tracker, state.earlier_cuts = None, state.shot
+                state.tracker, state.restarts = None, 0
             state.tracker, estimate = self.advance(state.tracker, frame)
-            state.taken, state.shot = state.taken + 1, state.earlier_cuts + estimate.shot
+            if estimate.shot > state.restarts and state.last is not None:
+                pair = (as_kernel_input(one, one) for one in (frame, state.last))
+                state.shot += not self.cut_score.switches_to_grey(*pair)  # The tracker starts anew there, too.
+            state.taken, state.last, state.restarts = state.taken + 1, frame, estimate.shot
             copies = None
             if self.short_side is not None:
                 copies = small_copies(frame, frame.shape[2:], self.short_side, self.copying)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..ops import blur, resize, resize_flow, stays_inside, warp
+from ..ops import blur, gradient_norm, resize, resize_flow, stays_inside, warp
 from ..ops.colour import opponent
 from ..ops.flow import exposure_ratio
 from ..runtime.stage import Stage
@@ -21,6 +21,9 @@ class CutScore(Stage):
     USUAL = 0.2  # The score of an ordinary pair, which stands for the one before the first.
     JUMP = 0.25  # Motion blur raises the score by degrees and a cut at once, so a cut is a rise by this much,
     CUT = (0.45, 0.62)  # to at least the first of these, or any score above the second.
+    GREY = 0.008  # A frame whose colours vary by less than this is grey, though it may have a tint.
+    LEAST_EDGE = 0.01  # Fainter edges are noise.
+    SAME_EDGES = 0.3  # The correlation between the edges of two frames from which they show one place.
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +38,8 @@ class CutScore(Stage):
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Compare two batches of thumbnails. Returns `(B,)`."""
-        return self.under(first, second, self.flow(first, second))
+        score = self.under(first, second, self.flow(first, second))
+        return torch.where(self.switches_to_grey(first, second), self.USUAL, score)
 
     def under(self, first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
         """Compare two batches of frames, given the flow between them at any size."""
@@ -49,3 +53,13 @@ class CutScore(Stage):
         other = other * exposure_ratio(own.abs(), other.abs(), shared)
         detail = ((own.abs() + other.abs()) * shared).mean([1, 2, 3])
         return ((own - other).abs() * shared).mean([1, 2, 3]) / (detail + self.LEAST_DETAIL)
+
+    def switches_to_grey(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return whether just one of two frames is grey and their edges lie alike, as when infrared goes on or off."""
+        grey, colour = opponent(resize(torch.cat([first, second]), self.SIZE[0], self.SIZE[1])).split([1, 2], 1)
+        is_grey = (colour.std([2, 3]).sum(1) < self.GREY).chunk(2)
+        edges = gradient_norm(grey)
+        usual = blur(edges, 2)
+        edges = (edges - usual) / (usual + self.LEAST_EDGE)
+        own, other = edges.flatten(1).chunk(2)
+        return (is_grey[0] != is_grey[1]) & (torch.cosine_similarity(own, other) > self.SAME_EDGES)
