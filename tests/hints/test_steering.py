@@ -108,6 +108,13 @@ def test_a_drop_beside_a_found_object_of_its_colour_leaves_that_whole():
     assert pixel_f(shown(saliency, ids) == 1, truth == 1) > 0.99
 
 
+def test_a_look_alike_that_comes_into_view_far_away_is_left_out():
+    still = [(0.2, lambda t, x=x: (x, 0.0)) for x in (0.1, 1.05)]
+    video, truth = film(36, *still, camera=lambda t: (0.015 * t, 0.0), coats=[0, 0])
+    saliency, _ = steered(segmented(video, 0 * truth), [Hint(0, mask=truth[0] == 1)])
+    assert pixel_f(saliency[-1] > 0.5, truth[-1] == 1) > 0.95
+
+
 def test_a_click_on_a_shoe_leaves_the_pavement_of_its_colour():
     video = torch.full((3, 3, 240, 320), 60, dtype=torch.uint8)
     video[..., 150:, :] = 220

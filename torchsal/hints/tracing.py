@@ -113,6 +113,7 @@ class Tracing(Stage):
     CELLS = 30  # Along the short side.
     SMOOTHING = (0.02, 0.2)  # Of the log-odds: the width in short sides, and the change in colour that stops it.
     RENEWAL = 64  # After this many frames, pixels are traced to a newer frame, since light and view change.
+    FAINT = 0.15  # A lower chance is 0, or a far thing of the target's colour would gain on it from frame to frame.
     LAYERS = 4
 
     def outline(self, hint: Hint, view: View, region: Tensor, found: Tensor | None) -> Tensor:
@@ -213,7 +214,7 @@ class Tracing(Stage):
         odds.addcmul_(found.covers, found.belongs, value=self.FOUND)
         odds.addcmul_(found.covers, self.salient_share(expected, readings.saliency), value=self.FOUND_NEAR)
         odds.add_(found.covers - readings.saliency, alpha=self.OTHER)
-        chance = odds.sigmoid().mul_(odds == odds.amax(1, keepdim=True))
+        chance = F.threshold(odds.sigmoid(), self.FAINT, 0.0).mul_(odds == odds.amax(1, keepdim=True))
 
         trace = Trace(chance, targets, memory.key, match.shift, trust, memory.age + 1, memory.colours, overlaps)
         if trace.age == self.RENEWAL:
