@@ -58,8 +58,8 @@ class Manifest(NamedTuple):
     damage: list[dict[str, Any]] | None = None
     live: dict[str, Any] | None = None
 
-    def text(self) -> str:
-        return json.dumps(self._asdict(), indent=1) + "\n"
+    def text(self, indent: int | None = 1) -> str:
+        return json.dumps(self._asdict(), indent=indent) + "\n"
 
     def files_in(self, folder: Path) -> list[str]:
         """Return `files`, with the numbered ones that are in `folder` now in the place of their own folders."""

@@ -248,7 +248,7 @@ def _publish(stage: Path, folder: Path, earlier: list[str], manifest: Manifest) 
     """Swap the files. Meanwhile the manifest says that the folder is incomplete, and claims both old and new."""
     folders = [name for name in before.files if name.endswith("/")] if (before := read_manifest(folder)) else []
     interim = manifest._replace(complete=False, files=list(dict.fromkeys(folders + earlier + manifest.files)))
-    (stage / ".interim").write_text(interim.text())
+    (stage / ".interim").write_text(interim.text(indent=None))
     (stage / MANIFEST).write_text(manifest.text())
     (stage / ".interim").replace(folder / MANIFEST)
     _remove(folder, earlier, folders)
