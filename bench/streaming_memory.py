@@ -1,8 +1,9 @@
 """Peak memory of `torchsal run` on a short and a long clip, each in a process of its own.
 
-    python bench/streaming_memory.py [--frames 300 3000] [--size 1080 1920] [run's options]
+    python bench/streaming_memory.py [--frames 300 3000] [--size 1080 1920] [--live] [run's options]
 
-Exits with 1 unless the long clip needs under 3 GB and at most 1.2 times the short one's peak. Unix only.
+`--live` sends the clip through standard input. Exits with 1 unless the long clip needs under 3 GB and at most
+1.2 times the short one's peak. Unix only.
 """
 
 import argparse
@@ -32,17 +33,18 @@ def write_clip(path: Path, frames: int, height: int, width: int) -> None:
         container.mux(stream.encode())
 
 
-def measure(frames: int, size: list[int], options: list[str]) -> tuple[float, float]:
+def measure(frames: int, size: list[int], live: bool, options: list[str]) -> tuple[float, float]:
     """Return the peak resident memory in GB and the seconds of one run."""
     with tempfile.TemporaryDirectory() as folder:
-        clip = Path(folder, "clip.mp4")
+        clip = Path(folder, "clip.mkv")
         # A child's peak starts at its parent's, so this process stays small and never imports torch.
         writer = multiprocessing.Process(target=write_clip, args=(clip, frames, *size))
         writer.start()
         writer.join()
-        command = [sys.executable, "-m", "torchsal", "run", str(clip), "-o", f"{folder}/out", *options]
+        command = [sys.executable, "-m", "torchsal", "run", "-" if live else str(clip), "-o", f"{folder}/out", *options]
         start = time.perf_counter()
-        _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+        stdin = [(os.POSIX_SPAWN_OPEN, 0, str(clip), os.O_RDONLY, 0)]
+        _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ, file_actions=stdin), 0)
         seconds = time.perf_counter() - start
         if status:
             sys.exit(f"the run of {frames} frames failed")
@@ -55,10 +57,11 @@ def main() -> None:
     )
     parser.add_argument("--frames", type=int, nargs=2, default=[300, 3000], metavar=("SHORT", "LONG"))
     parser.add_argument("--size", type=int, nargs=2, default=[1080, 1920], metavar=("HEIGHT", "WIDTH"))
+    parser.add_argument("--live", action="store_true")
     arguments, options = parser.parse_known_args()
     peaks = []
     for frames in arguments.frames:
-        peak, seconds = measure(frames, arguments.size, options)
+        peak, seconds = measure(frames, arguments.size, arguments.live, options)
         print(f"{frames:6} frames: peak {peak:.2f} GB, {1000 * seconds / frames:.0f} ms a frame", flush=True)
         peaks.append(peak)
     ratio = peaks[1] / peaks[0]

@@ -93,7 +93,7 @@ class LiveSource(Source):
 
     SILENCE = 5.0  # Seconds without data after which a connection counts as stalled.
     FIRST_PAUSE, LONGEST_PAUSE = 0.25, 8.0  # Between attempts to connect. Each is twice the last.
-    HELD_PIXELS = 200_000_000
+    HELD_PIXELS, HELD_SECONDS = 200_000_000, 12  # The most that may wait.
     LEAST_GAP = Fraction(1)  # Seconds between two frames from which some count as lost.
     RATE_FRAMES, RATE_SECONDS = 8, 2.0  # The rate is measured over the first of these to pass.
     THREADED_PIXELS = 1920 * 1088  # Each decoding thread delays by a frame, so only larger ones get several.
@@ -226,7 +226,8 @@ class LiveSource(Source):
         self._display = Display(first, stream.sample_aspect_ratio, Margins(), brightest(first) if is_hdr(first) else 0)
         self.size, self.rate = self._display.size, min(Fraction(stream.guessed_rate or self.rate), Fraction(1000))
         check_size(self.path, *self.size)
-        self._backlog.most = max(self.HELD_PIXELS // (first.width * first.height), 2 * self.RATE_FRAMES)
+        most = min(self.HELD_PIXELS // (first.width * first.height), round(self.HELD_SECONDS * self.rate))
+        self._backlog.most = max(most, 2 * self.RATE_FRAMES)
 
     def _frames(self, container: InputContainer) -> Iterator[Shown]:
         """Yield a connection's frames, on the clock of all."""
