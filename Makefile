@@ -20,13 +20,13 @@ SOURCES := $(shell find csrc -type f) setup.py
 demo: .venv/.installed
 	$(BIN)/torchsal demo
 
-# The stream server that the tests of live sources start.
-.venv/server: | .venv/.installed
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge mediamtx=1.17
+# The stream server that the tests of live sources start, and what drives Firefox in those of the report.
+.venv/tools: | .venv/.installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge mediamtx=1.17 geckodriver
 
-# Without mediamtx, from `make .venv/server` or on the PATH, the tests that need it are skipped.
+# Without those, from `make .venv/tools` or on the PATH, the tests that need them are skipped.
 test: .venv/.installed
-	PATH="$(CURDIR)/.venv/server/bin:$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -p no:benchmark -m "not kernels and not packaging and not pretrained"
+	PATH="$$PATH:$(CURDIR)/.venv/tools/bin" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile -p no:benchmark -m "not kernels and not packaging and not pretrained"
 
 test-kernels test-packaging test-pretrained: .venv/.installed
 	$(BIN)/pytest -q -m $(@:test-%=%)
@@ -57,10 +57,13 @@ lint: .venv/.installed
 # Refits the weights that ship, and prints their scores on held-out clips. See docs/fitting.md.
 weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.shipped "$(DATA)" --effort $(EFFORT)
+	$(BIN)/python -m torchsal.training.tracker "$(DATA)"
 
 accuracy: .venv/.installed
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.tracking
+	$(BIN)/python -m bench.objects
+	$(BIN)/python -m bench.counting
 
 # The contrib build of OpenCV would overwrite the plain one, so the peers get a folder of their own.
 .peers: | .venv/.installed
@@ -75,7 +78,7 @@ bench: .venv/.installed .peers
 gpu-wheels:
 	rm -rf .wheels
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels --python-version $(GPU_PYTHON_VERSION) \
-		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_24 _2_17 2014) av PythonCDT kornia kornia-rs
+		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_24 _2_17 2014) av PythonCDT kornia kornia-rs shapely
 
 # Uses the packages that $(PYTHON) already has, and .wheels, so that it needs no network.
 gpu-check:

@@ -1,6 +1,7 @@
 """A stand-in for CUDA graphs, so that the logic around them runs on the CPU."""
 
 from contextlib import nullcontext
+from itertools import cycle
 from unittest.mock import Mock
 
 import torch
@@ -39,7 +40,9 @@ def use_tapes(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (9, 10))
     for name in ("stream", "device"):
         monkeypatch.setattr(torch.cuda, name, nullcontext)
-    monkeypatch.setattr(capture, "_stream_and_event", Mock(return_value=(Mock(), Mock())))
+    streams = cycle([Mock() for _ in range(capture.STREAMS)])
+    monkeypatch.setattr(torch.cuda, "Stream", lambda *_, **__: next(streams))
+    monkeypatch.setattr(capture, "_idle_event", Mock())
     monkeypatch.setattr(replay, "on_a_gpu", lambda _: True)
     monkeypatch.setattr(replay, "_callers", type(replay._callers)())
     return made

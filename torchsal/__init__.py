@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .result import FrameObjects, FrameResult, Objects, Result
     from .streaming import stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "FrameObjects",
     "FrameResult",

@@ -111,7 +111,7 @@ def _result_folders(results: Path) -> Iterator[Path]:
             yield Path(root)
 
 
-def _results_for(results: Path, name: Path) -> Path:
+def results_for(results: Path, name: Path) -> Path:
     """Return the result folder at `name`, or else the only one whose path ends so."""
     if (results / name).is_dir():
         return results / name
@@ -131,15 +131,15 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
             truth = truth / level
     folders = [path for path in visible_entries(truth) if path.is_dir()]
     if listed:
-        folders = [truth / name for name in dict.fromkeys(_clip_names(listed))]
+        folders = [truth / name for name in dict.fromkeys(clip_names(listed))]
         if not folders:
             raise FileError(f"{listed}: lists no clips")
     elif len(image_files(truth)) >= len(folders):
         name = clip_name(truth)
-        inner = results if (results / MANIFEST).exists() else _results_for(results, Path(name))
+        inner = results if (results / MANIFEST).exists() else results_for(results, Path(name))
         return [LabelledClip(inner if inner.is_dir() and name not in PICTURES else results, truth, name)]
     names = [inner.relative_to(truth) for folder in folders for inner in _mask_folders(folder)]
-    clips = [LabelledClip(_results_for(results, name), truth / name, name.as_posix()) for name in names]
+    clips = [LabelledClip(results_for(results, name), truth / name, name.as_posix()) for name in names]
     expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
     for clip in clips:
         for name in sorted(expected - clip.outputs):
@@ -147,7 +147,7 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
     return clips
 
 
-def _clip_names(listed: Path) -> Iterator[str]:
+def clip_names(listed: Path) -> Iterator[str]:
     """Read a DAVIS image set: a clip's name on each line, or the paths of a frame and its mask."""
     text = listed.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from torchsal.io.errors import FileError
 from torchsal.io.images import image_files, natural_key, visible_entries
-from torchsal.results.dataset import _clip_names, _results_for
+from torchsal.results.dataset import clip_names, results_for
 from torchsal.results.manifest import MANIFEST, read_manifest
 from torchsal.results.output import is_unfinished
 from torchsal.results.track_files import read_mot, read_tracks
@@ -65,7 +65,7 @@ def truth_files(truth: Path) -> dict[str, Path]:
 
 def tracked_clips(results: Path, files: dict[str, Path], listed: Path | None = None) -> list[TrackedClip]:
     """Return the clips of these `truth_files`, or those in the file `listed`. Raises if any prediction is missing."""
-    names = list(dict.fromkeys(_clip_names(listed))) if listed else list(files)
+    names = list(dict.fromkeys(clip_names(listed))) if listed else list(files)
     if listed and names[:1] == ["name"] and "name" not in files:  # The heading of MOTChallenge's own lists.
         del names[0]
     if not names:
@@ -80,6 +80,6 @@ def tracked_clips(results: Path, files: dict[str, Path], listed: Path | None = N
         elif (results / f"{name}.txt").is_file():  # As other trackers write them.
             found = results / f"{name}.txt"
         else:
-            found = _results_for(results, Path(name))
+            found = results_for(results, Path(name))
         clips.append(TrackedClip(found, files[name], name))
     return clips

@@ -6,31 +6,42 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+STREAMS = 32  # That torch hands out in turns, for each device and priority.
+
 _one_at_a_time = threading.RLock()
+_captured_on: WeakKeyDictionary[torch.cuda.CUDAGraph, torch.cuda.Stream] = WeakKeyDictionary()
 
 
 @cache
-def _stream_and_event(device: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Event]:
-    """Return the stream that captures on `device`, and the event that marks the end of its last replay.
+def _idle_event(device: torch.device) -> torch.cuda.Event:
+    """Return the event that marks the end of the last replay on `device`."""
+    return torch.cuda.Event()
 
-    torch hands out the streams of each priority in turns, so one of the usual priority could be a caller's own.
-    """
-    return torch.cuda.Stream(device, priority=-1), torch.cuda.Event()
+
+def _own_stream(graph: torch.cuda.CUDAGraph, device: torch.device) -> torch.cuda.Stream:
+    """Return a stream on which no living graph was captured: each frees its stream's cuBLAS workspace when it goes."""
+    for _ in range(STREAMS):
+        stream = torch.cuda.Stream(device, priority=-1)  # One of the usual priority could be a caller's own.
+        if stream not in _captured_on.values():
+            _captured_on[graph] = stream
+            return stream
+    raise RuntimeError(f"{STREAMS} graphs are held already")
 
 
 @contextmanager
 def _turn(device: torch.device) -> Iterator[torch.cuda.Stream]:
     """Let the graphs of `device` run one after another, whatever their thread and stream. Yields the current stream.
 
-    A graph has one set of buffers, and all graphs share the cuBLAS workspace of the stream that captured them.
+    A graph has one set of buffers.
     """
     with _one_at_a_time, torch.cuda.device(device):
-        stream, idle = torch.cuda.current_stream(), _stream_and_event(device)[1]
+        stream, idle = torch.cuda.current_stream(), _idle_event(device)
         stream.wait_event(idle)
         try:
             yield stream
@@ -70,12 +81,13 @@ class CapturedStep:
     ROUNDING = 1e-5
 
     def __init__(self, step: Callable[..., Any], example: tuple[Any, ...], device: torch.device) -> None:
-        self.device, self.graph, side = device, torch.cuda.CUDAGraph(), _stream_and_event(device)[0]
+        self.device, self.graph = device, torch.cuda.CUDAGraph()
         leaves, layout = tree_flatten(example)
         # The buffers serve callers inside and outside of inference mode.
         with _turn(device) as own, torch.inference_mode(False), torch.no_grad():
             leaves = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
             self.inputs, self.streams, inputs = _tensors(leaves), {own}, tree_unflatten(leaves, layout)
+            side = _own_stream(self.graph, device)
             side.wait_stream(own)
             try:
                 with torch.cuda.stream(side):  # A capture that fails does not restore the stream by itself.

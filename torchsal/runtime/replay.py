@@ -180,7 +180,11 @@ def _capture(name: str, step: Callable[..., Any], inputs: tuple[Any, ...], devic
         logging.getLogger("torchsal").warning(f"torchsal: {name} runs without a CUDA graph: {cause}")
         return None
     torch.cuda.empty_cache()
-    return graph if _has_memory_to_spare(device) else None
+    if _has_memory_to_spare(device):
+        return graph
+    del graph
+    torch.cuda.empty_cache()
+    return None
 
 
 def _graph_for(
