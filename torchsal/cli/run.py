@@ -24,7 +24,7 @@ from torchsal.results.counts import CountingOptions
 from torchsal.results.manifest import identify
 from torchsal.results.output import result_folder
 from torchsal.results.record import Record
-from torchsal.results.writers import WITH_IDS, OutputOptions, Outputs, output_names
+from torchsal.results.writers import WITH_FRAMES, WITH_IDS, OutputOptions, Outputs, output_names
 from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
 
@@ -69,7 +69,7 @@ class ClipRun:
             math.ceil(round(settings.min_seconds * rate, 6)),
         )
         with (
-            closing(FrameReader(self.source, stamps.extend)) as frames,
+            closing(FrameReader(self.source, stamps.extend, not WITH_FRAMES.isdisjoint(settings.save))) as frames,
             closing(stream_batches(self.model, frames, **options._asdict())) as batches,
         ):
             try:

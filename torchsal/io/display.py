@@ -81,6 +81,24 @@ def _find_format(frame: av.VideoFrame) -> YuvFormat | None:
     return None
 
 
+def _colours(frame: av.VideoFrame, width: int, height: int, peak: float) -> Sequence[np.ndarray] | np.ndarray:
+    """Return a frame's red, green and blue at this size, unturned. What is transparent is shown over black."""
+    grey, cover = frame.format.name.startswith("gray"), []
+    if is_hdr(frame):
+        return tone_mapped(frame, width, height, peak)
+    if frame.colorspace == YCGCO:
+        return in_bt709(frame, width, height)
+    if frame.color_primaries in WIDE_PRIMARIES and not grey:
+        image = list(in_bt709(frame, width, height))
+        cover = _planes(frame, width, height, "gbrap")[3:] if _has_alpha(frame) else []
+    else:
+        green, blue, red, *cover = _planes(frame, width, height, "gbrap" if _has_alpha(frame) else "gbrp")
+        image = [red, green, blue]
+        if grey and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
+            image = [FULL_RANGE[plane] for plane in image]
+    return over_black(np.stack(image), cover[0]) if cover else image
+
+
 class Display:
     """A stream's size, rotation and mirroring, which its first frame declares, its `margins` and its HDR's `peak`."""
 
@@ -103,28 +121,18 @@ class Display:
         self.size = (width, height) if self.transposed else (height, width)
         self._formats: dict[tuple[Any, ...], YuvFormat | None] = {}
 
-    def colours(self, frame: av.VideoFrame) -> Sequence[np.ndarray] | np.ndarray:
-        """Return a frame's red, green and blue as it is stored. What is transparent is shown over black."""
-        grey, cover = frame.format.name.startswith("gray"), []
-        if is_hdr(frame):
-            return tone_mapped(frame, self.width, self.height, self.peak)
-        if frame.colorspace == YCGCO:
-            return in_bt709(frame, self.width, self.height)
-        if frame.color_primaries in WIDE_PRIMARIES and not grey:
-            image = list(in_bt709(frame, self.width, self.height))
-            cover = _planes(frame, self.width, self.height, "gbrap")[3:] if _has_alpha(frame) else []
-        else:
-            green, blue, red, *cover = _planes(frame, self.width, self.height, "gbrap" if _has_alpha(frame) else "gbrp")
-            image = [red, green, blue]
-            if grey and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
-                image = [FULL_RANGE[plane] for plane in image]
-        return over_black(np.stack(image), cover[0]) if cover else image
-
     def write_rgb(self, frame: av.VideoFrame, image: np.ndarray) -> None:
-        """Fill a `(3, H, W)` uint8 `image` of this `size`."""
+        """Fill a `(3, H, W)` uint8 `image`, which has this `size` or is a small preview."""
         image = np.flip(image, self.flips) if self.flips else image
-        for row, plane in zip(image.swapaxes(1, 2) if self.transposed else image, self.colours(frame), strict=True):
-            row[:] = plane[self.shown]
+        image, (rows, columns) = image.swapaxes(1, 2) if self.transposed else image, self.shown[1:]
+        down, across = image.shape[1] / (rows.stop - rows.start), image.shape[2] / (columns.stop - columns.start)
+        top, left = int(rows.start * down), int(columns.start * across)
+        height, width = top + image.shape[1], left + image.shape[2]
+        colours = _colours(
+            frame, max(round(self.width * across), width), max(round(self.height * down), height), self.peak
+        )
+        for row, plane in zip(image, colours, strict=True):
+            row[:] = plane[top:height, left:width]
 
     def yuv_format(self, frame: av.VideoFrame) -> YuvFormat | None:
         """Return how a device can convert a frame's planes. One that needs scaling, fields or curves has no way."""

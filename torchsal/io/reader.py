@@ -25,12 +25,16 @@ class FrameReader(Iterator[Tensor]):
     Args:
         source: what to read.
         on_read: called with the stamps of the frames that are given.
+        shows_blanks: whether a stream must give back the pixels of the frames in which nothing happens.
 
     Attributes:
         taken: how many frames have been read.
     """
 
-    def __init__(self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None) -> None:
+    def __init__(
+        self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None, shows_blanks: bool = True
+    ) -> None:
+        self.shows_blanks = shows_blanks
         self.source, self.on_read, self.taken = source, on_read, 0
         self._frames = source.stored()
 
@@ -132,6 +136,10 @@ class Uploader:
             if first[frame] != place:
                 packed[place] = packed[first[frame]]
         return packed
+
+    def previews(self, frames: Sequence[Pixels], size: Sequence[int]) -> Tensor:
+        """Return the frames of a source that `has_previews` at a smaller `size`."""
+        return upload(self.pack(frames, _Rgb((3, *size))), self.device)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
         packing = self.packing(frames)

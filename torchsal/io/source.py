@@ -129,6 +129,7 @@ class Source(ABC):
         part: the seconds that it gives.
         damage: where frames are lost or patched, once it has been read to the end.
         pacer: what keeps its reader within the lag, if it is live.
+        has_previews: whether its `Pixels` also fill a smaller image, for less than a whole one costs.
     """
 
     path: Path
@@ -139,6 +140,7 @@ class Source(ABC):
     part: Part
     damage: list[Damage]
     pacer: "Pacer | None" = None
+    has_previews = False
 
     @property
     def live(self) -> bool:

@@ -40,6 +40,7 @@ class VideoSource(Source):
     TONE_SAMPLES = 8  # Frames from which the highlights of HDR are judged.
 
     origin: Fraction
+    has_previews = True
 
     def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
         self.path, self.files, self.part = path, [path], part

@@ -54,6 +54,9 @@ COUNTED = {"counts", "activity", "clips"}
 
 WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe", *COUNTED}
 
+WITH_FRAMES = {"overlay", "report", "clips"}
+"""The outputs that show the frames in which nothing happens."""
+
 PICTURES_FOR = {
     "maps": ["maps"],
     "masks": ["masks"],

@@ -32,7 +32,7 @@ class CutFinder(Stage):
         """Take the next `(n, 3, H, W)` frames. `resting` says that nothing has happened of late."""
         frames = as_kernel_input(frames, frames)
         sparse = frames[:, :, :: self.SPARSE, :: self.SPARSE] / (255 if frames.dtype == torch.uint8 else 1)
-        if resting and last is not None:
+        if resting and last is not None and last.sparse.shape[2:] == sparse.shape[2:]:
             steps = sparse.diff(dim=0, prepend=last.sparse).abs_().mean([1, 2, 3])
             if float(steps.amax()) < self.SAME:
                 return LastFrame(self.cut_score.thumbnail(frames[-1:]), sparse[-1:], last.score), [False] * len(frames)

@@ -71,10 +71,12 @@ class Intake(ABC):
         size: their height and width, or None if there is no frame.
         count: how many there are, if that is sure.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
+        preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `again`.
     """
 
     size: tuple[int, int] | None
     count: int | None = None
+    preview_size: Sequence[int] | None = None
     home = torch.device("cpu")
 
     def __init__(
@@ -86,7 +88,8 @@ class Intake(ABC):
     ) -> None:
         self.device, self.scout, self.seams = device, scout, seams
         self.replay = None if replay is None else checked(replay)
-        self.held: deque[Tensor] = deque()
+        self.held: deque[Any] = deque()
+        self.given_back = 0
         self.resources = ExitStack()
 
     @abstractmethod
@@ -97,20 +100,35 @@ class Intake(ABC):
         none again, for those of all.
         """
 
-    def take(self, count: int) -> Tensor:
-        """Return the next frames whose results are due."""
+    def take(self, count: int, blank: bool = False) -> Tensor:
+        """Return the next frames whose results are due. `blank` says that nothing happens in them."""
         if self.replay is not None:
             if (found := _stacked(self.replay, count, self.device)) is None or len(found) < count:
                 raise ValueError("replay has fewer frames than the stream")
             return found
-        parts = []
+        return self.joined(self.released(count))
+
+    def released(self, count: int) -> list[Any]:
+        """Remove the first frames that are held, and return them in parts."""
+        parts, self.given_back = [], self.given_back + count
         while count > 0:
-            batch = self.held.popleft()
-            if len(batch) > count:
-                self.held.appendleft(batch[count:])
-            parts.append(batch[:count])
-            count -= len(batch)
+            part = self.held.popleft()
+            if len(part) > count:
+                self.held.appendleft(part[count:])
+            parts.append(part[:count])
+            count -= len(part)
+        return parts
+
+    def joined(self, parts: list[Any]) -> Tensor:
         return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+    def again(self, start: int, stop: int) -> Tensor:
+        """Return the frames of these numbers, which have not been taken, in the place of their previews."""
+        parts, first = [], self.given_back
+        for part in self.held:
+            parts.append(part[max(start - first, 0) : max(stop - first, 0)])
+            first += len(part)
+        return self.joined([part for part in parts if len(part)])
 
     def glimpses(self) -> Iterator[tuple[int, Tensor]]:
         """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
@@ -179,25 +197,27 @@ class _SourceIntake(Intake):
         self.later: Iterator[Pixels] | None = None
 
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
-        kept: deque[Pixels] | None = None
         pixels = self.size[0] * self.size[1] * (waiting + length)
-        if self.replay is None and pixels > self.ON_DEVICE:
-            if self.source.live or 3 * pixels < self.MEMORY_SHARE * available_memory():
-                kept = deque()
-                self.later = iter(kept.popleft, None)
-            else:
-                again = self.resources.enter_context(closing(self.source.stored()))
-                self.later = map(Steadying(), islice(again, self.skipped, None))
+        on_host = pixels > self.ON_DEVICE
+        if (
+            on_host
+            and self.replay is None
+            and not self.source.live
+            and 3 * pixels > self.MEMORY_SHARE * available_memory()
+        ):
+            again = self.resources.enter_context(closing(self.source.stored()))
+            self.later = map(Steadying(), islice(again, self.skipped, None))
+        holds = self.replay is None and self.later is None
+        previews = holds and self.source.has_previews and not self.converted.planar
         for group in self.resources.enter_context(closing(self.reader.batches(length))):
             if not group:
                 yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
             frames = list(map(self.steadying, group))
-            batch = self.converted(frames)
-            if kept is not None:
-                kept.extend(frames)
-            elif self.replay is None and self.later is None:
-                self.held.append(batch)
+            small = self.preview_size if previews else None
+            batch = self.converted.previews(frames, small) if small else self.converted(frames)
+            if holds:
+                self.held.append(frames if on_host or small else batch)
             del group, frames
             yield batch
 
@@ -210,10 +230,20 @@ class _SourceIntake(Intake):
             pacer.lag = float(max(lag, 1) / self.source.rate)
         return lag
 
-    def take(self, count: int) -> Tensor:
+    def joined(self, parts: list[Any]) -> Tensor:
+        if all(isinstance(part, list) for part in parts):
+            return self.converted(list(chain.from_iterable(parts)))
+        return super().joined([self.converted(part) if isinstance(part, list) else part for part in parts])
+
+    def take(self, count: int, blank: bool = False) -> Tensor:
         if self.source.pacer:
             self.source.pacer.done(count)
-        return super().take(count) if self.later is None else self.converted(list(islice(self.later, count)))
+        if self.replay is not None:
+            return super().take(count)
+        parts = self.released(count) if self.later is None else [list(islice(self.later, count))]
+        if blank and not self.reader.shows_blanks:
+            return torch.zeros([], dtype=torch.uint8, device=self.device).expand(count, 3, *self.size)
+        return self.joined(parts)
 
     def glimpses(self) -> Iterator[tuple[int, Tensor]]:
         if self.scout is not None:

@@ -70,6 +70,7 @@ class Stream:
             method.refined = finder.refined
             if options.lag is None:
                 method.scout = Scout(intake.glimpses(), method.held, device)
+                method.intake = intake
             if finder.steering is None:  # A hint may name a still thing.
                 method.stillness = configured_like(model, Stillness(finder.kept))
         else:
@@ -92,7 +93,7 @@ class Stream:
 
     def finished(self, due: Identified) -> Batch:
         """Bring a batch to full size."""
-        estimate, frames = due.estimate, self.intake.take(due.estimate.length)
+        estimate, frames = due.estimate, self.intake.take(due.estimate.length, due.estimate.blank)
         ids = seen = None
         if self.identifies:
             result, ids, seen = self.finder(due, frames)

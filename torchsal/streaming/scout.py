@@ -42,8 +42,8 @@ class Scout:
 
     def same_places(self, pairs: list[tuple[Tensor, Tensor]]) -> list[bool]:
         first, second = (
-            self.cut_score.thumbnail(as_kernel_input(frames, frames))
-            for frames in map(torch.cat, zip(*pairs, strict=True))
+            torch.cat([self.cut_score.thumbnail(as_kernel_input(frame, frame)) for frame in frames])
+            for frames in zip(*pairs, strict=True)
         )
         return (self.cut_score(first, second) < self.OTHER_PLACE).tolist()
 

@@ -15,6 +15,7 @@ from ..runtime.stage import Stage
 from ..vision.estimates import Estimate, faded, of_nothing, of_result, small_copies
 from ..vision.frames import SmallCopies, as_kernel_input, check_video, working_size
 from .cuts import CutFinder, LastFrame
+from .intake import Intake
 from .schedule import WindowPlan
 from .scout import Scout
 from .stillness import Stillness
@@ -164,6 +165,7 @@ class LongTermMethod(WindowedMethod):
 
     Attributes:
         scout: finds later frames, if there are any.
+        intake: gives only previews while nothing happens. It needs a plan with no context.
         stillness: tells which windows the model need not see. With None it sees all.
         refined: whether its refinement runs.
     """
@@ -172,6 +174,7 @@ class LongTermMethod(WindowedMethod):
     HELD = 2  # but at this many times, which leaves room to crop bars.
 
     scout: Scout | None = None
+    intake: Intake | None = None
     stillness: Stillness | None = None
     refined = True
 
@@ -191,9 +194,18 @@ class LongTermMethod(WindowedMethod):
         )
         return still and (state.handover is None or not bool((state.handover.maps > 0.5).any()))
 
+    def use_previews(self, intake: Intake, state: WindowedState) -> None:
+        """Ask for previews while nothing happens, and for a window's own frames once something does."""
+        small = working_size(*self.size, Stillness.SHORT_SIDE)
+        intake.preview_size = small if state.resting and min(self.size) > self.model.short_side else None
+        if not state.resting and any(part.shape[2:] == small != self.size for part in state.frames):
+            state.frames = [self.held(intake.again(state.taken - state.waiting, state.taken))]
+
     def analyse(self, state: WindowedState, shared: int) -> Estimate:
         ahead = self.scout.ahead(state.taken - 1, state.frames[-1][-1:]) if shared and self.scout else None
         state.resting = self.rests(state, ahead)
+        if self.intake is not None:
+            self.use_previews(self.intake, state)
         if state.resting:
             state.handover, like = None, as_kernel_input(state.frames[0][:0], self.model.precision)
             return of_nothing(
