@@ -5,15 +5,18 @@ import os
 import threading
 import time
 import traceback
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from tests.io.footage import NOISY, write_video
 from tests.io.servers import PASSWORD, free_port, web_server
+from torchsal import LongTermSaliency, stream
 from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, pacing, read_video
 from torchsal.io.addresses import without_secrets
 from torchsal.io.live import LiveSource
@@ -34,6 +37,13 @@ def test_a_fifo_gives_the_frames_of_its_file(tmp_path, name):
     assert torch.equal(torch.stack(frames), read_video(path))
     assert [(stamp.name, stamp.time) for stamp in stamps] == [(f"{n:05d}", Fraction(n, 25)) for n in range(48)]
     assert (source.rate, source.damage, abs(stamps[0].clock.timestamp() - time.time()) < 600) == (25, [], True)
+
+
+def test_a_live_stream_has_a_lag_of_two_seconds_unless_told(tmp_path):
+    frames = iter_frames(fifo_of(write_video(tmp_path / "a.ts", np.tile(NOISY[:1], (144, 1, 1, 1)))))
+    with closing(frames):
+        next(stream(LongTermSaliency(), frames))
+    assert 25 < frames.taken <= 51
 
 
 def test_a_recording_waits_for_a_slow_reader(tmp_path, monkeypatch):

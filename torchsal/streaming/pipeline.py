@@ -53,6 +53,7 @@ class Stream:
         size, device = intake.size, intake.device
         assert size is not None
         hints = checked_hints(options.hints, size, intake.count)
+        options = options._replace(lag=intake.settle_lag(options.lag))
         plan = plan_windows(options.window, options.overlap, options.lag, fixed_length(model))
         causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
         filters = bool(options.min_size or options.min_frames)
