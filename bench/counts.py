@@ -95,10 +95,13 @@ def count_stream(frames: int, size: tuple[int, int]) -> Counts:
 
 
 def count_run(frames: int, size: tuple[int, int]) -> Counts:
-    """Count what `torchsal run` does on its main thread, with its default outputs."""
+    """Count what `torchsal run` does on its main thread, with its default outputs and a GPU's chunks."""
     with TemporaryDirectory() as folder:
         encode_clip(render_clip(frames, size).video, Path(folder, "clip.mp4"))
-        settings, source = Settings(save=parse_save(DEFAULT_SAVE), device="cpu"), open_source(Path(folder, "clip.mp4"))
+        settings, source = (
+            Settings(save=parse_save(DEFAULT_SAVE), device="cpu", chunk_size=160),
+            open_source(Path(folder, "clip.mp4")),
+        )
         model, bars = settings.load_model(), Progress(disable=True)
         return count(lambda: run_clip(source, Path(folder, "out"), settings, bars, overwrite=False, model=model))
 

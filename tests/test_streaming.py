@@ -146,7 +146,8 @@ def test_a_stream_makes_few_more_calls_than_the_model():
 
 @needs_kernels
 def test_run_reads_back_a_few_times_a_window():
-    assert count_run(232, (48, 64)).read_backs <= 2 * 20
+    two, four = (count_run(24 + 104 * windows, (48, 64)).read_backs for windows in (2, 4))
+    assert four - two <= 2 * 10
 
 
 @both

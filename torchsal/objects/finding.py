@@ -261,7 +261,8 @@ class ObjectFinder(Stage):
             if self.kept is not None and not estimate.blank:
                 result = without_ignored(result, self.kept)
         if saliency is not None and found is not None and found.numbers:
-            return result, *self.dividing(found, saliency, result.mask)
+            ids, seen = self.dividing(found, saliency, result.mask)
+            return result, ids, seen
         none = result.boxes[:, :0]
         seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
         return result, none.new_zeros([], dtype=torch.int32).expand_as(result.mask), seen

@@ -109,11 +109,14 @@ class Stream:
 
     def results(self, state: StreamState, frames: torch.Tensor | None) -> Iterator[Batch]:
         state.method, estimates = self.method.step(state.method, frames)
+        if frames is None:  # That concludes one window at most.
+            yield from map(self.finished, self.due(state, next(estimates, None), last=True))
+            return
         for estimate in estimates:
             yield from map(self.finished, self.due(state, estimate))
             del estimate  # Or it would last through the next window's analysis.
-        if frames is None or len(frames) == 0:
-            yield from map(self.finished, self.due(state, None, last=frames is None))
+        if len(frames) == 0:
+            yield from map(self.finished, self.due(state, None))
 
     def step(self, state: StreamState, frames: torch.Tensor | None) -> tuple[StreamState, Iterator[Batch]]:
         """Take the intake's next `(n, 3, H, W)` frames, or None after its last.
