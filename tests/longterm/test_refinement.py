@@ -284,3 +284,24 @@ def test_loading_the_models_prints_nothing_into_a_pipe():
     code = "from torchsal.models import build_model; build_model(features='dinov2', refine='sam2')"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_objects_share_sams_batches_and_get_the_outlines_that_they_get_alone():
+    class Counting(SeesColours):
+        passes = 0
+
+        def embed(self, images):
+            self.passes += 1
+            return super().embed(images)
+
+    def refined(places):
+        red = sum(boxes(*[(top, top + 10, left + t, left + 12 + t) for t in range(3)]) for top, left in places)
+        stage = Refinement(Counting())
+        stage.chunk_size = 16
+        video = torch.stack([red, 0 * red, 0 * red], 1)
+        return stage.refine(F.max_pool2d(red, 3, 1, 1), video, torch.tensor([0])), stage.sam.passes
+
+    places = [(6, 6), (6, 60), (44, 6), (44, 60)]
+    together, passes = refined(places)
+    assert passes == refined(places[:2])[1]
+    torch.testing.assert_close(together, torch.stack([refined([place])[0] for place in places]).amax(0))

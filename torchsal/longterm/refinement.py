@@ -10,14 +10,15 @@ from ..ops import resize
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunked
 from ..vision.batched import grow, ramp
-from ..vision.close_ups import placed, snapped
+from ..vision.close_ups import unit_boxes
 from ..vision.estimates import of_result, small_copies
 from ..vision.frames import working_size
 from ..vision.output import result_of
 from ..vision.prompting import Prompting
 from ..vision.sam2 import SAM2
+from .canvas import Canvas
 from .occluders import Areas, looming, swept_past
-from .outlining import Outlining, Recalling, Subject
+from .outlining import Answer, Outlining, RecallRules, Subject, in_batches
 
 
 def with_sure_parts(
@@ -54,7 +55,6 @@ class Refinement(Chunked):
     SPACING = 8  # The least frames between two anchors that are prompted.
     LEAST_AREA = 2e-4  # The share of the frame below which an object has too few pixels for SAM, and stays as it is.
     HALO = 8  # Pixels around an object in which our map gives way to SAM's.
-    TAKEN = 0.7  # An object is a part of a larger one where that one's outline covers this share of it.
     LONGEST_GAP = 16  # SAM also looks where our map loses an object for up to this many frames,
     SURE = 0.8  # and fills those in which it rates its answer above this.
     TAKEOVER = 0.05  # The answer fades in from this far below `kept` or `SURE` to this far above.
@@ -69,7 +69,7 @@ class Refinement(Chunked):
     ) -> None:
         super().__init__()
         self.sam, self.prompting = sam or SAM2(), Prompting()
-        self.rules, self.kept = Recalling(memories, fading, remembered), kept
+        self.rules, self.kept = RecallRules(memories, fading, remembered), kept
 
     def objects(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
         """Return `(T, h, w)` ids: on and around the objects of `maps`, and the same as far as their halo reaches."""
@@ -102,35 +102,45 @@ class Refinement(Chunked):
             frames |= {at: before if at - before <= after - at else after for at in gap if not dropped[at]}
         return frames
 
+    def subject(self, canvas: Canvas, number: int, seen: dict[int, Areas], trusted: list[int]) -> Subject | None:
+        """Plan the work on an object, unless it is dropped from all frames. `seen` has the areas of all objects."""
+        own, followed = canvas.own(number), max(seen.values(), key=len)
+        dropped = canvas.drop(number, swept_past(own, seen[number], followed, canvas.maps, canvas.video))
+        lit = {frame: area for frame, area in seen[number].items() if not dropped[frame]}
+        if not lit:
+            return None
+        boxes, frames = unit_boxes(own).flatten(1).tolist(), self.with_gaps(list(lit), dropped)
+        return Subject(number, boxes, self.anchors_of(lit, trusted), frames, looming(own, lit))
+
+    def margin(self, answer: Answer) -> float:
+        """Return by how much an answer is good enough to take over from our map."""
+        subject, frame = answer.place.subject, answer.place.frame
+        margin = answer.covers - self.kept if subject.frames[frame] == frame else answer.quality - self.SURE
+        return margin + (frame in subject.looming)
+
+    def paste(self, canvas: Canvas, subject: Subject, answers: list[Answer], batch: int) -> None:
+        """Put in the `answers` for an object, except where it has turned out to be a part of a larger one."""
+        dropped = canvas.drop(subject.number, [])
+        frames = {frame for frame, lit in subject.frames.items() if not dropped[frame] and not dropped[lit]}
+        for some in in_batches([answer for answer in answers if answer.place.frame in frames], batch):
+            margins = canvas.maps.new_tensor([self.margin(answer) for answer in some])
+            canvas.paste(subject.number, some, ramp(margins, -self.TAKEOVER, self.TAKEOVER))
+
     def refine(self, maps: Tensor, video: Tensor, anchors: Tensor) -> Tensor:
         """Refine `(T, h, w)` maps of `video`, given the numbers of its trusted frames."""
         size = max(working_size(video.shape[2], video.shape[3], self.SHORT_SIDE), tuple(maps.shape[1:]))
         firm, around = self.objects(maps, video)
-        rest, outlined, covered = maps.clone(), maps.new_zeros(len(maps), *size), torch.zeros_like(maps)
+        canvas, batch = Canvas(maps, video, firm, around, size), self.frames_at_once(maps, 1, 0)
+        outlining, trusted = Outlining(self.sam, self.prompting, self.rules, maps, firm, video, batch), anchors.tolist()
         numbers, counts = firm[maps > 0.5].unique(return_counts=True)
-        largest_first = filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist())
-        seen = {number: self.areas(maps * (firm == number)) for number in largest_first}
-        for number, areas in seen.items():
-            own = maps * (firm == number)
-            dropped = (own * covered).sum([1, 2]) > self.TAKEN * own.sum([1, 2])
-            dropped[swept_past(own, areas, max(seen.values(), key=len), maps, video)] = True
-            rest.masked_fill_((around == number) & dropped[:, None, None], 0)
-            is_dropped = dropped.tolist()
-            lit = {frame: area for frame, area in areas.items() if not is_dropped[frame]}
-            if not lit:
-                continue
-            subject = Subject(own, video, looming(own, lit))
-            outlining = Outlining(self.sam, self.prompting, self.rules, subject, self.frames_at_once(maps, 1, 0))
-            frames = self.with_gaps(list(lit), is_dropped)
-            for view, verdict, _ in outlining(self.anchors_of(lit, anchors.tolist()), frames):
-                frame = view.frames[0]
-                margin = verdict.covers - self.kept if frame in lit else verdict.quality - self.SURE
-                share = ramp(margin + (frame in subject.looming), -self.TAKEOVER, self.TAKEOVER)
-                answer = share * snapped(placed(verdict.logits[0], view.windows[0], outlined.shape[1:]), video[frame])
-                outlined[frame] = torch.maximum(outlined[frame], answer)
-                covered[frame] = resize(outlined[frame, None, None], *maps.shape[1:])[0, 0]
-                rest[frame] *= 1 - share * (around[frame] == number)
-        return torch.maximum(outlined, resize(rest[:, None], *size)[:, 0], out=outlined)
+        largest_first = list(filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist()))
+        seen = {number: self.areas(canvas.own(number)) for number in largest_first}
+        # The largest goes ahead, since the others are often its parts, which SAM then need not see.
+        for group in (largest_first[:1], largest_first[1:]):
+            subjects = [subject for number in group if (subject := self.subject(canvas, number, seen, trusted))]
+            for subject, answers in outlining(subjects).items():
+                self.paste(canvas, subject, answers, batch)
+        return canvas.finished()
 
     @torch.no_grad()
     def forward(self, maps: Tensor, clips: Tensor, anchors: Tensor) -> Tensor:
