@@ -1,5 +1,6 @@
 """The ONNX file, in onnxruntime."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,7 @@ def export(*arguments):
     return stop.value.code
 
 
-def test_the_file_gives_the_eager_masks_without_torch(tmp_path):
+def test_the_file_gives_the_eager_masks_without_torch(tmp_path, monkeypatch):
     clips = [moving(3, (32, 48), speed=0.06, seed=seed) for seed in range(3)]
     videos = torch.stack([clip.video for clip in clips])
     assert export("-o", tmp_path / "model.onnx", "--shape", "3,32,48") == 0
@@ -49,6 +50,11 @@ def test_the_file_gives_the_eager_masks_without_torch(tmp_path):
     assert (found.saliency - expected.saliency).abs().mean() < 1e-3
     torch.testing.assert_close(found.boxes, expected.boxes, atol=1, rtol=0)
     torch.testing.assert_close(found.confidence, expected.confidence, atol=0.02, rtol=0)
+
+    page, names = (Path(__file__).parents[1] / "docs/export.md").read_text(), {"frames": videos[0].numpy()}
+    monkeypatch.chdir(tmp_path)
+    exec(re.search("```python\n(import onnxruntime.*?)```", page, re.DOTALL)[1], names)
+    assert fit(torch.from_numpy(names["mask"]), expected.mask[0]) >= 0.98
 
 
 class Translated(torch.nn.Module):

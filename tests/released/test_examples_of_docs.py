@@ -17,6 +17,7 @@ from torchsal.cli import main
 from torchsal.export import export_model
 
 ROOT = Path(__file__).parents[2]
+PRETRAINED = "pretrained models"
 
 
 def examples(text):
@@ -24,13 +25,23 @@ def examples(text):
 
 
 def pages():
-    """Return each page's examples: those of the release in order, and then those that are new."""
-    _, *parts = re.split(r"^## (.*)\n", (Path(__file__).parent / "0.1.0/examples.md").read_text(), flags=re.MULTILINE)
-    found = {name: examples(text) for name, text in zip(parts[::2], parts[1::2], strict=True)}
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
-        known = found.setdefault(path.relative_to(ROOT).as_posix(), [])
-        known += [code for code in examples(path.read_text()) if code not in known]
-    return {name: blocks for name, blocks in found.items() if blocks}
+    """Return each page's examples: those of the releases in order, and then those that are new.
+
+    Those that download a model count as a page of their own. tests/test_onnx.py runs the one for ONNX.
+    """
+    texts = []
+    for path in sorted(Path(__file__).parent.glob("*/examples.md")):
+        _, *parts = re.split(r"^## (.*)\n", path.read_text(), flags=re.MULTILINE)
+        texts += zip(parts[::2], parts[1::2], strict=True)
+    today = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    texts += [(path.relative_to(ROOT).as_posix(), path.read_text()) for path in today]
+    found = {}
+    for name, text in texts:
+        for code in examples(text):
+            known = found.setdefault(PRETRAINED if re.search(r"\.semantic\(|SAM2", code) else name, [])
+            if code not in known and "onnxruntime" not in code:
+                known.append(code)
+    return found
 
 
 PAGES = pages()
@@ -64,7 +75,7 @@ def provide_weights(code):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(page, marks=[pytest.mark.pretrained] * ("learned" in page)) for page in PAGES]
+    "page", [pytest.param(page, marks=[pytest.mark.pretrained] * (page == PRETRAINED)) for page in PAGES]
 )
 def test_the_python_examples_run(page, footage, monkeypatch):
     video, truth = (part[: 3 if "export" in page else None] for part in footage)  # Tracing takes time by the frame.
@@ -74,9 +85,15 @@ def test_the_python_examples_run(page, footage, monkeypatch):
     if "export" in page:
         export_model(torchsal.LongTermSaliency(), "model.pt")
     names = {"torch": torch, "torchsal": torchsal, "device": "cpu", "model": torchsal.LongTermSaliency()}
-    names |= {"video": video, "frames": video, "dataset": [(video, truth)], "maps": truth.float(), "truth": truth.float()}
+    names |= {
+        "video": video,
+        "frames": video,
+        "dataset": [(video, truth)],
+        "maps": truth.float(),
+        "truth": truth.float(),
+    }
     names |= {"features": video / 255, "my_network": torch.nn.AvgPool2d(4)}
-    names["flow"] = torch.zeros(len(video) - ("python" in page), 2, 12, 16)
+    names["flow"] = torch.zeros(len(video) - (page in ("docs/python.md", "docs/stages.md")), 2, 12, 16)
     for code in PAGES[page]:
         if "weights/" in code:
             provide_weights(code)
@@ -108,8 +125,9 @@ def test_the_commands_run(script, footage):
 
 
 def test_the_reference_pages_name_all_that_is_public_and_nothing_else():
-    named = set(re.findall(r"`(torchsal[\w.]+)`", (ROOT / "docs/api.md").read_text()))
+    reference = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "stages.md"))
+    named = set(re.findall(r"`(torchsal[\w.]+)`", reference))
     assert all(pkgutil.resolve_name(name) for name in named)
     assert all(any(name.startswith(f"torchsal.{public}") for name in named) for public in torchsal.__all__)
-    words = set(re.findall(r"\w+", (ROOT / "docs/ops.md").read_text()))
+    words = set(re.findall(r"\w+", (ROOT / "docs/stages.md").read_text().partition("\n## Operators\n")[2]))
     assert {name for name in torchsal.ops.__all__ if name.islower()} <= words

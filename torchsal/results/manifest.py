@@ -44,7 +44,7 @@ def format_for(settings: dict[str, Any]) -> int:
 
 
 class Manifest(NamedTuple):
-    """See docs/cli.md. `files` are relative to the folder, with forward slashes.
+    """See docs/outputs.md. `files` are relative to the folder, with forward slashes.
 
     One that ends with a slash stands for the numbered files in that folder, to which a live run keeps adding.
     """

@@ -33,7 +33,7 @@ def read_sets(data: Path) -> Sets:
     """Read those of the three sets that `data` holds. They may have any clips."""
     sets = {name: read_set(data / name) for name in SHARES if (data / name).is_dir()}
     if not sets:
-        raise SystemExit(f"{data} holds none of the sets {', '.join(SHARES)}: see docs/fitting.md")
+        raise SystemExit(f"{data} holds none of the sets {', '.join(SHARES)}: see docs/training.md")
     return sets
 
 
