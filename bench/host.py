@@ -36,6 +36,7 @@ from torchsal.results.record import Record
 from torchsal.results.videos import ENCODINGS
 from torchsal.results.writers import OutputOptions, Outputs
 from torchsal.runtime.chunks import Chunked
+from torchsal.streaming.schedule import WINDOW
 from torchsal.streaming import stream_batches
 
 CPU = torch.device("cpu")
@@ -156,10 +157,11 @@ def main() -> None:
     if arguments.calls:
         source = open_source(arguments.clip)
         python_calls(arguments.clip, float(8 / source.rate))  # This imports what a run needs.
-        calls = python_calls(arguments.clip, None)
-        each, own = calls.total() / source.count, calls["main"] / source.count
+        first, whole = (python_calls(arguments.clip, end) for end in (float(WINDOW / source.rate), None))
+        later = source.count - WINDOW  # What starting costs is in both.
+        each, own = (whole.total() - first.total()) / later, (whole["main"] - first["main"]) / later
         verdict = "" if each <= MOST_CALLS else ", which is missed"
-        print(f"Python calls a frame: {each:.0f}, {own:.0f} of them on the main thread (target {MOST_CALLS}{verdict})")
+        print(f"Python calls a frame after the first window: {each:.0f}, {own:.0f} of them on the main thread (target {MOST_CALLS}{verdict})")
 
 
 if __name__ == "__main__":

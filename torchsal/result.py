@@ -1,6 +1,6 @@
 """What both methods return."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -99,7 +99,7 @@ class Batch(NamedTuple):
         seen: likewise, with a leading `n`. A row of area 0 is padding.
     """
 
-    passed: list[Tensor]
+    passed: Sequence[Tensor]
     frames: Tensor
     result: Result
     shot: int

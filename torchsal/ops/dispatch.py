@@ -103,7 +103,7 @@ def operator(
         def call(*args: Any, **kwargs: Any) -> Any:
             if not torch.compiler.is_compiling():
                 given = defaults | dict(zip(names, args, strict=False)) | kwargs
-                if len(given) != len(names):
+                if {*given} != {*names}:
                     signature.bind(*args, **kwargs)  # It raises Python's usual error.
                 check_arguments(given, rules)
             first = args[0] if args else kwargs[names[0]]

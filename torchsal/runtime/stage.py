@@ -28,8 +28,12 @@ class Stage(Switchable):
     @contextmanager
     def running(self) -> Iterator[None]:
         exact = nullcontext() if torch.compiler.is_compiling() else without_tf32
-        with super().running(), exact, _without_autocast("cpu"), _without_autocast("cuda"):
-            yield
+        with super().running(), exact:
+            if not torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled("cuda"):
+                yield
+                return
+            with _without_autocast("cpu"), _without_autocast("cuda"):
+                yield
 
 
 def weight(value: float) -> nn.Parameter:

@@ -138,7 +138,7 @@ class Intake(ABC):
         """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
         return lag
 
-    def as_passed(self, batch: Tensor) -> Any:
+    def as_passed(self, batch: Tensor) -> Sequence[Tensor]:
         """Return a batch as `Batch.passed`."""
         return _AsPassed(batch, self.home)
 
