@@ -36,8 +36,8 @@ from torchsal.results.record import Record
 from torchsal.results.videos import ENCODINGS
 from torchsal.results.writers import OutputOptions, Outputs
 from torchsal.runtime.chunks import Chunked
-from torchsal.streaming.schedule import WINDOW
 from torchsal.streaming import stream_batches
+from torchsal.streaming.schedule import WINDOW
 
 CPU = torch.device("cpu")
 FRAMES = 48
@@ -161,7 +161,8 @@ def main() -> None:
         later = source.count - WINDOW  # What starting costs is in both.
         each, own = (whole.total() - first.total()) / later, (whole["main"] - first["main"]) / later
         verdict = "" if each <= MOST_CALLS else ", which is missed"
-        print(f"Python calls a frame after the first window: {each:.0f}, {own:.0f} of them on the main thread (target {MOST_CALLS}{verdict})")
+        print(f"Python calls a frame after the first window: {each:.0f} (target {MOST_CALLS}{verdict})")
+        print(f"Of those, on the main thread: {own:.0f}")
 
 
 if __name__ == "__main__":

@@ -136,3 +136,17 @@ def test_keeping_what_is_ignored_is_an_error():
             ids_in(clip, hints=[hint, ignored])
     half = ids_in(clip, hints=[wider, Hint(None, box=(0, 0, 80, 96), id=0)])
     assert pixel_f(half > 0, (clip.truth > 0) & (torch.arange(160) >= 80)) > 0.9
+
+
+def test_frames_that_wait_too_long_to_be_held_come_out_alike(monkeypatch):
+    video, truth = crossing(24)
+    hints = [hint_on(truth, 22, 1)]
+
+    def ids():
+        results = stream(LongTermSaliency(), iter(video), objects=True, hints=hints, lag=6)
+        return torch.stack([result.ids for result in results])
+
+    held = ids()
+    monkeypatch.setattr("torchsal.objects.hinted.MOST_HELD", 0)
+    assert held.any()
+    assert torch.equal(ids(), held)

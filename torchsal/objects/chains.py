@@ -11,6 +11,8 @@ from .association import Ends
 from .pieces import Detections
 from .tracklets import Passes
 
+TRACE = 0.15  # A track that has less than this share of its area in a shared blob is hidden there.
+
 
 class Chains(NamedTuple):
     """The objects that `n` tracklets make. Each goes by the index of its first tracklet, and `n` stands for none.
@@ -70,7 +72,8 @@ def chains_of(passes: Passes, ends: Ends, starts: Ends, following: Tensor, agree
     start, end, since, until = limits[tracklets].unbind(2)
     time, is_forward = torch.arange(frames, device=own.device)[:, None], torch.arange(slots, device=own.device) < half
     track = as_tracks(passes.tracks)
-    counts = torch.where(is_forward, time <= until, time >= since) & (tracklets < count) & (track.shown[..., 0] > 0)
+    shows = (track.shown > TRACE * track.area * (1 - track.alone)).squeeze(2)
+    counts = torch.where(is_forward, time <= until, time >= since) & (tracklets < count) & shows
     remoteness = torch.where(is_forward, time - end, start - time).clamp_(0, 2 * frames)
 
     # Sorting by this key puts the nearest tracklet first, and the forward pass before the backward one.

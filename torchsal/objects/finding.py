@@ -1,46 +1,29 @@
 """From any model's estimates to its objects, with any hints."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..hints import Hint, Segmented, Steering, SteeringState, unignored
-from ..ops import resize
-from ..ops.grids import labels_at
-from ..result import Result, Seen, mask_boxes
+from ..hints import Hint, Steering, unignored
+from ..result import Result, Seen
 from ..runtime.helpers import configured_like
 from ..runtime.stage import Stage
-from ..vision.batched import grow
-from ..vision.estimates import Estimate, at_full_size, batch_length, can_join, concatenated, spans, whole
+from ..vision.estimates import Estimate, at_full_size, batch_length, spans, whole
 from ..vision.frames import SmallCopies, even_working_size
-from ..vision.output import FullSize, crispness
+from ..vision.output import FullSize
 from ..vision.sam2 import SAM2
+from .batches import Identified, rows_of, take_oldest
 from .dividing import Dividing, around_all
+from .hinted import HintQueue, outside_ignored, redrawn, with_hints, without_ignored
 from .identities import Identities
 from .pieces import Cutting, Detections
 from .screen import OnScreen, Screening, shrunk_maps
+from .specks import SpeckFilter
 from .tracking import IdMaps, Tracking, TrackingState
-
-
-class Identified(NamedTuple):
-    """Some frames, with their ids at the working size.
-
-    Attributes:
-        estimate: the model's.
-        saliency: `(n, h, w)` over the whole frame. It is None, like `found`, if the estimate is blank.
-        found: the ids.
-        steered: `(n, h, w)` bool, where hints have changed the saliency, if they have a say.
-    """
-
-    estimate: Estimate
-    saliency: Tensor | None
-    found: IdMaps | None
-    steered: Tensor | None = None
 
 
 @dataclass
@@ -52,38 +35,14 @@ class FinderState:
         shot: the latest.
         last: the copy of its latest frame.
         unnamed: the frames that wait for their ids, each with its `saliency` over the whole frame.
-        steering: that stage's.
-        unsteered: the frames that wait for a hint.
+        hints: the frames that wait for one.
     """
 
     tracking: TrackingState
     shot: int = 0
     last: Tensor | None = None
     unnamed: deque[Identified] = field(default_factory=deque)
-    steering: SteeringState | None = None
-    unsteered: deque[Identified] = field(default_factory=deque)
-
-
-def _rows(some: Identified, start: int, stop: int, copied: bool = False) -> Identified:
-    assert some.saliency is not None
-    saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
-    return Identified(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
-
-
-def _taken(queue: deque[Identified], most: int) -> Identified:
-    """Take up to `most` frames off the queue, as far as they can be one batch."""
-    parts: list[Identified] = []
-    while most > 0 and (not parts or can_join(parts[0].estimate, queue[0].estimate)):
-        oldest = queue.popleft()
-        length = min(oldest.estimate.length, most)
-        if length < oldest.estimate.length:
-            queue.appendleft(_rows(oldest, length, oldest.estimate.length, copied=True))
-        parts.append(_rows(oldest, 0, length))
-        most -= length
-    if len(parts) == 1:
-        return parts[0]
-    saliency = torch.cat([part.saliency for part in parts if part.saliency is not None])
-    return Identified(concatenated([part.estimate for part in parts]), saliency, None)
+    hints: HintQueue = field(default_factory=HintQueue)
 
 
 class ObjectFinder(Stage):
@@ -106,11 +65,8 @@ class ObjectFinder(Stage):
     """
 
     WORKING_SIDE = 240  # For a model that has none.
-    DELAY = (
-        40  # With the frames that two windows share, it is enough to see whether two things that came together part.
-    )
+    DELAY = 40  # With a window's overlap, enough to see whether two things that came in together part.
     TIME_TO_GROW = 256  # An object is dropped from the frames that come more than this before it reaches `min_size`.
-    MOST_HELD = 512  # Of more frames that wait for a hint, only what `Steering` puts on the disk is kept.
 
     def __init__(
         self,
@@ -131,7 +87,7 @@ class ObjectFinder(Stage):
         delay = max(self.DELAY, int(min_frames), self.TIME_TO_GROW if min_size else 0)
         self.delay = delay if most_delay is None else min(delay, most_delay)
         self.screening, self.copying, self.cutting = Screening(), SmallCopies(), Cutting()
-        self.tracking = Tracking(Identities(min_size / min(size), min_frames), self.delay)
+        self.tracking = Tracking(Identities(SpeckFilter(min_size / min(size), min_frames)), self.delay)
         self.full_size, self.dividing = FullSize(), Dividing()
         configured_like(model, self).to(device)
 
@@ -145,11 +101,6 @@ class ObjectFinder(Stage):
 
     def start(self) -> FinderState:
         return FinderState(self.tracking.start(self.device))
-
-    def unignored(self, saliency: Tensor) -> Tensor:
-        if self.kept is None:
-            return saliency
-        return saliency * (resize(self.kept[None, None].float(), *saliency.shape[1:])[0] > 0)
 
     def cut_up(self, seen: OnScreen) -> Detections:
         """The ids are found on one grid, whatever size the hints want."""
@@ -165,14 +116,15 @@ class ObjectFinder(Stage):
         for ids, numbers in due:
             done = 0
             while done < len(ids):
-                some = _taken(state.unnamed, len(ids) - done)
+                some = take_oldest(state.unnamed, len(ids) - done)
                 for start, stop in spans(some.estimate.length, self.longest):
                     own = ids if stop - start == len(ids) else ids[done + start : done + stop]
-                    batches.append(_rows(some, start, stop)._replace(found=IdMaps(own, numbers)))
+                    batches.append(rows_of(some, start, stop)._replace(found=IdMaps(own, numbers)))
                 done += some.estimate.length
         return batches
 
     def identified(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[Identified]:
+        """Return the batches that get their ids once this estimate is taken in."""
         batches = []
         if estimate is None or estimate.blank or estimate.shot != state.shot:
             batches += self.paired(state, self.tracking(state.tracking, None, 0, ends=True))
@@ -188,37 +140,13 @@ class ObjectFinder(Stage):
             return batches + [Identified(estimate.rows(*span), None, None) for span in spans(settled, self.longest)]
 
         seen = self.screening(estimate, self.screen, state.last)
-        seen = seen._replace(saliency=self.unignored(seen.saliency))
+        seen = seen._replace(saliency=outside_ignored(seen.saliency, self.kept))
         state.last = None if last else seen.frames[settled - 1 : settled].clone()
         frames, flow = (None, None) if self.steering is None else (seen.frames, seen.flow)
         waiting = Identified(estimate._replace(frames=frames, flow=flow, camera=None), seen.saliency, None)
-        state.unnamed.append(_rows(waiting, 0, settled))
-        return batches + self.paired(
-            state, self.tracking(state.tracking, self.cut_up(seen), settled, ends=last, last=last)
-        )
-
-    def steered(self, state: FinderState, batches: Iterable[Identified | None]) -> Iterator[Identified]:
-        assert self.steering is not None
-        for batch in batches:
-            segmented = None if batch is None else self.hold(state, batch)
-            state.steering, due = self.steering.step(state.steering, segmented)
-            for saliency, ids in due:
-                held, saliency = state.unsteered.popleft(), self.unignored(saliency)
-                changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
-                numbers = ids.flatten().bincount()[1:].nonzero()[:, 0] + 1
-                yield Identified(held.estimate, saliency, IdMaps(ids, numbers.tolist()), changed)
-
-    def hold(self, state: FinderState, batch: Identified) -> Segmented:
-        """Queue a batch until its hints are applied, and return it as `Steering` takes it."""
-        estimate, saliency, found, _ = batch
-        assert saliency is not None and found is not None and estimate.frames is not None and estimate.flow is not None
-        ids = found.ids if found.ids.shape == saliency.shape else labels_at(found.ids, *saliency.shape[1:])
-        if sum(one.estimate.length for one in state.unsteered) < self.MOST_HELD:
-            state.unsteered.append(Identified(estimate._replace(frames=None, flow=None), saliency, None))
-        else:
-            bare = Estimate(estimate.confidence, estimate.confidence, estimate.anchors, self.screen, estimate.shot)
-            state.unsteered.append(Identified(bare, None, None))
-        return Segmented(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
+        state.unnamed.append(rows_of(waiting, 0, settled))
+        due = self.tracking(state.tracking, self.cut_up(seen), settled, ends=last, last=last)
+        return batches + self.paired(state, due)
 
     def step(
         self, state: FinderState, estimate: Estimate | None, last: bool = False
@@ -233,31 +161,15 @@ class ObjectFinder(Stage):
             batches = self.identified(state, estimate, last)
         if self.steering is None:
             return state, batches
-        return state, self.steered(state, [*batches, None] if last else batches)
-
-    def redrawn(self, batch: Identified, frames: Tensor) -> Result:
-        """Return the model's own result, and where hints have changed the saliency, that one at full size."""
-        estimate, saliency, _, steered = batch
-        assert saliency is not None and steered is not None
-        hinted = at_full_size(
-            Estimate(saliency, crispness(saliency), estimate.anchors, self.screen), frames, self.full_size
-        )
-        if estimate.saliency.dim() == 1:  # It has waited too long to be kept.
-            return hinted
-        own, touched = at_full_size(estimate, frames, self.full_size), steered.flatten(1).any(1)
-        near = labels_at(grow(grow(steered.float())), *frames.shape[2:]) > 0
-        return Result(
-            torch.where(near, hinted.saliency, own.saliency),
-            torch.where(near, hinted.mask, own.mask),
-            own.boxes,
-            torch.where(touched, hinted.confidence, own.confidence),
-        )
+        return state, with_hints(self.steering, state.hints, [*batches, None] if last else batches, self.kept)
 
     def divided(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
         """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
         estimate, saliency, found, steered = batch
         with self.running():
-            result = at_full_size(estimate, frames, self.full_size) if steered is None else self.redrawn(batch, frames)
+            result = at_full_size(estimate, frames, self.full_size)
+            if steered is not None:
+                result = redrawn(result, batch, frames, self.full_size)
             if self.kept is not None and not estimate.blank:
                 result = without_ignored(result, self.kept)
         if saliency is not None and found is not None and found.numbers:
@@ -276,11 +188,3 @@ class ObjectFinder(Stage):
         shows, has_own_box = seen.areas.any(1), batch.estimate.boxes is not None and batch.steered is None
         boxes = result.boxes * shows[:, None] if has_own_box else around_all(seen).to(result.boxes.dtype)
         return Result(result.saliency, ids > 0, boxes, result.confidence * shows), ids, seen
-
-
-def without_ignored(result: Result, kept: Tensor) -> Result:
-    """Return `result` with nothing where `kept`, `(H, W)`, is false."""
-    mask = result.mask & kept
-    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
-    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
-    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))

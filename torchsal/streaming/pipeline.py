@@ -8,7 +8,9 @@ import torch
 from torch import nn
 
 from ..hints import Hint, checked_hints
-from ..objects.finding import FinderState, Identified, ObjectFinder, without_ignored
+from ..objects.batches import Identified
+from ..objects.finding import FinderState, ObjectFinder
+from ..objects.hinted import without_ignored
 from ..online.tracker import KeyObjectTracker
 from ..result import Batch
 from ..runtime.helpers import configured_like

@@ -1,0 +1,49 @@
+"""Batches of frames on their way to their ids."""
+
+from collections import deque
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..vision.estimates import Estimate, can_join, concatenated
+from .tracking import IdMaps
+
+
+class Identified(NamedTuple):
+    """Some frames, with their ids at the working size.
+
+    Attributes:
+        estimate: the model's.
+        saliency: `(n, h, w)` over the whole frame. It is None, like `found`, if the estimate is blank.
+        found: the ids.
+        steered: `(n, h, w)` bool, where hints have changed the saliency, if they have a say.
+    """
+
+    estimate: Estimate
+    saliency: Tensor | None
+    found: IdMaps | None
+    steered: Tensor | None = None
+
+
+def rows_of(some: Identified, start: int, stop: int, copied: bool = False) -> Identified:
+    """Return some of the frames of a batch that has no ids yet."""
+    assert some.saliency is not None
+    saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
+    return Identified(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
+
+
+def take_oldest(queue: deque[Identified], most: int) -> Identified:
+    """Take up to `most` frames off the queue, as far as they can be one batch."""
+    parts: list[Identified] = []
+    while most > 0 and (not parts or can_join(parts[0].estimate, queue[0].estimate)):
+        oldest = queue.popleft()
+        length = min(oldest.estimate.length, most)
+        if length < oldest.estimate.length:
+            queue.appendleft(rows_of(oldest, length, oldest.estimate.length, copied=True))
+        parts.append(rows_of(oldest, 0, length))
+        most -= length
+    if len(parts) == 1:
+        return parts[0]
+    saliency = torch.cat([part.saliency for part in parts if part.saliency is not None])
+    return Identified(concatenated([part.estimate for part in parts]), saliency, None)

@@ -1,0 +1,83 @@
+"""Passing identified frames through the hints, and mixing what those change into the model's own result."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..hints import Segmented, Steering, SteeringState
+from ..ops import resize
+from ..ops.grids import labels_at
+from ..result import Result, mask_boxes
+from ..vision.batched import grow
+from ..vision.estimates import Estimate, at_full_size, of_nothing, whole
+from ..vision.output import FullSize, crispness
+from .batches import Identified
+from .tracking import IdMaps
+
+MOST_HELD = 512  # Of more frames that wait for a hint, only what `Steering` puts on the disk is kept.
+
+
+@dataclass
+class HintQueue:
+    """The state of `Steering`, and the batches that are `waiting` in it."""
+
+    steering: SteeringState | None = None
+    waiting: deque[Identified] = field(default_factory=deque)
+
+
+def outside_ignored(saliency: Tensor, kept: Tensor | None) -> Tensor:
+    """Return `(n, h, w)` maps with nothing where the full-size `kept` is false."""
+    return saliency if kept is None else saliency * (resize(kept[None, None].float(), *saliency.shape[1:])[0] > 0)
+
+
+def without_ignored(result: Result, kept: Tensor) -> Result:
+    """Return `result` with nothing where `kept`, `(H, W)`, is false."""
+    mask = result.mask & kept
+    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
+    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
+    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))
+
+
+def _queued(queue: HintQueue, batch: Identified, size: tuple[int, int]) -> Segmented:
+    """Keep a batch until its hints are applied, and return it as `Steering` takes it."""
+    estimate, saliency, found, _ = batch
+    assert saliency is not None and found is not None and estimate.frames is not None and estimate.flow is not None
+    if sum(one.estimate.length for one in queue.waiting) < MOST_HELD:
+        queue.waiting.append(Identified(estimate._replace(frames=None, flow=None), saliency, None))
+    else:
+        nothing = of_nothing(estimate.length, size, estimate.confidence)
+        bare = nothing._replace(anchors=estimate.anchors, shot=estimate.shot, blank=False)
+        queue.waiting.append(Identified(bare, None, None))
+    ids = found.ids if found.ids.shape == saliency.shape else labels_at(found.ids, *saliency.shape[1:])
+    return Segmented(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
+
+
+def with_hints(
+    steering: Steering, queue: HintQueue, batches: Iterable[Identified | None], kept: Tensor | None
+) -> Iterator[Identified]:
+    """Yield the batches that are due after these. None ends the clip."""
+    for batch in batches:
+        segmented = None if batch is None else _queued(queue, batch, steering.size)
+        queue.steering, due = steering.step(queue.steering, segmented)
+        for saliency, ids in due:
+            held, saliency = queue.waiting.popleft(), outside_ignored(saliency, kept)
+            changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
+            numbers = ids.flatten().bincount()[1:].nonzero()[:, 0] + 1
+            yield Identified(held.estimate, saliency, IdMaps(ids, numbers.tolist()), changed)
+
+
+def redrawn(own: Result, batch: Identified, frames: Tensor, stage: FullSize) -> Result:
+    """Return the model's `own` result, and where hints have changed the saliency, that one at full size."""
+    estimate, saliency, _, steered = batch
+    assert saliency is not None and steered is not None
+    changed = Estimate(saliency, crispness(saliency), estimate.anchors, whole(frames.shape[2:]))
+    hinted, near = at_full_size(changed, frames, stage), labels_at(grow(grow(steered.float())), *frames.shape[2:]) > 0
+    return Result(
+        torch.where(near, hinted.saliency, own.saliency),
+        torch.where(near, hinted.mask, own.mask),
+        own.boxes,
+        torch.where(steered.flatten(1).any(1), hinted.confidence, own.confidence),
+    )
