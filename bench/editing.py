@@ -1,19 +1,25 @@
-"""Score soft edges on rendered composites, and reframing on DAVIS: python -m bench.editing"""
+"""Score soft edges on composites, their flicker on footage, reframing on DAVIS, and parts: python -m bench.editing"""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
 from statistics import fmean
 
+import cv2
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pymatting import estimate_alpha_cf
 from torch import Tensor
 
 from tests.composites import Composite, composite, flicker, trimap
-from torchsal import LongTermSaliency, Matting, reframe
+from torchsal import LongTermSaliency, Matting, iter_frames, reframe, stream
+from torchsal.ops import blur, warp
 
-from .clips import clips, parser, print_table
+from .clips import SETS, clips, parser, print_table
 
 SIZE, REACH = (480, 854), 10
 
@@ -31,13 +37,21 @@ def closed_form(video: Tensor, masks: Tensor) -> Tensor:
     return torch.stack([torch.from_numpy(estimate_alpha_cf(*pair)) for pair in pairs]).float()
 
 
+def each_alone(video: Tensor, masks: Tensor) -> Tensor:
+    matting = Matting()
+    return torch.cat([matting(frame, mask).alpha for frame, mask in zip(video.split(1), masks.split(1), strict=True)])
+
+
+OURS = {
+    "hard mask": lambda _, masks: masks.float(),
+    "Matting, each frame alone": each_alone,
+    "Matting": lambda video, masks: Matting()(video, masks).alpha,
+}
+
+
 def edges(pictures: list[Tensor]) -> None:
     """The masks are rounded off, and jitter by about a pixel, as a model's do."""
-    methods = {
-        "hard mask": lambda _, masks: masks.float(),
-        "closed form": closed_form,
-        "Matting": lambda video, masks: Matting()(video, masks).alpha,
-    }
+    methods = {"closed form": closed_form, **OURS}
     rows: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in methods}
     torch.manual_seed(0)
     for textures, (video, alpha, _, step) in composites(pictures):
@@ -55,6 +69,40 @@ def edges(pictures: list[Tensor]) -> None:
     print_table("Alpha", table, sorted(table["Matting"]))
 
 
+def changes(video: Tensor, masks: Tensor) -> Iterator[tuple[str, Tensor]]:
+    """Yield each method's changes of alpha near the edge of `masks`, along OpenCV's flow, where that is still or not.
+
+    Only pixels count whose colours agree along that flow. Still is less than a pixel a frame at 480p.
+    """
+    frames, matcher = video / 255, cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    grey = video.float().mean(1).byte().numpy()
+    flows = np.stack([matcher.calc(now, before, None) for now, before in zip(grey[1:], grey, strict=False)])
+    flow, square = torch.from_numpy(flows).permute(0, 3, 1, 2).contiguous(), np.ones((2 * REACH + 1,) * 2, np.uint8)
+    near = np.stack([cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, square) for mask in masks[1:].byte().numpy()])
+    agree = blur((frames[1:] - warp(frames[:-1], flow)).abs().mean(1, keepdim=True))[:, 0] < 0.02
+    counted, still = torch.from_numpy(near > 0) & agree, flow.square().sum(1) < (min(video.shape[2:]) / SIZE[0]) ** 2
+    for name, method in OURS.items():
+        alpha = method(video, masks)[:, None]
+        change = (alpha[1:] - warp(alpha[:-1], flow)).abs()[:, 0]
+        yield f"{name}, still", change[counted & still]
+        yield f"{name}, moving", change[counted & ~still]
+
+
+def steadiness(paths: list[Path], model: LongTermSaliency, count: int = 96) -> None:
+    """Measure the flicker of the cutouts of the first `count` frames of real clips, within their shots."""
+    table = {}
+    for path in paths:
+        found = defaultdict(list)
+        for _, shot in groupby(islice(stream(model, iter_frames(path)), count), attrgetter("shot")):
+            video, masks = (
+                torch.stack(some).cpu() for some in zip(*map(attrgetter("frame", "mask"), shot), strict=True)
+            )
+            for name, change in changes(video, masks) if len(video) > 1 else ():
+                found[name].append(change)
+        table[path.stem] = {name: float(torch.cat(own).mean()) for name, own in found.items() if sum(map(len, own))}
+    print_table("Flicker", table, [f"{name}, {kind}" for kind in ("still", "moving") for name in OURS])
+
+
 def framing(crops: Tensor, truth: Tensor) -> tuple[float, float, float]:
     """Return the share kept of what the best crops could, the crop's acceleration, and that of the object's centre."""
     mass, width = truth.sum(1).double().cpu(), round(float(crops[0, 2] - crops[0, 0]))
@@ -68,12 +116,16 @@ def framing(crops: Tensor, truth: Tensor) -> tuple[float, float, float]:
 @torch.inference_mode()
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--tests", nargs="*", choices=["edges", "framing"], default=["edges", "framing"])
+    tests = ["edges", "flicker", "framing"]
+    arguments.add_argument("--tests", nargs="*", choices=tests, default=tests)
+    arguments.add_argument("--footage", nargs="*", type=Path, default=sorted((SETS / "footage").glob("*.mp4")))
     options = arguments.parse_args()
+    model = LongTermSaliency().to(options.device)
     if "edges" in options.tests:
         edges([clip.video[0, :, :, : SIZE[1]].cpu() / 255 for _, clip in zip(range(7), clips(options), strict=False)])
+    if "flicker" in options.tests:
+        steadiness(options.footage, model)
     if "framing" in options.tests:
-        model = LongTermSaliency().to(options.device)
         scores = [framing(reframe(model.objects(clip.video).ids), clip.truth) for clip in clips(options)]
         kept, ours, following = map(fmean, zip(*scores, strict=True))
         print_table("Crop", {"9:16": {"kept": kept, "acceleration": ours / following}}, ["kept", "acceleration"])

@@ -71,3 +71,44 @@ def test_soft_bytes_are_grey_levels_and_wider_integers_are_ids():
     levels, ids = (255 * alpha).round().byte(), (alpha > 0.5) * torch.tensor([1, 300]).repeat_interleave(32)
     assert torch.allclose(Matting()(video, levels).alpha, Matting()(video, levels / 255).alpha)
     assert torch.equal(Matting()(video, ids).alpha, Matting()(video, ids > 0).alpha)
+
+
+def jittered(alpha):
+    noise = F.avg_pool2d(torch.randn(alpha.shape, generator=torch.Generator().manual_seed(0)), 9, 1, 4)
+    return F.avg_pool2d(alpha, 5, 1, 2) + 2 * noise * (trimap(alpha > 0.5, 2) == 0.5) > 0.5
+
+
+@pytest.mark.parametrize(("step", "share"), [(0, 0.25), (1, 0.8), (6, 0.9)])
+def test_earlier_frames_lower_the_flicker_and_the_error(step, share):
+    video, alpha, *_ = composite(10, (120, 200), step, blur=step, seed=1)
+    masks, near = jittered(alpha), trimap(alpha > 0.5, 6) == 0.5
+    alone = torch.cat([Matting()(video[[index]], masks[[index]]).alpha for index in range(10)])
+    steady = Matting()(video, masks).alpha
+    assert flicker(steady[3:], step, near[3:]) < share * flicker(alone[3:], step, near[3:])
+    assert (steady - alpha).abs()[near].mean() < (alone - alpha).abs()[near].mean()
+    assert not steady[trimap(alpha > 0.5, 14) == 0].any()
+
+
+@pytest.mark.parametrize("lengths", [[1] * 12, [3, 9], [7, 1, 4]])
+def test_it_does_not_matter_where_batches_begin(lengths, device):
+    video, alpha, *_ = composite(12, (64, 96), step=1, seed=1)
+    video[6:], alpha[6:] = video[5], alpha[5]
+    video, masks, matting, state, parts = video.to(device), jittered(alpha).to(device), Matting(), None, []
+    for frames, own in zip(video.split(lengths), masks.split(lengths), strict=True):
+        state, cutout = matting.step(state, frames, own)
+        parts.append(cutout)
+    for whole, joined in zip(matting(video, masks), map(torch.cat, zip(*parts, strict=True)), strict=True):
+        assert torch.allclose(whole, joined, atol=1e-3)
+
+
+def test_nothing_is_carried_over_a_cut():
+    first, second = composite(3, (96, 128), 0, seed=0), composite(3, (96, 128), 0, seed=1)
+    second.video[..., 76:80] = first.video[..., 76:80]  # A strip of the edge looks the same in both.
+    video, masks = torch.cat([first.video, second.video]), jittered(torch.cat([first.alpha, second.alpha]))
+    assert torch.allclose(Matting()(video, masks).alpha[3:], Matting()(video[3:], masks[3:]).alpha, atol=1e-4)
+
+
+def test_an_object_that_is_gone_leaves_no_ghost():
+    video, alpha, *_ = composite(4, (64, 96), step=0)
+    masks = (alpha > 0.5) & torch.tensor([True, True, False, False])[:, None, None]
+    assert not Matting()(video, masks).alpha[2:].any()

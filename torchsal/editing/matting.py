@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from ..ops import blur, resize
-from ..runtime.chunks import Chunk, Chunked
+from ..runtime.chunks import Chunked, write_rows
 from ..vision.batched import grow, ramp
 from ..vision.frames import as_kernel_input, check_video
+from .steadying import FrameMatching, Partial, running_mean
 
 
 class Cutout(NamedTuple):
@@ -16,6 +17,14 @@ class Cutout(NamedTuple):
 
     colours: Tensor
     alpha: Tensor
+
+
+class MattingState(NamedTuple):
+    """What `Matting` keeps of a shot: its last `frame`, and the running means of `masks` and `alpha`."""
+
+    frame: Tensor
+    masks: list[Partial]
+    alpha: list[Partial]
 
 
 class _Side(NamedTuple):
@@ -50,11 +59,22 @@ def _coverage(masks: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(top > 1.5, (levels / torch.where(top > 127, top, 1.0)).clamp(0, 1), levels)
 
 
+def _reached(share: Tensor, cells: int) -> Tensor:
+    """Return `(n, 2, h, w)`: the cells within some `cells` of the object, and of the background, by its `share`."""
+    reached = torch.cat([share > 0.05, share < 0.95], 1).to(share.dtype)
+    for _ in range(cells):
+        reached = grow(reached)
+    return reached
+
+
 class Matting(Chunked):
     """Turn hard masks into soft alpha at the frames' own size, and take the background's colour out of the edge.
 
     On a coarse grid, the colours inside and outside the mask are carried into the band along its edge. A pixel there
     lies some way from the one to the other, judged by how each varies nearby. Where the two are alike, the mask stands.
+
+    Against flicker, the mask's edge is first averaged with the last few frames' along the optical flow. That blurs no
+    moving edge, since each frame's own colours then give its alpha. Where the picture is still, alpha is averaged too.
 
     Example:
         >>> Matting()(torch.rand(2, 3, 48, 64), torch.ones(2, 48, 64)).alpha.shape
@@ -73,6 +93,17 @@ class Matting(Chunked):
     AWAY = 6.0  # Away from that it is larger by this factor, or stray colours would be specks.
     SURE = 0.85  # In a second round, a cell with this much of a side's colour speaks for that side.
     SNAP = 0.06  # Alpha within this of 0 or 1 is noise.
+    STEADIED = 4  # Cells on either side of the edge in which earlier frames count.
+    ROUNDS = 3  # Of `running_mean`, which then spans 8 frames.
+    MASK_MEMORY = 0.8  # The weight of a mask, as a share of the next one's. Errors of the flow add up.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.matching = FrameMatching()
+
+    def cell(self, frames: Tensor) -> int:
+        """Return the side of a cell in pixels."""
+        return max(min(frames.shape[2], frames.shape[3]) // self.CELLS, self.LEAST_CELL)
 
     def side(self, terms: Tensor, say: Tensor) -> _Side:
         """Carry the colours and their products in `terms` from the cells that have a `say` to all."""
@@ -101,20 +132,15 @@ class Matting(Chunked):
             alpha = alpha.addcmul(rule[:, channel, None], frames[:, channel, None])
         return ramp(alpha, self.SNAP, 1 - self.SNAP)
 
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames = as_kernel_input(chunk.rows["frames"], chunk.rows["frames"])
-        frames = frames / 255 if frames.dtype == torch.uint8 else frames
-        masks, height, width = _coverage(chunk.rows["masks"][:, None], frames.dtype), frames.shape[2], frames.shape[3]
-        step = max(min(height, width) // self.CELLS, self.LEAST_CELL)
+    def matted(self, frames: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each frame's own `(n, 1, H, W)` alpha, and the object's and the background's colours on the grid."""
+        step = self.cell(frames)
         samples, alpha = (
             frames[:, :, step // 2 :: step, step // 2 :: step],
             masks[:, :, step // 2 :: step, step // 2 :: step],
         )
         share = resize(masks, alpha.shape[2], alpha.shape[3])
-        reached = torch.cat([share > 0.05, share < 0.95], 1).to(frames.dtype)
-        for _ in range(self.BAND - 1):
-            reached = grow(reached)
-        outside, inside = (1 - reached).split(1, 1)
+        outside, inside = (1 - _reached(share, self.BAND - 1)).split(1, 1)
         band, guess = 1 - inside - outside, blur(alpha)
 
         firmness = self.MASK * (1 + self.AWAY * (2 * blur(blur(share), 2) - 1) ** 8)
@@ -127,18 +153,59 @@ class Matting(Chunked):
         rule = self.rule(front, back, alpha, firmness) * band
         rule = torch.cat([rule[:, :3], rule[:, 3:4] + 1 - band, rule[:, 4:]], 1)
 
-        alpha = self.applied(resize(rule, height, width), frames, blur(masks))
-        # The two sides' colours, with what they leave unexplained of the pixel given to the object as far as it covers.
-        front_colour, back_colour = resize(torch.cat([front.mean, back.mean], 1), height, width).chunk(2, 1)
-        colours = front_colour.addcmul(alpha, frames - torch.lerp(back_colour, front_colour, alpha))
-        return {"colours": colours.clamp(0, 1), "alpha": alpha[:, 0]}
+        alpha = self.applied(resize(rule, frames.shape[2], frames.shape[3]), frames, blur(masks))
+        return alpha, torch.cat([front.mean, back.mean], 1)
 
-    def forward(self, frames: Tensor, masks: Tensor) -> Cutout:
-        """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks: bool, ids, 0 to 255 or 0 to 1."""
+    def near_edge(self, masks: Tensor, like: Tensor) -> Tensor:
+        """Return 1 near the edge of `masks`, and 0 far from it, at the size of `like`."""
+        step = self.cell(masks)
+        reached = _reached(resize(masks, masks.shape[2] // step, masks.shape[3] // step), self.STEADIED)
+        return resize(blur(reached[:, :1] * reached[:, 1:]), like.shape[2], like.shape[3])
+
+    def advance(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState, Cutout]:
+        """Do `step` for one chunk."""
+        frames = as_kernel_input(frames, frames)
+        frames = frames / 255 if frames.dtype == torch.uint8 else frames
+        masks = _coverage(masks[:, None], frames.dtype)
+        last, motion = self.matching(None if state is None else state.frame, frames)
+        near, nothing = self.near_edge(masks, motion.flow), torch.jit.annotate(list[Partial], [])
+
+        followed = Partial(masks, self.MASK_MEMORY * near * motion.followed, motion.flow)
+        of_masks, masks = running_mean(nothing if state is None else state.masks, followed, self.ROUNDS)
+        alpha, sides = self.matted(frames, masks)
+        still = Partial(alpha, near * motion.still, None)
+        of_alpha, alpha = running_mean(nothing if state is None else state.alpha, still, self.ROUNDS)
+
+        # The two sides' colours, with what they leave unexplained of the pixel given to the object as far as it covers.
+        front, back = resize(sides, frames.shape[2], frames.shape[3]).chunk(2, 1)
+        colours = front.addcmul(alpha, frames - torch.lerp(back, front, alpha))
+        return MattingState(last, of_masks, of_alpha), Cutout(colours.clamp(0, 1), alpha[:, 0])
+
+    def in_order(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState | None, Cutout]:
+        """Check the arguments of `step`, and take them a chunk at a time."""
         check_video(frames)
         if list(masks.shape) != [frames.shape[0], frames.shape[2], frames.shape[3]]:
             raise ValueError(
                 f"expected masks of shape (T, H, W) for frames of {list(frames.shape)}, got {list(masks.shape)}"
             )
-        found = self.in_chunks(Chunk({"frames": frames, "masks": masks}, {}, []), 1, frames.shape[2] * frames.shape[3])
-        return Cutout(found["colours"], found["alpha"])
+        if state is not None and state.frame.shape[2:] != frames.shape[2:]:
+            raise ValueError(
+                f"expected frames of one size, got {list(frames.shape[2:])} after {list(state.frame.shape[2:])}"
+            )
+        count, most = frames.shape[0], self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
+        found: dict[str, Tensor] = {}
+        for start in range(0, count, most):
+            state, part = self.advance(state, frames[start : start + most], masks[start : start + most])
+            if count <= most:
+                return state, part
+            write_rows(found, {"colours": part.colours, "alpha": part.alpha}, start, count)
+        return state, Cutout(found["colours"], found["alpha"])
+
+    def step(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState | None, Cutout]:
+        """Do `forward` for a shot's next frames. Pass None with its first, and then the state that was returned."""
+        with self.running():
+            return self.in_order(state, frames, masks)
+
+    def forward(self, frames: Tensor, masks: Tensor) -> Cutout:
+        """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks: bool, ids, 0 to 255 or 0 to 1."""
+        return self.in_order(None, frames, masks)[1]
