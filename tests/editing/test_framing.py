@@ -51,6 +51,39 @@ def test_it_holds_with_no_object_and_starts_anew_at_a_cut():
     assert holds(crops[10:40], path[10:40])
 
 
+@pytest.mark.parametrize("speed", [0, 1])
+def test_a_leash_does_not_pull_the_crop_off_the_body(speed):
+    path = 170.0 - speed * T
+    ids = scene(path, widths=[36])
+    ids[:, 66:70] |= scene(path + 40, widths=[70])[:, 66:70]
+    crops = reframe(ids).numpy()
+    assert (crops[:, 0] <= path - 18).all()
+    assert (crops[:, 2] >= path + 17).all()
+
+
+def test_a_thin_part_that_fits_is_kept():
+    path = np.full(30, 100.0)
+    ids = scene(path)
+    ids[:, 66:70] |= scene(path + 20, widths=[32])[:, 66:70]
+    assert holds(reframe(ids), path) and holds(reframe(ids), path + 28)
+
+
+@pytest.mark.parametrize("speed", [-1.2, 1.2])
+def test_a_subject_that_travels_has_more_room_ahead_than_behind(speed):
+    path = 120 + speed * (T - 60)
+    ahead = np.sign(speed) * (reframe(scene(path))[:, ::2].mean(1).numpy() - path)
+    assert ahead[20:80].min() > 2
+
+
+def test_it_is_not_dragged_off_by_a_remnant_or_by_what_flits_by():
+    stays = np.where(T < 40, 160.0, np.nan)
+    remnant, flitting = scene(np.where(T < 48, 160 - 6 * (T - 40).clip(0), np.nan)), scene(stays)
+    remnant[40:, 24:] = 0
+    flitting[70:76] = 2 * scene(140.0 - 8 * T[:6])
+    for ids in (remnant, flitting):
+        assert holds(reframe(ids), np.full(len(T), 160))
+
+
 def test_a_wide_crop_of_a_tall_frame_moves_up_and_down():
     crops = reframe(scene(np.full(3, 200.0)).mT, "16:9")
     assert crops[0, ::2].tolist() == [0, 96]

@@ -10,11 +10,13 @@ class Wishes(NamedTuple):
 
     Attributes:
         needed: `(T, 2)` the range that keeps the subject; NaN in a frame without one.
-        liked: `(T, 2)` the part of it that leaves the subject some room.
+        liked: `(T, 2)` the part of it that leaves the subject some room, and more of that ahead.
+        weights: `(T,)` how much each frame's ranges count, from 0 to 1.
     """
 
     needed: np.ndarray
     liked: np.ndarray
+    weights: np.ndarray
 
 
 class CameraPath:
@@ -24,12 +26,12 @@ class CameraPath:
     """
 
     SPEED = 1.0
-    ACCELERATION = 25.0
-    JERK = 12.0
+    ACCELERATION = 32.0
+    JERK = 4.0
     NEEDED = 10.0  # For each frame and width outside that range,
     LIKED = 0.15  # and outside that one.
     HOLD = 1e3  # The cost of speed in a frame without a subject.
-    MOST_ACCELERATION = 0.02
+    MOST_ACCELERATION = 0.025
     WINDOW = 360  # Frames that are decided at once,
     LOOK_AHEAD = 120  # in view of this many more.
 
@@ -50,7 +52,8 @@ class CameraPath:
         for weight, most in zip(weights, (np.inf, self.MOST_ACCELERATION / pace**2, np.inf), strict=True):
             differences = differences[1:] - differences[:-1]
             terms += [(differences, 0.0, weight, most), (-differences, 0.0, weight, most)]
-        for ranges, weight in ((wishes.needed, self.NEEDED / pace), (wishes.liked, self.LIKED / pace)):
+        for ranges, cost in ((wishes.needed, self.NEEDED), (wishes.liked, self.LIKED)):
+            weight = cost / pace * wishes.weights[~empty]
             terms += [
                 (-places[~empty], -ranges[~empty, 0], weight, np.inf),
                 (places[~empty], ranges[~empty, 1], weight, np.inf),
@@ -72,8 +75,6 @@ class CameraPath:
         for start in range(first, len(path), self.WINDOW):
             known = min(start - first, 3)  # As many as a jerk takes.
             span = slice(start - known, start + self.WINDOW + self.LOOK_AHEAD)
-            path[span] = self.solve(
-                Wishes(wishes.needed[span], wishes.liked[span]), path[start - known : start], room, rate
-            )
+            path[span] = self.solve(Wishes(*(one[span] for one in wishes)), path[start - known : start], room, rate)
         path[:first] = path[first]
         return path.clip(0, room)

@@ -1,5 +1,6 @@
 """A crop of another shape that follows the subject."""
 
+import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sized
@@ -28,8 +29,8 @@ def parse_aspect(aspect: str | float) -> Fraction:
 
 
 class _Candidate(NamedTuple):
-    """An object in one frame. Along the crop's axis it reaches from `low` to `high`, and a crop that starts between
-    `first` and `last` holds about as much of it as any can."""
+    """An object in one frame. Along the crop's axis its body reaches from `low` to `high`, and a crop that starts
+    between `first` and `last` holds about as much of the whole object as any can."""
 
     frame: float
     id: float
@@ -49,8 +50,17 @@ class Framing:
     """
 
     CANDIDATES = 4  # The largest objects of a frame.
+    THIN = 0.15  # A part with under this share of an object's usual thickness, such as a leash, is not of its body.
     HELD = 0.99  # A crop is as good as the best if it holds this share of what that does.
-    MARGIN = 0.2  # The room that a subject likes on either side, as a share of the crop.
+    CLEARANCE = 0.02  # The room that a body needs on either side, as a share of the crop,
+    LEAST_LEAD = 0.15  # and ahead also its travel in this many seconds,
+    MOST_CLEARANCE = 0.4  # but at most this share of the room that there is.
+    MARGIN = 0.2  # The room that it likes on either side, as a share of the crop.
+    LEAD = 0.25  # It likes to be behind the middle by its travel in this many seconds,
+    MOST_LEAD = 0.25  # but by at most this share of the room that there is.
+    AROUND = 0.5  # Travel is what goes one way over this many seconds, both before a frame and after it.
+    WHOLE = 0.5  # A subject counts in full with this share of the largest area
+    LASTING = 1.0  # that it has within this many seconds, and if it shows for as long.
     OUTSHINE = 4.0  # Another object takes over if it has this many times the subject's area over the whole shot.
     PATIENCE = 0.5  # The seconds for which a subject may be unseen before another does.
 
@@ -71,44 +81,86 @@ class Framing:
         owners, places = ids[rows, columns].astype(np.int64), columns if self.across else rows
         areas = np.bincount(owners)
         for number in np.argsort(-areas)[: min(self.CANDIDATES, np.count_nonzero(areas))]:
-            before = np.append(0, np.bincount(places[owners == number], minlength=self.length + self.room).cumsum())
+            thickness = np.bincount(places[owners == number], minlength=self.length + self.room)
+            before = np.append(0, thickness.cumsum())
             held = before[self.length :] - before[: -self.length]
             best = held.argmax()
             worse = np.flatnonzero(held < self.HELD * held[best])
             first, last = worse[worse < best].max(initial=-1) + 1, worse[worse > best].min(initial=len(held)) - 1
-            low, high = np.searchsorted(before, [(1 - self.HELD) * before[-1], self.HELD * before[-1]])
-            self.candidates.extend(_Candidate(len(self.shots), number, areas[number], low, high, first, last))
+            body = np.cumsum(thickness * (thickness >= self.THIN * np.average(thickness, weights=thickness)))
+            low, high = np.searchsorted(body, [(1 - self.HELD) * body[-1], self.HELD * body[-1]])
+            self.candidates.extend(_Candidate(len(self.shots), number, areas[number], low, high + 1, first, last))
         self.shots.append(shot)
 
-    def liked(self, subject: _Candidate, others: list[_Candidate]) -> tuple[float, float]:
-        """Return the starts that leave room around the subject, and around the others that fit in beside it."""
-        low, high = subject.low, subject.high
-        for other in others:
-            if max(high, other.high) - min(low, other.low) < self.length:
-                low, high = min(low, other.low), max(high, other.high)
-        middle, play = (low + high - self.length) / 2, max((1 - 2 * self.MARGIN) * self.length - (high - low), 0) / 2
-        first, last = np.clip([middle - play, middle + play], subject.first, subject.last)
-        return first, last
-
-    def wishes(self, table: np.ndarray, frames: range, rate: float) -> Wishes:
-        """Choose the subject of each frame of a shot, and stay with it."""
+    def subjects(self, table: np.ndarray, rate: float) -> Iterator[tuple[_Candidate, list[_Candidate]]]:
+        """Choose the subject of a shot's frames, and stay with it. Yield it where it shows, with the other objects."""
         totals = defaultdict[float, float](float)
         for one in map(_Candidate._make, table):
             totals[one.id] += one.area
-        ranges, chosen, seen = np.full((2, len(frames), 2), np.nan), None, -np.inf
-        for frame, group in groupby(map(_Candidate._make, table), lambda one: int(one.frame)):
+        chosen, seen = None, -np.inf
+        for frame, group in groupby(map(_Candidate._make, table), lambda one: one.frame):
             present = {one.id: one for one in sorted(group, key=lambda one: -totals[one.id])}
             best = next(iter(present))
             is_gone = chosen not in present and frame - seen > self.PATIENCE * rate
             if chosen is None or is_gone or totals[best] > self.OUTSHINE * totals[chosen]:
                 chosen = best
             if chosen in present:
-                subject, seen = present.pop(chosen), frame
-                ranges[:, frame - frames.start] = (
-                    (subject.first, subject.last),
-                    self.liked(subject, list(present.values())),
-                )
-        return Wishes(*ranges / self.length)
+                seen = frame
+                yield present.pop(chosen), list(present.values())
+
+    def needed(self, subject: _Candidate, velocity: float) -> tuple[float, float]:
+        """Return the starts that hold the subject's body with room ahead, and its thin parts if they fit in too.
+
+        Its `velocity` is in pixels a second.
+        """
+        spare = self.length - (subject.high - subject.low)
+        if spare <= 0:
+            return subject.first, subject.last
+        wanted = self.CLEARANCE * self.length + self.LEAST_LEAD * np.maximum([-velocity, velocity], 0)
+        left, right = np.minimum(wanted, self.MOST_CLEARANCE * spare)
+        first, last = np.clip([subject.high + right - self.length, subject.low - left], 0, self.room)
+        if subject.first <= last and first <= subject.last:
+            return max(first, subject.first), min(last, subject.last)
+        return first, last
+
+    def liked(self, subject: _Candidate, others: list[_Candidate], velocity: float) -> tuple[float, float]:
+        """Return the starts that leave room around the subject, most of it ahead, and around the others that fit."""
+        low, high = subject.low, subject.high
+        for other in others:
+            if max(high, other.high) - min(low, other.low) < self.length:
+                low, high = min(low, other.low), max(high, other.high)
+        spare = self.length - (high - low)
+        most_lead = self.MOST_LEAD * abs(spare)
+        lead = np.clip(self.LEAD * velocity, -most_lead, most_lead)
+        middle, play = low - spare / 2 + lead, max(spare / 2 - self.MARGIN * self.length - abs(lead), 0)
+        return middle - play, middle + play
+
+    def velocities(self, track: list[_Candidate], rate: float) -> np.ndarray:
+        """Return how fast a subject travels in each frame of its `track`, in pixels a second. A sway is no travel."""
+        frames, middles = np.array([(one.frame, (one.low + one.high) / 2) for one in track]).T
+        before, now, after = (np.interp(frames + side * self.AROUND * rate, frames, middles) for side in (-1, 0, 1))
+        come, to_go = now - before, after - now
+        return np.median([come, to_go, 0 * now], 0) / self.AROUND
+
+    def weights(self, track: list[_Candidate], shot_length: int, rate: float) -> np.ndarray:
+        """Return how much each frame of a subject's `track` counts: little for a remnant, or a thing that flits by."""
+        from scipy.ndimage import maximum_filter1d
+
+        areas, lasting = np.array([one.area for one in track]), math.ceil(self.LASTING * rate)
+        whole = self.WHOLE * maximum_filter1d(areas, 2 * lasting + 1)
+        return (np.minimum(areas / whole, 1) * min(len(track) / min(lasting, shot_length), 1)) ** 2
+
+    def wishes(self, table: np.ndarray, frames: range, rate: float) -> Wishes:
+        """Return what the `frames` of one shot ask of the path. `table` has their candidates."""
+        ranges, weights = np.full((2, len(frames), 2), np.nan), np.zeros(len(frames))
+        for _, group in groupby(self.subjects(table, rate), lambda pair: pair[0].id):
+            track, company = map(list, zip(*group, strict=True))
+            rows, velocities = [int(one.frame) - frames.start for one in track], self.velocities(track, rate)
+            ranges[0, rows] = list(map(self.needed, track, velocities))
+            ranges[1, rows] = list(map(self.liked, track, company, velocities))
+            weights[rows] = self.weights(track, len(frames), rate)
+        needed, liked = ranges / self.length
+        return Wishes(needed, liked.clip(needed[:, :1], needed[:, 1:]), weights)
 
     def crops(self, rate: float = 24) -> np.ndarray:
         """Return `(T, 4)` x1, y1, x2, y2. A crop at rest lies on whole pixels. Each shot starts anew."""
