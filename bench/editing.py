@@ -1,5 +1,6 @@
 """Score soft edges on composites, their flicker on footage, reframing on DAVIS, and parts: python -m bench.editing"""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,7 +18,8 @@ from pymatting import estimate_alpha_cf
 from torch import Tensor
 
 from tests.composites import Composite, composite, flicker, trimap
-from torchsal import LongTermSaliency, Matting, iter_frames, reframe, stream
+from torchsal import LongTermSaliency, Matting, iter_frames, read_video, reframe, stream
+from torchsal.io import open_source
 from torchsal.ops import blur, warp
 
 from .clips import SETS, clips, parser, print_table
@@ -103,6 +106,21 @@ def steadiness(paths: list[Path], model: LongTermSaliency, count: int = 96) -> N
     print_table("Flicker", table, [f"{name}, {kind}" for kind in ("still", "moving") for name in OURS])
 
 
+def parts(paths: list[Path], model: LongTermSaliency) -> None:
+    """Compare the masks of a clip's first second, and of one in its middle, with those of a whole run."""
+    table: dict[str, dict[str, float]] = {}
+    for path in paths:
+        rate, whole = open_source(path).rate, [one.mask for one in stream(model, iter_frames(path))]
+        for start in (0, int(len(whole) / rate / 2)):
+            own = torch.stack(whole[math.ceil(start * rate) : math.ceil((start + 1) * rate)])
+            span: dict[str, Any] = {"start": start, "end": start + 1}
+            row = table[f"{path.stem}, from {start} s"] = {}
+            for name, frames in (("by itself", read_video(path, **span)), ("as a part", iter_frames(path, **span))):
+                found = torch.stack([one.mask for one in stream(model, frames)])
+                row[name] = float(((found & own).sum() + 1) / ((found | own).sum() + 1))
+    print_table("IoU", table, ["by itself", "as a part"])
+
+
 def framing(crops: Tensor, truth: Tensor) -> tuple[float, float, float]:
     """Return the share kept of what the best crops could, the crop's acceleration, and that of the object's centre."""
     mass, width = truth.sum(1).double().cpu(), round(float(crops[0, 2] - crops[0, 0]))
@@ -116,7 +134,7 @@ def framing(crops: Tensor, truth: Tensor) -> tuple[float, float, float]:
 @torch.inference_mode()
 def main() -> None:
     arguments = parser(__doc__)
-    tests = ["edges", "flicker", "framing"]
+    tests = ["edges", "flicker", "framing", "parts"]
     arguments.add_argument("--tests", nargs="*", choices=tests, default=tests)
     arguments.add_argument("--footage", nargs="*", type=Path, default=sorted((SETS / "footage").glob("*.mp4")))
     options = arguments.parse_args()
@@ -125,6 +143,8 @@ def main() -> None:
         edges([clip.video[0, :, :, : SIZE[1]].cpu() / 255 for _, clip in zip(range(7), clips(options), strict=False)])
     if "flicker" in options.tests:
         steadiness(options.footage, model)
+    if "parts" in options.tests:
+        parts(options.footage, model)
     if "framing" in options.tests:
         scores = [framing(reframe(model.objects(clip.video).ids), clip.truth) for clip in clips(options)]
         kept, ours, following = map(fmean, zip(*scores, strict=True))

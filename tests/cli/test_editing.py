@@ -1,14 +1,19 @@
 """Cutouts and the reframed video, read back by FFmpeg."""
 
 import csv
+import json
 
 import av
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 
 from tests.cli.support import images, scene
 from tests.composites import composite
 from tests.io.footage import write_folder, write_video
+from torchsal import Matting
+from torchsal.results.reframing import scaled
 
 BT709 = 1
 
@@ -59,3 +64,66 @@ def test_the_reframed_video_shows_the_crops_in_its_table(cli, tmp_path):
         x1, y1, x2, y2 = (round(float(cell)) for cell in row[2:])
         assert np.abs(image.astype(int) - frame[y1:y2, x1:x2]).mean() < 7  # Chroma has half the size.
         assert mask[y1:y2, x1:x2].sum() >= 0.9 * mask.sum()
+
+
+@pytest.mark.parametrize(
+    ("size", "aspect", "crop"),
+    [((90, 160), [], (28, 48)), ((90, 160), ["--aspect", "9:16"], (28, 48)), ((40, 40), [], (48, 48))],
+)
+def test_a_size_gives_the_crop_its_shape_and_scales_it(cli, tmp_path, size, aspect, crop):
+    frames, _ = scene(12, 48, 96)
+    write_folder(tmp_path / "in", frames)
+    assert cli("run", "in", "-o", "out", "--save", "reframe", "--size", "{}x{}".format(*size), *aspect).code == 0
+    with (tmp_path / "out/reframe.csv").open() as file, av.open(tmp_path / "out/reframe.mp4") as container:
+        for row, frame, shown in zip(list(csv.reader(file))[1:], frames, container.decode(video=0), strict=True):
+            x1, y1, x2, y2 = box = tuple(map(float, row[2:]))
+            assert (x2 - x1, y2 - y1) == pytest.approx(crop)
+            expected = np.asarray(Image.fromarray(frame).resize(size, Image.Resampling.BICUBIC, box))
+            assert np.abs(shown.to_ndarray(format="rgb24").astype(int) - expected).mean() < 6
+    manifest = json.loads((tmp_path / "out/torchsal.json").read_text())
+    assert (manifest["format"], manifest["settings"]["size"]) == (4, list(size))
+
+
+def test_a_batch_knows_the_size_that_it_has_written(cli, clip, tmp_path):
+    def run(size):
+        assert cli("batch", clip, "-o", "out", "--save", "reframe", "--size", size).code == 0
+        (path,) = (tmp_path / "out").rglob("reframe.mp4")
+        return path.stat().st_mtime_ns
+
+    assert run("36x64") == run("36x64")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--size 1080", "a width and a height"),
+        ("--size 0x16", "from 2 to 8192"),
+        ("--size 9000x16000", "from 2 to 8192"),
+        ("--size 607x1080", "even sides, such as 608x1080"),
+        ("--size 2x400", "from 1:20 to 20:1"),
+        ("--size 64x64 --aspect 9:16", "not that of --aspect 9:16"),
+        ("--size 64x64 --save masks", "add reframe to --save"),
+    ],
+)
+def test_a_size_that_cannot_be_written(cli, clip, tmp_path, options, message):
+    result = cli("run", clip, "-o", "out", "--save", "reframe", *options.split())
+    assert result.code != 0
+    assert message in result.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_scaling_keeps_two_fields_apart():
+    rows = torch.tensor([10, 200], dtype=torch.uint8).repeat(8).view(1, 1, 16, 1).expand(2, 3, 16, 8)
+    assert scaled(rows, (28, 14), 2).flatten(0, 1).unique(dim=0)[0, :, 0].tolist() == [10, 200] * 14
+
+
+def test_alpha_is_steadied_across_batches_but_not_across_a_cut(cli, tmp_path):
+    """The double gives one frame at a time, and says that frame 8 follows a cut, though it looks the same."""
+    _, alpha, *_ = composite(12, (96, 128), step=0, blur=7)
+    alpha, noise = alpha.numpy()[..., None], np.random.default_rng(0).normal(0, 2, (12, 96, 128, 3))
+    frames = (alpha * [150, 90, 50] + (1 - alpha) * [90, 150, 90] + noise).round().astype(np.uint8)
+    write_folder(tmp_path / "in", frames)
+    assert cli("run", "in", "-o", "out", "--save", "rgba").code == 0
+    shots = torch.from_numpy(frames).permute(0, 3, 1, 2).split(8)
+    expected = torch.cat([Matting()(shot, shot[:, 0] > shot[:, 1]).alpha for shot in shots])
+    assert np.abs(images(tmp_path / "out/rgba")[..., 3] - 255 * expected.numpy()).max() < 1

@@ -74,7 +74,10 @@ Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cu
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
-Aspect = Annotated[str, typer.Option(metavar="W:H", help="The shape of --save reframe.")]
+Aspect = Annotated[
+    str | None, typer.Option(metavar="W:H", help="The shape of --save reframe. By default that of --size, or 9:16.")
+]
+Size = Annotated[str | None, typer.Option(metavar="WxH", help="Scale --save reframe to this size, such as 1080x1920.")]
 Start = Annotated[
     float | None, typer.Option(parser=_seconds, metavar="TIME", help="Begin here: 90, 1:30 or 0:01:30.5.")
 ]
@@ -114,18 +117,21 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def _settings(context: typer.Context) -> Settings:
     """Collect the options that `run` and `batch` share."""
     from torchsal.cli.hints import parse_hints
+    from torchsal.cli.reframing import parse_reframing
     from torchsal.cli.shapes import parse_shapes
-    from torchsal.editing.framing import parse_aspect
     from torchsal.io.source import Part
 
     options = context.params
     Part(options["start"], options["end"]).check()
-    parse_aspect(options["aspect"])
     hints = parse_hints(*(options[name] or () for name in ("keep", "drop", "ignore", "add")))
     lines, zones = parse_shapes(options["line"] or (), options["zone"] or ())
+    save = parse_save(options["save"], bool(lines or zones))
+    aspect, size = parse_reframing(options["aspect"], options["size"], save)
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain)._replace(
-        save=parse_save(options["save"], bool(lines or zones)),
+        save=save,
+        aspect=aspect,
+        size=size,
         hints=hints,
         lines=lines,
         zones=zones,
@@ -167,7 +173,8 @@ def run(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
-    aspect: Aspect = "9:16",
+    aspect: Aspect = None,
+    size: Size = None,
     start: Start = None,
     end: End = None,
     partial: Partial = False,
@@ -217,7 +224,8 @@ def batch(
     chunk_size: ChunkSize = None,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
-    aspect: Aspect = "9:16",
+    aspect: Aspect = None,
+    size: Size = None,
     start: Start = None,
     end: End = None,
     partial: Partial = False,

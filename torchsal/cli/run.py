@@ -48,6 +48,7 @@ class ClipRun:
             settings.save,
             device,
             settings.aspect,
+            settings.size and (settings.size[1], settings.size[0]),
             CountingOptions(settings.lines, settings.zones, settings.gap, settings.pad),
             repeating_command(settings, source, folder),
             unignored(self.hints, source.size, device),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torchsal.io import Source
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
+DEFAULT_ASPECT = "9:16"
 
 
 class Settings(NamedTuple):
@@ -34,7 +35,8 @@ class Settings(NamedTuple):
     start: float | None = None
     end: float | None = None
     partial: bool = False
-    aspect: str = "9:16"
+    aspect: str = DEFAULT_ASPECT
+    size: tuple[int, int] | None = None  # The width and the height.
     lines: "tuple[Line, ...]" = ()
     zones: "tuple[Zone, ...]" = ()
     gap: float = GAP
@@ -78,6 +80,7 @@ class Settings(NamedTuple):
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
         del fields["device"], fields["chunk_size"], fields["hint_files"], fields["given"]
+        fields["size"] = self.size and list(self.size)
         for kind in ("lines", "zones"):
             fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
         if self.weights:  # Training writes other weights under the same name.

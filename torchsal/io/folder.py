@@ -20,17 +20,21 @@ class FolderSource(Source):
     """A `part` of the images in a folder, in natural order, shown at `rate` frames a second. See `Source`."""
 
     def __init__(self, path: Path, rate: Fraction, part: Part = WHOLE) -> None:
-        self.path, self.rate, self.part = path, rate, part
+        self.path, self.rate = path, rate
         self.damage: list[Damage] = []
         self.files = list(images_by_stem(path).values())
         if not self.files:
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
-        self._numbers = range(len(self.files))[slice(*(math.ceil(bound * rate) for bound in part.bounds()))]
-        if not self._numbers:
-            raise part.empty(path, len(self.files) / rate)
+        self._select(part)
         _, height, width = read_levels(self.files[0]).shape
-        self.size, self.count, self._scale = (height, width), len(self._numbers), 0.0
+        self.size, self._scale = (height, width), 0.0
         self._scaling = Lock()
+
+    def _select(self, part: Part) -> None:
+        self._numbers = range(len(self.files))[slice(*(math.ceil(bound * self.rate) for bound in part.bounds()))]
+        if not self._numbers:
+            raise part.empty(self.path, len(self.files) / self.rate)
+        self.part, self.count = part, len(self._numbers)
 
     def _image(self, path: Path) -> np.ndarray:
         image = read_levels(path)

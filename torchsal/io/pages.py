@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import warnings
 import weakref
 from collections.abc import Generator, Iterator
 from fractions import Fraction
@@ -12,7 +11,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from torchsal.io.damage import Damage, DamageWarning, Truncation, check_missing, describe_damage
+from torchsal.io.damage import Damage, Truncation, check_missing
 from torchsal.io.errors import FileError
 from torchsal.io.images import is_exotic_tiff, open_image
 from torchsal.io.levels import as_bytes, full_scale, levels_of, read_levels
@@ -24,7 +23,7 @@ class PagesSource(Source):
     """A `part` of an image's pages, at their own delays or else at `rate` frames a second. See `Source`."""
 
     def __init__(self, path: Path, pages: Pages, rate: Fraction, part: Part = WHOLE, partial: bool = False) -> None:
-        self.path, self.files, self.part, self._pages = path, [path], part, pages
+        self.path, self.files, self._pages = path, [path], pages
         if not pages.whole:
             raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
         check_missing(path, pages.missing, partial)
@@ -45,14 +44,19 @@ class PagesSource(Source):
                 durations.append(Fraction(round(milliseconds), 1000) or 1 / rate)
                 yield image
 
-        self._scale, (start, end) = full_scale(noted()), part.bounds()
-        times = list(accumulate(durations, initial=Fraction(0)))
-        stamps = (Stamp(f"{page:05d}", times[page], duration) for page, duration in enumerate(durations))
-        self._stamps = [stamp for stamp in stamps if start <= stamp.time < end]
+        self._scale, times = full_scale(noted()), accumulate(durations, initial=Fraction(0))
+        self._all = [Stamp(f"{page:05d}", next(times), duration) for page, duration in enumerate(durations)]
+        self._length = next(times)
+        self.rate = len(durations) / self._length
+        self._select(part)
+
+    def _select(self, part: Part) -> None:
+        (start, end), length = part.bounds(), self._length
+        self._stamps = [stamp for stamp in self._all if start <= stamp.time < end]
         if not self._stamps:
-            raise part.empty(path, times[-1])
-        self.count, self.rate = len(self._stamps), len(durations) / times[-1]
-        self._loss = Truncation("lost", times[-1], times[-1] + 1 / self.rate) if pages.cut and times[-1] < end else None
+            raise part.empty(self.path, length)
+        self.part, self.count = part, len(self._stamps)
+        self._loss = Truncation("lost", length, length + 1 / self.rate) if self._pages.cut and length < end else None
 
     def _levels(self, first: int = 0) -> Iterator[tuple[np.ndarray, float]]:
         pages = range(first, self._pages.whole)
@@ -68,6 +72,4 @@ class PagesSource(Source):
     def stored(self) -> Generator[StoredFrame, None, None]:
         for stamp, (image, _) in zip(self._stamps, self._levels(self.number(self._stamps[0])), strict=False):
             yield StoredFrame(stamp, ImagePixels(functools.partial(as_bytes, image, self._scale)))
-        if self._loss and not self.damage:
-            self.damage = [self._loss]
-            warnings.warn(describe_damage(self.path, self.damage), DamageWarning, stacklevel=2)
+        self._report([self._loss] if self._loss else [])

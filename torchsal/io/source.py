@@ -1,19 +1,21 @@
 """What video files and folders of frames have in common."""
 
+import copy
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from torchsal.errors import is_number
-from torchsal.io.damage import Damage, Glitch
+from torchsal.io.damage import Damage, DamageWarning, Glitch, describe_damage
 from torchsal.io.errors import FileError
 
 if TYPE_CHECKING:
@@ -141,6 +143,7 @@ class Source(ABC):
     damage: list[Damage]
     pacer: "Pacer | None" = None
     has_previews = False
+    _warns = True
 
     @property
     def live(self) -> bool:
@@ -150,6 +153,24 @@ class Source(ABC):
     @abstractmethod
     def stored(self) -> Generator[StoredFrame, None, None]:
         """Yield each frame."""
+
+    def _select(self, part: Part) -> None:
+        """Give this `part` from now on. A `FileError` says that it has no frame."""
+        raise NotImplementedError
+
+    def other_part(self, part: Part) -> Self:
+        """Return another `part` of the same clip, which is not live. It warns of no damage."""
+        other = copy.copy(self)
+        other.damage, other._warns = [], False
+        other._select(part)
+        return other
+
+    def _report(self, damage: list[Damage]) -> None:
+        """Keep what a whole reading has found, and warn of it once."""
+        if damage and not self.damage:
+            self.damage = damage
+            if self._warns:
+                warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=3)
 
     def number(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""

@@ -1,6 +1,5 @@
 """Reads a video file."""
 
-import warnings
 from bisect import bisect_left
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -13,7 +12,7 @@ import numpy as np
 from av.format import Flags
 
 from torchsal.io.aperture import declared_margins
-from torchsal.io.damage import Damage, DamageWarning, Glitch, Truncation, check_missing, describe_damage, note
+from torchsal.io.damage import Damage, Glitch, Truncation, check_missing, note
 from torchsal.io.decoding import Clock, Decoded, decode
 from torchsal.io.display import Display, VideoPixels
 from torchsal.io.errors import FileError, blaming
@@ -43,7 +42,7 @@ class VideoSource(Source):
     has_previews = True
 
     def __init__(self, path: Path, part: Part = WHOLE, partial: bool = False) -> None:
-        self.path, self.files, self.part = path, [path], part
+        self.path, self.files = path, [path]
         self.damage: list[Damage] = []
         self._failed_last = 0
         with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
@@ -63,7 +62,7 @@ class VideoSource(Source):
         check_size(path, *self.size)
         peak = self._sample_peak() if is_hdr(self._first) else 0.0
         self._display = Display(self._first, self._pixel_aspect, self.margins, peak)
-        self.count = self._count()
+        self._select(part)
 
     def _read_container(self) -> None:
         with WatchedFile(str(self.path.absolute())) as file, open_container(file) as container:
@@ -119,16 +118,16 @@ class VideoSource(Source):
     def _time(self, tick: int) -> Fraction:
         return int(tick) * self._unit - self.origin
 
-    def _count(self) -> int:
-        start, end = self.part.bounds()
+    def _select(self, part: Part) -> None:
+        start, end = part.bounds()
         if self._ticks is not None:
             count, length = self._place(end) - self._place(start), self._time(self._ticks[-1])
         else:
             length = len(self._packets.ticks) / self.rate
             count = max(round((min(end, length) - start) * self.rate), 1)
         if count < 1:
-            raise self.part.empty(self.path, length)
-        return count
+            raise part.empty(self.path, length)
+        self.part, self.count = part, count
 
     def _sample_peak(self) -> float:
         """Return the brightest light in some frames from all over the file, so that every part gets the same tones."""
@@ -211,9 +210,7 @@ class VideoSource(Source):
                     self._note_the_end(damage, last)
         if last is None:
             raise self.part.empty(self.path, len(self._packets.ticks) / self.rate)
-        if damage and not self.damage:
-            self.damage = damage
-            warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=2)
+        self._report(damage)
 
     def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
         start = self.part.bounds()[0]

@@ -26,6 +26,7 @@ FORMAT_4_SETTINGS: dict[str, Any] = {
     "min_size": 0,
     "min_seconds": 0.0,
     "lag": None,
+    "size": None,
 }
 """Their defaults, which a manifest that lacks them is read with. An earlier reader would overlook other values."""
 

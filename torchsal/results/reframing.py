@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from torchsal.editing.framing import Framing
+from torchsal.io.errors import FileError
 from torchsal.io.reader import Uploader, batched_ahead
-from torchsal.io.source import Source, Stamp
+from torchsal.io.source import Source, Stamp, describe_size
 from torchsal.io.threads import Lane
 from torchsal.results.encode import H264, VideoWriter
 from torchsal.results.fields import PROGRESSIVE
@@ -52,14 +54,39 @@ def cropped(frames: Tensor, corners: np.ndarray, size: Sequence[int]) -> Tensor:
     return as_bytes(crops.clamp_(0, 255)) if crops.is_floating_point() else crops
 
 
+def scaled(pictures: Tensor, size: tuple[int, int], fields: int) -> Tensor:
+    """Resize `(n, 3, H, W)` uint8 pictures, each of their 1 or 2 `fields` by itself."""
+    if pictures.shape[2:] == size:
+        return pictures
+    apart = pictures.unflatten(2, [-1, fields]).transpose(2, 3).flatten(1, 2).float()
+    apart = F.interpolate(apart, [size[0] // fields, size[1]], mode="bicubic", antialias=True)
+    return as_bytes(apart.clamp_(0, 255)).unflatten(1, [3, fields]).transpose(2, 3).flatten(2, 3)
+
+
 class Reframing(Table):
-    """A `Writer` that plans the crops once it has seen every frame. It then reads them again, and crops on `device`."""
+    """A `Writer` that plans the crops once it has seen every frame. It then reads them again, and crops on `device`.
+
+    With a `size`, a height and a width, the video is scaled to that. The table stays in the source's pixels.
+    """
 
     HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
 
-    def __init__(self, path: Path, source: Source, timing: Timing, aspect: str, device: torch.device) -> None:
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        timing: Timing,
+        aspect: str,
+        size: tuple[int, int] | None,
+        device: torch.device,
+    ) -> None:
         self.path, self.source, self.timing, self.framing = path, source, timing, Framing(source.size, aspect)
-        self.device = device
+        self.device, self.size = device, size or self.framing.size
+        self.fields = 1 if timing.field_order == PROGRESSIVE else 2
+        if size and size[0] % (2 * self.fields):
+            raise FileError(
+                f"{source.path}: is interlaced, so --size {describe_size(size)} needs a height that divides by 4"
+            )
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: Record) -> None:
@@ -67,10 +94,10 @@ class Reframing(Table):
 
     def finish(self) -> None:
         source, planned = self.source, self.framing.crops(float(self.source.rate))
-        if self.timing.field_order != PROGRESSIVE:  # Any other shift than by pairs of rows mixes the two fields.
+        if self.fields == 2:  # Any other shift than by pairs of rows mixes the two fields.
             planned[:, 1::2] = (planned[:, 1::2] - planned[:, 1:2] % 2).round()
         with (
-            closing(VideoWriter(self.path, self.framing.size, self.timing, FOR_VIEWING, source)) as video,
+            closing(VideoWriter(self.path, self.size, self.timing, FOR_VIEWING, source)) as video,
             closing(Uploader(source.size, self.device)) as uploaded,
             closing(source.stored()) as stored,
             Lane(2) as lane,
@@ -82,11 +109,13 @@ class Reframing(Table):
                     video.write_planes(stamp, own)
 
             to_planes, remaining = ToPlanes(video.layout), iter(planned)
-            length = to_planes.frames_at_once(torch.empty(0, device=self.device), 1, source.size[0] * source.size[1])
+            pixels = max(height * width for height, width in (source.size, self.size))
+            length = to_planes.frames_at_once(torch.empty(0, device=self.device), 1, pixels)
             with closing(batched_ahead(stored, length)) as batches:
                 for batch in batches:
                     crops, frames = np.stack(list(islice(remaining, len(batch)))), [one.pixels for one in batch]
                     pictures = cropped(uploaded(frames), crops[:, :2], self.framing.size)
+                    pictures = scaled(pictures, self.size, self.fields)
                     lane.put(encode, [one.stamp for one in batch], crops, read_back(*to_planes(pictures)))
             lane.drain()
             video.finish()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchsal.counting.motion import MotionMeter
-from torchsal.editing.matting import Matting
+from torchsal.editing.matting import Matting, MattingState
 from torchsal.io.source import Source, Stamp
 from torchsal.ops import resize
 from torchsal.result import Batch
@@ -40,20 +40,28 @@ class _Cutting(Chunked):
     """Returns `(n, 4, H, W)` uint8 RGB and straight alpha, which is 0 outside the `(H, W)` pixels that are `kept`.
 
     The background is blanked, or a player that ignores alpha would show it. A thin rim in the object's own colours
-    stays, against dark fringes.
+    stays, against dark fringes. Frames must come in order, since each is steadied by those before it.
     """
 
     def __init__(self, kept: Tensor | None) -> None:
         super().__init__()
         self.matting, self.kept = Matting(), kept
+        self.state: MattingState | None = None
+        self.shot = 0
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        colours, alpha = self.matting(chunk.rows["frames"], chunk.rows["masks"])
+        self.state, (colours, alpha) = self.matting.step(self.state, chunk.rows["frames"], chunk.rows["masks"])
         alpha = (alpha if self.kept is None else alpha * self.kept.to(alpha.device))[:, None].mul(255).round_()
         return {"cutouts": as_bytes(torch.cat([colours.mul_(grow(grow(alpha)).clamp_(max=1).mul_(255)), alpha], 1))}
 
-    def forward(self, frames: Tensor, masks: Tensor) -> Tensor:
-        everything = Chunk({"frames": frames, "masks": masks}, {}, [])
+    def forward(self, batch: Batch) -> Tensor:
+        """Return a row for each frame, or one for all those of a blank `batch`."""
+        frames = batch.frames
+        if batch.blank or batch.shot != self.shot:
+            self.state, self.shot = None, batch.shot
+        if batch.blank:
+            return frames.new_zeros(1, 4, *frames.shape[2:])
+        everything = Chunk({"frames": frames, "masks": batch.result.mask}, {}, [])
         return self.in_chunks(everything, 1, frames.shape[2] * frames.shape[3])["cutouts"]
 
 
@@ -74,12 +82,7 @@ class _Layers:
 
     @cached_property
     def cutouts(self) -> Tensor:
-        frames = self.batch.frames
-        return (
-            frames.new_zeros(1, 4, *frames.shape[2:])
-            if self.batch.blank
-            else self.cutting(frames, self.batch.result.mask)
-        )
+        return self.cutting(self.batch)
 
 
 class Renderer(torch.nn.Module):

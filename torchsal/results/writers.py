@@ -81,7 +81,8 @@ class OutputOptions(NamedTuple):
     Attributes:
         save: the names of those to write, from `OUTPUTS`.
         device: where the results are.
-        aspect: the shape of the reframed video.
+        aspect: the shape of the reframed video,
+        reframed_size: and its height and width, if it is scaled.
         counted: what to count.
         command: what the report offers for editing.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
@@ -91,6 +92,7 @@ class OutputOptions(NamedTuple):
     save: Sequence[str]
     device: torch.device
     aspect: str = "9:16"
+    reframed_size: tuple[int, int] | None = None
     counted: CountingOptions = CountingOptions()
     command: Command | None = None
     kept: Tensor | None = None
@@ -164,7 +166,7 @@ class Outputs:
         if kind == "reframe":
             from torchsal.results.reframing import Reframing
 
-            return Reframing(path, source, self.timing, options.aspect, options.device)
+            return Reframing(path, source, self.timing, options.aspect, options.reframed_size, options.device)
         from torchsal.results.live_excerpts import LiveExcerpts
         from torchsal.results.videos import ResultVideo
 

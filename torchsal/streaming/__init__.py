@@ -52,6 +52,8 @@ def stream_batches(
             state, results = pipeline.step(state, batch)
             # A loop, or `no_grad` around this generator, would keep a full-size batch alive through the next window.
             yield from iter(torch.no_grad()(partial(next, results, None)), None)
+            if state.done:
+                return
 
 
 def stream(
@@ -77,7 +79,7 @@ def stream(
         model: a `LongTermSaliency` or a `KeyObjectTracker` on any device, also compiled or exported, or a module of
             your own from a video to the four fields of a `Result`.
         frames: uint8, or float in [0, 1], on any device. What `iter_frames` returns needs no `replay`, `scout` or
-            `seams`: it is read as the command reads it.
+            `seams`: it is read as the command reads it, and the frames around a part help the analysis of that.
         replay: the same frames once more, read as results are yielded, so that only small copies of those ahead
             need be held. It pays above 720p.
         scout: the same frames once more, read up to about 1,000 frames ahead, to find an object that stands until

@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, Steadying, Uploader, lag_in_frames
+from ..io.reader import FrameReader, Steadying, Uploader, batched_ahead, lag_in_frames
 from ..io.source import Pixels, thinned
+from ..io.surroundings import frames_after, frames_before, glimpses_onward
 from ..runtime.crossing import staging, upload
 from ..vision.frames import check_tensor
 
 GLIMPSE_STRIDE = 32  # A scout gets at most one frame in this many.
+LEAD_IN = 48  # The frames before a part that are analysed with it.
 
 
 def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
@@ -72,11 +74,16 @@ class Intake(ABC):
         count: how many there are, if that is sure.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
         preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `again`.
+        lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `glimpses` and `again`
+            count them too.
+        stop: the number of the first later frame that gets none. It is known by the time that `batches` gives that.
     """
 
     size: tuple[int, int] | None
     count: int | None = None
     preview_size: Sequence[int] | None = None
+    lead_in = 0
+    stop: int | None = None
     home = torch.device("cpu")
 
     def __init__(
@@ -132,7 +139,8 @@ class Intake(ABC):
 
     def glimpses(self) -> Iterator[tuple[int, Tensor]]:
         """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
-        return thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
+        found = thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
+        return ((self.lead_in + place, frame) for place, frame in found)
 
     def settle_lag(self, lag: int | None) -> int | None:
         """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
@@ -171,17 +179,17 @@ class _TensorIntake(Intake):
 
 
 class _Seams(Container[int]):
-    """The seams that were `given`, and those `found` in the reading."""
+    """The seams that were `given`, and those `found` in the reading. Both count from the end of the `lead_in`."""
 
-    def __init__(self, given: Container[int], found: Container[int]) -> None:
-        self.given, self.found = given, found
+    def __init__(self, given: Container[int], found: Container[int], lead_in: int) -> None:
+        self.given, self.found, self.lead_in = given, found, lead_in
 
-    def __contains__(self, number: object) -> bool:
-        return number in self.found or number in self.given
+    def __contains__(self, number: Any) -> bool:
+        return number - self.lead_in in self.found or number - self.lead_in in self.given
 
 
 class _SourceIntake(Intake):
-    """Takes a source's frames as they are stored, from a thread that decodes ahead."""
+    """Takes a source's frames as they are stored, from a thread that decodes ahead, and those around its part."""
 
     ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
     MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
@@ -191,10 +199,24 @@ class _SourceIntake(Intake):
     def __init__(self, reader: FrameReader, *others: Any) -> None:
         super().__init__(*others)
         self.reader, self.source, self.skipped = reader, reader.source, reader.taken
-        self.steadying = Steadying()
-        self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams)
+        self.steadying, self.before = Steadying(), [] if self.skipped else frames_before(self.source, LEAD_IN)
+        self.lead_in = len(self.before)
+        self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams, self.lead_in)
         self.converted = self.resources.enter_context(closing(Uploader(self.size, self.device)))
         self.later: Iterator[Pixels] | None = None
+
+    def groups(self, length: int) -> Iterator[list[Pixels]]:
+        """Yield what the model sees of the frames before the part, in it, and after it for as long as it asks."""
+        while self.before:
+            group, self.before = self.before[:length], self.before[length:]
+            yield group
+        for frames in self.resources.enter_context(closing(self.reader.batches(length))):
+            yield list(map(self.steadying, frames))
+        self.stop = self.lead_in + self.steadying.count
+        if self.steadying.count:
+            after = self.resources.enter_context(closing(frames_after(self.source)))
+            for frames in self.resources.enter_context(closing(batched_ahead(after, length))):
+                yield list(map(self.steadying, frames))
 
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
         pixels = self.size[0] * self.size[1] * (waiting + length)
@@ -209,16 +231,15 @@ class _SourceIntake(Intake):
             self.later = map(Steadying(), islice(again, self.skipped, None))
         holds = self.replay is None and self.later is None
         previews = holds and self.source.has_previews and not self.converted.planar
-        for group in self.resources.enter_context(closing(self.reader.batches(length))):
-            if not group:
+        for frames in self.groups(length):
+            if not frames:
                 yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
-            frames = list(map(self.steadying, group))
             small = self.preview_size if previews else None
             batch = self.converted.previews(frames, small) if small else self.converted(frames)
             if holds:
                 self.held.append(frames if on_host or small else batch)
-            del group, frames
+            del frames
             yield batch
 
     def settle_lag(self, lag: int | None) -> int | None:
@@ -240,6 +261,8 @@ class _SourceIntake(Intake):
             self.source.pacer.done(count)
         if self.replay is not None:
             return super().take(count)
+        if self.later is None and self.given_back < self.lead_in:
+            self.released(self.lead_in)
         parts = self.released(count) if self.later is None else [list(islice(self.later, count))]
         if blank and not self.reader.shows_blanks:
             return torch.zeros([], dtype=torch.uint8, device=self.device).expand(count, 3, *self.size)
@@ -249,8 +272,8 @@ class _SourceIntake(Intake):
         if self.scout is not None:
             yield from super().glimpses()
             return
-        for place, pixels in self.resources.enter_context(closing(self.source.glimpses(GLIMPSE_STRIDE))):
-            yield place - self.skipped, self.source.rgb(pixels)
+        for place, frame in self.resources.enter_context(closing(glimpses_onward(self.source, GLIMPSE_STRIDE))):
+            yield self.lead_in + place - self.skipped, frame
 
 
 def open_intake(

@@ -37,10 +37,21 @@ class StreamOptions(NamedTuple):
 
 @dataclass
 class StreamState:
-    """The state of a stream's `method`, and that of its `finder`."""
+    """What a stream carries from one step to the next.
+
+    Attributes:
+        method: that stage's state,
+        finder: and that one's.
+        settled: the frames whose estimates are final, with the intake's lead-in.
+        first_shot: the method's shot of the first frame that gets a result, once that has come.
+        done: whether all results are given, so that no more frames are needed.
+    """
 
     method: Any
     finder: FinderState
+    settled: int = 0
+    first_shot: int | None = None
+    done: bool = False
 
 
 class Stream:
@@ -85,6 +96,18 @@ class Stream:
     def start(self) -> StreamState:
         return StreamState(self.method.start(), self.finder.start())
 
+    def within_part(self, state: StreamState, estimate: Estimate) -> Estimate | None:
+        """Leave out the frames before the intake's part, and make those after it provisional: they get no result."""
+        first, stop = state.settled, self.intake.stop
+        state.settled += estimate.length - estimate.provisional
+        state.done = stop is not None and state.settled >= stop
+        start, end = max(first, self.intake.lead_in), state.settled if stop is None else min(state.settled, stop)
+        if start >= end:
+            return None
+        state.first_shot = estimate.shot if state.first_shot is None else state.first_shot
+        own = estimate.rows(start - first, estimate.length)
+        return own._replace(shot=estimate.shot - state.first_shot, provisional=first + estimate.length - end)
+
     def due(self, state: StreamState, estimate: Estimate | None, last: bool = False) -> Iterable[Identified]:
         if self.identifies:
             state.finder, batches = self.finder.step(state.finder, estimate, last)
@@ -112,11 +135,15 @@ class Stream:
     def results(self, state: StreamState, frames: torch.Tensor | None) -> Iterator[Batch]:
         state.method, estimates = self.method.step(state.method, frames)
         if frames is None:  # That concludes one window at most.
-            yield from map(self.finished, self.due(state, next(estimates, None), last=True))
+            last = next(estimates, None)
+            yield from map(self.finished, self.due(state, last and self.within_part(state, last), last=True))
             return
         for estimate in estimates:
-            yield from map(self.finished, self.due(state, estimate))
-            del estimate  # Or it would last through the next window's analysis.
+            if (own := self.within_part(state, estimate)) or state.done:
+                yield from map(self.finished, self.due(state, own, last=state.done))
+            if state.done:
+                return
+            del estimate, own  # Or they would last through the next window's analysis.
         if len(frames) == 0:
             yield from map(self.finished, self.due(state, None))
 
@@ -126,6 +153,6 @@ class Stream:
         An empty batch says that the source has paused, so that no frame waits for later ones.
 
         Returns the state, and the results that are due. Each is computed as it is read, so that only one is in memory
-        at full size. Read them all before the next step.
+        at full size. Read them all before the next step, and take none once the state is `done`.
         """
         return state, self.results(state, frames)
