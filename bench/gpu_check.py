@@ -19,7 +19,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 WHEELS = ROOT / ".wheels"
 # What GPU images often lack. Each is the name of a module, and in lower case the start of its wheel's name.
-CARRIED = ("av", "pythoncdt", "kornia", "kornia_rs")
+CARRIED = ("av", "pythoncdt", "kornia", "kornia_rs", "shapely")
 CPU_PATIENCE = 10  # A rehearsal may take this many times as long.
 TESTS = "ops vision editing fusion/test_rounds.py longterm online test_methods.py test_streaming.py"
 # Each kernel once on a small input, and once on NaN. Under a sanitizer every allocation and launch is slow.

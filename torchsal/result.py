@@ -54,7 +54,7 @@ class Seen(NamedTuple):
 
     Attributes:
         ids: `(k,)` int32.
-        boxes: `(k, 4)` float `x1, y1, x2, y2`. A speck that has an object's id does not widen its box.
+        boxes: `(k, 4)` float `x1, y1, x2, y2`. Each is the box of its id's pixels.
         areas: `(k,)` in pixels.
         confidence: `(k,)` in [0, 1].
     """
@@ -69,7 +69,7 @@ class FrameObjects(NamedTuple):
     """One frame of a stream of objects: the fields of `FrameResult`, and two more.
 
     Attributes:
-        ids: `(H, W)` int32, the mask divided among objects; 0 is background.
+        ids: `(H, W)` int32, the mask divided among objects; 0 is background. The mask has lost its specks.
         seen: a row for each of them.
     """
 
@@ -125,7 +125,7 @@ class Objects(NamedTuple):
     """The `K` objects of a clip.
 
     Attributes:
-        ids: `(T, H, W)` int32, the mask divided among them; 0 is background.
+        ids: `(T, H, W)` int32, the mask divided among them; 0 is background, or a speck.
         boxes: `(T, K, 4)`. Row `k` is id `k + 1`, and zeros where that is not seen.
         confidence: `(T, K)` in [0, 1].
     """

@@ -104,10 +104,12 @@ def test_every_value_of_a_state_dict_lands_or_is_named(path, recwarn):
     assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], saved[key]) for key in saved.keys() - named)
 
 
-def test_a_state_dict_without_a_fusion_brings_the_shipped_one(video):
-    model = LongTermSaliency(fusion=Fusion())
+def test_a_state_dict_without_a_fusion_leaves_the_models_own(video):
+    model = LongTermSaliency()
+    next(model.fusion.parameters()).mul_(1.01)
+    fitted = [one.clone() for one in model.fusion.parameters()]
     model.load_state_dict(torch.load(STORED.with_name("0.2.0") / "weights.pt"))
-    assert all(map(torch.equal, model.fusion.parameters(), LongTermSaliency().fusion.parameters()))
+    assert all(map(torch.equal, model.fusion.parameters(), fitted))
     assert model.resemblance.transfer.topology == model.learning.transfer.topology == pytest.approx(4.4)
     assert fit(model(video).mask, stored("truth") > 0) > 0.9
 

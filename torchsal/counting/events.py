@@ -76,7 +76,7 @@ class Totals:
             return
         sums, unit = (self.zones[event.zone], "visits") if isinstance(event, ZoneVisit) else (self.activity, "spans")
         sums[unit] += 1
-        sums["seconds"] = round(sums["seconds"] + event.end - event.start, 6)
+        sums["seconds"] = round(sums["seconds"] + event.end - event.start, 9)
 
     def __repr__(self) -> str:
         return f"Totals(lines={self.lines}, zones={self.zones}, activity={self.activity})"

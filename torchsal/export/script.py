@@ -23,7 +23,7 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
     """Script `model` and write it to `path`, for clips of any length and size.
 
     The file loads with torch alone. If `native`, it calls torchsal's kernels, which is several times faster and
-    needs their library loaded. A tracker is saved with `segment=False`, since its graph cut is not torch code.
+    needs their library loaded. A tracker is saved with `segment=False`, so its mask lies within its box.
     """
     if any(isinstance(part, SAM2) for part in model.modules()):
         raise ValueError("SAM 2 cannot be scripted: export the model without its refinement")
