@@ -23,7 +23,7 @@ class Segmented(NamedTuple):
     shot: int
 
 
-class View(NamedTuple):
+class SegmentedFrame(NamedTuple):
     """`n` frames of a `Segmented`, as the operators take them.
 
     Attributes:
@@ -39,10 +39,10 @@ class View(NamedTuple):
     flow: Tensor
 
     @staticmethod
-    def of(batch: Segmented, start: int, count: int = 1, backwards: bool = False) -> "View":
+    def of(batch: Segmented, start: int, count: int = 1, backwards: bool = False) -> "SegmentedFrame":
         rows = slice(start, start + count)
         flow = batch.flow[rows, 0 if backwards else 1].float()
-        return View(batch.frames[rows] / 255, batch.saliency[rows, None].float(), batch.ids[rows, None], flow)
+        return SegmentedFrame(batch.frames[rows] / 255, batch.saliency[rows, None].float(), batch.ids[rows, None], flow)
 
 
 class Claims(NamedTuple):

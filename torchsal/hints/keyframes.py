@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..ops import blur, dilate, flow_features, flow_refine, resize, resize_flow, stays_inside, steps, warp
 from ..vision.batched import ramp
-from .frames import View
+from .frames import SegmentedFrame
 
 ALIKE = (0.15, 0.35)  # The difference in colour, summed over RGB, from which a match is doubted, and lost.
 STIFFNESS = (1.0, 5.0)  # Of the flow to the keyframe: across an edge, and where the picture is flat.
@@ -21,7 +21,7 @@ class Imagery(NamedTuple):
     """What tracing reads of `n` frames. It needs no labels, so it is computed for several at once.
 
     Attributes:
-        frame: `(n, 3, h, w)`, as in a `View`,
+        frame: `(n, 3, h, w)`, as in a `SegmentedFrame`,
         flow: and likewise.
         features: what the flow reads of each, on its own grid,
         stiffness: and how firmly its pixels are tied.
@@ -33,7 +33,7 @@ class Imagery(NamedTuple):
     stiffness: Tensor
 
     @staticmethod
-    def of(view: View) -> "Imagery":
+    def of(view: SegmentedFrame) -> "Imagery":
         small = resize(view.frame, *view.flow.shape[2:])
         stiffness = STIFFNESS[0] + (STIFFNESS[1] - STIFFNESS[0]) * (steps(small) / -EDGE).exp()
         return Imagery(view.frame, view.flow, flow_features(small), stiffness)
@@ -53,7 +53,7 @@ class Keyframe(NamedTuple):
     features: Tensor
 
 
-class Match(NamedTuple):
+class KeyframeMatch(NamedTuple):
     """A frame's pixels, traced to a keyframe.
 
     Attributes:
@@ -82,7 +82,7 @@ def keyframe_of(imagery: Imagery, chance: Tensor, targets: Tensor) -> Keyframe:
     return Keyframe(torch.cat([imagery.frame, chance], 1), targets.float(), imagery.features)
 
 
-def traced(key: Keyframe, shift: Tensor, imagery: Imagery) -> Match:
+def traced(key: Keyframe, shift: Tensor, imagery: Imagery) -> KeyframeMatch:
     """Add a frame's flow to the last frame's `shift`, and take back any drift by matching to the keyframe itself."""
     shift = warp(shift, imagery.flow).add_(imagery.flow)
     shift = flow_refine(imagery.features, key.features, shift, imagery.stiffness, TEXTURE, STEPS)
@@ -90,4 +90,4 @@ def traced(key: Keyframe, shift: Tensor, imagery: Imagery) -> Match:
     colours, chance = warp(key.planes, large).split([3, key.targets.shape[1]], 1)
     alike = ramp(blur((colours - imagery.frame).abs_().sum(1, keepdim=True)), ALIKE[1], ALIKE[0])
     targets = warp(key.targets, large.round()).round_().long()  # Whole steps mix no two labels.
-    return Match(shift, chance, targets, alike.mul_(stays_inside(large)))
+    return KeyframeMatch(shift, chance, targets, alike.mul_(stays_inside(large)))

@@ -10,13 +10,13 @@ from torch import Tensor
 from ..ops import resize
 from ..ops.grids import pixel_grid
 from ..result import mask_boxes
-from .frames import Claims, View
+from .frames import Claims, SegmentedFrame
 from .hint import Hint, report_split
 
 WITHIN_BOX = 0.7  # A box names the found objects of which it holds this share,
 FILLS_BOX = 0.5  # if their own box is this share of it.
 
-Outliner = Callable[[Hint, View, Tensor, Tensor | None], Tensor]
+Outliner = Callable[[Hint, SegmentedFrame, Tensor, Tensor | None], Tensor]
 """Takes a point or a box, its frame, its `(h, w)` pixels, and any found object that it alone names. Returns its map."""
 
 
@@ -38,13 +38,13 @@ class Mark(NamedTuple):
     seeds: Claims | None
 
 
-def _region(hint: Hint, size: tuple[int, int], view: View) -> Tensor:
+def _region(hint: Hint, size: tuple[int, int], view: SegmentedFrame) -> Tensor:
     """Return the hint's own pixels as an `(h, w)` map that reaches 1."""
     region = resize(hint.region(*size, view.frame.device)[None, None].float(), *view.frame.shape[2:])[0, 0]
     return region / region.max()
 
 
-def _found_by(hint: Hint, marked: Tensor, view: View, found: Tensor) -> list[int]:
+def _found_by(hint: Hint, marked: Tensor, view: SegmentedFrame, found: Tensor) -> list[int]:
     """Return the ids that a point or a box of `marked` pixels names. `found` has the ids on the mask alone.
 
     What is added to an object is not that object itself, so a box around both, or a point beside it, names none.
@@ -60,10 +60,10 @@ def _found_by(hint: Hint, marked: Tensor, view: View, found: Tensor) -> list[int
     return held.tolist() if held.tolist() != [own] and (x2 - x1) * (y2 - y1) > FILLS_BOX * marked.sum() else []
 
 
-class _Canvas:
+class _MarkCanvas:
     """Gathers seeds. Where those of different targets overlap, the nearer hint has the pixels."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: SegmentedFrame) -> None:
         self.grid = pixel_grid(view.frame)[0]
         self.chance = torch.zeros_like(self.grid[0])
         self.targets = torch.zeros_like(self.chance, dtype=torch.long)
@@ -100,7 +100,7 @@ class Marking(NamedTuple):
     outline: Outliner
     redraws: bool
 
-    def __call__(self, hints: list[Hint], view: View, unignored: Tensor | None) -> Mark:
+    def __call__(self, hints: list[Hint], view: SegmentedFrame, unignored: Tensor | None) -> Mark:
         """Take all `hints` of one frame, and the `(h, w)` part of it that is not ignored, if any is."""
         found = (view.ids * (view.saliency > 0.5))[0, 0]
         named = {
@@ -112,7 +112,7 @@ class Marking(NamedTuple):
             for number in numbers:
                 claimants[number].add(self.targets[hint])
 
-        canvas, picks, drawn = _Canvas(view), dict[int, int](), dict[int, Hint]()
+        canvas, picks, drawn = _MarkCanvas(view), dict[int, int](), dict[int, Hint]()
         for hint, numbers in named.items():
             target, shared = self.targets[hint], any(len(claimants[number]) > 1 for number in numbers)
             if numbers and not shared and not (self.redraws and hint.keeps):

@@ -11,7 +11,7 @@ from ..runtime.stage import Stage
 from ..vision.close_ups import Window, around, close_up, extents, placed, snapped, unit_boxes
 from ..vision.prompting import Prompting
 from ..vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
-from .frames import Claims, View
+from .frames import Claims, SegmentedFrame
 from .hint import Hint
 from .marks import Mark
 
@@ -99,7 +99,7 @@ class Recalling(Stage):
         good = answers.quality[0] >= answers.quality.max() - self.AS_GOOD
         return answers.logits[0, ((answers.logits[0] > 0).sum([1, 2]) * good).argmax(0, keepdim=True)]
 
-    def outline(self, hint: Hint, view: View, region: Tensor, found: Tensor | None) -> Tensor:
+    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
         found, shape = None if hint.box else found, region.shape
         window = WHOLE_FRAME
         if hint.box or found is not None:
@@ -114,7 +114,7 @@ class Recalling(Stage):
             return region if hint.box else torch.zeros_like(region)
         return placed(logits[0], window, shape)
 
-    def prepare(self, view: View) -> tuple[Tensor, ...]:
+    def prepare(self, view: SegmentedFrame) -> tuple[Tensor, ...]:
         return view.frame.unbind()
 
     def seed(

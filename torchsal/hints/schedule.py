@@ -70,7 +70,7 @@ def _settled(rivals: list[Tenure], marks: dict[int, Mark], presence: Presence) -
     return rivals
 
 
-class Schedule(NamedTuple):
+class HintSchedule(NamedTuple):
     """The tenures of a shot's `picks`, and of its seeds when they are followed `forwards` and `backwards`."""
 
     picks: list[Tenure]
@@ -78,7 +78,7 @@ class Schedule(NamedTuple):
     backwards: list[Tenure]
 
     @staticmethod
-    def of(marks: Sequence[Mark], presence: Presence) -> "Schedule":
+    def of(marks: Sequence[Mark], presence: Presence) -> "HintSchedule":
         """Take a shot's `marks` in order. Of two for one target, the nearer holds."""
         by_target, by_found, spans = defaultdict(list), defaultdict(list), {}
         for mark in marks:
@@ -93,7 +93,7 @@ class Schedule(NamedTuple):
             for found, target in mark.picks.items():
                 by_found[found].append(Tenure(target, found, mark.frame, *spans[target, mark.frame]))
         by_frame = {mark.frame: mark for mark in marks}
-        return Schedule(
+        return HintSchedule(
             [tenure for rivals in by_found.values() for tenure in _settled(rivals, by_frame, presence)],
             [tenure._replace(start=tenure.frame) for tenure in drawn],
             [tenure._replace(stop=tenure.frame) for tenure in drawn],

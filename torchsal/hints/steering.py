@@ -14,12 +14,12 @@ from ..ops import resize
 from ..runtime.crossing import send
 from ..runtime.stage import Stage
 from ..vision.sam2 import SAM2
-from .frames import Claims, Segmented, View
+from .frames import Claims, Segmented, SegmentedFrame
 from .hint import Hint, unignored, warn
 from .marks import Mark, Marking
 from .painting import with_drawn, with_picks, without_dropped
 from .recalling import Recalling
-from .schedule import Schedule, picked
+from .schedule import HintSchedule, picked
 from .spool import Spool
 from .targets import Numbering, choose_ids, number_targets
 from .tracing import Tracing
@@ -43,7 +43,7 @@ class HintedShot:
     marks: list[Mark] = field(default_factory=list)
     waiting: list[range] = field(default_factory=list)
     held: Spool = field(default_factory=Spool)
-    schedule: Schedule | None = None
+    schedule: HintSchedule | None = None
     walk: Walk | None = None
 
 
@@ -120,7 +120,10 @@ class Steering(Stage):
             kept = resize(kept[None, None].float(), *batch.ids.shape[1:])[0, 0] > 0
         marking = Marking(self.targets, self.size, self.follower.outline, self.redraws)
         with self.running():
-            return [marking(self.by_frame[number], View.of(batch, number - frames.start), kept) for number in hinted]
+            return [
+                marking(self.by_frame[number], SegmentedFrame.of(batch, number - frames.start), kept)
+                for number in hinted
+            ]
 
     def followed(self, walk: Walk, batch: Segmented, frames: range) -> tuple[Claims, Tensor]:
         with self.running():
@@ -168,7 +171,7 @@ class Steering(Stage):
             state.numbering = choose_ids(self.targets, int(shot.held[-1][2].max()))
         if self.keeps and all(hint.drops for mark in shot.marks for hint in mark.hints.values()):
             state.empty_shots.append(shot.number)
-        shot.schedule = Schedule.of(shot.marks, partial(_presence, shot))
+        shot.schedule = HintSchedule.of(shot.marks, partial(_presence, shot))
         marks = {mark.frame: mark for mark in shot.marks}
         shot.walk = Walk(marks, shot.schedule.forwards, backwards=False)
         for index, later in enumerate(self.walked_back(shot, Walk(marks, shot.schedule.backwards, backwards=True))):

@@ -13,7 +13,7 @@ from ..runtime.crossing import send
 from ..runtime.stage import Stage
 from ..vision.batched import ramp
 from ..vision.colour import colour_bins
-from .frames import Claims, View
+from .frames import Claims, SegmentedFrame
 from .hint import Hint
 from .keyframes import Imagery, Keyframe, keyframe_of, spread, traced
 from .marks import Mark
@@ -116,12 +116,12 @@ class Tracing(Stage):
     FAINT = 0.15  # A lower chance is 0, or a far thing of the target's colour would gain on it from frame to frame.
     LAYERS = 4
 
-    def outline(self, hint: Hint, view: View, region: Tensor, found: Tensor | None) -> Tensor:
+    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
         if hint.box is not None:
             return around_box(view.frame, region > 0.5).float()
         return around_point(view.frame, region > 0.5, ((view.saliency <= 0.5) | (view.ids == 0))[0, 0]).float()
 
-    def prepare(self, view: View) -> list[tuple[Imagery, Readings]]:
+    def prepare(self, view: SegmentedFrame) -> list[tuple[Imagery, Readings]]:
         slots = (view.ids > 0) * (1 + view.ids.long() % (self.SLOTS - 1))
         flow, bins = resize_flow(view.flow, *view.frame.shape[2:]), colour_bins(view.frame, self.LEVELS)[:, None]
         readings = Readings(flow, view.saliency, slots, slots * (view.saliency > 0.5), bins)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from .frames import Claims, Segmented, View
+from .frames import Claims, Segmented, SegmentedFrame
 from .hint import Hint, report_split
 from .marks import Mark
 from .schedule import Tenure, nearness
@@ -19,10 +19,10 @@ SAME = 0.7  # A followed target is the object that another hint names if they sh
 class Follower(Protocol):
     """Follows targets from frame to frame. It has them in `L` layers, and its claims are `(1, L, h, w)`."""
 
-    def outline(self, hint: Hint, view: View, region: Tensor, found: Tensor | None) -> Tensor:
+    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
         """See `Outliner`."""
 
-    def prepare(self, view: View) -> Sequence[Any]:
+    def prepare(self, view: SegmentedFrame) -> Sequence[Any]:
         """Return what `seed` and `advance` take of each frame."""
 
     def seed(self, memory: Any, frame: Any, mark: Mark, drawn: list[int]) -> tuple[Any, Claims]:
@@ -42,7 +42,7 @@ class Walk:
     memory: Any = None
 
 
-def _report_splits(walk: Walk, claims: Claims, mark: Mark, view: View) -> None:
+def _report_splits(walk: Walk, claims: Claims, mark: Mark, view: SegmentedFrame) -> None:
     """Warn of each target that arrives on what `mark` names as another."""
     arrived = (claims.targets * (claims.chance > 0.5))[0, 0]
     named = torch.zeros_like(arrived)
@@ -66,7 +66,7 @@ def _prepared(follower: Follower, batch: Segmented, rows: range, backwards: bool
     """Yield each of `rows` with its prepared frame, in the walk's order."""
     order = -1 if backwards else 1
     for start in rows[::CHUNK][::order]:
-        frames = follower.prepare(View.of(batch, start, min(CHUNK, rows.stop - start), backwards))
+        frames = follower.prepare(SegmentedFrame.of(batch, start, min(CHUNK, rows.stop - start), backwards))
         yield from list(enumerate(frames, start))[::order]
 
 
@@ -92,7 +92,7 @@ def follow(follower: Follower, walk: Walk, batch: Segmented, frames: range, targ
         if walk.memory is not None:
             walk.memory, claims = follower.advance(walk.memory, frame)
             if mark is not None:
-                _report_splits(walk, _strongest(claims), mark, View.of(batch, row))
+                _report_splits(walk, _strongest(claims), mark, SegmentedFrame.of(batch, row))
         if mark is not None:
             walk.memory, claims = follower.seed(walk.memory, frame, mark, drawn)
         found[row] = _strongest(claims._replace(chance=claims.chance * holds[row].take(claims.targets)))

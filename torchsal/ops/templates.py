@@ -9,7 +9,7 @@ from torch import Tensor
 from .tracks import CELLS, COLOURS, COLUMNS, ROWS, FollowSettings, Pieces, Tracks
 
 
-class Match(NamedTuple):
+class TemplateMatch(NamedTuple):
     """`N` pieces against `K` tracks.
 
     Attributes:
@@ -23,7 +23,7 @@ class Match(NamedTuple):
     pull: Tensor
 
 
-class View(NamedTuple):
+class TrackView(NamedTuple):
     """Each track's pieces as a whole: their `(K, 1)` area, and their `(K, 2)` centre, spread and mean motion."""
 
     area: Tensor
@@ -39,7 +39,7 @@ def _cell_places(like: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack([cells // ROWS, cells % ROWS], 1) - (counts - 1) / 2, counts
 
 
-def match(settings: FollowSettings, tracks: Tracks, pieces: Pieces, wanted: Tensor, rounds_left: int) -> Match:
+def match(settings: FollowSettings, tracks: Tracks, pieces: Pieces, wanted: Tensor, rounds_left: int) -> TemplateMatch:
     """Match the pairs that are `wanted`, `(N, K)` bool. The others get zeros."""
     pairs = wanted.nonzero(as_tuple=True)
     piece, track = Pieces(*(field[pairs[0]] for field in pieces)), Tracks(*(field[pairs[1]] for field in tracks))
@@ -54,20 +54,20 @@ def match(settings: FollowSettings, tracks: Tracks, pieces: Pieces, wanted: Tens
     along = settings.motion_floor + (1 - settings.motion_floor) / (1 + astray / settings.motion**2)
     fit = along * cover / (1 + unlike / settings.colour**2).square()
     sums = cover.sum(1), fit.sum(1), (fit[..., None] * offsets).sum(1)
-    return Match(*(one.new_zeros(*wanted.shape, *one.shape[1:]).index_put(pairs, one) for one in sums))
+    return TemplateMatch(*(one.new_zeros(*wanted.shape, *one.shape[1:]).index_put(pairs, one) for one in sums))
 
 
-def view_of(pieces: Pieces, owned: Tensor) -> View:
+def view_of(pieces: Pieces, owned: Tensor) -> TrackView:
     """`owned` is `(K, N)`: the area that each track has of each piece."""
     area = owned.sum(1, keepdim=True)
     shares = owned / area.clamp(min=1e-12)
     centre = shares @ pieces.place
     squares = (pieces.place - centre[:, None]).square() + pieces.area / 12
-    return View(area, centre, (shares[..., None] * squares).sum(1).clamp(min=1e-12).sqrt(), shares @ pieces.motion)
+    return TrackView(area, centre, (shares[..., None] * squares).sum(1).clamp(min=1e-12).sqrt(), shares @ pieces.motion)
 
 
 def learned(
-    settings: FollowSettings, tracks: Tracks, pieces: Pieces, owned: Tensor, view: View, rate: Tensor
+    settings: FollowSettings, tracks: Tracks, pieces: Pieces, owned: Tensor, view: TrackView, rate: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the `cover` and `colours` of the templates, each moved towards its view by its `(K, 1)` rate."""
     track, piece = (owned * rate).nonzero(as_tuple=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .camera import Camera
 from .dice import Dice, single
-from .figures import Figure, Layer
+from .figures import Figure, FigureLayer
 
 
 @dataclass
@@ -107,7 +107,7 @@ def followed_actor(
 
 
 def _layer(
-    part: Layer, matrix: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]
+    part: FigureLayer, matrix: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]
 ) -> tuple[tuple[slice, ...], np.ndarray] | None:
     """Return the box of a frame of `shape` that `part` reaches, and what it draws there."""
     cosine, sine = np.cos(part.angle), np.sin(part.angle)
@@ -144,7 +144,7 @@ class Stagecraft:
         self.trail_length, self.trail_strength = dice.log_uniform(0.6, 3), dice.uniform(0.3, 0.9)
 
     def shade(
-        self, picture: np.ndarray, parts: list[Layer], matrix: np.ndarray, feet: np.ndarray, lift: np.ndarray
+        self, picture: np.ndarray, parts: list[FigureLayer], matrix: np.ndarray, feet: np.ndarray, lift: np.ndarray
     ) -> None:
         """Draw a figure's shadow or reflection, from its `feet`, above which its centre lies by `lift`."""
         shadow = np.zeros(picture.shape[:2], np.float32)

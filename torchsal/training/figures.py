@@ -11,7 +11,7 @@ from .dice import Dice, single
 from .library import Library, colour_change, to_float
 
 
-class Layer(NamedTuple):
+class FigureLayer(NamedTuple):
     """A `(h, w, 4)` `sprite`, premultiplied by its alpha, whose `pivot` lies at `place` and is turned by `angle`."""
 
     sprite: np.ndarray
@@ -20,7 +20,7 @@ class Layer(NamedTuple):
     angle: float
 
 
-Figure = Callable[[float], list[Layer]]
+Figure = Callable[[float], list[FigureLayer]]
 """From an actor's own time to its parts, back to front, in pixels from its centre."""
 
 
@@ -38,14 +38,14 @@ def cutout_figure(dice: Dice, library: Library, size: float) -> Figure:
     angle = dice.uniform(-3, 3) if dice.chance(0.15) else dice.normal(0.05)
 
     @cache
-    def pose(index: int) -> Layer:
+    def pose(index: int) -> FigureLayer:
         shape = np.maximum(np.round(np.array(cutout.poses[index].shape[1::-1]) * scale), 2).astype(int)
         method = cv2.INTER_AREA if scale.min() < 1 else cv2.INTER_LINEAR
         sprite = to_float(cv2.resize(cutout.poses[index], shape.tolist(), interpolation=method)[:, ::facing])
         sprite = np.pad(cv2.transform(sprite, change), [(1, 1), (1, 1), (0, 0)])
         centre = cutout.centres[index] * scale
         pivot = np.array([centre[0] if facing > 0 else shape[0] - centre[0], centre[1]])
-        return Layer(sprite.clip(0, sprite[..., 3:]), pivot, np.zeros(2), angle)
+        return FigureLayer(sprite.clip(0, sprite[..., 3:]), pivot, np.zeros(2), angle)
 
     return lambda time: [pose(abs((round(pace * time) + start) % (2 * last) - last))]
 
@@ -82,14 +82,14 @@ def drawn_figure(dice: Dice, library: Library, size: float) -> Figure:
             (sprites, reach, length * dice.uniform(-0.9, 0.9), rest, dice.uniform(0, 0.7), dice.uniform(0, 7))
         )
 
-    def parts(time: float) -> list[Layer]:
+    def parts(time: float) -> list[FigureLayer]:
         turn = upright + spin * time
-        found = [Layer(body, np.array(body.shape[1::-1]) // 2, np.zeros(2), turn)]
+        found = [FigureLayer(body, np.array(body.shape[1::-1]) // 2, np.zeros(2), turn)]
         for sprites, reach, along, rest, swing, phase in joints:
             place, angle = along * np.array([np.cos(turn), np.sin(turn)]), rest + spin * time
             for number, sprite in enumerate(sprites):
                 angle += swing * np.sin(time / period + phase + number)
-                found.append(Layer(sprite, np.array(sprite.shape[1::-1]) // 2 - (0.8 * reach, 0), place, angle))
+                found.append(FigureLayer(sprite, np.array(sprite.shape[1::-1]) // 2 - (0.8 * reach, 0), place, angle))
                 place = place + 1.6 * reach * np.array([np.cos(angle), np.sin(angle)])
         return found
 
@@ -118,7 +118,7 @@ def scenery_figure(dice: Dice, library: Library, ground: np.ndarray, side: int) 
         cloth = dice.uniform(0.4, 1.2) * cv2.resize(ground[::-1, :columns], (columns, rows))
     sprite = sprite_of(cloth, np.clip(alpha, 0, 1))
     sprite = np.pad(sprite, [(1, 1), (1, 1), (0, 0)])
-    part = Layer(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.1))
+    part = FigureLayer(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.1))
     return lambda _: [part]
 
 
@@ -137,9 +137,9 @@ def rooted(dice: Dice, figure: Figure, is_bust: bool) -> Figure:
         dice.log_uniform(2, 9) * np.array([1, 1.7]),
     )
 
-    def bent(time: float) -> list[Layer]:
+    def bent(time: float) -> list[FigureLayer]:
         across, down = single(amounts * np.sin(time / periods))
         moved = cv2.remap(sprite, xs + across * share, ys + down * share, cv2.INTER_LINEAR)
-        return [Layer(moved, pivot + margin, place, angle)]
+        return [FigureLayer(moved, pivot + margin, place, angle)]
 
     return bent

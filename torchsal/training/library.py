@@ -10,7 +10,7 @@ from .dice import Dice
 from .labelled import LabelledClip
 
 
-class Cutout(NamedTuple):
+class Sprite(NamedTuple):
     """An object in consecutive frames: its `(h, w, 4)` uint8 `poses`, with alpha last, and the `centres` of those."""
 
     poses: list[np.ndarray]
@@ -31,15 +31,15 @@ def colour_change(dice: Dice, strength: float) -> np.ndarray:
     return np.column_stack([contrast * mix, offset]).astype(np.float32)
 
 
-def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Cutout]:
+def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Sprite]:
     """Return the runs of `length` frames in which the object is of some size, in one piece and clear of the edges."""
-    found, run = [], Cutout([], [])
+    found, run = [], Sprite([], [])
     for number, frame in enumerate(clip.frames):
         mask = (clip.masks.get(number, np.zeros((1, 1))) == COVERED).astype(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         edges = sum([left == 0, top == 0, left + width == mask.shape[1], top + height == mask.shape[0]])
         if edges or mask.sum() < max(0.004 * mask.size, 0.15 * width * height):
-            run = Cutout([], [])
+            run = Sprite([], [])
             continue
         box = np.s_[top : top + height, left : left + width]
         pose = np.pad(np.dstack([frame[box] * mask[box][..., None], 255 * mask[box]]), [(3, 3), (3, 3), (0, 0)])
@@ -47,7 +47,7 @@ def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Cutout]:
         run.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
         if len(run.poses) == length:
             found.append(run)
-            run = Cutout([], [])
+            run = Sprite([], [])
     return found
 
 
@@ -58,7 +58,7 @@ class Library:
         self.clips = [clip for clips in sets for clip in clips]
         self.cutouts = [runs for runs in map(cutouts_of, self.clips) if runs]
 
-    def cutout(self, dice: Dice) -> Cutout:
+    def cutout(self, dice: Dice) -> Sprite:
         return dice.pick(dice.pick(self.cutouts))
 
     def photograph(self, dice: Dice, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
