@@ -267,3 +267,9 @@ def test_a_switch_to_infrared_is_no_cut_unless_the_place_changes(model, elsewher
     assert results[-1].shot == elsewhere
     if model is Oracle and not elsewhere:
         assert {number for result in results for number in result.seen.ids.tolist()} == {1}
+
+
+def test_no_id_is_a_mere_speck_among_blobs_that_boil():
+    for _ in range(3):
+        ids = ids_in(boiling(90))
+        assert ids.flatten().bincount()[1:].min() > 20

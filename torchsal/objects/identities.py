@@ -127,8 +127,10 @@ class Identities(Stage):
 
         ids = F.pad(known.ids, [0, len(starts.frame) + 1])
         standing = self.specks(whole, ids, enough)
-        labels = label_pieces(found, passes, chains, standing)[:due]
-        shown = (standing > 0) & torch.zeros_like(ids, dtype=torch.bool).index_fill_(0, labels.flatten(), True)
+        labels = label_pieces(found, passes, chains, standing)
+        real = (ids > 0) | self.specks.confirmed(standing, whole, found, labels)
+        labels = labels[:due]
+        shown = real & torch.zeros_like(real).index_fill_(0, labels.flatten(), True)
         ids, issued = self.numbered(ids, shown, whole.first, known.issued)
         after = self.carried(known, passes, chains, so_far, ids, due) if goes_on else known
         return after._replace(issued=issued), ids[labels], ids * shown

@@ -42,6 +42,7 @@ class SpeckFilter(Stage):
 
     LEAST_ALONE = 6  # What is on its own in fewer frames is a speck, or a part of something else,
     LEAST_SEEN = 24  # unless it is seen in this many. It then gets the blobs that no surer object has.
+    WON = 0.25  # Those must come to this share of what its track has, or it only rides on another object.
     LEAST_AREA = 1e-4  # What has under this mean area, which is six pixels at the working size, is a speck too.
     SMALL = 0.1  # So is what has under this share of the largest object's area,
     WAY = 3.0  # and has not come this many times its size.
@@ -106,3 +107,10 @@ class SpeckFilter(Stage):
         wanted = (tally.side >= self.min_size) & (tally.last - tally.first >= self.min_frames - 1)
         counts = (ids > 0) | (wanted & (sizeable | (stands_out & (lasting | (seen >= self.LEAST_SEEN)))))
         return F.pad((counts * (1 + lasting))[:-1], [0, 1])
+
+    def confirmed(self, standing: Tensor, tally: Tally, found: Detections, labels: Tensor) -> Tensor:
+        """Return whether each chain is an object, now that the pieces have their `labels`."""
+        unit = 2**24  # Integers give the same sum in any order.
+        areas = (as_pieces(found.pieces).area * unit).long()
+        won = torch.zeros_like(standing).index_add_(0, labels.flatten(), areas.flatten())
+        return standing + (won > self.WON * unit * tally.sums[:, 2]) > 1
