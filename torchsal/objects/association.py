@@ -51,7 +51,7 @@ class Association(Stage):
     LEAST_SIZE = 0.017  # The place of a smaller thing is known no better.
     LEAST_SCORE = 0.15  # With less for its place, no look makes an object the same.
     GROWTH = 1.2  # The cost of an area that is e times larger or smaller,
-    LOST = 0.048  # of each frame in which neither pass sees it,
+    LOST = 0.04  # of each frame in which neither pass sees it,
     APART = 0.0083  # and of each frame between the two tracklets.
     LOOK = 12.0  # The cost of each unit of `TemplateDistance`,
     MOST_LOOK = 4.5  # up to this, since light can change.
