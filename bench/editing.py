@@ -14,7 +14,6 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pymatting import estimate_alpha_cf
 from torch import Tensor
 
 from tests.composites import Composite, composite, flicker, trimap
@@ -36,6 +35,8 @@ def composites(pictures: list[Tensor]) -> Iterator[tuple[str, Composite]]:
 
 
 def closed_form(video: Tensor, masks: Tensor) -> Tensor:
+    from pymatting import estimate_alpha_cf  # Importing it can slow torch down, so only this test does.
+
     pairs = zip(video.permute(0, 2, 3, 1).double().numpy(), trimap(masks, REACH).double().numpy(), strict=True)
     return torch.stack([torch.from_numpy(estimate_alpha_cf(*pair)) for pair in pairs]).float()
 
