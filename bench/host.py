@@ -31,7 +31,7 @@ from torchsal.cli.run import run_clip
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Source, Stamp, open_source
 from torchsal.io.reader import Uploader
-from torchsal.results.encode import Encoding
+from torchsal.results.encode import VideoEncoding
 from torchsal.results.record import Record
 from torchsal.results.videos import ENCODINGS
 from torchsal.results.writers import OutputOptions, Outputs
@@ -70,7 +70,7 @@ def plain_pictures(records: list[Record], name: str, folder: Path) -> None:
         cv2.imwrite(f"{folder}/{number}.png", picture.astype(np.uint8, copy=False))
 
 
-def plain_video(records: list[Record], name: str, encoding: Encoding, folder: Path) -> Callable[[], None]:
+def plain_video(records: list[Record], name: str, encoding: VideoEncoding, folder: Path) -> Callable[[], None]:
     """Return the encoding of frames that are ready for it."""
     height, width = records[0].pictures[name][0].shape
     frames = [av.VideoFrame(width, height, encoding.pixels) for _ in records]

@@ -14,7 +14,7 @@ from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import describe, printable, say
 from torchsal.io.images import folded, image_files
 from torchsal.results.batch_table import write_batch_table
-from torchsal.results.collection import Clip
+from torchsal.results.collection import ListedClip
 from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
 from torchsal.results.output import is_finished
 from torchsal.results.writers import OUTPUTS, output_names
@@ -63,7 +63,7 @@ def run_job(job: Job, settings: Settings, model: nn.Module, bars: Progress) -> O
     return Outcome(job, "done", warning=damage)
 
 
-def plan(clips: Iterable[Clip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
+def plan(clips: Iterable[ListedClip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
     """Return the jobs, and a failure for each clip whose results would collide with another clip or its results."""
     groups, nested = defaultdict(list), defaultdict(set)
     for clip in clips:

@@ -17,7 +17,7 @@ from torchsal.hints.hint import Hint, checked_hints
 from torchsal.io import FileError, Source
 
 if TYPE_CHECKING:
-    from torchsal.io.painted import Painting
+    from torchsal.io.painted import PaintedMask
 
 PLACES = "X,Y, X1,Y1,X2,Y2 or a mask's file"
 WITH_ID = r"(?:(?P<id>\d+)=)?(?P<frame>\d+):(?P<place>.+)", f"[ID=]FRAME: and then {PLACES}"
@@ -33,7 +33,7 @@ FORMS = {
 class _PaintedHint(Hint):
     """A hint whose `painting` may lie on its frame. Only that frame tells, so its mask is not final."""
 
-    painting: "Painting | None" = None
+    painting: "PaintedMask | None" = None
 
 
 def _hints(frame: int | None, text: str, asked: int | None) -> Iterator[tuple[int | None, Hint]]:

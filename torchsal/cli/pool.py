@@ -35,7 +35,7 @@ def plan_workers(nodes: list[dict[str, float]], device: str, workers: int | None
     return Plan(share, int(on_gpus), sum(min(cpus // share, most) for cpus, most in usable))
 
 
-class Actor(NamedTuple):
+class PoolWorker(NamedTuple):
     """A worker's `handle`, the `gpus` that it asked for, and its `job` unless it is starting or idle."""
 
     handle: Any
@@ -53,9 +53,9 @@ class Pool:
     def __init__(self, ray: Any, remote: type, settings: Settings, device: str, workers: int | None) -> None:
         self.ray, self.remote, self.settings = ray, ray.remote(remote), settings
         self.device, self.workers = device, workers
-        self.starting: dict[Any, Actor] = {}
-        self.running: dict[Any, Actor] = {}
-        self.idle: list[Actor] = []
+        self.starting: dict[Any, PoolWorker] = {}
+        self.running: dict[Any, PoolWorker] = {}
+        self.idle: list[PoolWorker] = []
         self.next_notice: float | None = None
 
     def __len__(self) -> int:
@@ -76,7 +76,7 @@ class Pool:
         while len(self) < wanted:
             # Ray starts each GPU worker with only its own GPU visible.
             handle = self.remote.options(num_cpus=plan.cpus, num_gpus=plan.gpus).remote()
-            self.starting[handle.start.remote(self.settings)] = Actor(handle, plan.gpus)
+            self.starting[handle.start.remote(self.settings)] = PoolWorker(handle, plan.gpus)
         self._tell_of_waiting(plan)
 
     def submit(self, job: Job) -> None:

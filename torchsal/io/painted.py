@@ -98,7 +98,7 @@ def _canvas(path: Path, colours: np.ndarray, is_object: bool) -> np.ndarray:
     return plain
 
 
-class Painting(NamedTuple):
+class PaintedMask(NamedTuple):
     """What a picture marks.
 
     Attributes:
@@ -161,29 +161,29 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
     return (_distance(colours, canvas) * cover).round().astype(np.int16), canvas
 
 
-def read_painting(path: Path, is_object: bool = True) -> Painting:
+def read_painting(path: Path, is_object: bool = True) -> PaintedMask:
     """Read a mask that marks an object, or else a part of the frame, which may well surround all the rest."""
     with open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if has_davis_palette(image) and (ids := _palette_labels(path)) is not None:
-            return Painting(path, ids)
+            return PaintedMask(path, ids)
         if image.mode[0] == "I" and _are_deep_labels(np.array(image)):
-            return Painting(path, read_ids(path))
+            return PaintedMask(path, read_ids(path))
         is_palette, is_shaded = image.mode == "P", image.format in ("JPEG", "MPO") or image.mode[0] in "IF"
         planes = np.array(image.convert("RGBA"), np.int16).transpose(2, 0, 1)
         colours, alpha = rgb(image).astype(np.int16) if image.mode[0] in "IF" else planes[:3], planes[3]
     contrast, canvas = _contrast(path, colours, alpha, is_object)
     may_hold_ids = is_palette or not (is_shaded or alpha.min() < 255 or np.ptp(colours, axis=0).any())
     if may_hold_ids and (ids := _labels(path, colours, contrast, canvas)) is not None:
-        return Painting(path, ids)
+        return PaintedMask(path, ids)
     if not (marked := _strokes(contrast)).any():
         raise FileError(f"{path}: the mask is empty; nothing stands out from its canvas")
     if alpha.min() < 255:
-        return Painting(path, marked)
+        return PaintedMask(path, marked)
     covered = contrast > NOISE
     is_flat = _distance(colours, _commonest(colours[:, marked])) <= NOISE / 3
     has_canvas = covered.mean() < 0.5 or is_flat[covered].mean() > 0.25
     if not has_canvas and not is_object:
         raise FileError(f"{path}: has no plain canvas; paint the mask on black, or on a transparent layer")
     could_be_frame = is_object and not (has_canvas and _are_shades(colours, canvas))
-    return Painting(path, marked, colours if could_be_frame else None, has_canvas)
+    return PaintedMask(path, marked, colours if could_be_frame else None, has_canvas)

@@ -63,7 +63,7 @@ def lag_in_frames(seconds: float, rate: Fraction) -> int:
     return max(math.floor(seconds * rate + 1e-6), 1)
 
 
-class Steadying:
+class GlitchHiding:
     """Chooses what a model sees of each frame in turn, so that a glitch becomes neither an object nor a cut.
 
     The last frame stands in for one in which damage comes or goes.

@@ -18,7 +18,7 @@ VIDEO_SUFFIXES = {
 }
 
 
-class Clip(NamedTuple):
+class ListedClip(NamedTuple):
     """A clip's `path`, and the `name` of its result folder under the output."""
 
     path: Path
@@ -28,7 +28,7 @@ class Clip(NamedTuple):
 class Found(NamedTuple):
     """The `clips` among some inputs, and how many files were `passed_over`."""
 
-    clips: list[Clip]
+    clips: list[ListedClip]
     passed_over: int
 
 
@@ -39,7 +39,7 @@ def find_clips(inputs: Iterable[Path], output: Path) -> Found:
     those folders are named from the folder above both. The files that a manifest lists are left out, as is the table
     in `output`. An input with no clip stays, to fail in its turn.
     """
-    clips: dict[Path, tuple[Path, Clip]] = {}
+    clips: dict[Path, tuple[Path, ListedClip]] = {}
     others: set[Path] = set()
     for path in inputs:
         for clip in (_search(path, set(), set(), others) if _is_folder(path) else []) or [path]:
@@ -49,7 +49,7 @@ def find_clips(inputs: Iterable[Path], output: Path) -> Found:
                 else (path.parent if clip == path else path).resolve()
             )
             name = Path(clip_name(clip)) if clip == path else clip.parent.relative_to(path) / clip_name(clip)
-            clips.setdefault(_identity(clip), (root, Clip(clip, name)))
+            clips.setdefault(_identity(clip), (root, ListedClip(clip, name)))
     roots = defaultdict(set)
     for root, one in clips.values():
         roots[folded(one.name.as_posix())].add(root)

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     void: Tensor
 
 
-class LabelledClip:
+class ScoredClip:
     """A clip's labelled frames, each with its predictions.
 
     Attributes:
@@ -121,7 +121,7 @@ def results_for(results: Path, name: Path) -> Path:
     return found[0] if found else results / name
 
 
-def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> list[LabelledClip]:
+def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> list[ScoredClip]:
     """Return every clip of `truth`, or those in the file `listed`. Raises if any prediction is missing.
 
     `truth` holds one clip's masks, or a folder of masks for each clip at any depth, or is a DAVIS folder above those.
@@ -137,9 +137,9 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
     elif len(image_files(truth)) >= len(folders):
         name = clip_name(truth)
         inner = results if (results / MANIFEST).exists() else results_for(results, Path(name))
-        return [LabelledClip(inner if inner.is_dir() and name not in PICTURES else results, truth, name)]
+        return [ScoredClip(inner if inner.is_dir() and name not in PICTURES else results, truth, name)]
     names = [inner.relative_to(truth) for folder in folders for inner in _mask_folders(folder)]
-    clips = [LabelledClip(results_for(results, name), truth / name, name.as_posix()) for name in names]
+    clips = [ScoredClip(results_for(results, name), truth / name, name.as_posix()) for name in names]
     expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
     for clip in clips:
         for name in sorted(expected - clip.outputs):

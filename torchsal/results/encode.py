@@ -33,7 +33,7 @@ IN_PIECES = {
 MOST_THREADS = 16  # More cost memory and gain nothing.
 
 
-class Encoding(NamedTuple):
+class VideoEncoding(NamedTuple):
     """How to store a video. `tick` is the unit of its timestamps in seconds, where the container fixes that."""
 
     container: str
@@ -45,8 +45,8 @@ class Encoding(NamedTuple):
 
 
 # Without B-frames, the frames' order and durations survive any frame rate.
-H264 = Encoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
-VP9_ALPHA = Encoding(
+H264 = VideoEncoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
+VP9_ALPHA = VideoEncoding(
     "webm",
     "libvpx-vp9",
     "yuva420p",
@@ -54,10 +54,10 @@ VP9_ALPHA = Encoding(
     tick=Fraction(1, 1000),
     has_fields=False,
 )
-PRORES = Encoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
+PRORES = VideoEncoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
 
 
-def plane_layout(size: tuple[int, int], timing: Timing, encoding: Encoding) -> PlaneLayout:
+def plane_layout(size: tuple[int, int], timing: Timing, encoding: VideoEncoding) -> PlaneLayout:
     """Return what the encoder takes for frames of `size`."""
     fields = encoding.has_fields and timing.field_order != PROGRESSIVE
     # The H.264 that browsers play has even sizes, in each field too, so the last row or column is repeated.
@@ -83,7 +83,7 @@ class VideoWriter:
         path: Path,
         size: tuple[int, int],
         timing: Timing,
-        encoding: Encoding = H264,
+        encoding: VideoEncoding = H264,
         source: Source | None = None,
         preview: bool = False,
     ) -> None:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, Steadying, Uploader, batched_ahead, lag_in_frames
+from ..io.reader import FrameReader, GlitchHiding, Uploader, batched_ahead, lag_in_frames
 from ..io.source import Pixels, thinned
 from ..io.surroundings import frames_after, frames_before, glimpses_onward
 from ..runtime.crossing import staging, upload
@@ -199,7 +199,7 @@ class _SourceIntake(Intake):
     def __init__(self, reader: FrameReader, *others: Any) -> None:
         super().__init__(*others)
         self.reader, self.source, self.skipped = reader, reader.source, reader.taken
-        self.steadying, self.before = Steadying(), [] if self.skipped else frames_before(self.source, LEAD_IN)
+        self.steadying, self.before = GlitchHiding(), [] if self.skipped else frames_before(self.source, LEAD_IN)
         self.lead_in = len(self.before)
         self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams, self.lead_in)
         self.converted = self.resources.enter_context(closing(Uploader(self.size, self.device)))
@@ -228,7 +228,7 @@ class _SourceIntake(Intake):
             and 3 * pixels > self.MEMORY_SHARE * available_memory()
         ):
             again = self.resources.enter_context(closing(self.source.stored()))
-            self.later = map(Steadying(), islice(again, self.skipped, None))
+            self.later = map(GlitchHiding(), islice(again, self.skipped, None))
         holds = self.replay is None and self.later is None
         previews = holds and self.source.has_previews and not self.converted.planar
         for frames in self.groups(length):
