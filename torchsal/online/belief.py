@@ -21,9 +21,10 @@ class BeliefState(NamedTuple):
     """The belief of `B` streams, on the flow's grid.
 
     Attributes:
-        maps: `(B, 2, h, w)`: the probability of an object, and a running mean of the saliency along the flow.
+        maps: `(B, 7, h, w)`: the probability of an object; then running means along the flow: of the saliency, of
+            the first three planes of `Observation.fine`, and of the flow that the camera leaves.
         plate: see `RunningPlate`.
-        colours: `(B, bins, 2)`, running counts of the colours on objects and on the ground.
+        colours: `(B, bins, 4)`, running counts of the colours: on objects, on salient pixels, and off each.
         credit: `(B,)`, how many more frames without motion an object outlasts.
     """
 
@@ -37,14 +38,14 @@ class BeliefNetwork(Stage):
     """From planes on the flow's grid and on the saliency grid to `(B, 1, h, w)` log-odds on the flow's."""
 
     # Planes without an upper bound go through log(1 + value / unit), with these units: `Observation.fine`, then the
-    # plate's distance, its two edges, its spread and its count.
-    UNITS = (0.03, 0.03, 0.3, 0.1, 0.03, 0.02, 0.03, 0.03, 0.02, 2.0)
+    # plate's distance, its two edges, its spread and its count, then the three running means and the steady speed.
+    UNITS = (0.03, 0.03, 0.3, 0.1, 0.03, 0.02, 0.03, 0.03, 0.02, 2.0, 0.02, 0.02, 0.1, 0.1)
 
     units: Tensor
 
     def __init__(self, widths: tuple[int, ...] = (16, 24, 32, 32)) -> None:
         super().__init__()
-        self.body, self.out = UNet(4 * (len(self.UNITS) + 4) + 9, list(widths), widths[0]), Convolution(widths[0], 4, 1)
+        self.body, self.out = UNet(4 * (len(self.UNITS) + 5) + 9, list(widths), widths[0]), Convolution(widths[0], 4, 1)
         self.register_buffer("units", torch.tensor(self.UNITS).view(-1, 1, 1), persistent=False)
 
     def forward(self, unbounded: list[Tensor], fine: list[Tensor], coarse: list[Tensor]) -> Tensor:
@@ -56,11 +57,14 @@ class BeliefNetwork(Stage):
 class Belief(Stage):
     """Carry the last belief along the flow, and let a small network revise it by what this frame shows.
 
-    Beside the `Observation`, the network reads how the frame differs from the plate, and how familiar its colours are.
+    Beside the `Observation`, the network reads how the frame differs from the plate, how familiar its colours are,
+    and how each pixel has moved of late. Ripples go to and fro, and so cancel out in a mean of the flow.
 
     Args:
         network: in place of the one that ships.
         patience: how many frames without motion an object outlasts for each frame with it.
+        prior: the log-odds that the saliency's peak adds to the network's while the camera moves. The plate is then
+            poor, and the network alone gives up on slow things of a kind that it was not fitted on.
     """
 
     SAVED_FRAMES = 30  # The most frames with motion that earn `patience`.
@@ -68,22 +72,24 @@ class Belief(Stage):
     MATCHED = 0.08  # The mismatch along the flow up to which a pixel is what it was,
     LASTING = 0.2  # and the share of the belief that must be so. Otherwise the objects have gone, with their credit.
     SALIENCY_RATE = 0.25  # The share of the running saliency that a frame with clear motion renews.
+    LEAST_PEAK = 0.08  # A saliency that rises less above its mean is not raised to 1.
+    EVEN = 0.25  # The share of the peak at which the `prior` adds nothing. Below that it takes away.
+    MOTION_RATE = 0.2  # The share of the running motion that a frame renews.
     COLOUR_LEVELS = 8  # Bins along each of red, green and blue.
     COLOUR_RATE = 0.15  # The share of their counts that a frame renews.
-    COLOUR_PRIOR = 1.0  # Pixels for each side in a bin before any are counted.
 
-    def __init__(self, network: BeliefNetwork | None = None, patience: float = 8.0) -> None:
+    def __init__(self, network: BeliefNetwork | None = None, patience: float = 8.0, prior: float = 6.0) -> None:
         super().__init__()
-        self.network, self.plate, self.patience = network or BeliefNetwork(), RunningPlate(), patience
+        self.network, self.plate = network or BeliefNetwork(), RunningPlate()
+        self.patience, self.prior = patience, prior
         if network is None:
             self.network.load_state_dict(torch.load(WEIGHTS, map_location="cpu", weights_only=True))
 
     def start(self, image: Tensor) -> BeliefState:
         """Return the belief at a shot's first `(B, 3, h, w)` image."""
-        colours = image.new_zeros(len(image), int(self.COLOUR_LEVELS**3), 2)
-        return BeliefState(
-            image.new_zeros(image[:, :2].shape), self.plate.start(image), colours, image.new_zeros(len(image))
-        )
+        colours = image.new_zeros(len(image), int(self.COLOUR_LEVELS**3), 4)
+        maps = image.new_zeros(len(image), 7, image.shape[2], image.shape[3])
+        return BeliefState(maps, self.plate.start(image), colours, image.new_zeros(len(image)))
 
     def restarted(self, state: BeliefState, image: Tensor, is_cut: Tensor) -> BeliefState:
         """Return `start(image)` if the scalar `is_cut` is true, and otherwise `state`, without reading that back."""
@@ -95,30 +101,41 @@ class Belief(Stage):
         return before.addcmul(carried, mismatch < self.MATCHED, value=-1 / self.LASTING).sum([1, 2, 3]) <= 0
 
     def familiarity(self, colours: Tensor, bins: Tensor) -> Tensor:
-        """Return `(B, 1, h, w)`: a quarter of the log-odds that each pixel's colour lies on an object."""
-        odds = (colours + self.COLOUR_PRIOR).log().diff(dim=2)[..., 0] / -4
-        return odds.gather(1, bins.flatten(1)).view(bins[:, None].shape)
+        """Return `(B, 2, h, w)`: a quarter of the log-odds that a pixel's colour is an object's, and is salient."""
+        inside, outside = colours.log1p().mT.chunk(2, 1)
+        odds = (inside - outside) / 4
+        return odds.gather(2, bins.flatten(1)[:, None].expand(-1, 2, -1)).unflatten(2, bins.shape[1:])
 
-    def counted(self, colours: Tensor, bins: Tensor, belief: Tensor) -> Tensor:
-        counts = region_sums(torch.cat([belief, 1 - belief], 1), bins.int(), colours.shape[1])[..., :2]
+    def counted(self, colours: Tensor, bins: Tensor, maps: Tensor) -> Tensor:
+        counts = region_sums(torch.cat([maps, 1 - maps], 1), bins.int(), colours.shape[1])[..., :4]
         return torch.lerp(colours, counts, self.COLOUR_RATE)
+
+    def peaks(self, maps: Tensor) -> Tensor:
+        """Return what rises above the mean of each map, from 0 to 1."""
+        above = (maps - maps.mean([2, 3], keepdim=True)).relu()
+        return above / above.amax([2, 3], keepdim=True).clamp(min=self.LEAST_PEAK)
 
     def forward(self, state: BeliefState, seen: Observation, fused: Tensor) -> tuple[BeliefState, Tensor]:
         """Take in a frame, with its `(B, 1, ., .)` `fused` saliency. Also returns the network's log-odds."""
         credit = state.credit.add(seen.clarity, alpha=self.patience + 1).sub(1)
         credit, clarity = credit.clamp(0, self.SAVED_FRAMES * self.patience), seen.clarity.view(-1, 1, 1, 1)
-        past, saliency = warp(state.maps, seen.flow).chunk(2, 1)
+        past, saliency, motion = warp(state.maps, seen.flow).split([1, 1, 5], 1)
         saliency = torch.lerp(saliency, F.interpolate(fused, past.shape[2:]), self.SALIENCY_RATE * clarity)
+        salient = self.peaks(saliency)
+        motion = torch.lerp(motion, torch.cat([seen.fine[:, :3], seen.flow - seen.camera], 1), self.MOTION_RATE)
+        steady_speed = torch.hypot(motion[:, 3:4], motion[:, 4:])
         view, bins = self.plate(state.plate, seen.image, seen.camera, past), colour_bins(seen.image, self.COLOUR_LEVELS)
         logits = self.network(
-            [seen.fine, view.distance, view.edges, view.plate[:, 3:]],
-            [past, saliency, view.excess, self.familiarity(state.colours, bins)],
+            [seen.fine, view.distance, view.edges, view.plate[:, 3:], motion[:, :3], steady_speed],
+            [past, salient, view.excess, self.familiarity(state.colours, bins)],
             [seen.coarse, seen.raw, seen.refined, fused, clarity.expand_as(fused)],
         )
-        belief = logits.detach().sigmoid()
+        is_panning = seen.camera[:, :1, :1, :1] != 0  # A fixed camera's flow is exactly zero.
+        belief = logits.detach().addcmul(salient - self.EVEN, is_panning, value=self.prior).sigmoid()
         at_rest = seen.fine[:, 2:3] * clarity < self.AT_REST
         belief = belief.masked_fill(at_rest & self.plate.is_ground(view, seen.image, belief), 0.0)
         belief = belief * (credit > 0).view(-1, 1, 1, 1)
-        plate, colours = self.plate.renewed(view, seen.image, belief), self.counted(state.colours, bins, belief)
+        plate = self.plate.renewed(view, seen.image, belief)
+        colours = self.counted(state.colours, bins, torch.cat([belief, salient], 1))
         credit = credit * self.has_lasted(state.maps[:, :1], past, seen.fine[:, 1:2])
-        return BeliefState(torch.cat([belief, saliency], 1), plate, colours, credit), logits
+        return BeliefState(torch.cat([belief, saliency, motion], 1), plate, colours, credit), logits

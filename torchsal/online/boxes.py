@@ -16,7 +16,7 @@ def within(box: Tensor, like: Tensor) -> Tensor:
 
 def tightened(box: Tensor, mask: Tensor, margin: float = 0.15) -> Tensor:
     """Return the bounds of the `(H, W)` mask's pixels in `box`, or within `margin` of its size around it."""
-    near = mask & within(box.add(box - box.roll(2), alpha=margin), mask)
+    near = mask & within(torch.lerp(box, box.roll(2), -margin), mask)
     first, last = region_bounds(near[None].int(), 2)[0, 1].chunk(2)
     return (torch.cat([first, last + 1]) * (last[0] >= 0)).to(box.dtype)
 

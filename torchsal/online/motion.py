@@ -57,7 +57,7 @@ class CellCompensation(Stage):
         aligned = torch.cat([moved, other[:, None]], 1)
         brightness = (torch.stack([own[:, :1], moved[:, 0, :1]]) * inside).mean([2, 3, 4], True) + 1e-3
         exposure = (brightness[0] / brightness[1])[:, None]
-        return torch.addcmul(own[:, None], aligned, exposure, value=-1).abs().sum(2) * inside
+        return torch.linalg.vector_norm(torch.addcmul(own[:, None], aligned, exposure, value=-1), 1, 2) * inside
 
     def has_moved(self, mismatch: Tensor, weights: Tensor) -> Tensor:
         """Return whether more pixels, by their `weights`, match closely under the camera's motion than under none.

@@ -70,7 +70,7 @@ class ParticleFilter(Stage):
     LEAST_SIDE = 4.0  # Pixels added to a box's size for that, so that a tiny one can still grow.
     FRESH = 3  # One box in this many is drawn anew. Those find the object again if the others have lost it.
     HALF_SIDE = 0.6  # Of a new box, as a share of the root of the salient area.
-    SIDE_SPREAD = 0.5  # The standard deviation of that side's logarithm.
+    SIDE_SPREAD = 1.65  # The factor on that side for one standard deviation.
     EDGE = 0.08  # The gradient from which a pixel is an edge that a side may rest on.
     FAR_EDGE = 0.08  # An edge farther than this, in short sides, is as good as none.
 
@@ -105,7 +105,7 @@ class ParticleFilter(Stage):
         """Draw boxes around salient pixels, of about the salient `area`."""
         index = resample(saliency.flatten(), uniform)
         x, y = index % saliency.shape[1], index // saliency.shape[1]
-        sides = (self.SIDE_SPREAD * normal).exp() * self.outwards
+        sides = torch.pow(self.SIDE_SPREAD, normal) * self.outwards
         return torch.addcmul(torch.stack([x, y, x, y], 1), sides, area.sqrt(), value=self.HALF_SIDE)
 
     def forward(
@@ -124,9 +124,9 @@ class ParticleFilter(Stage):
         uniform, normal = self.uniform[turns], self.normal[turns]
         integrals = integral_images(torch.cat([saliency[None], flow * saliency]))
         area, inside = integrals[0, -1, -1] + 1e-3, box_sums(integrals, last[None])[:, 0]
-        shift = inside[1:] / (inside[0] + 1e-3)
+        carried = torch.addcdiv(particles.boxes.view(-1, 2, 2), inside[1:], inside[0] + 1e-3, value=-1)
         size = last[2:] - last[:2] + self.LEAST_SIDE
-        moved = torch.addcmul(particles.boxes.view(-1, 2, 2) - shift, normal.view(-1, 2, 2), size, value=self.SPREAD)
+        moved = torch.addcmul(carried, normal.view(-1, 2, 2), size, value=self.SPREAD)
         boxes = torch.where(self.stays & last.any(), moved.flatten(1), self.proposals(saliency, area, uniform, normal))
         boxes = boxes.view(-1, 2, 2).sort(1)[0]
 

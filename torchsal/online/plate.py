@@ -65,7 +65,7 @@ class RunningPlate(Stage):
         gains = self.lighting(colours, image, torch.rsub(marked, 1 + self.LEAST_SAY))
         colours = self.lighting.relit(colours, gains).clamp(0, 1)
         apart = image - colours
-        distance = apart.square().mean(1, keepdim=True).sqrt()
+        distance = torch.linalg.vector_norm(apart, dim=1, keepdim=True) / 3**0.5
         edges = torch.cat([gradient_norm(colours), gradient_norm(apart)], 1)
         return PlateView(torch.cat([colours, rest], 1), distance, excess(distance, rest[:, :1]), edges)
 

@@ -72,14 +72,14 @@ class RawSaliency(Stage):
         super().__init__()
         self.surround = CentreSurround(*self.GRID)
         x, y, _ = unit_grid(torch.empty(self.GRID))
-        self.register_buffer("mix", torch.tensor(mix).view(3, 1, 1), persistent=False)
+        self.register_buffer("mix", torch.tensor([mix]), persistent=False)
         self.register_buffer("centres", 3 * torch.cat([torch.eye(3), -torch.eye(3)]), persistent=False)
         self.register_buffer("moments", torch.stack([x, y, x * x + y * y], 1), persistent=False)
 
     def soft_clusters(self, image: Tensor) -> Tensor:
         """Share each pixel of `(B, 3, H, W)` among six bins, on either side of the mean along each channel."""
-        variance, mean = torch.var_mean(image.flatten(2), 2, keepdim=True)
-        standard = ((image.flatten(2) - mean) * (variance + 1e-4).rsqrt()).clamp(-3, 3)  # Denormals are slow.
+        pixels = image.flatten(2)
+        standard = F.layer_norm(pixels, pixels.shape[2:], eps=1e-4).clamp(-3, 3)  # Denormals are slow.
         return (self.centres @ standard).softmax(1).unflatten(2, image.shape[2:])
 
     def multiscale_contrast(self, image: Tensor) -> Tensor:
@@ -107,4 +107,4 @@ class RawSaliency(Stage):
 
     def forward(self, image: Tensor) -> Tensor:
         """Return `(B, H, W)` in [0, 1] for `(B, 3, H, W)` colour or padded flow, best about 60 pixels high."""
-        return (self.features(image) * self.mix).sum(1)
+        return (self.mix @ self.features(image).flatten(2)).view(image[:, 0].shape)

@@ -26,7 +26,7 @@ from .boxes import box_in_frame, tightened, within
 from .observer import Observation, Observer, half_size
 from .particles import ParticleFilter, Particles
 from .state import Layer, Memory, TrackerState, either
-from .weights import compactness_weights
+from .weights import compactness_weights, weighted
 
 if TYPE_CHECKING:
     from .segmentation import Segmenter  # It alone needs OpenCV, scipy and PythonCDT.
@@ -153,7 +153,7 @@ class KeyObjectTracker(Stage):
         """Return the memory after `frame`. Nothing here branches on a value."""
         score = self.cut_score.under(seen.thumbnails[:, 0], seen.thumbnails[:, 1], seen.flow)[0]
         is_cut, weights = self.cut_score.is_cut(score, memory.score), self.weigh(seen.refined[0])
-        fused = (seen.refined * weights[:, None, None]).sum(1, keepdim=True)
+        fused = weighted(seen.refined, weights[None])
         belief = self.belief.restarted(self.belief(memory.belief, seen, fused)[0], seen.image, is_cut)
         particles, box = self.follow(memory, belief.maps[:, :1], seen)
         return Memory(memory.cuts + is_cut, awake, score, frame, weights, box, belief, particles)

@@ -23,7 +23,13 @@ def compactness_weights(maps: Tensor, least: float = 1e-3) -> Tensor:
     """
     high = (maps >= otsu_threshold(maps)[..., None, None]).flatten(-2).to(maps.dtype)
     shares = (high * 30).softmax(-1)  # Even among those pixels, or among all if there is none.
-    places = pixel_grid(maps)[0].flatten(1).T / min(maps.shape[-2], maps.shape[-1])
-    variance = (shares @ places.square() - (shares @ places).square()).sum(-1)
-    inverse = (variance + least).reciprocal()
+    places = pixel_grid(maps)[0].flatten(1).T
+    middle, side = shares @ places, min(maps.shape[-2], maps.shape[-1])
+    variance = (shares @ places.square()).addcmul(middle, middle, value=-1).sum(-1)
+    inverse = (variance + least * side**2).reciprocal()
     return inverse / inverse.sum(-1, keepdim=True)
+
+
+def weighted(maps: Tensor, weights: Tensor) -> Tensor:
+    """Return the `(B, 1, H, W)` sums of `(B, K, H, W)` maps by `(B, K)` weights."""
+    return (weights[:, None] @ maps.flatten(2)).unflatten(2, maps.shape[2:])

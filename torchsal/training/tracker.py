@@ -20,7 +20,7 @@ from ..fusion.optimiser import Optimiser
 from ..online.belief import WEIGHTS, Belief, BeliefNetwork, BeliefState
 from ..online.observer import Observation, Observer, half_size
 from ..online.tracker import KeyObjectTracker
-from ..online.weights import compactness_weights
+from ..online.weights import compactness_weights, weighted
 from ..vision.pacing import ENOUGH, activity
 from .actors import Actor
 from .camera import Camera
@@ -30,13 +30,14 @@ from .library import Library
 from .scenes import Director
 from .shipped import Sets, read_sets, split
 
-SHARES = {"davis-train": 0.5, "fixed-camera": 0.1, "restless-ground": 0.02}  # Of all clips, for their retakes.
-SIZES = {(240, 428): 0.45, (180, 320): 0.3, (96, 160): 0.25}
+SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}  # Of all clips, for their retakes.
+SIZES = {(240, 428): 0.6, (180, 320): 0.22, (96, 160): 0.18}
 LENGTHS = (20, 40, 64)
 FRAMES = 8  # In a step.
 LANES = 40  # The clips of each size that are under way.
-KEPT = 50  # The clips of each size that are held to be played again,
-FRESH = 0.16  # and the share of the plays that take a new one.
+KEPT = 40  # The clips of each size that are held to be played again,
+FRESH = 0.2  # and the share of the plays that take a new one.
+MISLED = 0.3  # The share of the steps before which one clip's belief is spoilt.
 
 
 @dataclass
@@ -101,7 +102,7 @@ class Studio:
         frames, masks = frames[taken], masks[taken[1:], None]
         parts = [self.observer(*pair) for pair in zip(frames[1:].split(4), frames[:-1].split(4), strict=True)]
         seen = Observation(*map(torch.cat, zip(*parts, strict=True)))
-        fused = (seen.refined * compactness_weights(seen.refined)[..., None, None]).sum(1, keepdim=True)
+        fused = weighted(seen.refined, compactness_weights(seen.refined))
         known = masks != UNLABELLED
         labels = F.avg_pool2d(torch.cat([masks * known / COVERED, known], 1), 2)
         halved = Observation(*(field.half() for field in seen))
@@ -116,6 +117,12 @@ class Studio:
             take = self.dice.pick(self.takes)
         start = self.dice.below(len(take.fused) // 2) if self.dice.chance(0.5) else 0
         return Lane(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
+
+
+def mislead(lane: Lane, other: Lane, dice: Dice) -> None:
+    """Add the `other` clip's objects to a belief, or put them in its place, so that the network learns to recover."""
+    own, foreign = lane.state.maps[:, 0], other.state.maps[:, 0]
+    own.copy_(torch.maximum(own, foreign) if dice.chance(0.6) else foreign)
 
 
 def advance(belief: Belief, lanes: list[Lane]) -> Tensor:
@@ -136,7 +143,8 @@ def advance(belief: Belief, lanes: list[Lane]) -> Tensor:
 def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, output: Path) -> None:
     """Fit `network`, and write it to `output` now and then and at the end."""
     randomise(network, torch.Generator().manual_seed(seed))
-    belief, optimiser, dice = Belief(network.requires_grad_()), Optimiser(network), Dice(seed, 0)
+    belief = Belief(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
+    optimiser, dice = Optimiser(network), Dice(seed, 0)
     library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, FRAMES, 0, 0, rate)
     studios = [Studio(sets, library, size, dice) for size in SIZES]
     groups = [(studio, [studio.lane(belief) for _ in range(LANES)]) for studio in studios]
@@ -144,6 +152,8 @@ def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, 
     for step in range(1, steps + 1):
         studio, lanes = dice.pick(groups, list(SIZES.values()))
         chosen = dice.generator.permutation(LANES)[:FRAMES].tolist()
+        if dice.chance(MISLED):
+            mislead(lanes[chosen[0]], lanes[chosen[1]], dice)
         loss = advance(belief, [lanes[number] for number in chosen])
         network.zero_grad()
         loss.backward()
