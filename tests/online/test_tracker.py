@@ -54,6 +54,15 @@ def test_a_newcomer_in_the_colours_of_the_ground_is_believed(tracker, device):
     assert fit(tracker(video.to(device)).mask[12:], truth[12:]) > 0.7
 
 
+@pytest.mark.parametrize("pan", [0, 0.01])
+def test_the_saliency_outvotes_a_doubting_network_only_while_the_camera_moves(pan):
+    tracker, (video, truth) = KeyObjectTracker(), moving(6, pan=pan)
+    tracker.belief.network.out.weight.zero_()
+    tracker.belief.network.out.bias.fill_(-2)
+    mask = tracker(video).mask
+    assert fit(mask[3:], truth[3:]) > 0.6 if pan else not mask.any()
+
+
 def test_lets_go_of_an_object_that_leaves_the_frame(tracker, device):
     scene, ground = moving(1), empty(1, SMALL)
     shifts = range(0, 100, 7)
@@ -140,9 +149,10 @@ def test_a_step_with_masks_makes_at_most_800_launches_and_never_waits():
 def test_masks_are_replayed_as_a_graph(monkeypatch):
     video = moving(5).video
     expected = KeyObjectTracker()(video)
-    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
     tracker = KeyObjectTracker()
-    assert tracker.replays(tracker.start(video[:1], None)[0], video[:1])
+    state, _ = tracker.start(video[:1], None)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
+    assert tracker.replays(state, video[:1])
     monkeypatch.undo()
     monkeypatch.setattr(KeyObjectTracker, "replays", lambda *_: True)
     tapes = use_tapes(monkeypatch)

@@ -73,7 +73,7 @@ class Belief(Stage):
     LASTING = 0.2  # and the share of the belief that must be so. Otherwise the objects have gone, with their credit.
     SALIENCY_RATE = 0.25  # The share of the running saliency that a frame with clear motion renews.
     LEAST_PEAK = 0.08  # A saliency that rises less above its mean is not raised to 1.
-    EVEN = 0.25  # The share of the peak at which the `prior` adds nothing. Below that it takes away.
+    EVEN = 0.35  # The share of the peak at which the `prior` adds nothing. Below that it takes away.
     MOTION_RATE = 0.2  # The share of the running motion that a frame renews.
     COLOUR_LEVELS = 8  # Bins along each of red, green and blue.
     COLOUR_RATE = 0.15  # The share of their counts that a frame renews.

@@ -2,6 +2,8 @@
 
 The network reads its own last answer and a plate that was made from its answers. So it is fitted while it runs: many
 clips are under way at once, and each step takes a few of them one frame on.
+
+It is first fitted without a third of the clips, on which those weights can be scored, and then goes on with all.
 """
 
 import argparse
@@ -169,18 +171,21 @@ def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}. Held-out clips are not used.")
+    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}.")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
+    parser.add_argument("--held-out", type=Path, default=Path("out/held-out/tracker.pt"), help="for the first fit")
     parser.add_argument("--start", type=Path, help="weights to go on from")
-    parser.add_argument("--steps", type=int, default=16000)
+    parser.add_argument("--steps", type=int, default=16000, help="of the first fit. The second takes a fifth as many.")
     parser.add_argument("--rate", type=float, default=0.008)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
     network = BeliefNetwork()
     if options.start:
         network.load_state_dict(torch.load(options.start, weights_only=True))
-    sets = split(read_sets(options.data), held_out=False)
-    fit(network, sets, options.steps, options.rate, options.seed, options.output)
+    sets = read_sets(options.data)
+    options.held_out.parent.mkdir(parents=True, exist_ok=True)
+    fit(network, split(sets, held_out=False), options.steps, options.rate, options.seed, options.held_out)
+    fit(network, sets, options.steps // 5, options.rate / 2, options.seed + 1, options.output)
 
 
 if __name__ == "__main__":
