@@ -55,7 +55,7 @@ class Place(NamedTuple):
     marks: Tensor | None = None
 
 
-class Views(NamedTuple):
+class CloseUps(NamedTuple):
     """Some `places`: SAM's `image` of them, and our `maps` at the size of its answers."""
 
     places: list[Place]
@@ -78,7 +78,7 @@ class Outline(NamedTuple):
     """An `answer`, the `view` of its place alone, and a `wider` window if that cuts it off."""
 
     answer: Answer
-    view: Views
+    view: CloseUps
     wider: Window | None
 
     @property
@@ -98,9 +98,9 @@ def in_batches(items: list, size: int) -> list[list]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
-def _joined(outlines: list[Outline]) -> Views:
+def _joined(outlines: list[Outline]) -> CloseUps:
     places, images, maps = zip(*(outline.view for outline in outlines), strict=True)
-    return Views(list(chain(*places)), Embedding(*map(torch.cat, zip(*images, strict=True))), torch.cat(maps))
+    return CloseUps(list(chain(*places)), Embedding(*map(torch.cat, zip(*images, strict=True))), torch.cat(maps))
 
 
 class Outlining:
@@ -133,24 +133,26 @@ class Outlining:
             groups[min(len(subject.memories), self.rules.memories + 1)].append(item)
         return [some for group in groups.values() for some in in_batches(group, self.batch)]
 
-    def look(self, places: list[Place]) -> Views:
+    def look(self, places: list[Place]) -> CloseUps:
         frames, numbers = self.ids.new_tensor([[one.frame, one.subject.number] for one in places], dtype=torch.long).T
         own = self.maps[frames] * (self.ids[frames] == numbers[:, None, None])
         images, maps = [], []
         for (_, frame, window, marks), ours in zip(places, own, strict=True):
             images.append(close_up(self.video[frame], window, self.sam.size))
             maps.append(close_up((ours if marks is None else marks)[None], window, self.sam.size // 4)[0])
-        return Views(places, self.sam.embed(torch.cat(images)), torch.cat(maps))
+        return CloseUps(places, self.sam.embed(torch.cat(images)), torch.cat(maps))
 
-    def judged(self, view: Views, verdict: Verdict) -> Iterator[Outline]:
+    def judged(self, view: CloseUps, verdict: Verdict) -> Iterator[Outline]:
         reaches = extents(verdict.logits, [place.window for place in view.places], self.size)
         numbers = torch.stack([verdict.quality, verdict.covers, verdict.whole], 1).tolist()
         for row, (place, (box, wider)) in enumerate(zip(view.places, reaches, strict=True)):
             quality, covers, whole = numbers[row]
-            alone = Views([place], Embedding(*(part[row : row + 1] for part in view.image)), view.maps[row : row + 1])
+            alone = CloseUps(
+                [place], Embedding(*(part[row : row + 1] for part in view.image)), view.maps[row : row + 1]
+            )
             yield Outline(Answer(place, verdict.logits[row], quality, covers, bool(whole), box), alone, wider)
 
-    def asked(self, places: list[Place], ask: Callable[[Views], Verdict]) -> Iterator[Outline]:
+    def asked(self, places: list[Place], ask: Callable[[CloseUps], Verdict]) -> Iterator[Outline]:
         """Yield the outline in each of the `places`, in any order, from a window that holds all of it."""
         for attempt in range(self.WIDENINGS + 1):
             again = []
@@ -162,7 +164,7 @@ class Outlining:
                         again.append(outline.place._replace(window=outline.wider))
             places = again
 
-    def asked_again(self, outlines: list[Outline], ask: Callable[[Views], Verdict]) -> list[Outline]:
+    def asked_again(self, outlines: list[Outline], ask: Callable[[CloseUps], Verdict]) -> list[Outline]:
         return [outline for view in map(_joined, self.batches(outlines)) for outline in self.judged(view, ask(view))]
 
     def best_memories(self, place: Place, own: bool) -> list[Tensor]:
@@ -175,7 +177,7 @@ class Outlining:
         count = min(self.rules.memories, len(memories) - (not own))
         return [memories[at].contents for at in sorted(merits, key=merits.__getitem__, reverse=True)[:count]]
 
-    def recall(self, view: Views, own: bool = True) -> Verdict:
+    def recall(self, view: CloseUps, own: bool = True) -> Verdict:
         """Ask by the best memories; unless `own`, by those of other frames only."""
         chosen = torch.stack([memory for place in view.places for memory in self.best_memories(place, own)])
         answers = self.sam.recall(view.image, chosen.unflatten(0, [len(view.places), -1]))
@@ -194,7 +196,7 @@ class Outlining:
             for (place, _, quality, covers, _, box), one in zip(answers, contents, strict=True):
                 place.subject.memories[place.frame] = AnchorMemory(one, covers * quality, box)
 
-    def prompt(self, view: Views, wholes: bool = False) -> Verdict:
+    def prompt(self, view: CloseUps, wholes: bool = False) -> Verdict:
         return self.prompting(self.sam, view.image, view.maps, wholes)
 
     def hinted(self, outlines: list[Outline]) -> Iterator[Place]:

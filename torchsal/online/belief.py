@@ -132,9 +132,10 @@ class Belief(Stage):
         )
         is_panning = seen.camera[:, :1, :1, :1] != 0  # A fixed camera's flow is exactly zero.
         belief = logits.detach().addcmul(salient - self.EVEN, is_panning, value=self.prior).sigmoid()
-        at_rest = seen.fine[:, 2:3] * clarity < self.AT_REST
+        # In the first frame with motion the flow also spills over where a thing stood, so it vouches for nothing.
+        at_rest = seen.fine[:, 2:3] * torch.minimum(clarity, state.credit.view(-1, 1, 1, 1)) < self.AT_REST
         belief = belief.masked_fill(at_rest & self.plate.is_ground(view, seen.image, belief), 0.0)
-        belief = belief * (credit > 0).view(-1, 1, 1, 1)
+        belief = torch.minimum(belief, credit.view(-1, 1, 1, 1))
         plate = self.plate.renewed(view, seen.image, belief)
         colours = self.counted(state.colours, bins, torch.cat([belief, salient], 1))
         credit = credit * self.has_lasted(state.maps[:, :1], past, seen.fine[:, 1:2])

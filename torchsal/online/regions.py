@@ -20,7 +20,7 @@ class Mesh(NamedTuple):
     fixed: NDArray
 
 
-class Regions(NamedTuple):
+class MergedTriangles(NamedTuple):
     """`labels`, `(H, W)`, numbers `size` regions from 0. `bridges` is `(K, 2)`: the pairs, lower first, that meet
     at a Delaunay edge which is no fragment."""
 
@@ -113,7 +113,7 @@ def rasterise(mesh: Mesh, height: int, width: int) -> NDArray:
     return owner[starts[last] - 1].reshape(height, width)
 
 
-def gabriel_regions(segments: NDArray, moving: NDArray, spacing: int = 12) -> Regions:
+def gabriel_regions(segments: NDArray, moving: NDArray, spacing: int = 12) -> MergedTriangles:
     """Merge triangles across each side that is no fragment, no Gabriel edge, and not on `moving`, `(H, W)` bool."""
     height, width = moving.shape
     mesh = triangulate(segments, height, width, spacing)
@@ -130,4 +130,4 @@ def gabriel_regions(segments: NDArray, moving: NDArray, spacing: int = 12) -> Re
     number = np.where(used, used.cumsum() - 1, -1)
     bridging = inner & kept & ~mesh.fixed
     pairs = number[group[np.stack([own[bridging], mesh.across[bridging]], 1)]]
-    return Regions(number[pixels], int(used.sum()), pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] < pairs[:, 1])])
+    return MergedTriangles(number[pixels], int(used.sum()), pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] < pairs[:, 1])])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..vision.colour import colour_bins, colour_counts, object_odds
 from .graph_cut import minimum_cut
-from .regions import Regions, edge_fragments, gabriel_regions
+from .regions import MergedTriangles, edge_fragments, gabriel_regions
 from .state import Layer
 
 
@@ -51,7 +51,7 @@ class Segmenter:
         odds = object_odds(colour_counts(bins, votes, self.COLOUR_LEVELS), bins, self.COLOUR_PRIOR)[0].numpy()
         return 2 * ((1 - self.colour) * saliency + self.colour * odds / (odds + 1)) - 1
 
-    def borders(self, regions: Regions, image: NDArray) -> tuple[NDArray, NDArray]:
+    def borders(self, regions: MergedTriangles, image: NDArray) -> tuple[NDArray, NDArray]:
         """Return the pairs of regions that touch, and what it costs to part them."""
         first, second = (
             np.concatenate([regions.labels[:, part].ravel(), regions.labels[part].ravel()])

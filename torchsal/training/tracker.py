@@ -39,7 +39,8 @@ FRAMES = 8  # In a step.
 LANES = 40  # The clips of each size that are under way.
 KEPT = 40  # The clips of each size that are held to be played again,
 FRESH = 0.2  # and the share of the plays that take a new one.
-MISLED = 0.3  # The share of the steps before which one clip's belief is spoilt.
+MISLED = 0.3  # The share of the steps before which one clip's belief is spoilt,
+RESTARTED = 0.3  # and before which one starts anew. A first pair of frames is the hardest, and would be rare.
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Take:
 
 
 @dataclass
-class Lane:
+class Playback:
     """A `take` that has come to `frame`."""
 
     take: Take
@@ -110,7 +111,7 @@ class Studio:
         halved = Observation(*(field.half() for field in seen))
         return Take(half_size(frames[:1]).half(), halved, fused.half(), labels.half())
 
-    def lane(self, belief: Belief) -> Lane:
+    def lane(self, belief: Belief) -> Playback:
         """Start a clip at its first frame, or at a later one, which gives another plate."""
         if len(self.takes) < 2 * FRAMES or self.dice.chance(FRESH):
             self.takes = [self.film(), *self.takes][:KEPT]
@@ -118,16 +119,16 @@ class Studio:
         else:
             take = self.dice.pick(self.takes)
         start = self.dice.below(len(take.fused) // 2) if self.dice.chance(0.5) else 0
-        return Lane(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
+        return Playback(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
 
 
-def mislead(lane: Lane, other: Lane, dice: Dice) -> None:
+def mislead(lane: Playback, other: Playback, dice: Dice) -> None:
     """Add the `other` clip's objects to a belief, or put them in its place, so that the network learns to recover."""
     own, foreign = lane.state.maps[:, 0], other.state.maps[:, 0]
     own.copy_(torch.maximum(own, foreign) if dice.chance(0.6) else foreign)
 
 
-def advance(belief: Belief, lanes: list[Lane]) -> Tensor:
+def advance(belief: Belief, lanes: list[Playback]) -> Tensor:
     """Take each of the `lanes` one frame on, and return the loss there."""
     rows = [[field[lane.frame] for field in (*lane.take.seen, lane.take.fused, lane.take.labels)] for lane in lanes]
     *seen, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
@@ -156,6 +157,8 @@ def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, 
         chosen = dice.generator.permutation(LANES)[:FRAMES].tolist()
         if dice.chance(MISLED):
             mislead(lanes[chosen[0]], lanes[chosen[1]], dice)
+        if (last := lanes[chosen[-1]]).frame and dice.chance(RESTARTED):
+            last.state = belief.start(last.take.seen.image[last.frame - 1, None].float())
         loss = advance(belief, [lanes[number] for number in chosen])
         network.zero_grad()
         loss.backward()
