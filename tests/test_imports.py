@@ -86,3 +86,10 @@ def test_imports_run_one_way(part):
 def test_the_examples_in_docstrings_run(name):
     failed, tried = doctest.testmod(importlib.import_module(name), extraglobs={"torch": torch})
     assert (failed, tried > 0) == (0, True)
+
+
+def test_no_two_classes_share_a_name():
+    trees = [ast.parse(path.read_text()) for path in MODULES.values()]
+    names = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    assert len(names) > 100
+    assert sorted(name for name in set(names) if names.count(name) > 1) == []
