@@ -126,14 +126,12 @@ def test_steps_and_streams_keep_full_precision_under_autocast(tracker, device):
         assert torch.equal(torch.stack([result.saliency for result in stream(tracker, video)]), expected)
 
 
-def test_several_frames_advance_as_they_do_one_by_one_and_count_their_shots(tracker, device):
-    video = torch.cat([moving(4).video, moving(3, seed=2).video]).to(device)
-    state, first, _ = tracker.advance(None, video[:3])
-    _, rest, shots = tracker.advance(state, video[3:])
-    assert all(torch.equal(torch.cat(parts), whole) for *parts, whole in zip(first, rest, tracker(video), strict=True))
-    assert shots.tolist() == [0, 1, 1, 1]
-    with pytest.raises(ValueError, match="at least one frame"):
-        tracker.advance(state, video[:0])
+def test_a_scripted_tracker_advances_as_the_eager_one_does():
+    video, scripted, state = moving(3).video, torch.jit.script(KeyObjectTracker()), None
+    for frame in video:
+        state, result = scripted.advance(state, frame)
+    torch.testing.assert_close(result.saliency, KeyObjectTracker()(video).saliency[-1], atol=1e-3, rtol=0)
+    assert result.mask.any()
 
 
 @pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")

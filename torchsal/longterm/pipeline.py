@@ -64,6 +64,7 @@ class LongTermSaliency(Stage):
     Cues measure, and a small fitted network decides, in two rounds. The five steps are `measure`, `observe`,
     `fusion.first`, `relearn` and `fusion.second`. `B` is clips, `T` frames and `N` superpixels. Set the attribute
     `diffusion`, `resemblance` or `background` to `None` to leave it out, or `fusion` to let the learning decide.
+    Without `background` the fusion must be fitted anew.
     docs/stages.md has each slot's contract. A GPU replays a CUDA graph for clips of a shape that recurs, unless the
     attribute `capturable` is false.
 

@@ -16,7 +16,7 @@ from ..runtime.crossing import read_back
 from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage, weight
 from ..vision.estimates import Estimate, of_result
-from ..vision.frames import as_clips, as_kernel_input, check_frame, check_video, working_size
+from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
 from ..vision.letterbox import Picture, crop, find_pictures, spills, whole_picture
 from ..vision.output import by_name, crispness, from_rows, full_size
 from ..vision.pacing import ENOUGH, activity
@@ -230,8 +230,11 @@ class KeyObjectTracker(Stage):
             return state, self.result(state, guide, frames)
 
     @torch.jit.export
-    def advance_one(self, state: TrackerState | None, frame: Tensor) -> tuple[TrackerState, Result]:
-        """`advance` by one `(3, H, W)` frame. A scripted tracker has this form only."""
+    def advance(self, state: TrackerState | None, frame: Tensor) -> tuple[TrackerState, Result]:
+        """Return the state after `frame`, and its result. `state` is the last one returned, or `None` at the start.
+
+        `frame` is `(3, H, W)` RGB, uint8 or float in [0, 1]. The result has no `T`. The tracker does not change.
+        """
         check_frame(frame)
         if state is not None and state.size != list(frame.shape):
             raise ValueError(f"expected a frame of shape {state.size}, got {list(frame.shape)}; call reset() first")
@@ -242,29 +245,10 @@ class KeyObjectTracker(Stage):
             after, guide = self.update(state, frames)
         return after, self.result(after, guide, frames)
 
-    def advance(self, state: TrackerState | None, frames: Tensor) -> tuple[Any, ...]:
-        """Return the state after `frames`, and their result. `state` is the last one returned, or `None` at the start.
-
-        Frames are RGB, uint8 or float in [0, 1]. The tracker does not change.
-
-        Returns:
-            For one `(3, H, W)` frame, the state and a `Result` without `T`. For `(n, 3, H, W)` frames, the state, a
-            `Result` of `n` frames, and their `(n,)` shot numbers, on the device.
-        """
-        if not isinstance(frames, Tensor) or frames.dim() != 4:
-            return self.advance_one(state, frames)
-        check_video(frames)
-        results, shots = [], []
-        for frame in frames:
-            state, result = self.advance_one(state, frame)
-            results.append(result)
-            shots.append(state.memory.cuts)
-        return state, Result(*map(torch.stack, zip(*results, strict=True))), torch.stack(shots)
-
     @torch.jit.export
     def step(self, frame: Tensor) -> Result:
         """`advance` the state that the tracker keeps."""
-        state, result = self.advance_one(self.state, frame)
+        state, result = self.advance(self.state, frame)
         self.keep(state)
         return result
 
@@ -301,7 +285,7 @@ class KeyObjectTracker(Stage):
         for number, clip in enumerate(clips.unbind(0)):
             state: TrackerState | None = None
             for index, frame in enumerate(clip.unbind(0)):
-                state, result = self.advance_one(state, frame)
+                state, result = self.advance(state, frame)
                 self.keep(state)
                 rows = {name: field[None] for name, field in by_name(result).items()}
                 write_rows(fields, rows, number * len(clip) + index, len(clips) * len(clip))
