@@ -26,7 +26,8 @@ import torch
 from rich.progress import Progress
 
 from bench.clips import SETS
-from torchsal import LongTermSaliency, iter_frames
+from torchsal import LongTermSaliency, iter_frames, read_video
+from torchsal.cli.demo import encode_clip
 from torchsal.cli.run import run_clip
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Source, Stamp, open_source
@@ -128,20 +129,22 @@ def stages(clip: Path) -> Iterator[tuple[str, float, float | None]]:
             yield f"`{kind}`: writing", timed(partial(writing, outputs, records)), peer
 
 
-def python_calls(clip: Path, end: float | None) -> Counter[str]:
-    """Count the calls of `run` in each thread, `main` among them, once its model is loaded."""
+def python_calls(video: torch.Tensor) -> Counter[str]:
+    """Count the calls of `run` on a file of `video` in each thread, `main` among them, once its model is loaded."""
     profiles = {"main": cProfile.Profile()}
 
     def start(*_: Any) -> None:
         profiles.setdefault(f"thread {len(profiles)}", cProfile.Profile()).enable()
 
-    settings = Settings(save=parse_save(DEFAULT_SAVE), device="cpu", chunk_size=Chunked.GPU_FRAMES, end=end)
+    settings = Settings(save=parse_save(DEFAULT_SAVE), device="cpu", chunk_size=Chunked.GPU_FRAMES)
     model, bars = settings.load_model(), Progress(disable=True)
-    if sys.version_info < (3, 12):  # From then on, one profile sees every thread.
-        threading.setprofile(start)
-    with tempfile.TemporaryDirectory() as folder, profiles["main"]:
-        run_clip(settings.open(clip), Path(folder, "out"), settings, bars, overwrite=False, model=model)
-    threading.setprofile(None)
+    with tempfile.TemporaryDirectory() as folder:
+        encode_clip(video, clip := Path(folder, "clip.mp4"))
+        if sys.version_info < (3, 12):  # From then on, one profile sees every thread.
+            threading.setprofile(start)
+        with profiles["main"]:
+            run_clip(settings.open(clip), Path(folder, "out"), settings, bars, overwrite=False, model=model)
+        threading.setprofile(None)
     return Counter({name: pstats.Stats(profile).total_calls for name, profile in profiles.items()})
 
 
@@ -155,14 +158,14 @@ def main() -> None:
     for name, ours, peer in stages(arguments.clip):
         print(f"| {name} | {ours:.2f} | {f'{peer:.2f} | {ours / peer:.2f}' if peer else '|'} |", flush=True)
     if arguments.calls:
-        source = open_source(arguments.clip)
-        python_calls(arguments.clip, float(8 / source.rate))  # This imports what a run needs.
-        first, whole = (python_calls(arguments.clip, end) for end in (float(WINDOW / source.rate), None))
-        later = source.count - WINDOW  # What starting costs is in both.
+        video = read_video(arguments.clip)
+        python_calls(video[:8])  # This imports what a run needs.
+        first, whole = python_calls(video[:WINDOW]), python_calls(video)
+        later = len(video) - WINDOW  # What starting costs is in both.
         each, own = (whole.total() - first.total()) / later, (whole["main"] - first["main"]) / later
         verdict = "" if each <= MOST_CALLS else ", which is missed"
         print(f"Python calls a frame after the first window: {each:.0f} (target {MOST_CALLS}{verdict})")
-        print(f"Of those, on the main thread: {own:.0f}")
+        print(f"On the main thread: {own:.0f}. With the first window and the start: {whole.total() / len(video):.0f}")
 
 
 if __name__ == "__main__":

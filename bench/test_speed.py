@@ -57,7 +57,7 @@ def test_forward(name, footage, front_end, race):
 
 def test_objects(footage, race, timed):
     model, video = LongTermSaliency(), read_video(footage)
-    race("objects against the forward pass", lambda: model.objects(video), timed(lambda: model(video)), 1.3, rounds=2)
+    race("objects against the forward pass", lambda: model.objects(video), timed(lambda: model(video)), 1.2, rounds=2)
 
 
 def running(footage, tmp_path):

@@ -73,7 +73,7 @@ class Association(Stage):
         # Where each pass last sees its track on the way across the gap, and how that moves.
         reached = torch.stack([torch.minimum(starts.frame, ends.reach), torch.maximum(ends.frame, starts.reach)])
         slots = torch.stack(torch.broadcast_tensors(ends.slot, starts.slot))
-        forward, backward = passes.tracks[..., :4][reached.clamp_(min=-1).clamp(min=0), slots].unbind(0)
+        forward, backward = passes.tracks[..., :4][reached.clamp(min=0), slots].unbind(0)
         last_ahead, last_behind = reached[..., None].unbind(0)
         end, start = ends.frame[..., None], starts.frame[:, None]
         is_earlier = last_ahead < 0

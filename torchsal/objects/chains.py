@@ -38,10 +38,12 @@ def _first_tracklets(previous: Tensor, longest: int) -> Tensor:
 
 
 def _latest(frames: Tensor, slots: Tensor, indices: Tensor, shape: tuple[int, int], none: int) -> Tensor:
-    """Write `indices` at their `frames`, from -1, and `slots`, and let each hold until the next in its slot."""
-    marks = indices.new_full([shape[0] + 1, shape[1] + 1], none).index_put_((frames + 1, slots), indices)
-    times = torch.arange(len(marks), device=marks.device)[:, None]
-    return marks.gather(0, ((marks < none) * times).cummax(0)[0])[1:, :-1]
+    """Write `indices` at their `frames` and `slots`, both from -1, and let each hold until the next in its slot."""
+    rows, columns = shape[0] + 1, shape[1] + 1
+    places = slots.add(frames, alpha=columns).add_(columns + 1)
+    marks = indices.new_full([rows * columns], none).scatter_reduce_(0, places, indices, "amin").view(rows, columns)
+    times = torch.arange(rows, device=marks.device)[:, None]
+    return marks.gather(0, ((marks < none) * times).cummax(0)[0])[1:, 1:]
 
 
 def chains_of(passes: Passes, ends: Ends, starts: Ends, following: Tensor, agreement: float = 1.0) -> Chains:
