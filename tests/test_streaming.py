@@ -113,7 +113,7 @@ class LeftHalf(torch.nn.Module):
 
     def __init__(self, model):
         super().__init__()
-        self.model = model
+        self.model, self.window = model, 5  # No name of its own may make it pass for one of ours.
 
     def forward(self, video):
         saliency, mask, boxes, confidence = self.model(video)

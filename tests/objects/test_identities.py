@@ -91,6 +91,11 @@ def test_a_brief_blob_that_is_large_is_an_object():
     assert torch.equal(ids_in(clip), clip.truth.int())
 
 
+def test_a_small_thing_that_hurries_by_in_four_frames_is_an_object():
+    clip = film(16, (0.045, along((5, -1, 0), (6, -0.3, 0), (9, 0.3, 0), (10, 1, 0))))
+    assert torch.equal(ids_in(clip) > 0, clip.truth > 0)
+
+
 def boiling(frames=60):
     field = torch.nn.functional.interpolate(torch.randn(1, 1, 16, 6, 8), (frames, 48, 64), mode="trilinear")[0, 0]
     return Clip(film(frames, size=(48, 64)).video, (field > 0.5).to(torch.uint8))

@@ -455,7 +455,7 @@ class LongTermSaliency(Stage):
         return found if video.dim() == 5 else found[0]
 
     @torch.jit.export
-    def window(
+    def analyse_window(
         self, video: Tensor, handover: Handover | None, shared: int, ahead: Tensor | None = None, refined: bool = True
     ) -> tuple[WindowMaps, Handover]:
         """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""

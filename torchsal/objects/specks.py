@@ -41,7 +41,7 @@ class SpeckFilter(Stage):
     """
 
     LEAST_ALONE = 6  # What is on its own in fewer frames is a speck, or a part of something else,
-    LEAST_SEEN = 24  # unless it is seen in this many. It then gets the blobs that no surer object has.
+    LEAST_TOTAL = 0.02  # unless its areas add up to this. It then gets the blobs that no surer object has.
     WON = 0.25  # Those must come to this share of what its track has, or it only rides on another object.
     LEAST_AREA = 1e-4  # What has under this mean area, which is six pixels at the working size, is a speck too.
     SMALL = 0.1  # So is what has under this share of the largest object's area,
@@ -105,7 +105,7 @@ class SpeckFilter(Stage):
         goes = torch.hypot(right, down) > self.WAY * area.sqrt()
         stands_out = (goes | (area > self.SMALL * (area * lasting)[:-1].max())) & (area > self.LEAST_AREA)
         wanted = (tally.side >= self.min_size) & (tally.last - tally.first >= self.min_frames - 1)
-        counts = (ids > 0) | (wanted & (sizeable | (stands_out & (lasting | (seen >= self.LEAST_SEEN)))))
+        counts = (ids > 0) | (wanted & (sizeable | (stands_out & (lasting | (total > self.LEAST_TOTAL)))))
         return F.pad((counts * (1 + lasting))[:-1], [0, 1])
 
     def confirmed(self, standing: Tensor, tally: Tally, found: Detections, labels: Tensor) -> Tensor:

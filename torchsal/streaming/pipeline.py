@@ -79,7 +79,7 @@ class Stream:
         self.method: CausalMethod | WindowedMethod
         if causal:
             self.method = CausalMethod(model, intake.seams, short_side)
-        elif hasattr(model, "window") or hasattr(model, "sketch"):
+        elif hasattr(model, "analyse_window") or hasattr(model, "sketch"):
             self.method = method = LongTermMethod(model, plan, size, device, intake.seams, short_side)
             method.refined = finder.refined
             if options.lag is None:

@@ -213,8 +213,8 @@ class LongTermMethod(WindowedMethod):
             )
         state.frames = [state.frames[0] if len(state.frames) == 1 else torch.cat(state.frames)]
         video = state.frames[0]
-        if hasattr(self.model, "window"):
-            maps, state.handover = self.model.window(video, state.handover, shared, ahead, self.refined)
+        if hasattr(self.model, "analyse_window"):
+            maps, state.handover = self.model.analyse_window(video, state.handover, shared, ahead, self.refined)
         else:  # An export of 0.2.0 has another name for it, and keeps its flow to itself.
             found, state.handover = self.model.sketch(video, state.handover, shared, ahead, self.refined)
             maps = WindowMaps(found.maps, found.confidence, found.anchors, found.picture, None, None)
