@@ -2,8 +2,10 @@
 
 import argparse
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -72,3 +74,12 @@ def print_table(title: str, rows: dict[str, dict[str, float]], columns: list[str
     for name, row in rows.items():
         cells = [format(row[c], ".3f" if abs(row[c]) < 10 else ".0f") if c in row else "" for c in columns]
         print(f"| {name} | {' | '.join(cells)} |")
+
+
+def print_means(scores: Iterable[tuple[str, float]]) -> None:
+    """Print the mean and the least of the values that come under each name."""
+    rows = defaultdict(list)
+    for name, value in scores:
+        rows[name].append(value)
+    table = {name: {"mean": fmean(values), "least": min(values)} for name, values in rows.items()}
+    print_table("Score", table, ["mean", "least"])

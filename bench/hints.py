@@ -1,9 +1,7 @@
 """Score hints on the labelled sets: python -m bench.hints"""
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean
 
 import cv2
 import torch
@@ -13,7 +11,7 @@ from torchsal import Hint, LongTermSaliency
 from torchsal.metrics import jaccard
 from torchsal.models import build_model
 
-from .clips import labelled, print_table
+from .clips import labelled, print_means
 
 
 def deepest(mask: Tensor) -> tuple[int, int]:
@@ -56,11 +54,8 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take one clip in this many")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
-    model, rows = build_model(features=options.features, refine=options.refine).to(options.device), defaultdict(list)
-    for name, value in scores(model, options.tests, options.every, options.device):
-        rows[name].append(value)
-    table = {name: {"mean": fmean(values), "least": min(values)} for name, values in rows.items()}
-    print_table("Score", table, ["mean", "least"])
+    model = build_model(features=options.features, refine=options.refine).to(options.device)
+    print_means(scores(model, options.tests, options.every, options.device))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """Score ids on the labelled sets: python -m bench.objects"""
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean
 
 import numpy as np
 import torch
@@ -14,7 +12,7 @@ from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
 from torchsal.vision.frames import SmallCopies
 
-from .clips import SETS, labelled, print_table
+from .clips import SETS, labelled, print_means
 
 SCALE = 0.75
 NAMES = ["composed", "conditions", "pedestrians"]
@@ -60,11 +58,7 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
     model = build_model(options.method, options.features, options.refine).to(options.device)
-    rows = defaultdict(list)
-    for name, value in scores(model, options.sets, options.every, options.lag):
-        rows[name].append(value)
-    table = {name: {"mean": fmean(values), "least": min(values)} for name, values in rows.items()}
-    print_table("Score", table, ["mean", "least"])
+    print_means(scores(model, options.sets, options.every, options.lag))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.estimates import Estimate, can_join, concatenated
+from ..vision.estimates import Estimate, can_join, concatenated, spans
 from .tracking import IdMaps
 
 
@@ -24,6 +24,11 @@ class Identified(NamedTuple):
     saliency: Tensor | None
     found: IdMaps | None
     steered: Tensor | None = None
+
+
+def without_ids(estimate: Estimate, longest: int) -> list[Identified]:
+    """Return the settled frames of an estimate that needs no ids, in batches of up to `longest`."""
+    return [Identified(estimate.rows(*span), None, None) for span in spans(estimate.settled, longest)]
 
 
 def rows_of(some: Identified, start: int, stop: int, copied: bool = False) -> Identified:

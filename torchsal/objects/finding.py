@@ -16,7 +16,7 @@ from ..vision.estimates import Estimate, at_full_size, batch_length, spans, whol
 from ..vision.frames import SmallCopies, even_working_size
 from ..vision.output import FullSize
 from ..vision.sam2 import SAM2
-from .batches import Identified, rows_of, take_oldest
+from .batches import Identified, rows_of, take_oldest, without_ids
 from .dividing import Dividing, around_all
 from .hinted import HintQueue, outside_ignored, redrawn, with_hints, without_ignored
 from .identities import Identities
@@ -134,10 +134,10 @@ class ObjectFinder(Stage):
         if estimate.shot != state.shot:
             state.shot = estimate.shot
             self.tracking.cut(state.tracking)
-        settled = estimate.length - estimate.provisional
+        settled = estimate.settled
         if estimate.blank:
             self.tracking.pause(state.tracking, settled)
-            return batches + [Identified(estimate.rows(*span), None, None) for span in spans(settled, self.longest)]
+            return batches + without_ids(estimate, self.longest)
 
         seen = self.screening(estimate, self.screen, state.last)
         seen = seen._replace(saliency=outside_ignored(seen.saliency, self.kept))

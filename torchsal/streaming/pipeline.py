@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ..hints import Hint, checked_hints
-from ..objects.batches import Identified
+from ..objects.batches import Identified, without_ids
 from ..objects.finding import FinderState, ObjectFinder
 from ..objects.hinted import without_ignored
 from ..online.tracker import KeyObjectTracker
@@ -99,7 +99,7 @@ class Stream:
     def within_part(self, state: StreamState, estimate: Estimate) -> Estimate | None:
         """Leave out the frames before the intake's part, and make those after it provisional: they get no result."""
         first, stop = state.settled, self.intake.stop
-        state.settled += estimate.length - estimate.provisional
+        state.settled += estimate.settled
         state.done = stop is not None and state.settled >= stop
         start, end = max(first, self.intake.lead_in), state.settled if stop is None else min(state.settled, stop)
         if start >= end:
@@ -114,8 +114,7 @@ class Stream:
             return batches
         if estimate is None:
             return []
-        settled = estimate.length - estimate.provisional
-        return [Identified(estimate.rows(*span), None, None) for span in spans(settled, self.finder.longest)]
+        return without_ids(estimate, self.finder.longest)
 
     def finished(self, due: Identified) -> Batch:
         """Bring a batch to full size."""

@@ -63,9 +63,10 @@ class Estimate(NamedTuple):
             tensors = {name: one.clone() for name, one in tensors.items()}
         return self._replace(provisional=0, **tensors)  # type: ignore[arg-type]
 
-    def settled(self) -> "Estimate":
-        """Return the frames that are not provisional."""
-        return self.rows(0, self.length - self.provisional)
+    @property
+    def settled(self) -> int:
+        """How many of the first frames are not provisional."""
+        return self.length - self.provisional
 
 
 def can_join(first: Estimate, second: Estimate) -> bool:
