@@ -160,6 +160,35 @@ def test_a_line_at_a_door_or_at_the_edge_of_the_frame():
     assert [sides(lorry, Line("edge", (x, 480), (x, 0))) for x in (40, 600)] == [["right"]] * 2
 
 
+WAYS = {
+    "down": [{1: person(300, y)} for y in go(12, 560, step=12)],
+    "right": [{1: person(x)} for x in go(-5, 650, step=12)],
+}
+
+
+@pytest.mark.parametrize("inset", [0, 1, 6, 20])
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("edge", ["top", "bottom", "left", "right"])
+def test_a_line_along_the_frames_edge_counts_as_any_other(edge, inset, backwards):
+    at = {"top": inset, "bottom": 480 - inset, "left": inset, "right": 640 - inset}[edge]
+    line = Line(edge, (0, at), (640, at)) if edge in ("top", "bottom") else Line(edge, (at, 480), (at, 0))
+    way = WAYS["down" if edge in ("top", "bottom") else "right"][:: -1 if backwards else 1]
+    assert sides([{}, *way, {}], line) == ["left" if backwards else "right"]
+
+
+def test_one_who_is_at_the_edge_when_the_footage_starts_or_ends_has_not_come_in_or_left():
+    line, standing = Line("top", (0, 6), (640, 6)), [{1: person(300, 30)}] * 20
+    assert sides(standing, line) == []
+    assert sides([{}, *standing, *[{}] * 20, *standing, {}], line) == ["right", "left"] * 2
+
+
+@pytest.mark.parametrize("bottom", [478, 479, 480, 600])
+def test_a_zone_along_the_frames_edge_counts_as_any_other(bottom):
+    zone = Zone("kerb", [(0, 465), (640, 465), (640, bottom), (0, bottom)])
+    assert stays([*WAYS["down"], *[{}] * 20], zone) == [(3.8, 4.6)]
+    assert stays(WAYS["down"][::-1], zone) == [(0, 0.8)]
+
+
 def test_nothing_crosses_at_a_cut_or_out_of_the_picture():
     assert sides(alone([*go(200, 250), *go(350, 400)]), cut=10) == []
     assert sides(alone([*go(500, 650), *[None] * 20, *go(-10, 100)])) == []

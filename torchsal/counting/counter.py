@@ -25,17 +25,19 @@ class CountedTrack:
 
     SMOOTHING = 0.5  # Of the velocity, in seconds.
 
-    def __init__(self, number: int, pose: Pose, host: int | None, lines: list[Line], zones: list[Zone]) -> None:
+    def __init__(
+        self, number: int, pose: Pose, host: int | None, is_arrival: bool, lines: list[Line], zones: list[Zone]
+    ) -> None:
         self.id, self.last, self.host, self.born, self.frames = number, pose, host, pose.time.start, 0
         self.velocity = 0.0, 0.0
-        self.lines = [LineWatch(line, pose, host is None) for line in lines]
+        self.lines = [LineWatch(line, pose, host is None, is_arrival) for line in lines]
         self.zones = [ZoneWatch(zone, pose) for zone in zones]
         self.held: Decided = []
         self.is_settled = False
 
     def step(self, pose: Pose) -> None:
         last, self.last, self.frames, self.is_settled = self.last, pose, self.frames + 1, False
-        self.held += [event for watch in self.lines for event in watch.update(self.id, last, pose)]
+        self.held += [event for watch in self.lines for event in watch.update(self.id, pose)]
         self.held += [event for watch in self.zones for event in watch.update(self.id, last, pose)]
         seconds = self.SMOOTHING + pose.time.start - last.time.start
         (x, y), (last_x, last_y), (across, down) = pose.feet, last.feet, self.velocity
@@ -73,7 +75,9 @@ class TrackCounter:
         self.size, self.lines, self.zones = size, list(lines), list(zones)
         check_shapes(self.lines, self.zones, size)
         self.tracks: dict[int, CountedTrack] = {}
+        self.zones = [zone.within(size) for zone in self.zones]
         self.shot = 0
+        self.latest: FrameTime | None = None  # The shot's latest frame so far.
 
     def update(self, now: FrameTime, ids: Iterable[int], boxes: Iterable[Sequence[float]], shot: int = 0) -> Decided:
         """Take a frame's objects, with boxes as `x1, y1, x2, y2`. Nothing continues into another `shot`."""
@@ -87,6 +91,7 @@ class TrackCounter:
                 decided += self.lose(track, math.inf)
         self.relay(poses)
         self.tracks |= {number: self.begin(number, poses) for number in poses if number not in self.tracks}
+        self.latest = now
         for number, track in list(self.tracks.items()):
             if number in poses:
                 track.step(poses[number])
@@ -98,7 +103,9 @@ class TrackCounter:
 
     def finish(self) -> Decided:
         """Return what the end of the footage decides."""
-        return [event for track in list(self.tracks.values()) for event in self.lose(track, math.inf)]
+        decided = [event for track in list(self.tracks.values()) for event in self.lose(track, math.inf)]
+        self.latest = None
+        return decided
 
     def came_back_elsewhere(self, track: CountedTrack, pose: Pose) -> bool:
         return (
@@ -131,11 +138,10 @@ class TrackCounter:
         """Start a track. It has split off another if it lies within that one's last box."""
         pose = poses[number]
         host = next((one for one in self.tracks.values() if one.id in poses and pose.gap(one.last) < 0), None)
-        if host is None:
-            return CountedTrack(number, pose, None, self.lines, self.zones)
-        for watch in host.lines:
-            watch.split(host.last, poses[host.id])
-        return CountedTrack(number, pose, host.id, self.lines, self.zones)
+        if host is not None:
+            for watch in host.lines:
+                watch.split(host.last, poses[host.id])
+        return CountedTrack(number, pose, host.id if host else None, self.latest is not None, self.lines, self.zones)
 
     def may_be_a_part(self, track: CountedTrack, poses: dict[int, Pose]) -> bool:
         if track.host not in poses or track.last.time.end - track.born > self.PART_SECONDS:
@@ -157,7 +163,9 @@ class TrackCounter:
         """Return what it decides that an object has been `unseen` for so many seconds."""
         if unseen < self.OUT_OF_SIGHT or (track.is_settled and unseen < self.FORGET):
             return self.release(track)
-        track.held += [event for watch in track.lines for event in watch.lose(track.id, track.last)]
+        track.held += [
+            event for watch in track.lines for event in watch.lose(track.id, track.last.time is not self.latest)
+        ]
         if unseen >= (self.OUT_OF_SIGHT if any(track.last.cut) else self.HIDDEN):
             track.is_settled = True
             track.held += [event for watch in track.zones for event in watch.lose(track.id, track.last)]

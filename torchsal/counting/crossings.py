@@ -14,6 +14,7 @@ class LineWatch:
 
     Attributes:
         side: 1 for the right, -1 for the left, and 0 while it has been on the line ever since it appeared.
+        last: its latest pose, which may lie outside the frame.
         firm: its last pose that was clearly on that side.
         passes: how often its feet have passed the line since.
         passed: the first frame after the last pass, or None if that went around the segment's end.
@@ -24,11 +25,23 @@ class LineWatch:
     LOITERING = 1.5  # The margin is this much wider for an object that has gone to and fro.
     BRIEF = 0.25  # This share of the margin will do where a track begins or ends, if it passes the line only once.
 
-    def __init__(self, line: Line, pose: Pose, alone: bool) -> None:
-        """A track that does not begin `alone` may be a part of another, and must get clear of the line first."""
-        self.line, self.firm, self.passes = line, pose, 0
+    def __init__(self, line: Line, pose: Pose, alone: bool, is_arrival: bool) -> None:
+        """A track that does not begin `alone` may be a part of another, and must get clear of the line first.
+
+        One that `is_arrival` was not there in the frame before, so it may have come in over the frame's edge.
+        """
+        self.line, self.passes = line, 0
         self.passed: FrameTime | None = None
+        self.last = self.firm = pose = (is_arrival and alone and self.beyond_edge(pose)) or pose
         self.side, self.first_side = self.side_of(pose, 1), self.side_of(pose, self.BRIEF) * alone
+
+    def beyond_edge(self, pose: Pose) -> Pose | None:
+        """Return the pose outside the frame, if `pose` is on its way in or out and the line lies across that way."""
+        outside = pose.outside()
+        if outside is None:
+            return None
+        inside = [2 * own - other for own, other in zip(pose.feet, outside.feet, strict=True)]
+        return outside if self.line.geometry.intersects(shapely.LineString([inside, outside.feet])) else None
 
     def side_of(self, pose: Pose, share: float) -> int:
         """Return the side on which `pose` is by a `share` of the margin, or 0."""
@@ -37,9 +50,9 @@ class LineWatch:
         distances = [self.line.distance(x, y) for x, y in pose.possible_feet(self.firm)]
         return (min(distances) > margin) - (max(distances) < -margin)
 
-    def update(self, number: int, last: Pose, pose: Pose) -> list[Crossing]:
+    def update(self, number: int, pose: Pose) -> list[Crossing]:
         """Take the step from `last`, however long ago that was."""
-        distance = self.line.distance(*pose.feet)
+        last, self.last, distance = self.last, pose, self.line.distance(*pose.feet)
         if not self.passes and distance * self.side > pose.reach(self.firm):  # Far from the line, as is usual.
             self.firm = pose
             return []
@@ -64,9 +77,14 @@ class LineWatch:
         if abs(self.firm.size - whole.size) < abs(self.firm.size - part.size):
             self.doubt([(x, y)], part)
 
-    def lose(self, number: int, last: Pose) -> list[Crossing]:
-        """Decide on an object that went out of sight, as through a door, just beyond the line."""
-        return self.arrive(number, last, self.side_of(last, self.BRIEF)) if self.passes == 1 else []
+    def lose(self, number: int, has_left: bool) -> list[Crossing]:
+        """Decide on an object that went out of sight, as through a door, just beyond the line.
+
+        One that `has_left` is not in the latest frame, so it may have gone out over the frame's edge.
+        """
+        if has_left and (outside := self.beyond_edge(self.last)):
+            return self.update(number, outside) or self.arrive(number, outside, self.side_of(outside, self.BRIEF))
+        return self.arrive(number, self.last, self.side_of(self.last, self.BRIEF)) if self.passes == 1 else []
 
     def arrive(self, number: int, pose: Pose, side: int) -> list[Crossing]:
         """Note that the object is clearly on a `side`, unless that is 0, and return the crossing that led there."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .events import FrameTime
 
 EDGE = 1.5  # A box's side this many pixels from the frame's is cut off by it.
+NEAR_EDGE = 0.08  # Such an object is on its way in or out if its feet are within this share of the frame from there.
 
 
 class Pose:
@@ -17,7 +18,7 @@ class Pose:
     """
 
     def __init__(self, time: FrameTime, box: Sequence[float], frame_size: Sequence[int]) -> None:
-        self.time = time
+        self.time, self.frame_size = time, frame_size
         self.x1, self.y1, self.x2, self.y2 = x1, y1, x2, y2 = tuple(map(float, box))
         self.cut = x1 < EDGE, y1 < EDGE, x2 > frame_size[1] - EDGE, y2 > frame_size[0] - EDGE
         self.width, self.height = x2 - x1, y2 - y1
@@ -38,6 +39,20 @@ class Pose:
         xs = x if left else self.x1 + earlier.width / 2, x if right else self.x2 - earlier.width / 2
         ys = y, y if top or earlier.cut[1] or earlier.cut[3] else self.y1 + earlier.height
         return [(x, y), *((one, other) for one in xs for other in ys)]
+
+    def outside(self) -> "Pose | None":
+        """Return the pose straight beyond the frame's edge, if this one is on its way in or out there."""
+        (x, y), (height, width), far = self.feet, self.frame_size, 2 * (self.width + self.height)
+        shares = x / width, y / height, 1 - x / width, 1 - y / height
+        share, side = min(
+            (share if cut else 1, side) for side, (share, cut) in enumerate(zip(shares, self.cut, strict=True))
+        )
+        if not 0 <= share <= NEAR_EDGE:
+            return None
+        across, down = ((-x - far, 0), (0, -y - far), (width - x + far, 0), (0, height - y + far))[side]
+        pose = Pose(self.time, (self.x1 + across, self.y1 + down, self.x2 + across, self.y2 + down), self.frame_size)
+        pose.cut = self.cut
+        return pose
 
     def gap(self, other: "Pose") -> float:
         """Return the distance between two boxes along the axis that parts them. It is negative if they overlap."""

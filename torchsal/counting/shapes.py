@@ -1,15 +1,18 @@
 """Lines and zones, in pixels from the frame's top left corner."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import shapely
 
 from ..errors import is_number
 
 Point = tuple[float, float]
 FARTHEST = 1e6  # In pixels. No frame is near this size.
+RIM = 2.5  # A zone's side that is within this many pixels of the frame's edge is meant to lie on it.
 
 
 def _checked_points(name: str, points: Iterable[Iterable[float]]) -> tuple[Point, ...]:
@@ -64,12 +67,20 @@ class Zone:
         if not self.geometry.is_valid:
             raise ValueError("the zone's edges cross or overlap; give its corners in order around it")
         self.border = self.geometry.exterior
+        self.visible: tuple[Point, Point] = (-math.inf, -math.inf), (math.inf, math.inf)
         self.radius = shapely.maximum_inscribed_circle(self.geometry).length  # How deep inside a point can be.
 
     def depths(self, points: Sequence[Point]) -> list[float]:
         """Return how far each point is inside the border. It is negative outside."""
-        distances = shapely.distance(self.border, shapely.points(points))
-        return (distances * (2 * shapely.contains_xy(self.geometry, points) - 1)).tolist()
+        places = np.clip(points, *self.visible)
+        distances = np.nan_to_num(shapely.distance(self.border, shapely.points(places)), nan=FARTHEST)
+        return (distances * (2 * shapely.contains_xy(self.geometry, places) - 1)).tolist()
+
+    def within(self, size: Sequence[int]) -> "Zone":
+        """Return the zone as it holds in frames of this height and width: where it meets their edge, it goes on."""
+        zone, low, high = copy.copy(self), (RIM, RIM), (size[1] - RIM, size[0] - RIM)
+        zone.border, zone.visible = self.border.intersection(shapely.box(*low, *high)), (low, high)
+        return zone
 
     def __repr__(self) -> str:
         return f"Zone({self.name!r}, {list(self.points)})"
