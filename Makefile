@@ -58,6 +58,7 @@ lint: .venv/.installed
 weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.shipped "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.tracker "$(DATA)"
+	$(BIN)/python -m torchsal.training.objects "$(DATA)" --effort $(EFFORT)
 
 accuracy: .venv/.installed
 	$(BIN)/python -m bench.accuracy

@@ -1,64 +1,93 @@
-"""Score ids on the labelled sets: python -m bench.objects"""
+"""Score ids on the labelled sets, beside ByteTrack: python -m bench.objects --folds out/objects
+
+With --folds, which `make weights` fills, each clip is scored by the fit that never saw it. Without, the shipped weights
+are scored, and they have seen every real clip.
+"""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from unittest.mock import patch
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchsal import read_video, stream
+from torchsal import iter_frames, stream
+from torchsal.io import open_source
+from torchsal.io.masks import read_ids
 from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
-from torchsal.vision.frames import SmallCopies
+from torchsal.objects import weights
+from torchsal.objects.detections import Detections, joined
+from torchsal.objects.tracking import Tracking
+from torchsal.results.track_files import read_mot_truth
+from torchsal.training.objects.examples import fold_of
 
-from .clips import SETS, labelled, print_means
+from .clips import SETS, print_table
+from .trackers import byte_track, of_blobs, of_detections
 
-SCALE = 0.75
-NAMES = ["composed", "conditions", "pedestrians"]
-
-
-def pedestrians() -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield the clip and its true rows of frame, id and box: as they are, mirrored, reversed and rescaled."""
-    video = read_video(SETS / "pedestrians/videos/campus.mp4")
-    truth = torch.from_numpy(np.loadtxt(SETS / "pedestrians/tracks/campus.txt", delimiter=",")[:, :6])
-    frame, number, left, top, width, height = truth.unbind(1)
-    frame, right, bottom, (count, _, rows, columns) = frame - 1, left + width, top + height, video.shape
-    yield video, torch.stack([frame, number, left, top, right, bottom], 1)
-    yield video.flip(3), torch.stack([frame, number, columns - right, top, columns - left, bottom], 1)
-    yield video.flip(0), torch.stack([count - 1 - frame, number, left, top, right, bottom], 1)
-    smaller = SmallCopies()(video, round(SCALE * rows), round(SCALE * columns))
-    yield smaller, torch.stack([frame, number, *(SCALE * edge for edge in (left, top, right, bottom))], 1)
+NAMES = ["streets", "pedestrians", "instances", "handheld", "composed", "conditions"]
 
 
-def scores(model: nn.Module, sets: list[str], every: int, lag: int | None) -> Iterator[tuple[str, float]]:
-    for name in {"composed", "conditions"} & set(sets):
-        for _, video, _, truth in labelled(name, every):
-            ids = torch.stack([result.ids.cpu() for result in stream(model, video, objects=True, lag=lag)])
-            yield f"{name}: has the true number of ids", float(ids.max() == truth.max())
-            found = identity_scores(id_pairs(ids, truth)) if truth.any() else {}
-            yield from ((f"{name}: {key}", float(value)) for key, value in found.items())
-    for video, truth in pedestrians() if "pedestrians" in sets else ():
-        rows = []
-        for frame, result in enumerate(stream(model, video, objects=True, lag=lag)):
+def tracked(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """Yield each method's name, its `(T, H, W)` ids, and its rows of frame, id and box."""
+    masks, maps, rows, detections, forward = [], [], [], [], Tracking.forward
+
+    def noted(stage: Tracking, state: object, found: Detections | None, settled: int, *others: object) -> object:
+        detections.extend([] if found is None else [found.frames(0, settled)])
+        return forward(stage, state, found, settled, *others)
+
+    with patch.object(Tracking, "forward", noted):
+        for frame, result in enumerate(stream(model, iter_frames(video), objects=True, lag=lag)):
             ids = result.seen.ids[:, None]
             rows.append(torch.cat([torch.full_like(ids, frame), ids, result.seen.boxes], 1).cpu())
-        tracked = track_scores(torch.cat(rows), truth)
-        yield from ((f"pedestrians: {key}", float(tracked[key])) for key in ("HOTA", "IDF1"))
+            masks.append(result.mask)
+            maps.append(result.ids.cpu())
+    yield "torchsal", torch.stack(maps), torch.cat(rows)
+    if with_peers:
+        fps, masks = float(open_source(video).rate), torch.stack(masks)
+        yield "ByteTrack on blobs", *byte_track(of_blobs(masks), fps)
+        if sum(len(part.labels) for part in detections) == len(masks):  # The detector skips a window that is still.
+            yield "ByteTrack on our boxes", *byte_track(of_detections(joined(detections), masks), fps)
+
+
+def scores(video: Path, ids: Tensor, rows: Tensor) -> dict[str, float]:
+    folder = video.parents[1]
+    if (tracks := folder / "tracks" / f"{video.stem}.txt").exists():
+        found = track_scores(rows, read_mot_truth(tracks).objects)
+        return {key: float(found[key]) for key in ("HOTA", "MOTA", "IDF1")}
+    paths = sorted((folder / "masks" / video.stem).glob("*.png"))
+    truth = torch.stack([torch.from_numpy(read_ids(path)) for path in paths])
+    counted = {"right number of ids": float(len(rows[:, 1].unique()) == truth.max())} if len(paths) == len(ids) else {}
+    if truth.max() <= 0:
+        return counted
+    return counted | {"idJ": float(identity_scores(id_pairs(ids[[int(path.stem) for path in paths]], truth))["idJ"])}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--sets", nargs="+", default=NAMES)
+    parser.add_argument("--folds", type=Path, help="the folder that holds objects-a.pt and objects-b.pt")
     parser.add_argument("--method", default="longterm")
     parser.add_argument("--lag", type=int, help="in frames")
     parser.add_argument("--features", default="color")
-    parser.add_argument("--refine")
-    parser.add_argument("--every", type=int, default=1, help="take one clip in this many")
+    parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
-    model = build_model(options.method, options.features, options.refine).to(options.device)
-    print_means(scores(model, options.sets, options.every, options.lag))
+    model = build_model(options.method, options.features).to(options.device)
+    table = defaultdict(lambda: defaultdict(list))
+    for name in options.sets:
+        for video in sorted((SETS / name / "videos").glob("*.mp4")):
+            if options.folds:  # The synthetic sets are made from clips of fold b.
+                weights.FILE = options.folds / f"objects-{'b' if fold_of(video) == 'a' else 'a'}.pt"
+            for method, ids, rows in tracked(model, video, options.lag, not options.no_peers):
+                for key, value in scores(video, ids, rows).items():
+                    table[f"{name}: {key}"][method].append(value)
+                    print(f"{name}/{video.stem}, {method}: {key} {value:.3f}", flush=True)
+    means = {row: {method: fmean(values) for method, values in own.items()} for row, own in table.items()}
+    print_table("Score", means, list(dict.fromkeys(method for own in means.values() for method in own)))
 
 
 if __name__ == "__main__":

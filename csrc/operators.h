@@ -8,12 +8,13 @@
 #include "flow_features/op.h"
 #include "flow_refine/op.h"
 #include "flow_search/op.h"
-#include "follow/op.h"
+#include "group_boxes/op.h"
 #include "mean_shift/op.h"
 #include "overlaps/op.h"
 #include "pointwise/op.h"
 #include "pool/op.h"
 #include "project/op.h"
+#include "relations/op.h"
 #include "resize/op.h"
 #include "rpca/op.h"
 #include "slic/op.h"
@@ -40,8 +41,8 @@
   X(flow_relax_backward,                                                                                             \
     "(Tensor system, Tensor ties, Tensor flow, int steps, Tensor gradient) -> (Tensor, Tensor, Tensor)")             \
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
-  X(follow, "(Tensor pieces, Tensor blobs, Tensor tracks, Tensor settings) -> (Tensor, Tensor, Tensor)")             \
   X(gradient_norm, "(Tensor image) -> Tensor")                                                                       \
+  X(group_boxes, "(Tensor boxes, Tensor scores, float agreement, int most) -> Tensor")                               \
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(mean_shift, "(Tensor samples, Tensor weights, Tensor start, float tolerance) -> Tensor")                         \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
@@ -51,6 +52,7 @@
   X(project, "(Tensor images, Tensor sources, Tensor homographies) -> (Tensor, Tensor)")                             \
   X(region_bounds, "(Tensor labels, int regions) -> Tensor")                                                         \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
+  X(relations, "(Tensor states, Tensor first, Tensor second) -> Tensor")                                             \
   X(resize, "(Tensor image, int height, int width) -> Tensor")                                                       \
   X(resize_backward, "(Tensor image, int height, int width) -> Tensor")                                              \
   X(sample, "(Tensor image, Tensor positions) -> Tensor")                                                            \

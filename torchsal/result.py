@@ -69,7 +69,7 @@ class FrameObjects(NamedTuple):
     """One frame of a stream of objects: the fields of `FrameResult`, and two more.
 
     Attributes:
-        ids: `(H, W)` int32, the mask divided among objects; 0 is background. The mask has lost its specks.
+        ids: `(H, W)` int32, the mask divided among objects; 0 is background, or a speck.
         seen: a row for each of them.
     """
 
@@ -97,6 +97,8 @@ class Batch(NamedTuple):
             `frames` may be too.
         ids: `(n, H, W)` as in `FrameObjects`, if objects were asked for.
         seen: likewise, with a leading `n`. A row of area 0 is padding.
+        before: the same for the frames that lead up to a part of a clip, in its first batch.
+        after: the same for the frames that follow a part, in its last batch.
     """
 
     passed: Sequence[Tensor]
@@ -107,6 +109,8 @@ class Batch(NamedTuple):
     blank: bool
     ids: Tensor | None
     seen: Seen | None
+    before: Seen | None = None
+    after: Seen | None = None
 
     def each_frame(self) -> Iterator[FrameResult | FrameObjects]:
         fields = [field.contiguous().unbind(0) for field in self.result]

@@ -8,13 +8,6 @@
 namespace torchsal {
 namespace {
 
-// An integer that sorts as `value` does, with NAN last. A minimum of integers vectorises, and a warp finds one faster.
-TS_FN int64_t sort_key(double value) {
-  int64_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  return bits < 0 ? bits ^ INT64_MAX : bits;
-}
-
 TS_FN double value_of(int64_t key) {
   const int64_t bits = key < 0 ? key ^ INT64_MAX : key;
   double value;

@@ -74,6 +74,13 @@ struct Ranked {
   int rank = INT_MAX;
 };
 
+// An integer that sorts as `value` does, with NAN last. A minimum of integers vectorises, and a warp finds one faster.
+TS_FN int64_t sort_key(double value) {
+  int64_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
 // `Count` values that arithmetic treats as one.
 template <class T, int Count> struct LanesOf {
 #ifndef __CUDACC__

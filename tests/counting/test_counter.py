@@ -88,9 +88,8 @@ def test_crossing_while_hidden_counts_once(hidden):
     assert sides(alone([*go(200, 270), *[None] * hidden, *go(270, 200)])) == []
 
 
-def test_a_new_id_behind_a_post_continues_the_old_one():
-    frames = [*alone(go(200, 280)), *[{}] * 8, *({2: person(x)} for x in go(320, 400))]
-    assert [(one.id, one.direction) for _, one in decisions(frames, [UP])] == [(2, "right")]
+def test_two_ids_are_never_taken_for_one_object():
+    assert sides([*alone(go(200, 280)), *[{}] * 8, *({2: person(x)} for x in go(320, 400))]) == []
 
 
 @pytest.mark.parametrize("merged", [1, 2, 3])

@@ -4,7 +4,7 @@
 #include "../../csrc/assignment/kernel.h"
 #include "../../csrc/components/kernel.h"
 #include "../../csrc/flow_refine/tiles.h"
-#include "../../csrc/follow/kernel.h"
+#include "../../csrc/group_boxes/kernel.h"
 #include "../../csrc/pool/kernel.h"
 #include "../../csrc/resize/kernel.h"
 #include "../../csrc/rpca/kernel.h"
@@ -79,46 +79,24 @@ bool resizes_flat_planes() {
   return flat;
 }
 
-// Six boxes in a row. They become one blob, and part again. Then the first splits, the second leaps and the last ends.
-bool follows_boxes() {
-  constexpr int frames = 8, boxes = 6, each = 40, pieces = boxes * each, blobs = boxes + 1, slots = 35;
-  constexpr float cell = 0.01;
-  const FollowSettings<float> settings{2,  0.45, 0.05, 0.085, 0.009, 0.23, 0.007, 0.07, 28,  0.31,  0.25, 0.5,  3, 2,
-                                       12, 0.52, 0.25, 0.5,   0.7,   0.22, 1,     0.25, 0.2, 0.055, 0.82, 0.15, 4};
-  std::vector<Piece<float>> piece(frames * pieces);
-  std::vector<Blob<float>> blob(frames * blobs);
-  for (int t = 0; t < frames; ++t) {
-    for (int n = 0; n < (t > 5 ? pieces - each : pieces); ++n) {
-      const int box = n / each, x = n % each / 8, split = t > 4 && n >= 24;
-      const int b = t == 2 || t == 3 ? 0 : box + split;
-      const float place[2] = {cell * (12 * box + x + (box == 0 && split ? 2 : 0)),
-                              cell * (n % 8 + (box == 1 && t > 4 ? 12 : 0))};
-      piece[t * pieces + n] = {{place[0], place[1]}, {}, {box / 6.0f}, cell * cell, float(b)};
-      Blob<float>& own = blob[t * blobs + b];
-      if (own.count == 0) own = {float(n), 0, 0, {}, {place[0], place[1]}, {}};
-      own.count += 1, own.area += cell * cell;
-      for (int a = 0; a < 2; ++a) own.high[a] = place[a], own.centre[a] = (own.low[a] + place[a]) / 2;
-    }
+// Five clusters of boxes in turn, whose scores fall from the first box to the last.
+bool groups_boxes() {
+  constexpr int count = 700, clusters = 5;
+  std::vector<float> boxes(4 * count), scores(count), overlaps(count);
+  std::vector<int> labels(count);
+  for (int i = 0; i < count; ++i) {
+    boxes[i] = 20 * (i % clusters) + i % 3, boxes[2 * count + i] = boxes[i] + 10, boxes[3 * count + i] = 10;
+    scores[i] = 1 - i / 1000.0f;
   }
-  std::vector<Track<float>> before(slots), tracks(frames * slots);
-  std::vector<int> owners(frames * pieces), scratch((slots + 2) * blobs);
-  std::vector<float> fits(frames * pieces);
-  std::vector<KeptMatches<float>> kept(pieces);
-  std::vector<Range> ranges(blobs + slots);
-  const Follow<float> body{piece.data(),  blob.data(), before.data(), &settings,      tracks.data(),
-                           owners.data(), fits.data(), kept.data(),   scratch.data(), ranges.data(),
-                           frames,        pieces,      blobs,         slots};
-  emulate<true>(dim3(1), 96, [&] { blocks_kernel(1, body); });
-  bool right = tracks[(frames - 1) * slots + boxes - 1].age == 0;
-  for (int n = 0; n < pieces - each; ++n) {
-    right &= owners[3 * pieces + n] == n / each;
-    right &= owners[(frames - 1) * pieces + n] == (n >= 24 && n < each ? boxes : n / each);
-  }
+  const GroupBoxes<float> body{boxes.data(), scores.data(), overlaps.data(), labels.data(), count, 64, 0.5};
+  emulate<true>(dim3(1), Device::kTeam, [&] { teams_kernel(1, body); });
+  bool right = true;
+  for (int i = 0; i < count; ++i) right &= labels[i] == i % clusters;
   return right;
 }
 
 int main() {
-  if (!follows_boxes() || !tiles_equal_single_steps() || !resizes_flat_planes()) return 1;
+  if (!groups_boxes() || !tiles_equal_single_steps() || !resizes_flat_planes()) return 1;
   if (!assigns_as_one_thread_does<true>(96) || !assigns_as_one_thread_does<false>(32)) return 1;
   constexpr int rows = 5, width = 40;
   std::vector<double> matrix(rows * width);

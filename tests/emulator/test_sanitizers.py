@@ -45,7 +45,7 @@ def sanitised(request, tmp_path_factory):
 
 
 def test_kernels_equal_their_references_with_no_bad_access(sanitised):
-    tests = ["tests/ops/test_kernels.py", "tests/ops/test_following.py"]
+    tests = ["tests/ops/test_kernels.py", "tests/ops/test_grouping.py"]
     report = sanitised("-m", "pytest", *tests, "-q", "-x", "-s", "-k", "not opcheck and not gradient and not large")
     assert re.search(r"\d+ passed", report)
     assert "skipped" not in report

@@ -150,3 +150,29 @@ def test_frames_that_wait_too_long_to_be_held_come_out_alike(monkeypatch):
     monkeypatch.setattr("torchsal.objects.hinted.MOST_HELD", 0)
     assert held.any()
     assert torch.equal(ids(), held)
+
+
+@pytest.mark.parametrize("missed", [slice(0, 9), slice(14, 30), slice(31, 40)], ids=["first", "between", "last"])
+def test_a_kept_object_stays_where_the_model_misses_it(missed, device):
+    video, truth = film(40, (0.15, along((0, -0.5, -0.2), (40, 0.4, -0.2))), (0.12, along((0, 0.5, 0.3), (40, 0, 0.3))))
+    found = truth.clone()
+    found[missed] *= truth[missed] == 2
+    ids = ids_in(Clip(video, found), device, hints=[hint_on(truth, 11, 1)], window=16, overlap=4)
+    assert min(pixel_f(own == 1, true == 1) for own, true in zip(ids, truth, strict=True)) > 0.85
+
+
+def test_a_warning_says_where_a_kept_object_is_lost():
+    path = along((0, -0.5, 0), (30, 0.4, 0))
+    video, truth = film(30, (0.15, path))
+    video[12:18], truth[12:18] = film(30).video[12:18], 0
+    with pytest.warns(HintWarning, match="keeps is hidden or lost in frames 12 to 17;"):
+        ids = ids_in(Clip(video, truth), hints=[hint_on(truth, 3, 1)])
+    assert torch.equal(ids, truth.int())
+
+
+@pytest.mark.filterwarnings("error::torchsal.errors.HintWarning")
+def test_a_kept_object_that_leaves_the_picture_leaves_nothing_behind_and_is_not_lost():
+    video, truth = film(40, (0.15, along((4, -1.1, 0), (32, 1.1, 0))))
+    ids = ids_in(Clip(video, truth), hints=[hint_on(truth, 18, 1)])
+    assert not ids[~truth.flatten(1).any(1)].any()
+    assert pixel_f(ids == 1, truth) > 0.98

@@ -136,23 +136,30 @@ def in_turn(scene, found_ids):
     return batch._replace(saliency=batch.saliency * (ids > 0), ids=ids), clicks, visits * (truth == 1)
 
 
+def assert_visits(found, truth):
+    """The disc is there between its visits too, so it is followed through those frames."""
+    is_visit = truth.flatten(1).any(1)
+    assert torch.equal(found[is_visit], truth[is_visit])
+    assert found[~is_visit].flatten(1).any(1).all()
+
+
 def test_objects_that_come_in_turn_are_each_kept_whole(scene):
     batch, clicks, truth = in_turn(scene, [4, 5, 6])
     hints = [Hint(frame, point=point, id=number) for number, (frame, point) in enumerate(clicks, 1)]
-    assert torch.equal(shown(*steered(batch, hints)), truth)
+    assert_visits(shown(*steered(batch, hints)), truth)
 
 
 def test_clicks_divide_one_found_id_where_it_is_not_seen(scene):
     batch, clicks, truth = in_turn(scene, [4, 4, 4])
     hints = [Hint(frame, point=point, id=number) for number, (frame, point) in enumerate(clicks, 1)]
     with pytest.warns(HintWarning, match="name the same object, so it is divided in time"):
-        assert torch.equal(shown(*steered(batch, hints)), truth)
+        assert_visits(shown(*steered(batch, hints)), truth)
 
 
 def test_clicks_of_one_id_join_found_ids_and_lose_no_frame(scene):
     batch, clicks, truth = in_turn(scene, [4, 5, 6])
     hints = [Hint(frame, point=point, id=9) for frame, point in clicks]
-    assert torch.equal(shown(*steered(batch, hints)), 9 * (truth > 0))
+    assert_visits(shown(*steered(batch, hints)), 9 * (truth > 0))
 
 
 @pytest.mark.parametrize("disc", [1, 3], ids=["found", "not found"])

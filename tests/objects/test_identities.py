@@ -5,13 +5,17 @@ import pstats
 
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
+from torchvision.ops import box_iou
 
 from bench.counts import count
 from tests.everyday import film, panning
 from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
-from torchsal.objects.identities import Identities, nothing_known
-from torchsal.objects.pieces import Cutting
+from torchsal.objects.detections import Detecting
+from torchsal.objects.identities import Identities, Limits, no_memory
+from torchsal.objects.linking import topology_costs
+from torchsal.objects.weights import shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip, render_clip
@@ -75,14 +79,13 @@ def test_what_a_post_cuts_in_two_stays_one_object(frames, post):
     assert torch.equal(ids_in(Clip(video, truth)), truth.int())
 
 
-@pytest.mark.parametrize("frames", [slice(5, 6), slice(0, 12)], ids=["brief", "lasting"])
-def test_a_speck_is_no_object_and_leaves_the_mask(frames):
+def test_a_speck_gets_no_id_and_stays_in_the_mask():
     clip = film(12, (0.15, along((0, -0.4, 0), (12, 0, 0))))
     truth = clip.truth.clone()
-    clip.truth[frames, 5:7, 150:152] = 1
+    clip.truth[5, 5:7, 150:152] = 1
     results = list(stream(Oracle(clip), clip.video, objects=True))
     assert torch.equal(torch.stack([result.ids for result in results]), truth.int())
-    assert torch.equal(torch.stack([result.mask for result in results]), truth > 0)
+    assert torch.equal(torch.stack([result.mask for result in results]), clip.truth > 0)
 
 
 def test_a_brief_blob_that_is_large_is_an_object():
@@ -102,15 +105,45 @@ def boiling(frames=60):
 
 
 @pytest.mark.parametrize("lag", [None, 0, 9])
-def test_each_box_and_area_is_that_of_the_ids_pixels(lag, device):
-    clip, kept = boiling(), 0
+def test_every_blob_but_a_speck_has_an_id_and_each_area_is_that_of_the_ids_pixels(lag, device):
+    clip = boiling()
     for result in stream(Oracle(clip).to(device), clip.video, objects=True, lag=lag):
-        assert result.seen.ids.tolist() == result.ids.unique().tolist()[1:]
-        own = result.ids == result.seen.ids.view(-1, 1, 1)
-        assert torch.equal(result.seen.boxes, mask_boxes(own))
-        assert torch.equal(result.seen.areas, own.sum([1, 2]))
-        kept += int(own.sum())
-    assert kept > 0.95 * clip.truth.sum()
+        assert result.seen.ids.tolist() == [number for number in result.ids.unique().tolist() if number]
+        assert torch.equal(result.seen.areas, (result.ids == result.seen.ids.view(-1, 1, 1)).sum([1, 2]))
+        assert (result.mask & (result.ids == 0)).sum() <= 2
+
+
+def test_a_box_is_that_of_the_pixels_in_plain_sight_and_holds_the_hidden_part_too():
+    behind = (0.2, along((0, -0.55, 0), (40, 0.55, 0)))
+    clip, whole = (
+        film(40, behind, (0.2, along((0, 0.55, 0.1), (40, -0.55, 0.1)))),
+        mask_boxes(film(40, behind).truth > 0),
+    )
+    boxes = torch.stack([one.seen.boxes[0] for one in stream(Oracle(clip), clip.video, objects=True)])
+    assert torch.equal(boxes[:8], whole[:8])
+    visible = mask_boxes(clip.truth == 1)
+    assert box_iou(boxes, whole).diagonal()[14:27].mean() > box_iou(visible, whole).diagonal()[14:27].mean()
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        pytest.param([frame - frame % 3 for frame in range(40)], id="repeated"),
+        pytest.param([*range(12), *[11] * 16, *range(28, 40)], id="frozen"),
+        pytest.param([*range(8), *range(13, 17), *range(25, 40)], id="skipped"),
+    ],
+)
+def test_ids_last_through_uneven_frames(order):
+    ways = along((0, -0.6, -0.2), (40, 0.6, -0.2)), along((0, 0.6, 0.2), (40, -0.6, 0.2))
+    clip = Clip(*(field[order] for field in film(40, *((0.13, way) for way in ways))))
+    assert id_j(ids_in(clip), clip.truth) == 1
+
+
+def test_topology_matching_is_the_best_assignment_of_the_nearest_neighbours():
+    ends, starts = torch.rand(2, 5, 6, 18)
+    costs = torch.cdist(ends[:, :3], starts).clamp(max=2).numpy()
+    best = [table[linear_sum_assignment(table)].sum() for table in costs]
+    assert topology_costs(ends, starts).flatten().tolist() == pytest.approx(best, abs=1e-3)
 
 
 def test_the_references_give_the_same_ids():
@@ -195,15 +228,17 @@ def test_the_calls_are_few_and_do_not_grow_with_the_objects():
 
 
 def test_a_thousand_ids_leave_a_bounded_number_of_tracks():
-    frames, masks = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64, dtype=torch.bool)
-    masks[0, 4::16, 4::16] = True
-    found = Cutting()(frames, masks, torch.zeros(8, 2, 2, 32, 32), torch.zeros(8, 2))
-    identities, known = Identities(), nothing_known(torch.tensor(0))
-    identities.association.PRIOR = -100
+    frames, saliency = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64)
+    saliency.view(8, 4, 16, 4, 16)[0, :, 4:9, :, 4:9] = 1
+    (detector, shipped), identities = shipped_networks(torch.device("cpu")), Identities()
+    identities.load_state_dict(shipped.state_dict())
+    identities.linking.LONGEST_GAP = 4
+    found = Detecting(detector)(frames, saliency, torch.zeros(8, 4, 16, 16), torch.zeros(8, 2), None)
+    memory = no_memory(torch.tensor(0))
     for _ in range(64):
-        known = identities(known, found, 8, 1, True)[0]
-    assert known.issued == 1024
-    assert len(known.ids) <= identities.REMEMBERED + len(known.slots) < 200
+        memory = identities(memory, found, 8, True, Limits())[0]
+    assert memory.issued == 1024
+    assert len(memory.ids) <= identities.REMEMBERED + 16
 
 
 @pytest.mark.parametrize("build", [LongTermSaliency, KeyObjectTracker])
@@ -274,7 +309,9 @@ def test_a_switch_to_infrared_is_no_cut_unless_the_place_changes(model, elsewher
         assert {number for result in results for number in result.seen.ids.tolist()} == {1}
 
 
-def test_no_id_is_a_mere_speck_among_blobs_that_boil():
-    for _ in range(3):
-        ids = ids_in(boiling(90))
-        assert ids.flatten().bincount()[1:].min() > 20
+def test_a_leap_after_a_freeze_is_no_cut_on_a_faint_ground():
+    ways = along((0, -0.6, -0.2), (60, 0.6, -0.2)), along((0, 0.6, 0.2), (60, -0.6, 0.2))
+    order = [*range(20), *[19] * 18, *range(38, 60)]
+    video, truth = (field[order] for field in film(60, *((0.16, way) for way in ways)))
+    video = torch.where(truth[:, None] > 0, 220, 60 + video.float().mean(1, keepdim=True) / 8).byte().expand_as(video)
+    assert id_j(ids_in(Clip(video, truth)), truth) == 1

@@ -4,7 +4,6 @@ from inspect import ismodule
 
 import torch
 
-from tests.ops.movers import CROWD, EVERYTHING, tables
 from torchsal import ops
 
 
@@ -23,6 +22,14 @@ def ring(batch, size, rows):
 def distinct_ring(batch, size, rows):
     members = torch.rand(batch, size[0], 9).argsort(2)[..., :4].int() - 2
     return [torch.rand(batch, 7, rows, size[1]), members, torch.rand(batch, size[0], 4)]
+
+
+def scored_boxes(batch, count):
+    corners = 3 * torch.rand(batch, 2, count)
+    return [
+        torch.cat([corners, corners + 2 * torch.rand(batch, 2, count)], 1),
+        (9 * torch.rand(batch, count)).floor() / 8 - 0.25,
+    ]
 
 
 def bytes_of(*shape):
@@ -70,9 +77,7 @@ CASES = {
         ]
         for steps in (1, 5)
     },
-    "follow": lambda b, s: tables(EVERYTHING, min(s[0] + 3, 14), 12, b),
-    "follow-crowd": lambda b, s: tables(CROWD, min(s[0], 9), 35, b),
-    "follow-full": lambda b, s: tables(EVERYTHING, min(s[0], 9), 3, b),
+    "group_boxes": lambda b, s: [*scored_boxes(b, s[0] * s[1]), 0.6, 40],
     "region_bounds": lambda b, s: [labels(-1, 30, b, *s), 28],
     "resize_backward-down": lambda b, s: [torch.rand(b, 2, *s), 3 * s[0] + 1, 2 * s[1] - 1],
     "resize_backward-up": lambda b, s: [torch.rand(b, 1, 2 * s[0] + 1, s[1] + 3), *s],
@@ -119,6 +124,10 @@ CASES = {
         for turn in (0.004, 0.2)
     },
     "region_sums": lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8],
+    "relations": lambda b, s: [
+        3 * torch.rand(b * s[0], 4, 45) - 0.9,
+        *torch.randint(-1, b * s[0] + 1, (2, b * s[0] * s[1])),
+    ],
     "resize-halving": lambda b, s: [torch.rand(b, 2, 2 * s[0], 2 * s[1]), *s],
     "resize-up": lambda b, s: [torch.rand(b, 1, *s), 2 * s[0] + 1, s[1] + 3],
     "resize-wide": lambda b, s: [torch.rand(b, 1, s[0], 4 * s[1]), s[0] + 2, s[1]],

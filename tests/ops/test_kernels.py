@@ -16,7 +16,7 @@ DISCRETE = (
     "topology_columns",
     "resize-bytes",
     "flow_choices",
-    "follow",
+    "group_boxes",
     "region_bounds",
     "stays_inside",
 )

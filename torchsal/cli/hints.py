@@ -114,6 +114,17 @@ def _find_frames(hints: Sequence[Hint], source: Source) -> tuple[dict[int, int],
     return places, pictures
 
 
+@dataclass(frozen=True, eq=False)
+class PartHint(Hint):
+    """A hint whose `frame` counts from the first that is read. It is the `source_frame` of the whole clip."""
+
+    source_frame: int = 0
+
+    @property
+    def skipped(self) -> int:
+        return self.source_frame - (self.frame or 0)
+
+
 def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
     """Check `hints` against a clip, and count their frames from the first one that is read."""
 
@@ -122,7 +133,7 @@ def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
             return hint
         painting = getattr(hint, "painting", None)
         mask = torch.from_numpy(painting.on_frame(pictures[hint.frame])) if painting else hint.mask
-        return Hint(places[hint.frame], hint.point, hint.box, mask, hint.id, hint.add)
+        return PartHint(places[hint.frame], hint.point, hint.box, mask, hint.id, hint.add, hint.frame)
 
     try:
         for hint in hints:

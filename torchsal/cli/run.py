@@ -68,6 +68,7 @@ class ClipRun:
             None if settings.lag is None else lag_in_frames(settings.lag, rate),
             settings.min_size,
             math.ceil(round(settings.min_seconds * rate, 6)),
+            waits_for_min_frames=True,
         )
         with (
             closing(FrameReader(self.source, stamps.extend, not WITH_FRAMES.isdisjoint(settings.save))) as frames,

@@ -17,19 +17,15 @@ class CountedTrack:
 
     Attributes:
         last: its latest pose.
-        velocity: that of its feet, in pixels a second.
         host: the id from which it split off, while it may be only a part of that object.
         held: its events, until it is known to be an object.
         is_settled: whether all has been decided since it was last seen.
     """
 
-    SMOOTHING = 0.5  # Of the velocity, in seconds.
-
     def __init__(
         self, number: int, pose: Pose, host: int | None, is_arrival: bool, lines: list[Line], zones: list[Zone]
     ) -> None:
         self.id, self.last, self.host, self.born, self.frames = number, pose, host, pose.time.start, 0
-        self.velocity = 0.0, 0.0
         self.lines = [LineWatch(line, pose, host is None, is_arrival) for line in lines]
         self.zones = [ZoneWatch(zone, pose) for zone in zones]
         self.held: Decided = []
@@ -39,14 +35,6 @@ class CountedTrack:
         last, self.last, self.frames, self.is_settled = self.last, pose, self.frames + 1, False
         self.held += [event for watch in self.lines for event in watch.update(self.id, pose)]
         self.held += [event for watch in self.zones for event in watch.update(self.id, last, pose)]
-        seconds = self.SMOOTHING + pose.time.start - last.time.start
-        (x, y), (last_x, last_y), (across, down) = pose.feet, last.feet, self.velocity
-        self.velocity = (self.SMOOTHING * across + x - last_x) / seconds, (self.SMOOTHING * down + y - last_y) / seconds
-
-    def miss(self, pose: Pose) -> float:
-        """Return how far `pose` is from where this object is expected, in its sizes."""
-        (x, y), seconds = self.last.feet, pose.time.start - self.last.time.start
-        return math.dist((x + seconds * self.velocity[0], y + seconds * self.velocity[1]), pose.feet) / self.last.size
 
 
 class TrackCounter:
@@ -67,15 +55,12 @@ class TrackCounter:
     HIDDEN = 10.0  # A visit lasts through this many seconds behind something,
     FORGET = 60.0  # and a crossing through this many.
     RETURN = 3.0  # What leaves the picture and comes back this many sizes away has not crossed what lies between.
-    RELAY_SECONDS = 2.0  # A new id continues an object that vanished this recently,
-    RELAY_MISS = 1.0  # if it is within this many sizes of where that should be,
-    RELAY_RATIO = 1.3  # and their sizes agree to this factor.
 
     def __init__(self, size: Sequence[int], lines: Iterable[Line] = (), zones: Iterable[Zone] = ()) -> None:
-        self.size, self.lines, self.zones = size, list(lines), list(zones)
-        check_shapes(self.lines, self.zones, size)
+        lines, zones = list(lines), list(zones)
+        check_shapes(lines, zones, size)
+        self.size, self.lines, self.zones = size, lines, [zone.within(size) for zone in zones]
         self.tracks: dict[int, CountedTrack] = {}
-        self.zones = [zone.within(size) for zone in self.zones]
         self.shot = 0
         self.latest: FrameTime | None = None  # The shot's latest frame so far.
 
@@ -89,7 +74,6 @@ class TrackCounter:
             track = self.tracks.get(number)
             if track and self.came_back_elsewhere(track, pose):
                 decided += self.lose(track, math.inf)
-        self.relay(poses)
         self.tracks |= {number: self.begin(number, poses) for number in poses if number not in self.tracks}
         self.latest = now
         for number, track in list(self.tracks.items()):
@@ -113,26 +97,6 @@ class TrackCounter:
             and any(pose.cut)
             and pose.gap(track.last) > self.RETURN * max(pose.size, track.last.size)
         )
-
-    def relay(self, poses: dict[int, Pose]) -> None:
-        """Let each new id continue the track that it replaces, if any, so that a change of id loses no crossing."""
-        pairs = [
-            (track.miss(pose), number, track.id)
-            for number, pose in poses.items()
-            if number not in self.tracks
-            for track in self.tracks.values()
-            if track.id not in poses and self.may_continue(track, pose)
-        ]
-        for miss, new, old in sorted(pairs):
-            if miss < self.RELAY_MISS and old in self.tracks and new not in self.tracks:
-                self.tracks[new] = self.tracks.pop(old)
-                self.tracks[new].id = new
-
-    def may_continue(self, track: CountedTrack, pose: Pose) -> bool:
-        unseen = pose.time.start - track.last.time.end
-        in_sight = not any(track.last.cut) or unseen < (pose.time.end - pose.time.start) / 2
-        alike = 1 / self.RELAY_RATIO < pose.size / track.last.size < self.RELAY_RATIO
-        return in_sight and alike and unseen < self.RELAY_SECONDS
 
     def begin(self, number: int, poses: dict[int, Pose]) -> CountedTrack:
         """Start a track. It has split off another if it lies within that one's last box."""
@@ -163,9 +127,8 @@ class TrackCounter:
         """Return what it decides that an object has been `unseen` for so many seconds."""
         if unseen < self.OUT_OF_SIGHT or (track.is_settled and unseen < self.FORGET):
             return self.release(track)
-        track.held += [
-            event for watch in track.lines for event in watch.lose(track.id, track.last.time is not self.latest)
-        ]
+        has_left = track.last.time != self.latest
+        track.held += [event for watch in track.lines for event in watch.lose(track.id, has_left)]
         if unseen >= (self.OUT_OF_SIGHT if any(track.last.cut) else self.HIDDEN):
             track.is_settled = True
             track.held += [event for watch in track.zones for event in watch.lose(track.id, track.last)]

@@ -44,27 +44,30 @@ class Context(nn.Module):
 
 
 class Level(nn.Module):
-    """Halve the size, look at that and at all smaller `widths`, and return what to add to the maps."""
+    """Halve the size, look at that and at all smaller `widths`, and return what to add to the maps.
 
-    def __init__(self, inputs: int, widths: list[int]) -> None:
+    `mode` is that of `interpolate`, on the way back.
+    """
+
+    def __init__(self, inputs: int, widths: list[int], mode: str) -> None:
         super().__init__()
-        width = widths[0]
+        width, self.mode = widths[0], mode
         self.down, self.look = Convolution(inputs, width, stride=2), Convolution(width, width)
-        self.below = Level(width, widths[1:]) if len(widths) > 1 else Context(width)
+        self.below = Level(width, widths[1:], mode) if len(widths) > 1 else Context(width)
         self.merge, self.up = Convolution(width, width, 3 if len(widths) > 1 else 1), Convolution(width, inputs, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
         smaller = self.look(self.down(maps).relu_()).relu_()
         smaller = self.merge((smaller + self.below(smaller)).relu_()).relu_()
-        return F.interpolate(self.up(smaller), maps.shape[2:])
+        return F.interpolate(self.up(smaller), maps.shape[2:], mode=self.mode)
 
 
 class UNet(nn.Module):
     """A U-Net whose `widths` are those of the given size and of each halving."""
 
-    def __init__(self, inputs: int, widths: list[int], outputs: int) -> None:
+    def __init__(self, inputs: int, widths: list[int], outputs: int, mode: str = "nearest") -> None:
         super().__init__()
-        self.stem, self.below = Stem(inputs, widths[0]), Level(widths[0], widths[1:])
+        self.stem, self.below = Stem(inputs, widths[0]), Level(widths[0], widths[1:], mode)
         self.merge = Convolution(widths[0], outputs)
 
     def forward(self, planes: list[Tensor], more: Tensor | None) -> Tensor:

@@ -40,7 +40,12 @@ class Optimiser:
         flat = torch.cat([(torch.zeros_like(one) if one.grad is None else one.grad).flatten() for one in self.kernels])
         gradients = torch.zeros_like(self.momentum).put_(self.slots, flat)
         self.momentum.lerp_(gradients, 1 - self.MOMENTUM)
-        steps = orthogonalised(gradients.lerp_(self.momentum, self.MOMENTUM)).take(self.slots)
+        table = gradients.lerp_(self.momentum, self.MOMENTUM)
+        if table.is_cpu:  # There the padding costs more than the calls.
+            own = [table[n, None, : len(one), : one[0].numel()] for n, one in enumerate(self.kernels)]
+            steps = torch.cat([orthogonalised(matrix).flatten() for matrix in own])
+        else:
+            steps = orthogonalised(table).take(self.slots)
         moved = nn.utils.parameters_to_vector(self.kernels).mul_(1 - self.DECAY * rate).sub_(steps, alpha=rate)
         nn.utils.vector_to_parameters(moved, self.kernels)
         self.adam.param_groups[0]["lr"] = self.ADAM_RATE * rate

@@ -83,6 +83,11 @@ class Hint:
             object.__setattr__(self, "mask", _as_mask(self.mask))
 
     @property
+    def skipped(self) -> int:
+        """What a message adds to a frame's index, if the user counts from an earlier frame."""
+        return 0
+
+    @property
     def drops(self) -> bool:
         return self.id == 0
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from ..ops import resize
 from ..runtime.crossing import send
 from ..runtime.stage import Stage
 from ..vision.sam2 import SAM2
+from .absences import Absences
+from .bridging import Bridge
 from .frames import Claims, Segmented, SegmentedFrame
 from .hint import Hint, unignored, warn
 from .marks import Mark, Marking
@@ -37,6 +40,8 @@ class HintedShot:
         held: and those batches.
         schedule: is made when the wait is over,
         walk: and so is the walk forwards.
+        bridges: forwards, for the kept objects that are picked.
+        absences: of each kept id.
     """
 
     number: int
@@ -45,6 +50,8 @@ class HintedShot:
     held: Spool = field(default_factory=Spool)
     schedule: HintSchedule | None = None
     walk: Walk | None = None
+    bridges: list[Bridge] = field(default_factory=list)
+    absences: dict[int, Absences] = field(default_factory=dict)
 
 
 @dataclass
@@ -62,6 +69,24 @@ class SteeringState:
     shot: HintedShot | None = None
     numbering: Numbering | None = None
     empty_shots: list[int] = field(default_factory=list)
+
+
+class WalkedBack(NamedTuple):
+    """What walks from later frames found in a batch: the `drawn` targets with their `nearness`, and the `bridged`."""
+
+    drawn: tuple[Claims, Tensor] | None
+    bridged: Claims | None
+
+
+NOT_WALKED = WalkedBack(None, None)
+
+
+def _stored(claims: Claims) -> list[Tensor]:
+    return [claims.chance.half(), claims.targets.int()]
+
+
+def _restored(stored: Sequence[Tensor]) -> Claims:
+    return Claims(stored[0].float(), stored[1].long())
 
 
 def _presence(shot: HintedShot, found: list[int], frames: range) -> np.ndarray:
@@ -129,10 +154,26 @@ class Steering(Stage):
         with self.running():
             return follow(self.follower, walk, batch, frames, len(self.targets))
 
+    def bridges(self, shot: HintedShot, backwards: bool) -> list[Bridge]:
+        picks = {target: mark.hints[target] for mark in shot.marks for target in mark.picks.values()}
+        drawn = {target for mark in shot.marks for target in mark.drawn}
+        own = ((target, hint) for target, hint in picks.items() if hint.keeps and target not in drawn)
+        return [Bridge(self.follower, target, hint, backwards) for target, hint in own]
+
+    def bridged(self, bridges: list[Bridge], batch: Segmented, targets: Tensor) -> Claims:
+        """Return `(n, h, w)` claims for the frames that miss a kept object. `targets` is as `picked` gives it."""
+        claims = Claims(torch.zeros_like(batch.saliency), torch.zeros_like(targets))
+        with self.running():
+            for bridge in bridges:
+                for row, chance in bridge(batch, targets):
+                    claims.targets[row].masked_fill_(chance > claims.chance[row], bridge.target)
+                    claims.chance[row].clamp_(min=chance)
+        return claims
+
     def forward(
-        self, shot: HintedShot, numbering: Numbering, batch: Segmented, frames: range, later: Sequence[Tensor] = ()
+        self, shot: HintedShot, numbering: Numbering, batch: Segmented, frames: range, later: WalkedBack = NOT_WALKED
     ) -> tuple[Tensor, Tensor]:
-        """Return a batch's new saliency and ids. `later` is what the walk back from later hints found in it."""
+        """Return a batch's new saliency and ids. `later` is what the walks back from later frames found in it."""
         assert shot.schedule is not None and shot.walk is not None
         saliency, ids, reserved = batch.saliency, batch.ids, numbering.reserved
         target_ids = send(np.array(numbering.ids, np.int32), ids.device)
@@ -141,29 +182,44 @@ class Steering(Stage):
         if shot.schedule.picks:
             targets = picked(shot.schedule.picks, frames, batch.ids)
             saliency, ids = with_picks(saliency, ids, targets, target_ids, self.keeps)
+            if later.bridged is not None:
+                saliency, ids = with_drawn(saliency, ids, later.bridged, target_ids)
+            if shot.bridges:
+                saliency, ids = with_drawn(saliency, ids, self.bridged(shot.bridges, batch, targets), target_ids)
         elif self.keeps:
             saliency, ids = torch.zeros_like(saliency), torch.zeros_like(ids)
         if shot.walk.tenures:
             claims, near = self.followed(shot.walk, batch, frames)
-            if later:
-                claims = merged(claims, near, Claims(later[0].float(), later[1].long()), later[2])
+            if later.drawn is not None:
+                claims = merged(claims, near, *later.drawn)
             drawn = {numbering.ids[tenure.target] for tenure in shot.walk.tenures}
             if 0 in drawn:
                 saliency, ids = without_dropped(saliency, ids, claims, target_ids)
             if any(drawn):
                 saliency, ids = with_drawn(saliency, ids, claims, target_ids)
+        for number, absences in shot.absences.items():
+            absences.add(ids * (saliency > 0.5), number, frames)
         return saliency, ids
 
-    def walked_back(self, shot: HintedShot, walk: Walk) -> Iterator[Sequence[Tensor]]:
-        """Walk back from the last seed, and then yield what that found in each batch that waited, from the first on."""
-        last = max((tenure.frame for tenure in walk.tenures), default=0)
+    def walked_back(self, shot: HintedShot, walk: Walk) -> Iterator[WalkedBack]:
+        """Walk back from the last hint, and then yield what that found in each batch that waited, from the first on."""
+        assert shot.schedule is not None
+        bridges = self.bridges(shot, backwards=True)
+        seeded = max((tenure.frame for tenure in walk.tenures), default=0)
+        last = shot.marks[-1].frame if bridges else seeded
         count = sum(frames.start <= last for frames in shot.waiting) if last > shot.waiting[0].start else 0
-        found = Spool()
+        drawn, bridged = Spool(), Spool()
         for index in reversed(range(count)):
-            claims, near = self.followed(walk, _batch(shot, index), shot.waiting[index])
-            found.append([claims.chance.half(), claims.targets.int(), near])
-        for index in range(len(shot.waiting)):
-            yield found[count - 1 - index] if index < count else ()
+            batch, frames = _batch(shot, index), shot.waiting[index]
+            if walk.tenures:
+                claims, near = self.followed(walk, batch, frames)
+                drawn.append([*_stored(claims), near])
+            if bridges:
+                bridged.append(_stored(self.bridged(bridges, batch, picked(shot.schedule.picks, frames, batch.ids))))
+        for index in reversed(range(count)):
+            own = drawn[index] if walk.tenures else None
+            yield WalkedBack((_restored(own), own[2]) if own else None, _restored(bridged[index]) if bridges else None)
+        yield from [NOT_WALKED] * (len(shot.waiting) - count)
 
     def released(self, state: SteeringState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
         """End a shot's wait, and yield the results of its batches so far."""
@@ -174,14 +230,29 @@ class Steering(Stage):
         shot.schedule = HintSchedule.of(shot.marks, partial(_presence, shot))
         marks = {mark.frame: mark for mark in shot.marks}
         shot.walk = Walk(marks, shot.schedule.forwards, backwards=False)
+        shot.bridges = self.bridges(shot, backwards=False)
+        kept = ((state.numbering.ids[target], hint) for mark in shot.marks for target, hint in mark.hints.items())
+        shot.absences = {number: Absences(hint) for number, hint in kept if hint.keeps}
         for index, later in enumerate(self.walked_back(shot, Walk(marks, shot.schedule.backwards, backwards=True))):
             yield self(shot, state.numbering, _batch(shot, index), shot.waiting[index], later)
         shot.waiting, shot.held = [], Spool()
+
+    def report_absences(self, shot: HintedShot, end: int) -> None:
+        for absences in shot.absences.values():
+            absences.report(end)
+
+    def ended(self, state: SteeringState, shot: HintedShot, end: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the results that still wait in a shot, which stops before the frame `end`."""
+        if shot.waiting:
+            yield from self.released(state, shot)
+        self.report_absences(shot, end)
 
     def conclude(self, state: SteeringState) -> None:
         """Raise if the clip has ended before a hint's frame, and warn of shots that are left empty."""
         for hint in self.hints:
             hint.check_length(state.count)
+        if state.shot is not None:
+            self.report_absences(state.shot, state.count)
         if state.empty_shots and state.shot is not None and state.shot.number > 0:
             shots = f"shot{'s' * (len(state.empty_shots) > 1)} {', '.join(map(str, state.empty_shots))}"
             warn(
@@ -203,8 +274,8 @@ class Steering(Stage):
             return state, ()
         due: list[Iterable[tuple[Tensor, Tensor]]] = []
         if state.shot is None or state.shot.number != batch.shot:
-            if state.shot is not None and state.shot.waiting:
-                due.append(self.released(state, state.shot))
+            if state.shot is not None:
+                due.append(self.ended(state, state.shot, state.count))
             state.shot = HintedShot(batch.shot)
         shot, frames = state.shot, range(state.count, state.count + len(batch.frames))
         state.count, batch = frames.stop, batch._replace(flow=batch.flow.half())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..vision.estimates import Estimate, can_join, concatenated, spans
-from .tracking import IdMaps
+from .identities import IdMaps
 
 
 class Identified(NamedTuple):

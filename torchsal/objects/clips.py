@@ -40,7 +40,7 @@ def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tenso
         estimated += estimate.length
         state, batches = finder.step(state, estimate._replace(frames=copies), last=estimated == len(video))
         for batch in batches:
-            _, ids, seen = finder.divided(batch, video[done : done + batch.estimate.length])
+            _, ids, seen = finder(batch, video[done : done + batch.estimate.length])
             if len(ids) == len(video):
                 pixels["ids"] = ids.contiguous()
             else:

@@ -9,29 +9,39 @@ from ..ops.grids import labels_at
 from ..result import Seen
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.crossing import send
+from ..vision.boxes import box_overlaps
 from ..vision.frames import input_cost
-from .tracking import IdMaps
+from .identities import IdMaps
 
 
 class Dividing(Chunked):
     """Divide full-size masks among their objects. What lies on none of them gets no id."""
 
+    PLAIN = 0.8  # An object is in plain sight if the box of its pixels has this IoU with the detector's.
+    STEADY = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner of a fast turn.
     LEAST_AREA = 4.0  # An object's confidence is the `crispness`, with this least area, on and around it.
-    BANDS = (
-        16  # A frame's rows are counted in about this many parts, or one thread of a GPU would count a whole object.
-    )
+    BANDS = 16  # A frame is counted in about this many parts, or one thread of a GPU would count a whole object.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         masks, count = chunk.rows["masks"], chunk.sizes[0]
         frames, height, width = masks.shape
-        ids, columns = (
-            labels_at(chunk.rows["both"].flatten(0, 1), height, width).view(frames, 2, height, width).unbind(1)
-        )
+        both = labels_at(chunk.rows["both"].flatten(0, 1), height, width)
+        ids, columns = both.view(frames, 2, height, width).unbind(1)
         ids, columns = torch.where(masks, ids, 0), torch.where(masks, columns, -1)
         band = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
         banded = columns.view(-1, band, width)
         sums = region_sums(banded[:, None].view(torch.float32), banded, count)  # Only its counts are read.
         return {"ids": ids, "bounds": region_bounds(columns, count), "areas": sums[..., -1].view(frames, -1, count)}
+
+    def completed(self, visible: Tensor, whole: Tensor) -> Tensor:
+        """Return `(n, k, 4)` boxes, from those around the pixels and the `(n, k, 2, 4)` `whole` ones.
+
+        The first are exact for an object in plain sight. They are far off where it is partly hidden or has a shadow.
+        """
+        found, smoothed = whole.unbind(2)
+        of_visible, of_smoothed = box_overlaps(torch.stack([visible, smoothed]), found)
+        is_plain, is_steady = (of_visible > self.PLAIN) | (found[..., 2] == 0), of_smoothed > self.STEADY
+        return torch.where(is_plain[..., None], visible, torch.where(is_steady[..., None], smoothed, found).round())
 
     def forward(self, found: IdMaps, saliency: Tensor, masks: Tensor) -> tuple[Tensor, Seen]:
         """Return `(n, H, W)` ids, and `Seen` with a leading `n`, where a row of area 0 is padding.
@@ -48,14 +58,8 @@ class Dividing(Chunked):
         areas, (first, last) = own["areas"].sum(1, dtype=torch.long), own["bounds"].chunk(2, 2)
         there = areas > 0
         squares, sums, *_ = region_sums(torch.stack([saliency.square(), saliency], 1), small, count).unbind(2)
-        boxes = (torch.cat([first, last + 1], 2) * there[..., None]).float()
-        return own["ids"], Seen(
-            numbers.expand(len(masks), -1), boxes, areas, squares / (sums + self.LEAST_AREA) * there
-        )
-
-
-def around_all(seen: Seen) -> Tensor:
-    """Return the `(n, 4)` box around all the objects of each frame, or zeros."""
-    low, high = seen.boxes.chunk(2, 2)
-    lowest = low.masked_fill(seen.areas[..., None] == 0, torch.inf).amin(1).nan_to_num_(posinf=0)
-    return torch.cat([lowest, high.amax(1)], 1)
+        sides = masks.new_full([2], masks.shape[2], dtype=torch.float32)
+        sides[1] = masks.shape[1]
+        boxes = self.completed(torch.cat([first, last + 1], 2).float(), found.boxes * sides.repeat(2))
+        confidence = squares / (sums + self.LEAST_AREA) * there
+        return own["ids"], Seen(numbers.expand(len(masks), -1), boxes * there[..., None], areas, confidence)

@@ -1,5 +1,6 @@
 """From any model's estimates to its objects, with any hints."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..hints import Hint, Steering, unignored
+from ..ops import resize
 from ..result import Result, Seen
 from ..runtime.helpers import configured_like
 from ..runtime.stage import Stage
@@ -17,13 +19,14 @@ from ..vision.frames import SmallCopies, even_working_size
 from ..vision.output import FullSize
 from ..vision.sam2 import SAM2
 from .batches import Identified, rows_of, take_oldest, without_ids
-from .dividing import Dividing, around_all
-from .hinted import HintQueue, outside_ignored, redrawn, with_hints, without_ignored
-from .identities import Identities
-from .pieces import Cutting, Detections
+from .detections import Detecting, Detections
+from .detector import CELL, cell_flow
+from .dividing import Dividing
+from .hinted import HintQueue, outside_ignored, redrawn, with_hints, with_mask, without_ignored
+from .identities import IdMaps, Limits
 from .screen import OnScreen, Screening, shrunk_maps
-from .specks import SpeckFilter
-from .tracking import IdMaps, Tracking, TrackingState
+from .tracking import Tracking, TrackingState
+from .weights import shipped_networks
 
 
 @dataclass
@@ -56,12 +59,14 @@ class ObjectFinder(Stage):
         min_size: the length in pixels that a side of an object's box must reach.
         min_frames: the frames that an object must last.
         most_delay: the most frames that may wait for later ones, if there is a limit.
+        waits_for_min_frames: whether that many wait all the same. If not, an object may lack its first frames.
 
     Attributes:
         kept: `(H, W)` bool, the part of the frames that is not ignored, if any is.
         short_side: the one that the estimates' `frames` must have.
         refined: whether the model's refinement has any say. Where SAM follows the kept objects, it has none.
         delay: the frames that wait for later ones.
+        least_delay: those that wait even when the source pauses.
     """
 
     WORKING_SIDE = 240  # For a model that has none.
@@ -77,6 +82,7 @@ class ObjectFinder(Stage):
         min_size: float = 0,
         min_frames: int = 0,
         most_delay: int | None = None,
+        waits_for_min_frames: bool = False,
     ) -> None:
         super().__init__()
         for name, least in (("min_size", min_size), ("min_frames", min_frames)):
@@ -84,15 +90,19 @@ class ObjectFinder(Stage):
                 raise ValueError(f"expected {name} as a number from 0, got {least!r}")
         self.screen, self.device, self.kept = whole(size), device, unignored(hints, size, device)
         self.longest = batch_length(getattr(model, "chunk_size", None), size, device)
-        delay = max(self.DELAY, int(min_frames), self.TIME_TO_GROW if min_size else 0)
-        self.delay = delay if most_delay is None else min(delay, most_delay)
-        self.screening, self.copying, self.cutting = Screening(), SmallCopies(), Cutting()
-        self.tracking = Tracking(Identities(SpeckFilter(min_size / min(size), min_frames)), self.delay)
-        self.full_size, self.dividing = FullSize(), Dividing()
-        configured_like(model, self).to(device)
-
+        delay = max(self.DELAY, math.ceil(min_frames), self.TIME_TO_GROW if min_size else 0)
+        self.least_delay = math.ceil(min_frames) * waits_for_min_frames
+        self.delay = max(delay if most_delay is None else min(delay, most_delay), self.least_delay)
         self.short_side = getattr(model, "short_side", self.WORKING_SIDE)
         self.grid = torch.Size(even_working_size(size[0], size[1], self.short_side))
+
+        detector, identities = shipped_networks(device)
+        limits = Limits(min_size * self.grid[0] / size[0] / CELL, min_frames)
+        self.filters = bool(min_size or min_frames)
+        self.screening, self.copying, self.detecting = Screening(), SmallCopies(), Detecting(detector)
+        self.tracking, self.full_size, self.dividing = Tracking(identities, self.delay, limits), FullSize(), Dividing()
+        configured_like(model, self).to(device)
+
         self.steering, self.refined = None, True
         if any(hint.frame is not None for hint in hints):
             sam = next((part for part in model.modules() if isinstance(part, SAM2)), None)
@@ -102,24 +112,26 @@ class ObjectFinder(Stage):
     def start(self) -> FinderState:
         return FinderState(self.tracking.start(self.device))
 
-    def cut_up(self, seen: OnScreen) -> Detections:
-        """The ids are found on one grid, whatever size the hints want."""
-        frames, saliency = seen.frames, seen.saliency
+    def detected(self, seen: OnScreen, last: Tensor | None) -> Detections:
+        """The ids are found on one grid, whatever size the hints want. `last` is as in `Screening`."""
+        frames, saliency, flow, camera = seen
         if saliency.shape[1:] != self.grid:
-            frames = self.copying(frames, *self.grid)
+            frames, last = self.copying(frames, *self.grid), None if last is None else self.copying(last, *self.grid)
             saliency = shrunk_maps(saliency, None, self.screen, self.screen, self.grid)
-        return self.cutting(frames, saliency > 0.5, seen.flow, seen.camera)
+            scale = self.grid[0] / 2 / flow.shape[3]
+            flow = resize(flow.flatten(1, 2), self.grid[0] // 2, self.grid[1] // 2).unflatten(1, [2, 2]) * scale
+            camera = camera * scale
+        return self.detecting(frames, saliency, cell_flow(flow, camera), camera / (CELL // 2), last)
 
     def paired(self, state: FinderState, due: list[IdMaps]) -> list[Identified]:
         """Take the frames whose ids are `due` off the queue, in batches."""
         batches = []
-        for ids, numbers in due:
+        for found in due:
             done = 0
-            while done < len(ids):
-                some = take_oldest(state.unnamed, len(ids) - done)
+            while done < len(found.ids):
+                some = take_oldest(state.unnamed, len(found.ids) - done)
                 for start, stop in spans(some.estimate.length, self.longest):
-                    own = ids if stop - start == len(ids) else ids[done + start : done + stop]
-                    batches.append(rows_of(some, start, stop)._replace(found=IdMaps(own, numbers)))
+                    batches.append(rows_of(some, start, stop)._replace(found=found.frames(done + start, done + stop)))
                 done += some.estimate.length
         return batches
 
@@ -127,7 +139,8 @@ class ObjectFinder(Stage):
         """Return the batches that get their ids once this estimate is taken in."""
         batches = []
         if estimate is None or estimate.blank or estimate.shot != state.shot:
-            batches += self.paired(state, self.tracking(state.tracking, None, 0, ends=True))
+            is_pause = estimate is None and not last
+            batches += self.paired(state, self.tracking(state.tracking, None, 0, self.least_delay * is_pause))
             state.last = None
         if estimate is None:
             return batches
@@ -141,11 +154,12 @@ class ObjectFinder(Stage):
 
         seen = self.screening(estimate, self.screen, state.last)
         seen = seen._replace(saliency=outside_ignored(seen.saliency, self.kept))
+        found = self.detected(seen, state.last)
         state.last = None if last else seen.frames[settled - 1 : settled].clone()
         frames, flow = (None, None) if self.steering is None else (seen.frames, seen.flow)
         waiting = Identified(estimate._replace(frames=frames, flow=flow, camera=None), seen.saliency, None)
         state.unnamed.append(rows_of(waiting, 0, settled))
-        due = self.tracking(state.tracking, self.cut_up(seen), settled, ends=last, last=last)
+        due = self.tracking(state.tracking, found, settled, 0 if last else self.delay, last)
         return batches + self.paired(state, due)
 
     def step(
@@ -163,8 +177,11 @@ class ObjectFinder(Stage):
             return state, batches
         return state, with_hints(self.steering, state.hints, [*batches, None] if last else batches, self.kept)
 
-    def divided(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
-        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it."""
+    def forward(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
+        """Return the result for the full-size `frames`, their ids, and `Seen` as `Dividing` gives it.
+
+        The result is the model's own, but for what the hints and the least sizes change.
+        """
         estimate, saliency, found, steered = batch
         with self.running():
             result = at_full_size(estimate, frames, self.full_size)
@@ -174,17 +191,8 @@ class ObjectFinder(Stage):
                 result = without_ignored(result, self.kept)
         if saliency is not None and found is not None and found.numbers:
             ids, seen = self.dividing(found, saliency, result.mask)
-            return result, ids, seen
-        none = result.boxes[:, :0]
-        seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
-        return result, none.new_zeros([], dtype=torch.int32).expand_as(result.mask), seen
-
-    def forward(self, batch: Identified, frames: Tensor) -> tuple[Result, Tensor, Seen]:
-        """Return what `divided` does, with the mask and the box of the objects alone."""
-        result, ids, seen = self.divided(batch, frames)
-        if seen.ids.shape[1] == 0:
-            mask = result.mask.new_zeros([]).expand_as(ids)
-            return Result(result.saliency, mask, 0 * result.boxes, 0 * result.confidence), ids, seen
-        shows, has_own_box = seen.areas.any(1), batch.estimate.boxes is not None and batch.steered is None
-        boxes = result.boxes * shows[:, None] if has_own_box else around_all(seen).to(result.boxes.dtype)
-        return Result(result.saliency, ids > 0, boxes, result.confidence * shows), ids, seen
+        else:
+            none = result.boxes[:, :0]
+            ids = none.new_zeros([], dtype=torch.int32).expand_as(result.mask)
+            seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
+        return with_mask(result, ids > 0) if self.filters and not estimate.blank else result, ids, seen

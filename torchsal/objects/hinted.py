@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..hints import Segmented, Steering, SteeringState
+from ..hints.targets import Numbering
 from ..ops import resize
 from ..ops.grids import labels_at
 from ..result import Result, mask_boxes
@@ -15,7 +17,7 @@ from ..vision.batched import grow
 from ..vision.estimates import Estimate, at_full_size, of_nothing, whole
 from ..vision.output import FullSize, crispness
 from .batches import Identified
-from .tracking import IdMaps
+from .identities import IdMaps
 
 MOST_HELD = 512  # Of more frames that wait for a hint, only what `Steering` puts on the disk is kept.
 
@@ -33,26 +35,42 @@ def outside_ignored(saliency: Tensor, kept: Tensor | None) -> Tensor:
     return saliency if kept is None else saliency * (resize(kept[None, None].float(), *saliency.shape[1:])[0] > 0)
 
 
-def without_ignored(result: Result, kept: Tensor) -> Result:
-    """Return `result` with nothing where `kept`, `(H, W)`, is false."""
-    mask = result.mask & kept
+def with_mask(result: Result, mask: Tensor) -> Result:
+    """Return `result` with another `mask`, and a box around that in the frames where it differs."""
     unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
     boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
-    return Result(result.saliency * kept, mask, boxes, result.confidence * mask.flatten(1).any(1))
+    return Result(result.saliency, mask, boxes, result.confidence * mask.flatten(1).any(1))
+
+
+def without_ignored(result: Result, kept: Tensor) -> Result:
+    """Return `result` with nothing where `kept`, `(H, W)`, is false."""
+    return with_mask(result._replace(saliency=result.saliency * kept), result.mask & kept)
 
 
 def _queued(queue: HintQueue, batch: Identified, size: tuple[int, int]) -> Segmented:
     """Keep a batch until its hints are applied, and return it as `Steering` takes it."""
     estimate, saliency, found, _ = batch
     assert saliency is not None and found is not None and estimate.frames is not None and estimate.flow is not None
+    boxes = found._replace(ids=found.ids[:, :0].clone())
     if sum(one.estimate.length for one in queue.waiting) < MOST_HELD:
-        queue.waiting.append(Identified(estimate._replace(frames=None, flow=None), saliency, None))
+        queue.waiting.append(Identified(estimate._replace(frames=None, flow=None), saliency, boxes))
     else:
         nothing = of_nothing(estimate.length, size, estimate.confidence)
         bare = nothing._replace(anchors=estimate.anchors, shot=estimate.shot, blank=False)
-        queue.waiting.append(Identified(bare, None, None))
+        queue.waiting.append(Identified(bare, None, boxes))
     ids = found.ids if found.ids.shape == saliency.shape else labels_at(found.ids, *saliency.shape[1:])
     return Segmented(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
+
+
+def _renumbered(found: IdMaps, ids: Tensor, numbering: Numbering) -> IdMaps:
+    """Return the objects that have these `ids` after the hints. Those that no hint names keep their whole boxes."""
+    numbers = (ids.flatten().bincount()[1:].nonzero()[:, 0] + 1).tolist()
+    reserved, named = numbering.reserved, set(numbering.ids)
+    columns = {
+        number + len(reserved) * (number >= reserved.start): column for column, number in enumerate(found.numbers)
+    }
+    chosen = [-1 if number in named else columns.get(number, -1) for number in numbers]
+    return IdMaps(ids, numbers, F.pad(found.boxes, [0, 0, 0, 0, 0, 1])[:, chosen])
 
 
 def with_hints(
@@ -65,8 +83,8 @@ def with_hints(
         for saliency, ids in due:
             held, saliency = queue.waiting.popleft(), outside_ignored(saliency, kept)
             changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
-            numbers = ids.flatten().bincount()[1:].nonzero()[:, 0] + 1
-            yield Identified(held.estimate, saliency, IdMaps(ids, numbers.tolist()), changed)
+            assert held.found is not None and queue.steering.numbering is not None
+            yield Identified(held.estimate, saliency, _renumbered(held.found, ids, queue.steering.numbering), changed)
 
 
 def redrawn(own: Result, batch: Identified, frames: Tensor, stage: FullSize) -> Result:
@@ -75,9 +93,6 @@ def redrawn(own: Result, batch: Identified, frames: Tensor, stage: FullSize) -> 
     assert saliency is not None and steered is not None
     changed = Estimate(saliency, crispness(saliency), estimate.anchors, whole(frames.shape[2:]))
     hinted, near = at_full_size(changed, frames, stage), labels_at(grow(grow(steered.float())), *frames.shape[2:]) > 0
-    return Result(
-        torch.where(near, hinted.saliency, own.saliency),
-        torch.where(near, hinted.mask, own.mask),
-        own.boxes,
-        torch.where(steered.flatten(1).any(1), hinted.confidence, own.confidence),
-    )
+    confidence = torch.where(steered.flatten(1).any(1), hinted.confidence, own.confidence)
+    own = own._replace(saliency=torch.where(near, hinted.saliency, own.saliency), confidence=confidence)
+    return with_mask(own, torch.where(near, hinted.mask, own.mask))

@@ -4,133 +4,233 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..ops.tracks import TRACK_FIELDS, as_tracks
-from ..runtime.stage import Stage
-from .association import Association, Ends
-from .chains import Chains, chains_of, label_pieces
-from .pieces import Detections
-from .specks import NEVER, SpeckFilter, Tally
-from .tracklets import Following, Passes, Tracklets
+from ..ops import dilate, region_bounds
+from ..ops.track_states import COLUMNS, EMBEDDING, as_state
+from .detections import Detections
+from .detector import CELL, at_pixels
+from .linking import Linking, Tracks
+from .occlusion import Places, track_places
+from .parts import Joining
+from .sharing import Claims, Sharing
+from .tracklets import FADING, NEIGHBOURS, NEVER, Rows, averaged, chain_sums, last_rows, rows_of_detections
+from .trajectories import whole_boxes
 
 
-class KnownObjects(NamedTuple):
+class Memory(NamedTuple):
     """What is carried from the frames that have their ids to the later ones, which count from 0.
 
     Attributes:
-        slots: `(K, .)` the tracks of the forward pass.
-        tracks: `(M, .)` the latest objects, each as it was last seen.
-        slot: `(M,)` the slot that still follows it, or -1.
-        ids: `(M,)`, or 0 for one that has not proved to be an object.
-        tally: theirs.
+        rows: the ends of the `K` latest tracks.
+        ids: `(K,)`, or 0 for one that has none yet.
+        first: `(K,)` the frame in which each began.
+        sides: `(K,)` the longest side that its box has had, if that is asked for.
+        time: `(1,)` that of the last frame, as in `State`.
         issued: the largest id so far, as a scalar.
     """
 
-    slots: Tensor
-    tracks: Tensor
-    slot: Tensor
+    rows: Rows
     ids: Tensor
-    tally: Tally
+    first: Tensor
+    sides: Tensor
+    time: Tensor
     issued: Tensor
 
 
-def nothing_known(issued: Tensor) -> KnownObjects:
-    """Return the state at the start of a shot. Its one row is padding."""
-    table, never = torch.zeros(1, sum(TRACK_FIELDS), device=issued.device), issued.new_full([1], NEVER)
-    tally = Tally(table[:, :5], table[:, 0], -never, never)
-    return KnownObjects(table.float(), table.float(), never.clamp(min=-1), torch.zeros_like(never), tally, issued)
+def no_memory(issued: Tensor) -> Memory:
+    """Return the state at the start of a shot."""
+    none, table = issued.new_zeros(0), torch.zeros(0, device=issued.device)
+    shapes = [1 + len(FADING), COLUMNS], [NEIGHBOURS, 2 + EMBEDDING]
+    rows = Rows(none, *(table.view(0, *shape) for shape in shapes))
+    return Memory(rows, none, none, table, issued.new_full([1], -1), issued)
 
 
-def after_a_pause(known: KnownObjects, frames: int) -> KnownObjects:
-    """Return what is `known` after some more `frames` that show nothing."""
-    tally = known.tally._replace(first=known.tally.first - frames, last=known.tally.last - frames)
-    return known._replace(slots=torch.zeros_like(known.slots[:1]), slot=torch.full_like(known.slot, -1), tally=tally)
+def frames_later(memory: Memory, frames: int, shift: Tensor | None = None) -> Memory:
+    """Return `memory` as it is after so many more `frames`, in which the ground has moved on the screen by `shift`."""
+    rows, states = memory.rows, memory.rows.states.clone()
+    frame, time, centre, *_ = as_state(states)
+    frame -= frames
+    time -= frames
+    if shift is not None:
+        centre += shift
+    rows = rows._replace(frames=(rows.frames - frames).clamp_(min=NEVER), states=states)
+    return memory._replace(rows=rows, first=memory.first - frames, time=memory.time - frames)
 
 
-def _moved(tracks: Tensor, shift: Tensor) -> Tensor:
-    return tracks + F.pad(shift, [0, tracks.shape[1] - 2])
+class Window(NamedTuple):
+    """The association of `T` frames.
+
+    Attributes:
+        rows: the memory's, and then those of the detections.
+        tracks: over those.
+        places: of the tracks.
+        claims: of the tracks on the detections.
+        last: as `last_rows` gives it.
+        weights: `(R,)` how much each track rests on.
+        times: `(T,)` as in `State`.
+        origin: `(T, 1, 2)` where the ground's origin lies on the screen.
+    """
+
+    rows: Rows
+    tracks: Tracks
+    places: Places
+    claims: Claims
+    last: Tensor
+    weights: Tensor
+    times: Tensor
+    origin: Tensor
 
 
-class Identities(Stage):
-    """Follow the pieces both ways, link the tracklets, and number the chains that are objects and not specks."""
+class IdMaps(NamedTuple):
+    """The objects of `n` frames.
 
-    REMEMBERED = 128  # The latest objects that are lost may come back.
+    Attributes:
+        ids: `(n, H, W)` int32 at the working size, on each object and just around it.
+        numbers: the `k` ids among those, rising.
+        boxes: `(n, k, 2, 4)` as `whole_boxes` gives them, in shares of the frame's width and height.
+    """
 
-    def __init__(self, specks: SpeckFilter | None = None) -> None:
+    ids: Tensor
+    numbers: list[int]
+    boxes: Tensor
+
+    def frames(self, start: int, stop: int) -> "IdMaps":
+        if stop - start == len(self.ids):
+            return self
+        return IdMaps(self.ids[start:stop], self.numbers, self.boxes[start:stop])
+
+
+class Limits(NamedTuple):
+    """An object gets an id if a `side` of its box reaches this many cells, and it lasts this many `frames`."""
+
+    side: float = 0.0
+    frames: int = 0
+
+
+def first_cells(owners: Tensor, count: int) -> Tensor:
+    """Return the index of each of `count` tracks' first cell among all of `owners`, or their number if it has none."""
+    places = (owners + 1).flatten()
+    order = torch.arange(len(places), device=places.device)
+    return order.new_full([count + 1], len(places)).scatter_reduce_(0, places, order, "amin")[1:]
+
+
+class Identities(nn.Module):
+    """Links a window's detections into tracks, divides the cells among those, and numbers them."""
+
+    SPECK = 5e-4  # A track that is judged no object gets no id, if its area stays under this share of the frame.
+    REMEMBERED = 128  # How many lost tracks may come back.
+    LONGEST_FREEZE = 32  # In frames. A picture that stays the same for longer shows things that rest.
+
+    def __init__(self) -> None:
         super().__init__()
-        self.following, self.association = Following(), Association()
-        self.specks = specks or SpeckFilter()
+        self.linking, self.joining, self.sharing = Linking(), Joining(), Sharing()
 
-    def ends(self, known: KnownObjects, passes: Passes, tracklets: Tracklets) -> tuple[Ends, Ends]:
-        """Return the last frames of the `known` objects and of the tracklets, and the tracklets' first frames."""
-        forward, backward = passes.followed.unbind(0)
-        start, end, ahead, behind, _ = tracklets
-        last, slot = torch.cat([known.tally.last, end]), torch.cat([known.slot, ahead])
-        reach = passes.reach[last.clamp(min=0), slot]
-        reach = torch.where((slot >= 0) & (reach >= 0), reach, last)
-        tracks = backward[len(backward) - 1 - start, behind - passes.slots]
-        ends = Ends(last, torch.cat([known.tracks, forward[end, ahead]]), slot, reach)
-        return ends, Ends(start, tracks, behind, passes.reach[start, behind])
+    def associated(self, memory: Memory, found: Detections) -> Window:
+        (frames, width), origin = found.areas.shape, found.camera.cumsum(0)[:, None]
+        numbers = torch.arange(frames, device=origin.device)
+        times = torch.where(found.is_repeat, memory.time.maximum(numbers - self.LONGEST_FREEZE), numbers).cummax(0)[0]
+        on_ground = torch.cat([numbers.view(-1, 1, 1), times.view(-1, 1, 1), -origin], 2)  # Frame, time and centre.
+        states = found.states + F.pad(on_ground, [0, COLUMNS - 4])
+        rows = Rows(*map(torch.cat, zip(memory.rows, rows_of_detections(states, found.areas == 0), strict=True)))
+        tracks = self.linking(rows, frames, width)
 
-    def numbered(self, ids: Tensor, due: Tensor, first: Tensor, issued: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the objects that are `due` and have no id the next ones, in the order of their `first` frames."""
-        new = due & (ids == 0)
-        ranks = torch.where(new, first, -NEVER).argsort(stable=True).argsort()
-        return torch.where(new, issued + 1 + ranks, ids), issued + new.sum()
+        last = last_rows(tracks.chains)
+        lives = averaged(rows.states, tracks.chains, last, self.linking.fading)[:, -1]
+        weights = lives[:, -1]
+        places = track_places(rows, tracks, last, weights, frames, width)
+        has_id, left = F.pad(memory.ids, [0, frames * width]) > 0, frames - 1 - rows.frames[last]
+        known = torch.stack([has_id, left.clamp_(max=8) / 4], 1)
+        claims = self.sharing.claims(rows.states[:, 0], places, lives, known, width, origin)
+        return Window(rows, tracks, places, claims, last, weights, times, origin)
 
-    def carried(
-        self, known: KnownObjects, passes: Passes, chains: Chains, tally: Tally, ids: Tensor, due: int
-    ) -> KnownObjects:
-        """Return what is known after the first `due` frames."""
-        slots, earlier = passes.slots, len(known.ids)
-        last, kept = tally.last[:-1].topk(min(len(ids) - 1, slots + self.REMEMBERED))
-        frame, before = last.clamp(min=0), kept.clamp(max=earlier - 1)
-        followers = chains.objects[frame, :slots] == kept[:, None]
-        slot = torch.where(followers.any(1), followers.byte().argmax(1), chains.best[frame, kept])
-        is_forward = slot < slots
-        in_pass = torch.where(is_forward, frame, len(passes.reach) - 1 - frame)
-        tracks = passes.followed[(~is_forward).long(), in_pass, slot % slots]
-        as_tracks(tracks).velocity.mul_(torch.where(is_forward, 1, -1)[:, None])
-        tracks = torch.where(last[:, None] >= 0, tracks, known.tracks[before])
-        slot = torch.where(last >= 0, torch.where(is_forward, slot, -1), known.slot[before])
+    def longest_sides(self, memory: Memory, owners: Tensor, masks: Tensor, count: int) -> Tensor:
+        """Return the longest side of each of `count` tracks' boxes, from the `(T, H, W)` `masks` of the pixels."""
+        numbers, dense = owners.unique(return_inverse=True)
+        pixels = at_pixels(dense.int(), masks.shape[1:]).masked_fill_(~masks, -1)
+        first, last = region_bounds(pixels, len(numbers)).chunk(2, 2)
+        sides = ((last + 1 - first) * (last >= 0)).amax([0, 2]) / CELL
+        earlier = F.pad(memory.sides, [1, count - len(memory.sides)])
+        return earlier.scatter_reduce_(0, numbers + 1, sides, "amax")[1:]
 
-        forward, shift = passes.followed[0, due - 1], passes.origin[due - 1]
-        goes_on = as_tracks(forward).age[slot, 0] >= due - last
-        sums, side, first, _ = (field[kept] for field in tally)
-        tally = Tally(sums, side, first - due, (last - due).clamp_(min=NEVER))
-        slot = torch.where(goes_on, slot, -1)
-        return KnownObjects(_moved(forward, shift), _moved(tracks, shift), slot, ids[kept], tally, known.issued)
+    def remembered(self, window: Window, of_objects: Memory, objects: Tensor, due: int) -> tuple[Memory, Tensor]:
+        """Return the memory after the first `due` frames, and its tracks.
+
+        `objects` has each track's, and `of_objects` has a value for each of those.
+        """
+        rows, chains = window.rows, window.tracks.chains
+        is_due = rows.frames < due
+        states, ends = rows.states.clone(), last_rows(chains, is_due)
+        as_state(states).weight.mul_(is_due.view(-1, 1, 1))
+        own = torch.arange(len(chains), device=chains.device)
+        last = rows.frames[ends].masked_fill_(~is_due | (chains != own), NEVER)
+
+        # Of an object's tracks, the latest takes its id on. The others must prove again to be its parts.
+        ranks = last * len(own) - own
+        ids = of_objects.ids[objects] * (ranks == ranks.scatter_reduce(0, objects, ranks, "amax")[objects])
+        merits = last + self.linking.LONGEST_GAP * (ids > 0)
+        kept = merits.topk(min(len(merits), window.claims.tracks.shape[1] + self.REMEMBERED))[1]
+        ids, first, sides = ids[kept], of_objects.first[objects[kept]], of_objects.sides[objects[kept]]
+        averages = averaged(states, chains, ends, self.linking.fading)
+        kept_rows = Rows(last[kept], averages[kept], rows.neighbours[ends[kept]])
+        memory = Memory(kept_rows, ids, first, sides, window.times[due - 1 : due], of_objects.issued)
+        return frames_later(memory, due, window.origin[due - 1]), kept
+
+    def painted(self, window: Window, found: Detections, owners: Tensor, ids: Tensor) -> IdMaps:
+        """Return the first frames' objects, from the track that `owners` gives each cell, and the tracks' `ids`."""
+        due, (height, width) = len(owners), found.masks.shape[1:]
+        cells = F.pad(ids.float(), [1, 0])[owners[:, None] + 1]
+        # The cells around an object get its id too, since a full-size mask may reach there.
+        cells = torch.where(owners[:, None] < 0, dilate(cells), cells)[:, 0].int()
+        rising = ids.unique()
+        numbers = list(filter(None, rising.tolist()))
+        columns = torch.searchsorted(rising[len(rising) - len(numbers) :], ids, right=True)
+        boxes = whole_boxes(window.places, columns, len(numbers), window.times, window.origin)[:due]
+        boxes[..., ::2] *= CELL / width
+        boxes[..., 1::2] *= CELL / height
+        return IdMaps(at_pixels(cells, (height, width)), numbers, boxes.clamp_(0, 1))
 
     def forward(
-        self, known: KnownObjects, found: Detections, due: int, enough: int, goes_on: bool
-    ) -> tuple[KnownObjects, Tensor, Tensor]:
+        self, memory: Memory, found: Detections, due: int, goes_on: bool, least: Limits
+    ) -> tuple[Memory, IdMaps]:
         """Give the first `due` of the frames their ids. The others are seen only to make those surer.
 
         Args:
-            known: from the frames before.
+            memory: of the frames before.
             found: the frames.
             due: at least 1.
-            enough: the frames that there is time to wait for, before a thing counts as an object.
             goes_on: whether the shot has more frames. If not, nothing is carried on but the count of ids.
+            least: what an object must reach.
 
         Returns:
-            What is known after them, the `(due, N)` id of each of their pieces or 0, and the ids that may be among
-            those, padded with 0.
+            The memory after them, and their objects.
         """
-        passes = self.following(found, known.slots)
-        tracklets = self.following.tracklets(passes)
-        ends, starts = self.ends(known, passes, tracklets)
-        following = self.association(passes, ends, starts) if len(starts.frame) else torch.zeros_like(ends.frame)
-        chains = chains_of(passes, ends, starts, following)
-        whole, so_far = self.specks.tallies(known.tally, found, passes, chains, tracklets.alone, due)
+        window = self.associated(memory, found)
+        rows, chains = window.rows, window.tracks.chains
+        earlier, count = len(memory.ids), len(chains)
+        ids, first = F.pad(memory.ids, [0, count - earlier]), torch.cat([memory.first, rows.frames[earlier:]])
+        spans = torch.stack([rows.frames, rows.frames[window.last]], 1).clamp_(min=0)
 
-        ids = F.pad(known.ids, [0, len(starts.frame) + 1])
-        standing = self.specks(whole, ids, enough)
-        labels = label_pieces(found, passes, chains, standing)
-        real = (ids > 0) | self.specks.confirmed(standing, whole, found, labels)
-        labels = labels[:due]
-        shown = real & torch.zeros_like(real).index_fill_(0, labels.flatten(), True)
-        ids, issued = self.numbered(ids, shown, whole.first, known.issued)
-        after = self.carried(known, passes, chains, so_far, ids, due) if goes_on else known
-        return after._replace(issued=issued), ids[labels], ids * shown
+        # An object goes by the greatest of its tracks.
+        objects = self.joining(window.claims, spans, window.weights, ids > 0)
+        of_rows, (owners, truth) = objects[chains], self.sharing(found, window.claims)
+        owners = F.pad(objects, [1, 0], value=-1)[owners + 1]
+        first = first.scatter_reduce(0, objects, first, "amin")
+
+        areas = F.pad(found.areas.flatten(), [earlier, 0])
+        is_true = chain_sums(truth.view(-1, 1), of_rows[earlier:], count).flatten() > 0
+        is_wanted = is_true | (areas.scatter_reduce(0, of_rows, areas, "amax") > self.SPECK * owners[0].numel())
+        sides = self.longest_sides(memory, owners, found.masks, count) if least.side else areas
+        if any(least):
+            last = rows.frames.scatter_reduce(0, of_rows, rows.frames, "amax")
+            is_wanted &= (sides >= least.side) & (last - first >= least.frames - 1)
+
+        shown = first_cells(owners[:due], count)
+        is_shown = shown < due * owners.shape[1] * owners.shape[2]
+        is_new = is_shown & is_wanted & (ids == 0)
+        ranks = shown.masked_fill_(~is_new, owners.numel()).argsort().argsort()  # Ids go by the order of coming.
+        ids = torch.where(is_new, memory.issued + 1 + ranks, ids)
+        memory = memory._replace(issued=memory.issued + is_new.sum())
+        if goes_on:
+            memory = self.remembered(window, memory._replace(ids=ids, first=first, sides=sides), objects, due)[0]
+        return memory, self.painted(window, found, owners[:due], (ids * is_shown)[objects])

@@ -10,7 +10,7 @@ from .flow import dense_flow, resize_flow, reverse_flow
 from .flow_reading import flow_features, stays_inside
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
-from .following import follow
+from .grouping import group_boxes
 from .modes import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
@@ -26,6 +26,7 @@ from .superpixels import Superpixels, nearest_centre, slic
 from .surfaces import fit_quadratic
 from .switch import references, use_kernels
 from .topology import topology_columns, topology_cost
+from .track_states import relations
 from .upsampling import upsample
 
 __all__ = [
@@ -48,8 +49,8 @@ __all__ = [
     "flow_features",
     "flow_refine",
     "flow_search",
-    "follow",
     "gradient_norm",
+    "group_boxes",
     "kernel_status",
     "link_distances",
     "mean_shift",
@@ -60,6 +61,7 @@ __all__ = [
     "region_bounds",
     "region_means",
     "region_sums",
+    "relations",
     "resize",
     "resize_flow",
     "reverse_flow",

@@ -122,7 +122,7 @@ class Counting:
 
     def __init__(self, folder: Path, source: Source, save: Collection[str], options: CountingOptions) -> None:
         self.options, self.totals = options, Totals(options.lines, options.zones)
-        self.counter = TrackCounter(source.size, options.lines, options.zones)
+        self.lines, self.zones = TrackCounter(source.size, options.lines), TrackCounter(source.size, (), options.zones)
         self.spans = None if WITH_MOTION.isdisjoint(save) else ActivitySpans(options.gap)
         self.listeners: list[Listener] = []
         if "counts" in save:
@@ -139,13 +139,20 @@ class Counting:
     def write(self, record: Record) -> None:
         start = float(record.stamp.time)
         now = FrameTime(record.stamp, start, start + float(record.stamp.duration))
+        # The lines also see the frames beyond a part's ends, so that the parts' crossings add up to the whole's.
+        for step, objects in enumerate([*record.before, record.objects, *record.after], -len(record.before)):
+            shift = step * (now.end - now.start)
+            then = FrameTime(None if step else now.frame, now.start + shift, now.end + shift)
+            self.tell(self.lines.update(then, [one.id for one in objects], [one.box for one in objects], record.shot))
         ids = [one.id for one in record.objects]
-        self.tell(self.counter.update(now, ids, [one.box for one in record.objects], record.shot))
+        self.tell(self.zones.update(now, ids, [one.box for one in record.objects], record.shot))
         if self.spans:
             self.tell(self.spans.update(now, ids, [one.motion for one in record.objects]))
 
     def tell(self, events: Iterable[Event]) -> None:
         for event in events:
+            if isinstance(event, Crossing) and event.frame is None:
+                continue  # It belongs to another part.
             self.totals.add(event)
             for listener in self.listeners:
                 listener.add(event)
@@ -156,7 +163,7 @@ class Counting:
         return {kind: sums for kind, sums in totals.items() if sums}
 
     def finish(self) -> None:
-        self.tell([*self.counter.finish(), *(self.spans.finish() if self.spans else ())])
+        self.tell([*self.lines.finish(), *self.zones.finish(), *(self.spans.finish() if self.spans else ())])
         for listener in self.listeners:
             listener.finish()
 

@@ -1,5 +1,6 @@
 """One frame's results on the host."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -25,6 +26,8 @@ class Record(NamedTuple):
         number: the frame's index in the source.
         objects: empty unless an output needs ids.
         pictures: those that the outputs need, as `Renderer` names them. Each is a list of planes.
+        before: on a part's first frame, the objects of each frame that leads up to it.
+        after: on its last frame, those of each frame that follows it.
     """
 
     number: int
@@ -35,6 +38,8 @@ class Record(NamedTuple):
     anchor: bool
     objects: list[Sighting]
     pictures: dict[str, list[np.ndarray]]
+    before: Sequence[list[Sighting]] = ()
+    after: Sequence[list[Sighting]] = ()
 
     @property
     def ids(self) -> np.ndarray:

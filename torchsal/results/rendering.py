@@ -11,7 +11,7 @@ from torchsal.counting.motion import MotionMeter
 from torchsal.editing.matting import Matting, MattingState
 from torchsal.io.source import Source, Stamp
 from torchsal.ops import resize
-from torchsal.result import Batch
+from torchsal.result import Batch, Seen
 from torchsal.results.draw import PREVIEW_SIDE, fitted
 from torchsal.results.overlay import Marks, draw_overlay
 from torchsal.results.planes import PlaneLayout, ToPlanes, as_bytes
@@ -83,6 +83,21 @@ class _Layers:
     @cached_property
     def cutouts(self) -> Tensor:
         return self.cutting(self.batch)
+
+
+def _sightings(tables: dict[str, np.ndarray]) -> list[list[Sighting]]:
+    """Return each frame's objects, from the fields of `Seen` and any `motion`."""
+    objects: list[list[Sighting]] = [[] for _ in tables["areas"]]
+    shown, names = tables["areas"].nonzero(), ("ids", "boxes", "areas", "confidence", "motion")
+    columns = [tables[name][shown].tolist() for name in names if name in tables]
+    for row, sighting in zip(shown[0].tolist(), map(Sighting, *columns), strict=True):
+        objects[row].append(sighting)
+    return objects
+
+
+def _beyond(seen: Seen | None) -> list[list[Sighting]]:
+    """Return the objects of each frame beyond one end of a part."""
+    return [] if seen is None else _sightings(dict(zip(seen._fields, read_back(*seen), strict=True)))
 
 
 class Renderer(torch.nn.Module):
@@ -165,17 +180,11 @@ class Renderer(torch.nn.Module):
     @torch.no_grad()
     def forward(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
         tables = self.tables(batch)
-        objects: list[list[Sighting]] = [[] for _ in stamps]
-        if "areas" in tables:
-            shown = tables["areas"].nonzero()
-            columns = [
-                tables[name][shown].tolist()
-                for name in ("ids", "boxes", "areas", "confidence", "motion")
-                if name in tables
-            ]
-            for row, sighting in zip(shown[0].tolist(), map(Sighting, *columns), strict=True):
-                objects[row].append(sighting)
+        objects = _sightings(tables) if "areas" in tables else [[] for _ in stamps]
         boxes = [box if any(box) else None for box in tables["box"].tolist()]
         numbers, shots = map(self.source.number, stamps), [batch.shot] * len(stamps)
         confidence, pictures = tables["frame_confidence"].tolist(), self.pictures(batch, tables)
-        return list(map(Record, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
+        records = list(map(Record, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
+        records[0] = records[0]._replace(before=_beyond(batch.before))
+        records[-1] = records[-1]._replace(after=_beyond(batch.after))
+        return records

@@ -59,7 +59,7 @@ class CausalMethod:
             state.tracker, estimate = self.advance(state.tracker, frame)
             if estimate.shot > state.restarts and state.last is not None:
                 pair = (as_kernel_input(one, one) for one in (frame, state.last))
-                state.shot += not self.cut_score.switches_to_grey(*pair)  # The tracker starts anew there, too.
+                state.shot += not all(self.cut_score.compare_looks(*pair))  # The tracker starts anew there, too.
             state.taken, state.last, state.restarts = state.taken + 1, frame, estimate.shot
             copies = None
             if self.short_side is not None:

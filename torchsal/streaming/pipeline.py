@@ -1,7 +1,8 @@
 """One stream from frames to results, a step at a time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from ..runtime.helpers import configured_like
 from ..vision.estimates import Estimate, at_full_size, spans
 from .causal import CausalMethod
 from .intake import Intake
+from .margins import seen_beyond
 from .schedule import OVERLAP, WINDOW, plan_windows
 from .scout import Scout
 from .stillness import Stillness
@@ -24,7 +26,10 @@ from .windowed import LongTermMethod, WindowedMethod, fixed_length
 
 
 class StreamOptions(NamedTuple):
-    """The arguments of `stream` that say what is wanted."""
+    """The arguments of `stream` that say what is wanted.
+
+    With `waits_for_min_frames`, results wait for `min_frames` even beyond a `lag`. They do so anyway without one.
+    """
 
     objects: bool = False
     hints: Iterable[Hint] = ()
@@ -33,6 +38,7 @@ class StreamOptions(NamedTuple):
     min_frames: int = 0
     window: int = WINDOW
     overlap: int = OVERLAP
+    waits_for_min_frames: bool = False
 
 
 @dataclass
@@ -45,6 +51,9 @@ class StreamState:
         settled: the frames whose estimates are final, with the intake's lead-in.
         first_shot: the method's shot of the first frame that gets a result, once that has come.
         done: whether all results are given, so that no more frames are needed.
+        given: the frames that have their results.
+        before: the estimates of a part's lead-in and of its first frame, if objects are wanted.
+        after: those of its last frame and of the frames that follow it.
     """
 
     method: Any
@@ -52,6 +61,9 @@ class StreamState:
     settled: int = 0
     first_shot: int | None = None
     done: bool = False
+    given: int = 0
+    before: list[Estimate] = field(default_factory=list)
+    after: list[Estimate] = field(default_factory=list)
 
 
 class Stream:
@@ -66,13 +78,16 @@ class Stream:
         size, device = intake.size, intake.device
         assert size is not None
         hints = checked_hints(options.hints, size, intake.count)
+        waits = options.waits_for_min_frames or options.lag is None
         options = options._replace(lag=intake.settle_lag(options.lag))
         plan = plan_windows(options.window, options.overlap, options.lag, fixed_length(model))
         causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
         filters = bool(options.min_size or options.min_frames)
         spare = (options.lag if filters else 0) if causal else plan.spare
-        self.finder = finder = ObjectFinder(model, hints, size, device, options.min_size, options.min_frames, spare)
-        self.intake, self.objects = intake, options.objects
+        self.finder = finder = ObjectFinder(
+            model, hints, size, device, options.min_size, options.min_frames, spare, waits
+        )
+        self.model, self.intake, self.objects = model, intake, options.objects
         self.identifies = options.objects or filters or finder.steering is not None
         short_side = finder.short_side if self.identifies else None
 
@@ -102,8 +117,12 @@ class Stream:
         state.settled += estimate.settled
         state.done = stop is not None and state.settled >= stop
         start, end = max(first, self.intake.lead_in), state.settled if stop is None else min(state.settled, stop)
+        if self.objects and first <= self.intake.lead_in > 0:
+            state.before.append(estimate.rows(0, min(self.intake.lead_in + 1 - first, estimate.settled), copied=True))
         if start >= end:
             return None
+        if self.objects and state.done:
+            state.after.append(estimate.rows(end - 1 - first, estimate.length, copied=True))
         state.first_shot = estimate.shot if state.first_shot is None else state.first_shot
         own = estimate.rows(start - first, estimate.length)
         return own._replace(shot=estimate.shot - state.first_shot, provisional=first + estimate.length - end)
@@ -116,7 +135,18 @@ class Stream:
             return []
         return without_ids(estimate, self.finder.longest)
 
-    def finished(self, due: Identified) -> Batch:
+    def with_margins(self, state: StreamState, batch: Batch) -> Batch:
+        """Add to a part's first and last batch what is seen beyond its ends."""
+        state.given += len(batch.anchors)
+        before, state.before, size = state.before, [], batch.frames.shape[2:]
+        within = batch.seen
+        if within is not None and before:
+            batch = batch._replace(before=seen_beyond(self.model, size, before, within, is_before=True))
+        if within is not None and state.after and self.intake.lead_in + state.given == self.intake.stop:
+            batch = batch._replace(after=seen_beyond(self.model, size, state.after, within, is_before=False))
+        return batch
+
+    def finished(self, state: StreamState, due: Identified) -> Batch:
         """Bring a batch to full size."""
         estimate, frames = due.estimate, self.intake.take(due.estimate.length, due.estimate.blank)
         ids = seen = None
@@ -129,22 +159,23 @@ class Stream:
         objects = (ids, seen) if self.objects else (None, None)
         passed = self.intake.as_passed(frames)
         anchors = estimate.anchors.tolist() if estimate.mask is None and not estimate.blank else [False] * len(frames)
-        return Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, *objects)
+        return self.with_margins(state, Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, *objects))
 
     def results(self, state: StreamState, frames: torch.Tensor | None) -> Iterator[Batch]:
         state.method, estimates = self.method.step(state.method, frames)
+        finished = partial(self.finished, state)
         if frames is None:  # That concludes one window at most.
             last = next(estimates, None)
-            yield from map(self.finished, self.due(state, last and self.within_part(state, last), last=True))
+            yield from map(finished, self.due(state, last and self.within_part(state, last), last=True))
             return
         for estimate in estimates:
             if (own := self.within_part(state, estimate)) or state.done:
-                yield from map(self.finished, self.due(state, own, last=state.done))
+                yield from map(finished, self.due(state, own, last=state.done))
             if state.done:
                 return
             del estimate, own  # Or they would last through the next window's analysis.
         if len(frames) == 0:
-            yield from map(self.finished, self.due(state, None))
+            yield from map(finished, self.due(state, None))
 
     def step(self, state: StreamState, frames: torch.Tensor | None) -> tuple[StreamState, Iterator[Batch]]:
         """Take the intake's next `(n, 3, H, W)` frames, or None after its last.

@@ -8,6 +8,7 @@ import numpy as np
 from .camera import Camera
 from .dice import Dice, single
 from .figures import Figure, FigureLayer
+from .instances import InstanceLabels
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Actor:
         is_object: whether it is to be found. Otherwise it is scenery.
         trail: for a wake, dust or smoke: the `(T, 2)` step at which that is left behind.
         camouflage: a `(4, 4)` change of its colours and alpha, towards those of the ground.
+        depths: how far it is from the camera. Actors without any are drawn last, in their order.
     """
 
     figure: Figure
@@ -35,6 +37,7 @@ class Actor:
     is_object: bool = True
     trail: np.ndarray | None = None
     camouflage: np.ndarray | None = None
+    depths: np.ndarray | None = None
 
 
 def placed(figure: Figure, size: float, camera: Camera, world: np.ndarray, clock: np.ndarray, near: float) -> Actor:
@@ -111,7 +114,7 @@ def _layer(
 ) -> tuple[tuple[slice, ...], np.ndarray] | None:
     """Return the box of a frame of `shape` that `part` reaches, and what it draws there."""
     cosine, sine = np.cos(part.angle), np.sin(part.angle)
-    turn = matrix @ [[cosine, -sine], [sine, cosine]]
+    turn = part.zoom * matrix @ [[cosine, -sine], [sine, cosine]]
     offset = origin + matrix @ part.place - turn @ part.pivot
     corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * part.sprite.shape[1::-1] @ turn.T + offset
     low, high = np.maximum(corners.min(0) - 4, 0).astype(int), np.minimum(corners.max(0) + 5, shape[1::-1]).astype(int)
@@ -129,10 +132,15 @@ def camouflaged(dice: Dice, actor: Actor, ground: np.ndarray) -> None:
 
 
 class Stagecraft:
-    """Draws `actors` on frames, back to front, all under one sun and over one floor."""
+    """Draws `actors` on frames, back to front, all under one sun and over one floor.
+
+    Attributes:
+        labels: if set, it is told what each actor covers.
+    """
 
     def __init__(self, dice: Dice, actors: list[Actor], is_water: bool) -> None:
         self.actors = actors
+        self.labels: InstanceLabels | None = None
         self.reflects = dice.chance(0.7 if is_water else 0.06)
         self.darkness = (
             dice.uniform(0.12, 0.8 if self.reflects else 0.65) if self.reflects or dice.chance(0.45) else 0.0
@@ -156,6 +164,8 @@ class Stagecraft:
                 picture[box] += layer[..., :3] - picture[box] * layer[..., 3:]
             else:
                 np.maximum(shadow[box], layer[..., 3], out=shadow[box])
+            if self.labels is not None:
+                self.labels.add_shadow(box, layer[..., 3])
         left, top, width, height = cv2.boundingRect((shadow > 0).view(np.uint8))
         if width:
             box = np.s_[max(top - 9, 0) : top + height + 9, max(left - 9, 0) : left + width + 9]
@@ -183,7 +193,9 @@ class Stagecraft:
 
     def draw(self, picture: np.ndarray, truth: np.ndarray, frame: int) -> None:
         """Draw on `picture`, and on `truth`, which says how much of each pixel shows an object."""
-        for actor in self.actors:
+        depths = [0 if actor.depths is None else actor.depths[frame] for actor in self.actors]
+        for number in np.argsort(np.negative(depths), kind="stable"):
+            actor = self.actors[number]
             centre, reach = (
                 actor.places[frame] + np.array(picture.shape[1::-1]) // 2,
                 3 * actor.size * actor.scales[frame],
@@ -195,6 +207,8 @@ class Stagecraft:
                 actor.scales[frame] * np.array([[cosine, -sine], [sine, cosine]]),
                 actor.figure(actor.clock[frame]),
             )
+            if self.labels is not None:
+                self.labels.begin(frame, number, actor.is_object)
             lift = np.array([0, -0.5 * actor.size * actor.scales[frame]])
             if self.darkness and actor.size < 0.7 * len(picture):
                 self.shade(picture, parts, matrix, centre - lift, lift)
@@ -210,3 +224,5 @@ class Stagecraft:
                 )
                 picture[box] = picture[box] * cv2.merge([1 - alpha] * 3) + cv2.merge(colours)
                 truth[box] += alpha * (actor.is_object - truth[box])
+                if self.labels is not None:
+                    self.labels.add_part(box, alpha)

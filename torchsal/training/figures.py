@@ -12,12 +12,16 @@ from .library import Library, colour_change, to_float
 
 
 class FigureLayer(NamedTuple):
-    """A `(h, w, 4)` `sprite`, premultiplied by its alpha, whose `pivot` lies at `place` and is turned by `angle`."""
+    """A `(h, w, 4)` `sprite`, premultiplied by its alpha, whose `pivot` lies at `place`.
+
+    It is turned by `angle`, and each of its pixels covers `zoom` of the figure's.
+    """
 
     sprite: np.ndarray
     pivot: np.ndarray
     place: np.ndarray
     angle: float
+    zoom: float = 1.0
 
 
 Figure = Callable[[float], list[FigureLayer]]
@@ -28,14 +32,17 @@ def sprite_of(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return np.dstack([colours * alpha[..., None], alpha]).astype(np.float32)
 
 
-def cutout_figure(dice: Dice, library: Library, size: float) -> Figure:
-    """Return a real object, whose box has about the area `size` squared, with its own movement played to and fro."""
-    cutout, change = library.cutout(dice), np.zeros((4, 4), np.float32)
+def cutout_figure(dice: Dice, library: Library, size: float, is_upright: bool | None = None) -> Figure:
+    """Return a real object, whose box has about the area `size` squared, with its own movement played to and fro.
+
+    `is_upright` asks for one that is as slender as a person, or for one that is not.
+    """
+    cutout, change = library.cutout(dice, is_upright), np.zeros((4, 4), np.float32)
     change[:3], change[3, 3] = colour_change(dice, dice.uniform(0, 1.2)), 1
     stretch = dice.log_uniform(0.8, 1.25)
     scale = size / np.sqrt(cutout.poses[0][..., 3].size) * np.array([stretch, 1 / stretch])
     facing, pace, start, last = dice.sign(), dice.pick([1, 1, 1, 2, 3]), dice.below(30), len(cutout.poses) - 1
-    angle = dice.uniform(-3, 3) if dice.chance(0.15) else dice.normal(0.05)
+    angle = dice.uniform(-3, 3) if dice.chance(0.15) and is_upright is None else dice.normal(0.05)
 
     @cache
     def pose(index: int) -> FigureLayer:
@@ -125,7 +132,7 @@ def scenery_figure(dice: Dice, library: Library, ground: np.ndarray, side: int) 
 def rooted(dice: Dice, figure: Figure, is_bust: bool) -> Figure:
     """Return `figure` in one pose, of which only one end sways, as a speaker's head does over still shoulders."""
     parts, is_upright = figure(dice.uniform(0, 30)), is_bust or dice.chance(0.75)
-    sprite, pivot, place, angle = parts[0]
+    sprite, pivot, place, angle, _ = parts[0]
     margin = len(sprite) // 12 + 4
     sprite = np.pad(sprite, [(margin, margin), (margin, margin), (0, 0)])
     xs, ys = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in sprite.shape[1::-1]))

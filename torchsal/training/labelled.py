@@ -20,7 +20,7 @@ class LabelledClip(NamedTuple):
     masks: dict[int, np.ndarray]
 
 
-def _shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
+def shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
     scale = short_side / min(image.shape[:2])
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if scale < 1 else image
 
@@ -34,7 +34,7 @@ def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> Labelled
     found: dict[int, np.ndarray] = {}
     since = reach  # Frames since the last labelled one.
     for number, (stamp, frame) in enumerate(source.frames()):
-        frames.append(_shrunk(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
+        frames.append(shrunk(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
         path = paths.pop(stamp.name if video.is_dir() else by_number.get(number, ""), None)
         since = since + 1 if path is None else 0
         if path is not None:
@@ -43,7 +43,7 @@ def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> Labelled
                 sizes = ["{1} x {0}".format(*shape) for shape in (ids.shape, frame.shape[1:])]
                 raise FileError(f"{path}: the mask is {sizes[0]}, but its frame is {sizes[1]}")
             mask = np.where(ids < 0, UNLABELLED, COVERED * (ids > 0)).astype(np.uint8)
-            found[len(frames) - 1] = _shrunk(mask, short_side, cv2.INTER_NEAREST_EXACT)
+            found[len(frames) - 1] = shrunk(mask, short_side, cv2.INTER_NEAREST_EXACT)
         elif since > reach and not paths:
             break
         elif since > 2 * reach:

@@ -16,6 +16,10 @@ class Sprite(NamedTuple):
     poses: list[np.ndarray]
     centres: list[np.ndarray]
 
+    @property
+    def is_upright(self) -> bool:
+        return self.poses[0].shape[0] > 1.5 * self.poses[0].shape[1]
+
 
 def to_float(image: np.ndarray) -> np.ndarray:
     return np.multiply(image, np.float32(1 / 255), dtype=np.float32)
@@ -31,6 +35,15 @@ def colour_change(dice: Dice, strength: float) -> np.ndarray:
     return np.column_stack([contrast * mix, offset]).astype(np.float32)
 
 
+def add_pose(sprite: Sprite, frame: np.ndarray, mask: np.ndarray) -> None:
+    """Cut what a uint8 `mask` of zeros and ones shows out of `frame`, as the sprite's next pose."""
+    left, top, width, height = cv2.boundingRect(mask)
+    box = np.s_[top : top + height, left : left + width]
+    pose = np.pad(np.dstack([frame[box] * mask[box][..., None], 255 * mask[box]]), [(3, 3), (3, 3), (0, 0)])
+    sprite.poses.append(pose)
+    sprite.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
+
+
 def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Sprite]:
     """Return the runs of `length` frames in which the object is of some size, in one piece and clear of the edges."""
     found, run = [], Sprite([], [])
@@ -41,10 +54,7 @@ def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Sprite]:
         if edges or mask.sum() < max(0.004 * mask.size, 0.15 * width * height):
             run = Sprite([], [])
             continue
-        box = np.s_[top : top + height, left : left + width]
-        pose = np.pad(np.dstack([frame[box] * mask[box][..., None], 255 * mask[box]]), [(3, 3), (3, 3), (0, 0)])
-        run.poses.append(pose)
-        run.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
+        add_pose(run, frame, mask)
         if len(run.poses) == length:
             found.append(run)
             run = Sprite([], [])
@@ -58,8 +68,10 @@ class Library:
         self.clips = [clip for clips in sets for clip in clips]
         self.cutouts = [runs for runs in map(cutouts_of, self.clips) if runs]
 
-    def cutout(self, dice: Dice) -> Sprite:
-        return dice.pick(dice.pick(self.cutouts))
+    def cutout(self, dice: Dice, is_upright: bool | None = None) -> Sprite:
+        """Return any cutout, or if there are such, one that `is_upright` or is not."""
+        fitting = ([run for run in runs if run.is_upright == is_upright] for runs in self.cutouts)
+        return dice.pick(dice.pick(list(filter(None, fitting)) or self.cutouts))
 
     def photograph(self, dice: Dice, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
         """Return a part of any frame, as floats. Whatever stands in it is scenery."""

@@ -41,16 +41,20 @@ class Retake:
         numbers = dice.pick(list(clip.masks)) + steps
         return np.minimum(last - np.abs(numbers % (2 * last) - last), len(clip.frames) - 1)
 
+    def to_source(self, frame: int) -> np.ndarray:
+        """Return the `(2, 3)` matrix from a frame's pixels to the clip's."""
+        turn = self.turn @ np.linalg.inv(self.camera.turn(frame))
+        middle = self.middle + self.turn @ self.camera.pan[frame] - turn @ (np.array(self.size[::-1]) - 1) / 2
+        return np.column_stack([turn, middle])
+
     def draw(self, frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the picture, how much of each pixel is object, and where that is not known."""
-        number, turn = self.numbers[frame], self.turn @ np.linalg.inv(self.camera.turn(frame))
-        middle = self.middle + self.turn @ self.camera.pan[frame] - turn @ (np.array(self.size[::-1]) - 1) / 2
+        number, matrix = self.numbers[frame], self.to_source(frame)
 
         def seen(image: np.ndarray) -> np.ndarray:
             if self.scale > 1.3:
                 image = cv2.GaussianBlur(image, (0, 0), 0.33 * self.scale)
             flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            matrix = np.column_stack([turn, middle])
             return cv2.warpAffine(image, matrix, self.size[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT)
 
         picture = cv2.transform(to_float(seen(self.clip.frames[number])), self.change)

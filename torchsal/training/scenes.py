@@ -184,13 +184,18 @@ class Director:
         if clip is None and self.dice.chance(self.GRAPHICS):
             return self.graphics()
         draw, is_fixed = self.composed() if clip is None else (self.retaken(clip), False)
+        return self.recorded(draw, is_fixed, 0.7 if clip is None else 0.25)
+
+    def recorded(self, draw: Draw, is_fixed: bool, compression: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the frames and masks of a scene under any conditions. `compression` is the chance of H.264."""
         effects = random_effects(self.dice, self.times, self.size, 1.2 if is_fixed else 0.35, not self.has_specks)
-        sensor, frames, masks = Sensor(self.dice, self.size), [], []
-        for frame in range(len(self.times)):
+        sensor, masks = Sensor(self.dice, self.size), []
+        frames: list[np.ndarray] = []
+        for frame, time in enumerate(self.times):
             picture, cover, unknown = draw(frame)
             for effect in effects:
                 picture = effect(picture, frame)
-            frames.append(sensor(picture))
+            frames.append(frames[-1] if frame and time == self.times[frame - 1] else sensor(picture))
             masks.append(as_mask(cover, unknown))
-        is_compressed = self.dice.chance(0.7 if clip is None else 0.25)
+        is_compressed = self.dice.chance(compression)
         return compressed(self.dice, np.stack(frames)) if is_compressed else np.stack(frames), np.stack(masks)

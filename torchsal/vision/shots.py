@@ -39,7 +39,10 @@ class CutScore(Stage):
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         """Compare two batches of thumbnails. Returns `(B,)`."""
         score = self.under(first, second, self.flow(first, second))
-        return torch.where(self.switches_to_grey(first, second), self.USUAL, score)
+        # In one place, a moderate score is a leap of its objects, as after frames that froze or were skipped.
+        is_leap = (score > self.CUT[0]) & (score < self.CUT[1])
+        changes_grey, edges_agree = self.compare_looks(first, second)
+        return torch.where(edges_agree & (changes_grey | is_leap), self.USUAL, score)
 
     def under(self, first: Tensor, second: Tensor, flow: Tensor) -> Tensor:
         """Compare two batches of frames, given the flow between them at any size."""
@@ -54,12 +57,12 @@ class CutScore(Stage):
         detail = ((own.abs() + other.abs()) * shared).mean([1, 2, 3])
         return ((own - other).abs() * shared).mean([1, 2, 3]) / (detail + self.LEAST_DETAIL)
 
-    def switches_to_grey(self, first: Tensor, second: Tensor) -> Tensor:
-        """Return whether just one of two frames is grey and their edges lie alike, as when infrared goes on or off."""
+    def compare_looks(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        """Return whether just one of two frames is grey, as when infrared goes on, and if their edges lie alike."""
         grey, colour = opponent(resize(torch.cat([first, second]), self.SIZE[0], self.SIZE[1])).split([1, 2], 1)
         is_grey = (colour.std([2, 3]).sum(1) < self.GREY).chunk(2)
         edges = gradient_norm(grey)
         usual = blur(edges, 2)
         edges = (edges - usual) / (usual + self.LEAST_EDGE)
         own, other = edges.flatten(1).chunk(2)
-        return (is_grey[0] != is_grey[1]) & (torch.cosine_similarity(own, other) > self.SAME_EDGES)
+        return is_grey[0] != is_grey[1], torch.cosine_similarity(own, other) > self.SAME_EDGES

@@ -1,0 +1,153 @@
+"""The association: which detection continues which, by linear assignment on a fitted score."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..ops import assign, distances, relations, topology_cost
+from ..ops.track_states import RELATIONS, as_state
+from .layers import perceptron
+from .tracklets import FADING, NEIGHBOURS, Rows, averaged, first_rows, last_rows
+
+CONSTRAINTS = 3
+"""How many of an object's nearest neighbours are looked for among the neighbours of its successor."""
+
+
+class Candidates(NamedTuple):
+    """For each of `(B, n)` ends of chains, `k` starts that may continue it.
+
+    Attributes:
+        columns: `(B, n, k)` which of the `n` starts each is.
+        ends: `(B, n, k)` the end's row.
+        starts: `(B, n, k)` the start's row.
+        is_barred: `(B, n, k)` true for padding.
+        features: `(B, n, k, .)` what the score reads.
+        stakes: `(B, n, k)` how much the link matters, by the weights of the two chains.
+    """
+
+    columns: Tensor
+    ends: Tensor
+    starts: Tensor
+    is_barred: Tensor
+    features: Tensor
+    stakes: Tensor
+
+
+class Tracks(NamedTuple):
+    """The result of the association over `R` rows.
+
+    Attributes:
+        previous: `(R,)` the row before each in its track, or itself.
+        chains: `(R,)` the first row of its track.
+        tracklets: `(2, S)` the first and the last rows of the runs of consecutive frames from which tracks are made.
+    """
+
+    previous: Tensor
+    chains: Tensor
+    tracklets: Tensor
+
+
+def topology_costs(end: Tensor, start: Tensor) -> Tensor:
+    """Return `(P, 1, 1)`: how badly the `(P, NEIGHBOURS, .)` neighbours of each end match those of its start.
+
+    This is Eq. 4 of the long-term paper, with objects for superpixels: each constraint gets a neighbour of its own.
+    """
+    unlike = distances(start, end[:, :CONSTRAINTS]).clamp_(max=2)
+    rings = torch.arange(NEIGHBOURS, dtype=torch.int32, device=end.device).expand(len(unlike), 1, -1)
+    return topology_cost(unlike[..., None], rings, unlike.new_ones(rings.shape), 0.0)
+
+
+def margins(costs: Tensor, best: Tensor, columns: Tensor) -> Tensor:
+    """Return `(B * n * k, 3)`: how far each candidate leads three rivals.
+
+    Those are the best start for its end, the next start after its own, and the best end for its start.
+    `best` and `columns` are the `k` least of each row of the `(B, n, n)` `costs`.
+    """
+    rivals = [best[..., :1].expand_as(best), best.roll(-1, 2), costs.amin(1, keepdim=True).take_along_dim(columns, 2)]
+    return (torch.stack(rivals, 3) - best[..., None]).nan_to_num_(0, 3, -3).clamp_(-3, 3).view(-1, 3)
+
+
+class Linking(nn.Module):
+    """Chains detections into tracks, by two assignments of ends to starts.
+
+    The first links consecutive frames, all at once, and makes tracklets. The second links those across gaps, so it
+    knows how each moved before its end and after its start.
+    """
+
+    SURE = 1.7  # The log-odds that a link between consecutive frames must pass.
+    LIKELY = -1.2  # The log-odds that a link between tracklets must pass.
+    PROVEN = 8.0  # A tracklet of this weight counts in full. Lighter ones yield, or they would lead tracks astray.
+    CANDIDATES = 8  # The starts that are scored for each end.
+    LONGEST_GAP = 100  # In frames. What comes back later is a new object.
+    MOST_TRACKLETS = 2048  # Any two are compared. The shortest of any more stay as they are.
+
+    fading: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.score = perceptron(RELATIONS + 4, 64, 32, 1)
+        self.register_buffer("fading", torch.tensor(FADING), persistent=False)
+
+    def rough_costs(self, sides: Tensor, frames: Tensor) -> Tensor:
+        """Return `(B, n, n)` costs that only choose which pairs are scored. A pair that cannot be has `inf`.
+
+        `sides` is `(2, B, n, .)`, the states of the starts and of the ends, and `frames` is `(2, B, n)`.
+        """
+        (after, before), (first, last) = map(as_state, sides), frames
+        gaps = first[:, None] - last[..., None]
+        apart = distances(before.centre + before.ahead, after.centre) / before.log_size.mean(2, keepdim=True).exp_()
+        unlike = distances(*(torch.cat([one.embedding, one.colours / 2, one.log_size], 2) for one in (before, after)))
+        costs = apart.log1p_() + unlike / 2 + (gaps / after.weight.mT).log_() / 4
+        return costs.masked_fill_((gaps < 1) | (gaps > self.LONGEST_GAP) | (first[:, None] < 0), torch.inf)
+
+    def candidates(self, rows: Rows, states: Tensor, sides: Tensor, side_rows: Tensor) -> Candidates:
+        """Find and describe the candidates. `sides` is `(2, B, n)`: the starts and the ends, as indices into `states`.
+
+        `side_rows` has their rows.
+        """
+        costs = self.rough_costs(states[sides, 2], rows.frames[side_rows])
+        best, columns = costs.topk(min(self.CANDIDATES, costs.shape[2]), largest=False)
+        own = torch.arange(costs.shape[1], device=costs.device)[:, None].expand_as(columns)
+        chosen = torch.stack([columns, own]).flatten(2)
+        pairs, (start_row, end_row) = sides.gather(2, chosen).flatten(1), side_rows.gather(2, chosen).flatten(1)
+        stakes = states[pairs, -1, -1].clamp_(max=self.PROVEN).prod(0).sqrt_().view_as(best)
+        start, end = pairs
+
+        topology = topology_costs(rows.neighbours[end_row], rows.neighbours[start_row]) / 2
+        features = torch.cat([relations(states, end, start), margins(costs, best, columns), topology[:, 0]], 1)
+        end_row, start_row = end_row.view_as(columns), start_row.view_as(columns)
+        return Candidates(columns, end_row, start_row, best.isinf(), features.unflatten(0, best.shape), stakes)
+
+    def log_odds(self, candidates: Candidates, chains: Tensor | None) -> Tensor:
+        """Return the `(B, n, k)` scores. A fit also needs the rows' `chains`, if they have any yet."""
+        return self.score(candidates.features)[..., 0]
+
+    def linked(self, previous: Tensor, candidates: Candidates, gains: Tensor) -> Tensor:
+        """Return `previous` with the links of the greatest sum of `gains`."""
+        columns, count = candidates.columns, gains.shape[1]
+        costs = gains.neg().masked_fill_(candidates.is_barred, torch.inf)
+        table = costs.new_full([len(costs), count, 2 * count], torch.inf).scatter_(2, columns, costs)
+        table.diagonal(count, 1, 2).zero_()  # Each chain may end, at no cost.
+        links = torch.where(columns == assign(table)[..., None], candidates.ends, candidates.starts)
+        return previous.scatter_reduce(0, candidates.starts.flatten(), links.flatten(), "amin")
+
+    def forward(self, rows: Rows, frames: int, width: int) -> Tracks:
+        """Take the rows of the earlier objects, followed by those of `frames` frames of `width` detections."""
+        previous = chains = own = torch.arange(len(rows.frames), device=rows.frames.device)
+        if frames > 1:
+            grid = own[-frames * width :].view(frames, width)
+            sides = torch.stack([grid[1:], grid[:-1]])
+            candidates = self.candidates(rows, rows.states, sides, sides)
+            previous = self.linked(previous, candidates, self.log_odds(candidates, None) - self.SURE)
+            chains = first_rows(previous, frames)
+
+        both = torch.stack([own, last_rows(chains)])
+        lengths = (both[1] - own + 1) * ((chains == own) & (rows.frames > -self.LONGEST_GAP))
+        chosen = lengths.topk(min(max(int(lengths.count_nonzero()), 1), self.MOST_TRACKLETS))[1]
+        states, tracklets = averaged(rows.states, chains, both, self.fading)[:, chosen].flatten(0, 1), both[:, chosen]
+        sides = torch.arange(len(states), device=own.device).view(2, 1, -1)
+        candidates = self.candidates(rows, states, sides, tracklets[:, None])
+        gains = (self.log_odds(candidates, chains) - self.LIKELY) * candidates.stakes
+        previous = self.linked(previous, candidates, gains)
+        return Tracks(previous, first_rows(previous, frames), tracklets)

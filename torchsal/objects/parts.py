@@ -1,0 +1,75 @@
+"""Which tracks are parts of one object. Parts stay together for as long as both last, and move alike."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .layers import perceptron
+from .sharing import FEATURES, Claims
+from .tracklets import chain_sums, first_rows
+
+
+class TrackPairs(NamedTuple):
+    """`P` pairs of tracks, of which the greater has a claim on some of the lesser's detections.
+
+    Attributes:
+        lesser: `(P,)`. That of a pair which is padding is its own `greater` one.
+        greater: `(P,)`.
+        features: `(P, .)` what the score reads.
+        stays: `(P,)` whether it has that claim on most of them, while both last.
+        of_claims: `(T, D, k)` the pair of each claim.
+    """
+
+    lesser: Tensor
+    greater: Tensor
+    features: Tensor
+    stays: Tensor
+    of_claims: Tensor
+
+
+class Joining(nn.Module):
+    """Joins each track to the greater one of which it is most likely a part, if that is likely.
+
+    A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.score = perceptron(FEATURES + 8, 48, 24, 1)
+
+    def pairs(self, claims: Claims, spans: Tensor, ranks: Tensor) -> TrackPairs:
+        """Sum up the claims of each pair of tracks. `spans` is `(R, 2)`: each track's first and last frame."""
+        count, own, ranks = len(spans), claims.tracks[..., :1], ranks[claims.tracks]
+        counts = claims.is_there & (ranks > ranks[..., :1]) & ~claims.is_carried
+        keys, of_claims = ((own * count + claims.tracks) * counts).unique(return_inverse=True)
+        lesser, greater = keys // count, keys % count
+
+        centre, log_size, _ = claims.models.tensor_split([2, 4], 3)
+        offsets = (centre - centre[:, :, :1]) / log_size.maximum(log_size[:, :, :1]).exp_()
+        values = torch.cat([offsets, offsets.square(), claims.features, counts[..., None]], 3)
+        sums = chain_sums(values.flatten(0, 2), of_claims.masked_fill(~counts, -1).flatten(), len(keys))
+        together = sums[:, -1:]
+        offset, square, features = (sums[:, :-1] / together.clamp(min=1)).tensor_split([2, 4], 1)
+        spread = (square - offset.square()).clamp_(min=0).sqrt_()
+
+        (first, last), (other_first, other_last) = spans[lesser].T, spans[greater].T
+        both = torch.minimum(last, other_last) - torch.maximum(first, other_first) + 1
+        detections = torch.zeros_like(spans[:, 0]).index_add_(0, own.flatten(), claims.is_there[..., 0].flatten().long())
+        near, length = together[:, 0], last - first + 1
+        apart = detections[lesser] * both / length - near
+        frames = torch.stack([near, apart, both, length, first - other_first, other_last - last], 1)
+        features = torch.cat([features, 10 * spread, frames.asinh_() / 2], 1)
+        return TrackPairs(lesser, greater, features, apart < near, of_claims)
+
+    def log_odds(self, pairs: TrackPairs) -> Tensor:
+        return self.score(pairs.features)[:, 0]
+
+    def forward(self, claims: Claims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
+        """Return the `(R,)` greatest track of each track's object. One that `has_id` stays an object of its own."""
+        pairs = self.pairs(claims, spans, weights.masked_fill(has_id, torch.inf))
+        odds, own = self.log_odds(pairs).masked_fill_(~pairs.stays, -1), torch.arange(len(spans), device=spans.device)
+        best = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax")
+        chosen = torch.where(odds == best[pairs.lesser], pairs.greater, -1)
+        wholes = torch.full_like(own, -1).scatter_reduce_(0, pairs.lesser, chosen, "amax")
+        return first_rows(torch.where(wholes < 0, own, wholes), len(claims.tracks) + 8)

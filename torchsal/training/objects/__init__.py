@@ -1,0 +1,1 @@
+"""Fitting the detector and the association, on crowds, traffic and encounters."""

@@ -1,0 +1,148 @@
+"""Whole clips to fit the detector on, with each object's pixels and box."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from ...objects.detector import CELL
+from ...result import mask_boxes
+from ..actors import Actor, Stagecraft
+from ..camera import fixed_camera, random_camera
+from ..dice import Dice
+from ..grounds import Backdrop
+from ..instances import InstanceLabels
+from ..library import Library
+from ..retakes import Retake
+from ..scenes import Director, Draw
+from .encounters import Encounters
+from .footage import TrackedClip
+from .perspective import Street
+
+MOST_ACTORS = 64
+NOTHING, UNKNOWN = 0, -1
+"""The owner of a cell that shows no object, and of one that is not labelled."""
+
+
+class Filmed(NamedTuple):
+    """A clip of `T` frames with its truth.
+
+    Attributes:
+        frames: `(T, H, W, 3)` uint8.
+        masks: `(T, H, W)` bool, the true mask, or nothing if that is not known in every frame.
+        owners: `(T, h, w)` int8, the number from 1 of the object to which each cell belongs, or as `NOTHING` says.
+        boxes: `(T, MOST_ACTORS, 4)` around each whole object, in cells. Zeros where it is not there.
+    """
+
+    frames: np.ndarray
+    masks: np.ndarray
+    owners: np.ndarray
+    boxes: np.ndarray
+
+
+def uneven_times(dice: Dice, count: int) -> np.ndarray:
+    """Return the times of `count` frames, which may repeat, freeze or skip as recorders and live sources do."""
+    times = np.arange(count, dtype=float)
+    fault = dice.pick(["none", "repeats", "freeze", "skips"], [0.76, 0.06, 0.08, 0.1])
+    if fault == "repeats":
+        hold = dice.pick([1.25, 2, 3])
+        return np.floor(times / hold) * hold
+    if fault == "freeze":
+        start = dice.below(count)
+        times[start : start + dice.pick([3, 8, 14, 24])] = start
+    if fault == "skips":
+        times += (dice.generator.integers(1, dice.pick([3, 6, 12]), count) * (dice.normals(count) > 1.3)).cumsum()
+    return times - times[0]
+
+
+def owners_of_cells(bodies: np.ndarray, shadows: np.ndarray) -> np.ndarray:
+    """Give each cell the object at its middle, or else one that reaches into it, lies near or casts a shadow there."""
+    owners, square = np.zeros_like(bodies[::CELL, ::CELL]), np.ones((3, 3), np.uint8)
+    for labels, reach in ((bodies, 0), (bodies, 2), (bodies, 4), (shadows, 2), (bodies, 9)):
+        grown = np.pad(cv2.dilate(labels, square, iterations=reach), (0, CELL), "edge")
+        at_middles = grown[CELL // 2 :: CELL, CELL // 2 :: CELL][: len(owners), : owners.shape[1]]
+        owners = np.where(owners > 0, owners, at_middles)
+    return owners.astype(np.int8)
+
+
+def _in_one_box(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Return the number from 1 of the box that each pixel lies in, or 0 if it lies in none or in several."""
+    numbers, counts = np.zeros((2, *size), np.uint8)
+    for number, (left, top, right, bottom) in enumerate(boxes.astype(int), 1):
+        numbers[top:bottom, left:right] = number
+        counts[top:bottom, left:right] += 1
+    return numbers * (counts == 1)
+
+
+def _filmed(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> Filmed:
+    return Filmed(frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MOST_ACTORS - boxes.shape[1]), (0, 0)]))
+
+
+class ObjectDirector(Director):
+    """Films one clip of `size` with many objects, at `times` in frames."""
+
+    def __init__(self, dice: Dice, library: Library, size: tuple[int, int], times: np.ndarray) -> None:
+        super().__init__(dice, library, size, times, len(times))
+
+    def staged(self, actors: list[Actor], ground: np.ndarray, is_water: bool) -> Stagecraft:
+        stagecraft = super().staged(actors, ground, is_water)
+        stagecraft.labels = self.labels = InstanceLabels(len(self.times), self.size, len(actors))
+        if not stagecraft.reflects and self.dice.chance(0.35):  # A low sun from the side, whose shadows reach far.
+            stagecraft.cast = np.array([[1, self.dice.uniform(-2.5, 2.5)], [0, self.dice.uniform(0.15, 0.8)]])
+        return stagecraft
+
+    def peopled(self, kind: str) -> tuple[Draw, bool]:
+        """Return a scene of this `kind`, and whether its camera is fixed."""
+        dice, times, is_fixed = self.dice, self.times, self.dice.chance(0.72)
+        camera = fixed_camera(len(times)) if is_fixed else random_camera(dice, times, self.side, False, 0.2)
+        ground = Backdrop(dice, self.library, camera, times, self.size)
+        if hasattr(Street, kind):
+            street = Street(dice, self.library, camera, times / dice.pick([7, 10, 15, 25, 30, 30]), self.screen)
+            actors = getattr(street, kind)()
+        else:
+            actors = getattr(Encounters(dice, self.library, camera, times, self.screen), kind)()
+        self.has_specks, ground.restless = True, ground.restless if dice.chance(0.3) else None
+        if kind in ("arena", "traffic") and dice.chance(0.6):  # A plain floor.
+            ground.picture += dice.uniform(0.5, 0.95) * (ground.picture.mean((0, 1)) - ground.picture)
+        posts = [self.scenery(camera, ground, 0) for _ in range(dice.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
+        stagecraft = self.staged(actors[: MOST_ACTORS - len(posts)] + posts, ground.picture, False)
+
+        def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            picture, cover = ground.draw(frame), np.zeros(self.size, np.float32)
+            stagecraft.draw(picture, cover, frame)
+            return picture, cover, cover < 0
+
+        return draw, is_fixed
+
+    def compose(self, kind: str) -> Filmed:
+        """Return a clip of a `kind` that names a method of `Street` or `Encounters`. "lone" is as the fusion's."""
+        frames, _ = self.recorded(*(self.composed() if kind == "lone" else self.peopled(kind)), 0.6)
+        labels = self.labels
+        owners = np.stack(list(map(owners_of_cells, labels.bodies, labels.shadows)))
+        return _filmed(frames, labels.bodies > 0, owners, labels.boxes)
+
+    def retake(self, tracked: TrackedClip) -> Filmed:
+        """Return another view of a real clip. What its labels leave out may move too, so that is not known."""
+        retake, (height, width) = Retake(self.dice, tracked.clip, self.times, self.size, 1.0), self.size
+        retake.camera = fixed_camera(len(self.times))
+        retake.turn = np.diag(np.hypot(*retake.turn) * (self.dice.sign(), 1))  # A box cannot be turned.
+        frames, _ = self.recorded(retake.draw, False, 0.15)
+        to_frame = cv2.invertAffineTransform(retake.to_source(0))
+        owners = np.full((len(frames), -(-height // CELL), -(-width // CELL)), UNKNOWN, np.int8)
+        boxes = np.zeros((len(frames), MOST_ACTORS, 4), np.float32)
+        for frame, number in enumerate(retake.numbers):
+            if number not in tracked.ids:
+                continue
+            ids = cv2.warpAffine(tracked.ids[number], to_frame, (width, height), flags=cv2.INTER_NEAREST)
+            if tracked.boxes is None:
+                masks = torch.from_numpy(ids == np.arange(1, ids.max() + 2)[:, None, None])
+                found, in_boxes = mask_boxes(masks).numpy(), np.zeros_like(ids)
+            else:
+                corners = tracked.boxes[number].reshape(-1, 2, 2) @ to_frame[:, :2] + to_frame[:, 2]
+                found = np.sort(corners.clip(0, (width, height)), 1).reshape(-1, 4)
+                found *= (found[:, 2:] > found[:, :2]).all(1, keepdims=True)
+                in_boxes = _in_one_box(found, self.size)
+            cells = owners_of_cells(ids, in_boxes)
+            owners[frame], boxes[frame, : len(found)] = np.where(cells > 0, cells, UNKNOWN), found
+        return _filmed(frames, np.zeros(frames.shape[:3], bool), owners, boxes)

@@ -1,0 +1,23 @@
+"""Boxes as `(..., 4)` `x1, y1, x2, y2`. Unlike torchvision's functions, these broadcast and need no slow import."""
+
+import torch
+from torch import Tensor
+
+
+def _areas(low: Tensor, high: Tensor) -> Tensor:
+    return torch.mul(*(high - low).clamp(min=0).unbind(-1))
+
+
+def box_areas(boxes: Tensor) -> Tensor:
+    return _areas(*boxes.chunk(2, -1))
+
+
+def shared_areas(first: Tensor, second: Tensor) -> Tensor:
+    (low, high), (other_low, other_high) = first.chunk(2, -1), second.chunk(2, -1)
+    return _areas(torch.maximum(low, other_low), torch.minimum(high, other_high))
+
+
+def box_overlaps(first: Tensor, second: Tensor) -> Tensor:
+    """Return the IoU."""
+    shared = shared_areas(first, second)
+    return shared / (box_areas(first) + box_areas(second) - shared).clamp(min=1e-9)
