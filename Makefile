@@ -61,9 +61,10 @@ weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.objects "$(DATA)" --effort $(EFFORT)
 
 accuracy: .venv/.installed
+	$(BIN)/pip install --quiet --no-deps trackers  # For ByteTrack. It asks for a second OpenCV.
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.tracking
-	$(BIN)/python -m bench.objects
+	$(BIN)/python -m bench.objects $(if $(wildcard out/objects/objects-b.pt),--folds out/objects)
 	$(BIN)/python -m bench.counting
 
 # The contrib build of OpenCV would overwrite the plain one, so the peers get a folder of their own.

@@ -54,7 +54,7 @@ class Seen(NamedTuple):
 
     Attributes:
         ids: `(k,)` int32.
-        boxes: `(k, 4)` float `x1, y1, x2, y2`. Each is the box of its id's pixels.
+        boxes: `(k, 4)` float `x1, y1, x2, y2`. Each holds the whole object, with any parts that are hidden.
         areas: `(k,)` in pixels.
         confidence: `(k,)` in [0, 1].
     """

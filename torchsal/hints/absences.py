@@ -49,7 +49,8 @@ class Absences:
         if self.spans:
             spans = [" to ".join(str(frame + self.hint.skipped) for frame in sorted({*span})) for span in self.spans]
             listed = ", ".join(spans[:most]) + ", and later ones" * (len(spans) > most)
+            noun = "frame" if listed.isdigit() else "frames"
             warn(
-                f"what the hint's {self.hint.place} keeps is hidden or lost in frames {listed}; "
+                f"what the hint's {self.hint.place} keeps is hidden or lost in {noun} {listed}; "
                 "if it shows there, give another hint with the same id"
             )

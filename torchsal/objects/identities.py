@@ -118,7 +118,7 @@ def first_cells(owners: Tensor, count: int) -> Tensor:
 class Identities(nn.Module):
     """Links a window's detections into tracks, divides the cells among those, and numbers them."""
 
-    SPECK = 5e-4  # A track that is judged no object gets no id, if its area stays under this share of the frame.
+    SPECK = 5e-4  # A track under this share of the frame gets no id if it is judged no object, or lasts one frame.
     REMEMBERED = 128  # How many lost tracks may come back.
     LONGEST_FREEZE = 32  # In frames. A picture that stays the same for longer shows things that rest.
 
@@ -218,12 +218,12 @@ class Identities(nn.Module):
         first = first.scatter_reduce(0, objects, first, "amin")
 
         areas = F.pad(found.areas.flatten(), [earlier, 0])
-        is_true = chain_sums(truth.view(-1, 1), of_rows[earlier:], count).flatten() > 0
+        duration = rows.frames.scatter_reduce(0, of_rows, rows.frames, "amax") - first + 1
+        is_true = (chain_sums(truth.view(-1, 1), of_rows[earlier:], count).flatten() > 0) & (duration > 1)
         is_wanted = is_true | (areas.scatter_reduce(0, of_rows, areas, "amax") > self.SPECK * owners[0].numel())
         sides = self.longest_sides(memory, owners, found.masks, count) if least.side else areas
         if any(least):
-            last = rows.frames.scatter_reduce(0, of_rows, rows.frames, "amax")
-            is_wanted &= (sides >= least.side) & (last - first >= least.frames - 1)
+            is_wanted &= (sides >= least.side) & (duration >= least.frames)
 
         shown = first_cells(owners[:due], count)
         is_shown = shown < due * owners.shape[1] * owners.shape[2]

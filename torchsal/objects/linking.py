@@ -23,7 +23,6 @@ class Candidates(NamedTuple):
         starts: `(B, n, k)` the start's row.
         is_barred: `(B, n, k)` true for padding.
         features: `(B, n, k, .)` what the score reads.
-        stakes: `(B, n, k)` how much the link matters, by the weights of the two chains.
     """
 
     columns: Tensor
@@ -31,7 +30,22 @@ class Candidates(NamedTuple):
     starts: Tensor
     is_barred: Tensor
     features: Tensor
-    stakes: Tensor
+
+
+class ChainEnds(NamedTuple):
+    """The first and the last ends of `S` chains, of which the weightiest comes first.
+
+    Attributes:
+        chains: `(R,)` each row's.
+        rows: `(2, S)`.
+        states: `(2, S, 4, .)` as `averaged` gives them.
+        weights: `(S,)` how much each chain rests on.
+    """
+
+    chains: Tensor
+    rows: Tensor
+    states: Tensor
+    weights: Tensor
 
 
 class Tracks(NamedTuple):
@@ -69,15 +83,16 @@ def margins(costs: Tensor, best: Tensor, columns: Tensor) -> Tensor:
 
 
 class Linking(nn.Module):
-    """Chains detections into tracks, by two assignments of ends to starts.
+    """Chains detections into tracks, by three assignments of ends to starts on one score.
 
-    The first links consecutive frames, all at once, and makes tracklets. The second links those across gaps, so it
-    knows how each moved before its end and after its start.
+    The first links consecutive frames, all at once, and makes tracklets. The others link those across gaps, so they
+    know how each moved before its end and after its start. The firm tracklets go first: where objects overlap, the
+    detections fall into fragments, which would lead a track from one object to the other.
     """
 
     SURE = 1.7  # The log-odds that a link between consecutive frames must pass.
-    LIKELY = -1.2  # The log-odds that a link between tracklets must pass.
-    PROVEN = 8.0  # A tracklet of this weight counts in full. Lighter ones yield, or they would lead tracks astray.
+    LIKELY = -1.2  # The log-odds that a link across a gap must pass.
+    FIRM = 3.0  # The least weight of a firm tracklet.
     CANDIDATES = 8  # The starts that are scored for each end.
     LONGEST_GAP = 100  # In frames. What comes back later is a new object.
     MOST_TRACKLETS = 2048  # Any two are compared. The shortest of any more stay as they are.
@@ -110,14 +125,12 @@ class Linking(nn.Module):
         best, columns = costs.topk(min(self.CANDIDATES, costs.shape[2]), largest=False)
         own = torch.arange(costs.shape[1], device=costs.device)[:, None].expand_as(columns)
         chosen = torch.stack([columns, own]).flatten(2)
-        pairs, (start_row, end_row) = sides.gather(2, chosen).flatten(1), side_rows.gather(2, chosen).flatten(1)
-        stakes = states[pairs, -1, -1].clamp_(max=self.PROVEN).prod(0).sqrt_().view_as(best)
-        start, end = pairs
+        (start, end), (start_row, end_row) = (table.gather(2, chosen).flatten(1) for table in (sides, side_rows))
 
         topology = topology_costs(rows.neighbours[end_row], rows.neighbours[start_row]) / 2
         features = torch.cat([relations(states, end, start), margins(costs, best, columns), topology[:, 0]], 1)
         end_row, start_row = end_row.view_as(columns), start_row.view_as(columns)
-        return Candidates(columns, end_row, start_row, best.isinf(), features.unflatten(0, best.shape), stakes)
+        return Candidates(columns, end_row, start_row, best.isinf(), features.unflatten(0, best.shape))
 
     def log_odds(self, candidates: Candidates, chains: Tensor | None) -> Tensor:
         """Return the `(B, n, k)` scores. A fit also needs the rows' `chains`, if they have any yet."""
@@ -132,22 +145,31 @@ class Linking(nn.Module):
         links = torch.where(columns == assign(table)[..., None], candidates.ends, candidates.starts)
         return previous.scatter_reduce(0, candidates.starts.flatten(), links.flatten(), "amin")
 
+    def chain_ends(self, rows: Rows, chains: Tensor) -> ChainEnds:
+        both = torch.stack([torch.arange(len(chains), device=chains.device), last_rows(chains)])
+        states = averaged(rows.states, chains, both, self.fading)
+        weights = states[1, :, -1, -1] * (rows.frames[both[1]] > -self.LONGEST_GAP)
+        weights, chosen = weights.topk(min(max(int(weights.count_nonzero()), 1), self.MOST_TRACKLETS))
+        return ChainEnds(chains, both[:, chosen], states[:, chosen], weights)
+
+    def across_gaps(self, rows: Rows, previous: Tensor, ends: ChainEnds, count: int) -> Tensor:
+        """Return `previous` with the links among the first `count` of these chains."""
+        sides = torch.arange(2 * count, device=previous.device).view(2, 1, -1)
+        candidates = self.candidates(rows, ends.states[:, :count].flatten(0, 1), sides, ends.rows[:, None, :count])
+        return self.linked(previous, candidates, self.log_odds(candidates, ends.chains) - self.LIKELY)
+
     def forward(self, rows: Rows, frames: int, width: int) -> Tracks:
         """Take the rows of the earlier objects, followed by those of `frames` frames of `width` detections."""
-        previous = chains = own = torch.arange(len(rows.frames), device=rows.frames.device)
+        previous = torch.arange(len(rows.frames), device=rows.frames.device)
         if frames > 1:
-            grid = own[-frames * width :].view(frames, width)
+            grid = previous[-frames * width :].view(frames, width)
             sides = torch.stack([grid[1:], grid[:-1]])
             candidates = self.candidates(rows, rows.states, sides, sides)
             previous = self.linked(previous, candidates, self.log_odds(candidates, None) - self.SURE)
-            chains = first_rows(previous, frames)
-
-        both = torch.stack([own, last_rows(chains)])
-        lengths = (both[1] - own + 1) * ((chains == own) & (rows.frames > -self.LONGEST_GAP))
-        chosen = lengths.topk(min(max(int(lengths.count_nonzero()), 1), self.MOST_TRACKLETS))[1]
-        states, tracklets = averaged(rows.states, chains, both, self.fading)[:, chosen].flatten(0, 1), both[:, chosen]
-        sides = torch.arange(len(states), device=own.device).view(2, 1, -1)
-        candidates = self.candidates(rows, states, sides, tracklets[:, None])
-        gains = (self.log_odds(candidates, chains) - self.LIKELY) * candidates.stakes
-        previous = self.linked(previous, candidates, gains)
-        return Tracks(previous, first_rows(previous, frames), tracklets)
+        tracklets = rest = self.chain_ends(rows, first_rows(previous, frames))
+        if frames > self.FIRM:
+            firm = int((tracklets.weights >= self.FIRM).sum())
+            previous = self.across_gaps(rows, previous, tracklets, max(firm, 1))
+            rest = self.chain_ends(rows, first_rows(previous, frames))
+        previous = self.across_gaps(rows, previous, rest, len(rest.weights))
+        return Tracks(previous, first_rows(previous, frames), tracklets.rows)

@@ -37,7 +37,7 @@ class Places(NamedTuple):
     is_there: Tensor
 
 
-def as_boxes(places: Tensor, margin: float = 0) -> Tensor:
+def as_boxes(places: Tensor, margin: Tensor | float = 0) -> Tensor:
     """Return the boxes of `(..., 4)` centres and logarithmic sizes, with a `margin` on each side."""
     centre, log_size = places.chunk(2, -1)
     half = log_size.exp() / 2 + margin

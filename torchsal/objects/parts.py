@@ -55,7 +55,9 @@ class Joining(nn.Module):
 
         (first, last), (other_first, other_last) = spans[lesser].T, spans[greater].T
         both = torch.minimum(last, other_last) - torch.maximum(first, other_first) + 1
-        detections = torch.zeros_like(spans[:, 0]).index_add_(0, own.flatten(), claims.is_there[..., 0].flatten().long())
+        detections = torch.zeros_like(spans[:, 0]).index_add_(
+            0, own.flatten(), claims.is_there[..., 0].flatten().long()
+        )
         near, length = together[:, 0], last - first + 1
         apart = detections[lesser] * both / length - near
         frames = torch.stack([near, apart, both, length, first - other_first, other_last - last], 1)

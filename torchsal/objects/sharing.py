@@ -71,7 +71,7 @@ class Sharing(nn.Module):
     """Gives each cell its track, and tells which detections are false marks of the model."""
 
     CLAIMS = 4  # The most tracks among which one detection is divided.
-    REACH = 3  # A track has no claim on a detection whose box is more cells than this from its own.
+    REACH = 1.5  # For a claim, two boxes must meet once each grows by a quarter of its length, up to this many cells.
     SLIGHT = 2.0  # A track of less weight gets no cell that a weightier one may have.
     WIDTH = 48
 
@@ -85,7 +85,8 @@ class Sharing(nn.Module):
 
         Its own track comes first, and then those that overlap it most and have the greatest `(T, ., 1)` `weights`.
         """
-        (frames, count), boxes = placed.tracks.shape, as_boxes(placed.places, self.REACH / 2)
+        reach = (placed.places[..., 2:].amax(2, keepdim=True).exp_() / 4).clamp_(max=self.REACH)
+        (frames, count), boxes = placed.tracks.shape, as_boxes(placed.places, reach)
         merits = weights.log1p().mT * placed.is_there[:, None]
         merits = box_overlaps(boxes[:, :slots, None], boxes[:, None]) * merits
         merits.mul_(placed.is_there[:, :slots, None]).diagonal(0, 1, 2).fill_(torch.inf)

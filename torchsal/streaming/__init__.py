@@ -91,7 +91,7 @@ def stream(
         lag: the most frames that are read after a frame before its result comes, unless it waits for a hint.
             The windows are then short, and there is no scout.
         min_size: objects whose box never has a side of this many pixels are dropped,
-        min_frames: and so are those that last fewer frames. Results wait for that, as far as `lag` allows.
+        min_frames: and so are those that last fewer frames. Results wait for that, unless you give a shorter `lag`.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """

@@ -72,7 +72,9 @@ def detected(detecting: Detecting, examples: Examples, clip: int) -> DetectedCli
     overlaps = torch.cat([shared[..., 1:2] / areas.clamp(min=1), (shared / unions.clamp(min=1))[..., 2:]], 2)
     overlaps = overlaps[..., : max(int(owners.max()), 1) + 1]
     found = found._replace(masks=found.masks[:, :1, :1], embeddings=found.embeddings[labels >= 0])
-    return DetectedClip(Detections(*(field.to("cpu", copy=True) for field in found)), owners.char().cpu(), overlaps.cpu())
+    return DetectedClip(
+        Detections(*(field.to("cpu", copy=True) for field in found)), owners.char().cpu(), overlaps.cpu()
+    )
 
 
 def restored(clip: DetectedClip) -> DetectedClip:
@@ -144,8 +146,13 @@ class TaughtLinking(Linking):
         self.rows = rows
         return super().forward(rows, frames, width)
 
+    def stakes(self, chains: Tensor, pairs: Tensor) -> Tensor:
+        """Return how much the links between `(2, ...)` pairs of rows matter: more if both their chains are long."""
+        weights = chains.bincount(self.rows.states[:, -1, -1])[chains[pairs]]
+        return 0.7 * weights.clamp(max=8).prod(0) ** 0.375
+
     def log_odds(self, candidates: Candidates, chains: Tensor | None) -> Tensor:
-        _, end_rows, start_rows, is_barred, features, stakes = candidates
+        _, end_rows, start_rows, is_barred, features = candidates
         both = torch.stack([start_rows, end_rows])
         start, end = self.truth[both] if chains is None else chain_truth(self.truth, self.rows.frames, chains, both)
 
@@ -159,7 +166,7 @@ class TaughtLinking(Linking):
         targets = torch.where(is_false, box_overlaps(boxes[start_rows], boxes[end_rows]).sqrt() * is_soon, targets)
 
         is_known = ~is_barred & ((masses.amax(0) > 0.05) | is_false)
-        rates = torch.full_like(stakes, EASY) if chains is None else 0.8 * stakes**0.75
+        rates = EASY if chains is None else self.stakes(chains, both)
         self.lessons.append(noted(features, targets, rates * is_known))
         if self.peeks:
             return targets.logit(0.02) + 1.5 * torch.randn_like(targets) - 0.02 * (start_rows - end_rows).abs().log1p()
@@ -213,7 +220,9 @@ class TaughtJoining(Joining):
         weights = (is_known & is_known[..., :1]).flatten().float()
         counts = pairs.of_claims.flatten().bincount(weights, len(pairs.lesser))
         targets = pairs.of_claims.flatten().bincount(weights * same.flatten(), len(pairs.lesser)) / counts
-        self.lessons.append(noted(pairs.features, targets, counts.sqrt() * pairs.stays * (pairs.lesser != pairs.greater)))
+        self.lessons.append(
+            noted(pairs.features, targets, counts.sqrt() * pairs.stays * (pairs.lesser != pairs.greater))
+        )
         return super().log_odds(pairs)
 
 
