@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..ops import assign, distances, relations, topology_cost
 from ..ops.track_states import RELATIONS, as_state
 from .layers import perceptron
-from .tracklets import FADING, NEIGHBOURS, Rows, averaged, first_rows, last_rows
+from .tracklets import FADING, FIRM, NEIGHBOURS, Rows, averaged, first_rows, last_rows
 
 CONSTRAINTS = 3
 """How many of an object's nearest neighbours are looked for among the neighbours of its successor."""
@@ -90,9 +90,8 @@ class Linking(nn.Module):
     detections fall into fragments, which would lead a track from one object to the other.
     """
 
-    SURE = 1.7  # The log-odds that a link between consecutive frames must pass.
-    LIKELY = -1.2  # The log-odds that a link across a gap must pass.
-    FIRM = 3.0  # The least weight of a firm tracklet.
+    SURE = 2.2  # The log-odds that a link between consecutive frames must pass.
+    LIKELY = -0.9  # The log-odds that a link across a gap must pass.
     CANDIDATES = 8  # The starts that are scored for each end.
     LONGEST_GAP = 100  # In frames. What comes back later is a new object.
     MOST_TRACKLETS = 2048  # Any two are compared. The shortest of any more stay as they are.
@@ -101,7 +100,7 @@ class Linking(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.score = perceptron(RELATIONS + 4, 64, 32, 1)
+        self.score = perceptron(RELATIONS + 4, 128, 48, 1)
         self.register_buffer("fading", torch.tensor(FADING), persistent=False)
 
     def rough_costs(self, sides: Tensor, frames: Tensor) -> Tensor:
@@ -167,8 +166,8 @@ class Linking(nn.Module):
             candidates = self.candidates(rows, rows.states, sides, sides)
             previous = self.linked(previous, candidates, self.log_odds(candidates, None) - self.SURE)
         tracklets = rest = self.chain_ends(rows, first_rows(previous, frames))
-        if frames > self.FIRM:
-            firm = int((tracklets.weights >= self.FIRM).sum())
+        if frames > FIRM:
+            firm = int((tracklets.weights >= FIRM).sum())
             previous = self.across_gaps(rows, previous, tracklets, max(firm, 1))
             rest = self.chain_ends(rows, first_rows(previous, frames))
         previous = self.across_gaps(rows, previous, rest, len(rest.weights))

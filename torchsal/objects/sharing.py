@@ -16,6 +16,7 @@ from ..vision.boxes import box_overlaps
 from .detections import Detections
 from .layers import perceptron
 from .occlusion import BETWEEN, Places, as_boxes
+from .tracklets import FIRM
 
 FEATURES = RELATIONS + 10
 """Of a claim."""
@@ -28,7 +29,7 @@ class Claims(NamedTuple):
         tracks: `(T, D, k)`.
         is_there: `(T, D, k)` false for padding.
         is_carried: `(T, D, k)` whether it lies beyond its own ends here, on a host.
-        is_slight: `(T, D, k)` whether it has no id yet, and little weight.
+        is_slight: `(T, D, k)` whether it has no id yet and is not `FIRM`. It gets no cell that a firm one may have.
         features: `(T, D, k, .)` what the network reads.
         models: `(T, D, k, .)` each one's centre on the screen, its logarithmic size and its embedding.
     """
@@ -72,7 +73,6 @@ class Sharing(nn.Module):
 
     CLAIMS = 4  # The most tracks among which one detection is divided.
     REACH = 1.5  # For a claim, two boxes must meet once each grows by a quarter of its length, up to this many cells.
-    SLIGHT = 2.0  # A track of less weight gets no cell that a weightier one may have.
     WIDTH = 48
 
     def __init__(self) -> None:
@@ -124,7 +124,7 @@ class Sharing(nn.Module):
         ]
         centre, log_size = placed.places.chunk(2, 2)
         models = torch.cat([centre + origin, log_size, F.normalize(lifelong.embedding, dim=2)], 2).flatten(0, 1)
-        is_slight = (lifelong.weight.take(chosen) < self.SLIGHT) & (known[tracks, 0] == 0)
+        is_slight = (lifelong.weight.take(chosen) < FIRM) & (known[tracks, 0] == 0)
         described = torch.cat(features, 3) * is_there[..., None]
         return Claims(tracks, is_there, is_carried, is_slight, described, models[chosen])
 

@@ -13,6 +13,8 @@ from ..ops.track_states import as_state
 
 FADING = (0.5, 0.15, 0.01)
 """Each chain has a recent, a longer and a lifelong average. A row's weight in them fades at these rates a frame."""
+FIRM = 3.0
+"""The least weight of a chain that is more than a fragment."""
 NEIGHBOURS = 6
 """The nearest other detections of a frame that each row describes."""
 NEVER = -(2**20)

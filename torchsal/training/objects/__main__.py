@@ -25,7 +25,7 @@ from .teaching import detected
 BATCHES = 1600  # Of clips, with about 60 frames in each.
 FIRST_STEPS, FIRST_RATE = 16_000, 0.005  # Of the detector, on the common clips.
 LATER_STEPS, LATER_RATE = 6_000, 0.004  # Of the detector, with the folds.
-ASSOCIATION_STEPS = 8_000
+ASSOCIATION_STEPS = 12_000
 FRAMES_A_STEP = {"cpu": 8, "cuda": 64}
 STAGE = 500  # The steps between two checkpoints.
 
