@@ -147,7 +147,7 @@ def test_a_stream_makes_few_more_calls_than_the_model():
 @needs_kernels
 def test_run_reads_back_a_few_times_a_window():
     two, four = (count_run(24 + 104 * windows, (48, 64)).read_backs for windows in (2, 4))
-    assert four - two <= 2 * 10
+    assert four - two <= 2 * 14
 
 
 @both

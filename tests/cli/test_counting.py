@@ -73,7 +73,9 @@ def test_live_rows_reach_the_disk_as_they_are_decided(tmp_path):
     for index, left in enumerate([*THERE_AND_BACK, *[None] * 11]):
         objects = [] if left is None else [Sighting(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]
         stamp = Arrived(str(index), Fraction(index, 10), Fraction(1, 10))
-        counting.write(Record(*[None] * len(Record._fields))._replace(stamp=stamp, shot=0, objects=objects))
+        counting.write(
+            Record(*[None] * len(Record._fields))._replace(stamp=stamp, shot=0, objects=objects, before=(), after=())
+        )
         if index == 22:
             assert table(tmp_path / "crossings.csv") == [
                 "frame,time,line,id,direction,clock",

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..ops import group_boxes, region_sums
 from ..ops.track_states import EMBEDDING, State
 from ..runtime.chunks import Chunk, Chunked
-from .detector import CELL, Detector, Votes
+from .detector import CELL, CellVotes, Detector
 
 LEAST_WIDTH = 7
 """A frame is padded to at least this many detections, so that each can have its full set of neighbours."""
@@ -56,14 +56,14 @@ def joined(parts: Sequence[Detections]) -> Detections:
 
 
 def band_weights(boxes: Tensor, centres: Tensor) -> Tensor:
-    """Return `(n, BANDS, N)`: how much each cell lies in each band of its own box. Both are as in `Votes`."""
+    """Return `(n, BANDS, N)`: how much each cell lies in each band of its own box. Both are as in `CellVotes`."""
     _, top, _, bottom = boxes.split(1, 1)
     middles = torch.linspace(0.5 / BANDS, 1 - 0.5 / BANDS, BANDS, device=boxes.device)[:, None]
     depth = (centres[:, 1:2] - top) / (bottom - top)
     return (1 - BANDS * (depth - middles).abs_()).nan_to_num_().clamp_(min=0.02)
 
 
-def cell_values(votes: Votes, frames: Tensor, saliency: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def cell_values(votes: CellVotes, frames: Tensor, saliency: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return each cell's box and its expected IoU, and the `(n, ., h * w)` values whose sums `states_of` takes."""
     boxes, quality = votes.best()
     planes = torch.cat([frames, saliency[:, None], torch.ones_like(saliency)[:, None]], 1).mul_(votes.masks[:, None])

@@ -19,7 +19,7 @@ ALONE = 0.75
 """The least expected IoU at which a blob is taken for one object. Around two, its box still has about a half."""
 
 
-class Votes(NamedTuple):
+class CellVotes(NamedTuple):
     """What each of the `N` cells of `n` frames says of the object that it shows.
 
     Attributes:
@@ -68,7 +68,7 @@ def blob_boxes(masks: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Detector(nn.Module):
-    """A U-Net from frames, saliency and flow to `Votes`. It has no classes."""
+    """A U-Net from frames, saliency and flow to `CellVotes`. It has no classes."""
 
     WIDTHS = (24, 32, 64, 96, 96)  # Of the cells, and of each halving.
     FEATURES = 32  # The channels from which a cell's vote is read.
@@ -80,7 +80,7 @@ class Detector(nn.Module):
         self.unet = UNet(8, list(self.WIDTHS), self.FEATURES, "bilinear")
         self.out = Convolution(self.FEATURES, 6 + EMBEDDING, 1)
 
-    def forward(self, frames: Tensor, saliency: Tensor, flow: Tensor) -> Votes:
+    def forward(self, frames: Tensor, saliency: Tensor, flow: Tensor) -> CellVotes:
         """Take `(n, 3, H, W)` uint8 frames with even sides, their `(n, H, W)` saliency, and their `cell_flow`."""
         pixels = saliency.new_empty([*saliency.shape, 4]).movedim(3, 1)  # Channels last is several times faster.
         pixels[:, :3], pixels[:, 3] = frames, saliency * 255
@@ -94,4 +94,4 @@ class Detector(nn.Module):
         offsets, log_sizes, quality, blob_quality, embeddings = fields
         half = 4 * log_sizes.clamp(-4, 4).exp()
         regressed = torch.cat([(offsets - 1) * half, (offsets + 1) * half], 1) + centres
-        return Votes(masks, is_marked, centres, (regressed, blobs), (quality, blob_quality), embeddings)
+        return CellVotes(masks, is_marked, centres, (regressed, blobs), (quality, blob_quality), embeddings)

@@ -17,7 +17,7 @@ from .identities import IdMaps
 class Dividing(Chunked):
     """Divide full-size masks among their objects. What lies on none of them gets no id."""
 
-    PLAIN = 0.8  # An object is in plain sight if the box of its pixels has this IoU with the detector's.
+    PLAIN = 0.9  # An object is in plain sight if the box of its pixels has this IoU with the detector's.
     STEADY = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner of a fast turn.
     LEAST_AREA = 4.0  # An object's confidence is the `crispness`, with this least area, on and around it.
     BANDS = 16  # A frame is counted in about this many parts, or one thread of a GPU would count a whole object.

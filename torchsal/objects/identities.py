@@ -13,12 +13,12 @@ from .detector import CELL, at_pixels
 from .linking import Linking, Tracks
 from .occlusion import Places, track_places
 from .parts import Joining
-from .sharing import Claims, Sharing
+from .sharing import Sharing, TrackClaims
 from .tracklets import FADING, NEIGHBOURS, NEVER, Rows, averaged, chain_sums, last_rows, rows_of_detections
 from .trajectories import whole_boxes
 
 
-class Memory(NamedTuple):
+class TrackMemory(NamedTuple):
     """What is carried from the frames that have their ids to the later ones, which count from 0.
 
     Attributes:
@@ -38,15 +38,15 @@ class Memory(NamedTuple):
     issued: Tensor
 
 
-def no_memory(issued: Tensor) -> Memory:
+def no_memory(issued: Tensor) -> TrackMemory:
     """Return the state at the start of a shot."""
     none, table = issued.new_zeros(0), torch.zeros(0, device=issued.device)
     shapes = [1 + len(FADING), COLUMNS], [NEIGHBOURS, 2 + EMBEDDING]
     rows = Rows(none, *(table.view(0, *shape) for shape in shapes))
-    return Memory(rows, none, none, table, issued.new_full([1], -1), issued)
+    return TrackMemory(rows, none, none, table, issued.new_full([1], -1), issued)
 
 
-def frames_later(memory: Memory, frames: int, shift: Tensor | None = None) -> Memory:
+def frames_later(memory: TrackMemory, frames: int, shift: Tensor | None = None) -> TrackMemory:
     """Return `memory` as it is after so many more `frames`, in which the ground has moved on the screen by `shift`."""
     rows, states = memory.rows, memory.rows.states.clone()
     frame, time, centre, *_ = as_state(states)
@@ -75,7 +75,7 @@ class Window(NamedTuple):
     rows: Rows
     tracks: Tracks
     places: Places
-    claims: Claims
+    claims: TrackClaims
     last: Tensor
     weights: Tensor
     times: Tensor
@@ -126,7 +126,7 @@ class Identities(nn.Module):
         super().__init__()
         self.linking, self.joining, self.sharing = Linking(), Joining(), Sharing()
 
-    def associated(self, memory: Memory, found: Detections) -> Window:
+    def associated(self, memory: TrackMemory, found: Detections) -> Window:
         (frames, width), origin = found.areas.shape, found.camera.cumsum(0)[:, None]
         numbers = torch.arange(frames, device=origin.device)
         times = torch.where(found.is_repeat, memory.time.maximum(numbers - self.LONGEST_FREEZE), numbers).cummax(0)[0]
@@ -144,7 +144,7 @@ class Identities(nn.Module):
         claims = self.sharing.claims(rows.states[:, 0], places, lives, known, width, origin)
         return Window(rows, tracks, places, claims, last, weights, times, origin)
 
-    def longest_sides(self, memory: Memory, owners: Tensor, masks: Tensor, count: int) -> Tensor:
+    def longest_sides(self, memory: TrackMemory, owners: Tensor, masks: Tensor, count: int) -> Tensor:
         """Return the longest side of each of `count` tracks' boxes, from the `(T, H, W)` `masks` of the pixels."""
         numbers, dense = owners.unique(return_inverse=True)
         pixels = at_pixels(dense.int(), masks.shape[1:]).masked_fill_(~masks, -1)
@@ -153,7 +153,9 @@ class Identities(nn.Module):
         earlier = F.pad(memory.sides, [1, count - len(memory.sides)])
         return earlier.scatter_reduce_(0, numbers + 1, sides, "amax")[1:]
 
-    def remembered(self, window: Window, of_objects: Memory, objects: Tensor, due: int) -> tuple[Memory, Tensor]:
+    def remembered(
+        self, window: Window, of_objects: TrackMemory, objects: Tensor, due: int
+    ) -> tuple[TrackMemory, Tensor]:
         """Return the memory after the first `due` frames, and its tracks.
 
         `objects` has each track's, and `of_objects` has a value for each of those.
@@ -173,7 +175,7 @@ class Identities(nn.Module):
         ids, first, sides = ids[kept], of_objects.first[objects[kept]], of_objects.sides[objects[kept]]
         averages = averaged(states, chains, ends, self.linking.fading)
         kept_rows = Rows(last[kept], averages[kept], rows.neighbours[ends[kept]])
-        memory = Memory(kept_rows, ids, first, sides, window.times[due - 1 : due], of_objects.issued)
+        memory = TrackMemory(kept_rows, ids, first, sides, window.times[due - 1 : due], of_objects.issued)
         return frames_later(memory, due, window.origin[due - 1]), kept
 
     def painted(self, window: Window, found: Detections, owners: Tensor, ids: Tensor) -> IdMaps:
@@ -191,8 +193,8 @@ class Identities(nn.Module):
         return IdMaps(at_pixels(cells, (height, width)), numbers, boxes.clamp_(0, 1))
 
     def forward(
-        self, memory: Memory, found: Detections, due: int, goes_on: bool, least: Limits
-    ) -> tuple[Memory, IdMaps]:
+        self, memory: TrackMemory, found: Detections, due: int, goes_on: bool, least: Limits
+    ) -> tuple[TrackMemory, IdMaps]:
         """Give the first `due` of the frames their ids. The others are seen only to make those surer.
 
         Args:

@@ -39,13 +39,13 @@ class ChainEnds(NamedTuple):
         chains: `(R,)` each row's.
         rows: `(2, S)`.
         states: `(2, S, 4, .)` as `averaged` gives them.
-        weights: `(S,)` how much each chain rests on.
+        firm: how many of the chains are `FIRM`, or 1 if none is.
     """
 
     chains: Tensor
     rows: Tensor
     states: Tensor
-    weights: Tensor
+    firm: int
 
 
 class Tracks(NamedTuple):
@@ -148,8 +148,10 @@ class Linking(nn.Module):
         both = torch.stack([torch.arange(len(chains), device=chains.device), last_rows(chains)])
         states = averaged(rows.states, chains, both, self.fading)
         weights = states[1, :, -1, -1] * (rows.frames[both[1]] > -self.LONGEST_GAP)
-        weights, chosen = weights.topk(min(max(int(weights.count_nonzero()), 1), self.MOST_TRACKLETS))
-        return ChainEnds(chains, both[:, chosen], states[:, chosen], weights)
+        counts = torch.stack([weights > 0, weights >= FIRM]).sum(1)
+        count, firm = counts.clamp_(1, self.MOST_TRACKLETS).tolist()
+        chosen = weights.topk(count)[1]
+        return ChainEnds(chains, both[:, chosen], states[:, chosen], firm)
 
     def across_gaps(self, rows: Rows, previous: Tensor, ends: ChainEnds, count: int) -> Tensor:
         """Return `previous` with the links among the first `count` of these chains."""
@@ -167,8 +169,7 @@ class Linking(nn.Module):
             previous = self.linked(previous, candidates, self.log_odds(candidates, None) - self.SURE)
         tracklets = rest = self.chain_ends(rows, first_rows(previous, frames))
         if frames > FIRM:
-            firm = int((tracklets.weights >= FIRM).sum())
-            previous = self.across_gaps(rows, previous, tracklets, max(firm, 1))
+            previous = self.across_gaps(rows, previous, tracklets, tracklets.firm)
             rest = self.chain_ends(rows, first_rows(previous, frames))
-        previous = self.across_gaps(rows, previous, rest, len(rest.weights))
+        previous = self.across_gaps(rows, previous, rest, rest.rows.shape[1])
         return Tracks(previous, first_rows(previous, frames), tracklets.rows)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .layers import perceptron
-from .sharing import FEATURES, Claims
+from .sharing import FEATURES, TrackClaims
 from .tracklets import chain_sums, first_rows
 
 
@@ -34,11 +34,13 @@ class Joining(nn.Module):
     A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.
     """
 
+    LIKELY = 0.0  # The log-odds that a part must pass.
+
     def __init__(self) -> None:
         super().__init__()
         self.score = perceptron(FEATURES + 8, 48, 24, 1)
 
-    def pairs(self, claims: Claims, spans: Tensor, ranks: Tensor) -> TrackPairs:
+    def pairs(self, claims: TrackClaims, spans: Tensor, ranks: Tensor) -> TrackPairs:
         """Sum up the claims of each pair of tracks. `spans` is `(R, 2)`: each track's first and last frame."""
         count, own, ranks = len(spans), claims.tracks[..., :1], ranks[claims.tracks]
         counts = claims.is_there & (ranks > ranks[..., :1]) & ~claims.is_carried
@@ -67,10 +69,13 @@ class Joining(nn.Module):
     def log_odds(self, pairs: TrackPairs) -> Tensor:
         return self.score(pairs.features)[:, 0]
 
-    def forward(self, claims: Claims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
+    def forward(self, claims: TrackClaims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
         """Return the `(R,)` greatest track of each track's object. One that `has_id` stays an object of its own."""
         pairs = self.pairs(claims, spans, weights.masked_fill(has_id, torch.inf))
-        odds, own = self.log_odds(pairs).masked_fill_(~pairs.stays, -1), torch.arange(len(spans), device=spans.device)
+        odds, own = (
+            (self.log_odds(pairs) - self.LIKELY).masked_fill_(~pairs.stays, -1),
+            torch.arange(len(spans), device=spans.device),
+        )
         best = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax")
         chosen = torch.where(odds == best[pairs.lesser], pairs.greater, -1)
         wholes = torch.full_like(own, -1).scatter_reduce_(0, pairs.lesser, chosen, "amax")

@@ -22,7 +22,7 @@ FEATURES = RELATIONS + 10
 """Of a claim."""
 
 
-class Claims(NamedTuple):
+class TrackClaims(NamedTuple):
     """The `k` tracks that may have cells of each of `(T, D)` detections. The first is its own.
 
     Attributes:
@@ -56,7 +56,7 @@ class Contested(NamedTuple):
     evidence: Tensor
 
 
-def contested_cells(found: Detections, claims: Claims) -> Contested:
+def contested_cells(found: Detections, claims: TrackClaims) -> Contested:
     (_, height, width), slots = found.labels.shape, found.states.shape[1]
     labels = found.labels.flatten(1).long()
     cells = F.pad(claims.is_there[..., 1], [1, 0]).gather(1, labels + 1).flatten().nonzero()[:, 0]
@@ -95,7 +95,7 @@ class Sharing(nn.Module):
 
     def claims(
         self, states: Tensor, placed: Places, lives: Tensor, known: Tensor, slots: int, origin: Tensor
-    ) -> Claims:
+    ) -> TrackClaims:
         """Find and describe the claims on each frame's detections.
 
         Args:
@@ -126,7 +126,7 @@ class Sharing(nn.Module):
         models = torch.cat([centre + origin, log_size, F.normalize(lifelong.embedding, dim=2)], 2).flatten(0, 1)
         is_slight = (lifelong.weight.take(chosen) < FIRM) & (known[tracks, 0] == 0)
         described = torch.cat(features, 3) * is_there[..., None]
-        return Claims(tracks, is_there, is_carried, is_slight, described, models[chosen])
+        return TrackClaims(tracks, is_there, is_carried, is_slight, described, models[chosen])
 
     def weigh(self, features: Tensor, is_there: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `(..., k, 4)` weights of each claim's evidence, and the `(...)` log-odds of a true mark."""
@@ -136,7 +136,7 @@ class Sharing(nn.Module):
         weights, truth = self.decoder(together).split([4, 1], -1)
         return weights, truth[..., 0, 0]
 
-    def forward(self, found: Detections, claims: Claims) -> tuple[Tensor, Tensor]:
+    def forward(self, found: Detections, claims: TrackClaims) -> tuple[Tensor, Tensor]:
         """Return the `(T, h, w)` track of each cell, or -1, and the `(T, D)` log-odds that each detection is true."""
         weights, truth = self.weigh(claims.features, claims.is_there)
         cells, detections, evidence = contested_cells(found, claims)

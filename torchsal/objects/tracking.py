@@ -6,14 +6,14 @@ import torch
 
 from ..runtime.stage import Stage
 from .detections import Detections, joined
-from .identities import Identities, IdMaps, Limits, Memory, frames_later, no_memory
+from .identities import Identities, IdMaps, Limits, TrackMemory, frames_later, no_memory
 
 
 @dataclass
 class TrackingState:
     """The `memory` of the frames that have their ids, and those that are `waiting` for them."""
 
-    memory: Memory
+    memory: TrackMemory
     waiting: list[Detections] = field(default_factory=list)
 
 

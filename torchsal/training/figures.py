@@ -103,6 +103,18 @@ def drawn_figure(dice: Dice, library: Library, size: float) -> Figure:
     return parts
 
 
+def plain_figure(dice: Dice, library: Library, size: float) -> Figure:
+    """Return a rigid ball or block in one tint, such as a puck, a cell or a parcel."""
+    columns, rows = np.maximum(size * np.array([1, dice.pick([1, dice.uniform(0.5, 1)])]), 3).astype(int).tolist()
+    xs, ys = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
+    alpha = (1 - np.linalg.norm([xs, ys], dice.pick([2, 2, 8]), axis=0)) * rows / 2 + 1
+    cloth = library.texture(dice, rows, columns)
+    cloth = cloth + dice.uniform(0.4, 1) * (dice.generator.random(3, np.float32) - cloth)
+    sprite = np.pad(sprite_of(cloth, alpha.clip(0, 1)), [(1, 1), (1, 1), (0, 0)])
+    part = FigureLayer(sprite, np.array([columns, rows]) / 2, np.zeros(2), dice.normal(0.2))
+    return lambda _: [part]
+
+
 def random_figure(dice: Dice, library: Library, size: float) -> Figure:
     return (cutout_figure if library.cutouts and dice.chance(0.6) else drawn_figure)(dice, library, size)
 

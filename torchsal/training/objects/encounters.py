@@ -5,7 +5,7 @@ import numpy as np
 from ..actors import Actor, placed
 from ..camera import Camera
 from ..dice import Dice
-from ..figures import Figure, FigureLayer, cutout_figure, drawn_figure, random_figure, sprite_of
+from ..figures import Figure, FigureLayer, cutout_figure, drawn_figure, plain_figure, random_figure, sprite_of
 from ..library import Library
 from .perspective import heading_of, stop_and_go
 
@@ -13,9 +13,12 @@ from .perspective import heading_of, stop_and_go
 class Encounters:
     """Makes the actors of one scene on a `screen` of that width and height, at these `times` in frames."""
 
+    PLAIN = 0.25  # The share of scenes whose cast are rigid shapes.
+
     def __init__(self, dice: Dice, library: Library, camera: Camera, times: np.ndarray, screen: np.ndarray) -> None:
         self.dice, self.library, self.camera, self.times, self.screen = dice, library, camera, times, screen
         self.side, self.length = screen.min(), max(times[-1], 24)
+        self.figure = plain_figure if dice.chance(self.PLAIN) else random_figure
 
     def cast(self, count: int, size: float, alike: float) -> list[tuple[Figure, float]]:
         """Return figures of about `size`, each with its own. One repeats the last with the chance `alike`."""
@@ -23,7 +26,7 @@ class Encounters:
         for _ in range(count):
             own = max(size * self.dice.log_uniform(0.65, 1.4), 5)
             is_twin = bool(cast) and self.dice.chance(alike)
-            cast.append(cast[-1] if is_twin else (random_figure(self.dice, self.library, own), own))
+            cast.append(cast[-1] if is_twin else (self.figure(self.dice, self.library, own), own))
         return cast
 
     def actor(self, figure: Figure, size: float, path: np.ndarray) -> Actor:

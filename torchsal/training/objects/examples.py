@@ -19,7 +19,7 @@ from ..dice import Choice, Dice
 from ..library import Library
 from ..shipped import HELD_OUT
 from .filming import Filmed, ObjectDirector, uneven_times
-from .footage import TrackedClip, lone_cutouts, read_tracked
+from .footage import InstanceClip, lone_cutouts, read_tracked
 
 COMMON = "common"
 FOLDS = {
@@ -137,7 +137,14 @@ ROADS = Recipe(
     exact=0.4,
 )
 """Long clips in which what drives away does not come back."""
-RECIPES = (*[MIXED] * 7, *[LARGE, LONG] * 2, *[PEOPLE] * 3, SWARMS, ROADS)
+MEETINGS = Recipe(
+    kinds={"meeting": 0.7, "comings_and_goings": 0.2, "behind_posts": 0.1},
+    sizes={(96, 160): 0.75, (180, 320): 0.25},
+    lengths={48: 1},
+    exact=0.8,
+)
+"""A few things that hide one another, which the detector must still tell apart."""
+RECIPES = (*[MIXED] * 7, *[LARGE, LONG] * 2, *[PEOPLE] * 3, SWARMS, ROADS, *[MEETINGS] * 3)
 
 
 class FilmedBatch(NamedTuple):
@@ -171,7 +178,7 @@ class FilmedBatches(Dataset[FilmedBatch]):
             library.cutouts += [runs[share::shares] for share in range(shares)]
         return library
 
-    def real_clip(self, dice: Dice, fold: str) -> TrackedClip | None:
+    def real_clip(self, dice: Dice, fold: str) -> InstanceClip | None:
         paths = [path for path in self.clips if fold_of(path) == fold and RETAKES[path.parts[-3]]]
         sets = [path.parts[-3] for path in paths]
         return self.clips[dice.pick(paths, [RETAKES[name] / sets.count(name) for name in sets])] if paths else None

@@ -17,7 +17,7 @@ from ..library import Library
 from ..retakes import Retake
 from ..scenes import Director, Draw
 from .encounters import Encounters
-from .footage import TrackedClip
+from .footage import InstanceClip
 from .perspective import Street
 
 MOST_ACTORS = 64
@@ -122,7 +122,7 @@ class ObjectDirector(Director):
         owners = np.stack(list(map(owners_of_cells, labels.bodies, labels.shadows)))
         return _filmed(frames, labels.bodies > 0, owners, labels.boxes)
 
-    def retake(self, tracked: TrackedClip) -> Filmed:
+    def retake(self, tracked: InstanceClip) -> Filmed:
         """Return another view of a real clip. What its labels leave out may move too, so that is not known."""
         retake, (height, width) = Retake(self.dice, tracked.clip, self.times, self.size, 1.0), self.size
         retake.camera = fixed_camera(len(self.times))

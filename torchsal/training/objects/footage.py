@@ -19,7 +19,7 @@ from .outlines import outlined
 SHORT_SIDE = 400
 
 
-class TrackedClip(NamedTuple):
+class InstanceClip(NamedTuple):
     """A real clip with its objects.
 
     Attributes:
@@ -52,7 +52,7 @@ def _outlines(frames: list[np.ndarray], boxes: np.ndarray, folder: Path) -> None
             (folder / "partial.png").replace(folder / f"{number:05}.png")
 
 
-def read_tracked(video: Path, outlines: Path) -> TrackedClip:
+def read_tracked(video: Path, outlines: Path) -> InstanceClip:
     """Read `SET/videos/NAME.*`, with `SET/masks/NAME/*.png` or else `SET/tracks/NAME.txt`.
 
     The masks that SAM 2 makes from the boxes of such tracks are kept in `outlines`.
@@ -70,7 +70,7 @@ def read_tracked(video: Path, outlines: Path) -> TrackedClip:
         for path in sorted(labels.glob("[0-9]*.png"))
     }
     masks = {number: np.uint8(COVERED) * (own > 0) for number, own in ids.items()}
-    return TrackedClip(LabelledClip(name, frames, masks), ids, boxes)
+    return InstanceClip(LabelledClip(name, frames, masks), ids, boxes)
 
 
 def _lone_objects(ids: np.ndarray, boxes: np.ndarray | None) -> Iterator[np.ndarray]:
@@ -89,7 +89,7 @@ def _lone_objects(ids: np.ndarray, boxes: np.ndarray | None) -> Iterator[np.ndar
                 yield (blobs == blob).view(np.uint8)
 
 
-def lone_cutouts(tracked: TrackedClip, length: int = 16) -> list[Sprite]:
+def lone_cutouts(tracked: InstanceClip, length: int = 16) -> list[Sprite]:
     """Return cutouts from a clip of several objects: runs of up to about `length` frames in which one is alone."""
     hold = min(int(np.median(np.diff([-1, *tracked.ids]))), 3)  # A pose is held until the next labelled frame.
     cutouts: list[Sprite] = []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..dice import Dice
-from .solids import Shape, Solid, paint_colour
+from .solids import Primitive, Solid, paint_colour
 
 SKIN = np.array([0.85, 0.64, 0.53])
 STRIDE = 1.4  # The metres of two steps.
@@ -15,29 +15,29 @@ def _limb(start: np.ndarray, angles: tuple[float, float], length: float) -> np.n
     return start + np.vstack([np.zeros(3), halves.cumsum(0)])
 
 
-def _wheel(ahead: float, radius: float, colour: np.ndarray) -> list[Shape]:
+def _wheel(ahead: float, radius: float, colour: np.ndarray) -> list[Primitive]:
     angles = np.linspace(0, 2 * np.pi, 9)
     rim = np.column_stack([ahead + radius * np.cos(angles), 0 * angles, radius + radius * np.sin(angles)])
-    return [Shape(rim[index : index + 2], colour, 0.07) for index in range(8)]
+    return [Primitive(rim[index : index + 2], colour, 0.07) for index in range(8)]
 
 
-def _bicycle(dice: Dice) -> list[Shape]:
+def _bicycle(dice: Dice) -> list[Primitive]:
     """Return a bicycle, or with a thick frame a motorcycle."""
     paint, tyres = paint_colour(dice, 0.5), np.full(3, dice.uniform(0.03, 0.2))
     thickness = dice.pick([0.05, 0.05, dice.uniform(0.2, 0.45)])
     corners = np.array([[-0.55, 0, 0.34], [-0.1, 0, 0.9], [0.4, 0, 1], [0.55, 0, 0.34], [0, 0, 0.32]])
-    tubes = [Shape(corners[pair], paint, thickness) for pair in ([0, 1], [2, 3], [2, 4], [0, 4], [1, 4])]
+    tubes = [Primitive(corners[pair], paint, thickness) for pair in ([0, 1], [2, 3], [2, 4], [0, 4], [1, 4])]
     return [*_wheel(-0.55, 0.34, tyres), *_wheel(0.55, 0.34, tyres), *tubes]
 
 
-def _luggage(dice: Dice) -> list[Shape]:
+def _luggage(dice: Dice) -> list[Primitive]:
     """Return a backpack, a bag at the side, both or neither."""
     side, bags = dice.sign() * 0.28, []
     if dice.chance(0.22):
-        bags.append(Shape(np.array([[-0.22, 0, 1.1], [-0.2, 0, 1.3]]), paint_colour(dice, 0.5), 0.3))
+        bags.append(Primitive(np.array([[-0.22, 0, 1.1], [-0.2, 0, 1.3]]), paint_colour(dice, 0.5), 0.3))
     if dice.chance(0.3):
         height = dice.uniform(0.5, 1)
-        bags.append(Shape(np.array([[-0.08, side, height], [0.08, side, height]]), paint_colour(dice, 0.5), 0.26))
+        bags.append(Primitive(np.array([[-0.08, side, height], [0.08, side, height]]), paint_colour(dice, 0.5), 0.26))
     return bags
 
 
@@ -53,7 +53,7 @@ def person(dice: Dice, uniform: list[np.ndarray] | None = None) -> Solid:
     rides, arm_swing = dice.chance(0.06), dice.uniform(0.1, 1)
     lean, carried = (0.25, _bicycle(dice)) if rides else (dice.uniform(0, 0.07), _luggage(dice))
 
-    def shapes(travelled: float) -> list[Shape]:
+    def shapes(travelled: float) -> list[Primitive]:
         cycle, found = phase + 2 * np.pi * travelled / (STRIDE * stature * (1 + 2 * rides)), list(carried)
         for side in (-1, 1):
             step = swing * side * np.sin(cycle)
@@ -63,18 +63,20 @@ def person(dice: Dice, uniform: list[np.ndarray] | None = None) -> Solid:
             arm = _limb(np.array([lean, 0.22 * side * build, 1.4]), (reach, reach + 0.35), 0.6)
             trunk = np.array([[0, 0.065 * side, hem], [lean, 0.08 * side, 1.34]])
             found += [
-                Shape(leg[:2], trousers, 0.17 * build),
-                Shape(leg[1:], shins, 0.12 * build, (Shape(leg[2] + [[0, 0, 0], [0.14, 0, 0]], shoes, 0.09),)),
-                Shape(arm[:2], coat, 0.11 * build),
-                Shape(arm[1:], forearms, 0.085 * build, (Shape(arm[[2, 2]], skin, 0.08),)),
-                Shape(trunk, coat, 0.26 * build),
+                Primitive(leg[:2], trousers, 0.17 * build),
+                Primitive(leg[1:], shins, 0.12 * build, (Primitive(leg[2] + [[0, 0, 0], [0.14, 0, 0]], shoes, 0.09),)),
+                Primitive(arm[:2], coat, 0.11 * build),
+                Primitive(arm[1:], forearms, 0.085 * build, (Primitive(arm[[2, 2]], skin, 0.08),)),
+                Primitive(trunk, coat, 0.26 * build),
             ]
         head = np.array([[lean, 0, 1.56], [lean, 0, 1.62]])
-        found.append(Shape(np.array([[0.08, 0, 1.05], [lean + 0.08, 0, 1.36]]), shirt, 0.15))
-        found += [Shape(head + (0.02, 0, 0), skin, 0.17), Shape(head + (-0.02, 0, 0.035), hair, 0.17)]
+        found.append(Primitive(np.array([[0.08, 0, 1.05], [lean + 0.08, 0, 1.36]]), shirt, 0.15))
+        found += [Primitive(head + (0.02, 0, 0), skin, 0.17), Primitive(head + (-0.02, 0, 0.035), hair, 0.17)]
         return found
 
-    def scaled(shape: Shape) -> Shape:
-        return Shape(stature * shape.points, shape.colour, stature * shape.thickness, tuple(map(scaled, shape.details)))
+    def scaled(shape: Primitive) -> Primitive:
+        return Primitive(
+            stature * shape.points, shape.colour, stature * shape.thickness, tuple(map(scaled, shape.details))
+        )
 
     return Solid(1.75 * stature, (1 if rides else 0.7) * stature, lambda way: [list(map(scaled, shapes(way)))])

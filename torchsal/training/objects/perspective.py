@@ -13,7 +13,7 @@ from ..dice import Dice
 from ..figures import cutout_figure
 from ..library import Library
 from .people import person
-from .solids import Solid, Views, paint_colour, solid_figure
+from .solids import Solid, SolidViews, paint_colour, solid_figure
 from .vehicles import vehicle
 
 OUTSIDE = 1e5  # A place on the screen at which nothing is drawn.
@@ -97,7 +97,7 @@ class Street:
             clock, scale, size = 14 * travelled, scale / usual, size * (1.5 if is_upright else 0.7)
         else:
             turned = heading + np.arctan(places[:, 0] / view.focal) * np.cos(elevation)
-            figure = solid_figure(self.dice, self.library, solid, Views(turned, elevation, scale, travelled))
+            figure = solid_figure(self.dice, self.library, solid, SolidViews(turned, elevation, scale, travelled))
             clock, size = np.arange(len(path)), solid.height * max(np.cos(view.pitch), 0.7)
         actor = placed(figure, size, self.camera, np.where(seen[:, None], places, OUTSIDE), clock, 0)
         actor.scales, actor.depths = actor.scales * scale, depths

@@ -16,7 +16,7 @@ from ..library import Library
 SUBPIXELS = 4  # The bits after the point in the coordinates that OpenCV draws.
 
 
-class Shape(NamedTuple):
+class Primitive(NamedTuple):
     """A rod of some `thickness` between two `points`, or a flat convex polygon of more.
 
     The `details` are drawn right after it, as windows are on a wall.
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
     points: np.ndarray
     colour: np.ndarray
     thickness: float = 0.0
-    details: tuple["Shape", ...] = ()
+    details: tuple["Primitive", ...] = ()
 
 
 class Solid(NamedTuple):
@@ -36,10 +36,10 @@ class Solid(NamedTuple):
 
     height: float
     reach: float
-    tiers: Callable[[float], list[list[Shape]]]
+    tiers: Callable[[float], list[list[Primitive]]]
 
 
-class Views(NamedTuple):
+class SolidViews(NamedTuple):
     """How a solid is seen in each frame.
 
     Attributes:
@@ -70,7 +70,7 @@ def _projection(heading: float, elevation: float) -> np.ndarray:
     return np.column_stack([right, -cosine * up - sine * away, cosine * away - sine * up])
 
 
-def _draw(canvas: np.ndarray, shape: Shape, matrix: np.ndarray, origin: np.ndarray, scale: float) -> None:
+def _draw(canvas: np.ndarray, shape: Primitive, matrix: np.ndarray, origin: np.ndarray, scale: float) -> None:
     """Draw `shape` on an RGBA `canvas`, on which the solid's foot lies at `origin`."""
     points = ((shape.points @ matrix[:, :2] * scale + origin) * 2**SUBPIXELS).astype(np.int32)
     if len(points) > 2:
@@ -84,7 +84,7 @@ def _draw(canvas: np.ndarray, shape: Shape, matrix: np.ndarray, origin: np.ndarr
         _draw(canvas, detail, matrix, origin, scale)
 
 
-def solid_figure(dice: Dice, library: Library, solid: Solid, views: Views) -> Figure:
+def solid_figure(dice: Dice, library: Library, solid: Solid, views: SolidViews) -> Figure:
     """Return a figure whose time is the frame's number, and whose pixels are metres from half the solid's height."""
     photograph = library.photograph(dice, 48, 48, 0.1)
     grain = (photograph - photograph.mean((0, 1))) / (photograph.std() + 0.02)

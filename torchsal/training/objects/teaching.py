@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...objects.detections import Detecting, Detections, joined
-from ...objects.identities import Identities, Limits, Memory, Window, no_memory
+from ...objects.identities import Identities, Limits, TrackMemory, Window, no_memory
 from ...objects.linking import Candidates, Linking, Tracks
 from ...objects.occlusion import as_boxes
 from ...objects.parts import Joining, TrackPairs
@@ -45,7 +45,7 @@ class PairLessons(NamedTuple):
 
 
 class ShareLessons(NamedTuple):
-    """For `n` detections: the `features` and `is_there` of their `Claims`, and whether each `is_true`.
+    """For `n` detections: the `features` and `is_there` of their `TrackClaims`, and whether each `is_true`.
 
     For `CELLS` cells of each: their `evidence`, as in `Contested`, and which claims `are_right`, if any is.
     """
@@ -237,13 +237,15 @@ class TaughtIdentities(Identities):
         self.linking, self.joining = TaughtLinking(), TaughtJoining()
         self.lessons: list[ShareLessons] = []
 
-    def associated(self, memory: Memory, found: Detections) -> Window:
+    def associated(self, memory: TrackMemory, found: Detections) -> Window:
         window = super().associated(memory, found)
         self.joining.shown = claimants_truth(window, self.linking.truth)
         self.lessons.append(share_lessons(window, self.clip, self.joining.shown))
         return window
 
-    def remembered(self, window: Window, of_objects: Memory, objects: Tensor, due: int) -> tuple[Memory, Tensor]:
+    def remembered(
+        self, window: Window, of_objects: TrackMemory, objects: Tensor, due: int
+    ) -> tuple[TrackMemory, Tensor]:
         memory, kept = super().remembered(window, of_objects, objects, due)
         frames, chains = window.rows.frames, window.tracks.chains
         age = (memory.rows.frames[:, None] + due - frames).clamp(min=0)

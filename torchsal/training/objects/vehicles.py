@@ -3,16 +3,16 @@
 import numpy as np
 
 from ..dice import Dice
-from .solids import Shape, Solid, paint_colour
+from .solids import Primitive, Solid, paint_colour
 
 SIDES = ([0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7])  # A block's front, right, back and left.
 Span = tuple[float, float]
 
 
-def _patch(face: np.ndarray, across: Span, up: Span, colour: np.ndarray) -> Shape:
+def _patch(face: np.ndarray, across: Span, up: Span, colour: np.ndarray) -> Primitive:
     """Return the part of a four-cornered `face` between these shares of its width and of its height."""
     u, v = np.array(across)[[0, 1, 1, 0], None], np.array(up)[[0, 0, 1, 1], None]
-    return Shape((face[0] * (1 - u) + face[1] * u) * (1 - v) + (face[3] * (1 - u) + face[2] * u) * v, colour)
+    return Primitive((face[0] * (1 - u) + face[1] * u) * (1 - v) + (face[3] * (1 - u) + face[2] * u) * v, colour)
 
 
 def _faces(bottom: Span, top: Span, heights: Span, width: float) -> list[np.ndarray]:
@@ -41,22 +41,25 @@ def vehicle(dice: Dice, kind: str) -> Solid:
     lights = [*(dice.uniform(0.5, 1) for _ in SIDES), 1.0]
     half, waist = length / 2, min(0.58 * height, 1.4)
 
-    def block(faces: list[np.ndarray], colour: np.ndarray, details: list[list[Shape]]) -> list[Shape]:
+    def block(faces: list[np.ndarray], colour: np.ndarray, details: list[list[Primitive]]) -> list[Primitive]:
         sheen = [0.0] * len(SIDES) + [dice.uniform(0, 0.25)]
         return [
-            Shape(face, (light * colour + shine).clip(0, 1), 0, tuple(own))
+            Primitive(face, (light * colour + shine).clip(0, 1), 0, tuple(own))
             for face, light, shine, own in zip(faces, lights, sheen, [*details, []], strict=True)
         ]
 
-    def lamps(face: np.ndarray, colour: np.ndarray) -> list[Shape]:
+    def lamps(face: np.ndarray, colour: np.ndarray) -> list[Primitive]:
         pair = [_patch(face, span, (0.55, 0.8), colour) for span in ((0.03, 0.22), (0.78, 0.97))]
         return [*pair, _patch(face, (0, 1), (0, 0.25), dark), _patch(face, (0.36, 0.64), (0.35, 0.6), dark)]
 
-    def wheels(face: np.ndarray) -> list[Shape]:
+    def wheels(face: np.ndarray) -> list[Primitive]:
         hubs = [face[0] + share * (face[1] - face[0]) + (0, 0, 0.1) for share in (0.18, 0.82)]
-        return [Shape(np.stack([hub, hub]), dark, 0.66, (Shape(np.stack([hub, hub]), lamp / 2, 0.3),)) for hub in hubs]
+        return [
+            Primitive(np.stack([hub, hub]), dark, 0.66, (Primitive(np.stack([hub, hub]), lamp / 2, 0.3),))
+            for hub in hubs
+        ]
 
-    def windows(face: np.ndarray, panes: int, up: Span) -> list[Shape]:
+    def windows(face: np.ndarray, panes: int, up: Span) -> list[Primitive]:
         return [_patch(face, ((pane + 0.06) / panes, (pane + 0.94) / panes), up, glass) for pane in range(panes)]
 
     faces = _faces((-half, half), (-half, half), (0.22, waist), width)
