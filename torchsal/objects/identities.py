@@ -115,6 +115,12 @@ def first_cells(owners: Tensor, count: int) -> Tensor:
     return order.new_full([count + 1], len(places)).scatter_reduce_(0, places, order, "amin")[1:]
 
 
+def largest_areas(found: Detections, owners: Tensor, count: int) -> Tensor:
+    """Return, for each of `count` tracks, the area of the largest detection in which it is among the `owners`."""
+    areas = F.pad(found.areas, [1, 0]).gather(1, found.labels.flatten(1).long() + 1).flatten()
+    return areas.new_zeros(count + 1).scatter_reduce_(0, owners.flatten() + 1, areas, "amax")[1:]
+
+
 class Identities(nn.Module):
     """Links a window's detections into tracks, divides the cells among those, and numbers them."""
 
@@ -167,8 +173,8 @@ class Identities(nn.Module):
         own = torch.arange(len(chains), device=chains.device)
         last = rows.frames[ends].masked_fill_(~is_due | (chains != own), NEVER)
 
-        # Of an object's tracks, the latest takes its id on. The others must prove again to be its parts.
-        ranks = last * len(own) - own
+        # Of an object's tracks, the one that lasts longest takes its id on. The others must prove again to be parts.
+        ranks = rows.frames[window.last].masked_fill_(last == NEVER, NEVER) * len(own) - own
         ids = of_objects.ids[objects] * (ranks == ranks.scatter_reduce(0, objects, ranks, "amax")[objects])
         merits = last + self.linking.LONGEST_GAP * (ids > 0)
         kept = merits.topk(min(len(merits), window.claims.tracks.shape[1] + self.REMEMBERED))[1]
@@ -219,10 +225,10 @@ class Identities(nn.Module):
         owners = F.pad(objects, [1, 0], value=-1)[owners + 1]
         first = first.scatter_reduce(0, objects, first, "amin")
 
-        areas = F.pad(found.areas.flatten(), [earlier, 0])
+        areas = largest_areas(found, owners, count)
         duration = rows.frames.scatter_reduce(0, of_rows, rows.frames, "amax") - first + 1
         is_true = (chain_sums(truth.view(-1, 1), of_rows[earlier:], count).flatten() > 0) & (duration > 1)
-        is_wanted = is_true | (areas.scatter_reduce(0, of_rows, areas, "amax") > self.SPECK * owners[0].numel())
+        is_wanted = is_true | (areas > self.SPECK * owners[0].numel())
         sides = self.longest_sides(memory, owners, found.masks, count) if least.side else areas
         if any(least):
             is_wanted &= (sides >= least.side) & (duration >= least.frames)

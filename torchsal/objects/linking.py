@@ -10,6 +10,8 @@ from ..ops.track_states import RELATIONS, as_state
 from .layers import perceptron
 from .tracklets import FADING, FIRM, NEIGHBOURS, Rows, averaged, first_rows, last_rows
 
+LIKELY = -0.9
+"""The log-odds that a link across a gap must pass, or a part. One object with two ids is the commoner mistake."""
 CONSTRAINTS = 3
 """How many of an object's nearest neighbours are looked for among the neighbours of its successor."""
 
@@ -91,7 +93,8 @@ class Linking(nn.Module):
     """
 
     SURE = 2.2  # The log-odds that a link between consecutive frames must pass.
-    LIKELY = -0.9  # The log-odds that a link across a gap must pass.
+    INERTIA = 0.2  # A link gains this share if its object goes straight on, so look-alikes pass and do not bounce.
+    LEAP = 8  # After a freeze of more frames the flow may mislead, so the next frame is linked as across a gap.
     CANDIDATES = 8  # The starts that are scored for each end.
     LONGEST_GAP = 100  # In frames. What comes back later is a new object.
     MOST_TRACKLETS = 2048  # Any two are compared. The shortest of any more stay as they are.
@@ -157,7 +160,10 @@ class Linking(nn.Module):
         """Return `previous` with the links among the first `count` of these chains."""
         sides = torch.arange(2 * count, device=previous.device).view(2, 1, -1)
         candidates = self.candidates(rows, ends.states[:, :count].flatten(0, 1), sides, ends.rows[:, None, :count])
-        return self.linked(previous, candidates, self.log_odds(candidates, ends.chains) - self.LIKELY)
+        starts, stops = map(as_state, ends.states[:, :count, 2])
+        onward = torch.cosine_similarity(stops.ahead[:, None], starts.behind[candidates.columns[0]], 2, 0.05)
+        gains = (self.log_odds(candidates, ends.chains) - LIKELY) * (1 + self.INERTIA * onward)
+        return self.linked(previous, candidates, gains)
 
     def forward(self, rows: Rows, frames: int, width: int) -> Tracks:
         """Take the rows of the earlier objects, followed by those of `frames` frames of `width` detections."""
@@ -166,7 +172,9 @@ class Linking(nn.Module):
             grid = previous[-frames * width :].view(frames, width)
             sides = torch.stack([grid[1:], grid[:-1]])
             candidates = self.candidates(rows, rows.states, sides, sides)
-            previous = self.linked(previous, candidates, self.log_odds(candidates, None) - self.SURE)
+            is_leap = as_state(rows.states[grid, :1]).time.diff(dim=0)[..., 0] > self.LEAP
+            gains = (self.log_odds(candidates, None) - self.SURE).masked_fill_(is_leap, -1)
+            previous = self.linked(previous, candidates, gains)
         tracklets = rest = self.chain_ends(rows, first_rows(previous, frames))
         if frames > FIRM:
             previous = self.across_gaps(rows, previous, tracklets, tracklets.firm)

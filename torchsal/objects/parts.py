@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .layers import perceptron
+from .linking import LIKELY
 from .sharing import FEATURES, TrackClaims
 from .tracklets import chain_sums, first_rows
 
@@ -33,8 +34,6 @@ class Joining(nn.Module):
 
     A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.
     """
-
-    LIKELY = 0.0  # The log-odds that a part must pass.
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,10 +71,8 @@ class Joining(nn.Module):
     def forward(self, claims: TrackClaims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
         """Return the `(R,)` greatest track of each track's object. One that `has_id` stays an object of its own."""
         pairs = self.pairs(claims, spans, weights.masked_fill(has_id, torch.inf))
-        odds, own = (
-            (self.log_odds(pairs) - self.LIKELY).masked_fill_(~pairs.stays, -1),
-            torch.arange(len(spans), device=spans.device),
-        )
+        odds = (self.log_odds(pairs) - LIKELY).masked_fill_(~pairs.stays, -1)
+        own = torch.arange(len(spans), device=spans.device)
         best = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax")
         chosen = torch.where(odds == best[pairs.lesser], pairs.greater, -1)
         wholes = torch.full_like(own, -1).scatter_reduce_(0, pairs.lesser, chosen, "amax")
