@@ -2,6 +2,7 @@
 
 import cProfile
 import pstats
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.objects.detections import Detecting
 from torchsal.objects.identities import Identities, Limits, no_memory
 from torchsal.objects.linking import topology_costs
+from torchsal.objects.parts import Joining, TrackPairs
 from torchsal.objects.weights import shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
@@ -70,6 +72,15 @@ def test_each_object_keeps_one_id_across_windows(name, device):
 def test_a_rider_and_a_bicycle_are_one_object():
     parts = [(0.12, along((0, -0.5, y), (30, 0.5, y))) for y in (-0.1, 0.1)]
     assert ids_in(film(30, *parts)).max() == 1
+
+
+@pytest.mark.parametrize(("weight", "objects"), [(1.0, [2, 2, 2]), (9.0, [0, 2, 2])])
+def test_only_a_fragment_is_joined_to_an_object_through_one_of_its_parts(weight, objects, monkeypatch):
+    joining, pairs = Joining(), TrackPairs(torch.tensor([0, 1]), torch.tensor([1, 2]), None, torch.ones(2) > 0, None)
+    monkeypatch.setattr(joining, "pairs", lambda *_: pairs)
+    monkeypatch.setattr(joining, "log_odds", lambda _: torch.full([2], 3.0))
+    claims, weights = SimpleNamespace(tracks=torch.zeros(4)), torch.tensor([weight, 10, 20])
+    assert joining(claims, torch.zeros(3, 2), weights, weights < 0).tolist() == objects
 
 
 @pytest.mark.parametrize(("frames", "post"), [(40, slice(75, 85)), (120, slice(78, 82))])

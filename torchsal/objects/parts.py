@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .layers import perceptron
 from .linking import LIKELY
 from .sharing import FEATURES, TrackClaims
-from .tracklets import chain_sums, first_rows
+from .tracklets import FIRM, chain_sums, first_rows
 
 
 class TrackPairs(NamedTuple):
@@ -18,7 +18,7 @@ class TrackPairs(NamedTuple):
         lesser: `(P,)`. That of a pair which is padding is its own `greater` one.
         greater: `(P,)`.
         features: `(P, .)` what the score reads.
-        stays: `(P,)` whether it has that claim on most of them, while both last.
+        stays: `(P,)` whether it has that claim on all but a few of them, while both last.
         of_claims: `(T, D, k)` the pair of each claim.
     """
 
@@ -34,6 +34,8 @@ class Joining(nn.Module):
 
     A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.
     """
+
+    MOST_APART = 10  # Two that are seen apart in so many frames are two objects, however long they stay together.
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,7 +65,7 @@ class Joining(nn.Module):
         apart = detections[lesser] * both / length - near
         frames = torch.stack([near, apart, both, length, first - other_first, other_last - last], 1)
         features = torch.cat([features, 10 * spread, frames.asinh_() / 2], 1)
-        return TrackPairs(lesser, greater, features, apart < near, of_claims)
+        return TrackPairs(lesser, greater, features, apart < near.clamp(max=self.MOST_APART), of_claims)
 
     def log_odds(self, pairs: TrackPairs) -> Tensor:
         return self.score(pairs.features)[:, 0]
@@ -73,6 +75,9 @@ class Joining(nn.Module):
         pairs = self.pairs(claims, spans, weights.masked_fill(has_id, torch.inf))
         odds = (self.log_odds(pairs) - LIKELY).masked_fill_(~pairs.stays, -1)
         own = torch.arange(len(spans), device=spans.device)
+        # A firm track joins none that is a part itself: it might be far from that one's whole at another time.
+        is_part = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax") > 0
+        odds.masked_fill_(is_part[pairs.greater] & (weights[pairs.lesser] >= FIRM), -1)
         best = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax")
         chosen = torch.where(odds == best[pairs.lesser], pairs.greater, -1)
         wholes = torch.full_like(own, -1).scatter_reduce_(0, pairs.lesser, chosen, "amax")
