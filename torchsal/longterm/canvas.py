@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops import resize
+from ..vision.batched import grow
 from ..vision.close_ups import placed, snapped
 from .outlining import Answer
 
@@ -32,6 +33,11 @@ class Canvas:
             dropped[frames] = True
         self.rest.masked_fill_((self.around == number) & dropped[:, None, None], 0)
         return dropped.tolist()
+
+    def attached(self, number: int) -> list[int]:
+        """Return the frames in which an object touches one that has given way to its outline."""
+        touches = (grow(self.own(number)) > 0.5) & (self.maps - self.rest > 0.5)
+        return touches.flatten(1).any(1).nonzero().flatten().tolist()
 
     def paste(self, number: int, answers: list[Answer], shares: Tensor) -> None:
         """Let an object's `answers`, each for another frame, take over from our map by their `shares`."""

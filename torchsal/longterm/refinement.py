@@ -120,7 +120,8 @@ class Refinement(Chunked):
 
     def paste(self, canvas: Canvas, subject: Subject, answers: list[Answer], batch: int) -> None:
         """Put in the `answers` for an object, except where it has turned out to be a part of a larger one."""
-        dropped = canvas.drop(subject.number, [])
+        # What is no thing to SAM, and hangs on one that is, is that one's smoke or shadow.
+        dropped = canvas.drop(subject.number, [] if answers else canvas.attached(subject.number))
         frames = {frame for frame, lit in subject.frames.items() if not dropped[frame] and not dropped[lit]}
         for some in in_batches([answer for answer in answers if answer.place.frame in frames], batch):
             margins = canvas.maps.new_tensor([self.margin(answer) for answer in some])
