@@ -232,7 +232,7 @@ def python_calls(work):
 @pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
 def test_the_calls_are_few_and_do_not_grow_with_the_objects():
     model, video = LongTermSaliency(chunk_size=128), crossing(128, size=(64, 96)).video
-    assert count(lambda: model.objects(video)).calls <= 5800
+    assert count(lambda: model.objects(video)).calls <= 5900
     assert python_calls(lambda: model.objects(video)) <= 2 * python_calls(lambda: model(video))
     few, many = swarm(1, 2), swarm(10, 10)
     assert count(lambda: ids_in(few)).calls == count(lambda: ids_in(many)).calls

@@ -1,5 +1,6 @@
 """Which tracks are parts of one object. Parts stay together for as long as both last, and move alike."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -70,15 +71,19 @@ class Joining(nn.Module):
     def log_odds(self, pairs: TrackPairs) -> Tensor:
         return self.score(pairs.features)[:, 0]
 
+    def are_parts(self, pairs: TrackPairs, chances: Tensor, count: int) -> Tensor:
+        """Return which of `count` tracks are parts. Its `chances` add up, since one may hold two that overlap."""
+        return chain_sums(chances[:, None], pairs.lesser, count)[:, 0] > 1 / (1 + math.exp(-LIKELY))
+
     def forward(self, claims: TrackClaims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
         """Return the `(R,)` greatest track of each track's object. One that `has_id` stays an object of its own."""
         pairs = self.pairs(claims, spans, weights.masked_fill(has_id, torch.inf))
-        odds = (self.log_odds(pairs) - LIKELY).masked_fill_(~pairs.stays, -1)
+        chances = self.log_odds(pairs).sigmoid_() * pairs.stays
         own = torch.arange(len(spans), device=spans.device)
         # A firm track joins none that is a part itself: it might be far from that one's whole at another time.
-        is_part = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax") > 0
-        odds.masked_fill_(is_part[pairs.greater] & (weights[pairs.lesser] >= FIRM), -1)
-        best = odds.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, odds, "amax")
-        chosen = torch.where(odds == best[pairs.lesser], pairs.greater, -1)
+        chances *= ~self.are_parts(pairs, chances, len(own))[pairs.greater] | (weights[pairs.lesser] < FIRM)
+        best = chances.new_zeros(len(own)).scatter_reduce_(0, pairs.lesser, chances, "amax")
+        best.masked_fill_(~self.are_parts(pairs, chances, len(own)), -1)
+        chosen = torch.where(chances == best[pairs.lesser], pairs.greater, -1)
         wholes = torch.full_like(own, -1).scatter_reduce_(0, pairs.lesser, chosen, "amax")
         return first_rows(torch.where(wholes < 0, own, wholes), len(claims.tracks) + 8)
