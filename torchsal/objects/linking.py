@@ -97,7 +97,7 @@ class Linking(nn.Module):
     LEAP = 8  # After a freeze of more frames the flow may mislead, so the next frame is linked as across a gap.
     CANDIDATES = 8  # The starts that are scored for each end.
     LONGEST_GAP = 100  # In frames. What comes back later is a new object.
-    MOST_TRACKLETS = 2048  # Any two are compared. The shortest of any more stay as they are.
+    MOST_TRACKLETS = 2048  # Any two are compared. The lightest of any more stay as they are.
 
     fading: Tensor
 
