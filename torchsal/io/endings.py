@@ -122,12 +122,13 @@ def is_only_padding(data: mmap, start: int) -> bool:
 
 def _pictures(context: av.VideoCodecContext, packets: Sequence[bytes]) -> list[bytes]:
     decoder = av.VideoCodecContext.create(context.name, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
     decoder.thread_count, decoder.extradata = 1, context.extradata
     decoder.options = {"flags": "+output_corrupt", "flags2": "+showall"}
     frames: list[av.VideoFrame] = []
     for packet in (*map(av.Packet, packets), None):
         with suppress(av.FFmpegError):
-            frames += decoder.decode(packet)  # type: ignore[attr-defined]
+            frames += decoder.decode(packet)
     return [frame.to_ndarray(format="gray").tobytes() for frame in frames]
 
 

@@ -26,7 +26,7 @@ from torchsal.io.display import Display, VideoPixels
 from torchsal.io.errors import FileError
 from torchsal.io.glitches import Shown, with_glitches
 from torchsal.io.pacing import Pacer
-from torchsal.io.packets import main_stream
+from torchsal.io.packets import exact, main_stream
 from torchsal.io.source import WHOLE, LiveStamp, Part, Pixels, Source, StoredFrame, check_size
 from torchsal.io.tones import brightest, is_hdr
 
@@ -223,8 +223,9 @@ class LiveSource(Source):
 
     def _begin(self, stream: av.VideoStream, first: av.VideoFrame) -> None:
         """Take the size and the rate from the very first frame."""
-        self._display = Display(first, stream.sample_aspect_ratio, Margins(), brightest(first) if is_hdr(first) else 0)
-        self.size, self.rate = self._display.size, min(Fraction(stream.guessed_rate or self.rate), Fraction(1000))
+        peak = brightest(first) if is_hdr(first) else 0
+        self._display = Display(first, exact(stream.sample_aspect_ratio), Margins(), peak)
+        self.size, self.rate = self._display.size, min(exact(stream.guessed_rate) or self.rate, Fraction(1000))
         check_size(self.path, *self.size)
         most = min(self.HELD_PIXELS // (first.width * first.height), round(self.HELD_SECONDS * self.rate))
         self._backlog.most = max(most, 2 * self.RATE_FRAMES)

@@ -4,6 +4,7 @@ import io
 import re
 from array import array
 from contextlib import suppress
+from fractions import Fraction
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +21,14 @@ NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg renders text files as
 # These formats name other files or addresses, which FFmpeg would open while it reads their header.
 INDIRECT = {"concat", "hls", "dash", "imf", "sdp", "rtp", "rtsp", "sap", "lavfi", "vobsub", "avisynth", "vapoursynth"}
 SELF_CONTAINED = {"format_whitelist": ",".join(sorted(av.formats_available - INDIRECT))}
-# Tags are often not UTF-8. PyAV 19, which needs Python 3.12, reads them without being asked.
+# Tags are often not UTF-8. PyAV 19 reads them without being asked.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 NO_TIME = np.iinfo(np.int64).min
+
+
+def exact(ratio: Any) -> Fraction:
+    """Return one of PyAV's rates, units or aspects, whose type differs between its releases. An unknown one is 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 class WatchedFile(io.FileIO):
@@ -148,7 +154,7 @@ def list_packets(container: InputContainer, stream: av.VideoStream, file: Watche
             reached = max(reached, (packet.pos or 0) + packet.size)
             if (tick := packet.dts if packet.pts is None else packet.pts) is not None:
                 end = max(end, float((tick + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != stream.index:
+            if packet.stream_index != stream.index:
                 continue
             key, last = packet if packet.is_keyframe or key is None else key, packet
             if packet.dts is not None:

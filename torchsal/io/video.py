@@ -18,7 +18,7 @@ from torchsal.io.display import Display, VideoPixels
 from torchsal.io.errors import FileError, blaming
 from torchsal.io.glimpses import sparse_frames
 from torchsal.io.glitches import Shown, with_glitches
-from torchsal.io.packets import NO_TIME, WatchedFile, list_packets, main_stream, open_container
+from torchsal.io.packets import NO_TIME, WatchedFile, exact, list_packets, main_stream, open_container
 from torchsal.io.source import WHOLE, Part, Pixels, Source, Stamp, StoredFrame, check_size
 from torchsal.io.tones import brightest, is_hdr
 
@@ -68,10 +68,10 @@ class VideoSource(Source):
         with WatchedFile(str(self.path.absolute())) as file, open_container(file) as container:
             stream, self._format = main_stream(self.path, container), container.format.name
             check_size(self.path, stream.codec_context.height, stream.codec_context.width)
-            self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
-            self._index, self._pixel_aspect = stream.index, stream.sample_aspect_ratio
+            self.rate = exact(stream.guessed_rate or stream.average_rate or 25)
+            self._index, self._pixel_aspect = stream.index, exact(stream.sample_aspect_ratio)
             self.margins = declared_margins(container, stream)
-            self._codec, self._unit = stream.codec_context.name, Fraction(stream.time_base or 1 / self.rate)
+            self._codec, self._unit = stream.codec_context.name, exact(stream.time_base) or 1 / self.rate
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
             self._broadcast = Flags.ts_discont in Flags(container.format.flags)
             self.origin = Fraction(container.start_time or 0, av.time_base) if self._broadcast else Fraction(0)

@@ -50,7 +50,7 @@ class Soundtrack:
     def advance(self, time: Fraction) -> None:
         """Write the audio that is over by `time`."""
         while (packet := self.waiting) is not None and _start(packet) + _length(packet) <= time:
-            self.tracks[packet.stream.index].write(packet)
+            self.tracks[packet.stream_index].write(packet)
             self.waiting = next(self.packets, None)
 
     def finish(self, end: Fraction) -> None:
@@ -60,8 +60,8 @@ class Soundtrack:
             track.end = limit
         while (packet := self.waiting) is not None and unfinished:
             if limit is not None and _start(packet) > limit:
-                unfinished.discard(packet.stream.index)
-            self.tracks[packet.stream.index].write(packet)
+                unfinished.discard(packet.stream_index)
+            self.tracks[packet.stream_index].write(packet)
             self.waiting = next(self.packets, None)
         for track in self.tracks.values():
             track.finish()
@@ -101,7 +101,7 @@ class _Encoded:
         if lossy:
             stream = output.add_stream(lossy, 48000, layout="mono" if channels == 1 else "stereo")
         else:
-            deep = self.decoder.format.name.startswith("s32")
+            deep = self.decoder.format is not None and self.decoder.format.name.startswith("s32")
             layout = {1: "mono", 2: "stereo"}.get(channels, self.decoder.layout.name)
             stream = output.add_stream("pcm_s24le" if deep else "pcm_s16le", self.decoder.rate, layout=layout)
         assert isinstance(stream, av.AudioStream)
@@ -177,9 +177,9 @@ def _timed(
     """Yield the tracks' packets on the output's clock, from a little before its start, for the decoders to settle."""
     clocks = {track.index: Clock(origin, _is_broadcast(container)) for track in tracks}
     with suppress(av.FFmpegError):  # As far as the container can be read.
-        for packet in container.demux(tracks) if tracks else ():
+        for packet in container.demux(*tracks) if tracks else ():
             if packet.size:
-                time = clocks[packet.stream.index](None if packet.pts is None else _start(packet), _length(packet))
+                time = clocks[packet.stream_index](None if packet.pts is None else _start(packet), _length(packet))
                 packet.pts = packet.dts = round((time - zero) / packet.time_base)
                 if time + _length(packet) > zero - 1:
                     yield packet

@@ -12,7 +12,7 @@ import numpy as np
 from av.container import InputContainer
 
 from torchsal.io.decoding import stream_packets
-from torchsal.io.packets import main_stream, open_container
+from torchsal.io.packets import exact, main_stream, open_container
 from torchsal.io.source import Source, Stamp
 from torchsal.io.video import VideoSource
 from torchsal.results.fields import PROGRESSIVE, field_order
@@ -82,13 +82,13 @@ def read_timing(source: Source) -> Timing:
         return Timing(_usual(source.rate), source.path.is_dir() or all(one.denominator == 1 for one in steps), is_part)
     with open_container(source.path) as container:
         stream = main_stream(source.path, container)
-        unit, packets = Fraction(stream.time_base or 1 / source.rate), stream_packets(container, stream)
+        unit, packets = exact(stream.time_base) or 1 / source.rate, stream_packets(container, stream)
         opening = list(islice(packets, PROBED_PACKETS))
         ticks = array("q", (one.pts for one in chain(opening, packets) if one.pts is not None and not one.is_discard))
         frame = _first_frame(stream, opening)
         # A raw stream has no times, and its rate is only in its pictures.
         stated = [stream.average_rate, source.rate] if ticks else [stream.codec_context.framerate or source.rate]
-        rate, constant = _find_rate(np.unique(ticks) * float(unit), unit, [Fraction(one) for one in stated if one])
+        rate, constant = _find_rate(np.unique(ticks) * float(unit), unit, [exact(one) for one in stated if one])
         start = max((stream.start_time or 0) * unit - source.origin, Fraction(0))
         order = PROGRESSIVE if frame is None else field_order(stream, frame, source.margins)
         return Timing(rate, constant, is_part, _timecode(container, stream, frame), start, order)
