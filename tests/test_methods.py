@@ -152,13 +152,3 @@ def test_no_float_is_added_in_an_order_that_cuda_leaves_open(model, clip, kernel
     with UnorderedSums() as sums:
         use_kernels(model, kernels)(clip.video[:3].to(device))
     assert sums.found == set()
-
-
-@pytest.mark.parametrize("method", [LongTermSaliency, KeyObjectTracker])
-def test_a_networks_convolutions_run_without_tf32(method, clip):
-    model, allowed = method(), []
-    flow = model.observer.flow if method is KeyObjectTracker else model.front_end.flow
-    flow.register_forward_pre_hook(lambda *_: allowed.append(torch.backends.cudnn.conv.fp32_precision))
-    model(clip.video[:2])
-    assert [torch.backends.cudnn.allow_tf32 for _ in stream(model, clip.video[:2])] == [True, True]
-    assert allowed == ["ieee", "ieee"]

@@ -1,47 +1,34 @@
-"""The guard against TF32, in processes of their own: torch cannot undo a write to these settings."""
-
-import subprocess
-import sys
+"""The models keep TF32 out of their convolutions, and leave the process's settings to its owner."""
 
 import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
-SCRIPT = """
-import os, sys, torch
-from torchsal.runtime.stage import Stage
-
-backends, cudnn = torch.backends, torch.backends.cudnn
-
-def followed(setting, guarded):
-    exec(setting)
-    if guarded:
-        with Stage().running():
-            assert cudnn.conv.fp32_precision == "ieee", setting
-    seen = []
-    for general in (backends.fp32_precision, "ieee", "tf32", "none"):
-        backends.fp32_precision = general
-        seen.append((cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision, backends.cuda.matmul.fp32_precision))
-    print(seen, flush=True)
-
-for setting in sys.argv[1:]:
-    for guarded in (False, True):
-        if os.fork() == 0:
-            followed(setting, guarded)
-            os._exit(0)
-        assert os.wait()[1] == 0
-"""
-SETTINGS = [
-    "pass",
-    "backends.fp32_precision = 'tf32'",
-    "cudnn.fp32_precision = 'tf32'",
-    "cudnn.conv.fp32_precision = 'tf32'",
-    "cudnn.allow_tf32 = True",
-    "cudnn.allow_tf32 = False; backends.fp32_precision = 'tf32'",
-]
+from tests.scenes import moving
+from torchsal import KeyObjectTracker, LongTermSaliency
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
-def test_a_stage_runs_without_tf32_and_leaves_every_setting_as_it_was():
-    done = subprocess.run([sys.executable, "-c", SCRIPT, *SETTINGS], capture_output=True, text=True)
-    lines = done.stdout.splitlines()
-    assert len(lines) == 2 * len(SETTINGS), done.stderr
-    assert lines[::2] == lines[1::2]
+def settings():
+    cudnn = torch.backends.cudnn
+    return cudnn.allow_tf32, cudnn.fp32_precision, cudnn.conv.fp32_precision, torch.backends.fp32_precision
+
+
+class Convolutions(TorchDispatchMode):
+    """Notes whether each convolution may use TF32, and the settings at that time."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if "conv" in function.__name__:
+            self.seen.add((function is not torch.ops.aten._convolution.default or args[12], settings()))
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("work", [LongTermSaliency().objects, KeyObjectTracker()], ids=["objects", "tracker"])
+def test_no_convolution_uses_tf32_and_no_setting_changes(work):
+    before, video = settings(), moving(3).video
+    with Convolutions() as convolutions:
+        work(video)
+    assert convolutions.seen == {(False, before)}

@@ -1,6 +1,7 @@
 """The models that the command line's options name."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,8 @@ from .longterm.refinement import Refinement
 from .online.tracker import KeyObjectTracker
 from .vision.dinov2 import DINOv2
 from .vision.sam2 import SAM2
+
+Model = TypeVar("Model", bound=nn.Module)
 
 
 def build_model(
@@ -35,6 +38,12 @@ def build_model(
     if features == "color":
         return LongTermSaliency(refinement=refinement)
     return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None, refinement=refinement)
+
+
+def with_graphs(model: Model, wanted: bool = True) -> Model:
+    """Let a GPU replay CUDA graphs of `model`, or not, and return it."""
+    model.capturable = wanted  # type: ignore[assignment]
+    return model
 
 
 def own_state(model: nn.Module) -> dict[str, Tensor]:

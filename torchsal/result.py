@@ -1,11 +1,15 @@
 """What both methods return."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import _register_namedtuple
+
+if TYPE_CHECKING:
+    from .io.source import Stamp
 
 
 class Result(NamedTuple):
@@ -82,6 +86,13 @@ class FrameObjects(NamedTuple):
     anchor: bool
     ids: Tensor
     seen: Seen
+
+
+class StampedObjects(FrameObjects):
+    """`FrameObjects` that were read from a source, with the frame's `stamp`. Its times assume this `rate`, if any."""
+
+    stamp: "Stamp"
+    rate: Fraction | None
 
 
 class Batch(NamedTuple):

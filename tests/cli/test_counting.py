@@ -14,6 +14,7 @@ from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 from torchsal.cli.shapes import parse_shapes
 from torchsal.io import Stamp
+from torchsal.io.damage import Missed
 from torchsal.results.counts import Counting, CountingOptions
 from torchsal.results.record import Record, Sighting
 
@@ -68,7 +69,7 @@ class Arrived(Stamp):
 
 
 def test_live_rows_reach_the_disk_as_they_are_decided(tmp_path):
-    source = SimpleNamespace(size=(48, 96), live=True)
+    source = SimpleNamespace(size=(48, 96), live=True, missed=lambda: Missed(0, 0, 0))
     counting = Counting(tmp_path, source, ["counts", "activity"], CountingOptions(*parse_shapes([DOOR], [TILL])))
     for index, left in enumerate([*THERE_AND_BACK, *[None] * 11]):
         objects = [] if left is None else [Sighting(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]

@@ -94,7 +94,7 @@ def test_a_restarted_server_leaves_a_gap_and_sigterm_keeps_everything(camera, tm
     assert times[0] < gap["start"] < gap["end"] <= times[-1]
     assert not any(gap["start"] < time < gap["end"] for time in times)
     assert (manifest(out)["complete"], len(images(out / "masks"))) == (True, len(table))
-    assert manifest(out)["input"]["name"] == f"rtsp://127.0.0.1:{camera.port}/cam"
+    assert manifest(out)["input"]["name"] == f"rtsp://127.0.0.1:{camera.port}"
     assert not any(PASSWORD.encode() in data for data in (said.encode(), *contents(out).values()))
 
 

@@ -51,8 +51,8 @@ def write_video(
     codec = codec or CODECS.get(path.suffix, "libx264")
     with av.open(file or str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, 25, OPTIONS.get(codec, {}) | (options or {}))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         base = stream.codec_context.time_base = Fraction(1, 25 if times is None else 1000)
         if setup:
             setup(container, stream)

@@ -56,14 +56,14 @@ class Camera:
 
 
 @contextmanager
-def web_server(answer):
+def web_server(answer, tls=None):
     """Yield an address and the list of the paths asked for. `answer(request)` replies to each."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(self.path)
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 answer(self)
 
         def reply(self, code, body=b"", **headers):
@@ -77,8 +77,10 @@ def web_server(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", asked
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", asked
         finally:
             server.shutdown()

@@ -18,8 +18,8 @@ from tests.io.footage import NOISY, write_video
 from tests.io.servers import PASSWORD, free_port, web_server
 from torchsal import LongTermSaliency, stream
 from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, pacing, read_video
-from torchsal.io.addresses import without_secrets
 from torchsal.io.live import LiveSource
+from torchsal.io.receiving import Receiver
 from torchsal.io.source import StoredFrame
 
 
@@ -76,8 +76,8 @@ def test_a_camera_that_stalls_and_fails_is_retried_with_growing_pauses(monkeypat
             time.sleep(0.05)
         done.wait()
 
-    monkeypatch.setattr(LiveSource, "SILENCE", 0.5)
-    monkeypatch.setattr(LiveSource, "_sleep", lambda _, seconds: pauses.append(seconds))
+    monkeypatch.setattr(Receiver, "SILENCE", 0.5)
+    monkeypatch.setattr(Receiver, "_sleep", lambda _, seconds: pauses.append(seconds))
     with web_server(answer) as (address, asked), pytest.warns(DamageWarning) as told:
         source = open_source(address)
         resumed = next(frame for frame in source.stored() if frame.glitch)
@@ -182,22 +182,6 @@ def test_a_redirect_is_not_followed():
 
 
 @pytest.mark.parametrize(
-    ("address", "shown"),
-    [
-        ("rtsp://me:secret@cam:554/a?channel=1", "rtsp://cam:554/a"),
-        ("RTSP://me:se@cr:et@cam/a", "RTSP://cam/a"),
-        ("rtsp://me:se/c#ret@cam/a", "rtsp://..."),
-        ("http://cam/v.cgi?user=me&pwd=se@cret", "http://..."),
-        ("rtsp://cam/user=me&password=secret&channel=1", "rtsp://cam/user=me&password=...&channel=1"),
-        ("rtsp:/me:secret@cam/a", "rtsp://cam/a"),
-        ("clips/me@home.mp4", "clips/me@home.mp4"),
-    ],
-)
-def test_how_an_address_is_shown(address, shown):
-    assert without_secrets(address) == shown
-
-
-@pytest.mark.parametrize(
     ("scheme", "read"),
     [
         *((scheme, iter_frames) for scheme in ("rtsp", "http", "https", "ftp")),
@@ -208,7 +192,7 @@ def test_how_an_address_is_shown(address, shown):
 def test_no_error_holds_the_password(scheme, read):
     port = free_port()
     with pytest.raises(
-        FileError, match=f"^{scheme}://127.0.0.1:{port}/a: (Connection refused|expected|a pipe)"
+        FileError, match=f"^{scheme}://127.0.0.1:{port}: (Connection refused|expected|a pipe)"
     ) as caught:
         read(f"{scheme}://me:{PASSWORD}@127.0.0.1:{port}/a?key={PASSWORD}")
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))

@@ -18,11 +18,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from bench.counts import count
 from tests.graphs import Tape, use_tapes
 from tests.scenes import moving
-from torchsal import LongTermSaliency, stream
+from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.handover import hand_over
 from torchsal.longterm.inputs import Given
 from torchsal.longterm.painting import Painting
+from torchsal.models import with_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
 from torchsal.runtime.replay import replayed
@@ -58,22 +59,29 @@ def replays(tapes):
 
 @pytest.mark.parametrize("build", [LongTermSaliency, LongTermSaliency.paper])
 def test_a_shape_that_recurs_is_replayed_with_every_intermediate(build, tapes):
-    model, videos = build(), [clip(0), clip(1, 4), clip(2), clip(3), clip(4)]
+    model, videos = with_graphs(build()), [clip(0), clip(1, 4), clip(2), clip(3), clip(4)]
     found = [model.analyse(video) for video in videos]
     assert replays(tapes) == [3]
     for analysis, video in zip(found, videos, strict=True):  # Later calls have left the earlier results alone.
         assert_equal(analysis, plain(model).analyse(video))
 
 
+def test_nothing_is_captured_unless_the_caller_asks(tapes):
+    model, tracker = LongTermSaliency(), KeyObjectTracker()
+    for _ in range(3):
+        model(clip())
+    assert (tapes, tracker.capturable) == ([], False)
+
+
 def test_the_windows_of_a_stream_share_a_graph(tapes):
-    model, video = LongTermSaliency(), clip(frames=30)
+    model, video = with_graphs(LongTermSaliency()), clip(frames=30)
     found = list(stream(model, iter(video), window=6, overlap=2))
     assert sum(replays(tapes)) >= 3
     assert_equal(found, list(stream(plain(model), iter(video), window=6, overlap=2)))
 
 
 def test_the_devices_own_way_gives_the_plain_result(device, caplog):
-    model = LongTermSaliency().to(device)
+    model = with_graphs(LongTermSaliency()).to(device)
     for seed in range(3):
         video = clip(seed).to(device)
         assert_equal(model(video), plain(model)(video))
@@ -98,7 +106,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_to_the_model_shows_at_once(change, tapes, monkeypatch):
-    model, video = LongTermSaliency(), clip()
+    model, video = with_graphs(LongTermSaliency()), clip()
     model(video)
     before = model(video).saliency
     assert replays(tapes) == [1]
@@ -128,17 +136,17 @@ class Promising(ColourFeatures):
 
 
 def test_other_peoples_stages_are_captured_only_if_they_say_so(tapes):
-    own, on_the_host = LongTermSaliency(features=Counting()), LongTermSaliency(flow=DISFlow())
-    for model in [own, on_the_host, use_kernels(LongTermSaliency(), False)] * 2:
+    own, on_the_host = with_graphs(LongTermSaliency(features=Counting())), with_graphs(LongTermSaliency(flow=DISFlow()))
+    for model in [own, on_the_host, use_kernels(with_graphs(LongTermSaliency()), False)] * 2:
         model(clip())
     assert (tapes, own.features.calls) == ([], 2)
-    for model in [LongTermSaliency(features=Promising())] * 2:
+    for model in [with_graphs(LongTermSaliency(features=Promising()))] * 2:
         model(clip())
     assert replays(tapes) == [1]
 
 
 def test_gradients_flow_after_a_capture_and_copies_start_afresh(tapes):
-    model, video = LongTermSaliency(), clip() / 255
+    model, video = with_graphs(LongTermSaliency()), clip() / 255
     expected = [model(video) for _ in range(2)][-1]
     assert_equal(pickle.loads(pickle.dumps(model))(video), expected)
     assert model(video.clone().requires_grad_()).saliency.requires_grad
@@ -207,7 +215,7 @@ def test_shapes_in_turn_do_not_thrash_and_a_stale_graph_makes_way(tapes):
 
 
 def test_graphs_go_with_their_model_and_when_it_moves(tapes):
-    small, model = Scaling(), LongTermSaliency()
+    small, model = Scaling(), with_graphs(LongTermSaliency())
     for _ in range(2):
         small(torch.ones(1)), model(clip())
     graphs = [weakref.ref(tapes.pop()) for _ in range(2)]

@@ -1,7 +1,6 @@
 """The commands and their options. Each command imports what it needs, so that `--help` stays quick."""
 
 import json
-import signal
 import sys
 from collections.abc import Sequence
 from enum import StrEnum
@@ -11,8 +10,10 @@ from typing import Annotated
 
 import typer
 
+from torchsal.cli.addresses import hide_addresses, resolve_input
 from torchsal.cli.command import given_options
 from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
+from torchsal.cli.signals import ending_by
 from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
 from torchsal.counting.activity import GAP, PAD
 
@@ -72,6 +73,7 @@ RefineFrom = Annotated[str | None, typer.Option(metavar="WEIGHTS", help="A folde
 Weights = Annotated[str | None, typer.Option(metavar="FILE", help="A saved state dict of the model.")]
 Device = Annotated[str | None, typer.Option(metavar="D", help="Such as cpu or cuda:1. By default a GPU, if any.")]
 ChunkSize = Annotated[int | None, typer.Option(min=1, metavar="N", help="Frames at once. Lower it to save memory.")]
+NoGraphs = Annotated[bool, typer.Option("--no-graphs", help="Use no CUDA graphs: slower, in less memory.")]
 Save = Annotated[str, typer.Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")]
 Fps = Annotated[float, typer.Option(min=0.01, max=1000, metavar="RATE", help="The frame rate of a folder of frames.")]
 Aspect = Annotated[
@@ -130,6 +132,7 @@ def _settings(context: typer.Context) -> Settings:
     plain = {name: options[name] for name in Settings._fields if name in options}
     return Settings(**plain)._replace(
         save=save,
+        graphs=not options["no_graphs"],
         aspect=aspect,
         size=size,
         hints=hints,
@@ -159,7 +162,8 @@ def run(
         str,
         typer.Argument(
             metavar="INPUT",
-            help="A video or a folder of frames. Live: -, a FIFO, a camera device, rtsp://... or http(s)://...",
+            help="A video or a folder of frames. Live: -, a FIFO, a camera device, rtsp://... or http(s)://..., "
+            "or env:NAME or @FILE for an address that a variable or a file holds.",
         ),
     ],
     output: Folder,
@@ -171,6 +175,7 @@ def run(
     weights: Weights = None,
     device: Device = None,
     chunk_size: ChunkSize = None,
+    no_graphs: NoGraphs = False,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
     aspect: Aspect = None,
@@ -190,18 +195,24 @@ def run(
     pad: Pad = PAD,
     lag: Lag = None,
     overwrite: Overwrite = False,
+    append: Annotated[bool, typer.Option("--append", help="Go on in the folder of an earlier live run.")] = False,
 ) -> None:
     """Find what moves in one clip, or in a live source until it ends or you press Ctrl-C."""
     from torchsal.cli.run import run_clip
     from torchsal.io.addresses import is_live
 
-    settings = _settings(context)
+    source, variable, file = resolve_input(context.obj.get(clip, clip))
+    settings = _settings(context)._replace(address_variable=variable, address_file=file)
+    if append and overwrite:
+        raise ValueError("--append keeps the earlier results and --overwrite replaces them; pass only one")
+    if append and not is_live(source):
+        raise ValueError("--append continues a live run; give a file an output folder of its own")
     with progress_bars() as bars:
-        if is_live(clip):
+        if is_live(source):
             from torchsal.cli.live import run_live
 
-            run_live(context.obj.get(clip, clip), output, settings, bars, overwrite)
-        elif damage := run_clip(settings.open(Path(clip)), output, settings, bars, overwrite=overwrite):
+            run_live(source, output, settings, bars, overwrite=overwrite, append=append)
+        elif damage := run_clip(settings.open(Path(source)), output, settings, bars, overwrite=overwrite):
             say(f"warning: {damage}")
     say(f"Wrote {', '.join(settings.save)} to {output}")
 
@@ -222,6 +233,7 @@ def batch(
     weights: Weights = None,
     device: Device = None,
     chunk_size: ChunkSize = None,
+    no_graphs: NoGraphs = False,
     save: Save = DEFAULT_SAVE,
     fps: Fps = 24.0,
     aspect: Aspect = None,
@@ -249,19 +261,20 @@ def batch(
     """Run many clips, into folders of DIR that mirror their own. Finished ones are skipped."""
     from torchsal.cli.batch import conclude, follow, plan, run_here
     from torchsal.cli.cluster import run_on_ray
+    from torchsal.results.batch_table import BatchTable
     from torchsal.results.collection import find_clips
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
-    if address := next(iter(context.obj), None):
-        raise ValueError(f"{address}: an address; only `torchsal run` reads live sources")
+    if context.obj:
+        raise ValueError("one of the inputs is an address; only `torchsal run` reads live sources")
     settings = _settings(context)
-    found = find_clips(inputs, output)
+    found, table = find_clips(inputs, output), BatchTable(output)
     jobs, refused = plan(found.clips, output, overwrite)
     with progress_bars() as bars:
         outcomes = run_on_ray(jobs, settings, ray, workers) if ray else run_here(jobs, settings, bars)
         ended = follow(chain(refused, outcomes), len(jobs) + len(refused), bars)
-    if not conclude(ended, output, found.passed_over):
+    if not conclude(ended, table, found.passed_over):
         raise typer.Exit(1)
 
 
@@ -355,31 +368,20 @@ def info(as_json: Json = False) -> None:
     print(json.dumps(installation(), indent=1) if as_json else as_text(installation()))
 
 
-def _secret_addresses(words: Sequence[str]) -> dict[str, str]:
-    """Return each address among `words` with its form for printing. Only that is parsed, so no message leaks more."""
-    addresses = [word for word in words if ":/" in word and not word.startswith("ray://")]
-    if not addresses:
-        return {}
-    from torchsal.io.addresses import scheme_of, without_secrets  # The help must not wait for torch.
-
-    return {word: without_secrets(word) for word in addresses if scheme_of(word)}
+def _flags() -> set[str]:
+    """Return the options of all commands that take no value."""
+    commands = typer.main.get_group(app).commands.values()
+    return {name for one in commands for option in one.params if getattr(option, "is_flag", 0) for name in option.opts}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command and exit: with 1 after an error, 2 after wrong usage, and 130 or 143 when stopped."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Clean up as after Ctrl-C.
+    """Run a command and exit: with 1 after an error, 2 after wrong usage, and 128 plus a signal that stops it."""
     try:
-        with plain_warnings():
-            typed = _secret_addresses(words := list(sys.argv[1:] if arguments is None else arguments))
-            app(
-                [typed.get(word, word) for word in words],
-                prog_name="torchsal",
-                obj=dict(zip(typed.values(), typed, strict=True)),
-            )
+        with ending_by(lambda number: sys.exit(128 + number)), plain_warnings():  # Clean up as after Ctrl-C.
+            words, addresses = hide_addresses(sys.argv[1:] if arguments is None else arguments, _flags())
+            app(words, prog_name="torchsal", obj=addresses)
     except Exception as error:
         if not is_expected(error):
             raise
         say(f"error: {describe(error)}")
         sys.exit(1)
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -13,7 +13,7 @@ from torchsal.cli.run import run_clip
 from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import describe, printable, say
 from torchsal.io.images import folded, image_files
-from torchsal.results.batch_table import write_batch_table
+from torchsal.results.batch_table import BatchTable
 from torchsal.results.collection import ListedClip
 from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
 from torchsal.results.output import is_finished
@@ -114,13 +114,13 @@ def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outc
     return ended
 
 
-def conclude(outcomes: list[Outcome], output: Path, passed_over: int) -> bool:
+def conclude(outcomes: list[Outcome], table: BatchTable, passed_over: int) -> bool:
     """Write the table of clips, and report the failures and a summary. Return whether none failed."""
     for outcome in outcomes:
         if outcome.error:
             say(f"error: {outcome.error}")
     rows = [(one.job.name, one.state) for one in outcomes]
-    say(f"Wrote {write_batch_table(output, rows)}")
+    say(f"Wrote {table.write(rows)}")
     counts = Counter(outcome.state for outcome in outcomes)
     others = f"; {passed_over} passed over as no footage" if passed_over else ""
     say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from torchsal.cli.addresses import FILE, VARIABLE
+
 if TYPE_CHECKING:
     from torchsal.cli.settings import Settings
     from torchsal.io import Source
     from torchsal.results.command import Command
 
 # These say where the results go and who computes them.
-LEFT_OUT = {"output", "overwrite", "ray", "workers"}
+LEFT_OUT = {"output", "overwrite", "append", "ray", "workers"}
 NAMES_A_FILE = {"--weights", "--features-from", "--refine-from"}
 
 
@@ -29,6 +31,7 @@ def given_options(context: typer.Context) -> tuple[tuple[str, str | None], ...]:
 
 def repeating_command(settings: "Settings", source: "Source", folder: Path) -> "Command":
     """Return the command that writes `folder` again. Its paths start from that folder, since a report is shared."""
+    from torchsal.io.addresses import AddressPath
     from torchsal.results.command import Argument, Command
 
     def relative(path: str | Path) -> str:
@@ -42,6 +45,11 @@ def repeating_command(settings: "Settings", source: "Source", folder: Path) -> "
                 return Argument(option, value[:start], relative(mask))
         return Argument(option, value)
 
-    clip = Argument("", "", relative(source.path)) if source.files else Argument("", str(source.path))
+    if settings.address_file:
+        clip = Argument("", FILE, relative(settings.address_file))
+    elif isinstance(source.path, AddressPath):  # What may be shown of an address is too little to open it.
+        clip = Argument("", VARIABLE + (settings.address_variable or "ADDRESS"))
+    else:
+        clip = Argument("", "", relative(source.path)) if source.files else Argument("", str(source.path))
     output = f"../{folder.resolve().name}-next" if source.live else "."  # A recording cannot be made again.
     return Command(clip, [argument(*option) for option in settings.given], output)

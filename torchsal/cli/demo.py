@@ -38,7 +38,9 @@ def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) 
     ) as stage:
         video, truth = render_crossing()
         encode_clip(video, stage / CLIP)
-        ClipRun(open_source(stage / CLIP), settings, settings.load_model(), folder).write(stage, bars)
+        run = ClipRun(open_source(stage / CLIP), settings, settings.load_model(), folder)
+        run.options = run.options._replace(command=None)  # The clip will lie beside the page.
+        run.write(stage, bars)
         frames, maps, overlay = (read_video(stage / name) for name in (CLIP, "maps", "overlay.mp4"))
         Image.fromarray(_strip([frames, maps, overlay])).save(stage / STRIP)
         mask = read_video(stage / "masks")[:, 0] > 0

@@ -1,5 +1,6 @@
 """`torchsal fit`: adapt the shipped weights to labelled frames, and score them before and after."""
 
+import io
 import math
 from pathlib import Path
 
@@ -30,8 +31,9 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
     for _ in bars.track(adapt(model, fitted, batches), batches, description="fitting"):
         pass
     after = _score(model, scored, "scoring again", bars)
-    with output.open("wb") as file:  # Given a path, torch would store its name in the file.
-        torch.save(own_state(model), file)
+    # Given a path, torch would store its name. Given a file, it would hide why that cannot be written.
+    torch.save(own_state(model), archive := io.BytesIO())
+    output.write_bytes(archive.getvalue())
     if after.jaccard < before.jaccard:
         say("warning: the held-out frames score lower than before; label more frames, or keep the shipped weights")
 

@@ -1,28 +1,32 @@
-"""Takes a live source through a model and into a result folder, until it ends or is stopped."""
+"""Checks a live run, opens its source and its folder, and ends it on a signal."""
 
+import os
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from datetime import datetime
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rich.progress import Progress
 
-from torchsal.cli.run import ClipRun, listed_damage
-from torchsal.cli.settings import Settings
+from torchsal.cli.live_run import LiveRun
+from torchsal.cli.rehearsal import rehearse
+from torchsal.cli.settings import Settings, choose_device
+from torchsal.cli.signals import HANG_UP, ending_by
 from torchsal.cli.terminal import say
+from torchsal.io.addresses import scheme_of
 from torchsal.io.damage import describe_damage
 from torchsal.io.live import LAG, LiveSource
 from torchsal.io.read import frame_rate
 from torchsal.io.source import Part
-from torchsal.results.manifest import FORMAT, Manifest
-from torchsal.results.output import live_folder
+from torchsal.results.appending import EarlierRun
+from torchsal.results.manifest import MANIFEST, listed_files, read_manifest
+from torchsal.results.output import claimed_folder
 from torchsal.results.writers import output_names
 
-MANIFEST_SECONDS = 1.0  # The manifest is brought up to date at most this often.
 SAME_SIGNAL_SECONDS = 1.0  # A shell or `timeout` may pass one signal on twice.
+STDIN = 0
 
 
 def _check(settings: Settings) -> None:
@@ -32,61 +36,67 @@ def _check(settings: Settings) -> None:
         raise ValueError("a live source has no frame to name beforehand; of the hints, only --ignore works with it")
 
 
-@contextmanager
-def _stopped_by_signals(source: LiveSource) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end the source, so that the run finishes as at a file's end. A second one interrupts."""
-    first: list[float] = []
+def _files_read(typed: str, folder: Path) -> list[Path]:
+    """Return the path that was `typed`, or for `-` any result in `folder` that the shell has opened as the input."""
+    if typed != "-":
+        return [] if scheme_of(typed) else [Path(typed)]
+    opened, found = os.fstat(STDIN), []
+    for path in listed_files(folder):
+        with suppress(OSError):
+            found += [path] if os.path.samestat(opened, path.stat()) else []
+    return found
 
-    def stop(number: int, frame: Any) -> None:
-        first.append(time.monotonic())
+
+def _stopping(source: LiveSource) -> Callable[[int], None]:
+    """Return a handler that ends the source, so that the run finishes as at a file's end. A second signal interrupts.
+
+    A hang-up never does, since a terminal that closes sends several.
+    """
+    times: list[float] = []
+
+    def stop(number: int) -> None:
         source.stop()
-        if first[-1] - first[0] > SAME_SIGNAL_SECONDS:
+        times.append(time.monotonic())
+        if number != HANG_UP and times[-1] - times[0] > SAME_SIGNAL_SECONDS:
             raise SystemExit(128 + number)
 
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return stop
 
 
-def run_live(typed: str, folder: Path, settings: Settings, bars: Progress, overwrite: bool) -> None:
+def run_live(typed: str, folder: Path, settings: Settings, bars: Progress, *, overwrite: bool, append: bool) -> None:
     """Write the results of the source that was `typed` to `folder` as they come. Whatever happens, they stay there."""
     _check(settings)
     lag = settings.lag or LAG
-    settings = settings._replace(lag=lag)
-    with live_folder(folder, output_names(settings.save), overwrite=overwrite, inputs=settings.files()) as recording:
+    settings, inputs = settings._replace(lag=lag), [*settings.files(), *_files_read(typed, folder)]
+    may_hold_results = overwrite or (append and (folder / MANIFEST).exists())
+    with claimed_folder(folder, output_names(settings.save), may_hold_results, inputs) as scratch:
+        manifest = read_manifest(folder) if append else None
+        earlier = EarlierRun(folder, manifest, settings.recorded()) if manifest else None
         model = settings.load_model()  # Before the source opens, or frames would queue up meanwhile.
-        part, recorded = Part(settings.start, settings.end), settings.recorded()
-        source = LiveSource(typed, frame_rate(settings.fps), part, lag, say, keeps_failure=True)
-        with closing(source), _stopped_by_signals(source):
-            run, started = ClipRun(source, settings, model, folder), datetime.now().astimezone()
-
-            def manifest(complete: bool) -> Manifest:
-                live = {
-                    "started": started.isoformat(timespec="seconds"),
-                    "frames": run.frames,
-                    "skipped": source.skipped,
-                }
-                identity = {"name": str(source.path), "digest": None}
-                return Manifest(FORMAT, complete, identity, recorded, [], run.found(), listed_damage(source), live)
-
-            recording.begin(manifest(False))
-            updated = time.monotonic()
-            say(f"Reading {source.path}. Ctrl-C ends the run and keeps its results.")
-            try:
-                for _ in run.written(folder, bars):
-                    if time.monotonic() - updated > MANIFEST_SECONDS:
-                        recording.update(manifest(False))
-                        updated = time.monotonic()
-            finally:
-                with suppress(OSError):  # On a full disk, this would hide the error that ended the run.
-                    recording.update(manifest(False))
-            recording.update(manifest(True))
+        part, resumption = Part(settings.start, settings.end), earlier.resumption if earlier else None
+        open_source = partial(LiveSource, typed, frame_rate(settings.fps), part, lag, say, True, resumption)
+        source = open_source()
+        if settings.graphs and choose_device(settings.device).type == "cuda":
+            source = _rehearsed(LiveRun(source, settings, model, folder, earlier), open_source)
+        with closing(source), ending_by(_stopping(source), signal.SIGINT):
+            run = LiveRun(source, settings, model, folder, earlier)
+            run.record(scratch, bars)
     if source.damage:
         say(f"warning: {describe_damage(source.path, source.damage)}")
     behind = f", and skipped {source.skipped} to stay within the lag" if source.skipped else ""
     say(f"Analysed {run.frames} frames{behind}")
+    if (sentence := source.missed().sentence()) and run.counts():
+        say(f"warning: {sentence}")
     if source.failure:
         raise source.failure
+
+
+def _rehearsed(run: LiveRun, open_source: Callable[[], LiveSource]) -> LiveSource:
+    """Capture the graphs for a run's frame size, and return the source to read.
+
+    A camera was opened only to learn that size. A pipe or a download may not come again, so it waits.
+    """
+    if not run.source.may_be_recording:
+        run.source.close()
+    rehearse(run.model, run.source.size, run.stream_options())
+    return run.source if run.source.may_be_recording else open_source()

@@ -76,7 +76,9 @@ class Pool:
         while len(self) < wanted:
             # Ray starts each GPU worker with only its own GPU visible.
             handle = self.remote.options(num_cpus=plan.cpus, num_gpus=plan.gpus).remote()
-            self.starting[handle.start.remote(self.settings)] = PoolWorker(handle, plan.gpus)
+            # One without a GPU may see all of its node's, and would take the first from the worker that has it.
+            settings = self.settings if plan.gpus or self.device else self.settings._replace(device="cpu")
+            self.starting[handle.start.remote(settings)] = PoolWorker(handle, plan.gpus)
         self._tell_of_waiting(plan)
 
     def submit(self, job: Job) -> None:

@@ -21,7 +21,7 @@ DEFAULT_ASPECT = "9:16"
 
 
 class Settings(NamedTuple):
-    """What `run` and `batch` share. A result's manifest records all but the last four, which change no result."""
+    """What `run` and `batch` share. A result's manifest records those up to `lag`: the rest change no result."""
 
     method: str = "longterm"
     features: str = "color"
@@ -46,14 +46,17 @@ class Settings(NamedTuple):
     lag: float | None = None
     device: str | None = None
     chunk_size: int | None = None
+    graphs: bool = False
     hint_files: tuple[Path, ...] = ()
+    address_variable: str | None = None  # The environment variable that held the source's address,
+    address_file: Path | None = None  # or the file.
     given: tuple[tuple[str, str | None], ...] = ()  # The options as they were typed, for the report.
 
     def files(self) -> list[Path]:
-        """Return the files that these options read: painted hints, weights, and what the model folders hold."""
+        """Return the files that these options read: an address, painted hints, weights and model folders."""
         folders = [Path(name) for name in (self.features_from, self.refine_from) if name and Path(name).is_dir()]
-        weights = [Path(self.weights)] if self.weights else []
-        return [*self.hint_files, *weights, *(path for one in folders for path in one.iterdir() if path.is_file())]
+        named = [Path(name) for name in (self.weights, self.address_file) if name]
+        return [*self.hint_files, *named, *(path for one in folders for path in one.iterdir() if path.is_file())]
 
     def open(self, path: Path) -> "Source":
         from torchsal.io.read import open_source, refuse_live
@@ -63,7 +66,7 @@ class Settings(NamedTuple):
 
     def load_model(self) -> "torch.nn.Module":
         """Return the model that these options name, on its device."""
-        from torchsal.models import build_model, load_weights
+        from torchsal.models import build_model, load_weights, with_graphs
         from torchsal.runtime.chunks import set_chunk_size
 
         device = choose_device(self.device)
@@ -71,7 +74,7 @@ class Settings(NamedTuple):
         if self.weights:
             load_weights(model, Path(self.weights))
         set_chunk_size(model, self.chunk_size)
-        return model.to(device)
+        return with_graphs(model, self.graphs).to(device)
 
     def recorded(self) -> dict[str, Any]:
         """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
@@ -79,7 +82,8 @@ class Settings(NamedTuple):
         from torchsal.results.manifest import identify
 
         fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
-        del fields["device"], fields["chunk_size"], fields["hint_files"], fields["given"]
+        for name in self._fields[self._fields.index("lag") + 1 :]:
+            del fields[name]
         fields["size"] = self.size and list(self.size)
         for kind in ("lines", "zones"):
             fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]

@@ -1,5 +1,6 @@
 """Messages and progress, on stderr."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from torchsal.errors import HintWarning, UnavailableError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+STDERR = 2
 
 
 def _is_out_of_gpu_memory(error: BaseException) -> bool:
@@ -40,9 +43,17 @@ def describe(error: BaseException) -> str:
     return printable(error if is_expected(error) else f"{type(error).__name__}: {error}")
 
 
+def mute() -> None:
+    """Drop all further messages, since nothing reads them any more."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
+
+
 def say(text: str) -> None:
-    """Print one line."""
-    print(printable(text), file=sys.stderr)
+    """Print one line. A terminal that was closed is no reason to give up a run."""
+    try:
+        print(printable(text), file=sys.stderr)
+    except OSError:
+        mute()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Counts what `model.objects` or `torchsal.stream` gives."""
 
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..errors import check_rate
-from ..result import FrameObjects, Objects
+from ..result import FrameObjects, Objects, StampedObjects
 from .activity import GAP, ActivitySpans
+from .box_motion import moving_boxes
 from .counter import TrackCounter
 from .events import Activity, Crossing, Event, FrameTime, Totals, ZoneVisit, start_of
 from .motion import MotionMeter
@@ -33,27 +35,38 @@ class _FrameRows(NamedTuple):
     ids: list[int]
     boxes: list[list[float]]
     motion: list[float]
+    span: tuple[float, float] | None = None  # When it is shown, in seconds, if its source says.
 
 
-def _rows_of_objects(objects: Objects, video: Tensor | None, meter: MotionMeter) -> Iterator[_FrameRows]:
+def _rows_of_objects(objects: Objects, video: Tensor | None, fps: float) -> Iterator[_FrameRows]:
     length, size = len(objects.ids), objects.ids.shape[1:]
     shown = (objects.boxes[..., 2:] > objects.boxes[..., :2]).all(2)
-    numbers, motion = shown * torch.arange(1, shown.shape[1] + 1, device=shown.device), torch.zeros_like(shown)
-    if video is not None:
-        if not isinstance(video, Tensor) or video.shape != (length, 3, *size):
-            raise ValueError(f"expected the video of these objects, as a tensor of shape {(length, 3, *size)}")
-        motion = meter.measure(video, objects.ids, numbers, 0)
+    numbers = shown * torch.arange(1, shown.shape[1] + 1, device=shown.device)
+    if video is None:
+        motion = moving_boxes(objects.boxes, shown, fps).float()
+    elif isinstance(video, Tensor) and video.shape == (length, 3, *size):
+        motion = MotionMeter(fps).measure(video, objects.ids, numbers, 0)
+    else:
+        raise ValueError(f"expected the video of these objects, as a tensor of shape {(length, 3, *size)}")
     for ids, boxes, shares, there in zip(numbers.cpu(), objects.boxes.cpu(), motion.cpu(), shown.cpu(), strict=True):
         yield _FrameRows(size, 0, ids[there].tolist(), boxes[there].tolist(), shares[there].tolist())
 
 
-def _rows_of_stream(frames: Iterable[FrameObjects], meter: MotionMeter) -> Iterator[_FrameRows]:
+def _rows_of_stream(frames: Iterable[FrameObjects], fps: float) -> Iterator[_FrameRows]:
+    meter, origin = MotionMeter(fps), None
     for one in frames:
         if not isinstance(one, FrameObjects):
             wanted = "the Objects of one clip, or what stream(..., objects=True) yields"
             raise TypeError(f"expected {wanted}, got {type(one).__name__} items")
         motion = meter.measure(one.frame[None], one.ids[None], one.seen.ids[None], one.shot)[0]
-        yield _FrameRows(one.ids.shape, one.shot, one.seen.ids.tolist(), one.seen.boxes.tolist(), motion.tolist())
+        row = _FrameRows(one.ids.shape, one.shot, one.seen.ids.tolist(), one.seen.boxes.tolist(), motion.tolist())
+        if isinstance(one, StampedObjects):
+            stamp = one.stamp
+            origin = stamp.time if origin is None else origin
+            scale = one.rate / Fraction(fps) if one.rate else 1  # The caller's rate goes before an assumed one.
+            start = (stamp.time - origin) * scale
+            row = row._replace(span=(float(start), float(start + stamp.duration * scale)))
+        yield row
 
 
 def iter_events(
@@ -67,13 +80,13 @@ def iter_events(
 ) -> Iterator[Event]:
     """Yield each `Crossing`, `ZoneVisit` and `Activity` as it is decided, in bounded memory. See `count`."""
     check_rate(fps)
-    fps, meter, spans = float(fps), MotionMeter(fps), ActivitySpans(gap)
-    rows = _rows_of_objects(objects, video, meter) if isinstance(objects, Objects) else _rows_of_stream(objects, meter)
+    fps, spans = float(fps), ActivitySpans(gap)
+    rows = _rows_of_objects(objects, video, fps) if isinstance(objects, Objects) else _rows_of_stream(objects, fps)
     if (first := next(rows, None)) is None:
         return
     counter = TrackCounter(first.size, lines, zones)
     for index, row in enumerate(chain([first], rows)):
-        now = FrameTime(index, index / fps, (index + 1) / fps)
+        now = FrameTime(index, *(row.span or (index / fps, (index + 1) / fps)))
         yield from counter.update(now, row.ids, row.boxes, row.shot)
         yield from spans.update(now, row.ids, row.motion)
     yield from counter.finish()
@@ -93,11 +106,13 @@ def count(
 
     Args:
         objects: what `model.objects` returns for one clip, or what `stream(..., objects=True)` yields.
-        fps: the frames a second.
+        fps: the frames a second. A stream of `iter_frames` knows where frames were lost or skipped, and keeps that
+            time; if its source is live, its own times hold whatever `fps` is.
         lines: whose crossings are counted, at each object's feet.
         zones: whose visits are timed.
         gap: activity that is closer than this many seconds is one span.
-        video: the `(T, 3, H, W)` frames of `Objects`. Without them there is no activity. A stream brings its own.
+        video: the `(T, 3, H, W)` frames of `Objects`. Without them an object is active while its box travels, also
+            through a camera's motion. A stream brings its own.
 
     Example:
         >>> boxes = torch.tensor([[[x, 20.0, x + 10, 40]] for x in range(10, 80, 2)])

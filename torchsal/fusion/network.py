@@ -5,6 +5,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+def _is_autocasting() -> bool:
+    """Return whether a fit has asked for half precision, which only the public convolution takes part in."""
+    if torch.jit.is_scripting():
+        return False
+    return torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
+
+
 class Convolution(nn.Module):
     """A convolution that starts at zero and frozen, so that building it draws no random numbers."""
 
@@ -15,7 +22,24 @@ class Convolution(nn.Module):
         self.stride, self.padding = stride, size // 2
 
     def forward(self, maps: Tensor) -> Tensor:
-        return F.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
+        if torch.compiler.is_compiling() or _is_autocasting():
+            return F.conv2d(maps, self.weight, self.bias, self.stride, self.padding)
+        # Only this form forbids TF32 for one call. The public setting is that of every thread in the process.
+        return torch._convolution(
+            maps,
+            self.weight,
+            self.bias,
+            stride=[self.stride, self.stride],
+            padding=[self.padding, self.padding],
+            dilation=[1, 1],
+            transposed=False,
+            output_padding=[0, 0],
+            groups=1,
+            benchmark=False,
+            deterministic=False,
+            cudnn_enabled=torch.backends.cudnn.enabled,
+            allow_tf32=False,
+        )
 
 
 class Stem(Convolution):

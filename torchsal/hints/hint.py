@@ -13,6 +13,14 @@ from torch import Tensor
 from ..errors import HintWarning
 
 
+class MissWarning(HintWarning):
+    """A `hint` names nothing."""
+
+    def __init__(self, text: str, hint: "Hint | None" = None) -> None:
+        super().__init__(text)
+        self.hint = hint
+
+
 def _numbers(name: str, given: Sequence[float], layout: str) -> tuple[float, ...]:
     try:
         values = () if isinstance(given, str | bytes) else tuple(float(value) for value in given)
@@ -111,10 +119,11 @@ class Hint:
 
     def report_miss(self) -> None:
         """Warn that the hint names nothing."""
-        warn(
+        text = (
             f"the hint's {self.place} hits nothing, so it {self.verb} nothing: no object is found there, and none "
             "stands out in colour; click on the object, or give a box or a mask"
         )
+        warnings.warn(MissWarning(text, self), stacklevel=2)
 
     def check_unignored(self, region: Tensor, kept: Tensor, least: float = 0.05) -> None:
         """Raise if the hint keeps a `region` of which less than the share `least` is `kept`."""

@@ -1,23 +1,46 @@
-"""Tells live sources from files, and names them without their passwords."""
+"""Tells live sources from files, and names them without their secrets."""
 
 import os
 import re
+import string
 from pathlib import Path
 
+from torchsal.io.errors import FileError
+
 SCHEMES = "rtsp", "rtsps", "http", "https"
+EXPECTED = f"an address that starts with {'://, '.join(SCHEMES)}://"
 # A `Path` keeps only one of an address's slashes.
 ADDRESS = re.compile(r"(?P<scheme>(?:rtsp|http)s?(?=:/)|[a-z][a-z0-9+.-]+(?=://))://?(?P<rest>.*)", re.I | re.DOTALL)
-SECRET_IN_PATH = re.compile(r"((?:pass|pw|token|key|secret|auth)\w*=)[^/&]*", re.IGNORECASE)
+HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(?=[/?#;]|$)", re.IGNORECASE)
+PASTED_ALONG = string.whitespace + "\u00a0\u200b\ufeff\"'`<>\u2018\u2019\u201c\u201d"
+LIKE_AN_ADDRESS = re.compile(
+    r"""
+    ^(rtsp|http)s?\W | ^\w+;?// | :// | :\\\\  # A scheme, however it is spelled.
+    | :.*@ | ^[^/]*@[^/]*[:/]                  # A user or a password.
+    | ^[\w.-]+:\d+[/?;]                        # A port.
+    | [?&;]\w+=                                # A parameter.
+    """,
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+HOST_AND_PATH = re.compile(r"(?P<host>[\w-]+(\.[\w-]+)+)/")
+
+
+def _parsed(source: str | os.PathLike[str]) -> re.Match[str] | None:
+    """Match an address, without the spaces and quotes that were pasted along with it."""
+    text = os.fspath(source)
+    is_wrapped = text[:1] in PASTED_ALONG
+    return ADDRESS.fullmatch(text.strip(PASTED_ALONG) if is_wrapped else text.rstrip())
 
 
 def scheme_of(source: str | os.PathLike[str]) -> str | None:
     """Return an address's scheme in lower case, or None for a path."""
-    found = ADDRESS.fullmatch(os.fspath(source))
+    found = _parsed(source)
     return found["scheme"].lower() if found else None
 
 
 def for_ffmpeg(address: str) -> str:
-    return ADDRESS.sub(lambda found: f"{found['scheme'].lower()}://{found['rest']}", address)
+    found = _parsed(address)
+    return f"{found['scheme'].lower()}://{found['rest']}" if found else address
 
 
 def is_live(source: str | os.PathLike[str]) -> bool:
@@ -25,17 +48,32 @@ def is_live(source: str | os.PathLike[str]) -> bool:
     return source == "-" or bool(scheme_of(source)) or Path(source).is_fifo() or Path(source).is_char_device()
 
 
-def without_secrets(text: str) -> str:
-    """Return an address without its user, password and query, any of which can grant access. Other text is unchanged.
+def is_mistyped(source: str | os.PathLike[str]) -> bool:
+    """Return whether `source` is neither an address nor a file, and may hold the secrets of an address."""
+    if scheme_of(source) or os.path.lexists(source):
+        return False
+    text = os.fspath(source).strip(PASTED_ALONG)
+    start = HOST_AND_PATH.match(text)
+    return bool(LIKE_AN_ADDRESS.search(text) or (start and not os.path.lexists(start["host"])))
 
-    A password may hold any sign, so all up to the last `@` goes.
-    """
-    if not (found := ADDRESS.fullmatch(text)):
+
+def refuse_mistyped(source: str | os.PathLike[str]) -> None:
+    if is_mistyped(source):
+        raise FileError(f"the input is neither a file nor {EXPECTED}; it is not shown, since it may hold a password")
+
+
+def has_unclear_host(address: str) -> bool:
+    """Return whether an `@` could end a password that holds a raw `/`, or else lie in the path or a parameter."""
+    found = _parsed(address)
+    return bool(found and re.search("[/?#;].*@", found["rest"], re.DOTALL))
+
+
+def without_secrets(text: str) -> str:
+    """Return only an address's scheme, host and port, since all else can grant access. Other text is unchanged."""
+    if not (found := _parsed(text)):
         return text
-    before, _, place = found["rest"].rpartition("@")
-    if re.search("[/?#]", before):  # That `@` may as well lie in a parameter, so either side could be secret.
-        place = "..."
-    return f"{found['scheme']}://" + SECRET_IN_PATH.sub(r"\1...", re.split("[?#]", place)[0])
+    host = None if has_unclear_host(text) else HOST.match(found["rest"].rpartition("@")[2])
+    return f"{found['scheme']}://{host[0] if host else '...'}"
 
 
 class AddressPath(type(Path())):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from itertools import islice
 from threading import Condition
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class Backlog:
     Args:
         most: how many frames it holds.
         may_be_recording: whether the sender could be one.
+        is_overdue: says when to wait no longer for the sender.
 
     Attributes:
         skipped: how many frames were.
@@ -35,8 +37,8 @@ class Backlog:
     PACE_SECONDS = 2.0  # The sender's pace is judged over this long.
     FAST = 1.5  # A recording comes at least this many times as fast as it plays.
 
-    def __init__(self, most: int, may_be_recording: bool) -> None:
-        self.most, self.may_be_recording = most, may_be_recording
+    def __init__(self, most: int, may_be_recording: bool, is_overdue: Callable[[], bool] = lambda: False) -> None:
+        self.most, self.may_be_recording, self._is_overdue = most, may_be_recording, is_overdue
         self.skipped, self.ended, self.stopped = 0, False, False
         self._queue: deque[_Waiting] = deque()
         self._recent: deque[tuple[float, float]] = deque()
@@ -86,9 +88,12 @@ class Backlog:
             self.ended = True
             self._changed.notify_all()
 
+    def _expects_more(self) -> bool:
+        return not (self.ended or self.stopped or self._is_overdue())
+
     def is_over(self) -> bool:
         """Return whether no frame is left, and none will come."""
-        return (self.ended or self.stopped) and not self._queue
+        return not self._expects_more() and not self._queue
 
     def oldest(self) -> float:
         """Return when the frame arrived that has waited longest."""
@@ -99,7 +104,7 @@ class Backlog:
         """Return the first `count` frames, or as many as come within `seconds`, and leave them waiting."""
         deadline = time.monotonic() + seconds
         with self._changed:
-            while len(self._queue) < count and not (self.ended or self.stopped) and time.monotonic() < deadline:
+            while len(self._queue) < count and self._expects_more() and time.monotonic() < deadline:
                 self._changed.wait(min(self.POLL, deadline - time.monotonic()))
             return [frame for _, frame in islice(self._queue, count)]
 

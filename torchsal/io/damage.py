@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from torchsal.io.errors import FileError
 
+FOLLOWS_ON = Fraction(1, 10)  # Places that lie further apart than these seconds are never one.
+
 Glitch = Literal["patched", "unsteady", "resumed"]
 """A frame shows damage that lasts, or damage that comes or goes in it, or is the first clean one after lost frames."""
 
@@ -26,11 +28,32 @@ class Truncation(Damage):
     """The loss at the end of a file that is cut short by an unknown amount. Its span is one frame."""
 
 
+class Missed(NamedTuple):
+    """What was never analysed, and so is in no count."""
+
+    skipped_frames: int
+    lost_spans: int
+    lost_seconds: float
+
+    @classmethod
+    def of(cls, skipped_frames: int, places: list[Damage]) -> "Missed":
+        lengths = [float(end - start) for kind, start, end in places if kind == "lost"]
+        return cls(skipped_frames, len(lengths), round(sum(lengths), 6))
+
+    def sentence(self) -> str:
+        """Return what a reader of the counts should know, or nothing."""
+        causes = [f"{self.skipped_frames} frames were skipped"] if self.skipped_frames else []
+        causes += [f"{self.lost_seconds:.2f} s of footage were lost"] if self.lost_spans else []
+        return f"{' and '.join(causes)}, so the counts may be too low" if causes else ""
+
+
 def note(places: list[Damage], damage: Damage) -> None:
     """Add `damage` to `places`, as a part of the last one if it follows on."""
-    if places and places[-1].kind == damage.kind and damage.start - places[-1].end < damage.end - damage.start:
-        damage = damage._replace(start=places.pop().start)
-    places.append(damage)
+    slack = min(damage.end - damage.start, FOLLOWS_ON)
+    if places and places[-1].kind == damage.kind and damage.start - places[-1].end < slack:
+        places[-1] = damage._replace(start=min(places[-1].start, damage.start))
+    else:
+        places.append(damage)
 
 
 def describe_damage(path: Path, places: list[Damage], most: int = 3) -> str:

@@ -96,7 +96,8 @@ def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Ge
 class Clock:
     """Turns a file's times into a player's, which start from `origin` and only go forward.
 
-    In a `broadcast`, a leap of over `LEAP` seconds is a join of two streams, and no pause.
+    In a `broadcast`, a leap of over `LEAP` seconds is a join of two streams, and no pause. The seconds for which a
+    live sender was `silent` before a frame are a pause in any case.
     """
 
     LEAP = 10
@@ -106,11 +107,13 @@ class Clock:
         self.last: Fraction | None = None
         self.next = Fraction(0)
 
-    def __call__(self, time: Fraction | None, duration: Fraction) -> Fraction:
+    def __call__(self, time: Fraction | None, duration: Fraction, silent: Fraction | int = 0) -> Fraction:
         shown = self.next if time is None else time - self.origin
-        if self.last is not None and (shown <= self.last or (self.broadcast and shown > self.next + self.LEAP)):
+        is_join = self.broadcast and shown > self.next + (silent + self.LEAP)
+        if self.last is not None and (shown <= self.last or is_join):
+            resumed = self.next + silent if silent else self.next
             if abs(shown - self.last) > duration:  # More than jitter.
-                self.origin += shown - self.next
-            shown = self.next
+                self.origin += shown - resumed
+            shown = resumed
         self.last, self.next = shown, shown + duration
         return shown

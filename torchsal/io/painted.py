@@ -20,6 +20,10 @@ SURROUNDS = 0.75  # A colour that has this share of the border, and most of the 
 FEW_IDS = 8  # Grey that stays this dark, of 255, cannot be seen, so it holds ids.
 
 
+class EmptyMaskError(FileError):
+    """A picture marks nothing."""
+
+
 def _distance(colours: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.abs(colours - other).max(0)
 
@@ -71,9 +75,6 @@ def _palette_labels(path: Path) -> np.ndarray | None:
     ids = read_ids(path)
     if len(np.unique(ids[ids > 0])) > 3 and not _are_objects(ids, False):
         return None
-    if _is_solid(ids < 0):
-        cause = "the palette's last colour, which white paint turns into, means unlabelled and is not marked"
-        warnings.warn(f"{path}: {cause}; paint with an object's colour", HintWarning, stacklevel=2)
     return ids
 
 
@@ -161,11 +162,17 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
     return (_distance(colours, canvas) * cover).round().astype(np.int16), canvas
 
 
-def read_painting(path: Path, is_object: bool = True) -> PaintedMask:
-    """Read a mask that marks an object, or else a part of the frame, which may well surround all the rest."""
+def read_painting(path: Path, is_object: bool = True, expects_void: bool = False) -> PaintedMask:
+    """Read a mask that marks an object, or else a part of the frame, which may well surround all the rest.
+
+    DAVIS's void colour gives the id -1, with a warning unless the caller `expects_void`.
+    """
     with open_image(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if has_davis_palette(image) and (ids := _palette_labels(path)) is not None:
+            if not expects_void and _is_solid(ids < 0):
+                cause = "the palette's last colour, which white paint turns into, means unlabelled and is not marked"
+                warnings.warn(f"{path}: {cause}; paint with an object's colour", HintWarning, stacklevel=2)
             return PaintedMask(path, ids)
         if image.mode[0] == "I" and _are_deep_labels(np.array(image)):
             return PaintedMask(path, read_ids(path))
@@ -177,7 +184,7 @@ def read_painting(path: Path, is_object: bool = True) -> PaintedMask:
     if may_hold_ids and (ids := _labels(path, colours, contrast, canvas)) is not None:
         return PaintedMask(path, ids)
     if not (marked := _strokes(contrast)).any():
-        raise FileError(f"{path}: the mask is empty; nothing stands out from its canvas")
+        raise EmptyMaskError(f"{path}: the mask is empty; nothing stands out from its canvas")
     if alpha.min() < 255:
         return PaintedMask(path, marked)
     covered = contrast > NOISE

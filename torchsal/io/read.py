@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.errors import check_rate
-from torchsal.io.addresses import is_live, without_secrets
+from torchsal.io.addresses import is_live, refuse_mistyped, without_secrets
 from torchsal.io.errors import FileError
 from torchsal.io.folder import FolderSource
 from torchsal.io.memory import available_memory
@@ -62,6 +62,7 @@ def open_source(
         from torchsal.io.live import LiveSource
 
         return LiveSource(os.fspath(path), rate, part)
+    refuse_mistyped(path)
     path = Path(path)
     if path.is_dir():
         return FolderSource(path, rate, part)

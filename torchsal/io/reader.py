@@ -29,19 +29,20 @@ class FrameReader(Iterator[Tensor]):
 
     Attributes:
         taken: how many frames have been read.
+        listeners: `on_read`, and any others that are called as it is.
     """
 
     def __init__(
         self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None, shows_blanks: bool = True
     ) -> None:
         self.shows_blanks = shows_blanks
-        self.source, self.on_read, self.taken = source, on_read, 0
+        self.source, self.listeners, self.taken = source, [on_read] if on_read else [], 0
         self._frames = source.stored()
 
     def _noted(self, frames: list[StoredFrame]) -> list[StoredFrame]:
         self.taken += len(frames)
-        if self.on_read:
-            self.on_read([frame.stamp for frame in frames])
+        for listener in self.listeners:
+            listener([frame.stamp for frame in frames])
         return frames
 
     def batches(self, length: int) -> Generator[list[StoredFrame], None, None]:

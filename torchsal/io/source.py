@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from torchsal.errors import is_number
-from torchsal.io.damage import Damage, DamageWarning, Glitch, describe_damage
+from torchsal.io.damage import Damage, DamageWarning, Glitch, Missed, describe_damage
 from torchsal.io.errors import FileError
 
 if TYPE_CHECKING:
@@ -42,9 +42,10 @@ class Stamp(NamedTuple):
 
 
 class LiveStamp(Stamp):
-    """A `Stamp` with a `clock`."""
+    """A `Stamp` with a `clock`. `gaps_before` is how often frames were lost before it, and not only skipped."""
 
     arrival: datetime
+    gaps_before = 0
 
 
 class Part(NamedTuple):
@@ -132,6 +133,7 @@ class Source(ABC):
         damage: where frames are lost or patched, once it has been read to the end.
         pacer: what keeps its reader within the lag, if it is live.
         has_previews: whether its `Pixels` also fill a smaller image, for less than a whole one costs.
+        has_true_times: whether it is live, and its times come from the sender or the clock and not from a rate.
     """
 
     path: Path
@@ -143,6 +145,7 @@ class Source(ABC):
     damage: list[Damage]
     pacer: "Pacer | None" = None
     has_previews = False
+    has_true_times = False
     _warns = True
 
     @property
@@ -171,6 +174,13 @@ class Source(ABC):
             self.damage = damage
             if self._warns:
                 warnings.warn(describe_damage(self.path, damage), DamageWarning, stacklevel=3)
+
+    def damage_so_far(self) -> list[Damage]:
+        """Return a copy of `damage`, with any loss that is still going on."""
+        return list(self.damage)
+
+    def missed(self) -> Missed:
+        return Missed.of(0, self.damage)
 
     def number(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""

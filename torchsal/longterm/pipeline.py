@@ -65,8 +65,8 @@ class LongTermSaliency(Stage):
     `fusion.first`, `relearn` and `fusion.second`. `B` is clips, `T` frames and `N` superpixels. Set the attribute
     `diffusion`, `resemblance` or `background` to `None` to leave it out, or `fusion` to let the learning decide.
     Without `background` the fusion must be fitted anew.
-    docs/stages.md has each slot's contract. A GPU replays a CUDA graph for clips of a shape that recurs, unless the
-    attribute `capturable` is false.
+    docs/stages.md has each slot's contract. Set the attribute `capturable`, and a GPU replays a CUDA graph for clips
+    of a shape that recurs.
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow, in place of `DenseFlow`.
@@ -137,7 +137,7 @@ class LongTermSaliency(Stage):
         self.classifier = Classifier() if self.fusion.features else None
         self.confirmation, self.refinement = confirmation, refinement
         self.waiting, self.pooling, self.full_size = Waiting(), MapPooling(), FullSize()
-        self.chunk_size = chunk_size
+        self.chunk_size, self.capturable = chunk_size, False
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
     @staticmethod
@@ -343,7 +343,7 @@ class LongTermSaliency(Stage):
     @torch.jit.unused
     def replay_stages(self, clips: Tensor, given: Given, handover: Handover | None, ahead: Tensor | None) -> Analysis:
         """`run_stages`, by a CUDA graph where that pays."""
-        if torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
+        if not self.capturable or torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
             return self.run_stages(clips, given, handover, ahead)
         return replayed(self, self.run_stages, clips, given, handover, ahead, cautious=True)
 

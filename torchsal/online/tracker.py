@@ -37,7 +37,8 @@ class KeyObjectTracker(Stage):
 
     Motion takes two frames to see, so the first frame of a shot reports no object. `advance` takes and returns the
     state, so one tracker can serve many streams and threads. `step` keeps one state for you. Without a `segmenter` a
-    step stays on the device: the module can be scripted and compiled, and a GPU replays a graph.
+    step stays on the device: the module can be scripted and compiled, and with `capturable` set, replayed as a
+    CUDA graph.
 
     Args:
         segment: whether a mask holds all that moves. If false, it holds only what lies within the box.
@@ -92,7 +93,7 @@ class KeyObjectTracker(Stage):
         self.register_buffer("weights", torch.zeros(0), persistent=False)
         self.register_buffer("cuts", torch.zeros([], dtype=torch.long), persistent=False)
         self.state, vars(self)["shot"] = None, 0
-        self.capturable = flow is None and observer is None  # Another flow may run on the host.
+        self.capturable = False
 
     @property
     def shot(self) -> int:

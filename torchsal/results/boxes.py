@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchsal.io.errors import FileError
 from torchsal.results.record import Record
-from torchsal.results.tables import FORMULA, Table, clock_cells, pixel_cells, text_cell
+from torchsal.results.tables import Table, cell_text, clock_cells, pixel_cells, text_cell
 
 CORNERS = ("x1", "y1", "x2", "y2")
 
@@ -41,8 +41,7 @@ def read_boxes(path: Path, names: Iterable[str]) -> dict[str, list[float]]:
                     continue
                 if len(row) != len(header):
                     raise ValueError(f"expected {len(header)} cells, got {len(row)}")
-                name = row[header.index("frame")]
-                name = name.removeprefix("'") if FORMULA.match(name) else name
+                name = cell_text(row[header.index("frame")])
                 if name in found:
                     raise ValueError(f"a second row for frame {name}")
                 found[name] = _box([row[header.index(corner)].strip() for corner in CORNERS])

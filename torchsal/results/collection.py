@@ -6,16 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from torchsal.io.images import count_pages, folded, image_files, visible_entries
+from torchsal.io.images import folded, image_files, visible_entries
+from torchsal.io.kinds import is_footage
 from torchsal.results.batch_table import CLIPS
 from torchsal.results.manifest import listed_files
-
-# A file so named that does not open is a broken video, and fails. Any other is passed over.
-VIDEO_SUFFIXES = {
-    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".gif", ".flv", ".f4v"),
-    *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".m2v", ".vob", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m"),
-    *(".h264", ".h265", ".hevc", ".ivf"),
-}
 
 
 class ListedClip(NamedTuple):
@@ -76,28 +70,12 @@ def clip_name(path: Path) -> str:
     return path.stem if path.stem.strip(".") else path.name
 
 
-def _is_footage(path: Path) -> bool:
-    """Return whether a file that is no still image is named as a video, or opens as one."""
-    try:
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            return True
-        if not path.is_file():
-            return False
-        if count_pages(path) > 1:
-            return True
-        from torchsal.io.packets import holds_video  # Folders of frames need no PyAV.
-
-        return holds_video(path)
-    except Exception:  # A file that trips a decoder is a clip that fails in its turn, with the cause.
-        return True
-
-
 def _stills(folder: Path, files: list[Path]) -> set[Path]:
     """Return the still images among a folder's `files`."""
     try:
         return set(image_files(folder))
     except Exception:  # One file trips the reader, which must not hide the others.
-        return {path for path in files if not _is_footage(path)}
+        return {path for path in files if not is_footage(path)}
 
 
 def _search(folder: Path, visited: set[Path], results: set[Path], others: set[Path]) -> list[Path]:
@@ -114,7 +92,7 @@ def _search(folder: Path, visited: set[Path], results: set[Path], others: set[Pa
     for path in entries:
         if path in folders:
             clips += [] if path.resolve() in visited else _search(path, visited, results, others)
-        elif path not in stills and _is_footage(path):
+        elif path not in stills and is_footage(path):
             clips.append(path)
         elif path not in stills:
             others.add(_identity(path))

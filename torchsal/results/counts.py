@@ -1,9 +1,9 @@
 """Counts a run's objects once, for the tables, the clips and the report."""
 
-import csv
-import io
-from collections.abc import Collection, Iterable
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple, Protocol
 
 from torchsal.counting.activity import GAP, PAD, ActivitySpans
@@ -12,19 +12,20 @@ from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Total
 from torchsal.counting.shapes import Line, Zone
 from torchsal.io.source import Source, Stamp
 from torchsal.results.record import Record
-from torchsal.results.tables import Table, clock_cells, text_cell
+from torchsal.results.tables import Table, clock_cells, read_table, text_cell, write_table
 
 WITH_MOTION = {"activity", "clips", "report"}
 """The outputs that need each `Sighting`'s motion."""
 
 
 class CountingOptions(NamedTuple):
-    """What `--line`, `--zone`, `--gap` and `--pad` give."""
+    """What `--line`, `--zone`, `--gap` and `--pad` give, and what was counted `before`, for `--append`."""
 
     lines: tuple[Line, ...] = ()
     zones: tuple[Zone, ...] = ()
     gap: float = GAP
     pad: float = PAD
+    before: Totals | None = None
 
 
 class Listener(Protocol):
@@ -58,11 +59,8 @@ class EventTable(Table):
         super().finish()
         if self.live:
             return
-        with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-            header, *rows = csv.reader(file)
-        table = Table(self.path)
-        table.rows.writerows([header, *sorted(rows, key=lambda row: float(row[header.index(self.TIME)]))])
-        table.finish()
+        header, *rows = read_table(self.path)
+        write_table(self.path, [header, *sorted(rows, key=lambda row: float(row[header.index(self.TIME)]))])
 
 
 class CrossingTable(EventTable):
@@ -93,42 +91,61 @@ class ActivityTable(EventTable):
             self.put(event.first_frame, event.start, event.end, *frames, event.objects)
 
 
-class TotalsTable(Table):
-    """A `Listener` with a row for each line and zone, kept up to date. `total` counts crossings or visits."""
+class TotalsTable:
+    """A row for each line and zone, and for what the `source` has missed. `total` counts crossings or visits.
+
+    It is written in `scratch` and then moved to `path`, so a reader never sees half of it. Any thread may `publish`.
+    """
 
     HEADER = ("kind", "name", "total", "left", "right", "seconds")
 
-    def __init__(self, path: Path, totals: Totals) -> None:
-        super().__init__(path)
-        self.totals, self.top = totals, self.file.tell()
-        self.rewrite()
+    def __init__(self, path: Path, scratch: Path, totals: Totals, source: Source) -> None:
+        self.path, self.draft, self.totals, self.source = path, scratch / f".{path.name}", totals, source
+        self.published: list[Sequence[object]] = []
+        self.lock = Lock()
 
-    def add(self, event: Event) -> None:
-        if not isinstance(event, Activity):
-            self.rewrite()
-
-    def rewrite(self) -> None:
-        rows = csv.writer(text := io.StringIO())
+    def rows(self) -> Iterator[Sequence[object]]:
+        yield self.HEADER
         for name, sums in self.totals.lines.items():
-            rows.writerow(["line", text_cell(name), sum(sums.values()), sums["left"], sums["right"], ""])
+            left, right = sums["left"], sums["right"]
+            yield "line", text_cell(name), left + right, left, right, ""
         for name, times in self.totals.zones.items():
-            rows.writerow(["zone", text_cell(name), times["visits"], "", "", f"{times['seconds']:.6f}"])
-        self.file.seek(self.top)
-        self.file.write(text.getvalue())  # Totals only grow, so one write covers the old rows.
+            yield "zone", text_cell(name), times["visits"], "", "", f"{times['seconds']:.6f}"
+        missed = self.source.missed()
+        if missed.skipped_frames:
+            yield "missed", "skipped frames", missed.skipped_frames, "", "", ""
+        if missed.lost_spans:
+            yield "missed", "lost footage", missed.lost_spans, "", "", f"{missed.lost_seconds:.6f}"
+
+    def publish(self) -> None:
+        with self.lock:
+            if (rows := list(self.rows())) != self.published:
+                write_table(self.draft, rows)
+                self.draft.replace(self.path)
+                self.published = rows
 
 
 class Counting:
-    """A `Writer` that tells its `listeners` of each event. It must finish before a writer that reads one of them."""
+    """A `Writer` that tells its `listeners` of each event, and calls `on_event` with it.
 
-    def __init__(self, folder: Path, source: Source, save: Collection[str], options: CountingOptions) -> None:
-        self.options, self.totals = options, Totals(options.lines, options.zones)
+    `scratch` is for what is not finished, if `folder` is in use meanwhile.
+    """
+
+    def __init__(
+        self, folder: Path, source: Source, save: Collection[str], options: CountingOptions, scratch: Path | None = None
+    ) -> None:
+        self.options, self.totals = options, copy.deepcopy(options.before) or Totals(options.lines, options.zones)
+        self.is_live = source.live
+        self.on_event: Callable[[Event], None] = lambda _: None
+        self.table: TotalsTable | None = None
         self.lines, self.zones = TrackCounter(source.size, options.lines), TrackCounter(source.size, (), options.zones)
         self.spans = None if WITH_MOTION.isdisjoint(save) else ActivitySpans(options.gap)
         self.listeners: list[Listener] = []
         if "counts" in save:
             self.listeners.append(CrossingTable(folder / "crossings.csv", source.live))
             self.listeners.append(VisitTable(folder / "visits.csv", source.live))
-            self.listeners.append(TotalsTable(folder / "counts.csv", self.totals))
+            self.table = TotalsTable(folder / "counts.csv", scratch or folder, self.totals, source)
+            self.publish()
         if "activity" in save:
             self.listeners.append(ActivityTable(folder / "activity.csv", source.live))
         if "clips" in save:
@@ -154,8 +171,16 @@ class Counting:
             if isinstance(event, Crossing) and event.frame is None:
                 continue  # It belongs to another part.
             self.totals.add(event)
+            self.on_event(event)
             for listener in self.listeners:
                 listener.add(event)
+            if self.is_live:
+                self.publish()
+
+    def publish(self) -> None:
+        """Bring `counts.csv` up to date."""
+        if self.table:
+            self.table.publish()
 
     def found(self) -> dict[str, Any]:
         """Return the totals of what was counted, for the manifest."""
@@ -164,6 +189,7 @@ class Counting:
 
     def finish(self) -> None:
         self.tell([*self.lines.finish(), *self.zones.finish(), *(self.spans.finish() if self.spans else ())])
+        self.publish()
         for listener in self.listeners:
             listener.finish()
 

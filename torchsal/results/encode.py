@@ -24,12 +24,12 @@ from torchsal.results.timing import Timing
 
 # A live video is written in pieces of this many seconds, each of which plays without what follows it.
 PIECE_SECONDS = 1
-IN_PIECES = {
+MOV_IN_PIECES = {
     "movflags": "hybrid_fragmented+empty_moov+default_base_moof",  # It becomes a plain file when it is closed.
     "frag_duration": str(PIECE_SECONDS * 10**6),
-    "cluster_time_limit": str(PIECE_SECONDS * 10**3),
     "flush_packets": "1",
 }
+WEBM_IN_PIECES = {"cluster_time_limit": str(PIECE_SECONDS * 10**3), "flush_packets": "1"}
 MOST_THREADS = 16  # More cost memory and gain nothing.
 
 
@@ -46,6 +46,7 @@ class VideoEncoding(NamedTuple):
 
 # Without B-frames, the frames' order and durations survive any frame rate.
 H264 = VideoEncoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
+FAITHFUL = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "18"})
 VP9_ALPHA = VideoEncoding(
     "webm",
     "libvpx-vp9",
@@ -100,7 +101,8 @@ class VideoWriter:
         self.padding = [(0, padded - length) for length, padded in zip(size, self.layout.size, strict=True)]
         flags = {"movflags": "faststart"} if encoding.container == "mp4" else {}
         is_live = source is not None and source.live
-        flags |= IN_PIECES if is_live else {}
+        if is_live:
+            flags |= WEBM_IN_PIECES if encoding.container == "webm" else MOV_IN_PIECES
         if encoding.container != "webm":  # Or the video's start and length are rounded to milliseconds.
             flags["movie_timescale"] = str(self.tick.denominator)
         self.container = av.open(str(path.absolute()), "w", encoding.container, container_options=flags)

@@ -6,10 +6,8 @@ from pathlib import Path
 from torchsal.counting.events import Activity, Event
 from torchsal.io import open_source
 from torchsal.io.source import Source
-from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.encode import FAITHFUL, VideoWriter
 from torchsal.results.timing import read_timing
-
-FAITHFUL = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "18"})
 
 
 class Excerpts:

@@ -1,8 +1,9 @@
 """Writes `clips/` for a live source, which cannot be read again."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import av
@@ -10,10 +11,12 @@ import av
 from torchsal.counting.activity import ActivitySpans
 from torchsal.counting.events import Activity, FrameTime
 from torchsal.io.decoding import opened_stream, stream_packets
-from torchsal.io.source import Source
-from torchsal.results.encode import VideoWriter, plane_layout
-from torchsal.results.excerpts import FAITHFUL
+from torchsal.io.source import Source, Stamp
+from torchsal.results.encode import FAITHFUL, VideoWriter
+from torchsal.results.manifest import CLIPS
+from torchsal.results.parts import PART_SECONDS
 from torchsal.results.record import Record
+from torchsal.results.recording import Recording
 from torchsal.results.timing import Timing
 
 
@@ -30,12 +33,14 @@ class _OpenClip:
         self.video.write_planes(record.stamp, record.pictures["clips"])
         self.times.append(float(record.stamp.time))
 
-    def finish(self) -> None:
+    def finish(self, recording: Recording) -> None:
         """Complete the file. What was written while the span might have gone on is cut off, without encoding."""
         self.video.finish()
         if (wanted := sum(time < self.end for time in self.times)) == len(self.times):
             return
-        shorter = self.path.with_name(f".{self.path.stem}")
+        if not wanted:
+            return recording.drop_file(self.path)
+        shorter = recording.scratch / "clip.mp4"
         with opened_stream(self.path, 0) as (whole, stream), av.open(str(shorter.absolute()), "w", "mp4") as part:
             copy = part.add_stream_from_template(stream)
             for packet in islice(stream_packets(whole, stream), wanted):
@@ -47,18 +52,16 @@ class _OpenClip:
 class LiveExcerpts:
     """A `Writer` that begins a clip as soon as anything moves, with the `pad` seconds before that, which it holds.
 
-    Attributes:
-        layout: that of each record's picture `clips`.
+    A span of over `PART_SECONDS` goes on in the next clip.
     """
 
-    def __init__(self, folder: Path, source: Source, timing: Timing, gap: float, pad: float) -> None:
-        self.folder, self.source, self.timing, self.pad = folder, source, timing._replace(is_part=True), pad
-        self.spans, self.layout = ActivitySpans(gap), plane_layout(source.size, timing, FAITHFUL)
+    def __init__(self, recording: Recording, source: Source, timing: Timing, gap: float, pad: float) -> None:
+        self.recording, self.source, self.timing, self.pad = recording, source, timing._replace(is_part=True), pad
+        self.spans = ActivitySpans(gap)
         self.recent: deque[Record] = deque()
         self.current: _OpenClip | None = None
         self.ending: list[_OpenClip] = []
-        self.count = 0
-        folder.mkdir(exist_ok=True)
+        (recording.folder / CLIPS).mkdir(exist_ok=True)
 
     def write(self, record: Record) -> None:
         start, before = float(record.stamp.time), self.spans.span
@@ -69,18 +72,20 @@ class LiveExcerpts:
         while self.recent and float(self.recent[0].stamp.time) < start - self.pad - ActivitySpans.ROUNDING:
             self.recent.popleft()
         if self.spans.span and not self.current:
-            self.begin_span()
+            self.begin_clip([*self.recent, record][0].stamp, self.recent)
+        elif self.current and start - self.current.times[0] >= PART_SECONDS:
+            self.current.finish(self.recording)
+            self.begin_clip(record.stamp, ())
         while self.ending and self.ending[0].end <= start:
-            self.ending.pop(0).finish()
+            self.ending.pop(0).finish(self.recording)
         for clip in filter(None, (*self.ending, self.current)):
             clip.add(record)
         self.recent.append(record._replace(pictures={"clips": [plane.copy() for plane in record.pictures["clips"]]}))
 
-    def begin_span(self) -> None:
-        self.count += 1
-        path = self.folder / f"{self.count:04}.mp4"
+    def begin_clip(self, first: Stamp, leading: Iterable[Record]) -> None:
+        path = self.recording.new_file((f"{CLIPS}{number:04}.mp4" for number in count(1)), first.time)
         self.current = _OpenClip(path, VideoWriter(path, self.source.size, self.timing, FAITHFUL, self.source), [])
-        for record in self.recent:
+        for record in leading:
             self.current.add(record)
 
     def end_span(self, over: list[Activity]) -> None:
@@ -91,13 +96,12 @@ class LiveExcerpts:
             self.ending.append(clip)
         elif clip:
             clip.video.close()
-            clip.path.unlink(missing_ok=True)
-            self.count -= 1
+            self.recording.drop_file(clip.path)
 
     def finish(self) -> None:
         self.end_span(self.spans.finish())
         while self.ending:
-            self.ending.pop(0).finish()
+            self.ending.pop(0).finish(self.recording)
 
     def close(self) -> None:
         for clip in filter(None, (*self.ending, self.current)):

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from torchsal.counting.activity import GAP, PAD
 from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
-NUMBERED = re.compile(r"\w+/(\d{4,}\.(png|mp4)|\.\d+)")  # The last form is a picture that is still being written.
+CLIPS = "clips/"
+PICTURE = re.compile(r"(\d{5}|[1-9]\d{5,})\.png|\.(\d+)")  # The last form is one that is still being written.
+MOST_RATE, UNNOTED_SECONDS = 240, 5  # Bound the frames that a killed run of 0.3.0 had written and not yet noted.
 FORMAT = 4
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
@@ -47,7 +50,7 @@ def format_for(settings: dict[str, Any]) -> int:
 class Manifest(NamedTuple):
     """See docs/outputs.md. `files` are relative to the folder, with forward slashes.
 
-    One that ends with a slash stands for the numbered files in that folder, to which a live run keeps adding.
+    One that ends with a slash stands for the pictures in that folder, to which a live run keeps adding.
     """
 
     format: int
@@ -63,18 +66,33 @@ class Manifest(NamedTuple):
         return json.dumps(self._asdict(), indent=indent) + "\n"
 
     def files_in(self, folder: Path) -> list[str]:
-        """Return `files`, with the numbered ones that are in `folder` now in the place of their own folders."""
-        numbered = (
-            f"{name}{path.name}"
-            for name in self.files
-            if name.endswith("/")
-            for path in sorted(folder.glob(f"{name}*"))
-        )
-        return [*(name for name in self.files if not name.endswith("/")), *filter(NUMBERED.fullmatch, numbered)]
+        """Return `files`, with those that a live run has written in `folder` in the place of their own folders."""
+        files = [name for name in self.files if not name.endswith("/")]
+        if self.live is None:
+            return files
+        reached = self._frames_reached(self.live)
+        for name in self.files:
+            if name == CLIPS and "next" not in self.live:  # 0.3.0 did not list them, and numbered them without gaps.
+                files += takewhile(lambda clip: (folder / clip).exists(), (f"{CLIPS}{n:04}.mp4" for n in count(1)))
+            elif name != CLIPS and name.endswith("/"):
+                files += [picture for picture, number in pictures_in(folder, name).items() if number < reached]
+        return files
+
+    def _frames_reached(self, live: dict[str, Any]) -> float:
+        """Return a number that no frame of a live run has reached. 0.3.0 noted its frames only after writing them."""
+        if "next" in live:
+            return live["next"]["frame"]
+        return live["frames"] + live["skipped"] + MOST_RATE * (UNNOTED_SECONDS + (self.settings.get("start") or 0))
 
     def outdated(self) -> list[str]:
         """Return the stored outputs that this release would write with another meaning."""
         return [kind for kind in FORMAT_3_OUTPUTS if self.format < 3 and kind in self.settings.get("save", ())]
+
+
+def pictures_in(folder: Path, inner: str) -> dict[str, int]:
+    """Return the files in an `inner` folder, such as `masks/`, that are named as a live run's, with their frames."""
+    found = (PICTURE.fullmatch(path.name) for path in sorted(folder.glob(f"{inner}*")))
+    return {inner + name[0]: int(name[1] or name[2]) for name in found if name}
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -89,6 +107,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             manifest = Manifest(*(fields.get(name) for name in Manifest._fields))
             kinds = int, bool, dict, dict, list, dict | None, list | None, dict | None
             valid = all(map(isinstance, manifest, kinds)) and all(map(_is_inside, manifest.files))
+            valid = valid and (manifest.live is None or manifest._frames_reached(manifest.live) >= 0)
     except (ValueError, KeyError, TypeError):
         newer = valid = False
     if newer:

@@ -45,17 +45,17 @@ def result_folder(
         notes: its other fields, which the block may fill in.
         beside: folders within `folder` that are for other clips' results.
     """
-    with _claimed(folder, names, overwrite, inputs, beside) as stage:
+    with claimed_folder(folder, names, overwrite, inputs, beside) as stage:
         yield stage
         earlier = _earlier_files(folder, names, overwrite, inputs, beside)
         files = [file for name in names for file in _files_in(stage, name)]
-        _refuse_foreign(folder, files, set(earlier))
+        refuse_foreign(folder, files, set(earlier))
         _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
 
 
 @contextmanager
-def _claimed(
-    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str]
+def claimed_folder(
+    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str] = ()
 ) -> Iterator[Path]:
     """Lock `folder` if `names` may be written there, and yield a hidden, empty place inside it."""
     if folder.exists() and not folder.is_dir():
@@ -64,51 +64,6 @@ def _claimed(
     with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
         _earlier_files(folder, names, overwrite, inputs, beside)
         yield stage
-
-
-class Recording:
-    """A folder in which a live run writes its results in place, so that others can follow them. See `live_folder`."""
-
-    MOST_LISTED = 100_000  # More files than these stay listed by their folders.
-
-    def __init__(self, folder: Path, stage: Path, names: Sequence[str]) -> None:
-        self.folder, self.stage = folder, stage
-        self.files = [name if Path(name).suffix else f"{name}/" for name in names]
-
-    def begin(self, manifest: Manifest) -> None:
-        """Remove the earlier results, and write a first `manifest`, whose `files` it fills in."""
-        earlier = read_manifest(self.folder)
-        files = earlier.files_in(self.folder) if earlier else []
-        claimed = manifest._replace(files=self.files)
-        _refuse_foreign(self.folder, claimed.files_in(self.folder), set(files))
-        if earlier:
-            self._write(earlier._replace(complete=False))
-            _remove(self.folder, files, earlier.files)
-        self.update(manifest)
-
-    def update(self, manifest: Manifest) -> None:
-        manifest = manifest._replace(files=self.files)
-        if (
-            manifest.complete
-            and sum(1 for name in self.files for _ in self.folder.glob(f"{name}*")) <= self.MOST_LISTED
-        ):
-            files = manifest.files_in(self.folder)
-            empty = [
-                name for name in self.files if name.endswith("/") and not any(one.startswith(name) for one in files)
-            ]
-            manifest = manifest._replace(files=files + empty)
-        self._write(manifest)
-
-    def _write(self, manifest: Manifest) -> None:
-        (self.stage / MANIFEST).write_text(manifest.text())
-        (self.stage / MANIFEST).replace(self.folder / MANIFEST)
-
-
-@contextmanager
-def live_folder(folder: Path, names: Sequence[str], *, overwrite: bool, inputs: Sequence[Path]) -> Iterator[Recording]:
-    """As `result_folder`, but whatever the block writes stays. Earlier results stay until `Recording.begin`."""
-    with _claimed(folder, names, overwrite, inputs, ()) as stage:
-        yield Recording(folder, stage, names)
 
 
 def _files_in(folder: Path, name: str) -> list[str]:
@@ -212,7 +167,7 @@ def _earlier_files(
     _refuse_inputs([folder / name for name in {*tops, *names}], inputs, "folder")
     if not overwrite and any(path.name not in {PARTIAL, *LITTER, *beside} for path in folder.iterdir()):
         raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
-    _refuse_foreign(folder, names, tops)
+    refuse_foreign(folder, names, tops)
     return earlier
 
 
@@ -227,7 +182,8 @@ def _refuse_inputs(outputs: Sequence[Path], inputs: Sequence[Path], kind: str) -
                 )
 
 
-def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
+def refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
+    """Raise if `folder` has one of `names` that is not `ours`."""
     there = set(os.listdir(folder))  # noqa: PTH208
     for name in names:
         top, inside, _ = name.partition("/")
@@ -235,7 +191,7 @@ def _refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
             raise FileError(f"{folder / name}: torchsal did not write this; move it or choose another output folder")
 
 
-def _remove(folder: Path, files: list[str], listed: list[str]) -> None:
+def remove_files(folder: Path, files: list[str], listed: list[str]) -> None:
     """Delete `files`, and then the folders of those and of the `listed` names."""
     for name in reversed(files):
         (folder / name).unlink(missing_ok=True)
@@ -251,7 +207,7 @@ def _publish(stage: Path, folder: Path, earlier: list[str], manifest: Manifest) 
     (stage / ".interim").write_text(interim.text(indent=None))
     (stage / MANIFEST).write_text(manifest.text())
     (stage / ".interim").replace(folder / MANIFEST)
-    _remove(folder, earlier, folders)
+    remove_files(folder, earlier, folders)
     for top in dict.fromkeys(name.partition("/")[0] for name in manifest.files):
         merge = (folder / top).is_dir()
         for path in list((stage / top).iterdir()) if merge else [stage / top]:

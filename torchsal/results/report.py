@@ -1,11 +1,14 @@
 """The page that shows one run, and from which its command can be edited."""
 
 from array import array
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchsal.counting.events import Event, Totals
+from torchsal.io.damage import Missed
 from torchsal.io.source import Source, describe_size
 from torchsal.results.command import Argument, Command
 from torchsal.results.counts import Counting
@@ -31,18 +34,32 @@ class Moment(NamedTuple):
 class RunReport:
     """A `Writer` that keeps a few numbers a frame. `counting` must finish first.
 
-    Without a `command`, the clip is taken to lie beside the page, as the demo's does.
+    Without a `command`, the clip is taken to lie beside the page, as the demo's does. A page that is one part
+    of a recording links to the `other_pages`, and shows its own totals.
     """
 
-    def __init__(self, path: Path, source: Source, timing: Timing, counting: Counting, command: Command | None) -> None:
-        self.path, self.source, self.preview, self.totals = path, source, path.with_suffix(".mp4"), counting.totals
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        timing: Timing,
+        counting: Counting,
+        command: Command | None,
+        other_pages: Sequence[str] = (),
+    ) -> None:
+        self.path, self.source, self.preview, self.other_pages = path, source, path.with_suffix(".mp4"), other_pages
+        self.totals = Totals(counting.options.lines, counting.options.zones)
         self.command = command or Command(Argument("", "", source.path.name), [Argument("--save", "report")], "edited")
         self.pictures = ReportPictures(self.preview, source, timing, Timeline.MOST_ROWS)
         self.timeline, self.heat, self.events = Timeline(source.size), HeatMap(source.size), ReportEvents()
-        counting.listeners.append(self.events)
+        counting.on_event = self.add
         self.numbers, self.times, self.confidence, self.anchors = array("q"), array("d"), array("d"), array("d")
         self.shots: dict[int, Moment] = {}
         self.found, self.end = 0, 0.0
+
+    def add(self, event: Event) -> None:
+        self.totals.add(event)
+        self.events.add(event)
 
     def write(self, record: Record) -> None:
         time, duration = float(record.stamp.time), float(record.stamp.duration)
@@ -72,6 +89,13 @@ class RunReport:
                 for start, stop in zip(self.shots.values(), stops, strict=True)
             ],
         }
+
+    def missed(self) -> Missed:
+        """Return what was never analysed. Of a live source, that is only since the page before."""
+        if not self.source.live:
+            return self.source.missed()
+        skipped = self.numbers[-1] - self.numbers[0] + 1 - len(self.numbers)
+        return Missed.of(skipped, [one for one in self.source.damage_so_far() if one.end >= self.times[0] - 1e-6])
 
     def finish(self) -> None:
         video = self.pictures.video
@@ -105,6 +129,8 @@ class RunReport:
             timeline=self.timeline,
             heat=self.heat,
             totals=self.totals,
+            notices=[f"{sentence[0].upper()}{sentence[1:]}."] if (sentence := self.missed().sentence()) else [],
+            other_pages=self.other_pages,
             crossings=crossings,
             visits=visits,
             activity=activity,

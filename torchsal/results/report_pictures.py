@@ -1,5 +1,6 @@
 """All that the report takes of a frame's pixels."""
 
+import math
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,11 +8,23 @@ import numpy as np
 
 from torchsal.io.source import Source
 from torchsal.results.draw import PREVIEW_SIDE, fitted, shrink
-from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.encode import H264, VideoWriter, plane_layout
 from torchsal.results.fields import PROGRESSIVE
 from torchsal.results.pages import picture_uri
+from torchsal.results.parts import PART_SECONDS
+from torchsal.results.planes import PlaneLayout
 from torchsal.results.record import Record
 from torchsal.results.timing import Timing
+
+
+def _preview_timing(timing: Timing) -> Timing:
+    """The page finds a frame by its stamp's exact time, and shrinking blends the fields."""
+    return timing._replace(constant=False, field_order=PROGRESSIVE)
+
+
+def preview_layout(size: tuple[int, int], timing: Timing) -> PlaneLayout:
+    """Return the layout of a record's picture `report`, for a source of `size`."""
+    return plane_layout(fitted(size, PREVIEW_SIDE), _preview_timing(timing), H264)
 
 
 class ReportPictures:
@@ -31,13 +44,11 @@ class ReportPictures:
     LARGER = 1.2  # A view must be this much larger to replace a thumbnail.
 
     def __init__(self, path: Path, source: Source, timing: Timing, most_objects: int) -> None:
-        seconds = source.count / source.rate
+        seconds = min(source.count / source.rate, PART_SECONDS if source.live else math.inf)
         rate = str(min(4_000_000, round(self.BITS / seconds)))
         encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
         self.size, sound = fitted(source.size, PREVIEW_SIDE), source if seconds <= self.SOUND_SECONDS else None
-        # The page finds a frame by its stamp's exact time, and shrinking blends the fields.
-        timing = timing._replace(constant=False, field_order=PROGRESSIVE)
-        self.video = VideoWriter(path, self.size, timing, encoding, sound, preview=True)
+        self.video = VideoWriter(path, self.size, _preview_timing(timing), encoding, sound, preview=True)
         self.backdrop, self.most_objects = "", most_objects
         self.thumbnails: dict[int, str] = {}
         self.areas: dict[int, int] = defaultdict(int)

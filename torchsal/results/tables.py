@@ -1,18 +1,28 @@
 """What the CSV files have in common."""
 
 import csv
+import io
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from torchsal.io.errors import FileError
 from torchsal.io.source import Stamp
 
 # A spreadsheet runs a cell that starts like this as a formula. An apostrophe in front makes it text.
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
+LONGEST_ROW = 65_536  # In bytes.
 
 
 def text_cell(text: str) -> str:
     return "'" + text if FORMULA.match(text) else text
+
+
+def cell_text(cell: str) -> str:
+    """Undo `text_cell`."""
+    return cell.removeprefix("'") if FORMULA.match(cell) else cell
 
 
 def pixel_cells(values: Iterable[float]) -> list[str]:
@@ -24,8 +34,54 @@ def clock_cells(stamp: Stamp) -> list[str]:
     return [clock.isoformat(timespec="milliseconds")] if (clock := stamp.clock) else []
 
 
+def write_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+def read_table(path: Path) -> Iterator[list[str]]:
+    """Yield the header and the rows of a table, if it exists."""
+    with suppress(FileNotFoundError), path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        yield from filter(None, csv.reader(file))
+
+
+def last_rows(path: Path) -> Iterator[list[str]]:
+    """Yield the rows near the end of a table, without reading it all."""
+    with path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_ROW, 0))
+        yield from csv.reader(line.decode("utf-8", "surrogateescape") for line in file.readlines()[1:])
+
+
+def end_last_row(path: Path, is_whole: bool) -> None:
+    """Make a table end with a line break. A last row without one is dropped, unless it `is_whole`."""
+    with path.open("r+b") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_ROW, 0))
+        if (tail := file.read()) and not tail.endswith(b"\n"):
+            if is_whole:
+                file.write(b"\r\n")
+            else:
+                file.truncate(start + tail.rfind(b"\n") + 1)
+
+
+class _WholeRows:
+    """A file to which each `write` adds a whole row at once, or nothing if the disk is full."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = io.FileIO(path, "a")
+
+    def write(self, row: str) -> None:
+        data = row.encode("utf-8", "surrogateescape")
+        written = 0
+        try:
+            while data[written:]:
+                written += self.file.write(data[written:])
+        except OSError:
+            self.file.truncate(self.file.tell() - written)
+            raise
+
+
 class Table:
-    """The base of a `Writer` of CSV in UTF-8. Each row reaches the disk at once, whole.
+    """The base of a `Writer` of CSV in UTF-8. It adds to the rows that the file has.
 
     A `live` table has one more column, for `clock_cells`.
     """
@@ -33,10 +89,13 @@ class Table:
     HEADER: Sequence[str] = ()
 
     def __init__(self, path: Path, live: bool = False) -> None:
-        self.file = path.open("w", buffering=1, encoding="utf-8", errors="surrogateescape", newline="")
-        self.rows = csv.writer(self.file)
-        if self.HEADER:
-            self.rows.writerow([*self.HEADER, "clock"] if live else self.HEADER)
+        header, earlier = [*self.HEADER, "clock"] if live else [*self.HEADER], next(read_table(path), None)
+        if self.HEADER and earlier not in (None, header):
+            raise FileError(f"{path}: its columns were changed, so no rows can be added; move it away")
+        rows = _WholeRows(path)
+        self.file, self.rows = rows.file, csv.writer(rows)
+        if self.HEADER and earlier is None:
+            self.rows.writerow(header)
 
     def finish(self) -> None:
         self.file.close()

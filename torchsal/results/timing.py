@@ -22,6 +22,7 @@ from torchsal.results.timecode import advance
 SAME_RATE = 2e-6
 LEAST_TIME_SCALE = 10_000  # FFmpeg doubles a smaller one.
 VARIABLE_TIME_SCALE = 120_000
+LONGEST_STEP = 2**31 - 1  # An MP4 or a MOV cannot hold more units of time between two frames.
 PROBED_PACKETS = 32
 
 
@@ -35,6 +36,7 @@ class Timing(NamedTuple):
         timecode: that of the source's first frame, if it has one.
         start: the time of that frame.
         field_order: FFmpeg's code for it.
+        longest_step: the most seconds between two frames.
     """
 
     rate: Fraction
@@ -43,14 +45,15 @@ class Timing(NamedTuple):
     timecode: str | None = None
     start: Fraction = Fraction(0)
     field_order: int = PROGRESSIVE
+    longest_step: float = 0.0
 
     def tick(self) -> Fraction:
         """Return a unit of time that editors expect, and in which a constant rate is exact."""
-        if not self.constant:
-            return Fraction(1, VARIABLE_TIME_SCALE)
-        scale = self.rate.numerator
+        scale = self.rate.numerator if self.constant else VARIABLE_TIME_SCALE
         while scale < LEAST_TIME_SCALE:
             scale *= 10
+        while scale * self.longest_step > LONGEST_STEP and scale >= 10:
+            scale //= 10
         return Fraction(1, scale)
 
     def zero(self, first: Stamp) -> Fraction:
@@ -88,10 +91,12 @@ def read_timing(source: Source) -> Timing:
         frame = _first_frame(stream, opening)
         # A raw stream has no times, and its rate is only in its pictures.
         stated = [stream.average_rate, source.rate] if ticks else [stream.codec_context.framerate or source.rate]
-        rate, constant = _find_rate(np.unique(ticks) * float(unit), unit, [exact(one) for one in stated if one])
+        times = np.unique(ticks) * float(unit)
+        rate, constant = _find_rate(times, unit, [exact(one) for one in stated if one])
         start = max((stream.start_time or 0) * unit - source.origin, Fraction(0))
         order = PROGRESSIVE if frame is None else field_order(stream, frame, source.margins)
-        return Timing(rate, constant, is_part, _timecode(container, stream, frame), start, order)
+        longest = float(np.diff(times).max(initial=0))
+        return Timing(rate, constant, is_part, _timecode(container, stream, frame), start, order, longest)
 
 
 def _find_rate(times: np.ndarray, unit: Fraction, stated: list[Fraction]) -> tuple[Fraction, bool]:

@@ -15,6 +15,8 @@ from torchsal.io.errors import FileError
 
 MOT_COLUMNS = "frame, id, left, top, width, height"
 DISTRACTORS = (2, 7, 8, 12)  # MOTChallenge's classes: a person on a vehicle, a static one, a look-alike, a reflection.
+MOT20_DISTRACTORS = (*DISTRACTORS, 6)  # MOT20 adds prams and bicycles.
+BEFORE_MOT20 = re.compile(r"MOT[-_ ]?(20)?1[567](?!\d)", re.IGNORECASE)
 
 
 class TrueTracks(NamedTuple):
@@ -77,12 +79,16 @@ def read_mot(path: Path) -> Tensor:
 
 
 def read_mot_truth(path: Path) -> TrueTracks:
-    """Read ground truth in MOTChallenge's format. A row with 0 in its seventh column is not to be found."""
+    """Read ground truth in MOTChallenge's format. A row with 0 in its seventh column is not to be found.
+
+    The distractors are MOT20's, unless the path names an earlier benchmark. The file itself does not say.
+    """
     rows = _mot_rows(path)
     counted = rows[:, 6] != 0
     if not counted.any():
         raise FileError(f"{path}: holds no true boxes")
-    return TrueTracks(rows[counted, :6], rows[~counted & torch.isin(rows[:, 7], torch.tensor(DISTRACTORS)), :6])
+    classes = DISTRACTORS if BEFORE_MOT20.search(str(path.absolute())) else MOT20_DISTRACTORS
+    return TrueTracks(rows[counted, :6], rows[~counted & torch.isin(rows[:, 7], torch.tensor(classes)), :6])
 
 
 def read_tracks(path: Path, fps: float) -> Tensor:

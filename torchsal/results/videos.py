@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from torchsal.io.source import Source
-from torchsal.results.encode import H264, PRORES, VP9_ALPHA, VideoWriter
+from torchsal.results.encode import FAITHFUL, H264, PRORES, VP9_ALPHA, VideoWriter
 from torchsal.results.record import Record
 from torchsal.results.timing import Timing
 
-ENCODINGS = {"overlay": H264, "cutout": VP9_ALPHA, "prores": PRORES}
+ENCODINGS = {"overlay": H264, "cutout": VP9_ALPHA, "prores": PRORES, "clips": FAITHFUL}
 
 
 class ResultVideo:
-    """A `Writer` that encodes each record's picture of this `name`, which must come in its `layout`."""
+    """A `Writer` that encodes each record's picture of this `name`, which must come in its `plane_layout`."""
 
     def __init__(self, path: Path, source: Source, timing: Timing, name: str) -> None:
         self.video, self.name = VideoWriter(path, source.size, timing, ENCODINGS[name], source), name
-        self.layout, self.finish, self.close = self.video.layout, self.video.finish, self.video.close
+        self.finish, self.close = self.video.finish, self.video.close
 
     def write(self, record: Record) -> None:
         self.video.write_planes(record.stamp, record.pictures[self.name])

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -16,9 +16,11 @@ from torchsal.results.boxes import BoxWriter
 from torchsal.results.coco import CocoWriter
 from torchsal.results.command import Command
 from torchsal.results.counts import WITH_MOTION, Counting, CountingOptions
+from torchsal.results.parts import InParts
 from torchsal.results.pictures import Pictures
 from torchsal.results.planes import PlaneLayout
 from torchsal.results.record import Record
+from torchsal.results.recording import Recording
 from torchsal.results.rendering import Renderer
 from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
 
@@ -56,6 +58,12 @@ WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "
 
 WITH_FRAMES = {"overlay", "report", "clips"}
 """The outputs that show the frames in which nothing happens."""
+
+IN_PARTS = {"overlay", "cutout", "prores", "report", "coco"}
+"""The outputs that a live run writes in parts."""
+
+ENCODED = {"overlay", "cutout", "prores", "report", "clips"}
+"""The outputs that can encode the `Renderer`'s planes as a video."""
 
 PICTURES_FOR = {
     "maps": ["maps"],
@@ -117,30 +125,50 @@ def _write_all(writer: Writer, records: Sequence[Record]) -> None:
         writer.write(record)
 
 
+class _CountedReport:
+    """A `Writer` that keeps a `report` in step with the `counting` whose events it shows."""
+
+    def __init__(self, counting: Counting, report: Writer) -> None:
+        self.counting, self.report, self.close = counting, report, report.close
+
+    def write(self, record: Record) -> None:
+        self.report.write(record)  # A new page must begin before it is told of events.
+        self.counting.write(record)
+
+    def finish(self) -> None:
+        self.counting.finish()
+        self.report.finish()
+
+
 class Outputs:
     """Writes a stream's batches into `folder`. Call `add` for each, then `finish`, and `close` in any case.
 
     The device makes the pictures. Each table and video then has a thread, and PNGs have one for each core.
+    A live source needs the `recording` that keeps that folder.
     """
 
     WAITING = 2  # The batches by which a thread may fall behind.
 
-    def __init__(self, source: Source, folder: Path, options: OutputOptions) -> None:
-        self.source, self.folder, self.options, save = source, folder, options, options.save
-        self.layouts: dict[str, PlaneLayout] = {}
+    def __init__(
+        self, source: Source, folder: Path, options: OutputOptions, recording: Recording | None = None
+    ) -> None:
+        self.source, self.folder, self.options, self.recording, save = source, folder, options, recording, options.save
         with ExitStack() as stack:
             # `Counting` cuts clips from a second reading, which a live source does not have.
-            counted = COUNTED - {"clips"} if source.live else COUNTED
-            asked = [kind for kind in save if kind in counted or kind == "report"]
-            self.counting = stack.enter_context(closing(Counting(folder, source, asked, options.counted)))
-            writers: list[Writer] = [self.counting] if asked else []
-            writers += [stack.enter_context(closing(self.writer(kind))) for kind in save if kind not in counted]
+            counted = [kind for kind in save if kind in COUNTED | {"report"} and not (recording and kind == "clips")]
+            scratch = recording.scratch if recording else None
+            self.counting = Counting(folder, source, counted, options.counted, scratch)
+            stack.callback(self.counting.close)
+            writers: list[Writer] = [self.counting] if counted and "report" not in counted else []
+            others = [kind for kind in save if kind not in counted or kind == "report"]
+            writers += [stack.enter_context(closing(self.writer(kind))) for kind in others]
             threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
             lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
             self.lanes = list(zip(lanes, writers, strict=True))
             pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
+            layouts = {kind: self.layout(kind) for kind in others if kind in ENCODED}
             motion = not WITH_MOTION.isdisjoint(save)
-            self.renderer = Renderer(source, pictures, self.layouts, motion, options.kept, options.chunk_size)
+            self.renderer = Renderer(source, pictures, layouts, motion, options.kept, options.chunk_size)
             self.close = stack.pop_all().close
 
     @cached_property
@@ -149,35 +177,48 @@ class Outputs:
 
         return read_timing(self.source)
 
+    def layout(self, kind: str) -> PlaneLayout:
+        """Return what the encoder of an output takes."""
+        from torchsal.results.encode import plane_layout
+        from torchsal.results.report_pictures import preview_layout
+        from torchsal.results.videos import ENCODINGS
+
+        size, timing = self.source.size, self.timing
+        return preview_layout(size, timing) if kind == "report" else plane_layout(size, timing, ENCODINGS[kind])
+
     def writer(self, kind: str) -> Writer:
         path, source, options = self.folder / OUTPUTS[kind], self.source, self.options
         if kind in ("maps", "masks", "objects", "rgba"):
             return Pictures(path, *PICTURES_FOR[kind])
         if kind in _TABLES:
             return _TABLES[kind](path, source.live)
-        if kind == "coco":
-            return CocoWriter(path, source)
-        if kind == "report":
-            from torchsal.results.report import RunReport
-
-            report = RunReport(path, source, self.timing, self.counting, options.command)
-            self.layouts[kind] = report.pictures.video.layout
-            return report
         if kind == "reframe":
             from torchsal.results.reframing import Reframing
 
             return Reframing(path, source, self.timing, options.aspect, options.reframed_size, options.device)
-        from torchsal.results.live_excerpts import LiveExcerpts
+        if not self.recording:
+            writer = self.file_writer(kind, path)
+        elif kind in IN_PARTS:
+            in_place = kind not in ("report", "coco")
+            writer = InParts(self.recording, path.name, partial(self.file_writer, kind), in_place)
+        else:
+            from torchsal.results.live_excerpts import LiveExcerpts
+
+            writer = LiveExcerpts(self.recording, source, self.timing, options.counted.gap, options.counted.pad)
+        return _CountedReport(self.counting, writer) if kind == "report" else writer
+
+    def file_writer(self, kind: str, path: Path, first: Stamp | None = None) -> Writer:
+        """Return the writer of one of `IN_PARTS`: of it all, or of the part that has this `first` frame."""
+        if kind == "coco":
+            return CocoWriter(path, self.source)
+        from torchsal.results.report import RunReport
         from torchsal.results.videos import ResultVideo
 
-        gap, pad = options.counted.gap, options.counted.pad
-        video = (
-            LiveExcerpts(path, source, self.timing, gap, pad)
-            if kind == "clips"
-            else ResultVideo(path, source, self.timing, kind)
-        )
-        self.layouts[kind] = video.layout
-        return video
+        timing = self.timing._replace(is_part=True) if first and first.time else self.timing
+        if kind != "report":
+            return ResultVideo(path, self.source, timing, kind)
+        pages = [name for name in list(self.recording.files) if name.endswith(".html")] if self.recording else []
+        return RunReport(path, self.source, timing, self.counting, self.options.command, pages)
 
     def add(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
         """Hand a batch to the writers, and return its records."""
@@ -187,9 +228,13 @@ class Outputs:
                 lane.put(_write_all, writer, records[share])
         return records
 
-    def finish(self) -> dict[str, Any]:
-        """Complete the files. Return the totals of what was counted, for the manifest's `found`."""
+    def drain(self) -> None:
+        """Wait until all that was added is written, and raise what went wrong."""
+        for lane, _ in self.lanes:
+            lane.drain()
+
+    def finish(self) -> None:
+        """Complete the files."""
         for lane, writer in self.lanes:
             lane.drain()
             writer.finish()
-        return self.counting.found()

@@ -113,14 +113,16 @@ class _Shape:
 
 
 class _GraphCache:
-    """The graphs of one model, for as long as it has one fingerprint."""
+    """The graphs of one model, for as long as it has one fingerprint. A cache that `is_closed` takes no more."""
 
     def __init__(self, settings: list[Any]) -> None:
-        self.settings, self.calls = settings, 0
+        self.settings, self.calls, self.is_closed = settings, 0, False
         self.shapes: OrderedDict[Hashable, _Shape] = OrderedDict()
 
     def meet(self, key: Hashable) -> _Shape | None:
         """Count a call, and return its shape if that has been met before."""
+        if self.is_closed:
+            return self.shapes.get(key)
         self.calls += 1
         shape = self.shapes.pop(key, None)
         self.shapes[key] = shape or _Shape(self.calls)
@@ -150,6 +152,13 @@ def forget_graphs(owner: nn.Module) -> None:
     """Free the graphs of `owner` now. Otherwise they go with it, or at its first call after a change."""
     with _lock:
         _caches.pop(owner, None)
+
+
+def stop_capturing(owner: nn.Module) -> None:
+    """Keep the graphs that `owner` has, and capture no more: a capture takes the time of three calls."""
+    with _lock:
+        if owner in _caches:
+            _caches[owner].is_closed = True
 
 
 def _drop_all_graphs() -> bool:
@@ -213,8 +222,8 @@ def _graph_for(
         shape = cache.meet(key)
         if shape is None:
             return None, tensors
-        is_due = not shape.tried and (not cautious or (kernels and uses_kernels(owner) and _is_alone()))
-        if is_due and cache.make_room():
+        is_safe = not cautious or (kernels and uses_kernels(owner) and _is_alone())
+        if is_safe and not (shape.tried or cache.is_closed) and cache.make_room():
             shape.tried = True
             shape.graph = _capture(type(owner).__name__, step, inputs, device)
         return shape.graph, tensors

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.switch import Switchable
-from .precision import without_tf32
 
 
 def _without_autocast(device: str) -> AbstractContextManager[object]:
@@ -27,8 +26,7 @@ class Stage(Switchable):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        exact = nullcontext() if torch.compiler.is_compiling() else without_tf32
-        with super().running(), exact:
+        with super().running():
             if not torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled("cuda"):
                 yield
                 return

@@ -1,5 +1,6 @@
 """Footage of any length, in bounded memory."""
 
+from collections import deque
 from collections.abc import Container, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 
 from ..hints import Hint
-from ..result import Batch
+from ..io.reader import FrameReader
+from ..io.source import Stamp
+from ..result import Batch, StampedObjects
 from .intake import open_intake
 from .pipeline import Stream, StreamOptions
 from .schedule import OVERLAP, WINDOW
@@ -97,4 +100,14 @@ def stream(
     """
     options = StreamOptions(objects, hints, lag, min_size, min_frames, window, overlap)
     batches = stream_batches(model, frames, replay, scout=scout, seams=seams, **options._asdict())
-    yield from chain.from_iterable(map(Batch.each_frame, batches))
+    results = chain.from_iterable(map(Batch.each_frame, batches))
+    yield from _stamped(results, frames) if objects and isinstance(frames, FrameReader) else results
+
+
+def _stamped(results: Iterator[Any], reader: FrameReader) -> Iterator[StampedObjects]:
+    """Give each of the `results` its frame's stamp, so that counting knows the true times. None is read yet."""
+    stamps: deque[Stamp] = deque()
+    reader.listeners.append(stamps.extend)
+    for result in map(StampedObjects._make, results):
+        result.stamp, result.rate = stamps.popleft(), None if reader.source.has_true_times else reader.source.rate
+        yield result

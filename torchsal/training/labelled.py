@@ -1,4 +1,4 @@
-"""Labelled clips on disk: `videos/NAME.*` and `masks/NAME/*.png`, of which some frames may have none."""
+"""Labelled clips on disk: `videos/NAME.*` and pictures in `masks/NAME/`, for any of the frames."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,7 +9,10 @@ import numpy as np
 
 from ..fusion.fitting import COVERED, UNLABELLED
 from ..io import FileError, open_source
-from ..io.masks import read_ids
+from ..io.images import folded, image_files, images_by_stem, visible_entries
+from ..io.kinds import is_footage
+from ..io.masks import mask_levels
+from ..io.painted import EmptyMaskError, PaintedMask, read_painting
 
 
 class LabelledClip(NamedTuple):
@@ -25,25 +28,42 @@ def shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if scale < 1 else image
 
 
+def read_label(path: Path, frame: np.ndarray) -> np.ndarray:
+    """Return the `(H, W)` mask that a picture gives for a `(3, H, W)` frame. It is read as a painted hint is."""
+    try:
+        painting = read_painting(path, expects_void=True)
+    except EmptyMaskError:  # Nothing is to be found in this frame.
+        painting = PaintedMask(path, np.zeros_like(mask_levels(path)))
+    if painting.ids.shape != frame.shape[1:]:
+        sizes = ["{1} x {0}".format(*shape) for shape in (painting.ids.shape, frame.shape[1:])]
+        raise FileError(f"{path}: the mask is {sizes[0]}, but its frame is {sizes[1]}")
+    ids = painting.ids if painting.picture is None else painting.on_frame(frame)
+    return np.where(ids < 0, UNLABELLED, COVERED * (ids > 0)).astype(np.uint8)
+
+
+def _labels_by_frame(masks: Path, by_number: bool) -> dict[str, Path]:
+    """Return the pictures in `masks` by their folded stems, or `by_number` without leading zeros."""
+    found: dict[str, Path] = {}
+    for stem, path in images_by_stem(masks).items():
+        name = str(int(stem)) if by_number and stem.isdecimal() else folded(stem)
+        if (other := found.setdefault(name, path)) != path:
+            raise FileError(f"{path}: is for the same frame as {other.name}; keep one of them")
+    return found
+
+
 def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> LabelledClip:
     """Read the frames within `reach` of a labelled one, at up to `short_side`."""
-    source = open_source(video)
-    paths = {path.stem: path for path in sorted(masks.glob("*.png"))}
-    by_number = {int(stem): stem for stem in paths if stem.isdecimal()}
+    source, by_number = open_source(video), not video.is_dir()
+    paths = _labels_by_frame(masks, by_number)
     frames: list[np.ndarray] = []
     found: dict[int, np.ndarray] = {}
     since = reach  # Frames since the last labelled one.
-    for number, (stamp, frame) in enumerate(source.frames()):
+    for stamp, frame in source.frames():
         frames.append(shrunk(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
-        path = paths.pop(stamp.name if video.is_dir() else by_number.get(number, ""), None)
+        path = paths.pop(str(source.number(stamp)) if by_number else folded(stamp.name), None)
         since = since + 1 if path is None else 0
         if path is not None:
-            ids = read_ids(path)
-            if ids.shape != frame.shape[1:]:
-                sizes = ["{1} x {0}".format(*shape) for shape in (ids.shape, frame.shape[1:])]
-                raise FileError(f"{path}: the mask is {sizes[0]}, but its frame is {sizes[1]}")
-            mask = np.where(ids < 0, UNLABELLED, COVERED * (ids > 0)).astype(np.uint8)
-            found[len(frames) - 1] = shrunk(mask, short_side, cv2.INTER_NEAREST_EXACT)
+            found[len(frames) - 1] = shrunk(read_label(path, frame.numpy()), short_side, cv2.INTER_NEAREST_EXACT)
         elif since > reach and not paths:
             break
         elif since > 2 * reach:
@@ -53,14 +73,24 @@ def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> Labelled
     return LabelledClip(masks.name, frames, found)
 
 
+def _video_for(masks: Path, videos: Path) -> Path:
+    """Return the clip in `videos` that has the name of the folder `masks`. Subtitles and the like may lie beside it."""
+    entries = visible_entries(videos) if videos.is_dir() else []
+    named = [path for path in entries if folded(path.name if path.is_dir() else path.stem) == folded(masks.name)]
+    if not named:
+        raise FileError(f"{masks}: there is no {videos / masks.name}.* for these masks")
+    clips = list(filter(is_footage, named)) if len(named) > 1 else named
+    if len(clips) > 1:
+        raise FileError(f"{masks}: could be for {clips[0].name} or for {clips[1].name}; keep one of them in {videos}")
+    return (clips or named)[0]
+
+
 def read_set(folder: Path, short_side: int = 480, reach: int = 48) -> list[LabelledClip]:
     """Read every clip of `folder` that has masks."""
-    labelled = sorted(path for path in (folder / "masks").glob("*") if any(path.glob("*.png")))
+    entries = visible_entries(folder / "masks") if (folder / "masks").is_dir() else []
+    labelled = sorted(path for path in entries if path.is_dir() and image_files(path))
     if not labelled:
         raise FileError(f"{folder}: no labels; expected videos/NAME.* and masks/NAME/00000.png")
-    videos = {path.name if path.is_dir() else path.stem: path for path in sorted((folder / "videos").glob("*"))}
-    for masks in labelled:
-        if masks.name not in videos:
-            raise FileError(f"{masks}: there is no {folder / 'videos' / masks.name}.* for these masks")
+    videos = [_video_for(masks, folder / "videos") for masks in labelled]
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda masks: read_clip(videos[masks.name], masks, short_side, reach), labelled))
+        return list(pool.map(lambda video, masks: read_clip(video, masks, short_side, reach), videos, labelled))

@@ -242,7 +242,6 @@ def make_examples(data: Path, count: int, device: torch.device, work: Path) -> l
     files = [work / f"clips/{number:05}.pt" for number in range(count)]
     if missing := [number for number, file in enumerate(files) if not file.exists()]:
         model, workers = LongTermSaliency().to(device), (os.cpu_count() or 1) - 1 if device.type == "cuda" else 0
-        model.capturable = False  # type: ignore[assignment]  # The shapes are too many.
         cv2.setNumThreads(1)  # A forked worker would wait forever for OpenCV's threads, which it does not inherit.
         batches = DataLoader(FilmedBatches(data, work / "outlines"), None, sampler=missing, num_workers=workers)
         for number, batch in zip(missing, batches, strict=True):

@@ -1,0 +1,32 @@
+"""Captures a model's CUDA graphs on rendered frames, so that no capture holds up a live run."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from torchsal.runtime.replay import stop_capturing
+from torchsal.streaming import stream_batches
+from torchsal.streaming.pipeline import StreamOptions
+
+WINDOWS = 4  # The first differs from the others, and a shape is captured when it comes for the second time.
+LEAST_FRAMES = 16
+
+
+def _square_on_noise(size: tuple[int, int], count: int) -> Iterator[Tensor]:
+    """Yield frames in which a square moves to and fro. A model would skip a still picture."""
+    height, width = size
+    scenery = torch.randint(64, 128, (3, height, width), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    side, travel, step = min(size) // 4, width // 2, max(width // 80, 1)
+    for index in range(count):
+        left, frame = abs(index * step % (2 * travel) - travel), scenery.clone()
+        frame[0, side : 2 * side, left : left + side] += 127
+        yield frame
+
+
+def rehearse(model: nn.Module, size: tuple[int, int], options: StreamOptions) -> None:
+    """Stream frames of this height and width through `model`. Afterwards it captures nothing more."""
+    frames = _square_on_noise(size, max(WINDOWS * min(options.lag or options.window, options.window), LEAST_FRAMES))
+    deque(stream_batches(model, frames, **options._asdict()), 0)
+    stop_capturing(model)

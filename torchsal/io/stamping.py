@@ -1,0 +1,90 @@
+"""Names and times the frames of a live source, on one clock through all its connections."""
+
+import math
+import time
+from datetime import datetime
+from fractions import Fraction
+from typing import NamedTuple
+
+from torchsal.io.damage import Damage
+from torchsal.io.decoding import Clock
+from torchsal.io.source import LiveStamp
+
+
+class Resumption(NamedTuple):
+    """Where an earlier run left off, for a source that goes on from there.
+
+    Attributes:
+        started: the moment from which its times count.
+        frame: a number that none of its frames has reached,
+        time: and likewise a time, in seconds.
+        skipped: how many frames it skipped.
+        damage: where it lost or patched frames.
+    """
+
+    started: datetime
+    frame: int
+    time: Fraction
+    skipped: int
+    damage: tuple[Damage, ...]
+
+
+class Stamper:
+    """Stamps frames as they arrive. After a `resumption`, the first time also counts the seconds since that run.
+
+    Attributes:
+        first: the first stamp,
+        last: and the latest.
+    """
+
+    DRIFT = 0.01  # The share by which a sender's clock may be slow.
+    TICK = Fraction(1, 1000)
+
+    def __init__(self, resumption: Resumption | None = None) -> None:
+        self.resumption = resumption
+        self.first: LiveStamp | None = None
+        self.last: LiveStamp | None = None
+        self.clock: Clock | None = None
+        self.broadcast = False
+        self.delay = math.inf  # From a frame's time to its arrival, where nothing holds it up.
+
+    def begin_connection(self, broadcast: bool) -> None:
+        """Take the next frames' times as unrelated to those before. See `Clock` for `broadcast`."""
+        self.clock, self.broadcast = None, broadcast
+
+    @property
+    def expected(self) -> Fraction:
+        """The time of the next frame, if none is lost."""
+        if self.last:
+            return self.last.time + self.last.duration
+        return self.resumption.time if self.resumption else Fraction(0)
+
+    def time_now(self) -> Fraction:
+        """Return the time of a frame that arrives now."""
+        if self.last:
+            seconds = time.monotonic() - self.delay
+        else:
+            seconds = time.time() - self.resumption.started.timestamp() if self.resumption else 0
+        return round(seconds / self.TICK) * self.TICK
+
+    def __call__(self, sent: Fraction | None, duration: Fraction, by_arrival: bool, silence: float) -> LiveStamp:
+        """Stamp a frame that has just arrived, by the time at which it was `sent`, or else `by_arrival`.
+
+        `silence` is the seconds for which the sender has just paused.
+        """
+        last, arrived = self.last, self.time_now()
+        if self.clock is None:
+            begins = max(arrived, self.expected)
+            self.clock = Clock((sent or 0) - begins, self.broadcast)
+            self.clock.next = begins
+        if by_arrival and last:
+            shown = max(arrived, last.time + self.TICK)
+        else:
+            shown = self.clock(sent, duration, round(silence / self.TICK) * self.TICK)
+        drift = 0 if by_arrival else self.DRIFT * float(duration)
+        self.delay = min(self.delay + drift, time.monotonic() - float(shown))
+        number = int(last.name) + 1 if last else self.resumption.frame if self.resumption else 0
+        self.last = LiveStamp(f"{number:05d}", shown, duration)
+        self.last.arrival = datetime.now().astimezone()
+        self.first = self.first or self.last
+        return self.last
