@@ -1,6 +1,7 @@
 """For how long objects covered each part of the picture."""
 
 import base64
+import math
 
 import cv2
 import numpy as np
@@ -10,34 +11,28 @@ from torchsal.results.record import Sighting
 
 
 class HeatMap:
-    """Sums the seconds for which boxes cover each cell of a grid over frames of `size`."""
+    """Sums the seconds for which at least one box covers each cell of a grid over frames of `size`."""
 
     SIDE = 192
-    WAITING = 256  # Frames are added to the grid this many at a time.
 
     def __init__(self, size: tuple[int, int]) -> None:
-        height, width = fitted(size, self.SIDE)
-        self.scale = np.array([width / size[1], height / size[0]] * 2)
-        self.corners = np.zeros((height + 1, width + 1))  # The map is their running sum along both axes.
-        self.waiting: list[tuple[list[Sighting], float]] = []
+        self.size, self.sums = size, np.zeros(fitted(size, self.SIDE))
 
     def add(self, objects: list[Sighting], seconds: float) -> None:
-        self.waiting.append((objects, seconds))
-        if len(self.waiting) == self.WAITING:
-            self.flush()
+        """Take the objects of a frame that is shown for `seconds`. A cell counts once, however many cover it."""
+        covered = np.zeros(self.sums.shape, bool)
+        for one in objects:
+            x1, y1, x2, y2 = one.box
+            covered[self.cells(y1, y2, axis=0), self.cells(x1, x2, axis=1)] = True
+        np.add(self.sums, seconds, out=self.sums, where=covered)
 
-    def flush(self) -> None:
-        rows = np.array([(*one.box, seconds) for objects, seconds in self.waiting for one in objects]).reshape(-1, 5)
-        cells, (height, width) = rows[:, :4] * self.scale, self.corners.shape
-        x1, y1 = np.floor(cells[:, :2]).astype(int).T
-        x2, y2 = np.minimum(np.ceil(cells[:, 2:]), (width - 1, height - 1)).astype(int).T
-        for ys, xs, sign in ((y1, x1, 1), (y1, x2, -1), (y2, x1, -1), (y2, x2, 1)):
-            np.add.at(self.corners, (ys, xs), sign * rows[:, 4])
-        self.waiting = []
+    def cells(self, start: float, end: float, axis: int) -> slice:
+        """Return the cells along an axis that the pixels from `start` to `end` touch."""
+        count, pixels = self.sums.shape[axis], self.size[axis]
+        return slice(math.floor(start * count / pixels), math.ceil(end * count / pixels))
 
     def seconds(self) -> np.ndarray:
-        self.flush()
-        return self.corners.cumsum(0).cumsum(1)[:-1, :-1].round(6).clip(min=0)
+        return self.sums.round(6)
 
     def picture(self) -> str:
         """Return a translucent PNG as a data URI. Its colour goes by the square root, so that a brief stay shows."""
