@@ -1,22 +1,30 @@
-"""The report and the videos in Chromium and in Firefox."""
+"""The pages and the videos in Chromium and in Firefox."""
 
 import csv
-import shlex
-import subprocess
+import os
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
 from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.cli import browsers
+from tests.cli import browsers, double
+from tests.cli.report_page import VIDEO, Report, open_in_frame
 from tests.cli.support import scene
 from tests.cli.walks import walk, without_cuts
-from tests.io.footage import write_video
+from tests.io.footage import write_folder, write_video
+from torchsal import Zone
+from torchsal.cli import main
+from torchsal.results import pages
+from torchsal.results.report_events import ReportEvents
+from torchsal.results.timeline import Timeline
 
 NAME = """=it's <img src=x onerror="document.title=1"> $(touch x) `a` \\ !* 猫"""
-VIDEO = "const video = document.querySelector('video');"
+LONG = "W" * 90
+NOTICE = "Frames were skipped, so <b>counts</b> may be too low."
+PARTS = ["report.html", "report #2.html"]
+SQUARE = (60, 10), (90, 10), (90, 40), (60, 40)
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -26,42 +34,41 @@ def browser(request):
         yield driver
 
 
-class Report:
-    """A report of frames that are `size` wide and high, as a user handles it."""
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    """Return a report with long names and notices, from 1.6 to 9.6 s. Its lists hold 20 of 25 walkers, 0.32 s apart."""
+    folder = tmp_path_factory.mktemp("page")
+    write_folder(folder / LONG, walk([*range(8, 72, 8)] * 30), [f"{LONG}{index:03}.png" for index in range(240)])
+    shapes = "--line", f"{LONG}=40,48,40,0", "--zone", f"{LONG}=20,0,96,0,96,48,20,48"
 
-    def __init__(self, browser, path, size=(96, 48)):
-        self.browser, self.size = browser, size
-        browser.get(path.as_uri())
-        self.video_state()
+    def write_page(*arguments, **values):
+        pages.write_page(*arguments, **values | {"notices": [NOTICE], "other_pages": PARTS})
 
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
+        double.install(patch.setattr)
+        patch.setattr("torchsal.results.report.write_page", write_page)
+        patch.setattr(Timeline, "MOST_ROWS", 20)
+        patch.setattr(ReportEvents, "MOST_ROWS", 20)
+        patch.chdir(folder)
+        main(["run", LONG, "-o", "out", "--save", "report", "--fps", "25", "--start", "1.6", *shapes])
+    return folder / "out/report.html"
 
-    def video_state(self):
-        """Wait for a picture, and return its width and its time."""
-        script = VIDEO + "return video.readyState > 1 && !video.seeking && [video.videoWidth, video.currentTime]"
-        return WebDriverWait(self.browser, 60, 0.05).until(lambda _: self.browser.execute_script(script))
 
-    def move(self, actions, x, y):
-        stage = self.find("#stage")
-        offsets = ((x / self.size[0] - 0.5) * stage.rect["width"], (y / self.size[1] - 0.5) * stage.rect["height"])
-        return actions.move_to_element_with_offset(stage, *map(round, offsets))
+@pytest.fixture
+def report(browser, page, tmp_path):
+    """Return the shared page, open at a path of its own so that it has no other test's edits."""
+    return Report(browser, copy_of(page, tmp_path))
 
-    def click(self, tool, *places):
-        self.find(f"[value={tool}]").click()
-        for place in places:
-            self.move(ActionChains(self.browser, 0), *place).click().perform()
 
-    def drag(self, tool, start, end):
-        self.find(f"[value={tool}]").click()
-        self.move(self.move(ActionChains(self.browser, 0), *start).click_and_hold(), *end).release().perform()
+def copy_of(page, folder):
+    (folder / page.name).write_bytes(page.read_bytes())
+    return folder / page.name
 
-    def words(self):
-        """Return the command's words as a real shell reads them."""
-        command = self.find("#command").get_property("value")
-        words = subprocess.check_output(["sh", "-c", f"printf '%s\\0' {command}"], text=True).split("\0")[:-1]
-        assert words == shlex.split(command)
-        return words
+
+def drawn(report):
+    """Return the words that come after the shared page's own options."""
+    words = report.words()
+    return words[words.index(f"{LONG}=20,0,96,0,96,48,20,48") + 1 :]
 
 
 def test_drawing_gives_a_whole_command_that_runs(browser, cli, tmp_path, monkeypatch):
@@ -76,7 +83,7 @@ def test_drawing_gives_a_whole_command_that_runs(browser, cli, tmp_path, monkeyp
     start = ["torchsal", "run", str(clip), "-o", str(out), "--overwrite", *kept]
     assert report.words() == [*start, "--line", "old=1,1,9,9"]
 
-    report.find("#edits li:last-child button").click()
+    report.find("#edits li:last-child .remove").click()
     report.find("[value=line]").click()
     report.find("#name").send_keys(NAME)
     report.drag("line", (40, 46), (40, 2))
@@ -85,9 +92,9 @@ def test_drawing_gives_a_whole_command_that_runs(browser, cli, tmp_path, monkeyp
     report.click("zone", (5, 5), (15, 5))
     ActionChains(browser).send_keys(Keys.ESCAPE).perform()
     report.drag("zone", (12, 12), (2, 2))
-    drawn = ["--line", f"{NAME}=40,46,40,2", "--line", "line1=20,46,20,2"]
-    drawn += ["--zone", "zone1=60,2,94,2,94,46,60,46", "--zone", "zone2=2,2,12,2,12,12,2,12"]
-    assert (words := report.words()) == [*start, *drawn]
+    shapes = ["--line", f"{NAME}=40,46,40,2", "--line", "line1=20,46,20,2"]
+    shapes += ["--zone", "zone1=60,2,94,2,94,46,60,46", "--zone", "zone2=2,2,12,2,12,12,2,12"]
+    assert (words := report.words()) == [*start, *shapes]
 
     monkeypatch.chdir("/")
     assert cli(*words[1:]).code == 0
@@ -108,7 +115,7 @@ def test_clicks_and_boxes_give_hints_on_the_frame_that_is_shown(browser, cli, tm
     write_video(tmp_path / "a.mov", scene(12, 47, 66)[0], pixels="yuv444p10le", audio="pcm_s16le")
     cli("run", "a.mov", "-o", "out", "--save", "report,counts", "--line", "a=1,1,9,9")
     report = Report(browser, tmp_path / "out/report.html", (66, 47))
-    report.find("#edits button").click()
+    report.find("#edits .remove").click()
     report.find("#shots tr:last-child button").click()
     assert report.video_state() == [66, pytest.approx(0.32, abs=0.005)]
     report.click("keep", (43.5, 20.5))
@@ -137,3 +144,217 @@ def test_the_videos_play(browser, cli, tmp_path):
         report.video_state()
         report.find("#shots tr:last-child button").click()
         assert report.video_state() == [66, pytest.approx(0.32, abs=0.005)]
+
+
+def test_without_a_tool_a_click_plays_or_pauses(report):
+    for is_paused in (False, True):
+        report.find("#stage").click()
+        assert report.is_paused() == is_paused
+    for put_down in (
+        lambda: report.click(""),
+        lambda: report.press(Keys.ESCAPE),
+        lambda: report.press(Keys.ENTER, "k"),
+    ):
+        report.click("keep")
+        put_down()
+        was_paused = report.is_paused()
+        report.find("#stage").click()
+        assert report.is_paused() != was_paused
+    assert drawn(report) == []
+
+
+def test_every_tool_works_by_keyboard(report):
+    """The crosshair starts at 48,24, and an arrow moves it by 2 pixels."""
+    report.tab_to("#stage")
+    assert report.focused().value_of_css_property("outline-style") == "solid"
+    report.press(" ")
+    assert not report.is_paused()
+    report.tab_to("#seek")
+    report.press(Keys.END, Keys.HOME)
+    report.tab_to("[name=tool]")
+    report.press(Keys.RIGHT, Keys.ENTER, Keys.LEFT, Keys.SHIFT + Keys.UP)
+    assert report.find(".crosshair").text == "46,23"
+    assert "Enter clicks" in report.find("#keys").text
+    report.press(Keys.ENTER, "d", ".", Keys.DOWN * 14, Keys.ENTER)
+    report.press("a", Keys.SHIFT + Keys.ENTER, Keys.UP * 4, Keys.LEFT * 3, Keys.ENTER, "n", "7", Keys.ENTER)
+    report.press("i", Keys.ENTER, Keys.UP * 5, Keys.LEFT * 5, Keys.ENTER)
+    report.press("l", Keys.ENTER, Keys.UP * 10, Keys.ENTER, "n", "kid", Keys.ENTER)
+    report.press("z", Keys.ENTER, Keys.RIGHT * 5, Keys.ENTER, Keys.UP * 2, Keys.ENTER, Keys.BACKSPACE)
+    report.press(Keys.DOWN * 7, Keys.ENTER, Keys.ENTER)
+    hints = ["--keep", "40:46,23", "--drop", "41:46,47", "--add", "7=41:40,40,46,48", "--ignore", "30,30,40,40"]
+    assert drawn(report) == [*hints, "--line", "kid=30,30,30,10", "--zone", "zone1=30,10,40,10,40,20"]
+
+    report.press(Keys.BACKSPACE)
+    report.tab_to("#edits li:nth-child(3) .remove")
+    report.press(Keys.ENTER, Keys.ENTER)
+    assert drawn(report) == [*hints[4:], "--line", "kid=30,30,30,10"]
+    report.press(Keys.ESCAPE, Keys.BACKSPACE * 5)
+    assert drawn(report) == []  # The run's own options stay.
+
+
+def test_a_timeline_row_goes_to_its_first_frame(report):
+    def middle(element):
+        script = "const box = arguments[0].getBoundingClientRect(); return box.left + box.width / 2"
+        return report.browser.execute_script(script, element)
+
+    row = report.all(".row")[2]
+    row.click()
+    assert report.find("#clock").text == "2.24 s, frame 56"
+    span = row.find_element("css selector", ".span")
+    assert middle(report.find("#timeline .playhead")) == pytest.approx(middle(span) - span.rect["width"] / 2, abs=2)
+    report.press(Keys.DOWN, Keys.ENTER)
+    assert report.find("#clock").text == "2.56 s, frame 64"
+    report.press(Keys.END, Keys.ENTER, Keys.TAB)
+    assert report.find("#clock").text == "7.68 s, frame 192"
+    assert report.focused() == report.find("#anchors button")
+
+    assert [tick.text for tick in report.all(".tick")] == ["2 s", "4 s", "6 s", "8 s"]
+    report.find(".ruler .strip").click()
+    assert report.video_state()[1] == pytest.approx(4, abs=0.05)
+
+
+def test_every_jump_pauses(report):
+    for selector in (".row", ".ruler .strip", "#crossings button", ".bars", "#confidence", "#anchors button", "#seek"):
+        report.find("#play").click()
+        assert not report.is_paused()
+        report.find(selector).click()
+        assert report.is_paused(), selector
+
+
+def test_an_unfinished_shape_looks_so_and_is_named_beside_the_command(report):
+    report.click("zone", *SQUARE)
+    report.click("line", (10, 10))
+    report.click("")
+    outline = report.find("#drawing .unfinished.zone polyline")
+    assert outline.value_of_css_property("fill") == "none" != outline.value_of_css_property("stroke-dasharray")
+    assert re.findall(r"The (\w+) is unfinished", report.find("#unfinished").text) == ["zone", "line"]
+    report.find("#copy").click()
+    assert (report.find("#copied").text, drawn(report)) == ("Copied without the unfinished zone and line.", [])
+
+    report.find("#unfinished p:last-child button").click()
+    report.find("#unfinished button").click()
+    report.find("#copy").click()
+    assert (report.find("#copied").text, report.find("#unfinished").text, report.all(".unfinished")) == (
+        "Copied.",
+        "",
+        [],
+    )
+    assert drawn(report) == ["--zone", "zone1=60,10,90,10,90,40,60,40"]
+
+
+def test_a_zone_whose_edges_cross_is_refused(report):
+    report.click("zone", (60, 10), (90, 10), (60, 40), (90, 40), (60, 10))
+    assert "edges cross" in report.find("#refusal").text
+    assert drawn(report) == []
+    report.press(Keys.BACKSPACE)
+    report.click("zone", (60, 10))
+    assert (report.find("#refusal").text, drawn(report)) == ("", ["--zone", "zone1=60,10,90,10,60,40"])
+
+
+def test_the_page_accepts_the_zones_that_the_command_does(report):
+    def is_accepted(corners):
+        try:
+            return bool(Zone("a", corners))
+        except ValueError:
+            return False
+
+    random = np.random.default_rng(0)
+    outlines = [random.integers(0, 5, (count, 2)) for count in [3, 4, 5, 6] * 300]
+    # A click on the corner before closes the zone, so the page never has one corner twice in a row.
+    outlines = [one.tolist() for one in outlines if (one != np.roll(one, 1, axis=0)).any(axis=1).all()]
+    accepted = report.browser.execute_script("return arguments[0].map(isSimplePolygon)", outlines)
+    assert accepted == [is_accepted(one) for one in outlines]
+
+
+def test_a_name_applies_before_during_and_after_drawing(report):
+    report.drag("line", (10, 40), (10, 10))
+    report.find("#name").send_keys(NAME)
+    report.drag("line", (20, 40), (20, 10))
+    report.find("#name").send_keys("door", Keys.ENTER)
+    report.find("#name").send_keys("gate")
+    report.drag("line", (30, 40), (30, 10))
+    report.click("zone", *SQUARE[:3])
+    report.find("#name").send_keys("lawn")
+    report.click("zone", SQUARE[0])
+    names = [NAME, "door", "gate", "lawn"]
+    assert [word.rpartition("=")[0] for word in drawn(report)[1::2]] == names
+
+    report.find("[aria-label='Rename gate']").click()
+    report.press("door")
+    assert report.find("#refusal").text == "Another line is named door, so this one is still gate."
+    assert drawn(report)[5] == "gate=30,40,30,10"
+    report.press("way")
+    assert (report.find("#refusal").text, drawn(report)[5]) == ("", "doorway=30,40,30,10")
+
+
+def test_edits_outlast_a_reload_until_they_are_cleared(report):
+    address = report.browser.current_url
+    report.drag("line", (10, 40), (10, 10))
+    report.click("zone", *SQUARE)
+    report.reload()
+    assert drawn(report) == ["--line", "line1=10,40,10,10"]
+    assert report.find("[name=tool]").is_selected()
+    report.browser.get("about:blank")
+    report.browser.get(address)
+    assert drawn(report) == ["--line", "line1=10,40,10,10"]
+    assert "The zone is unfinished" in report.find("#unfinished").text
+    report.find("#clear").click()
+    report.reload()
+    assert (drawn(report), report.find("#unfinished").text, report.find("#clear").is_displayed()) == ([], "", False)
+
+
+@pytest.mark.parametrize("differs_by", ["date", "options"])
+def test_another_report_at_the_same_path_has_no_edits(report, tmp_path, differs_by):
+    report.drag("line", (10, 40), (10, 10))
+    path = tmp_path / "report.html"
+    written = path.stat().st_mtime + 5 * (differs_by == "date")
+    if differs_by == "options":
+        path.write_bytes(path.read_bytes().replace(b'"text": "report"', b'"text": "report,tracks"'))
+    os.utime(path, (written, written))
+    report.reload()
+    assert drawn(report) == []
+
+
+def test_edits_outlast_a_reload_where_storage_is_refused(browser, page, tmp_path):
+    refusal = b"Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('', 'SecurityError') }})"
+    path = tmp_path / page.name
+    path.write_bytes(page.read_bytes().replace(b"<head>", b"<head><script>%s</script>" % refusal))
+    report = Report(browser, path)
+    report.find("#stage").send_keys("k", Keys.ENTER)
+    report.reload()
+    assert drawn(report) == ["--keep", "40:48,24"]
+
+
+def test_a_list_says_how_much_of_it_is_shown(report):
+    for box, total in (("div:has(> #crossings)", "p:has(+ * > #crossings)"), ("#timeline", "p:has(+ #timeline)")):
+        note = report.find(f"{box} + .in-view")
+        assert report.find(total).text.startswith("Shown: 20 of 25.")
+        assert re.fullmatch(r"Rows 1 to \d+ of 20 are in view\.", note.text)
+        sign = "return getComputedStyle(arguments[0], '::after').content"
+        assert "Scroll for more" in report.browser.execute_script(sign, report.find(box))
+        report.find(f"{box} button").send_keys(Keys.END)
+        report.wait(lambda note=note: note.text.endswith("to 20 of 20 are in view."))
+        assert report.browser.execute_script(sign, report.find(box)) == "none"
+    assert report.find("#paths + figcaption").text.endswith("Shown: 20 of 25.")
+    assert report.find("#command").get_property("scrollHeight") <= report.find("#command").get_property("clientHeight")
+
+
+def test_no_page_scrolls_sideways_on_a_phone(browser, page, cli, tmp_path):
+    overflow = "return document.documentElement.scrollWidth - document.documentElement.clientWidth"
+    open_in_frame(browser, copy_of(page, tmp_path), 360)
+    Report(browser).find("#stage").send_keys("l", Keys.ENTER, Keys.UP * 5, Keys.ENTER, "z", Keys.ENTER, "n", LONG)
+    assert browser.execute_script(overflow) == 0
+
+    for folder in ("truth", LONG):
+        write_folder(tmp_path / folder / LONG, scene(3)[1])
+    assert cli("eval", LONG, "truth", "--save", "report").code == 0
+    open_in_frame(browser, tmp_path / LONG / "eval.html", 360)
+    assert browser.execute_script(overflow) == 0
+    assert browser.find_element("css selector", ".in-view").text == "Scroll sideways for more columns."
+
+
+def test_notices_and_earlier_parts_are_shown(report, tmp_path):
+    assert report.find("h1 + .notice").text == report.find("h2 + .notice:has(~ * #lines)").text == NOTICE
+    assert "one part of the recording, and counts.csv has the totals" in report.find("#parts").text
+    links = [(link.text, link.get_property("href")) for link in report.all("#parts a")]
+    assert links == [(name, (tmp_path / name).as_uri()) for name in PARTS]

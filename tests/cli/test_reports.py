@@ -47,7 +47,7 @@ def test_the_page_of_a_run(cli, tmp_path):
     page = Page(tmp_path / "out/report.html")
     assert NAME in page.texts
     assert "64x48, 1.20 s. An object was found in 11 of 12 frames." in page.texts
-    assert page.jumps() == pytest.approx([0, 1.2, 0, 0.5, 1, 0, 0.8])  # The activity, the anchors and the shots.
+    assert page.jumps() == pytest.approx([0, 1.2, 0, 0.8, 0, 0.5, 1, 0, 0.8])  # Activity, objects, anchors and shots.
     assert page.texts[page.texts.index(f"{NAME}8") :][:4] == [f"{NAME}8", "0.80 s", "4", "0.52"]
     assert page.texts[page.texts.index(f"{NAME}8") - 1] == "1"  # The second shot, as in tracks.csv.
     assert [len(page.all(*what)) for what in (["img"], ["path", "mark"], ["path", "cut"])] == [5, 3, 1]
@@ -67,7 +67,7 @@ def test_a_long_run_has_a_bounded_page_that_keeps_its_dips(cli, tmp_path, monkey
     write_video(tmp_path / "long.mp4", scene(160)[0])
     cli("run", "long.mp4", "-o", "out", "--save", "report")
     page = Page(tmp_path / "out/report.html")
-    assert page.jumps()[2:10] == pytest.approx([0.8 * n for n in range(8)])
+    assert page.jumps()[2 + len(page.all("button", "row")) :][:8] == pytest.approx([0.8 * n for n in range(8)])
     assert len(page.all("figure")) == 2 + 8
     assert [point.split(",")[1] for point in page.all("polyline", "main")[0]["points"].split()] == ["875"] * 21
 
@@ -102,6 +102,22 @@ def test_the_heat_map_is_the_time_under_a_box():
     assert heat.seconds() == pytest.approx(expected)
 
 
+def test_the_heat_map_counts_a_cell_once_a_frame():
+    heat = HeatMap((1080, 1920))
+    boxes = [0, 0, 500, 500], [300, 300, 805, 800], [805, 300, 1920, 1080]  # Two overlap, and two only share cells.
+    for _ in range(500):
+        heat.add([Sighting(number, box, 100, 1.0) for number, box in enumerate(boxes, 1)], 0.04)
+    assert np.unique(heat.seconds()).tolist() == [0, 20]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "ticks"),
+    [(0, 20, [0, 5, 10, 15, 20]), (0.3, 0.34, [0.3, 0.31, 0.32, 0.33, 0.34]), (3601, 7200, [4000, 5000, 6000, 7000])],
+)
+def test_the_time_axis_has_a_few_round_times(start, end, ticks):
+    assert Timeline((100, 100)).ticks(start, end) == ticks
+
+
 def test_a_timeline_stays_small_and_counts_every_object(monkeypatch):
     monkeypatch.setattr(Timeline, "MOST_ROWS", 3)
     timeline = Timeline((100, 100))
@@ -124,3 +140,4 @@ def test_the_page_of_an_evaluation(cli, tmp_path):
     page = Page(tmp_path / "results/eval.html")
     assert next(text for text in page.texts if ", frame" in text) == f"{NAME}, frame 00004; the clip's J is 0.900"
     assert (len(page.all("img")), len(page.all("polyline"))) == (2, 3)
+    assert any(text.endswith("Shown: 2 of 2.") for text in page.texts)

@@ -1,5 +1,7 @@
 """When and where each object is there, for the report."""
 
+import itertools
+import math
 from dataclasses import dataclass
 
 from torchsal.results.draw import colour_of
@@ -28,6 +30,7 @@ class Timeline:
     MOST_SPANS = 500  # Past these, an object's last span grows.
     MOST_POINTS = 200  # Past these, a path's step doubles.
     STEP = 0.015  # Of the frame's long side. A box's jitter is less.
+    MOST_TICKS = 5  # More labels would overlap on a phone.
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.rows: dict[int, Row] = {}
@@ -60,3 +63,10 @@ class Timeline:
         elif number > self.highest:
             self.highest, self.others = number, self.others + 1
         return number in self.rows
+
+    def ticks(self, start: float, end: float) -> list[float]:
+        """Return round times from `start` to `end` for the time axis: multiples of 1, 2 or 5 times a power of ten."""
+        steps = (digit * 10.0**power for power in itertools.count(-3) for digit in (1, 2, 5))
+        step = next(step for step in steps if end - start < self.MOST_TICKS * step)
+        first, last = math.ceil(round(start / step, 6)), math.floor(round(end / step, 6))
+        return [round(number * step, 3) for number in range(first, last + 1)]
