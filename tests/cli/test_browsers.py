@@ -329,11 +329,11 @@ def test_a_list_says_how_much_of_it_is_shown(report):
     for box, total in (("div:has(> #crossings)", "p:has(+ * > #crossings)"), ("#timeline", "p:has(+ #timeline)")):
         note = report.find(f"{box} + .in-view")
         assert report.find(total).text.startswith("Shown: 20 of 25.")
-        assert re.fullmatch(r"Rows 1 to \d+ of 20 are in view\.", note.text)
+        assert re.fullmatch(r"In view: (row 1|rows 1 to \d) of 20\.", note.text)
         sign = "return getComputedStyle(arguments[0], '::after').content"
         assert "Scroll for more" in report.browser.execute_script(sign, report.find(box))
         report.find(f"{box} button").send_keys(Keys.END)
-        report.wait(lambda note=note: note.text.endswith("to 20 of 20 are in view."))
+        report.wait(lambda note=note: note.text.endswith(" 20 of 20."))
         assert report.browser.execute_script(sign, report.find(box)) == "none"
     assert report.find("#paths + figcaption").text.endswith("Shown: 20 of 25.")
     assert report.find("#command").get_property("scrollHeight") <= report.find("#command").get_property("clientHeight")

@@ -43,7 +43,7 @@ function showEdits() {
 function showUnfinished() {
   $("#unfinished").replaceChildren();
   for (const name of Object.keys(unfinished)) {
-    const warning = append($("#unfinished"), "p", {class: "notice"}, `The ${nounOf(name)} is unfinished, so it is not in the command.`);
+    const warning = append($("#unfinished"), "p", {class: "notice"}, `The ${nounOf(name)} is unfinished, so it is not in the command. `);
     const offer = (text, action) => append(warning, "button", {}, text).onclick = () => {
       pickTool(name);
       action();

@@ -1,18 +1,19 @@
 // Says when a box holds more than is in view, since many browsers hide their scroll bars.
 const hasMoreBelow = box => box.scrollHeight - box.clientHeight - box.scrollTop > 1;
 
-// Returns the first and the last row whose middle is in view below the list's heading, counted from 1.
+// Returns the first and the last row that show between the list's heading and its "Scroll for more", counted from 1.
 function rowsInView(box, rows) {
-  const top = box.querySelector("th, .ruler").getBoundingClientRect().bottom, bottom = box.getBoundingClientRect().bottom;
-  const middles = rows.map(row => row.getBoundingClientRect()).map(place => place.top + place.height / 2);
-  return [middles.findIndex(middle => middle >= top) + 1, middles.findLastIndex(middle => middle <= bottom) + 1];
+  const sliver = 12, sign = box.matches(".more") ? parseFloat(getComputedStyle(box, "::after").height) : 0;
+  const top = box.querySelector("th, .ruler").getBoundingClientRect().bottom + sliver;
+  const bottom = box.getBoundingClientRect().bottom - sign - sliver, places = rows.map(row => row.getBoundingClientRect());
+  return [places.findIndex(place => place.bottom > top) + 1, places.findLastIndex(place => place.top < bottom) + 1];
 }
 
 function describeView(box) {
   const sentences = [];
   if (box.scrollHeight - box.clientHeight > 1) {
     const rows = $$("tbody tr, .row", box), [first, last] = rowsInView(box, rows);
-    sentences.push(`Rows ${first} to ${last} of ${rows.length} are in view.`);
+    sentences.push(`In view: ${first === last ? `row ${first}` : `rows ${first} to ${last}`} of ${rows.length}.`);
   }
   if (box.scrollWidth - box.clientWidth > 1) sentences.push("Scroll sideways for more columns.");
   return sentences.join(" ");
