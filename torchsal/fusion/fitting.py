@@ -108,9 +108,13 @@ def kept_frames(fusion: Fusion, planes: dict[str, Tensor], masks: Tensor, chosen
     return found
 
 
+def has_fast_bfloat16(device: str) -> bool:
+    return device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+
+
 def loss_on(fusion: Fusion, frames: Frames) -> Tensor:
     device = frames["masks"].device.type
-    is_halved = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    is_halved = has_fast_bfloat16(device)
     first, second = (
         {
             name.removeprefix(prefix): values.float() if values.is_floating_point() and not is_halved else values

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...fusion.fitting import FitSchedule, randomise
+from ...fusion.fitting import FitSchedule, has_fast_bfloat16, randomise
 from ...fusion.optimiser import Optimiser
 from ...objects.detector import CELL, Detector
 from ...vision.boxes import box_areas, box_overlaps
@@ -141,7 +141,7 @@ def losses(detector: Detector, pairs: FramePairs) -> Tensor:
     boxes = pairs.boxes
     if boxes.is_cpu:  # A GPU would lose more by waiting for the count than by the padding.
         boxes = boxes[:, : int(max(pairs.owners.max(), *(boxes[..., 2].any(0).nonzero() + 1), 1))]
-    with torch.autocast("cuda", torch.bfloat16, boxes.is_cuda):
+    with torch.autocast(boxes.device.type, torch.bfloat16, has_fast_bfloat16(boxes.device.type)):
         votes = detector(pairs.frames, pairs.saliency, pairs.flow)
     owners = pairs.owners.masked_fill(~votes.is_marked, UNKNOWN).flatten(1).long()
     luck = torch.rand(owners.shape, device=boxes.device) + (owners != UNKNOWN)
