@@ -68,6 +68,23 @@ def test_a_table_that_the_user_changed_stays(cli, tmp_path, clip):
     assert "fox" in (tmp_path / "out/clips.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    ("row", "is_edited"),
+    [
+        ("clip,done,3,0.44", True),
+        ("clip,checked,2,0.44", True),
+        ("clip,done,,0.44", True),
+        ("clip,done,2,0.440", False),
+    ],
+)
+def test_a_cell_that_the_user_changed_stays(cli, tmp_path, clip, row, is_edited):
+    cli("batch", clip, "-o", "out")
+    (table := tmp_path / "out/clips.csv").write_text(f"clip,outcome,objects,active_seconds\n{row}\n", "utf-8-sig")
+    for options in ([], ["--overwrite"]):
+        assert ("clips-2.csv" in cli("batch", clip, "-o", "out", *options).err) == is_edited
+        assert table.read_text("utf-8-sig").endswith(f"{row}\n") == is_edited
+
+
 def test_a_collection_with_a_bad_file_and_a_rerun(cli, tmp_path):
     footage = tmp_path / "footage"
     write_folder(footage / "day 2/take.1", FRAMES[:3])

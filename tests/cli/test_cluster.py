@@ -7,13 +7,14 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from tests.cli.support import ROOT, contents, environment, scene, started, wait_until
 from tests.io.footage import write_video
-from torchsal.cli.pool import plan_workers
+from torchsal.cli.pool import Pool, plan_workers
 
 pytest.importorskip("ray")
 
@@ -129,3 +130,11 @@ def test_a_client_without_grpc_is_told_the_extra(cli, clip, monkeypatch):
 )
 def test_workers_are_sized_to_fit_the_nodes(nodes, device, workers, cpus_gpus_room):
     assert plan_workers(nodes, device, workers) == cpus_gpus_room
+
+
+@pytest.mark.parametrize(("gpus", "device"), [(0, "cpu"), (1, None)])
+def test_a_worker_that_was_given_no_gpu_takes_none(gpus, device):
+    ray, settings = Mock(), Mock(device=None, _replace=Mock)
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 2, "GPU": gpus}}]
+    Pool(ray, object, settings, "", 1).resize(1)
+    assert ray.remote().options().remote().start.remote.call_args.args[0].device == device

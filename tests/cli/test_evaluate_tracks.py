@@ -57,12 +57,15 @@ def test_the_layouts_of_truth(cli, tmp_path, path, truth):
     assert scores(cli, "out", truth)["clips"] == {"walk": PERFECT}
 
 
-def test_the_scores_are_those_of_trackevals_own_benchmark(cli, tmp_path):
+@pytest.mark.parametrize("challenge", ["MOT17", "MOT20"])
+def test_the_scores_are_those_of_trackevals_own_benchmark(cli, tmp_path, monkeypatch, challenge):
+    (tmp_path := tmp_path / challenge).mkdir()
+    monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
     for name in ("a", "b"):
         truth, found = [], []
         for frame in range(1, 41):
-            for number, kind in enumerate([1, 1, 1, 7, 3], 1):  # Walkers, a static person and a car.
+            for number, kind in enumerate([1, 1, 1, 7, 3, 6], 1):  # Walkers, a static person, a car and a pram.
                 box = np.array([60 * number + frame, 50, 30, 80])
                 truth.append([frame, number, *box, kind == 1, kind, 1])
                 if random.random() < 0.85:
@@ -72,7 +75,8 @@ def test_the_scores_are_those_of_trackevals_own_benchmark(cli, tmp_path):
         for path, rows in ((f"truth/{name}/gt/gt.txt", truth), (f"found/ours/data/{name}.txt", found)):
             write(tmp_path / path, "".join(",".join(f"{value:g}" for value in row) + "\n" for row in rows))
     config = {"GT_FOLDER": "truth", "TRACKERS_FOLDER": "found", "SKIP_SPLIT_FOL": True, "SEQ_INFO": {"a": 40, "b": 40}}
-    dataset, ours = trackeval.datasets.MotChallenge2DBox(config), scores(cli, "found/ours/data", "truth")
+    dataset = trackeval.datasets.MotChallenge2DBox(config | {"BENCHMARK": challenge})
+    ours = scores(cli, "found/ours/data", "truth")
     for name in ("a", "b"):
         data = dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data("ours", name), "pedestrian")
         theirs = {}

@@ -1,4 +1,5 @@
 import re
+import resource
 
 import numpy as np
 import pytest
@@ -63,3 +64,14 @@ def test_it_never_replaces_a_label(data, real_cli):
     assert (
         "would replace this input" in real_cli("fit", data, "-o", data / "masks/yard/00000.png", "--overwrite").error()
     )
+
+
+def test_a_full_disk_is_one_line(data, real_cli, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        result = real_cli("fit", data, "-o", "own.pt", "--batches", 1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in result.error()
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]

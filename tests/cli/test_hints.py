@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.cli.support import images, scene
+from tests.cli.support import contents, images, scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder
 from torchsal.cli.hints import fitted, parse_hints, recorded
@@ -80,3 +80,16 @@ def test_the_limits_on_objects_are_checked_and_recorded(cli, tmp_path, clip):
     assert cli("run", clip, "-o", "out", "--save", "boxes", "--min-size", 3).code == 0
     settings = json.loads((tmp_path / "out/torchsal.json").read_text())["settings"]
     assert (settings["min_size"], settings["min_seconds"]) == (3, 0)
+
+
+@pytest.mark.parametrize("option", ["--keep", "--drop", "--add"])
+def test_hints_that_select_nothing_replace_no_results(real_cli, tmp_path, option):
+    frames = np.full((8, 48, 80, 3), 90, np.uint8)
+    for index, frame in enumerate(frames):
+        frame[10:26, 5 + 3 * index : 21 + 3 * index] = 220, 40, 40
+    write_folder(tmp_path / "clip", frames)
+    assert real_cli("run", "clip", "-o", "out", "--save=tracks").code == 0
+    before = contents(tmp_path / "out")
+    result = real_cli("run", "clip", "-o", "out", "--save=tracks", "--overwrite", option, "3:70,40")
+    assert (result.code, "none of the hints selects anything" in result.err) == (1, True)
+    assert contents(tmp_path / "out") == before

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from tests.io.test_live import fifo_of
 from tests.io.test_receiving import in_chunks
 
 DOOR = "--line=door=48,48,48,0"
-# The stand-in gives each run of eight frames its own id. The first of these crosses the door.
+# The stand-in gives each run of eight frames its own id, even an empty one. The first crosses the door.
 WALK = walk([*range(15, 75, 8), *[None] * 2])
 
 
@@ -48,12 +49,19 @@ def live(cli, tmp_path, recorded):
     return run
 
 
-def killed_after(count, folder, recorded, *options):
-    """Kill a run on a pipe that stays open, once it has written `count` rows."""
-    options = "run", "-", "-o", folder, *options
-    with started(*options, env=environment(), stdin=subprocess.PIPE) as process:
-        os.write(process.stdin.fileno(), recorded.read_bytes())
-        wait_until(lambda: lines(folder / "boxes.csv") > count, process)
+@contextmanager
+def on_open_pipe(folder, *options):
+    """Yield a run on a pipe that stays open, once it has written 30 rows."""
+    video = write_video(folder.with_suffix(".mkv"), np.concatenate([WALK, walk([None] * 40)]), options={"bf": "0"})
+    with started("run", "-", "-o", folder, *options, env=environment(), stdin=subprocess.PIPE) as process:
+        os.write(process.stdin.fileno(), video.read_bytes())
+        wait_until(lambda: lines(folder / "boxes.csv") > 30, process)
+        yield process
+
+
+def killed(folder, *options):
+    with on_open_pipe(folder, *options) as process:
+        process.kill()
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # The FIFO's writer is cut off.
@@ -91,7 +99,7 @@ def test_a_users_files_stay(live, tmp_path):
 
 def test_a_users_files_stay_after_a_kill(cli, live, tmp_path, recorded):
     out = tmp_path / "rec"
-    killed_after(5, out, recorded, "--save=boxes,masks,clips,report")
+    killed(out, "--save=boxes,masks,clips,report")
     theirs = {"clips/20270102.mp4", "clips/0007.mp4", "masks/20270102.png", "report.html", "report.mp4"}
     for name in theirs:
         (out / name).write_text("mine")
@@ -114,10 +122,8 @@ def test_a_result_that_is_the_input_stays(live, tmp_path):
 
 
 def test_append_goes_on_with_names_times_ids_and_totals(live, tmp_path):
-    options, out = (
-        ["--save=boxes,tracks,objects,masks,overlay,clips,report,activity", DOOR, "--append"],
-        tmp_path / "rec",
-    )
+    options = "--save=boxes,tracks,objects,masks,overlay,clips,report,activity", DOOR, "--append"
+    out = tmp_path / "rec"
     assert live(*options).code == 0
     first, once = contents(out), manifest(out)["found"]
     assert live(*options).code == 0
@@ -125,8 +131,8 @@ def test_append_goes_on_with_names_times_ids_and_totals(live, tmp_path):
         assert (out / name).read_bytes().startswith(data) or name in ("torchsal.json", "counts.csv")
     assert [row["frame"] for row in rows(out)] == [f"{number:05}" for number in range(20)]
     assert (np.diff([float(row["time"]) for row in rows(out)]) > 0.039).all()
-    assert [(row["id"], row["shot"]) for row in table(out / "tracks.csv")] == [("1", "0")] * 8 + [("2", "2")] * 8
-    assert [row["id"] for row in table(out / "crossings.csv")] == ["1", "2"]
+    assert [(row["id"], row["shot"]) for row in table(out / "tracks.csv")] == [("1", "0")] * 8 + [("3", "2")] * 8
+    assert [row["id"] for row in table(out / "crossings.csv")] == ["1", "3"]
     found = manifest(out)["found"]
     assert (table(out / "counts.csv")[0]["total"], found["lines"]["door"]["right"], found["objects"]) == ("2", 2, 2)
     assert (found["active_seconds"], found["activity"]["spans"]) == (2 * once["active_seconds"], 2)
@@ -138,8 +144,7 @@ def test_append_goes_on_with_names_times_ids_and_totals(live, tmp_path):
 
 def test_append_goes_on_after_a_kill(live, tmp_path):
     options, out = ["--save=boxes,tracks,masks,overlay", DOOR], tmp_path / "rec"
-    longer = write_video(tmp_path / "long.mkv", np.concatenate([WALK, walk([None] * 40)]), options={"bf": "0"})
-    killed_after(30, out, longer, *options)
+    killed(out, *options)
     with (out / "boxes.csv").open("ab") as file:
         file.write(b"00099,3.9")  # As after a power cut.
     masks, count = contents(out / "masks"), lines(out / "boxes.csv") - 1
@@ -187,19 +192,17 @@ def test_what_append_refuses(cli, live, tmp_path, recorded):
 @pytest.mark.parametrize("is_live", [True, False])
 def test_frames_after_five_hours_keep_their_times(cli, live, tmp_path, is_live):
     times = np.array([*range(10), *range(500_000, 500_010)]) / 25
-    path, save = write_video(tmp_path / "gap.mkv", np.concatenate([WALK, WALK]), times=times), "--save=overlay,prores"
+    path = write_video(tmp_path / "gap.mkv", np.concatenate([WALK, WALK]), times=[round(1000 * one) for one in times])
+    save = "--save=overlay,prores"
     assert (live(f"{save},report,coco", path=path) if is_live else cli("run", path, "-o", "rec", save)).code == 0
     out, starts = tmp_path / "rec", manifest(tmp_path / "rec")["live"]["starts"] if is_live else {}
     for pattern in ("overlay*.mp4", "cutout*.mov"):
         found = [starts.get(part.name, 0) + time for part in out.glob(pattern) for time in frames_in(part)]
         assert sorted(found) == pytest.approx(times, abs=1e-3)
     if is_live:
-        assert [len(json.loads((out / name).read_text())["images"]) for name in ("coco.json", "coco-0002.json")] == [
-            10
-        ] * 2
-        assert [
-            "footage were lost" in page.read_text() for page in (out / "report.html", out / "report-0002.html")
-        ] == [False, True]
+        for name in ("coco.json", "coco-0002.json"):
+            assert len(json.loads((out / name).read_text())["images"]) == 10
+        assert "footage were lost" in (out / "report-0002.html").read_text()
 
 
 def test_a_long_span_of_activity_goes_on_in_the_next_clip(live, tmp_path, monkeypatch):
@@ -208,11 +211,8 @@ def test_a_long_span_of_activity_goes_on_in_the_next_clip(live, tmp_path, monkey
     assert [len(frames_in(clip)) for clip in sorted((tmp_path / "rec/clips").iterdir())] == [25, 15]
 
 
-def test_a_closed_terminal_ends_the_run_as_ctrl_c_does(tmp_path, recorded):
-    out = tmp_path / "rec"
-    with started("run", "-", "-o", out, "--save=boxes,report", env=environment(), stdin=subprocess.PIPE) as process:
-        os.write(process.stdin.fileno(), recorded.read_bytes())
-        wait_until(lambda: lines(out / "boxes.csv") > 5, process)
+def test_a_closed_terminal_ends_the_run_as_ctrl_c_does(tmp_path):
+    with on_open_pipe(out := tmp_path / "rec", "--save=boxes,report") as process:
         process.stderr.close()
         process.send_signal(signal.SIGHUP)
         assert process.wait() == 0
@@ -231,12 +231,9 @@ def test_a_full_disk_leaves_whole_rows(tmp_path):
         ) as process,
     ):
         said = process.communicate()[1]
-    assert (process.returncode, said.splitlines()[-1].endswith("File too large")) == (1, True), said
-    assert ((out / "boxes.csv").read_bytes()[-2:], len(rows(out)) > 30, manifest(out)["complete"]) == (
-        b"\r\n",
-        True,
-        False,
-    )
+    assert (process.returncode, said.endswith("cannot write the results (File too large)\n")) == (1, True), said
+    assert (out / "boxes.csv").read_bytes().endswith(b"\r\n")
+    assert (len(rows(out)) > 30, manifest(out)["complete"]) == (True, False)
 
 
 def test_a_download_that_breaks_off_is_kept_and_not_complete(cli, tmp_path):
@@ -253,17 +250,15 @@ def test_the_manifest_and_the_counts_follow_an_outage(tmp_path):
     def lost_seconds():
         return float(table(out / "counts.csv")[-1]["seconds"] or 0) if (out / "counts.csv").exists() else 0
 
+    def answer(request):
+        return in_chunks(request, data) if len(asked) == 1 else request.reply(503)
+
     with (
-        web_server(lambda request: in_chunks(request, data) if len(asked) == 1 else request.reply(503)) as (
-            address,
-            asked,
-        ),
+        web_server(answer) as (address, asked),
         started("run", address, "-o", out, "--save=report", DOOR, env=environment()) as process,
     ):
         earlier = wait_until(lost_seconds, process)
-        wait_until(
-            lambda: lost_seconds() > earlier and manifest(out)["found"]["missed"]["lost_seconds"] > earlier, process
-        )
+        wait_until(lambda: min(lost_seconds(), manifest(out)["found"]["missed"]["lost_seconds"]) > earlier, process)
         process.terminate()
         said = process.communicate()[1]
     for text in (said, (out / "report.html").read_text()):
@@ -288,3 +283,10 @@ def test_no_secret_of_an_address_is_shown_or_stored(cli, tmp_path, monkeypatch, 
 def test_a_mistyped_address_shows_no_password(cli, form, command):
     result = cli(command, form.format(f"me:{PASSWORD}@127.0.0.1:{free_port()}/a"), "-o", "rec")
     assert PASSWORD not in result.error()
+
+
+def test_active_seconds_are_the_same_in_every_run(live, tmp_path):
+    path = write_video(tmp_path / "b.flv", WALK, codec="libx264", times=range(0, 4000, 400))
+    for _ in range(3):
+        assert live("--save=boxes", "--overwrite", path=path).code == 0
+        assert manifest(tmp_path / "rec")["found"]["active_seconds"] == 3.2

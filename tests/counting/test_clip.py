@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torchsal
+from tests.io.footage import write_video
 from torchsal import Line, Objects, Zone
 from torchsal.counting.activity import ActivitySpans
 from torchsal.counting.events import Activity, FrameTime
@@ -25,6 +26,22 @@ def spans(video, mask, fps=24, gap=0.5):
 def test_a_pause_is_no_activity_whatever_the_camera_does(options):
     first, second = spans(*render_clip(72, SIZE, pause=(24, 48), **options))
     assert (*first, *second) == pytest.approx((0, 1.2, 2, 3), abs=0.1)
+
+
+def test_without_the_video_a_box_that_travels_is_activity():
+    first, second = spans(None, render_clip(96, SIZE, pause=(24, 72), pan=0)[1])
+    assert (*first, *second) == pytest.approx((0, 1, 3, 4), abs=0.2)
+
+
+def test_events_keep_their_times_across_lost_frames(tmp_path):
+    video = render_clip(24, (96, 144), pause=(0, 0), pan=0, speed=0.03, radius=0.15).video
+    lines, crossings = [Line("door", (80, 96), (80, 0))], []
+    for lost in (0, 3):
+        times = [40 * index + 1000 * lost * (index >= 4) for index in range(24)]
+        path = write_video(tmp_path / f"{lost}.mkv", video.permute(0, 2, 3, 1).contiguous().numpy(), times=times)
+        frames = torchsal.stream(torchsal.LongTermSaliency(), torchsal.iter_frames(path), objects=True)
+        crossings += torchsal.count(frames, 25, lines=lines).crossings
+    assert [one.time - one.frame / 25 for one in crossings] == pytest.approx([0, 3])
 
 
 def test_an_object_that_the_camera_follows_moves():

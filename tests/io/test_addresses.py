@@ -67,7 +67,7 @@ def test_a_proxy_is_named_as_the_cause(monkeypatch):
     with web_server(lambda request: request.reply(200, b"<p>Blocked</p>")) as (proxy, asked):
         monkeypatch.setenv("http_proxy", proxy)
         monkeypatch.setenv("no_proxy", "")
-        with pytest.raises(FileError, match="through the proxy .*no_proxy"):
+        with pytest.raises(FileError, match=r"through the proxy .*no_proxy"):
             open_source(address := f"http://127.0.0.1:{free_port()}/a")
     assert asked == [address]
 
@@ -100,7 +100,7 @@ def frames_over_tls(tmp_path, monkeypatch, own, trusted):
 def test_a_cameras_own_certificate_serves_at_its_ip_once_it_is_trusted(tmp_path, monkeypatch, certificate):
     own = certificate("camera.local")
     assert frames_over_tls(tmp_path, monkeypatch, own, own) == 3
-    with pytest.raises(FileError, match="its certificate is not trusted .*SSL_CERT_FILE"):
+    with pytest.raises(FileError, match=r"its certificate is not trusted .*SSL_CERT_FILE"):
         frames_over_tls(tmp_path, monkeypatch, own, certificate("other"))
 
 

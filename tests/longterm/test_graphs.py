@@ -19,6 +19,7 @@ from bench.counts import count
 from tests.graphs import Tape, use_tapes
 from tests.scenes import moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
+from torchsal.cli.rehearsal import rehearse
 from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.handover import hand_over
 from torchsal.longterm.inputs import Given
@@ -28,6 +29,7 @@ from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
 from torchsal.runtime.replay import replayed
 from torchsal.runtime.stage import Stage, weight
+from torchsal.streaming.pipeline import StreamOptions
 from torchsal.vision.other_flows import DISFlow
 
 pytestmark = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
@@ -71,6 +73,15 @@ def test_nothing_is_captured_unless_the_caller_asks(tapes):
     for _ in range(3):
         model(clip())
     assert (tapes, tracker.capturable) == ([], False)
+
+
+def test_a_rehearsal_captures_what_a_live_run_replays(tapes):
+    model, options = with_graphs(LongTermSaliency()), StreamOptions(lag=14)
+    rehearse(model, (48, 64), options)
+    before = replays(tapes)
+    found = list(stream(model, iter(video := clip(frames=36)), lag=14))
+    assert (len(tapes), sum(replays(tapes)) > sum(before)) == (len(before), True)
+    assert_equal(found, list(stream(plain(model), iter(video), lag=14)))
 
 
 def test_the_windows_of_a_stream_share_a_graph(tapes):

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torchsal.runtime.replay import stop_capturing
 from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
+from torchsal.streaming.schedule import LEAST_WINDOW
 
 WINDOWS = 4  # The first differs from the others, and a shape is captured when it comes for the second time.
-LEAST_FRAMES = 16
 
 
 def _square_on_noise(size: tuple[int, int], count: int) -> Iterator[Tensor]:
@@ -27,6 +27,6 @@ def _square_on_noise(size: tuple[int, int], count: int) -> Iterator[Tensor]:
 
 def rehearse(model: nn.Module, size: tuple[int, int], options: StreamOptions) -> None:
     """Stream frames of this height and width through `model`. Afterwards it captures nothing more."""
-    frames = _square_on_noise(size, max(WINDOWS * min(options.lag or options.window, options.window), LEAST_FRAMES))
-    deque(stream_batches(model, frames, **options._asdict()), 0)
+    window = max(min(options.lag or options.window, options.window), LEAST_WINDOW)
+    deque(stream_batches(model, _square_on_noise(size, WINDOWS * window), **options._asdict()), 0)
     stop_capturing(model)

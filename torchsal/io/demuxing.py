@@ -12,9 +12,10 @@ import av
 from av.container import InputContainer
 from av.format import Flags
 
-from torchsal.io.packets import main_stream
+from torchsal.io.packets import exact, main_stream
 
 STATE_THEIR_LENGTH = ("mov", "matroska", "flv", "avi")  # For other formats, FFmpeg guesses it.
+USUAL_RATE = 25
 
 
 class Connection:
@@ -29,6 +30,7 @@ class Connection:
         is_indexed: whether it began with a list of all its frames, as a plain MP4 does.
         has_size: whether its number of bytes is known.
         stated_seconds: the length that its header states, or 0.
+        stated_rate: the frame rate that its codec states, if it does.
         reached: the latest time at which a packet of any track ends, in seconds.
         count: how many packets have come.
         ends_mid_packet: whether the latest of any track is incomplete.
@@ -49,6 +51,7 @@ class Connection:
         # A fragmented MP4 states only the length of its first fragment.
         states_length = self.is_indexed if kind == "mov" else kind in STATE_THEIR_LENGTH
         self.stated_seconds = (container.duration or 0) / av.time_base if states_length else 0.0
+        self.stated_rate = exact(self.stream.codec_context.framerate)
         self.failure: av.FFmpegError | None = None
         self.count, self.ends_mid_packet = 0, False
         self.reached, self._began, self._waited = 0.0, math.inf, 0.0
@@ -92,8 +95,10 @@ class Connection:
 
     def came_as_it_plays(self) -> bool:
         """Return whether the packets came at about their own pace, as a camera's do and a download's seldom."""
+        if not self.is_timed:  # A camera may well be slower than its rate.
+            return self._waited >= self.count / (self.stated_rate or USUAL_RATE) / 2
         seconds = max(self.reached - self._began, 0)
-        return self._waited >= seconds / 2 and (self._waited <= 2 * seconds or not self.is_timed)
+        return seconds / 2 <= self._waited <= 2 * seconds
 
     def is_cut_short(self) -> bool:
         return self.reached < self.stated_seconds - self.SLACK

@@ -138,7 +138,7 @@ class Receiver:
         decoder = make_decoder(stream, threads=height * width > self.THREADED_PIXELS)
         by_arrival = self._is_remote and not connection.is_timed and not connection.has_size
         self.has_true_times = connection.is_timed or by_arrival
-        stamper.begin_connection(connection.is_broadcast)
+        stamper.begin_connection(connection.is_broadcast, connection.stated_rate)
         for frame, sent, failed in decode_packets(stream, decoder, connection.packets()):
             check_size(self.path, frame.height, frame.width)
             is_first, is_back = self._latest is None, self._latest not in (None, connection)

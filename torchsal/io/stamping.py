@@ -45,12 +45,16 @@ class Stamper:
         self.first: LiveStamp | None = None
         self.last: LiveStamp | None = None
         self.clock: Clock | None = None
-        self.broadcast = False
+        self.broadcast, self.least_step = False, self.TICK
         self.delay = math.inf  # From a frame's time to its arrival, where nothing holds it up.
 
-    def begin_connection(self, broadcast: bool) -> None:
-        """Take the next frames' times as unrelated to those before. See `Clock` for `broadcast`."""
+    def begin_connection(self, broadcast: bool, stated_rate: Fraction | None) -> None:
+        """Take the next frames' times as unrelated to those before. See `Clock` for `broadcast`.
+
+        Frames that are timed by their arrival are no faster than a `stated_rate`, since they may be a download.
+        """
         self.clock, self.broadcast = None, broadcast
+        self.least_step = 1 / stated_rate if stated_rate else self.TICK
 
     @property
     def expected(self) -> Fraction:
@@ -78,7 +82,7 @@ class Stamper:
             self.clock = Clock((sent or 0) - begins, self.broadcast)
             self.clock.next = begins
         if by_arrival and last:
-            shown = max(arrived, last.time + self.TICK)
+            shown = max(arrived, last.time + self.least_step)
         else:
             shown = self.clock(sent, duration, round(silence / self.TICK) * self.TICK)
         drift = 0 if by_arrival else self.DRIFT * float(duration)

@@ -30,6 +30,7 @@ MOV_IN_PIECES = {
     "flush_packets": "1",
 }
 WEBM_IN_PIECES = {"cluster_time_limit": str(PIECE_SECONDS * 10**3), "flush_packets": "1"}
+WITHOUT_DELAY = {"libx264": {"tune": "zerolatency"}, "libvpx-vp9": {"lag-in-frames": "0"}}
 MOST_THREADS = 16  # More cost memory and gain nothing.
 
 
@@ -116,7 +117,7 @@ class VideoWriter:
         # A thread for each of several frames is quickest, but holds those back.
         context.thread_type, context.thread_count = "SLICE" if is_live else "AUTO", min(usable_cores(), MOST_THREADS)
         if is_live:
-            context.options |= {"tune": "zerolatency"} if encoding.codec == "libx264" else {"lag-in-frames": "0"}
+            context.options |= WITHOUT_DELAY.get(encoding.codec, {})
         context.field_order = self.order
         if self.order != PROGRESSIVE:
             context.flags |= Flags.interlaced_dct | Flags.interlaced_me

@@ -19,7 +19,7 @@ class Bars(NamedTuple):
 
 
 class ReportEvents:
-    """A `Listener` that keeps the first `MOST_ROWS` events of each kind, and only the times of the others."""
+    """Keeps the first `MOST_ROWS` events of each kind, and only the times of the others."""
 
     MOST_ROWS = 2000
     BARS = 60
@@ -61,8 +61,3 @@ class ReportEvents:
             ),
             *(Bars(one, "objects inside, on average", occupancy(one), []) for one in zones),
         ]
-
-    def finish(self) -> None:
-        """The report reads all this when it finishes."""
-
-    close = finish
