@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from torchsal.errors import HintWarning, UnavailableError
+from torchsal.errors import UnavailableError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -58,11 +58,11 @@ def say(text: str) -> None:
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
-    """Show a warning about a hint as one line while the block runs."""
+    """Show each of torchsal's own warnings as one line while the block runs."""
     usual = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-        if issubclass(category, HintWarning):
+        if category.__module__.startswith("torchsal."):
             say(f"warning: {message}")
         else:
             usual(message, category, *rest)
