@@ -22,7 +22,7 @@ from .examples import COMMON, FOLDS, Examples, make_examples
 from .filming import UNKNOWN
 from .teaching import detected
 
-BATCHES = 2000  # Of clips, with about 60 frames in each.
+BATCHES = 1600  # Of clips, with about 60 frames in each.
 FIRST_STEPS, FIRST_RATE = 16_000, 0.005  # Of the detector, on the common clips.
 LATER_STEPS, LATER_RATE = 6_000, 0.004  # Of the detector, with the folds.
 ASSOCIATION_STEPS = 12_000
