@@ -355,6 +355,6 @@ def test_no_page_scrolls_sideways_on_a_phone(browser, page, cli, tmp_path):
 
 def test_notices_and_earlier_parts_are_shown(report, tmp_path):
     assert report.find("h1 + .notice").text == report.find("h2 + .notice:has(~ * #lines)").text == NOTICE
-    assert "one part of the recording, and counts.csv has the totals" in report.find("#parts").text
+    assert "one part of the recording, and torchsal.json and counts.csv have the totals" in report.find("#parts").text
     links = [(link.text, link.get_property("href")) for link in report.all("#parts a")]
     assert links == [(name, (tmp_path / name).as_uri()) for name in PARTS]

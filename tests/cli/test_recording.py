@@ -50,10 +50,15 @@ def live(cli, tmp_path, recorded):
 
 
 @contextmanager
-def on_open_pipe(folder, *options):
-    """Yield a run on a pipe that stays open, once it has written 30 rows."""
+def on_open_pipe(folder, *options, on_hang_up=signal.SIG_DFL):
+    """Yield a run on a pipe that stays open, once it has written 30 rows. It inherits `on_hang_up` for SIGHUP."""
     video = write_video(folder.with_suffix(".mkv"), np.concatenate([WALK, walk([None] * 40)]), options={"bf": "0"})
-    with started("run", "-", "-o", folder, *options, env=environment(), stdin=subprocess.PIPE) as process:
+    with started(
+        *("run", "-", "-o", folder, *options),
+        env=environment(),
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hang_up),
+    ) as process:
         os.write(process.stdin.fileno(), video.read_bytes())
         wait_until(lambda: lines(folder / "boxes.csv") > 30, process)
         yield process
@@ -215,8 +220,16 @@ def test_a_closed_terminal_ends_the_run_as_ctrl_c_does(tmp_path):
     with on_open_pipe(out := tmp_path / "rec", "--save=boxes,report") as process:
         process.stderr.close()
         process.send_signal(signal.SIGHUP)
-        assert process.wait() == 0
+        assert process.wait(timeout=120) == 0
     assert (manifest(out)["complete"], (out / "report.html").exists()) == (True, True)
+
+
+def test_a_run_under_nohup_outlives_its_terminal(tmp_path):
+    with on_open_pipe(out := tmp_path / "rec", "--save=boxes", on_hang_up=signal.SIG_IGN) as process:
+        process.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=2)
+        assert not manifest(out)["complete"]
 
 
 def test_a_full_disk_leaves_whole_rows(tmp_path):
@@ -250,6 +263,9 @@ def test_the_manifest_and_the_counts_follow_an_outage(tmp_path):
     def lost_seconds():
         return float(table(out / "counts.csv")[-1]["seconds"] or 0) if (out / "counts.csv").exists() else 0
 
+    def stored_seconds():
+        return manifest(out)["found"].get("missed", {}).get("lost_seconds", 0)
+
     def answer(request):
         return in_chunks(request, data) if len(asked) == 1 else request.reply(503)
 
@@ -258,7 +274,7 @@ def test_the_manifest_and_the_counts_follow_an_outage(tmp_path):
         started("run", address, "-o", out, "--save=report", DOOR, env=environment()) as process,
     ):
         earlier = wait_until(lost_seconds, process)
-        wait_until(lambda: min(lost_seconds(), manifest(out)["found"]["missed"]["lost_seconds"]) > earlier, process)
+        wait_until(lambda: min(lost_seconds(), stored_seconds()) > earlier, process)
         process.terminate()
         said = process.communicate()[1]
     for text in (said, (out / "report.html").read_text()):
