@@ -150,6 +150,8 @@ def test_masks_are_replayed_as_a_graph(monkeypatch):
     tracker = KeyObjectTracker()
     state, _ = tracker.start(video[:1], None)
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
+    assert not tracker.replays(state, video[:1])
+    tracker.capturable = True
     assert tracker.replays(state, video[:1])
     monkeypatch.undo()
     monkeypatch.setattr(KeyObjectTracker, "replays", lambda *_: True)
