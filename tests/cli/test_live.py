@@ -84,7 +84,9 @@ def test_a_restarted_server_leaves_a_gap_and_sigterm_keeps_everything(camera, tm
         wait_until(lambda: lines(out / "boxes.csv") > 20, process)
         camera.stop()
         camera.start()
-        wait_until(lambda: manifest(out)["damage"], process)
+        # The gap is on record while the server is still away, so wait for a frame from after it.
+        lost_since = wait_until(lambda: manifest(out)["damage"], process)[0]["start"]
+        wait_until(lambda: float(rows(out)[-1]["time"]) > lost_since, process)
         process.terminate()
         said = process.communicate()[1]
     assert (process.returncode, "retrying" in said, "back after" in said) == (0, True, True), said
