@@ -15,6 +15,7 @@ from torchsal.io import FileError
 from torchsal.io.live import LiveSource
 from torchsal.io.receiving import Receiver
 from torchsal.io.source import Part
+from torchsal.io.stamping import Stamper
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 KINDS = {
@@ -145,6 +146,13 @@ def test_the_end_comes_while_the_server_is_away_and_each_cause_is_told(encoded, 
         assert len(times_of(source)) == 10
     assert source.missed() == (0, 1, pytest.approx(3, abs=0.01))
     assert ["404" in told[0], "401" in told[1], len(told)] == [True, True, 2]
+
+
+def test_a_gap_begins_where_the_last_frame_ends_by_a_rate_that_was_measured_later():
+    stamper = Stamper(Fraction(20))
+    stamper(Fraction(0), False, 0)
+    stamper.rate = Fraction(10)
+    assert stamper.expected == Fraction(1, 10)
 
 
 def test_the_end_comes_while_a_pipe_is_silent(tmp_path, encoded, monkeypatch):

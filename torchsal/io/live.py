@@ -78,14 +78,14 @@ class LiveSource(Source):
         self._is_closed = False
         self.may_be_recording = scheme in ("http", "https") or source == "-" or Path(source).is_fifo()
         self._backlog = Backlog(self.RATE_FRAMES, self.may_be_recording, self._is_overdue)
-        self.pacer, self._stamper = Pacer(self._backlog, lag), Stamper(resumption)
-        self._receiver = Receiver(source, self.path, rate, self._stamper, tell, lambda: self._backlog.stopped)
+        self.pacer, self._stamper = Pacer(self._backlog, lag), Stamper(rate, resumption)
+        self._receiver = Receiver(source, self.path, self._stamper, tell, lambda: self._backlog.stopped)
         self._thread = Thread(target=self._receive, name="torchsal-live", daemon=True)  # A pipe's read cannot be ended.
         self._thread.start()
         try:
             if not self._backlog.peek(1):
                 raise self.failure or FileError(f"{self.path}: ended before its first frame")
-            self.rate = self._receiver.rate = self._measured_rate()
+            self.rate = self._stamper.rate = self._measured_rate()
         except BaseException:
             self.stop()
             raise
@@ -131,7 +131,7 @@ class LiveSource(Source):
     def _measured_rate(self) -> Fraction:
         """Return the rate that the stream states if its first frames bear that out, or else theirs."""
         times = [frame.stamp.time for frame in self._backlog.peek(self.RATE_FRAMES, self.RATE_SECONDS)]
-        steps, stated = [later - earlier for earlier, later in pairwise(times)][-5:], self._receiver.rate
+        steps, stated = [later - earlier for earlier, later in pairwise(times)][-5:], self._stamper.rate
         if steps and not 0.9 < median(steps) * stated < 1.1:
             return max(1 / median(steps), Fraction(1, 100)).limit_denominator(100)
         return stated
@@ -150,7 +150,8 @@ class LiveSource(Source):
                 if glitch in ("patched", "unsteady"):
                     note(self.damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 if stamp.time >= start:
-                    most = min(self.HELD_PIXELS // (frame.width * frame.height), int(self.HELD_SECONDS * receiver.rate))
+                    in_time = int(self.HELD_SECONDS * self._stamper.rate)
+                    most = min(self.HELD_PIXELS // (frame.width * frame.height), in_time)
                     self._backlog.most, stamp.gaps_before = max(most, 2 * self.RATE_FRAMES), gaps
                     self._end_is_due = math.inf  # A recording waits here for its reader.
                     self._backlog.put(StoredFrame(stamp, VideoPixels(frame, receiver.display), glitch))

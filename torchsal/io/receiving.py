@@ -30,14 +30,12 @@ class Receiver:
     Args:
         typed: `-`, a path, or an address with its secrets.
         path: how messages name it.
-        rate: the frame rate of a stream that has none of its own.
-        stamper: names and times the frames.
+        stamper: names and times the frames. It is told the rate that the stream states.
         tell: takes a line on a connection that was lost or is back.
         is_stopped: says when no more frames are wanted.
 
     Attributes:
-        rate: from the first frame on, the rate that the stream states.
-        display: how its frames are shown, from then on.
+        display: how its frames are shown, from the first one on.
         is_away: whether a connection was lost, and no other has given a frame yet.
         has_true_times: as in `Source`.
     """
@@ -52,13 +50,12 @@ class Receiver:
         self,
         typed: str,
         path: Path,
-        rate: Fraction,
         stamper: Stamper,
         tell: Callable[[str], None],
         is_stopped: Callable[[], bool],
     ) -> None:
         self._typed, self._is_remote = typed, bool(scheme_of(typed))
-        self.path, self.rate, self.stamper, self._tell, self._is_stopped = path, rate, stamper, tell, is_stopped
+        self.path, self.stamper, self._tell, self._is_stopped = path, stamper, tell, is_stopped
         self.display: Display | None = None
         self.is_away = self.has_true_times = False
         self._latest: Connection | None = None  # That gave frames.
@@ -68,8 +65,9 @@ class Receiver:
         pause = self.FIRST_PAUSE
         while not self._is_stopped():
             before, cause, is_replay, has_more = self._latest, None, False, False
+            rate = self.stamper.rate
             try:
-                with connect(self._typed, self.rate, max(self.SILENCE, 3 / float(self.rate))) as container:
+                with connect(self._typed, rate, max(self.SILENCE, 3 / float(rate))) as container:
                     connection = Connection(self.path, container, self._is_stopped)
                     if before and not before.came_as_it_plays() and connection.repeats(before):
                         is_replay, has_more = True, connection.outlasts(before)
@@ -127,7 +125,7 @@ class Receiver:
         """Take the size and the rate from the very first frame."""
         peak = brightest(first) if is_hdr(first) else 0
         self.display = Display(first, exact(stream.sample_aspect_ratio), Margins(), peak)
-        self.rate = min(exact(stream.guessed_rate) or self.rate, Fraction(1000))
+        self.stamper.rate = min(exact(stream.guessed_rate) or self.stamper.rate, Fraction(1000))
         check_size(self.path, *self.display.size)
 
     def _frames_of(self, connection: Connection) -> Iterator[Shown]:
@@ -144,7 +142,7 @@ class Receiver:
             is_first, is_back = self._latest is None, self._latest not in (None, connection)
             if is_first:
                 self._begin(stream, frame)
-            expected, stamp = stamper.expected, stamper(sent, 1 / self.rate, by_arrival, connection.silence())
+            expected, stamp = stamper.expected, stamper(sent, by_arrival, connection.silence())
             self._latest = connection
             if is_back:
                 self.is_away = False

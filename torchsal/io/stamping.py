@@ -33,6 +33,7 @@ class Stamper:
     """Stamps frames as they arrive. After a `resumption`, the first time also counts the seconds since that run.
 
     Attributes:
+        rate: the best guess so far at the frames a second. It says how long the latest frame lasts.
         first: the first stamp,
         last: and the latest.
     """
@@ -40,8 +41,8 @@ class Stamper:
     DRIFT = 0.01  # The share by which a sender's clock may be slow.
     TICK = Fraction(1, 1000)
 
-    def __init__(self, resumption: Resumption | None = None) -> None:
-        self.resumption = resumption
+    def __init__(self, rate: Fraction, resumption: Resumption | None = None) -> None:
+        self.rate, self.resumption = rate, resumption
         self.first: LiveStamp | None = None
         self.last: LiveStamp | None = None
         self.clock: Clock | None = None
@@ -60,7 +61,7 @@ class Stamper:
     def expected(self) -> Fraction:
         """The time of the next frame, if none is lost."""
         if self.last:
-            return self.last.time + self.last.duration
+            return self.last.time + 1 / self.rate
         return self.resumption.time if self.resumption else Fraction(0)
 
     def time_now(self) -> Fraction:
@@ -71,12 +72,12 @@ class Stamper:
             seconds = time.time() - self.resumption.started.timestamp() if self.resumption else 0
         return round(seconds / self.TICK) * self.TICK
 
-    def __call__(self, sent: Fraction | None, duration: Fraction, by_arrival: bool, silence: float) -> LiveStamp:
+    def __call__(self, sent: Fraction | None, by_arrival: bool, silence: float) -> LiveStamp:
         """Stamp a frame that has just arrived, by the time at which it was `sent`, or else `by_arrival`.
 
         `silence` is the seconds for which the sender has just paused.
         """
-        last, arrived = self.last, self.time_now()
+        last, arrived, duration = self.last, self.time_now(), 1 / self.rate
         if self.clock is None:
             begins = max(arrived, self.expected)
             self.clock = Clock((sent or 0) - begins, self.broadcast)
