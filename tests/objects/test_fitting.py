@@ -97,3 +97,9 @@ def test_a_short_fit_writes_weights_that_load_and_goes_on_from_its_work_folder(d
     assert all(values.isfinite().all() for part in networks for values in part.parameters())
     fitting.main(arguments)
     assert "detector" not in capsys.readouterr().out
+
+    fitting.main([*arguments, "--start", str(weights.FILE), "--output", str(tmp_path / "on.pt")])
+    shipped, fitted_on = (
+        torch.load(path)["detector.patches.weight"].float() for path in (weights.FILE, tmp_path / "on.pt")
+    )
+    assert 0 < (fitted_on - shipped).norm() < 0.1 * shipped.norm()

@@ -1,6 +1,8 @@
 """The things in a composed scene: how they move, and drawing them with their shadows, reflections and wakes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -131,16 +133,28 @@ def camouflaged(dice: Dice, actor: Actor, ground: np.ndarray) -> None:
     actor.camouflage[:3, 3] = (1 - kept) * colour
 
 
+class PosedActor(NamedTuple):
+    """An `actor` and its `number` in one frame: its `parts`, the `matrix` that turns and scales them, its `centre`."""
+
+    number: int
+    actor: Actor
+    parts: list[FigureLayer]
+    matrix: np.ndarray
+    centre: np.ndarray
+
+
 class Stagecraft:
     """Draws `actors` on frames, back to front, all under one sun and over one floor.
 
     Attributes:
         labels: if set, it is told what each actor covers.
+        sweep: if set, the scene is seen from above. Each shadow is its actor's outline swept so far, in its sizes.
     """
 
     def __init__(self, dice: Dice, actors: list[Actor], is_water: bool) -> None:
         self.actors = actors
         self.labels: InstanceLabels | None = None
+        self.sweep: np.ndarray | None = None
         self.reflects = dice.chance(0.7 if is_water else 0.06)
         self.darkness = (
             dice.uniform(0.12, 0.8 if self.reflects else 0.65) if self.reflects or dice.chance(0.45) else 0.0
@@ -171,6 +185,23 @@ class Stagecraft:
             box = np.s_[max(top - 9, 0) : top + height + 9, max(left - 9, 0) : left + width + 9]
             picture[box] *= 1 - self.darkness * cv2.GaussianBlur(shadow[box], (0, 0), self.softness)[..., None]
 
+    def shade_from_above(self, picture: np.ndarray, shown: list[PosedActor], sweep: np.ndarray, frame: int) -> None:
+        """Draw the shadows of all the actors at once, so that none is darker where two meet."""
+        shadows = np.zeros(picture.shape[:2], np.float32)
+        for number, actor, parts, matrix, centre in shown:
+            reach = (sweep * min(actor.size * actor.scales[frame], len(picture) / 3)).round().astype(int)
+            start = np.maximum(reach, 0)
+            line = cv2.line(np.zeros(np.abs(reach[::-1]) + 1, np.uint8), start.tolist(), (start - reach).tolist(), (1,))
+            outline = np.zeros_like(shadows)
+            for box, layer in filter(None, (_layer(part, matrix, centre, picture.shape) for part in parts)):
+                np.maximum(outline[box], layer[..., 3], out=outline[box])
+            swept = cv2.dilate(outline, line, anchor=start.tolist())
+            np.maximum(shadows, swept, out=shadows)
+            if self.labels is not None:
+                self.labels.begin(frame, number, actor.is_object)
+                self.labels.add_shadow(np.s_[:, :], swept)
+        picture *= 1 - self.darkness * cv2.GaussianBlur(shadows, (0, 0), self.softness)[..., None]
+
     def leave_trail(self, picture: np.ndarray, actor: Actor, frame: int, feet: np.ndarray) -> None:
         assert actor.trail is not None
         speed, size = np.linalg.norm(actor.trail[frame]), actor.size * actor.scales[frame]
@@ -191,26 +222,27 @@ class Stagecraft:
         cover = cv2.resize(single(self.trail_strength * dense * (1 + 0.6 * puffs)).clip(0, 0.9), picture.shape[1::-1])
         picture += (self.puff_colour - picture) * cover[..., None]
 
-    def draw(self, picture: np.ndarray, truth: np.ndarray, frame: int) -> None:
-        """Draw on `picture`, and on `truth`, which says how much of each pixel shows an object."""
+    def posed(self, frame: int, screen: np.ndarray) -> Iterator[PosedActor]:
+        """Yield the actors that may reach into a `screen` of that width and height, from back to front."""
         depths = [0 if actor.depths is None else actor.depths[frame] for actor in self.actors]
         for number in np.argsort(np.negative(depths), kind="stable"):
             actor = self.actors[number]
-            centre, reach = (
-                actor.places[frame] + np.array(picture.shape[1::-1]) // 2,
-                3 * actor.size * actor.scales[frame],
-            )
-            if (centre < -reach).any() or (centre - reach > picture.shape[1::-1]).any():
-                continue
-            cosine, sine = np.cos(actor.rolls[frame]), np.sin(actor.rolls[frame])
-            matrix, parts = (
-                actor.scales[frame] * np.array([[cosine, -sine], [sine, cosine]]),
-                actor.figure(actor.clock[frame]),
-            )
+            centre, reach = actor.places[frame] + screen // 2, 3 * actor.size * actor.scales[frame]
+            if (centre >= -reach).all() and (centre - reach <= screen).all():
+                cosine, sine = np.cos(actor.rolls[frame]), np.sin(actor.rolls[frame])
+                matrix = actor.scales[frame] * np.array([[cosine, -sine], [sine, cosine]])
+                yield PosedActor(number, actor, actor.figure(actor.clock[frame]), matrix, centre)
+
+    def draw(self, picture: np.ndarray, truth: np.ndarray, frame: int) -> None:
+        """Draw on `picture`, and on `truth`, which says how much of each pixel shows an object."""
+        shown = list(self.posed(frame, np.array(picture.shape[1::-1])))
+        if self.sweep is not None:
+            self.shade_from_above(picture, shown, self.sweep, frame)
+        for number, actor, parts, matrix, centre in shown:
             if self.labels is not None:
                 self.labels.begin(frame, number, actor.is_object)
             lift = np.array([0, -0.5 * actor.size * actor.scales[frame]])
-            if self.darkness and actor.size < 0.7 * len(picture):
+            if self.darkness and self.sweep is None and actor.size < 0.7 * len(picture):
                 self.shade(picture, parts, matrix, centre - lift, lift)
             if actor.trail is not None:
                 self.leave_trail(picture, actor, frame, centre - 0.6 * lift)

@@ -2,10 +2,12 @@
 
 The detector is first fitted on the clips that no fold holds. That fit goes on three times: with each of the two folds,
 so that the other's clips can score it, and with both, for the weights that ship. Each gets its own association.
+With `--start`, earlier weights take the place of the first fit, and no fold is left out.
 Whatever is finished is kept in the work folder, so the same command goes on after an interruption.
 """
 
 import argparse
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,14 +17,14 @@ from ...fusion.fitting import FitSchedule
 from ...objects.detections import Detecting
 from ...objects.detector import Detector
 from ...objects.identities import Identities
-from ...objects.weights import FILE, save_networks
+from ...objects.weights import FILE, load_networks, save_networks
 from .association import fit_association
 from .detector import fit_detector
 from .examples import COMMON, FOLDS, Examples, make_examples
 from .filming import UNKNOWN
 from .teaching import detected
 
-BATCHES = 1600  # Of clips, with about 60 frames in each.
+BATCHES = 2300  # Of clips, with about 60 frames in each.
 FIRST_STEPS, FIRST_RATE = 16_000, 0.005  # Of the detector, on the common clips.
 LATER_STEPS, LATER_RATE = 6_000, 0.004  # Of the detector, with the folds.
 ASSOCIATION_STEPS = 12_000
@@ -63,25 +65,31 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=FILE, help="the file to write")
     parser.add_argument("--work", type=Path, default=Path("out/objects"), help="for clips, checkpoints and the folds")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the numbers of clips and of steps")
-    parser.add_argument("--without-topology", action="store_true", help="fit only the folds, for an ablation")
+    variants = parser.add_mutually_exclusive_group()
+    variants.add_argument("--start", type=Path, help="weights whose detector is fitted on, with all clips")
+    variants.add_argument("--without-topology", action="store_true", help="fit only the folds, for an ablation")
     parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
     counts = BATCHES, FIRST_STEPS, LATER_STEPS, ASSOCIATION_STEPS
     batches, first_steps, later_steps, steps = (max(round(options.effort * count), 1) for count in counts)
+    earlier = load_networks(options.start, options.device)[0] if options.start else None
     examples = make_examples(options.data, batches, options.device, options.work)
-    shared = [batch for batch in examples if batch.fold == COMMON]
-    common = fitted_detector(Detector(), shared, first_steps, FIRST_RATE, options.work / "detector-common.pt")
 
-    def fit(folds: Sequence[str], path: Path) -> None:
+    def fit(start: Detector, folds: Sequence[str], name: str, path: Path) -> None:
         own = [batch for batch in examples if batch.fold in (COMMON, *folds)]
-        detector = fitted_detector(common, own, later_steps, LATER_RATE, options.work / f"detector-{''.join(folds)}.pt")
+        detector = fitted_detector(start, own, later_steps, LATER_RATE, options.work / f"detector-{name}.pt")
         save_networks(detector, fitted_association(detector, own, steps, not options.without_topology), path)
 
+    if earlier is not None:
+        fit(earlier, list(FOLDS), f"from-{hashlib.sha256(options.start.read_bytes()).hexdigest()[:8]}", options.output)
+        return
+    shared = [batch for batch in examples if batch.fold == COMMON]
+    common = fitted_detector(Detector(), shared, first_steps, FIRST_RATE, options.work / "detector-common.pt")
     for fold in FOLDS:
         if not (path := options.work / f"objects-{fold}{'-without-topology' * options.without_topology}.pt").exists():
-            fit([fold], path)
+            fit(common, [fold], fold, path)
     if not options.without_topology:
-        fit(list(FOLDS), options.output)
+        fit(common, list(FOLDS), "".join(FOLDS), options.output)
 
 
 if __name__ == "__main__":

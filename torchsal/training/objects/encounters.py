@@ -144,6 +144,22 @@ class Encounters:
                 position -= gaps * dice.uniform(0.9, 1.15)
         return actors
 
+    def abreast(self) -> list[Actor]:
+        """Return things that keep pace side by side, with a gap between them that a shadow can bridge."""
+        dice, times, actors = self.dice, self.times, []
+        size = self.side * dice.log_uniform(0.08, 0.33)
+        way = self.direction()[:: dice.pick([1, -1], [1, 2])]
+        aside, step = size * np.array([-way[1], way[0]]), way * size * dice.log_uniform(0.03, 0.25)
+        middle = 0.5 * self.anywhere()
+        for row in range(dice.pick([1, 2, 3])):
+            place = middle + row * size * dice.uniform(2, 4) * way + dice.normal(0.4) * aside
+            for figure, own in self.cast(dice.pick([1, 2, 3, 4], [1, 5, 2, 1]), size, dice.pick([0, 0.5])):
+                pace = step * (1 + dice.normal(0.05))
+                path = place + size * dice.normal(0.3) * way + np.outer(times - np.median(times), pace)
+                actors.append(self.actor(figure, own, path))
+                place = place + dice.uniform(1.1, 2.1) * aside
+        return actors
+
     def oncoming(self) -> list[Actor]:
         """Return things that hurry across on a road. About when one has left, the next comes in, mostly against it."""
         dice, times, actors = self.dice, self.times, []

@@ -144,7 +144,22 @@ MEETINGS = Recipe(
     exact=0.8,
 )
 """A few things that hide one another, which the detector must still tell apart."""
-RECIPES = (*[MIXED] * 7, *[LARGE, LONG] * 2, *[PEOPLE] * 3, SWARMS, ROADS, *[MEETINGS] * 3)
+SHADOWS = Recipe(
+    kinds={"abreast": 0.8, "traffic": 0.2},
+    sizes={(240, 320): 0.5, (180, 320): 0.5},
+    lengths={12: 0.75, 32: 0.25},
+    exact=0,
+)
+"""Things side by side, which their hard shadows join in the model's maps."""
+SQUARES = Recipe(
+    kinds={"square": 1},
+    sizes={(108, 192): 0.4, (180, 240): 0.6},
+    lengths={96: 1},
+    exact=0,
+    common=0.4,
+)
+"""Long clips of small people, from which the association learns who is who after they have stood together."""
+RECIPES = (*[MIXED] * 7, *[LARGE, LONG, SQUARES] * 2, *[SHADOWS] * 5, *[PEOPLE, MEETINGS] * 3, SWARMS, ROADS)
 
 
 class FilmedBatch(NamedTuple):

@@ -103,10 +103,14 @@ class ObjectDirector(Director):
         else:
             actors = getattr(Encounters(dice, self.library, camera, times, self.screen), kind)()
         self.has_specks, ground.restless = True, ground.restless if dice.chance(0.3) else None
-        if kind in ("arena", "traffic") and dice.chance(0.6):  # A plain floor.
+        if kind in ("arena", "traffic", "abreast") and dice.chance(0.6):  # A plain floor.
             ground.picture += dice.uniform(0.5, 0.95) * (ground.picture.mean((0, 1)) - ground.picture)
         posts = [self.scenery(camera, ground, 0) for _ in range(dice.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
         stagecraft = self.staged(actors[: MOST_ACTORS - len(posts)] + posts, ground.picture, False)
+        if kind == "abreast" or (kind == "traffic" and dice.chance(0.3)):  # A hard sun.
+            angle = dice.uniform(0, 7) if dice.chance(0.4) else dice.pick([0, np.pi]) + dice.normal(0.3)
+            stagecraft.sweep = dice.uniform(0.2, 1.7) * np.array([np.cos(angle), np.sin(angle)])
+            stagecraft.darkness, stagecraft.softness = dice.uniform(0.3, 0.75), dice.log_uniform(0.5, 2.5)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             picture, cover = ground.draw(frame), np.zeros(self.size, np.float32)

@@ -137,6 +137,27 @@ class Street:
                 actors += self.actor(view, person(dice, uniform), own, heading_of(path, heading))
         return actors
 
+    def square(self) -> list[Actor]:
+        """Return people from above who cross a square. Some walk up to one another, stand for a while and part."""
+        dice, seconds = self.dice, self.seconds
+        view = random_viewpoint(dice, self.screen.min(), self.screen.min() * dice.uniform(0.12, 0.3) / 1.75, False)
+        coats = [paint_colour(dice, 0.9), paint_colour(dice, 0.9)]
+        actors: list[Actor] = []
+        for _ in range(dice.pick([2, 3, 4])):
+            place, met = self.place_in_view(view), dice.pick(list(seconds))
+            stay = dice.uniform(0, 2.5) * dice.chance(0.6)
+            for _ in range(dice.pick([1, 2, 3], [1, 3, 1])):
+                arrival, speed = dice.uniform(0, 7), dice.uniform(0.8, 1.7)
+                departure = arrival + (dice.uniform(0, 7) if dice.chance(0.7 if stay else 0.2) else 0)
+                since = seconds - met - dice.normal(0.4)
+                headings = arrival + (departure - arrival) * (since - stay + 0.5).clip(0, 1)
+                headings += dice.pick([0.05, 0.3]) * dice.wave(seconds, 4, 15)
+                pace = speed * (1.5 * (np.abs(since) - stay) + (stay == 0)).clip(0.03, 1) * np.diff(seconds, prepend=0)
+                path = (pace[:, None] * np.column_stack([np.cos(headings), np.sin(headings)])).cumsum(0)
+                path += place + 0.45 * dice.normals(2) - path[np.abs(since).argmin()]
+                actors += self.actor(view, person(dice, coats if dice.chance(0.3) else None), path, headings)
+        return actors
+
     def close_up(self) -> list[Actor]:
         """Return one person or vehicle that fills much of the picture."""
         dice = self.dice
