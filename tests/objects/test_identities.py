@@ -16,7 +16,7 @@ from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.objects.detections import Detecting
 from torchsal.objects.identities import Identities, Limits, no_memory
 from torchsal.objects.linking import topology_costs
-from torchsal.objects.parts import Joining, TrackPairs
+from torchsal.objects.parts import Joining, TrackPairs, detections_within
 from torchsal.objects.weights import shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
@@ -81,6 +81,20 @@ def test_only_a_fragment_is_joined_to_an_object_through_one_of_its_parts(weight,
     monkeypatch.setattr(joining, "log_odds", lambda _: torch.full([2], 3.0))
     claims, weights = SimpleNamespace(tracks=torch.zeros(4)), torch.tensor([weight, 10, 20])
     assert joining(claims, torch.zeros(3, 2), weights, weights < 0).tolist() == objects
+
+
+def test_a_track_with_gaps_is_apart_from_another_only_in_the_frames_that_show_it():
+    tracks = torch.tensor([[0, 1], [1, 0], [1, 0], [1, 0], [1, 0], [0, 1]])[..., None]
+    is_there = torch.tensor([[1, 1], [1, 0], [1, 0], [1, 0], [1, 1], [1, 0]])[..., None] > 0
+    asked = torch.tensor([[0, 0, 5], [0, 0, 4], [0, 1, 3], [0, 5, 5], [1, 0, 5], [1, 5, 5], [2, 0, 5]])
+    counts = detections_within(SimpleNamespace(tracks=tracks, is_there=is_there), *asked.T)
+    assert counts.tolist() == [3, 2, 0, 1, 5, 0, 0]
+
+
+def test_a_slow_object_keeps_its_id_when_the_model_misses_it_for_a_second():
+    clip = film(90, (0.1, along((0, -0.2, 0), (25, 0, 0), (90, 0.1, 0.05))))
+    clip.truth[25:58] = 0
+    assert torch.equal(ids_in(clip), clip.truth.int())
 
 
 @pytest.mark.parametrize(("frames", "post"), [(40, slice(75, 85)), (120, slice(78, 82))])

@@ -10,8 +10,6 @@ from ..ops.track_states import RELATIONS, as_state
 from .layers import perceptron
 from .tracklets import FADING, FIRM, NEIGHBOURS, Rows, averaged, first_rows, last_rows
 
-LIKELY = -0.9
-"""The log-odds that a link across a gap must pass, or a part. One object with two ids is the commoner mistake."""
 CONSTRAINTS = 3
 """How many of an object's nearest neighbours are looked for among the neighbours of its successor."""
 
@@ -93,6 +91,7 @@ class Linking(nn.Module):
     """
 
     SURE = 2.2  # The log-odds that a link between consecutive frames must pass.
+    LIKELY = -1.2  # The log-odds that a link across a gap must pass. One object with two ids is the commoner mistake.
     INERTIA = 0.2  # A link gains this share if its object goes straight on, so look-alikes pass and do not bounce.
     LEAP = 8  # After a freeze of more frames the flow may mislead, so the next frame is linked as across a gap.
     CANDIDATES = 8  # The starts that are scored for each end.
@@ -162,7 +161,7 @@ class Linking(nn.Module):
         candidates = self.candidates(rows, ends.states[:, :count].flatten(0, 1), sides, ends.rows[:, None, :count])
         starts, stops = map(as_state, ends.states[:, :count, 2])
         onward = torch.cosine_similarity(stops.ahead[:, None], starts.behind[candidates.columns[0]], 2, 0.05)
-        gains = (self.log_odds(candidates, ends.chains) - LIKELY) * (1 + self.INERTIA * onward)
+        gains = (self.log_odds(candidates, ends.chains) - self.LIKELY) * (1 + self.INERTIA * onward)
         return self.linked(previous, candidates, gains)
 
     def forward(self, rows: Rows, frames: int, width: int) -> Tracks:

@@ -1,13 +1,11 @@
 """Which tracks are parts of one object. Parts stay together for as long as both last, and move alike."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .layers import perceptron
-from .linking import LIKELY
 from .sharing import FEATURES, TrackClaims
 from .tracklets import FIRM, chain_sums, first_rows
 
@@ -30,12 +28,22 @@ class TrackPairs(NamedTuple):
     of_claims: Tensor
 
 
+def detections_within(claims: TrackClaims, tracks: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """Count the detections of each of `(P,)` `tracks` from its `first` frame to its `last`, both included."""
+    own, frames = claims.tracks[..., 0], len(claims.tracks)
+    keys = own * frames + torch.arange(frames, device=own.device)[:, None]  # By track, and then by frame.
+    keys = torch.where(claims.is_there[..., 0], keys, -1).flatten().sort()[0]
+    starts = tracks * frames
+    return torch.searchsorted(keys, starts + last, right=True) - torch.searchsorted(keys, starts + first)
+
+
 class Joining(nn.Module):
     """Joins each track to the greater one of which it is most likely a part, if that is likely.
 
     A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.
     """
 
+    LIKELY = 0.29  # The chance that a part must pass. One object with two ids is the commoner mistake.
     MOST_APART = 10  # Two that are seen apart in so many frames are two objects, however long they stay together.
 
     def __init__(self) -> None:
@@ -59,11 +67,8 @@ class Joining(nn.Module):
 
         (first, last), (other_first, other_last) = spans[lesser].T, spans[greater].T
         both = torch.minimum(last, other_last) - torch.maximum(first, other_first) + 1
-        detections = torch.zeros_like(spans[:, 0]).index_add_(
-            0, own.flatten(), claims.is_there[..., 0].flatten().long()
-        )
         near, length = together[:, 0], last - first + 1
-        apart = detections[lesser] * both / length - near
+        apart = detections_within(claims, lesser, other_first, other_last) - near
         frames = torch.stack([near, apart, both, length, first - other_first, other_last - last], 1)
         features = torch.cat([features, 10 * spread, frames.asinh_() / 2], 1)
         return TrackPairs(lesser, greater, features, apart < near.clamp(max=self.MOST_APART), of_claims)
@@ -73,7 +78,7 @@ class Joining(nn.Module):
 
     def are_parts(self, pairs: TrackPairs, chances: Tensor, count: int) -> Tensor:
         """Return which of `count` tracks are parts. Its `chances` add up, since one may hold two that overlap."""
-        return chain_sums(chances[:, None], pairs.lesser, count)[:, 0] > 1 / (1 + math.exp(-LIKELY))
+        return chain_sums(chances[:, None], pairs.lesser, count)[:, 0] > self.LIKELY
 
     def forward(self, claims: TrackClaims, spans: Tensor, weights: Tensor, has_id: Tensor) -> Tensor:
         """Return the `(R,)` greatest track of each track's object. One that `has_id` stays an object of its own."""
