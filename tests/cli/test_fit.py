@@ -52,6 +52,7 @@ def mask(data, name, shape=(48, 80)):
         (lambda data: mask(data, "00099.png"), "00099.png: yard.mp4 has no frame of this name or number"),
         (lambda data: mask(data, "00001.png", (9, 7)), "00001.png: the mask is 7 x 9, but its frame is 80 x 48"),
         (lambda data: [path.unlink() for path in sorted(data.glob("masks/*/*"))[1:]], "at least two labelled frames"),
+        (lambda data: [path.rename(f"{path}.xcf") for path in data.glob("masks/*/*.png")], "yard: holds no pictures"),
     ],
 )
 def test_data_that_does_not_fit_is_one_clear_error_and_no_file(spoil, message, data, real_cli, tmp_path):

@@ -150,3 +150,37 @@ def test_pictures_that_mark_nothing_say_why(tmp_path):
 def test_where_either_colour_could_be_the_canvas_white_is_marked_with_a_warning(tmp_path, white, is_object):
     with pytest.warns(HintWarning, match=f"not black is taken as marked, which is {white.mean():.0%}"):
         assert (one_object(saved(tmp_path, painted(BLACK, WHITE, white)), is_object=is_object) == white).all()
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.jpg", "a.png"])
+@pytest.mark.parametrize("paint", [WHITE, BLACK])
+@pytest.mark.parametrize("floor", [Y > 50, (Y > 20) & (X > 20), ~APART], ids=["half", "most", "nearly all"])
+def test_paint_on_a_grey_frame_with_a_plain_floor(tmp_path, name, paint, floor):
+    frame = painted(FRAME[..., [0, 0, 0]], (170, 170, 170), floor)
+    assert overlap(one_object(saved(tmp_path, painted(frame, paint, DISC), name), frame), DISC) > 0.88
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.jpg"])
+def test_a_mask_that_resembles_its_frame_is_still_a_mask(tmp_path, name):
+    warm_body = painted(BLACK, WHITE, DISC)
+    for brush, cover in BRUSHES.items():
+        assert overlap(one_object(saved(tmp_path, painted(BLACK, WHITE, cover), name), warm_body), DISC) > 0.88, brush
+
+
+@pytest.mark.parametrize(
+    "alpha", [255 - DISC, 255 * ~APART, 255 * (X > 2), 0 * X + 250], ids=["brush", "erased", "margin", "faded"]
+)
+def test_paint_on_a_frame_that_is_not_quite_opaque(tmp_path, alpha):
+    picture = painted(FRAME, RED, DISC) * (alpha > 0)[..., None]
+    assert overlap(one_object(saved(tmp_path, np.dstack([picture, alpha]))), DISC) > 0.95
+
+
+@pytest.mark.parametrize(("canvas", "paint"), [(WHITE, BLACK), (BLACK, WHITE), (GREY, WHITE)])
+def test_an_object_that_fills_most_of_the_picture(tmp_path, canvas, paint):
+    large = (abs(X - 80) < 70) & (abs(Y - 48) < 40)
+    assert (one_object(saved(tmp_path, painted(canvas, paint, large))) == large).all()
+
+
+def test_blue_paint_that_is_saved_in_grey(tmp_path):
+    picture = painted(painted(BLACK, WHITE, DISC), (0, 0, 255), APART)
+    assert ((read_painting(saved(tmp_path, picture, "grey.png")).ids > 0) == DISC | APART).all()

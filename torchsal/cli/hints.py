@@ -90,7 +90,7 @@ def recorded(hint: Hint) -> dict[str, Any]:
     if hint.mask is None:
         place: dict[str, Any] = {"point": list(hint.point)} if hint.point else {"box": list(hint.box or ())}
     else:
-        picture = painting.picture if (painting := getattr(hint, "painting", None)) else hint.mask.numpy()
+        picture = painting.picture.colours if (painting := getattr(hint, "painting", None)) else hint.mask.numpy()
         place = {"mask": hashlib.sha256(picture.tobytes()).hexdigest()}
     return {"id": hint.id, "frame": hint.frame} | place | ({"add": True} if hint.add else {})
 

@@ -15,8 +15,9 @@ from torchsal.io.masks import has_davis_palette, read_ids
 
 BLACK, WHITE = np.zeros((3, 1, 1), np.int16), np.full((3, 1, 1), 255, np.int16)
 NOISE = 12  # The levels by which lossy compression changes a flat colour.
-FAINTEST = 0.15  # A stroke has at least this share of the strongest one's contrast.
+FAINTEST = 0.1  # A stroke has at least this share of the strongest one's contrast.
 SURROUNDS = 0.75  # A colour that has this share of the border, and most of the picture, is the canvas.
+ENCLOSES = 0.98  # With this share of the border it is, however little of the picture it has.
 FEW_IDS = 8  # Grey that stays this dark, of 255, cannot be seen, so it holds ids.
 
 
@@ -87,16 +88,36 @@ def _canvas(path: Path, colours: np.ndarray, is_object: bool) -> np.ndarray:
     outer = _commonest(_border(colours))
     is_outer = _distance(colours, outer) <= NOISE
     border, is_most = _border(is_outer).mean(), is_outer.mean() > 0.5
-    if is_object and is_most and border >= SURROUNDS:
+    if is_object and border >= (SURROUNDS if is_most else ENCLOSES):
         return outer
     plain = next((one for one in (BLACK, WHITE) if _is_solid(_distance(colours, one) <= NOISE)), None)
     if plain is None or is_outer.all():
         return outer if is_most and not is_outer.all() else BLACK
-    if is_most and border > 0.5 and _distance(plain, outer) > NOISE:
-        name, share = "black" if plain is BLACK else "white", (_distance(colours, plain) > NOISE).mean()
+    is_plain = _distance(colours, plain) <= NOISE
+    has_two_tones = (is_outer | is_plain).mean() > 0.9
+    if has_two_tones and is_most and border > 0.5 and _distance(plain, outer) > NOISE:
+        name, share = "black" if plain is BLACK else "white", 1 - is_plain.mean()
         taken = f"all that is not {name} is taken as marked, which is {share:.0%} of the frame"
         warnings.warn(f"{path}: either colour could be the canvas; {taken}", HintWarning, stacklevel=2)
     return plain
+
+
+class Picture(NamedTuple):
+    """What could be a frame with paint on top.
+
+    Attributes:
+        colours: `(3, H, W)`.
+        opaque: `(H, W)` bool, where it has not been erased.
+        detail: `(H, W)` bool, which is no plain canvas, and so would be the frame's own.
+        least_match: the share of that which the frame must have.
+        has_canvas: whether the picture also makes sense without the frame.
+    """
+
+    colours: np.ndarray
+    opaque: np.ndarray
+    detail: np.ndarray
+    least_match: float
+    has_canvas: bool
 
 
 class PaintedMask(NamedTuple):
@@ -105,28 +126,26 @@ class PaintedMask(NamedTuple):
     Attributes:
         path: its file.
         ids: `(H, W)`, above 0 on what is marked. Only a map of labels has several.
-        picture: its `(3, H, W)` colours, if they could be a frame's with paint on top. `on_frame` then decides.
-        has_canvas: whether it makes sense without that frame.
+        picture: the file's, if it could be a frame with paint on top. `on_frame` then decides.
     """
 
     path: Path
     ids: np.ndarray
-    picture: np.ndarray | None = None
-    has_canvas: bool = True
+    picture: Picture | None = None
 
     def on_frame(self, frame: np.ndarray) -> np.ndarray:
         """Return the `(H, W)` bool mask, given the `(3, H, W)` frame that it is for."""
         assert self.picture is not None
-        change = _distance(self.picture, frame)
-        is_same = change <= 2 * NOISE
-        if np.median(change) > NOISE or is_same[self.ids > 0].mean() < 0.1:
-            if not self.has_canvas:
+        colours, opaque, detail, least_match, has_canvas = self.picture
+        change = _distance(colours, frame) * opaque
+        if np.median(change[opaque]) > NOISE or (change[detail] <= NOISE).mean() < least_match:
+            if not has_canvas:
                 raise FileError(f"{self.path}: has no plain canvas, and is not the hinted frame with paint on it")
             return self.ids > 0
         marked = ndimage.binary_opening(_strokes(change, 2 * NOISE), np.ones((3, 3)))
         if not marked.any():
             raise FileError(f"{self.path}: shows the frame, with no paint on it that stands out")
-        flat = _distance(self.picture, _commonest(self.picture[:, marked])) <= 1
+        flat = opaque & (_distance(colours, _commonest(colours[:, marked])) <= 1)
         if flat[marked].mean() > 0.5:  # Opaque paint, which also counts where the frame had nearly its colour.
             marked = ndimage.binary_propagation(marked, mask=marked | flat)
         return marked
@@ -162,6 +181,20 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
     return (_distance(colours, canvas) * cover).round().astype(np.int16), canvas
 
 
+def _possible_frame(colours: np.ndarray, opaque: np.ndarray, canvas: np.ndarray, marked: np.ndarray) -> Picture | None:
+    """Return the picture, unless it is a transparent layer or has nothing but one paint on its canvas."""
+    covered = opaque & (_distance(colours, canvas) > NOISE)
+    if min(opaque.mean(), _border(opaque).mean()) <= 0.5 or not (covered & marked).any():
+        return None
+    off_paint = _distance(colours, _commonest(colours[:, covered & marked]))
+    has_canvas = covered.mean() < 0.5 or (off_paint[covered] <= NOISE / 3).mean() > 0.25
+    if not (has_canvas and _are_shades(colours, canvas)):
+        return Picture(colours, opaque, covered & marked, 0.1, has_canvas)
+    # Shades of one colour are a soft brush, or a grey frame. A mask matches its object too, so its paint is no sign.
+    shades = ndimage.binary_erosion(covered & (off_paint > 2 * NOISE))
+    return Picture(colours, opaque, shades, 0.5, has_canvas) if shades.any() else None
+
+
 def read_painting(path: Path, is_object: bool = True, expects_void: bool = False) -> PaintedMask:
     """Read a mask that marks an object, or else a part of the frame, which may well surround all the rest.
 
@@ -185,12 +218,7 @@ def read_painting(path: Path, is_object: bool = True, expects_void: bool = False
         return PaintedMask(path, ids)
     if not (marked := _strokes(contrast)).any():
         raise EmptyMaskError(f"{path}: the mask is empty; nothing stands out from its canvas")
-    if alpha.min() < 255:
-        return PaintedMask(path, marked)
-    covered = contrast > NOISE
-    is_flat = _distance(colours, _commonest(colours[:, marked])) <= NOISE / 3
-    has_canvas = covered.mean() < 0.5 or is_flat[covered].mean() > 0.25
-    if not has_canvas and not is_object:
+    picture = _possible_frame(colours, alpha > 127, canvas, marked)
+    if picture and not (picture.has_canvas or is_object):
         raise FileError(f"{path}: has no plain canvas; paint the mask on black, or on a transparent layer")
-    could_be_frame = is_object and not (has_canvas and _are_shades(colours, canvas))
-    return PaintedMask(path, marked, colours if could_be_frame else None, has_canvas)
+    return PaintedMask(path, marked, picture if is_object else None)

@@ -73,11 +73,14 @@ def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> Labelled
     return LabelledClip(masks.name, frames, found)
 
 
+def _named_as(masks: Path, videos: Path) -> list[Path]:
+    entries = visible_entries(videos) if videos.is_dir() else []
+    return [path for path in entries if folded(path.name if path.is_dir() else path.stem) == folded(masks.name)]
+
+
 def _video_for(masks: Path, videos: Path) -> Path:
     """Return the clip in `videos` that has the name of the folder `masks`. Subtitles and the like may lie beside it."""
-    entries = visible_entries(videos) if videos.is_dir() else []
-    named = [path for path in entries if folded(path.name if path.is_dir() else path.stem) == folded(masks.name)]
-    if not named:
+    if not (named := _named_as(masks, videos)):
         raise FileError(f"{masks}: there is no {videos / masks.name}.* for these masks")
     clips = list(filter(is_footage, named)) if len(named) > 1 else named
     if len(clips) > 1:
@@ -89,6 +92,9 @@ def read_set(folder: Path, short_side: int = 480, reach: int = 48) -> list[Label
     """Read every clip of `folder` that has masks."""
     entries = visible_entries(folder / "masks") if (folder / "masks").is_dir() else []
     labelled = sorted(path for path in entries if path.is_dir() and image_files(path))
+    for path in entries:
+        if path.is_dir() and path not in labelled and visible_entries(path) and _named_as(path, folder / "videos"):
+            raise FileError(f"{path}: holds no pictures; save its labels in an image format, such as PNG")
     if not labelled:
         raise FileError(f"{folder}: no labels; expected videos/NAME.* and masks/NAME/00000.png")
     videos = [_video_for(masks, folder / "videos") for masks in labelled]
