@@ -83,13 +83,14 @@ def test_the_limits_on_objects_are_checked_and_recorded(cli, tmp_path, clip):
 
 
 @pytest.mark.parametrize("option", ["--keep", "--drop", "--add"])
-def test_hints_that_select_nothing_replace_no_results(real_cli, tmp_path, option):
+@pytest.mark.parametrize("place", ["70,40", "55,30,75,45"])
+def test_hints_that_select_nothing_replace_no_results(real_cli, tmp_path, option, place):
     frames = np.full((8, 48, 80, 3), 90, np.uint8)
     for index, frame in enumerate(frames):
         frame[10:26, 5 + 3 * index : 21 + 3 * index] = 220, 40, 40
     write_folder(tmp_path / "clip", frames)
     assert real_cli("run", "clip", "-o", "out", "--save=tracks").code == 0
     before = contents(tmp_path / "out")
-    result = real_cli("run", "clip", "-o", "out", "--save=tracks", "--overwrite", option, "3:70,40")
+    result = real_cli("run", "clip", "-o", "out", "--save=tracks", "--overwrite", option, f"3:{place}")
     assert (result.code, "none of the hints selects anything" in result.err) == (1, True)
     assert contents(tmp_path / "out") == before

@@ -125,6 +125,11 @@ class Hint:
         )
         warnings.warn(MissWarning(text, self), stacklevel=2)
 
+    def report_bare_box(self) -> None:
+        """Warn that the hint's box holds nothing but ground."""
+        text = f"no object is found in the hint's {self.place}, and none stands out, so it {self.verb} the whole box"
+        warnings.warn(MissWarning(text, self), stacklevel=2)
+
     def check_unignored(self, region: Tensor, kept: Tensor, least: float = 0.05) -> None:
         """Raise if the hint keeps a `region` of which less than the share `least` is `kept`."""
         if not self.drops and (region & kept).sum() < least * region.sum():

@@ -125,6 +125,10 @@ class Marking(NamedTuple):
                     seed = objects
                 else:
                     seed = self.outline(hint, view, region, None if shared else objects)
+            if hint.box and not (seed > 0.5).any():
+                seed = region
+                if not found[region > 0.5].any():
+                    hint.report_bare_box()
             if not (seed > 0.5).any():
                 hint.report_miss()
                 continue

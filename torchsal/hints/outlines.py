@@ -19,7 +19,7 @@ DETAIL_REACH = 0.075  # A detail lies within this many short sides of its point,
 LEAST_DEPTH = 0.05  # behind edges that add up to this change in colour,
 DETAIL_DEPTH = 0.4  # and takes in what lies behind this share of them.
 DETAIL_CELLS = 20  # It is outlined on a grid of at most this many cells to each side of the point.
-LEAST_CUT = 0.1  # An outline that leaves less than this share of a box has failed, and the box itself serves.
+LEAST_CUT = 0.1  # An outline that leaves less than this share of a box has found no thing.
 
 
 def _graph_cut(frame: Tensor, allowed: Tensor, likely: Tensor, sure: Tensor, rounds: int = 4) -> Tensor:
@@ -97,7 +97,7 @@ def around_point(frame: Tensor, point: Tensor, free: Tensor) -> Tensor:
 
 
 def around_box(frame: Tensor, box: Tensor) -> Tensor:
-    """Return what stands out from its surroundings in the `(H, W)` bool `box`, or else the box itself."""
+    """Return what stands out from its surroundings in the `(H, W)` bool `box`, which may be nothing."""
     window, cut = _surroundings(box, 4 + int(box.sum() ** 0.5)), torch.zeros_like(box)
     cut[window] = _graph_cut(frame[..., window[0], window[1]], box[window], box[window], cut[window])
-    return cut if cut.sum() > LEAST_CUT * box.sum() else box
+    return cut & (cut.sum() > LEAST_CUT * box.sum())

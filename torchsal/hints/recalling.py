@@ -111,7 +111,7 @@ class Recalling(Stage):
                 break
             window = wider
         if box is None:
-            return region if hint.box else torch.zeros_like(region)
+            return torch.zeros_like(region)
         return placed(logits[0], window, shape)
 
     def prepare(self, view: SegmentedFrame) -> tuple[Tensor, ...]:
