@@ -33,6 +33,17 @@ def test_without_the_video_a_box_that_travels_is_activity():
     assert (*first, *second) == pytest.approx((0, 1, 3, 4), abs=0.2)
 
 
+@pytest.mark.parametrize("speed", [(-8, -8, 8, 8), (2, 0, 2, 0)], ids=["approaching", "creeping"])
+def test_without_the_video_a_box_that_grows_or_creeps_is_activity_and_one_that_jitters_is_not(speed):
+    seconds, mask = torch.arange(14 * 24) / 24, torch.zeros(14 * 24, *SIZE, dtype=torch.bool)
+    boxes = (torch.tensor([80, 50, 100, 70]) + seconds.clamp(max=6)[:, None] * torch.tensor(speed)).round().long()
+    jitter = torch.randint(2, (len(mask),), generator=torch.Generator().manual_seed(0))
+    for frame, (x1, y1, x2, y2), extra in zip(mask, boxes, jitter, strict=True):
+        frame[y1:y2, x1 : x2 + extra] = True
+    (span,) = spans(None, mask)
+    assert span == pytest.approx((0, 6), abs=0.5 + 2 / speed[2])  # The last two pixels could be jitter.
+
+
 def test_events_keep_their_times_across_lost_frames(tmp_path):
     video = render_clip(24, (96, 144), pause=(0, 0), pan=0, speed=0.03, radius=0.15).video
     lines, crossings = [Line("door", (80, 96), (80, 0))], []

@@ -4,17 +4,13 @@ import torch
 from torch import Tensor
 
 SECONDS = 0.5  # A box is compared with itself this much earlier and later.
-LEAST_PIXELS, LEAST_SHARE = 2.0, 0.03  # It travels if its centre shifts by this much, and by this share of its size.
+LEAST_PIXELS, LEAST_SHARE = 2.0, 0.03  # It travels if its corners shift by over this much, and this share of its size.
+SLOW_SECONDS, CREEP_PIXELS = 4.0, 0.5  # It may take this long for that, while it keeps shifting by more than this.
 
 
-def moving_boxes(boxes: Tensor, shown: Tensor, fps: float) -> Tensor:
-    """Return `(T, K)` bool: which of the `(T, K, 4)` `boxes` travel. `shown` says which are there.
-
-    A box must travel both before a frame and after it, so that a span does not spread into the rest around it.
-    """
-    centres, sizes = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]).amax(2)
-    least = (LEAST_SHARE * sizes).clamp(min=LEAST_PIXELS)
-    length, reach = len(boxes), max(round(SECONDS * fps), 1)
+def _shifts_around(boxes: Tensor, shown: Tensor, reach: int, least: Tensor | float) -> Tensor:
+    """Return `(T, K)` bool: which boxes shift by over `least` within `reach` frames, both before a frame and after."""
+    length, corners = len(boxes), boxes.unflatten(2, (2, 2))
     steps = torch.arange(length, device=boxes.device)[:, None].expand_as(shown)
     # The nearest frame that shows the object, at or after each frame, and at or before it.
     following = steps.where(shown, length - 1).flip(0).cummin(0).values.flip(0)
@@ -22,9 +18,20 @@ def moving_boxes(boxes: Tensor, shown: Tensor, fps: float) -> Tensor:
     earlier = following.gather(0, (steps - reach).clamp(min=0))
     later = preceding.gather(0, (steps + reach).clamp(max=length - 1))
 
-    def travels(other: Tensor) -> Tensor:
-        return (centres - centres.gather(0, other[..., None].expand_as(centres))).norm(dim=2) >= least
+    def shifts(other: Tensor) -> Tensor:
+        return (corners - corners.take_along_dim(other[..., None, None], 0)).norm(dim=3).mean(2) > least
 
-    before, after = travels(earlier), travels(later)
+    before, after = shifts(earlier), shifts(later)
     is_new, is_ending = steps - earlier < reach, later - steps < reach  # One side is too short to tell.
     return shown & (before | is_new) & (after | is_ending) & (before | after)
+
+
+def moving_boxes(boxes: Tensor, shown: Tensor, fps: float) -> Tensor:
+    """Return `(T, K)` bool: which of the `(T, K, 4)` `boxes` travel, grow or shrink. `shown` says which are there.
+
+    A box must move both before a frame and after it, so that a span does not spread into the rest around it.
+    """
+    least = (LEAST_SHARE * (boxes[..., 2:] - boxes[..., :2]).amax(2)).clamp(min=LEAST_PIXELS)
+    reach, slow_reach = (max(round(seconds * fps), 1) for seconds in (SECONDS, SLOW_SECONDS))
+    creeps = _shifts_around(boxes, shown, reach, CREEP_PIXELS) & _shifts_around(boxes, shown, slow_reach, least)
+    return _shifts_around(boxes, shown, reach, least) | creeps
