@@ -287,6 +287,29 @@ def test_a_name_applies_before_during_and_after_drawing(report):
     assert (report.find("#refusal").text, drawn(report)[5]) == ("", "doorway=30,40,30,10")
 
 
+def test_a_name_that_is_typed_straight_after_drawing_picks_no_tool(report):
+    report.drag("line", (10, 40), (10, 10))
+    report.press("lane 1", Keys.ENTER)
+    assert drawn(report) == ["--line", "lane 1=10,40,10,10"]
+    report.press("z")
+    assert report.find("[name=tool][value=zone]").is_selected()
+
+
+def test_taking_back_a_move_or_a_new_name_restores_the_line_of_the_run(report):
+    before = report.words()
+    report.click("line")
+    report.find("#name").send_keys(LONG)
+    report.drag("line", (10, 40), (10, 10))
+    assert f"{LONG}=40,48,40,0" not in report.words()
+    report.press(Keys.BACKSPACE)
+    assert report.words() == before
+    report.find(f"[aria-label='Rename {LONG}']").click()
+    report.press("door", Keys.ENTER)
+    assert "door=40,48,40,0" in report.words()
+    report.press(Keys.BACKSPACE)
+    assert report.words() == before
+
+
 def test_edits_outlast_a_reload_until_they_are_cleared(report):
     address = report.browser.current_url
     report.drag("line", (10, 40), (10, 10))

@@ -82,11 +82,21 @@ function removeOption(option) {
   update();
 }
 
+const isAmong = (list, {option, text}) => list.some(one => one.option === option && one.text === text);
+
+// Returns the run's own line or zone that has been moved or renamed to give an option.
+function originalOf(option) {
+  const {name, points} = shapeOf(option);
+  const isOriginal = shape => shape.name === name || String(shape.points) === String(points);
+  return run.options.find(one => name && one.option === option.option && !isAmong(options, one) && isOriginal(shapeOf(one)));
+}
+
 // Takes back the last point of an unfinished shape, or else the last option that the run did not have.
 function takeBack() {
-  const isDrawn = one => !run.options.some(given => given.option === one.option && given.text === one.text);
-  if (begun().length) setUnfinished(tool(), begun().slice(0, -1));
-  else removeOption(options.findLast(isDrawn));
+  if (begun().length) return setUnfinished(tool(), begun().slice(0, -1));
+  const last = options.findLast(one => !isAmong(run.options, one)), original = last && originalOf(last);
+  if (original) options.splice(run.options.indexOf(original), 0, {...original});
+  removeOption(last);
 }
 
 function clearEdits() {

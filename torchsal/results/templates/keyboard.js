@@ -28,8 +28,13 @@ function actionOf({key, shiftKey, repeat}) {
   return null;
 }
 
+// A letter or a digit that follows a line or a zone drawn by pointer begins its name.
+const beginsName = ({key}) => naming && takesName() && !cursor.byKeyboard && /^[\p{L}\p{N}]$/u.test(key);
+
 stage.onkeydown = event => {
-  const action = event.altKey || event.ctrlKey || event.metaKey ? null : actionOf(event);
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  if (beginsName(event)) return labelField().focus();
+  const action = actionOf(event);
   if (!action) return;
   event.preventDefault();
   cursor.byKeyboard = true;
