@@ -102,8 +102,8 @@ def _canvas(path: Path, colours: np.ndarray, is_object: bool) -> np.ndarray:
     return plain
 
 
-class Picture(NamedTuple):
-    """What could be a frame with paint on top.
+class PossibleFrame(NamedTuple):
+    """A picture that could be a frame with paint on top.
 
     Attributes:
         colours: `(3, H, W)`.
@@ -131,7 +131,7 @@ class PaintedMask(NamedTuple):
 
     path: Path
     ids: np.ndarray
-    picture: Picture | None = None
+    picture: PossibleFrame | None = None
 
     def on_frame(self, frame: np.ndarray) -> np.ndarray:
         """Return the `(H, W)` bool mask, given the `(3, H, W)` frame that it is for."""
@@ -181,7 +181,7 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
     return (_distance(colours, canvas) * cover).round().astype(np.int16), canvas
 
 
-def _possible_frame(colours: np.ndarray, opaque: np.ndarray, canvas: np.ndarray, marked: np.ndarray) -> Picture | None:
+def _as_frame(colours: np.ndarray, opaque: np.ndarray, canvas: np.ndarray, marked: np.ndarray) -> PossibleFrame | None:
     """Return the picture, unless it is a transparent layer or has nothing but one paint on its canvas."""
     covered = opaque & (_distance(colours, canvas) > NOISE)
     if min(opaque.mean(), _border(opaque).mean()) <= 0.5 or not (covered & marked).any():
@@ -189,10 +189,10 @@ def _possible_frame(colours: np.ndarray, opaque: np.ndarray, canvas: np.ndarray,
     off_paint = _distance(colours, _commonest(colours[:, covered & marked]))
     has_canvas = covered.mean() < 0.5 or (off_paint[covered] <= NOISE / 3).mean() > 0.25
     if not (has_canvas and _are_shades(colours, canvas)):
-        return Picture(colours, opaque, covered & marked, 0.1, has_canvas)
+        return PossibleFrame(colours, opaque, covered & marked, 0.1, has_canvas)
     # Shades of one colour are a soft brush, or a grey frame. A mask matches its object too, so its paint is no sign.
     shades = ndimage.binary_erosion(covered & (off_paint > 2 * NOISE))
-    return Picture(colours, opaque, shades, 0.5, has_canvas) if shades.any() else None
+    return PossibleFrame(colours, opaque, shades, 0.5, has_canvas) if shades.any() else None
 
 
 def read_painting(path: Path, is_object: bool = True, expects_void: bool = False) -> PaintedMask:
@@ -218,7 +218,7 @@ def read_painting(path: Path, is_object: bool = True, expects_void: bool = False
         return PaintedMask(path, ids)
     if not (marked := _strokes(contrast)).any():
         raise EmptyMaskError(f"{path}: the mask is empty; nothing stands out from its canvas")
-    picture = _possible_frame(colours, alpha > 127, canvas, marked)
+    picture = _as_frame(colours, alpha > 127, canvas, marked)
     if picture and not (picture.has_canvas or is_object):
         raise FileError(f"{path}: has no plain canvas; paint the mask on black, or on a transparent layer")
     return PaintedMask(path, marked, picture if is_object else None)
