@@ -43,6 +43,11 @@ def _is_solid(mask: np.ndarray) -> bool:
     return bool(ndimage.binary_erosion(mask).any())
 
 
+def _is_backdrop(opaque: np.ndarray) -> bool:
+    """Return whether the `opaque` pixels make a canvas or a frame, and not strokes on a transparent layer."""
+    return bool(opaque.mean() > 0.5 and _border(opaque).mean() > 0.5)
+
+
 def _strokes(contrast: np.ndarray, least: int = 0) -> np.ndarray:
     """Cut an `(H, W)` contrast with the canvas at half of what the faintest stroke has along its middle."""
     solid, top = ndimage.grey_opening(contrast, 5), contrast.max()
@@ -170,7 +175,7 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
                 np.where(opaque, colours, _commonest(inks) if opaque.mean() > 0.5 else BLACK),
                 np.float32(1),
             )
-        elif opaque.mean() > 0.5 and _border(opaque).mean() > 0.5:  # A canvas with holes, or paint around a window.
+        elif _is_backdrop(opaque):  # A canvas with holes, or paint around a window.
             if np.ptp(inks, axis=1).max() <= NOISE:
                 colours, cover = WHITE * opaque, np.float32(1)
             else:
@@ -184,13 +189,13 @@ def _contrast(path: Path, colours: np.ndarray, alpha: np.ndarray, is_object: boo
 def _as_frame(colours: np.ndarray, opaque: np.ndarray, canvas: np.ndarray, marked: np.ndarray) -> PossibleFrame | None:
     """Return the picture, unless it is a transparent layer or has nothing but one paint on its canvas."""
     covered = opaque & (_distance(colours, canvas) > NOISE)
-    if min(opaque.mean(), _border(opaque).mean()) <= 0.5 or not (covered & marked).any():
+    if not _is_backdrop(opaque) or not (covered & marked).any():
         return None
     off_paint = _distance(colours, _commonest(colours[:, covered & marked]))
     has_canvas = covered.mean() < 0.5 or (off_paint[covered] <= NOISE / 3).mean() > 0.25
     if not (has_canvas and _are_shades(colours, canvas)):
         return PossibleFrame(colours, opaque, covered & marked, 0.1, has_canvas)
-    # Shades of one colour are a soft brush, or a grey frame. A mask matches its object too, so its paint is no sign.
+    # This is a soft brush or a grey frame. A white mask can match a bright object, so only the shades between count.
     shades = ndimage.binary_erosion(covered & (off_paint > 2 * NOISE))
     return PossibleFrame(colours, opaque, shades, 0.5, has_canvas) if shades.any() else None
 
