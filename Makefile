@@ -56,7 +56,7 @@ lint: .venv/.installed
 
 # Refits the weights that ship, and prints their scores on held-out clips. See docs/training.md.
 weights: .venv/.installed
-	$(BIN)/python -m torchsal.training.shipped "$(DATA)" --effort $(EFFORT)
+	$(BIN)/python -m torchsal.training.fusion "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.tracker "$(DATA)"
 	$(BIN)/python -m torchsal.training.objects "$(DATA)" --effort $(EFFORT)
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torchsal import LongTermSaliency
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Votes
+from torchsal.training.fusion import Sets, read_sets, refit, split
 from torchsal.training.labelled import read_set
 from torchsal.training.running import mean_scores, score_clip
-from torchsal.training.shipped import Sets, read_sets, refit, split
 
 from .clips import print_table
 

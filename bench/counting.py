@@ -17,7 +17,7 @@ from torchsal.cli import main as command
 from torchsal.counting.counter import TrackCounter
 from torchsal.counting.events import FrameTime, Totals
 from torchsal.counting.shapes import Line, Zone
-from torchsal.results.track_files import read_mot, read_mot_truth
+from torchsal.results.truth.track_files import read_mot, read_mot_truth
 
 from .clips import SETS, print_table
 

@@ -15,8 +15,8 @@ from torch.utils._pytree import tree_leaves
 
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.cli.demo import encode_clip
+from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.run import run_clip
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import open_source
 from torchsal.ops import native, use_kernels
 from torchsal.synthetic import render_clip

@@ -28,13 +28,13 @@ from rich.progress import Progress
 from bench.clips import SETS
 from torchsal import LongTermSaliency, iter_frames, read_video
 from torchsal.cli.demo import encode_clip
+from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.run import run_clip
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Source, Stamp, open_source
-from torchsal.io.reader import Uploader
-from torchsal.results.encode import VideoEncoding
-from torchsal.results.record import Record
-from torchsal.results.videos import ENCODINGS
+from torchsal.io.reader import FrameUploader
+from torchsal.results.record import FrameRecord
+from torchsal.results.videos.encoder import VideoEncoding
+from torchsal.results.videos.result_video import ENCODINGS
 from torchsal.results.writers import OutputOptions, Outputs
 from torchsal.runtime.chunks import Chunked
 from torchsal.streaming import stream_batches
@@ -59,19 +59,19 @@ def plain_decoding(clip: Path, convert: Callable[[av.VideoFrame], Any]) -> None:
 
 def our_decoding(source: Source, planar: bool) -> None:
     """Decode, and fill the buffers that go to the device."""
-    with closing(Uploader(source.size, CPU)) as uploader:
+    with closing(FrameUploader(source.size, CPU)) as uploader:
         uploader.planar, frames = planar, (frame.pixels for frame in source.stored())
         while batch := list(islice(frames, 16)):
             uploader.pack(batch, uploader.packing(batch))
 
 
-def plain_pictures(records: list[Record], name: str, folder: Path) -> None:
+def plain_pictures(records: list[FrameRecord], name: str, folder: Path) -> None:
     for number, record in enumerate(records):
         picture = record.pictures[name][0]
         cv2.imwrite(f"{folder}/{number}.png", picture.astype(np.uint8, copy=False))
 
 
-def plain_video(records: list[Record], name: str, encoding: VideoEncoding, folder: Path) -> Callable[[], None]:
+def plain_video(records: list[FrameRecord], name: str, encoding: VideoEncoding, folder: Path) -> Callable[[], None]:
     """Return the encoding of frames that are ready for it."""
     height, width = records[0].pictures[name][0].shape
     frames = [av.VideoFrame(width, height, encoding.pixels) for _ in records]
@@ -91,7 +91,7 @@ def plain_video(records: list[Record], name: str, encoding: VideoEncoding, folde
     return encode
 
 
-def writing(outputs: Outputs, records: list[Record]) -> None:
+def writing(outputs: Outputs, records: list[FrameRecord]) -> None:
     for _, writer in outputs.lanes:
         deque(map(writer.write, records), 0)
     outputs.finish()
@@ -118,7 +118,7 @@ def stages(clip: Path) -> Iterator[tuple[str, float, float | None]]:
         ):
             stamps: Iterator[Stamp] = (frame.stamp for frame in source.stored())
             parts = [(batch, list(islice(stamps, len(batch.anchors)))) for batch in batches]
-            records: list[Record] = []
+            records: list[FrameRecord] = []
             drawing = timed(lambda: [records.extend(outputs.renderer(*part)) for part in parts])  # noqa: B023
             yield f"`{kind}`: on the device, here the CPU", drawing, None
             peer = None

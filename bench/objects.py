@@ -16,13 +16,13 @@ from torch import Tensor, nn
 
 from torchsal import iter_frames, stream
 from torchsal.io import open_source
-from torchsal.io.masks import read_ids
+from torchsal.io.labels.masks import read_ids
 from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
 from torchsal.objects import weights
 from torchsal.objects.detections import Detections, joined
-from torchsal.objects.tracking import Tracking
-from torchsal.results.track_files import read_mot_truth
+from torchsal.objects.tracking import WindowedTracker
+from torchsal.results.truth.track_files import read_mot_truth
 from torchsal.training.objects.examples import fold_of
 
 from .clips import SETS, print_table
@@ -33,13 +33,13 @@ NAMES = ["streets", "pedestrians", "instances", "handheld", "composed", "conditi
 
 def tracked(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> Iterator[tuple[str, Tensor, Tensor]]:
     """Yield each method's name, its `(T, H, W)` ids, and its rows of frame, id and box."""
-    masks, maps, rows, detections, forward = [], [], [], [], Tracking.forward
+    masks, maps, rows, detections, forward = [], [], [], [], WindowedTracker.forward
 
-    def noted(stage: Tracking, state: object, found: Detections | None, settled: int, *others: object) -> object:
+    def noted(stage: WindowedTracker, state: object, found: Detections | None, settled: int, *others: object) -> object:
         detections.extend([] if found is None else [found.frames(0, settled)])
         return forward(stage, state, found, settled, *others)
 
-    with patch.object(Tracking, "forward", noted):
+    with patch.object(WindowedTracker, "forward", noted):
         for frame, result in enumerate(stream(model, iter_frames(video), objects=True, lag=lag)):
             ids = result.seen.ids[:, None]
             rows.append(torch.cat([torch.full_like(ids, frame), ids, result.seen.boxes], 1).cpu())

@@ -10,7 +10,7 @@ from tests.scenes import assert_same, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, SpectralRefinement, stream
 from torchsal.export import export_model
 from torchsal.ops import kernel_status, native, use_kernels
-from torchsal.vision.letterbox import find_pictures
+from torchsal.vision.letterbox import find_crops
 
 MODELS = {
     "longterm": LongTermSaliency,
@@ -94,7 +94,7 @@ def test_the_long_term_model_compiles_as_one_graph(device):
 
 def test_a_graph_that_may_break_still_finds_bars():
     clips = torch.nn.functional.pad(moving(3, (48, 64)).video, [0, 0, 10, 10])[None]
-    assert torch.compile(find_pictures, backend="eager")(clips) == [(10, 58, 0, 64)]
+    assert torch.compile(find_crops, backend="eager")(clips) == [(10, 58, 0, 64)]
 
 
 @needs_kernels

@@ -7,8 +7,8 @@ from tests.everyday import film, pixel_f
 from tests.io.footage import write_video
 from tests.objects.scenes import along
 from torchsal import Hint, LongTermSaliency, iter_frames, read_video, stream
-from torchsal.io.reader import Uploader
-from torchsal.streaming.stillness import Stillness
+from torchsal.io.reader import FrameUploader
+from torchsal.streaming.stillness import StillnessTest
 
 SIZE = (64, 96)
 
@@ -50,14 +50,14 @@ def test_an_object_that_stands_through_whole_windows_stays(moves):
     ids=["brief", "slow"],
 )
 def test_the_least_that_the_model_finds_is_not_still(actor, gain):
-    assert not Stillness()((gain * film(64, actor, size=(240, 320)).video).round().byte())
+    assert not StillnessTest()((gain * film(64, actor, size=(240, 320)).video).round().byte())
 
 
 def test_previews_of_a_still_file_change_no_result(tmp_path, monkeypatch):
     video = film(200, (0.12, along((150, -1, 0), (175, 1, 0))), size=(144, 192)).video
     path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
-    model, previews, make = LongTermSaliency(short_side=64), [], Uploader.previews
-    monkeypatch.setattr(Uploader, "previews", lambda *given: previews.append(1) or make(*given))
+    model, previews, make = LongTermSaliency(short_side=64), [], FrameUploader.previews
+    monkeypatch.setattr(FrameUploader, "previews", lambda *given: previews.append(1) or make(*given))
     frames = iter_frames(path), read_video(path)
     found, expected = (list(stream(model, one, scout=(), objects=True, window=64, overlap=8)) for one in frames)
     assert previews
@@ -68,7 +68,7 @@ def test_previews_of_a_still_file_change_no_result(tmp_path, monkeypatch):
 def test_a_black_first_frame_hides_nothing():
     video = film(64, (0.15, along((0, -0.4, 0), (64, 0.4, 0))), size=SIZE).video
     video[0] = 0
-    assert not Stillness()(video)
+    assert not StillnessTest()(video)
 
 
 def test_an_ignored_clock_wakes_nothing():

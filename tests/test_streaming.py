@@ -12,7 +12,7 @@ from tests.objects.scenes import crossing
 from tests.scenes import empty, fit, moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
 from torchsal.ops import kernel_status, use_kernels
-from torchsal.runtime.crossing import read_back
+from torchsal.runtime.transfer import read_back
 from torchsal.streaming import stream_batches
 from torchsal.synthetic import render_clip
 

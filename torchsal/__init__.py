@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .editing.matting import Matting
     from .hints.hint import Hint
     from .io import iter_frames, read_video
-    from .longterm.pipeline import LongTermSaliency
+    from .longterm.model import LongTermSaliency
     from .online.spectral import SpectralRefinement
     from .online.tracker import KeyObjectTracker
     from .result import FrameObjects, FrameResult, Objects, Result
@@ -52,7 +52,7 @@ _HOMES = {
     "reframe": "editing.framing",
     "Hint": "hints.hint",
     "KeyObjectTracker": "online.tracker",
-    "LongTermSaliency": "longterm.pipeline",
+    "LongTermSaliency": "longterm.model",
     "SpectralRefinement": "online.spectral",
     "iter_frames": "io",
     "read_video": "io",

@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from .longterm.pipeline import LongTermSaliency
+from .longterm.model import LongTermSaliency
 from .longterm.refinement import Refinement
 from .online.tracker import KeyObjectTracker
 from .vision.dinov2 import DINOv2

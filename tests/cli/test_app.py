@@ -8,7 +8,7 @@ import torch
 
 from tests.cli.support import contents
 from torchsal import models
-from torchsal.cli.settings import parse_time
+from torchsal.cli.options.settings import parse_time
 from torchsal.ops import kernel_status
 
 

@@ -16,9 +16,9 @@ from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
 from torchsal import Zone
 from torchsal.cli import main
-from torchsal.results import pages
-from torchsal.results.report_events import ReportEvents
-from torchsal.results.timeline import Timeline
+from torchsal.results.report import html
+from torchsal.results.report.events import ReportEvents
+from torchsal.results.report.timeline import Timeline
 
 NAME = """=it's <img src=x onerror="document.title=1"> $(touch x) `a` \\ !* 猫"""
 LONG = "W" * 90
@@ -42,11 +42,11 @@ def page(tmp_path_factory):
     shapes = "--line", f"{LONG}=40,48,40,0", "--zone", f"{LONG}=20,0,96,0,96,48,20,48"
 
     def write_page(*arguments, **values):
-        pages.write_page(*arguments, **values | {"notices": [NOTICE], "other_pages": PARTS})
+        html.write_page(*arguments, **values | {"notices": [NOTICE], "other_pages": PARTS})
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
         double.install(patch.setattr)
-        patch.setattr("torchsal.results.report.write_page", write_page)
+        patch.setattr("torchsal.results.report.run_report.write_page", write_page)
         patch.setattr(Timeline, "MOST_ROWS", 20)
         patch.setattr(ReportEvents, "MOST_ROWS", 20)
         patch.chdir(folder)

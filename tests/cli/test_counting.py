@@ -12,11 +12,11 @@ import pytest
 
 from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
-from torchsal.cli.shapes import parse_shapes
+from torchsal.cli.options.shapes import parse_shapes
 from torchsal.io import Stamp
-from torchsal.io.damage import Missed
-from torchsal.results.counts import Counting, CountingOptions
-from torchsal.results.record import Record, Sighting
+from torchsal.io.damage import MissedFootage
+from torchsal.results.record import Detection, FrameRecord
+from torchsal.results.tables.counts import CountingOptions, RunCounter
 
 THERE_AND_BACK = [*range(0, 70, 2), *range(70, 0, -2)]
 TWO_MOVES = [*[0] * 25, *range(0, 50, 2), *[50] * 50, *range(50, 0, -2), *[0] * 25]  # At 25 a second: 1-2 s and 4-5 s.
@@ -69,13 +69,15 @@ class Arrived(Stamp):
 
 
 def test_live_rows_reach_the_disk_as_they_are_decided(tmp_path):
-    source = SimpleNamespace(size=(48, 96), live=True, missed=lambda: Missed(0, 0, 0))
-    counting = Counting(tmp_path, source, ["counts", "activity"], CountingOptions(*parse_shapes([DOOR], [TILL])))
+    source = SimpleNamespace(size=(48, 96), live=True, missed=lambda: MissedFootage(0, 0, 0))
+    counting = RunCounter(tmp_path, source, ["counts", "activity"], CountingOptions(*parse_shapes([DOOR], [TILL])))
     for index, left in enumerate([*THERE_AND_BACK, *[None] * 11]):
-        objects = [] if left is None else [Sighting(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]
+        objects = [] if left is None else [Detection(1, [left, 10, left + 10, 30], 200, 1.0, 1.0)]
         stamp = Arrived(str(index), Fraction(index, 10), Fraction(1, 10))
         counting.write(
-            Record(*[None] * len(Record._fields))._replace(stamp=stamp, shot=0, objects=objects, before=(), after=())
+            FrameRecord(*[None] * len(FrameRecord._fields))._replace(
+                stamp=stamp, shot=0, objects=objects, before=(), after=()
+            )
         )
         if index == 22:
             assert table(tmp_path / "crossings.csv") == [

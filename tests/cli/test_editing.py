@@ -13,7 +13,7 @@ from tests.cli.support import images, scene
 from tests.composites import composite
 from tests.io.footage import write_folder, write_video
 from torchsal import Matting
-from torchsal.results.reframing import scaled
+from torchsal.results.videos.reframing import scaled
 
 BT709 = 1
 

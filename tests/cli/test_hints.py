@@ -9,7 +9,7 @@ from PIL import Image
 from tests.cli.support import contents, images, scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder
-from torchsal.cli.hints import fitted, parse_hints, recorded
+from torchsal.cli.options.hints import fitted, parse_hints, recorded
 from torchsal.io import open_source
 
 FRAMES, TRUTH = scene()

@@ -15,9 +15,9 @@ from tests.cli.support import contents, images, rows, scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import packets, write_folder, write_video
 from tests.objects.scenes import along
-from torchsal.cli.hints import parse_hints
-from torchsal.results.draw import colour_of
-from torchsal.results.pictures import PALETTE
+from torchsal.cli.options.hints import parse_hints
+from torchsal.results.png_files import PALETTE
+from torchsal.results.report.thumbnails import colour_of
 
 FRAMES, TRUTH = scene()
 IDS = (TRUTH * (1 + np.arange(12) // 8)[:, None, None]).astype(np.uint8)

@@ -12,10 +12,10 @@ import pytest
 from tests.cli.support import scene
 from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
-from torchsal.results import report
-from torchsal.results.heat_map import HeatMap
-from torchsal.results.record import Sighting
-from torchsal.results.timeline import Timeline
+from torchsal.results.record import Detection
+from torchsal.results.report import run_report
+from torchsal.results.report.heat_map import HeatMap
+from torchsal.results.report.timeline import Timeline
 
 NAME = '<img src=x onerror=alert(1)> "a" & {{ b }} 猫'
 
@@ -63,7 +63,7 @@ def test_the_page_of_a_run(cli, tmp_path):
 
 
 def test_a_long_run_has_a_bounded_page_that_keeps_its_dips(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "CURVE_POINTS", 20)
+    monkeypatch.setattr(run_report, "CURVE_POINTS", 20)
     write_video(tmp_path / "long.mp4", scene(160)[0])
     cli("run", "long.mp4", "-o", "out", "--save", "report")
     page = Page(tmp_path / "out/report.html")
@@ -97,7 +97,7 @@ def test_the_heat_map_is_the_time_under_a_box():
     heat, expected = HeatMap((40, 60)), np.zeros((40, 60))
     for frame in range(600):
         x, y = frame % 51, frame % 31
-        heat.add([Sighting(1, [x, y, x + 10, y + 10], 100, 1.0)] if frame % 7 else [], 0.1)
+        heat.add([Detection(1, [x, y, x + 10, y + 10], 100, 1.0)] if frame % 7 else [], 0.1)
         expected[y : y + 10, x : x + 10] += 0.1 * bool(frame % 7)
     assert heat.seconds() == pytest.approx(expected)
 
@@ -106,7 +106,7 @@ def test_the_heat_map_counts_a_cell_once_a_frame():
     heat = HeatMap((1080, 1920))
     boxes = [0, 0, 500, 500], [300, 300, 805, 800], [805, 300, 1920, 1080]  # Two overlap, and two only share cells.
     for _ in range(500):
-        heat.add([Sighting(number, box, 100, 1.0) for number, box in enumerate(boxes, 1)], 0.04)
+        heat.add([Detection(number, box, 100, 1.0) for number, box in enumerate(boxes, 1)], 0.04)
     assert np.unique(heat.seconds()).tolist() == [0, 20]
 
 
@@ -123,7 +123,7 @@ def test_a_timeline_stays_small_and_counts_every_object(monkeypatch):
     timeline = Timeline((100, 100))
     for frame in range(5000):
         x = 45 + 40 * math.sin(frame / 9)
-        objects = [Sighting(number, [x, 0, x + 9, 9], 81, 1.0) for number in (1, 2 + frame // 500)]
+        objects = [Detection(number, [x, 0, x + 9, 9], 81, 1.0) for number in (1, 2 + frame // 500)]
         timeline.add(objects, frame, frame + 1)
     assert (timeline.count, len(timeline.rows), timeline.rows[1].spans) == (11, 3, [[0, 5000]])
     assert 20 < len(timeline.rows[1].path) <= Timeline.MOST_POINTS

@@ -12,8 +12,8 @@ from rich.progress import Progress
 from tests.cli import double
 from tests.cli.support import contents, environment, rows, scene, started, wait_until
 from tests.io.footage import write_folder, write_video
+from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import run_clip
-from torchsal.cli.settings import Settings
 from torchsal.io import FileError, open_source
 
 FRAMES, TRUTH = scene()

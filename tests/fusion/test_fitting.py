@@ -9,19 +9,19 @@ from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
 from torchsal import LongTermSaliency
 from torchsal.fusion.fitting import COVERED, UNLABELLED, FitSchedule, ReplayBuffer
-from torchsal.fusion.optimiser import Optimiser
+from torchsal.fusion.optimiser import Muon
 from torchsal.fusion.rounds import Fusion
-from torchsal.training import shipped
-from torchsal.training.actors import Stagecraft, followed_actor
-from torchsal.training.adapting import hold_out
+from torchsal.training import fusion as shipped
 from torchsal.training.batches import OwnBatches, VariedBatches
-from torchsal.training.camera import fixed_camera
-from torchsal.training.dice import Dice
-from torchsal.training.figures import random_figure
+from torchsal.training.fine_tuning import hold_out
 from torchsal.training.labelled import LabelledClip, read_clip
-from torchsal.training.library import Library
-from torchsal.training.retakes import Retake
 from torchsal.training.running import fit_model, score_clip
+from torchsal.training.scenes.actors import Compositor, followed_actor
+from torchsal.training.scenes.assets import Library
+from torchsal.training.scenes.augmentation import Retake
+from torchsal.training.scenes.camera import fixed_camera
+from torchsal.training.scenes.figures import random_figure
+from torchsal.training.scenes.rng import Rng
 
 
 def labelled(seed=0, frames=18):
@@ -42,7 +42,7 @@ def test_a_step_moves_each_kernel_along_its_gradients_singular_vectors():
     before = [layer.weight.detach().clone() for layer in network]
     for weight in network.parameters():
         weight.grad = torch.randn_like(weight)
-    Optimiser(network).step(0.01)
+    Muon(network).step(0.01)
     for layer, start in zip(network[:2], before, strict=False):
         left, _, right = torch.linalg.svd(layer.weight.grad.flatten(1), full_matrices=False)
         assert torch.cosine_similarity((start - layer.weight).flatten(), (left @ right).flatten(), 0) > 0.97
@@ -80,10 +80,10 @@ def test_a_batch_follows_from_its_seed_and_number(small):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_an_actors_truth_is_where_it_covers_the_picture(seed):
-    dice, times = Dice(seed), np.arange(4.0)
-    figure = random_figure(dice, Library([[labelled()]]), 30)
-    actor = followed_actor(dice, figure, 30, fixed_camera(4), times, np.array([80, 60]))
-    actor.trail, stagecraft = None, Stagecraft(dice, [actor], False)
+    rng, times = Rng(seed), np.arange(4.0)
+    figure = random_figure(rng, Library([[labelled()]]), 30)
+    actor = followed_actor(rng, figure, 30, fixed_camera(4), times, np.array([80, 60]))
+    actor.trail, stagecraft = None, Compositor(rng, [actor], False)
     stagecraft.darkness = 0
     pictures, truth = np.float32([0, 1])[:, None, None, None] * np.ones((60, 80, 3), "f"), np.zeros((2, 60, 80), "f")
     for picture, cover in zip(pictures, truth, strict=True):
@@ -96,7 +96,7 @@ def test_an_actors_truth_is_where_it_covers_the_picture(seed):
 def test_a_retakes_masks_move_with_its_pictures(seed):
     frames, truth = scene()
     clip = LabelledClip("", list(frames), {number: np.uint8(COVERED * truth[number]) for number in range(0, 12, 2)})
-    retake = Retake(Dice(seed), clip, np.arange(8.0), (40, 60), 1.0)
+    retake = Retake(Rng(seed), clip, np.arange(8.0), (40, 60), 1.0)
     retake.change = np.eye(3, 4)
     drawn = [retake.draw(frame) for frame in range(8)]
     assert [unknown.all() for *_, unknown in drawn] == [number % 2 == 1 for number in retake.numbers]

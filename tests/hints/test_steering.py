@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.everyday import film, pixel_f
 from torchsal.errors import HintWarning
-from torchsal.hints import Hint, Segmented, Steering
+from torchsal.hints import Hint, HintProcessor, SegmentedFrames
 from torchsal.hints.spool import Spool
 from torchsal.ops import dense_flow
 
@@ -24,7 +24,7 @@ def segmented(video, found, shot=0):
     others = torch.cat([frames[1:], frames[-1:]]), torch.cat([frames[:1], frames[:-1]])
     flow = torch.stack([dense_flow(frames, other, full_size=False) for other in others], 1)
     ids = torch.where(found > 0, found, F.max_pool2d(found.float(), 5, 1, 2).long())
-    return Segmented(video, torch.where(found > 0, 1 - noise / 10, noise / 50), ids.int(), flow, shot)
+    return SegmentedFrames(video, torch.where(found > 0, 1 - noise / 10, noise / 50), ids.int(), flow, shot)
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +40,13 @@ def middle(mask):
 
 def steered(shots, hints, length=6, device="cpu"):
     """Return the saliency and the ids of all `shots`, which go in as batches of `length`."""
-    shots = [shots] if isinstance(shots, Segmented) else shots
+    shots = [shots] if isinstance(shots, SegmentedFrames) else shots
     batches = [
-        Segmented(*(part.to(device) for part in parts), shot.shot)
+        SegmentedFrames(*(part.to(device) for part in parts), shot.shot)
         for shot in shots
         for parts in zip(*(field.split(length) for field in shot[:4]), strict=True)
     ]
-    steering, state, results = Steering(hints, shots[0].ids.shape[1:]).to(device), None, []
+    steering, state, results = HintProcessor(hints, shots[0].ids.shape[1:]).to(device), None, []
     for batch in [*batches, None]:
         state, due = steering.step(state, batch)
         results += due
@@ -200,7 +200,7 @@ def tiles(count):
     colours = torch.randint(120, 256, (313, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
     video = (colours[truth] * (truth > 0)[..., None]).permute(0, 3, 1, 2).contiguous()
     flow = torch.tensor([[0.5, 0], [-0.5, 0]])[..., None, None].expand(12, 2, 2, 65, 132)
-    return Segmented(video, torch.zeros(truth.shape), torch.zeros_like(truth).int(), flow, 0), truth
+    return SegmentedFrames(video, torch.zeros(truth.shape), torch.zeros_like(truth).int(), flow, 0), truth
 
 
 def test_hundreds_of_ids_are_followed_at_once():
@@ -225,11 +225,11 @@ def calls_for_each_frame(batch, hints):
     """Count the operators, other than views, that a batch after the hints takes for one more frame."""
     counted = []
     for length in (2, 3):
-        steering = Steering(hints, batch.ids.shape[1:])
-        state, due = steering.step(None, Segmented(*(field[:1] for field in batch[:4]), 0))
+        steering = HintProcessor(hints, batch.ids.shape[1:])
+        state, due = steering.step(None, SegmentedFrames(*(field[:1] for field in batch[:4]), 0))
         list(due)
         with Calls() as calls:
-            list(steering.step(state, Segmented(*(field[1 : 1 + length] for field in batch[:4]), 0))[1])
+            list(steering.step(state, SegmentedFrames(*(field[1 : 1 + length] for field in batch[:4]), 0))[1])
         counted.append(Counter(calls.names))
     return counted[1] - counted[0]
 

@@ -12,7 +12,7 @@ import pytest
 from tests.io.footage import NOISY, write_video
 from tests.io.servers import free_port, web_server
 from torchsal.io import FileError, iter_frames, open_source
-from torchsal.io.addresses import without_secrets
+from torchsal.io.live.addresses import without_secrets
 
 
 @pytest.mark.parametrize(

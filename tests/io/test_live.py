@@ -17,9 +17,10 @@ from PIL import Image
 from tests.io.footage import NOISY, write_video
 from tests.io.servers import PASSWORD, free_port, web_server
 from torchsal import LongTermSaliency, stream
-from torchsal.io import DamageWarning, FileError, Stamp, backlog, iter_frames, open_source, pacing, read_video
-from torchsal.io.live import LiveSource
-from torchsal.io.receiving import Receiver
+from torchsal.io import DamageWarning, FileError, Stamp, iter_frames, open_source, read_video
+from torchsal.io.live import frame_queue, pacing
+from torchsal.io.live.receiving import Receiver
+from torchsal.io.live.source import LiveSource
 from torchsal.io.source import StoredFrame
 
 
@@ -93,9 +94,9 @@ class Simulation:
 
     def __init__(self, monkeypatch, rate, lag=2.0):
         self.now, self.rate, self.sent = 0.0, rate, 0
-        self.backlog = backlog.Backlog(500, may_be_recording=True)
+        self.backlog = frame_queue.Backlog(500, may_be_recording=True)
         self.pacer = pacing.Pacer(self.backlog, lag)
-        for module in (backlog, pacing):
+        for module in (frame_queue, pacing):
             monkeypatch.setattr(module, "time", self)
         monkeypatch.setattr(self.backlog._changed, "wait", lambda seconds: self.spend(max(seconds, 1e-6)))
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.io.footage import NOISY, difference, write_gif
 from torchsal.io import DamageWarning, FileError, read_video
-from torchsal.io.images import image_files
+from torchsal.io.files.images import image_files
 
 CLEAN = NOISY[:10]
 WRITERS = {

@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter
 
 from torchsal.errors import HintWarning
 from torchsal.io import FileError
-from torchsal.io.painted import read_painting
-from torchsal.results.pictures import PALETTE
+from torchsal.io.labels.painted import read_painting
+from torchsal.results.png_files import PALETTE
 
 pytestmark = pytest.mark.filterwarnings("error")
 Y, X = np.mgrid[:96, :160]

@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 
 from tests.io.footage import NOISY, write_folder, write_gif, write_video
-from torchsal.io import FileError, decoding, iter_frames, open_source, read_video, video
+from torchsal.io import FileError, iter_frames, open_source, read_video
+from torchsal.io.files import decoding, video
 
 GOPS = {"g": "8"}
 UNEVEN = np.cumsum([0, *np.random.default_rng(0).integers(5, 90, 47)]).tolist()

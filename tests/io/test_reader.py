@@ -10,10 +10,11 @@ import torch
 from tests.io.footage import NOISY, packets, pictures, write_folder, write_video
 from tests.io.test_aperture import with_aperture
 from torchsal import LongTermSaliency, iter_frames, read_video, stream
-from torchsal.io import DamageWarning, decoding, open_source
-from torchsal.io.reader import Uploader
-from torchsal.streaming import intake
-from torchsal.streaming.intake import open_intake
+from torchsal.io import DamageWarning, open_source
+from torchsal.io.files import decoding
+from torchsal.io.reader import FrameUploader
+from torchsal.streaming import frame_buffer
+from torchsal.streaming.frame_buffer import open_frame_buffer
 
 CPU = torch.device("cpu")
 COLOURFUL = np.random.default_rng(0).integers(0, 256, (3, 48, 64, 3), np.uint8)
@@ -31,7 +32,7 @@ def as_on_a_gpu(path, device):
     """Return the frames as a device converts them, and how many bytes of each it was sent."""
     source = open_source(path)
     frames = [frame.pixels for frame in source.stored()]
-    with closing(Uploader(source.size, torch.device(device))) as uploader:
+    with closing(FrameUploader(source.size, torch.device(device))) as uploader:
         uploader.planar = True
         return uploader(frames).cpu(), np.prod(uploader.packing(frames).shape) / (48 * 64)
 
@@ -107,12 +108,12 @@ def test_a_parts_glimpses_stay_within_it(tmp_path):
 )
 def test_frames_are_decoded_again_only_if_they_do_not_fit(tmp_path, monkeypatch, decoded, device, settings, readings):
     for name, value in settings.items():
-        monkeypatch.setattr(intake._SourceIntake, name, value)
+        monkeypatch.setattr(frame_buffer._SourceBuffer, name, value)
     video = read_video(path := write_video(tmp_path / "a.mp4", NOISY))
     frames = iter_frames(path)
     decoded.clear()
     next(frames)
-    taking = open_intake(frames, torch.device(device))
+    taking = open_frame_buffer(frames, torch.device(device))
     first = torch.cat(list(taking.batches(10, 48)))
     assert torch.equal(torch.cat([taking.take(count) for count in (3, 30, 14)]), first)
     assert (first.cpu().int() - video[1:]).abs().max() <= (first.device != CPU)

@@ -12,10 +12,10 @@ import pytest
 
 from tests.io.servers import web_server
 from torchsal.io import FileError
-from torchsal.io.live import LiveSource
-from torchsal.io.receiving import Receiver
+from torchsal.io.live.receiving import Receiver
+from torchsal.io.live.source import LiveSource
+from torchsal.io.live.timestamps import Stamper
 from torchsal.io.source import Part
-from torchsal.io.stamping import Stamper
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 KINDS = {
@@ -82,7 +82,7 @@ def test_a_pause_in_true_times_stays(tmp_path, encoded, kind):
 
 
 def test_a_leap_in_a_broadcast_is_a_join_unless_the_sender_was_silent(tmp_path, encoded, monkeypatch):
-    monkeypatch.setattr("torchsal.io.decoding.Clock.LEAP", 1)
+    monkeypatch.setattr("torchsal.io.files.decoding.Clock.LEAP", 1)
     before, after = encoded("ts", range(30)), encoded("ts", range(50, 60))
     (tmp_path / "paused").mkdir()
     joined = fifo_with(tmp_path, lambda file: file.write(before + after))
@@ -115,7 +115,7 @@ def test_a_stream_that_ends_is_opened_again(encoded, kind):
     [*((kind, "length") for kind in ("ts", "mkv", "mp4")), ("mkv", "close"), ("mp4", "close"), ("ts", "chunks once")],
 )
 def test_a_download_that_breaks_off_is_an_error(encoded, monkeypatch, kind, way):
-    monkeypatch.setattr("torchsal.io.connecting.HTTP", {})  # FFmpeg would try for eight seconds.
+    monkeypatch.setattr("torchsal.io.live.connecting.HTTP", {})  # FFmpeg would try for eight seconds.
     data = encoded(kind)
 
     def answer(request):

@@ -13,7 +13,7 @@ from torchsal.longterm.paper import AdaptiveLabelling, MinMaxBlending
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Transfer
 from torchsal.ops import domain_transform
-from torchsal.vision.camera import CameraCompensation
+from torchsal.vision.camera.compensation import CameraCompensation
 from torchsal.vision.contours import contours
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.scene import FrontEnd

@@ -19,11 +19,11 @@ from bench.counts import count
 from tests.graphs import Tape, use_tapes
 from tests.scenes import moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
-from torchsal.cli.rehearsal import rehearse
+from torchsal.cli.warm_up import rehearse
 from torchsal.cues.features import ColourFeatures
-from torchsal.longterm.handover import hand_over
-from torchsal.longterm.inputs import Given
+from torchsal.longterm.overrides import Overrides
 from torchsal.longterm.painting import Painting
+from torchsal.longterm.window_state import hand_over
 from torchsal.models import with_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
@@ -33,7 +33,7 @@ from torchsal.streaming.pipeline import StreamOptions
 from torchsal.vision.other_flows import DISFlow
 
 pytestmark = pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
-NOTHING = Given(None, None, None)
+NOTHING = Overrides(None, None, None)
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_a_change_to_the_model_shows_at_once(change, tapes, monkeypatch):
     assert_equal(after, plain(model)(video).saliency)
 
 
-class Counting(ColourFeatures):
+class RunCounter(ColourFeatures):
     calls = 0
 
     def forward(self, scene, clips):
@@ -147,7 +147,10 @@ class Promising(ColourFeatures):
 
 
 def test_other_peoples_stages_are_captured_only_if_they_say_so(tapes):
-    own, on_the_host = with_graphs(LongTermSaliency(features=Counting())), with_graphs(LongTermSaliency(flow=DISFlow()))
+    own, on_the_host = (
+        with_graphs(LongTermSaliency(features=RunCounter())),
+        with_graphs(LongTermSaliency(flow=DISFlow())),
+    )
     for model in [own, on_the_host, use_kernels(with_graphs(LongTermSaliency()), False)] * 2:
         model(clip())
     assert (tapes, own.features.calls) == ([], 2)
@@ -186,8 +189,8 @@ class HostTensors(TorchDispatchMode):
 @pytest.mark.parametrize("build", [LongTermSaliency, LongTermSaliency.paper])
 def test_a_window_neither_uploads_nor_reads_back(build):
     def window(model, clips):
-        handover = hand_over(model.analyse_clips(clips, NOTHING), 2)
-        model.analyse_clips(clips, NOTHING, handover, clips[:, :2])
+        window_state = hand_over(model.analyse_clips(clips, NOTHING), 2)
+        model.analyse_clips(clips, NOTHING, window_state, clips[:, :2])
 
     model, clips = build(), clip()[None]
     counts = count(lambda: window(model, clips))

@@ -13,8 +13,8 @@ from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
 from torchsal.longterm.refinement import Refinement, with_sure_parts
-from torchsal.vision.close_ups import snapped, spread_points
-from torchsal.vision.prompting import Prompting
+from torchsal.longterm.refinement.crops import snapped, spread_points
+from torchsal.longterm.refinement.prompting import Prompting
 from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
 
 
@@ -131,12 +131,12 @@ def test_an_undecided_answer_brings_no_specks():
     thing = boxes((10, 50, 20, 70))
     hazy = torch.where(thing > 0, 5, 0.1 * torch.randn_like(thing) - 0.16)
 
-    class Given(Prompting):
+    class Overrides(Prompting):
         def answers(self, sam, image, maps):
             return Answers(torch.stack([20 * thing - 10, hazy], 1), torch.tensor([[0.99, 0.85]]), torch.ones(1, 2))
 
     assert 0.85 < fit(hazy > 0, thing > 0) < 0.95
-    assert torch.equal(Given()(None, None, thing).logits > 0, thing > 0)
+    assert torch.equal(Overrides()(None, None, thing).logits > 0, thing > 0)
 
 
 def test_a_sure_part_of_a_good_mask_stays_and_a_doubtful_one_or_a_poor_masks_goes():
@@ -287,7 +287,7 @@ def test_loading_the_models_prints_nothing_into_a_pipe():
 
 
 def test_objects_share_sams_batches_and_get_the_outlines_that_they_get_alone():
-    class Counting(SeesColours):
+    class RunCounter(SeesColours):
         passes = 0
 
         def embed(self, images):
@@ -296,7 +296,7 @@ def test_objects_share_sams_batches_and_get_the_outlines_that_they_get_alone():
 
     def refined(places):
         red = sum(boxes(*[(top, top + 10, left + t, left + 12 + t) for t in range(3)]) for top, left in places)
-        stage = Refinement(Counting())
+        stage = Refinement(RunCounter())
         stage.chunk_size = 16
         video = torch.stack([red, 0 * red, 0 * red], 1)
         return stage.refine(F.max_pool2d(red, 3, 1, 1), video, torch.tensor([0])), stage.sam.passes

@@ -12,14 +12,14 @@ from tests.objects.scenes import crossing
 from torchsal.objects import weights
 from torchsal.objects.detector import CELL
 from torchsal.result import mask_boxes
-from torchsal.results.pictures import PALETTE
-from torchsal.training.dice import Dice
-from torchsal.training.library import Library
+from torchsal.results.png_files import PALETTE
 from torchsal.training.objects import __main__ as fitting
 from torchsal.training.objects import examples
 from torchsal.training.objects.examples import RECIPES, FilmedBatches, fold_of
-from torchsal.training.objects.filming import ObjectDirector
+from torchsal.training.objects.filming import ObjectSceneGenerator
 from torchsal.training.objects.footage import read_tracked
+from torchsal.training.scenes.assets import Library
+from torchsal.training.scenes.rng import Rng
 
 SIZE = (96, 160)
 
@@ -48,7 +48,7 @@ def data(tmp_path_factory):
 def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
     library, seen = Library([[read_tracked(data / "davis-train/videos/discs.mp4", data / "outlines").clip]]), 0
     for seed in range(3):
-        director = ObjectDirector(Dice(seed), library, SIZE, 6.0 * np.arange(6))
+        director = ObjectSceneGenerator(Rng(seed), library, SIZE, 6.0 * np.arange(6))
         boxes, bodies = CELL * torch.from_numpy(director.compose(kind).boxes), torch.from_numpy(director.labels.bodies)
         for number in bodies.unique()[1:].tolist():
             visible, whole = mask_boxes(bodies == number), boxes[:, number - 1]
@@ -63,7 +63,9 @@ def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
 def test_a_retake_moves_boxes_as_it_moves_masks(data, seed):
     paths = "davis-train/videos/discs.mp4", "streets/videos/tud-discs.mp4"
     clips = [read_tracked(data / path, data / "outlines") for path in paths]
-    by_masks, by_boxes = (ObjectDirector(Dice(seed), Library([]), SIZE, np.arange(4.0)).retake(clip) for clip in clips)
+    by_masks, by_boxes = (
+        ObjectSceneGenerator(Rng(seed), Library([]), SIZE, np.arange(4.0)).retake(clip) for clip in clips
+    )
     is_clear = (by_masks.boxes[..., 2:] - by_masks.boxes[..., :2] > 6).all(2)
     assert np.median(np.abs(by_masks.boxes - by_boxes.boxes)[is_clear]) < 0.4
 

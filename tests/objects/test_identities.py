@@ -13,10 +13,10 @@ from bench.counts import count
 from tests.everyday import film, panning
 from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
-from torchsal.objects.detections import Detecting
-from torchsal.objects.identities import Identities, Limits, no_memory
+from torchsal.objects.detections import DetectionDecoder
+from torchsal.objects.identities import Association, MinimumSize, no_memory
 from torchsal.objects.linking import topology_costs
-from torchsal.objects.parts import Joining, TrackPairs, detections_within
+from torchsal.objects.parts import PartMerger, TrackPairs, detections_within
 from torchsal.objects.weights import shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
@@ -76,7 +76,7 @@ def test_a_rider_and_a_bicycle_are_one_object():
 
 @pytest.mark.parametrize(("weight", "objects"), [(1.0, [2, 2, 2]), (9.0, [0, 2, 2])])
 def test_only_a_fragment_is_joined_to_an_object_through_one_of_its_parts(weight, objects, monkeypatch):
-    joining, pairs = Joining(), TrackPairs(torch.tensor([0, 1]), torch.tensor([1, 2]), None, torch.ones(2) > 0, None)
+    joining, pairs = PartMerger(), TrackPairs(torch.tensor([0, 1]), torch.tensor([1, 2]), None, torch.ones(2) > 0, None)
     monkeypatch.setattr(joining, "pairs", lambda *_: pairs)
     monkeypatch.setattr(joining, "log_odds", lambda _: torch.full([2], 3.0))
     claims, weights = SimpleNamespace(tracks=torch.zeros(4)), torch.tensor([weight, 10, 20])
@@ -255,13 +255,13 @@ def test_the_calls_are_few_and_do_not_grow_with_the_objects():
 def test_a_thousand_ids_leave_a_bounded_number_of_tracks():
     frames, saliency = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64)
     saliency.view(8, 4, 16, 4, 16)[0, :, 4:9, :, 4:9] = 1
-    (detector, shipped), identities = shipped_networks(torch.device("cpu")), Identities()
+    (detector, shipped), identities = shipped_networks(torch.device("cpu")), Association()
     identities.load_state_dict(shipped.state_dict())
     identities.linking.LONGEST_GAP = 4
-    found = Detecting(detector)(frames, saliency, torch.zeros(8, 4, 16, 16), torch.zeros(8, 2), None)
+    found = DetectionDecoder(detector)(frames, saliency, torch.zeros(8, 4, 16, 16), torch.zeros(8, 2), None)
     memory = no_memory(torch.tensor(0))
     for _ in range(64):
-        memory = identities(memory, found, 8, True, Limits())[0]
+        memory = identities(memory, found, 8, True, MinimumSize())[0]
     assert memory.issued == 1024
     assert len(memory.ids) <= identities.REMEMBERED + 16
 

@@ -1,7 +1,7 @@
 import torch
 
 from tests.scenes import moving
-from torchsal.online.belief import Belief, BeliefNetwork
+from torchsal.online.belief import BeliefFilter, BeliefNetwork
 from torchsal.training import tracker as fitting
 from torchsal.training.labelled import LabelledClip
 
@@ -17,4 +17,4 @@ def test_a_short_fit_lowers_the_loss_and_writes_weights_that_load(tmp_path, monk
     monkeypatch.setattr(fitting, "advance", lambda *given: losses.append(advance(*given)) or losses[-1])
     fitting.fit(BeliefNetwork(), {"davis-train": [clip]}, 80, 0.008, 0, tmp_path / "tracker.pt")
     assert sum(losses[-20:]) < 0.8 * sum(losses[:20])
-    Belief().network.load_state_dict(torch.load(tmp_path / "tracker.pt", weights_only=True))
+    BeliefFilter().network.load_state_dict(torch.load(tmp_path / "tracker.pt", weights_only=True))

@@ -16,7 +16,7 @@ from tests.scenes import assert_same, fit
 from torchsal import KeyObjectTracker, LongTermSaliency, read_video, stream
 from torchsal.cli import main
 from torchsal.fusion.rounds import Fusion
-from torchsal.longterm.weights import MERGED, MOVED, REPLACED
+from torchsal.longterm.migration import MERGED, MOVED, REPLACED
 from torchsal.ops import kernel_status
 
 STORED = Path(__file__).parent / "0.1.0"

@@ -8,10 +8,10 @@ import torch
 from av.video.reformatter import Interpolation
 
 from tests.io.footage import pictures
-from torchsal.io.tones import planes_of
+from torchsal.io.colour.tone_mapping import planes_of
 from torchsal.results.overlay import Marks, colour_of, draw_overlay
-from torchsal.results.planes import PlaneLayout, ToPlanes
-from torchsal.results.reframing import cropped
+from torchsal.results.videos.reframing import cropped
+from torchsal.results.videos.yuv_planes import PlaneLayout, ToPlanes
 
 FRAMES = torch.from_numpy(pictures(3, 96, 128)).permute(0, 3, 1, 2)
 

@@ -6,8 +6,8 @@ from scipy import ndimage
 from tests.everyday import film, panning
 from torchsal import LongTermSaliency, ops
 from torchsal.vision.blobs import numbered_blobs
+from torchsal.vision.camera.alignment import Alignment
 from torchsal.vision.scene import FrontEnd
-from torchsal.vision.views import Alignment
 
 
 @pytest.mark.parametrize("density", [0.2, 0.45, 0.9])

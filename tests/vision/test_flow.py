@@ -6,10 +6,10 @@ from bench.warps import end_point_error, known_warps
 from tests.scenes import moving
 from torchsal.ops import dense_flow, resize_flow, reverse_flow
 from torchsal.synthetic import render_clip
-from torchsal.vision.camera_fit import camera_flow, fit_quadratic, from_middle
+from torchsal.vision.camera.fit import camera_flow, fit_quadratic, from_middle
 from torchsal.vision.flow import DenseFlow
+from torchsal.vision.frame_pairs import FramePairing
 from torchsal.vision.other_flows import DISFlow, RAFTFlow
-from torchsal.vision.pacing import Partners
 from torchsal.vision.superpixels import grid_cells
 
 
@@ -55,4 +55,4 @@ def test_the_camera_fit_ignores_an_object(device):
 
 def test_partners_skip_repeated_frames(device):
     video = moving(4).video.repeat_interleave(2, 0).to(device) / 255
-    assert Partners()(video[None])[0, [0, 2, 3, 7]].tolist() == [[2, 2], [4, 1], [4, 1], [5, 5]]
+    assert FramePairing()(video[None])[0, [0, 2, 3, 7]].tolist() == [[2, 2], [4, 1], [4, 1], [5, 5]]

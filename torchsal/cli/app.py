@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from torchsal.cli.addresses import hide_addresses, resolve_input
 from torchsal.cli.command import given_options
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
+from torchsal.cli.options.addresses import hide_addresses, resolve_input
+from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, find_hint_files, parse_save, parse_time
 from torchsal.cli.signals import ending_by
 from torchsal.cli.terminal import describe, is_expected, plain_warnings, printable, progress_bars, say
 from torchsal.counting.activity import GAP, PAD
@@ -118,9 +118,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def _settings(context: typer.Context) -> Settings:
     """Collect the options that `run` and `batch` share."""
-    from torchsal.cli.hints import parse_hints
-    from torchsal.cli.reframing import parse_reframing
-    from torchsal.cli.shapes import parse_shapes
+    from torchsal.cli.options.hints import parse_hints
+    from torchsal.cli.options.reframing import parse_reframing
+    from torchsal.cli.options.shapes import parse_shapes
     from torchsal.io.source import Part
 
     options = context.params
@@ -199,7 +199,7 @@ def run(
 ) -> None:
     """Find what moves in one clip, or in a live source until it ends or you press Ctrl-C."""
     from torchsal.cli.run import run_clip
-    from torchsal.io.addresses import is_live
+    from torchsal.io.live.addresses import is_live
 
     source, variable, file = resolve_input(context.obj.get(clip, clip))
     settings = _settings(context)._replace(address_variable=variable, address_file=file)
@@ -261,8 +261,8 @@ def batch(
     """Run many clips, into folders of DIR that mirror their own. Finished ones are skipped."""
     from torchsal.cli.batch import conclude, follow, plan, run_here
     from torchsal.cli.cluster import run_on_ray
-    from torchsal.results.batch_table import BatchTable
     from torchsal.results.collection import find_clips
+    from torchsal.results.tables.batch import BatchTable
 
     if workers and not ray:
         raise ValueError("--workers needs --ray")
@@ -298,7 +298,7 @@ def evaluate(
     from contextlib import nullcontext
 
     from torchsal.cli import evaluate
-    from torchsal.results.output import result_file
+    from torchsal.results.folder import result_file
 
     page = output or (results / "eval.html" if save else None)
     labelled = evaluate.find_labelled(results, truth, clips)
@@ -328,7 +328,7 @@ def fit(
 ) -> None:
     """Adapt the shipped weights to your own labelled frames, for --weights."""
     from torchsal.cli.fit import fit_weights
-    from torchsal.results.output import result_file
+    from torchsal.results.folder import result_file
 
     settings = Settings(
         features=features.value, features_from=features_from, weights=weights, device=device, chunk_size=chunk_size

@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple
 from rich.progress import Progress
 from torch import nn
 
+from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import run_clip
-from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import describe, printable, say
-from torchsal.io.images import folded, image_files
-from torchsal.results.batch_table import BatchTable
+from torchsal.io.files.images import folded, image_files
 from torchsal.results.collection import ListedClip
+from torchsal.results.folder import is_finished
 from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
-from torchsal.results.output import is_finished
+from torchsal.results.tables.batch import BatchTable
 from torchsal.results.writers import OUTPUTS, output_names
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from rich.progress import Progress
 
 from torchsal.cli.batch import Job, Outcome, run_job
+from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.pool import Pool
-from torchsal.cli.settings import Settings, choose_device
 from torchsal.cli.terminal import describe, is_expected, say
 from torchsal.errors import UnavailableError, optional
 from torchsal.ops.native import slow_gpu_notice

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from torchsal.cli.addresses import FILE, VARIABLE
+from torchsal.cli.options.addresses import FILE, VARIABLE
 
 if TYPE_CHECKING:
-    from torchsal.cli.settings import Settings
+    from torchsal.cli.options.settings import Settings
     from torchsal.io import Source
-    from torchsal.results.command import Command
+    from torchsal.results.report.command import Command
 
 # These say where the results go and who computes them.
 LEFT_OUT = {"output", "overwrite", "append", "ray", "workers"}
@@ -31,8 +31,8 @@ def given_options(context: typer.Context) -> tuple[tuple[str, str | None], ...]:
 
 def repeating_command(settings: "Settings", source: "Source", folder: Path) -> "Command":
     """Return the command that writes `folder` again. Its paths start from that folder, since a report is shared."""
-    from torchsal.io.addresses import AddressPath
-    from torchsal.results.command import Argument, Command
+    from torchsal.io.live.addresses import AddressPath
+    from torchsal.results.report.command import Argument, Command
 
     def relative(path: str | Path) -> str:
         return Path(os.path.relpath(path, folder)).as_posix()

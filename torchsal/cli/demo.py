@@ -8,15 +8,15 @@ from PIL import Image
 from rich.progress import Progress
 from torch import Tensor
 
+from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.run import ClipRun
-from torchsal.cli.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.io import Stamp, open_source, read_video
 from torchsal.metrics import score_clip, summarize
-from torchsal.results.draw import shrink
-from torchsal.results.encode import H264, VideoWriter
+from torchsal.results.folder import result_folder
 from torchsal.results.manifest import read_manifest
-from torchsal.results.output import result_folder
-from torchsal.results.timing import Timing
+from torchsal.results.report.thumbnails import shrink
+from torchsal.results.videos.encoder import H264, VideoWriter
+from torchsal.results.videos.timing import Timing
 from torchsal.results.writers import output_names
 from torchsal.synthetic import render_crossing
 

@@ -22,11 +22,11 @@ from torchsal.metrics import (
     summarize,
     track_scores,
 )
-from torchsal.results.dataset import ScoredClip, labelled_clips
-from torchsal.results.draw import BOX, outline, shrink
-from torchsal.results.pages import picture_uri, polyline, write_page
-from torchsal.results.track_files import read_mot_truth
-from torchsal.results.track_truth import TrackedClip, tracked_clips, truth_files
+from torchsal.results.report.html import picture_uri, polyline, write_page
+from torchsal.results.report.thumbnails import BOX, outline, shrink
+from torchsal.results.truth.masks import EvaluationClip, labelled_clips
+from torchsal.results.truth.track_files import read_mot_truth
+from torchsal.results.truth.tracks import TrackedClip, tracked_clips, truth_files
 
 COLUMNS = (
     "maxF",
@@ -52,21 +52,21 @@ WORST_CLIPS = 8
 class Scored(NamedTuple):
     """A clip with its mean scores and the name of its worst frame, which tracks have none of."""
 
-    clip: ScoredClip | TrackedClip
+    clip: EvaluationClip | TrackedClip
     scores: Scores
     worst: str
 
 
-def find_labelled(results: Path, truth: Path, listed: Path | None) -> Sequence[ScoredClip | TrackedClip]:
+def find_labelled(results: Path, truth: Path, listed: Path | None) -> Sequence[EvaluationClip | TrackedClip]:
     """Return every clip of `truth`, or those in the file `listed`, with its results."""
     files = truth_files(truth)
     return tracked_clips(results, files, listed) if files else labelled_clips(results, truth, listed)
 
 
-def score_clips(clips: Sequence[ScoredClip | TrackedClip], bars: Progress) -> list[Scored]:
+def score_clips(clips: Sequence[EvaluationClip | TrackedClip], bars: Progress) -> list[Scored]:
     """Score what `find_labelled` returns."""
     tracked = [_score_tracks(clip) for clip in clips if isinstance(clip, TrackedClip)]
-    return tracked or _score_masks([clip for clip in clips if isinstance(clip, ScoredClip)], bars)
+    return tracked or _score_masks([clip for clip in clips if isinstance(clip, EvaluationClip)], bars)
 
 
 def _score_tracks(clip: TrackedClip) -> Scored:
@@ -75,7 +75,7 @@ def _score_tracks(clip: TrackedClip) -> Scored:
     return Scored(clip, track_scores(clip.read_found(), *read_mot_truth(clip.truth)), "")
 
 
-def _score_masks(clips: Sequence[ScoredClip], bars: Progress) -> list[Scored]:
+def _score_masks(clips: Sequence[EvaluationClip], bars: Progress) -> list[Scored]:
     """Score the clips one frame at a time, under the protocol of `score_clip`."""
     task = bars.add_task("Scoring", total=sum(len(clip.frames[scored_range(len(clip.frames))]) for clip in clips))
     scored = []
@@ -128,7 +128,7 @@ def write_report(path: Path, title: str, scored: Sequence[Scored]) -> None:
             "curve": _curve(one.scores),
             "frame": one.worst,
             "picture": _picture(one.clip, one.worst)
-            if place < WORST_CLIPS and isinstance(one.clip, ScoredClip)
+            if place < WORST_CLIPS and isinstance(one.clip, EvaluationClip)
             else None,
         }
         for place, one in enumerate(ranked)
@@ -159,7 +159,7 @@ def _curve(scores: Scores) -> str:
     return polyline(scores["recall"].tolist(), scores["precision"].tolist()) if "recall" in scores else ""
 
 
-def _picture(clip: ScoredClip, frame: str) -> str:
+def _picture(clip: EvaluationClip, frame: str) -> str:
     """Return a frame's prediction with the true outline, as a data URI."""
     saliency, mask, boxes, truth, _ = clip.read(frame)
     if saliency is None:

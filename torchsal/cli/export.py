@@ -4,9 +4,9 @@ from pathlib import Path
 
 import typer
 
-from torchsal.cli.settings import Settings
+from torchsal.cli.options.settings import Settings
 from torchsal.cli.terminal import say
-from torchsal.results.output import result_file
+from torchsal.results.folder import result_file
 
 
 def parse_shape(text: str | None) -> list[int]:

@@ -9,9 +9,9 @@ from rich.progress import Progress
 from torch import nn
 
 from torchsal.cli.terminal import say
-from torchsal.longterm.pipeline import LongTermSaliency
+from torchsal.longterm.model import LongTermSaliency
 from torchsal.models import own_state
-from torchsal.training.adapting import adapt, hold_out
+from torchsal.training.fine_tuning import adapt, hold_out
 from torchsal.training.labelled import LabelledClip, read_set
 from torchsal.training.running import Scores, mean_scores, score_clip
 

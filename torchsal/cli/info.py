@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from torchsal import __version__
-from torchsal.cli.settings import default_device
+from torchsal.cli.options.settings import default_device
 from torchsal.ops import kernel_status
 
 

@@ -11,18 +11,18 @@ from pathlib import Path
 from rich.progress import Progress
 
 from torchsal.cli.live_run import LiveRun
-from torchsal.cli.rehearsal import rehearse
-from torchsal.cli.settings import Settings, choose_device
+from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.signals import HANG_UP, ending_by
 from torchsal.cli.terminal import say
-from torchsal.io.addresses import scheme_of
+from torchsal.cli.warm_up import rehearse
 from torchsal.io.damage import describe_damage
-from torchsal.io.live import LAG, LiveSource
+from torchsal.io.live.addresses import scheme_of
+from torchsal.io.live.source import LAG, LiveSource
 from torchsal.io.read import frame_rate
 from torchsal.io.source import Part
 from torchsal.results.appending import EarlierRun
+from torchsal.results.folder import claimed_folder
 from torchsal.results.manifest import MANIFEST, listed_files, read_manifest
-from torchsal.results.output import claimed_folder
 from torchsal.results.writers import output_names
 
 SAME_SIGNAL_SECONDS = 1.0  # A shell or `timeout` may pass one signal on twice.

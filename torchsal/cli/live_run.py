@@ -11,15 +11,15 @@ import torch
 from rich.progress import Progress
 from torch import nn
 
+from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import Analysed, ClipRun, listed_damage
-from torchsal.cli.settings import Settings
 from torchsal.cli.terminal import say
-from torchsal.io.live import LiveSource
+from torchsal.io.live.source import LiveSource
 from torchsal.io.source import LiveStamp
 from torchsal.result import Batch
 from torchsal.results.appending import EarlierRun
 from torchsal.results.manifest import FORMAT, Manifest
-from torchsal.results.record import Record
+from torchsal.results.record import FrameRecord
 from torchsal.results.recording import Position, Recording
 from torchsal.results.writers import IN_PARTS, Outputs, output_names
 
@@ -45,7 +45,7 @@ class LiveRun(ClipRun):
     ) -> None:
         super().__init__(source, settings, model, folder)
         self.folder, self.earlier, self.recorded = folder, earlier, settings.recorded()
-        self.latest: Record | None = None
+        self.latest: FrameRecord | None = None
         if earlier:
             earlier.check_size(source.size)
             self.options = self.options._replace(counted=self.options.counted._replace(before=earlier.totals))
@@ -117,7 +117,7 @@ class LiveRun(ClipRun):
             done.set()
             thread.join()
 
-    def tally(self, records: list[Record]) -> None:
+    def tally(self, records: list[FrameRecord]) -> None:
         """Let a frame last until the next, so that skipped frames count as the one before them. Lost ones do not."""
         super().tally(records)
         for record in records:

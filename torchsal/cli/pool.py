@@ -4,7 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from torchsal.cli.batch import Job
-from torchsal.cli.settings import Settings
+from torchsal.cli.options.settings import Settings
 from torchsal.cli.terminal import say
 
 POLL_SECONDS = 2

@@ -12,18 +12,18 @@ from rich.progress import Progress
 from torch import nn
 
 from torchsal.cli.command import repeating_command
-from torchsal.cli.hints import fitted
-from torchsal.cli.settings import Settings, choose_device
+from torchsal.cli.options.hints import fitted
+from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.terminal import printable
 from torchsal.hints.hint import Hint, MissWarning, unignored
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.reader import FrameReader, lag_in_frames
 from torchsal.result import Batch
-from torchsal.results.counts import Counting, CountingOptions
+from torchsal.results.folder import result_folder
 from torchsal.results.manifest import MANIFEST, identify
-from torchsal.results.output import result_folder
-from torchsal.results.record import Record
+from torchsal.results.record import FrameRecord
+from torchsal.results.tables.counts import CountingOptions, RunCounter
 from torchsal.results.writers import COUNTED, WITH_FRAMES, WITH_IDS, OutputOptions, Outputs, output_names
 from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
@@ -59,7 +59,7 @@ class ClipRun:
         )
         self.frames, self.active_seconds = 0, 0.0
         self.ids: set[int] = set()
-        self.counting: Counting | None = None
+        self.counting: RunCounter | None = None
 
     def stream_options(self) -> StreamOptions:
         settings, rate = self.settings, self.source.rate
@@ -101,7 +101,7 @@ class ClipRun:
         finally:
             bars.remove_task(task)
 
-    def tally(self, records: list[Record]) -> None:
+    def tally(self, records: list[FrameRecord]) -> None:
         self.frames += len(records)
         self.ids |= {one.id for record in records for one in record.objects}
         self.active_seconds += sum([float(record.stamp.duration) for record in records if record.box])

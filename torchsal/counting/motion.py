@@ -14,7 +14,7 @@ from ..ops.grids import labels_at, neighbours, unit_grid
 from ..result import Batch
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import grow, length
-from ..vision.camera_fit import CameraFit, camera_flow
+from ..vision.camera.fit import CameraFit, camera_flow
 from ..vision.flow import DenseFlow
 from ..vision.frames import working_size
 from .activity import UNKNOWN

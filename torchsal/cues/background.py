@@ -9,10 +9,10 @@ from ..ops import resize
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
+from ..vision.camera.alignment import Alignment, ContextFrames, Views
 from ..vision.scene import Scene, coarse_size
 from ..vision.superpixels import paint
-from ..vision.views import Alignment, Outlook, Views
-from .change import Change, Comparison
+from .change import Change, PlateComparison
 from .drift import Drift
 from .plates import PlateFit, Plates
 from .samples import Samples, Sampling
@@ -29,10 +29,10 @@ class Survey(NamedTuple):
 
     views: Views
     samples: Samples
-    outlook: Outlook | None
+    context: ContextFrames | None
 
 
-class Ground(Chunked):
+class BackgroundWeights(Chunked):
     """Return `(B, M, 2, h, w)` for a clip's frames and any outlook: how far each pixel is unmarked, and its worth."""
 
     MARKED = (0.2, 0.6)  # The saliency from which a pixel is left out. A mask errs less on the large side.
@@ -44,14 +44,14 @@ class Ground(Chunked):
         alike = paint(self.ALIKE * chunk.rows["likeness"], labels)[:, None]
         return {"ground": 1 - grow(torch.cat([ramp(marks, *self.MARKED), alike], 1))}
 
-    def forward(self, scene: Scene, marks: Tensor, likeness: Tensor, outlook: Outlook | None) -> Tensor:
+    def forward(self, scene: Scene, marks: Tensor, likeness: Tensor, context: ContextFrames | None) -> Tensor:
         given = {"marks": marks, "likeness": likeness, "labels": scene.coarse}
         ground = self.over_clips(given, {}, [], scene.coarse.shape[2] * scene.coarse.shape[3])["ground"]
-        if outlook is None:
+        if context is None:
             return ground
         # What is marked at the window's end may stay there.
-        stays = torch.where((outlook.times > 0).view(-1, 1, 1, 1), ground[:, -1:], 1.0)
-        return torch.cat([ground, outlook.ground * stays], 1)
+        stays = torch.where((context.times > 0).view(-1, 1, 1, 1), ground[:, -1:], 1.0)
+        return torch.cat([ground, context.ground * stays], 1)
 
 
 class Background(Stage):
@@ -64,24 +64,26 @@ class Background(Stage):
 
     def __init__(self, alignment: Alignment | None = None) -> None:
         super().__init__()
-        self.alignment, self.drift, self.ground = alignment or Alignment(), Drift(), Ground()
-        self.sampling, self.plates, self.comparison = Sampling(), PlateFit(), Comparison()
+        self.alignment, self.drift, self.ground = alignment or Alignment(), Drift(), BackgroundWeights()
+        self.sampling, self.plates, self.comparison = Sampling(), PlateFit(), PlateComparison()
 
-    def survey(self, scene: Scene, marks: Tensor, likeness: Tensor, outlook: Outlook | None) -> tuple[Survey, Change]:
+    def survey(
+        self, scene: Scene, marks: Tensor, likeness: Tensor, context: ContextFrames | None
+    ) -> tuple[Survey, Change]:
         """The change carries the `Drift`."""
         views, ground, size = (
-            self.alignment(scene, outlook),
-            self.ground(scene, marks, likeness, outlook),
+            self.alignment(scene, context),
+            self.ground(scene, marks, likeness, context),
             coarse_size(scene),
         )
         # Nothing has marked the objects of an outlook's frames, so those take a second round.
-        samples = self.sampling(views, ground, 1 if outlook is None else 2)
+        samples = self.sampling(views, ground, 1 if context is None else 2)
         plates = self.plates(views, samples, ground, size, False)
         change = self.comparison(views, plates, ground[:, : marks.shape[1], :1], [self.drift(views, size)])
-        return Survey(views, samples, outlook), change
+        return Survey(views, samples, context), change
 
     def forward(self, scene: Scene, survey: Survey, marks: Tensor, likeness: Tensor) -> tuple[Plates, Change]:
-        ground = self.ground(scene, marks, likeness, survey.outlook)
+        ground = self.ground(scene, marks, likeness, survey.context)
         plates = self.plates(survey.views, survey.samples, ground, coarse_size(scene), True)
         none: list[Tensor] = []
         return plates, self.comparison(survey.views, plates, ground[:, : marks.shape[1], :1], none)

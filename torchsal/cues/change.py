@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops import gradient_norm, project, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows
-from ..vision.views import Views
+from ..vision.camera.alignment import Views
 from .lighting import Lighting
 from .plates import Plates
 
@@ -48,7 +48,7 @@ def excess(distance: Tensor, spread: Tensor, noise: float = 0.01) -> Tensor:
     return squares / (squares + (3 * (spread + noise)).square())
 
 
-class Comparison(Chunked):
+class PlateComparison(Chunked):
     """Compare each frame with its key's plate, as seen from that frame and under its light."""
 
     LEAST_SAY = 0.03  # In the fit of a frame's light, for what is marked or unknown.

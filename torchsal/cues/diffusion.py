@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
-from ..vision.batched import stretch
+from ..vision.batched import min_max_scale
 from ..vision.scene import Scene
 from .evidence import Evidence
 from .walks import Graph, walk
@@ -61,4 +61,4 @@ class Diffusion(Stage):
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
         """Return `(B, T, N)` in [0, 1]; 0 where no evidence is in reach."""
-        return (self.gain * stretch(walk(evidence, graph, graph.steps), self.WEAK)).clamp(max=1)
+        return (self.gain * min_max_scale(walk(evidence, graph, graph.steps), self.WEAK)).clamp(max=1)

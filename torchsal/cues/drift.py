@@ -6,8 +6,8 @@ from torch import Tensor
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, length, quantile
+from ..vision.camera.alignment import Views
 from ..vision.flow import DenseFlow
-from ..vision.views import Views
 
 
 class Drift(Chunked):

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
-from ..vision.adjacency import Ties, geodesic
+from ..vision.adjacency import NeighbourLinks, geodesic
 from ..vision.batched import median, quantile, saturate
-from ..vision.camera_fit import from_middle
+from ..vision.camera.fit import from_middle
 from ..vision.scene import Scene
 from .evidence import Evidence
 
@@ -45,7 +45,7 @@ class MotionSaliency(Stage):
 
     def enclosed(self, scene: Scene) -> Tensor:
         """Return how much colour changes on the easiest path to the frame's edge."""
-        ties = Ties(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
+        ties = NeighbourLinks(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
         change = link_distances(scene.regions.colours.flatten(0, 1), ties.others)
         usual = (change * ties.strength).sum([1, 2], keepdim=True) / (ties.strength.sum([1, 2], keepdim=True) + 1e-6)
         costs = (change - self.SMALL_CHANGE * usual).clamp(min=0)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import ramp
-from ..vision.views import Views
+from ..vision.camera.alignment import Views
 from .lighting import Lighting
 from .samples import Samples, commonest_colour, ground_weights, misfit, sample_rows, verdict_odds
 

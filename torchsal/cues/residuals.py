@@ -6,7 +6,7 @@ from torch import Tensor
 from ..ops import gradient_norm, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import length, median, quantile
-from ..vision.camera_fit import camera_flow, from_middle
+from ..vision.camera.fit import camera_flow, from_middle
 from ..vision.scene import Scene, coarse_size
 from .evidence import by_frame
 

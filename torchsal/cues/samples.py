@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops import mean_shift, project
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows
-from ..vision.views import Views
+from ..vision.camera.alignment import Views
 from .ghosts import GhostTest
 from .lighting import Lighting
 
@@ -43,7 +43,7 @@ def misfit(samples: Tensor, plate: Tensor) -> Tensor:
 
 
 def ground_weights(free: Tensor, worth: Tensor, marked: float = 0.03) -> Tensor:
-    """Return a sample's weight, from what `Ground` says of it. A marked pixel keeps the weight `marked`."""
+    """Return a sample's weight, from what `BackgroundWeights` says of it. A marked pixel keeps the weight `marked`."""
     return (free.square() + marked) * worth.square()
 
 
@@ -101,7 +101,7 @@ class Sampling(Chunked):
         return {"colours": colours, "gains": gains, "weights": inside * fitness, "verdict": verdict}
 
     def forward(self, views: Views, ground: Tensor, rounds: int) -> Samples:
-        """`ground`, `(B, M, 2, h, w)`, is what `Ground` says of `views.frames`. The ghost test runs `rounds` times."""
+        """`ground` is the `BackgroundWeights` of `views.frames`. The ghost test runs `rounds` times."""
         given = sample_rows(views)
         given["times"] = views.times.expand(ground.shape[0], -1, -1)
         whole = {"halves": views.halves.flatten(0, 1), "ground": ground.flatten(0, 1)}

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ..ops.surfaces import fit_quadratic, quadratic
 from ..runtime.stage import Stage
-from ..vision.adjacency import Ties, reconstruct
+from ..vision.adjacency import NeighbourLinks, reconstruct
 from ..vision.batched import length, quantile, take
-from ..vision.camera_fit import from_middle, rim_weights
+from ..vision.camera.fit import from_middle, rim_weights
 from ..vision.scene import Scene
 
 
@@ -80,7 +80,7 @@ class Trajectories(Stage):
         depth = (beyond * direction).sum(2, keepdim=True) / (direction.square().sum(2, keepdim=True) + 1e-6)
         steps = self.onward(beyond)
         swaying, own_sway = self.sway(self.onward(shear)), self.sway(steps)
-        ties = Ties(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
+        ties = NeighbourLinks(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
         reached = reconstruct(residual, regions.border.flatten(0, 1), ties, hops)
         lengths = [size, length(steps.sum(2)) / self.steps, residual - reached, length(shear).expand_as(size)]
         shares = [

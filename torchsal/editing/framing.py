@@ -41,7 +41,7 @@ class _Candidate(NamedTuple):
     last: float
 
 
-class Framing:
+class Reframer:
     """Takes each frame's ids with `add`, and keeps a few numbers of it. `crops` then gives the path.
 
     Args:
@@ -217,7 +217,7 @@ def reframe(
     for frame in map(_as_ids, _each(ids, "ids")):
         if frame.shape != (size := size or frame.shape):
             raise ValueError(f"expected each frame's ids to have one size, got {list(size)} and {list(frame.shape)}")
-        framing = framing or Framing(size, aspect)
+        framing = framing or Reframer(size, aspect)
         shot: Any = next(numbers, None)
         if not (isinstance(shot, bool) or is_number(shot, -np.inf)) or shot != int(shot):
             raise ValueError(f"expected shots as one integer for each frame, got {shot!r}")

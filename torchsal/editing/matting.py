@@ -9,7 +9,7 @@ from ..ops import blur, resize
 from ..runtime.chunks import Chunked, write_rows
 from ..vision.batched import grow, ramp
 from ..vision.frames import as_kernel_input, check_video
-from .steadying import FrameMatching, Partial, running_mean
+from .smoothing import FrameMatching, Partial, running_mean
 
 
 class Cutout(NamedTuple):

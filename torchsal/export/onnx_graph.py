@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..errors import optional
-from ..longterm.pipeline import LongTermSaliency
+from ..longterm.model import LongTermSaliency
 from ..ops import use_kernels
 from ..result import Result
 from ..runtime.chunks import set_chunk_size

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ..errors import UnavailableError
-from ..longterm.pipeline import LongTermSaliency
+from ..longterm.model import LongTermSaliency
 from ..online.tracker import KeyObjectTracker
 from ..ops import use_kernels
 from ..ops.native import CPU_FAULT

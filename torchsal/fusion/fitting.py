@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ..runtime.chunks import Chunk
 from .losses import mask_loss, overlaps, stray_loss
 from .network import Convolution
-from .optimiser import Optimiser
+from .optimiser import Muon
 from .rounds import Fusion
 
 UNLABELLED = 255
@@ -167,7 +167,7 @@ def fit(
     """
     generator = torch.Generator().manual_seed(seed)
     randomise(fusion, generator)
-    optimiser, buffer = Optimiser(fusion.requires_grad_()), ReplayBuffer(schedule.memory, generator)
+    optimiser, buffer = Muon(fusion.requires_grad_()), ReplayBuffer(schedule.memory, generator)
     device = optimiser.momentum.device
     for number, batch in enumerate(batches):
         labelled = (batch.masks.flatten(0, 1)[:, ::8, ::8].flatten(1).amin(1) != UNLABELLED).nonzero()[:, 0]

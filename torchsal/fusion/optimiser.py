@@ -13,7 +13,7 @@ def orthogonalised(matrices: Tensor, steps: int = 5) -> Tensor:
     return matrices
 
 
-class Optimiser:
+class Muon:
     """Steps a network's kernels along their orthogonalised momentum, and its biases and last layers by Adam.
 
     `torch.optim.Muon` takes no convolutions, and its operator calls grow with the number of layers.

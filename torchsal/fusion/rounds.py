@@ -22,7 +22,7 @@ from .planes import (
     Encoding,
     Plane,
 )
-from .steadying import Decision, Steadying, bounded
+from .steadying import Decision, TemporalSmoothing, bounded
 
 WIDTH = 32
 """The channels of both U-Nets at the coarse size."""
@@ -129,7 +129,7 @@ class SecondRound(Round):
         self.names += [*self.fine.names, "frames", "state"]
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
-        self.steadying = Steadying()
+        self.steadying = TemporalSmoothing()
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows.copy()

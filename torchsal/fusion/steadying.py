@@ -9,7 +9,7 @@ from torch import Tensor
 from ..ops import resize, warp
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows
-from ..vision.pacing import adjacent_frames
+from ..vision.frame_pairs import adjacent_frames
 from ..vision.scene import Scene
 
 
@@ -25,7 +25,7 @@ def bounded(logits: Tensor, most: float = 12.0) -> Tensor:
     return logits.square().mul_(most**-2).add_(1).pow_(-0.5).mul_(logits)
 
 
-class Steadying(Chunked):
+class TemporalSmoothing(Chunked):
     """Turn log-odds into maps that hold steady over time.
 
     A frame's log-odds are lowered if the network rates its mask low, or those of both its neighbours: that is more

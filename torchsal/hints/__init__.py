@@ -1,7 +1,7 @@
 """Corrections from the user: keeping, adding, dropping and ignoring."""
 
-from .frames import Segmented
+from .frames import SegmentedFrames
 from .hint import Hint, checked_hints, unignored
-from .steering import Steering, SteeringState
+from .steering import HintProcessor, HintProcessorState
 
-__all__ = ["Hint", "Segmented", "Steering", "SteeringState", "checked_hints", "unignored"]
+__all__ = ["Hint", "HintProcessor", "HintProcessorState", "SegmentedFrames", "checked_hints", "unignored"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .frames import Claims, Segmented, SegmentedFrame
+from .frames import Claims, SegmentedFrame, SegmentedFrames
 from .hint import Hint
 from .marks import Mark
 from .walks import Follower
@@ -60,7 +60,7 @@ class Bridge:
             chance.zero_()
         return chance
 
-    def __call__(self, batch: Segmented, targets: Tensor) -> Iterator[tuple[int, Tensor]]:
+    def __call__(self, batch: SegmentedFrames, targets: Tensor) -> Iterator[tuple[int, Tensor]]:
         """Yield each missed row of a `batch` with the object's chance. `targets` is as `picked` gives it."""
         is_own = targets == self.target
         picked, taken = is_own & (batch.saliency > 0.5), ~is_own & (targets > 0)
@@ -78,7 +78,7 @@ class Bridge:
         if latest is not None:
             self.note(batch, picked, latest)
 
-    def note(self, batch: Segmented, picked: Tensor, row: int) -> None:
+    def note(self, batch: SegmentedFrames, picked: Tensor, row: int) -> None:
         view, mask = SegmentedFrame.of(batch, row, 1, self.backwards), picked[row]
         others = batch.ids[row][(batch.saliency[row] > 0.5) & ~mask].unique()
         self.last_seen, self.memory = LastSeen(view, mask, others[others > 0]), None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 
-class Segmented(NamedTuple):
+class SegmentedFrames(NamedTuple):
     """`n` consecutive whole frames of one shot, at a working size `h x w`, with what the model found in them.
 
     Attributes:
@@ -24,7 +24,7 @@ class Segmented(NamedTuple):
 
 
 class SegmentedFrame(NamedTuple):
-    """`n` frames of a `Segmented`, as the operators take them.
+    """`n` frames of a `SegmentedFrames`, as the operators take them.
 
     Attributes:
         frame: `(n, 3, h, w)` RGB floats.
@@ -39,7 +39,7 @@ class SegmentedFrame(NamedTuple):
     flow: Tensor
 
     @staticmethod
-    def of(batch: Segmented, start: int, count: int = 1, backwards: bool = False) -> "SegmentedFrame":
+    def of(batch: SegmentedFrames, start: int, count: int = 1, backwards: bool = False) -> "SegmentedFrame":
         rows = slice(start, start + count)
         flow = batch.flow[rows, 0 if backwards else 1].float()
         return SegmentedFrame(batch.frames[rows] / 255, batch.saliency[rows, None].float(), batch.ids[rows, None], flow)

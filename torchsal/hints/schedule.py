@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.crossing import send
+from ..runtime.transfer import send
 from .hint import report_split
 from .marks import Mark
 

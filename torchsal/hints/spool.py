@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.crossing import read_back
+from ..runtime.transfer import read_back
 
 
 class _Filed(NamedTuple):

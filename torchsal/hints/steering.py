@@ -12,21 +12,19 @@ import torch
 from torch import Tensor
 
 from ..ops import resize
-from ..runtime.crossing import send
 from ..runtime.stage import Stage
-from ..vision.sam2 import SAM2
+from ..runtime.transfer import send
 from .absences import Absences
 from .bridging import Bridge
-from .frames import Claims, Segmented, SegmentedFrame
+from .flow_propagator import FlowPropagator
+from .frames import Claims, SegmentedFrame, SegmentedFrames
 from .hint import Hint, unignored, warn
 from .marks import Mark, Marking
 from .painting import with_drawn, with_picks, without_dropped
-from .recalling import Recalling
 from .schedule import HintSchedule, picked
 from .spool import Spool
-from .targets import Numbering, choose_ids, number_targets
-from .tracing import Tracing
-from .walks import Walk, follow, merged
+from .targets import TargetIds, choose_ids, number_targets
+from .walks import Follower, Walk, follow, merged
 
 
 @dataclass
@@ -34,7 +32,7 @@ class HintedShot:
     """One shot, as far as it has come.
 
     Attributes:
-        number: as in `Segmented`.
+        number: as in `SegmentedFrames`.
         marks: its hinted frames.
         waiting: the frames of each batch that waits for a later hint,
         held: and those batches.
@@ -55,8 +53,8 @@ class HintedShot:
 
 
 @dataclass
-class SteeringState:
-    """What `Steering` carries from batch to batch.
+class HintProcessorState:
+    """What `HintProcessor` carries from batch to batch.
 
     Attributes:
         count: the frames so far.
@@ -67,7 +65,7 @@ class SteeringState:
 
     count: int = 0
     shot: HintedShot | None = None
-    numbering: Numbering | None = None
+    numbering: TargetIds | None = None
     empty_shots: list[int] = field(default_factory=list)
 
 
@@ -99,12 +97,12 @@ def _presence(shot: HintedShot, found: list[int], frames: range) -> np.ndarray:
     return torch.cat(seen).numpy(force=True)
 
 
-def _batch(shot: HintedShot, index: int) -> Segmented:
+def _batch(shot: HintedShot, index: int) -> SegmentedFrames:
     frames, saliency, ids, flow = shot.held[index]
-    return Segmented(frames, saliency, ids, flow, shot.number)
+    return SegmentedFrames(frames, saliency, ids, flow, shot.number)
 
 
-class Steering(Stage):
+class HintProcessor(Stage):
     """Keep, add and drop what hints name, each within its own shot.
 
     A point or a box on a found object picks that object's id. Anything else is followed along the flow, or by `sam`.
@@ -123,7 +121,7 @@ class Steering(Stage):
 
     SAM_SIDE = 480
 
-    def __init__(self, hints: Sequence[Hint], size: Sequence[int], sam: SAM2 | None = None) -> None:
+    def __init__(self, hints: Sequence[Hint], size: Sequence[int], sam: Follower | None = None) -> None:
         super().__init__()
         self.hints, self.size = list(hints), (size[0], size[1])
         self.by_frame: dict[int, list[Hint]] = defaultdict(list)
@@ -131,12 +129,12 @@ class Steering(Stage):
             if hint.frame is not None:
                 self.by_frame[int(hint.frame)].append(hint)
         self.targets = number_targets([hint for hint in hints if hint.frame is not None])
-        self.follower = Tracing() if sam is None else Recalling(sam, self.size)
+        self.follower = sam or FlowPropagator()
         self.short_side = None if sam is None else self.SAM_SIDE
         self.keeps = any(hint.keeps for hint in hints)
         self.redraws = self.keeps and sam is not None
 
-    def marks(self, batch: Segmented, frames: range) -> list[Mark]:
+    def marks(self, batch: SegmentedFrames, frames: range) -> list[Mark]:
         """Read the hints on a `batch` of these `frames`."""
         hinted = [number for number in sorted(self.by_frame) if number in frames]
         if not hinted:
@@ -150,7 +148,7 @@ class Steering(Stage):
                 for number in hinted
             ]
 
-    def followed(self, walk: Walk, batch: Segmented, frames: range) -> tuple[Claims, Tensor]:
+    def followed(self, walk: Walk, batch: SegmentedFrames, frames: range) -> tuple[Claims, Tensor]:
         with self.running():
             return follow(self.follower, walk, batch, frames, len(self.targets))
 
@@ -160,7 +158,7 @@ class Steering(Stage):
         own = ((target, hint) for target, hint in picks.items() if hint.keeps and target not in drawn)
         return [Bridge(self.follower, target, hint, backwards) for target, hint in own]
 
-    def bridged(self, bridges: list[Bridge], batch: Segmented, targets: Tensor) -> Claims:
+    def bridged(self, bridges: list[Bridge], batch: SegmentedFrames, targets: Tensor) -> Claims:
         """Return `(n, h, w)` claims for the frames that miss a kept object. `targets` is as `picked` gives it."""
         claims = Claims(torch.zeros_like(batch.saliency), torch.zeros_like(targets))
         with self.running():
@@ -171,7 +169,12 @@ class Steering(Stage):
         return claims
 
     def forward(
-        self, shot: HintedShot, numbering: Numbering, batch: Segmented, frames: range, later: WalkedBack = NOT_WALKED
+        self,
+        shot: HintedShot,
+        numbering: TargetIds,
+        batch: SegmentedFrames,
+        frames: range,
+        later: WalkedBack = NOT_WALKED,
     ) -> tuple[Tensor, Tensor]:
         """Return a batch's new saliency and ids. `later` is what the walks back from later frames found in it."""
         assert shot.schedule is not None and shot.walk is not None
@@ -221,7 +224,7 @@ class Steering(Stage):
             yield WalkedBack((_restored(own), own[2]) if own else None, _restored(bridged[index]) if bridges else None)
         yield from [NOT_WALKED] * (len(shot.waiting) - count)
 
-    def released(self, state: SteeringState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
+    def released(self, state: HintProcessorState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
         """End a shot's wait, and yield the results of its batches so far."""
         if state.numbering is None:
             state.numbering = choose_ids(self.targets, int(shot.held[-1][2].max()))
@@ -241,13 +244,13 @@ class Steering(Stage):
         for absences in shot.absences.values():
             absences.report(end)
 
-    def ended(self, state: SteeringState, shot: HintedShot, end: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def ended(self, state: HintProcessorState, shot: HintedShot, end: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the results that still wait in a shot, which stops before the frame `end`."""
         if shot.waiting:
             yield from self.released(state, shot)
         self.report_absences(shot, end)
 
-    def conclude(self, state: SteeringState) -> None:
+    def conclude(self, state: HintProcessorState) -> None:
         """Raise if the clip has ended before a hint's frame, and warn of shots that are left empty."""
         for hint in self.hints:
             hint.check_length(state.count)
@@ -261,14 +264,14 @@ class Steering(Stage):
             )
 
     def step(
-        self, state: SteeringState | None, batch: Segmented | None
-    ) -> tuple[SteeringState, Iterable[tuple[Tensor, Tensor]]]:
+        self, state: HintProcessorState | None, batch: SegmentedFrames | None
+    ) -> tuple[HintProcessorState, Iterable[tuple[Tensor, Tensor]]]:
         """Take the next batch, or None after the last.
 
         Returns the state, and the new saliency and ids of each batch that is due, in order. Those are computed as they
         are read, so read them all before the next step. A pixel that no hint touches keeps its values exactly.
         """
-        state = state or SteeringState()
+        state = state or HintProcessorState()
         if batch is None:
             self.conclude(state)
             return state, ()

@@ -17,14 +17,14 @@ def number_targets(hints: Sequence[Hint]) -> dict[Hint, int]:
     return {hint: numbers.setdefault(key, len(numbers) + 1) for hint, key in zip(hints, keys, strict=True)}
 
 
-class Numbering(NamedTuple):
+class TargetIds(NamedTuple):
     """`ids` has each target's id, after a 0 for none. Those of new objects are `reserved`: found ids skip them."""
 
     ids: list[int]
     reserved: range
 
 
-def choose_ids(targets: dict[Hint, int], highest_found: int) -> Numbering:
+def choose_ids(targets: dict[Hint, int], highest_found: int) -> TargetIds:
     """Give new objects the ids from 254 down, or from 999, 9999 and so on if found ids are likely to get that far."""
     given = {target: hint.id for hint, target in targets.items()}
     new = sum(number is None for number in given.values())
@@ -32,4 +32,4 @@ def choose_ids(targets: dict[Hint, int], highest_found: int) -> Numbering:
     top = next(top for top in chain([PALETTE_IDS], (10**digits - 1 for digits in count(3))) if top >= least)
     free = count(top, -1)
     ids = [next(free) if given[target] is None else int(given[target] or 0) for target in sorted(given)]
-    return Numbering([0, *ids], range(top - new + 1, top + 1))
+    return TargetIds([0, *ids], range(top - new + 1, top + 1))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
-from .frames import Claims, Segmented, SegmentedFrame
+from .frames import Claims, SegmentedFrame, SegmentedFrames
 from .hint import Hint, report_split
 from .marks import Mark
 from .schedule import Tenure, nearness
@@ -30,6 +30,14 @@ class Follower(Protocol):
 
     def advance(self, memory: Any, frame: Any) -> tuple[Any, Claims]:
         """Move on to the next frame of the walk."""
+
+
+@runtime_checkable
+class OffersPropagator(Protocol):
+    """A stage of a model that can follow hints better than the flow does."""
+
+    def propagator(self, size: tuple[int, int]) -> Follower:
+        """Return a follower for hints on frames of this height and width."""
 
 
 @dataclass
@@ -62,7 +70,7 @@ def _report_splits(walk: Walk, claims: Claims, mark: Mark, view: SegmentedFrame)
             report_split(first, second)
 
 
-def _prepared(follower: Follower, batch: Segmented, rows: range, backwards: bool) -> Iterator[tuple[int, Any]]:
+def _prepared(follower: Follower, batch: SegmentedFrames, rows: range, backwards: bool) -> Iterator[tuple[int, Any]]:
     """Yield each of `rows` with its prepared frame, in the walk's order."""
     order = -1 if backwards else 1
     for start in rows[::CHUNK][::order]:
@@ -78,7 +86,9 @@ def _strongest(claims: Claims) -> Claims:
     return Claims(chance, claims.targets.gather(1, layer))
 
 
-def follow(follower: Follower, walk: Walk, batch: Segmented, frames: range, targets: int) -> tuple[Claims, Tensor]:
+def follow(
+    follower: Follower, walk: Walk, batch: SegmentedFrames, frames: range, targets: int
+) -> tuple[Claims, Tensor]:
     """Walk through a `batch` of these `frames`. Returns `(n, h, w)` claims, and the `nearness` of their hints."""
     near = nearness(walk.tenures, frames, targets, batch.frames.device)
     holds, drawn = near.sign().unbind(), sorted({tenure.target for tenure in walk.tenures})

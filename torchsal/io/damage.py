@@ -28,7 +28,7 @@ class Truncation(Damage):
     """The loss at the end of a file that is cut short by an unknown amount. Its span is one frame."""
 
 
-class Missed(NamedTuple):
+class MissedFootage(NamedTuple):
     """What was never analysed, and so is in no count."""
 
     skipped_frames: int
@@ -36,7 +36,7 @@ class Missed(NamedTuple):
     lost_seconds: float
 
     @classmethod
-    def of(cls, skipped_frames: int, places: list[Damage]) -> "Missed":
+    def of(cls, skipped_frames: int, places: list[Damage]) -> "MissedFootage":
         lengths = [float(end - start) for kind, start, end in places if kind == "lost"]
         return cls(skipped_frames, len(lengths), round(sum(lengths), 6))
 

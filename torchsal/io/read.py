@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from torchsal.errors import check_rate
-from torchsal.io.addresses import is_live, refuse_mistyped, without_secrets
 from torchsal.io.errors import FileError
-from torchsal.io.folder import FolderSource
+from torchsal.io.files.folder import FolderSource
+from torchsal.io.files.multipage import PagesSource
+from torchsal.io.files.page_counts import list_pages
+from torchsal.io.live.addresses import is_live, refuse_mistyped, without_secrets
 from torchsal.io.memory import available_memory
-from torchsal.io.multipage import list_pages
-from torchsal.io.pages import PagesSource
 from torchsal.io.reader import FrameReader
 from torchsal.io.source import Part, Source, describe_size
 
@@ -59,7 +59,7 @@ def open_source(
     rate, part = frame_rate(fps), Part(start, end)
     part.check()
     if is_live(path):
-        from torchsal.io.live import LiveSource
+        from torchsal.io.live.source import LiveSource
 
         return LiveSource(os.fspath(path), rate, part)
     refuse_mistyped(path)
@@ -72,7 +72,7 @@ def open_source(
         raise FileError(f"{path}: the file is empty")
     if pages := list_pages(path):
         return PagesSource(path, pages, rate, part, partial)
-    from torchsal.io.video import VideoSource  # Images need no PyAV.
+    from torchsal.io.files.video import VideoSource  # Images need no PyAV.
 
     return VideoSource(path, part, partial)
 

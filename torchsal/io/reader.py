@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchsal.io.source import Packing, Pixels, Source, Stamp, StoredFrame
 from torchsal.io.threads import prefetch, shares, usable_cores
-from torchsal.runtime.crossing import staging, upload
+from torchsal.runtime.transfer import staging, upload
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ def lag_in_frames(seconds: float, rate: Fraction) -> int:
     return max(math.floor(seconds * rate + 1e-6), 1)
 
 
-class GlitchHiding:
+class GlitchConcealer:
     """Chooses what a model sees of each frame in turn, so that a glitch becomes neither an object nor a cut.
 
     The last frame stands in for one in which damage comes or goes.
@@ -105,7 +105,7 @@ def batched_ahead(frames: Iterator[T], length: int, least: int = 8) -> Generator
     return prefetch(iter(lambda: list(islice(frames, length)), []), max(2, least // length))
 
 
-class Uploader:
+class FrameUploader:
     """Brings frames of `size` to `device` as `(n, 3, H, W)` RGB. Close it afterwards.
 
     A GPU gets their YUV planes where it can convert those. On a CPU, FFmpeg is quicker at that than torch.

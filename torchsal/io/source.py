@@ -15,11 +15,11 @@ import torch
 from torch import Tensor
 
 from torchsal.errors import is_number
-from torchsal.io.damage import Damage, DamageWarning, Glitch, Missed, describe_damage
+from torchsal.io.damage import Damage, DamageWarning, Glitch, MissedFootage, describe_damage
 from torchsal.io.errors import FileError
 
 if TYPE_CHECKING:
-    from torchsal.io.pacing import Pacer
+    from torchsal.io.live.pacing import Pacer
 
 T = TypeVar("T")
 
@@ -179,8 +179,8 @@ class Source(ABC):
         """Return a copy of `damage`, with any loss that is still going on."""
         return list(self.damage)
 
-    def missed(self) -> Missed:
-        return Missed.of(0, self.damage)
+    def missed(self) -> MissedFootage:
+        return MissedFootage.of(0, self.damage)
 
     def number(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""

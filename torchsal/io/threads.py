@@ -20,7 +20,7 @@ def shares(count: int, most: int) -> list[slice]:
     return [slice(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
 
 
-class Lane(ThreadPoolExecutor):
+class WorkerThread(ThreadPoolExecutor):
     """Threads that fall at most `depth` calls behind. One runs them in order. Leaving it drops waiting calls."""
 
     def __init__(self, depth: int, threads: int = 1) -> None:
@@ -44,7 +44,7 @@ class Lane(ThreadPoolExecutor):
 
 def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:
     """Yield `items`, none of which is None, while a thread reads up to `depth` ahead."""
-    with Lane(depth) as lane:
+    with WorkerThread(depth) as lane:
         ahead = deque(lane.submit(next, items, None) for _ in range(depth))
         while (item := ahead.popleft().result()) is not None:
             ahead.append(lane.submit(next, items, None))

@@ -10,12 +10,12 @@ from ..cues.change import Change
 from ..cues.evidence import Evidence
 from ..cues.plates import Plates
 from ..cues.walks import Graph
+from ..vision.camera.alignment import ContextFrames
 from ..vision.scene import Scene
-from ..vision.views import Outlook
 from .learning import Learned
 
 
-class Measured(NamedTuple):
+class Measurements(NamedTuple):
     """What is known before any cue. The first three are as in `Analysis`.
 
     Attributes:
@@ -29,17 +29,17 @@ class Measured(NamedTuple):
     features: Tensor
     compared: Tensor
     graph: Graph | None
-    outlook: Outlook | None
+    context: ContextFrames | None
 
 
-class Cues(NamedTuple):
+class FirstPassCues(NamedTuple):
     """The `planes` for the fusion's first round, and the background's `survey` if the model has one."""
 
     planes: dict[str, Tensor]
     survey: Survey | None
 
 
-class Lessons(NamedTuple):
+class SecondPassCues(NamedTuple):
     """What was learned from the first labels, as in `Analysis`."""
 
     planes: dict[str, Tensor]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage, seeded_uniform
-from ..vision.batched import stretch
+from ..vision.batched import min_max_scale
 from .patterns import Patterns, combine, pick
 from .transfer import Votes
 
@@ -58,7 +58,7 @@ class AppearanceModel(Stage):
         """Eq. 11: the largest `fresh / log(fresh)` residuals map to [0.5, 1], and the others to [0, 0.5]."""
         worst = min(int(fresh / math.log(max(fresh, 3))), residuals.shape[1])
         flagged = torch.zeros_like(residuals).scatter(1, residuals.topk(worst, 1)[1], 1.0)
-        return (stretch(residuals, self.LEAST_RANGE) + flagged) / 2
+        return (min_max_scale(residuals, self.LEAST_RANGE) + flagged) / 2
 
     def forward(self, model: Appearance, votes: Votes, before: Tensor, fresh: Patterns, step: int) -> Appearance:
         """Update `model`, whose patterns cast the first of `votes`, against the `(V, N)` saliency `before` them."""

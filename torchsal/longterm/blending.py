@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage, weight
-from ..vision.batched import median, stretch
+from ..vision.batched import median, min_max_scale
 
 
 class Blending(Stage):
@@ -28,8 +28,8 @@ class Blending(Stage):
     def forward(self, low_level: Tensor, transferred: Tensor, blend: Tensor) -> Tensor:
         """Take `(V, N)` maps and those frames' `(V, 2)` rows of `blend`."""
         eta1, eta2 = blend.split(1, 1)
-        mixed = stretch(torch.lerp(low_level, transferred, eta1), self.WEAK)
-        return mixed * ((1 - eta2) * stretch(transferred, self.WEAK) + eta2)
+        mixed = min_max_scale(torch.lerp(low_level, transferred, eta1), self.WEAK)
+        return mixed * ((1 - eta2) * min_max_scale(transferred, self.WEAK) + eta2)
 
 
 class MedianBlending(Blending):

@@ -10,7 +10,7 @@ from ..vision.estimates import Estimate, can_join, concatenated, spans
 from .identities import IdMaps
 
 
-class Identified(NamedTuple):
+class TrackedBatch(NamedTuple):
     """Some frames, with their ids at the working size.
 
     Attributes:
@@ -26,21 +26,21 @@ class Identified(NamedTuple):
     steered: Tensor | None = None
 
 
-def without_ids(estimate: Estimate, longest: int) -> list[Identified]:
+def without_ids(estimate: Estimate, longest: int) -> list[TrackedBatch]:
     """Return the settled frames of an estimate that needs no ids, in batches of up to `longest`."""
-    return [Identified(estimate.rows(*span), None, None) for span in spans(estimate.settled, longest)]
+    return [TrackedBatch(estimate.rows(*span), None, None) for span in spans(estimate.settled, longest)]
 
 
-def rows_of(some: Identified, start: int, stop: int, copied: bool = False) -> Identified:
+def rows_of(some: TrackedBatch, start: int, stop: int, copied: bool = False) -> TrackedBatch:
     """Return some of the frames of a batch that has no ids yet."""
     assert some.saliency is not None
     saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
-    return Identified(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
+    return TrackedBatch(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
 
 
-def take_oldest(queue: deque[Identified], most: int) -> Identified:
+def take_oldest(queue: deque[TrackedBatch], most: int) -> TrackedBatch:
     """Take up to `most` frames off the queue, as far as they can be one batch."""
-    parts: list[Identified] = []
+    parts: list[TrackedBatch] = []
     while most > 0 and (not parts or can_join(parts[0].estimate, queue[0].estimate)):
         oldest = queue.popleft()
         length = min(oldest.estimate.length, most)
@@ -51,4 +51,4 @@ def take_oldest(queue: deque[Identified], most: int) -> Identified:
     if len(parts) == 1:
         return parts[0]
     saliency = torch.cat([part.saliency for part in parts if part.saliency is not None])
-    return Identified(concatenated([part.estimate for part in parts]), saliency, None)
+    return TrackedBatch(concatenated([part.estimate for part in parts]), saliency, None)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from ..hints import Hint, checked_hints
 from ..result import Objects, Seen
 from ..runtime.chunks import write_rows
-from ..vision.estimates import Estimate, small_copies
-from .finding import ObjectFinder
+from ..vision.estimates import Estimate, working_copies
+from .finder import ObjectFinder
 
 
 def finders_for(
@@ -36,7 +36,7 @@ def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tenso
     for estimate in estimates:
         with finder.running():
             frames = video[estimated : estimated + estimate.length]
-            copies = small_copies(frames, video.shape[2:], finder.short_side, finder.copying)
+            copies = working_copies(frames, video.shape[2:], finder.short_side, finder.copying)
         estimated += estimate.length
         state, batches = finder.step(state, estimate._replace(frames=copies), last=estimated == len(video))
         for batch in batches:

@@ -109,7 +109,7 @@ def states_of(sums: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
     return torch.cat(state, 2), area[..., 0]
 
 
-class Detecting(Chunked):
+class DetectionDecoder(Chunked):
     """Runs a `detector`, and groups the cells whose votes agree."""
 
     MOST_OBJECTS = 1024  # In one frame.

@@ -53,7 +53,7 @@ def at_pixels(cells: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def cell_flow(flow: Tensor, camera: Tensor) -> Tensor:
-    """Return the `(n, 4, h, w)` flow that `Detector` takes, from `flow` and `camera` as in `OnScreen`."""
+    """Return the `(n, 4, h, w)` flow that `Detector` takes, from `flow` and `camera` as in `DetectorInputs`."""
     ground = torch.cat([camera, -camera], 1)[..., None, None]
     return (F.avg_pool2d(flow.flatten(1, 2), CELL // 2, ceil_mode=True) - ground).div_(CELL // 2)
 

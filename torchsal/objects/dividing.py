@@ -8,18 +8,18 @@ from ..ops import region_bounds, region_sums
 from ..ops.grids import labels_at
 from ..result import Seen
 from ..runtime.chunks import Chunk, Chunked
-from ..runtime.crossing import send
+from ..runtime.transfer import send
 from ..vision.boxes import box_overlaps
 from ..vision.frames import input_cost
 from .identities import IdMaps
 
 
-class Dividing(Chunked):
+class InstanceMasks(Chunked):
     """Divide full-size masks among their objects. What lies on none of them gets no id."""
 
     PLAIN = 0.9  # An object is in plain sight if the box of its pixels has this IoU with the detector's.
     STEADY = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner of a fast turn.
-    LEAST_AREA = 4.0  # An object's confidence is the `crispness`, with this least area, on and around it.
+    LEAST_AREA = 4.0  # An object's confidence is the `map_confidence`, with this least area, on and around it.
     BANDS = 16  # A frame is counted in about this many parts, or one thread of a GPU would count a whole object.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:

@@ -8,26 +8,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..hints import Segmented, Steering, SteeringState
-from ..hints.targets import Numbering
+from ..hints import HintProcessor, HintProcessorState, SegmentedFrames
+from ..hints.targets import TargetIds
 from ..ops import resize
 from ..ops.grids import labels_at
 from ..result import Result, mask_boxes
 from ..vision.batched import grow
-from ..vision.estimates import Estimate, at_full_size, of_nothing, whole
-from ..vision.output import FullSize, crispness
-from .batches import Identified
+from ..vision.estimates import Estimate, at_full_size, empty_estimate, whole
+from ..vision.output import ResultUpsampler, map_confidence
+from .batches import TrackedBatch
 from .identities import IdMaps
 
-MOST_HELD = 512  # Of more frames that wait for a hint, only what `Steering` puts on the disk is kept.
+MOST_HELD = 512  # Of more frames that wait for a hint, only what `HintProcessor` puts on the disk is kept.
 
 
 @dataclass
 class HintQueue:
-    """The state of `Steering`, and the batches that are `waiting` in it."""
+    """The state of `HintProcessor`, and the batches that are `waiting` in it."""
 
-    steering: SteeringState | None = None
-    waiting: deque[Identified] = field(default_factory=deque)
+    steering: HintProcessorState | None = None
+    waiting: deque[TrackedBatch] = field(default_factory=deque)
 
 
 def outside_ignored(saliency: Tensor, kept: Tensor | None) -> Tensor:
@@ -47,22 +47,22 @@ def without_ignored(result: Result, kept: Tensor) -> Result:
     return with_mask(result._replace(saliency=result.saliency * kept), result.mask & kept)
 
 
-def _queued(queue: HintQueue, batch: Identified, size: tuple[int, int]) -> Segmented:
-    """Keep a batch until its hints are applied, and return it as `Steering` takes it."""
+def _queued(queue: HintQueue, batch: TrackedBatch, size: tuple[int, int]) -> SegmentedFrames:
+    """Keep a batch until its hints are applied, and return it as `HintProcessor` takes it."""
     estimate, saliency, found, _ = batch
     assert saliency is not None and found is not None and estimate.frames is not None and estimate.flow is not None
     boxes = found._replace(ids=found.ids[:, :0].clone())
     if sum(one.estimate.length for one in queue.waiting) < MOST_HELD:
-        queue.waiting.append(Identified(estimate._replace(frames=None, flow=None), saliency, boxes))
+        queue.waiting.append(TrackedBatch(estimate._replace(frames=None, flow=None), saliency, boxes))
     else:
-        nothing = of_nothing(estimate.length, size, estimate.confidence)
+        nothing = empty_estimate(estimate.length, size, estimate.confidence)
         bare = nothing._replace(anchors=estimate.anchors, shot=estimate.shot, blank=False)
-        queue.waiting.append(Identified(bare, None, boxes))
+        queue.waiting.append(TrackedBatch(bare, None, boxes))
     ids = found.ids if found.ids.shape == saliency.shape else labels_at(found.ids, *saliency.shape[1:])
-    return Segmented(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
+    return SegmentedFrames(estimate.frames, saliency, ids, estimate.flow, estimate.shot)
 
 
-def _renumbered(found: IdMaps, ids: Tensor, numbering: Numbering) -> IdMaps:
+def _renumbered(found: IdMaps, ids: Tensor, numbering: TargetIds) -> IdMaps:
     """Return the objects that have these `ids` after the hints. Those that no hint names keep their whole boxes."""
     numbers = (ids.flatten().bincount()[1:].nonzero()[:, 0] + 1).tolist()
     reserved, named = numbering.reserved, set(numbering.ids)
@@ -74,8 +74,8 @@ def _renumbered(found: IdMaps, ids: Tensor, numbering: Numbering) -> IdMaps:
 
 
 def with_hints(
-    steering: Steering, queue: HintQueue, batches: Iterable[Identified | None], kept: Tensor | None
-) -> Iterator[Identified]:
+    steering: HintProcessor, queue: HintQueue, batches: Iterable[TrackedBatch | None], kept: Tensor | None
+) -> Iterator[TrackedBatch]:
     """Yield the batches that are due after these. None ends the clip."""
     for batch in batches:
         segmented = None if batch is None else _queued(queue, batch, steering.size)
@@ -84,14 +84,14 @@ def with_hints(
             held, saliency = queue.waiting.popleft(), outside_ignored(saliency, kept)
             changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
             assert held.found is not None and queue.steering.numbering is not None
-            yield Identified(held.estimate, saliency, _renumbered(held.found, ids, queue.steering.numbering), changed)
+            yield TrackedBatch(held.estimate, saliency, _renumbered(held.found, ids, queue.steering.numbering), changed)
 
 
-def redrawn(own: Result, batch: Identified, frames: Tensor, stage: FullSize) -> Result:
+def redrawn(own: Result, batch: TrackedBatch, frames: Tensor, stage: ResultUpsampler) -> Result:
     """Return the model's `own` result, and where hints have changed the saliency, that one at full size."""
     estimate, saliency, _, steered = batch
     assert saliency is not None and steered is not None
-    changed = Estimate(saliency, crispness(saliency), estimate.anchors, whole(frames.shape[2:]))
+    changed = Estimate(saliency, map_confidence(saliency), estimate.anchors, whole(frames.shape[2:]))
     hinted, near = at_full_size(changed, frames, stage), labels_at(grow(grow(steered.float())), *frames.shape[2:]) > 0
     confidence = torch.where(steered.flatten(1).any(1), hinted.confidence, own.confidence)
     own = own._replace(saliency=torch.where(near, hinted.saliency, own.saliency), confidence=confidence)

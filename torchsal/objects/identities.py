@@ -10,10 +10,10 @@ from ..ops import dilate, region_bounds
 from ..ops.track_states import COLUMNS, EMBEDDING, as_state
 from .detections import Detections
 from .detector import CELL, at_pixels
-from .linking import Linking, Tracks
+from .linking import TrackLinker, Tracks
 from .occlusion import Places, track_places
-from .parts import Joining
-from .sharing import Sharing, TrackClaims
+from .parts import PartMerger
+from .sharing import CellAssignment, TrackClaims
 from .tracklets import FADING, NEIGHBOURS, NEVER, Rows, averaged, chain_sums, last_rows, rows_of_detections
 from .trajectories import whole_boxes
 
@@ -101,7 +101,7 @@ class IdMaps(NamedTuple):
         return IdMaps(self.ids[start:stop], self.numbers, self.boxes[start:stop])
 
 
-class Limits(NamedTuple):
+class MinimumSize(NamedTuple):
     """An object gets an id if a `side` of its box reaches this many cells, and it lasts this many `frames`."""
 
     side: float = 0.0
@@ -121,7 +121,7 @@ def largest_areas(found: Detections, owners: Tensor, count: int) -> Tensor:
     return areas.new_zeros(count + 1).scatter_reduce_(0, owners.flatten() + 1, areas, "amax")[1:]
 
 
-class Identities(nn.Module):
+class Association(nn.Module):
     """Links a window's detections into tracks, divides the cells among those, and numbers them."""
 
     SPECK = 5e-4  # A track under this share of the frame gets no id if it is judged no object, or lasts one frame.
@@ -130,7 +130,7 @@ class Identities(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.linking, self.joining, self.sharing = Linking(), Joining(), Sharing()
+        self.linking, self.joining, self.sharing = TrackLinker(), PartMerger(), CellAssignment()
 
     def associated(self, memory: TrackMemory, found: Detections) -> Window:
         (frames, width), origin = found.areas.shape, found.camera.cumsum(0)[:, None]
@@ -199,7 +199,7 @@ class Identities(nn.Module):
         return IdMaps(at_pixels(cells, (height, width)), numbers, boxes.clamp_(0, 1))
 
     def forward(
-        self, memory: TrackMemory, found: Detections, due: int, goes_on: bool, least: Limits
+        self, memory: TrackMemory, found: Detections, due: int, goes_on: bool, least: MinimumSize
     ) -> tuple[TrackMemory, IdMaps]:
         """Give the first `due` of the frames their ids. The others are seen only to make those surer.
 

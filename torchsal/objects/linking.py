@@ -82,7 +82,7 @@ def margins(costs: Tensor, best: Tensor, columns: Tensor) -> Tensor:
     return (torch.stack(rivals, 3) - best[..., None]).nan_to_num_(0, 3, -3).clamp_(-3, 3).view(-1, 3)
 
 
-class Linking(nn.Module):
+class TrackLinker(nn.Module):
     """Chains detections into tracks, by three assignments of ends to starts on one score.
 
     The first links consecutive frames, all at once, and makes tracklets. The others link those across gaps, so they

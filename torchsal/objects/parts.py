@@ -37,7 +37,7 @@ def detections_within(claims: TrackClaims, tracks: Tensor, first: Tensor, last: 
     return torch.searchsorted(keys, starts + last, right=True) - torch.searchsorted(keys, starts + first)
 
 
-class Joining(nn.Module):
+class PartMerger(nn.Module):
     """Joins each track to the greater one of which it is most likely a part, if that is likely.
 
     A track is the greater for having an id, and else for its weight. So no fragment can tie two objects together.

@@ -68,7 +68,7 @@ def contested_cells(found: Detections, claims: TrackClaims) -> Contested:
     return Contested(cells, detections, torch.cat([torch.ones_like(likeness), likeness / 2, -offsets], 2))
 
 
-class Sharing(nn.Module):
+class CellAssignment(nn.Module):
     """Gives each cell its track, and tells which detections are false marks of the model."""
 
     CLAIMS = 4  # The most tracks among which one detection is divided.

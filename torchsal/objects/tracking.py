@@ -6,7 +6,7 @@ import torch
 
 from ..runtime.stage import Stage
 from .detections import Detections, joined
-from .identities import Identities, IdMaps, Limits, TrackMemory, frames_later, no_memory
+from .identities import Association, IdMaps, MinimumSize, TrackMemory, frames_later, no_memory
 
 
 @dataclass
@@ -17,7 +17,7 @@ class TrackingState:
     waiting: list[Detections] = field(default_factory=list)
 
 
-class Tracking(Stage):
+class WindowedTracker(Stage):
     """Runs `identities` over the frames of one shot after another.
 
     Args:
@@ -28,7 +28,7 @@ class Tracking(Stage):
 
     LONGEST = 256  # The most frames that get their ids at once.
 
-    def __init__(self, identities: Identities, delay: int, least: Limits) -> None:
+    def __init__(self, identities: Association, delay: int, least: MinimumSize) -> None:
         super().__init__()
         self.identities, self.delay, self.least = identities, delay, least
 

@@ -54,7 +54,7 @@ class BeliefNetwork(Stage):
         return F.pixel_shuffle(self.out(self.body([planes], None)), 2)
 
 
-class Belief(Stage):
+class BeliefFilter(Stage):
     """Carry the last belief along the flow, and let a small network revise it by what this frame shows.
 
     Beside the `Observation`, the network reads how the frame differs from the plate, how familiar its colours are,

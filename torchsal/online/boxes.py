@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..ops import region_bounds
-from ..vision.letterbox import Picture
+from ..vision.letterbox import CropRect
 
 
 def within(box: Tensor, like: Tensor) -> Tensor:
@@ -21,9 +21,9 @@ def tightened(box: Tensor, mask: Tensor, margin: float = 0.15) -> Tensor:
     return (torch.cat([first, last + 1]) * (last[0] >= 0)).to(box.dtype)
 
 
-def box_in_frame(box: Tensor, grid: Tensor, picture: Picture) -> Tensor:
-    """Bring a box from the pixels of `grid`, which shows `picture`, to those of the frame."""
-    top, bottom, left, right = picture
+def box_in_frame(box: Tensor, grid: Tensor, rect: CropRect) -> Tensor:
+    """Bring a box from the pixels of `grid`, which shows `rect`, to those of the frame."""
+    top, bottom, left, right = rect
     x, y = box[0::2] * ((right - left) / grid.shape[-1]), box[1::2] * ((bottom - top) / grid.shape[-2])
     if top == 0 and left == 0:
         return torch.stack([x, y], 1).flatten()

@@ -10,8 +10,8 @@ from ..ops import blur, gradient_norm, stays_inside, warp
 from ..ops.surfaces import quadratic
 from ..runtime.stage import Stage
 from ..vision.batched import median
-from ..vision.camera import CameraCompensation, clarity_of
-from ..vision.camera_fit import CameraFit
+from ..vision.camera.compensation import CameraCompensation, clarity_of
+from ..vision.camera.fit import CameraFit
 
 
 class PairMotion(NamedTuple):

@@ -10,7 +10,7 @@ from ..ops import gradient_norm, resize, resize_flow
 from ..ops.colour import opponent
 from ..runtime.stage import Stage
 from ..vision.flow import DenseFlow
-from ..vision.pacing import quarter_size
+from ..vision.frame_pairs import quarter_size
 from .motion import CellCompensation
 from .raw import RawSaliency, stretch_map
 from .spectral import SpectralRefinement

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..cues.change import Comparison, excess
+from ..cues.change import PlateComparison, excess
 from ..cues.lighting import Lighting
 from ..ops import dilate, gradient_norm, smooth, stays_inside, steps, warp
 from ..runtime.stage import Stage
@@ -48,7 +48,7 @@ class RunningPlate(Stage):
     OUTLINE = 0.04  # The L1 step in colour between neighbours that is an outline. Half of it is none.
     REACH = 0.99  # How much of a mark passes from pixel to pixel where there is none,
     ENCLOSED = 0.7  # and the share of it that an outline must keep in.
-    LEAST_SAY = Comparison.LEAST_SAY
+    LEAST_SAY = PlateComparison.LEAST_SAY
 
     def __init__(self) -> None:
         super().__init__()

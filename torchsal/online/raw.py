@@ -7,12 +7,12 @@ from torch import Tensor
 from ..ops import blur
 from ..ops.grids import unit_grid
 from ..runtime.stage import Stage
-from ..vision.batched import stretch
+from ..vision.batched import min_max_scale
 
 
 def stretch_map(maps: Tensor, floor: float = 1e-6) -> Tensor:
-    """Min-max scale each of `(..., H, W)` maps, as `stretch` does."""
-    return stretch(maps.flatten(-2), floor).view(maps.shape)
+    """Min-max scale each of `(..., H, W)` maps, as `min_max_scale` does."""
+    return min_max_scale(maps.flatten(-2), floor).view(maps.shape)
 
 
 def _windows(size: int, halves: Tensor) -> Tensor:

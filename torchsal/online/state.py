@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.letterbox import Picture
+from ..vision.letterbox import CropRect
 from .belief import BeliefState
 from .particles import Particles
 
@@ -59,14 +59,14 @@ class TrackerState(NamedTuple):
 
     Attributes:
         size: the shape of the input's frames.
-        picture: the part of them that is not black bars.
+        rect: the part of them that is not black bars.
         memory: see `Memory`.
         outline: `(1, H, W)`, a `Segmenter`'s mask as floats at the working size, if it has made one.
         layers: its last frames.
     """
 
     size: list[int]
-    picture: Picture
+    rect: CropRect
     memory: Memory
     outline: Tensor | None
     layers: list[Layer]

@@ -12,16 +12,16 @@ from ..objects.clips import finders_for, objects_of
 from ..ops import resize, resize_flow, upsample
 from ..result import Result
 from ..runtime.chunks import write_rows
-from ..runtime.crossing import read_back
 from ..runtime.replay import forget_graphs, replayed
 from ..runtime.stage import Stage, weight
-from ..vision.estimates import Estimate, of_result
+from ..runtime.transfer import read_back
+from ..vision.estimates import Estimate, estimate_from_result
+from ..vision.frame_pairs import ENOUGH, activity
 from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
-from ..vision.letterbox import Picture, crop, find_pictures, spills, whole_picture
-from ..vision.output import by_name, crispness, from_rows, full_size
-from ..vision.pacing import ENOUGH, activity
+from ..vision.letterbox import CropRect, crop, find_crops, full_frame, spills
+from ..vision.output import by_name, from_rows, full_size, map_confidence
 from ..vision.shots import CutScore
-from .belief import Belief
+from .belief import BeliefFilter
 from .boxes import box_in_frame, tightened, within
 from .observer import Observation, Observer, half_size
 from .particles import ParticleFilter, Particles
@@ -88,7 +88,7 @@ class KeyObjectTracker(Stage):
             raise ValueError("a segmenter needs segment=True")
         self.segment, self.segmenter, self.on_host = segment, segmenter, segmenter is not None
         self.short_side, self.static_share = short_side, None if static_share is None else float(static_share)
-        self.observer, self.belief, self.cut_score = observer or Observer(flow), Belief(), CutScore()
+        self.observer, self.belief, self.cut_score = observer or Observer(flow), BeliefFilter(), CutScore()
         self.particles, self.level = particles or ParticleFilter(seed=seed), weight(0.35)
         self.register_buffer("weights", torch.zeros(0), persistent=False)
         self.register_buffer("cuts", torch.zeros([], dtype=torch.long), persistent=False)
@@ -121,14 +121,14 @@ class KeyObjectTracker(Stage):
             state.update(network)
         super()._load_from_state_dict(state, prefix, *args)
 
-    def shrink(self, frames: Tensor, picture: Picture) -> Tensor:
-        height, width = working_size(picture.bottom - picture.top, picture.right - picture.left, self.short_side)
-        return resize(as_kernel_input(crop(frames, picture), self.level), height, width)
+    def shrink(self, frames: Tensor, rect: CropRect) -> Tensor:
+        height, width = working_size(rect.bottom - rect.top, rect.right - rect.left, self.short_side)
+        return resize(as_kernel_input(crop(frames, rect), self.level), height, width)
 
     def start(self, frames: Tensor, earlier: Memory | None) -> tuple[TrackerState, Tensor]:
         """Look for bars, and begin a shot at this frame. The count of cuts goes on from any `earlier` memory."""
-        picture = find_pictures(frames[None])[0]
-        frame = self.shrink(frames, picture)
+        rect = find_crops(frames[None])[0]
+        frame = self.shrink(frames, rect)
         if earlier is None:
             cuts, score = frame.new_zeros([], dtype=torch.long), frame.new_full([], self.cut_score.USUAL)
         else:
@@ -136,7 +136,7 @@ class KeyObjectTracker(Stage):
         image, weights, box = half_size(frame), frame.new_full([2], 1 / 2), frame.new_zeros(4)
         belief, particles = self.belief.start(image), self.particles.none(frame)
         memory = Memory(cuts, torch.zeros_like(cuts), score, frame, weights, box, belief, particles)
-        return TrackerState(list(frames.shape[1:]), picture, memory, None, torch.jit.annotate(list[Layer], [])), image
+        return TrackerState(list(frames.shape[1:]), rect, memory, None, torch.jit.annotate(list[Layer], [])), image
 
     def weigh(self, refined: Tensor) -> Tensor:
         """Return the weights of the static and the dynamic map."""
@@ -167,31 +167,31 @@ class KeyObjectTracker(Stage):
         image = (255 * frame[0]).round().to(torch.uint8).permute(1, 2, 0)
         field = resize_flow(seen.flow, frame.shape[2], frame.shape[3])[0].permute(1, 2, 0).float()
         saliency, box = upsample(self.saliency(memory), seen.image, frame)[0], memory.box
-        on_host = read_back(image, saliency, field, box_in_frame(box, seen.image, whole_picture(frame)))
+        on_host = read_back(image, saliency, field, box_in_frame(box, seen.image, full_frame(frame)))
         if not on_host[3].any():
-            return TrackerState(state.size, state.picture, memory, None, [])
+            return TrackerState(state.size, state.rect, memory, None, [])
         layers, mask = self.segmenter(state.layers, *on_host)
-        return TrackerState(state.size, state.picture, memory, torch.from_numpy(mask).to(frame)[None], layers)
+        return TrackerState(state.size, state.rect, memory, torch.from_numpy(mask).to(frame)[None], layers)
 
     def update(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Tensor]:
         """Bring the state up to the one frame in `frames`. Also returns that frame on the flow's grid."""
         if state is None:
             return self.start(frames, None)
-        if spills(frames, state.picture):
+        if spills(frames, state.rect):
             return self.start(frames, state.memory)
-        frame = self.shrink(frames, state.picture)
+        frame = self.shrink(frames, state.rect)
         seen = self.observer(frame, state.memory.reference)
         # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
         changed = activity(seen.thumbnails[:, 0], seen.thumbnails[:, 1:])[0, 0] >= self.ENOUGH
         awake = (state.memory.awake - 1).masked_fill(changed, self.SETTLING + 1)
         is_taken = awake > 0
         memory = either(is_taken, self.take_in(state.memory, frame, seen, awake), state.memory)
-        may_wait = self.on_host or state.picture != whole_picture(frames)
+        may_wait = self.on_host or state.rect != full_frame(frames)
         if may_wait and bool(memory.cuts > state.memory.cuts):
             return self.start(frames, memory)
         if self.segment and self.on_host and bool(is_taken):
             return self.outlined(state, memory, seen), seen.image
-        return TrackerState(state.size, state.picture, memory, state.outline, state.layers), seen.image
+        return TrackerState(state.size, state.rect, memory, state.outline, state.layers), seen.image
 
     def saliency(self, memory: Memory) -> Tensor:
         """Return the `(1, h, w)` belief, with `level` moved to one half. It is dark if there is no box."""
@@ -199,19 +199,19 @@ class KeyObjectTracker(Stage):
 
     def result(self, state: TrackerState, guide: Tensor, frames: Tensor) -> Result:
         small, outline = self.saliency(state.memory), state.outline
-        box = box_in_frame(state.memory.box, guide, state.picture)
-        saliency = full_size(small, guide, frames, state.picture)[0]
+        box = box_in_frame(state.memory.box, guide, state.rect)
+        saliency = full_size(small, guide, frames, state.rect)[0]
         if outline is not None:
-            mask = full_size(outline, state.memory.reference, frames, state.picture)[0] > 0.5
+            mask = full_size(outline, state.memory.reference, frames, state.rect)[0] > 0.5
         elif self.segment:
             mask = saliency > 0.5
         else:
             mask = (saliency > 0.5) & within(box, saliency)
-        return Result(saliency, mask, box, crispness(small[0]))
+        return Result(saliency, mask, box, map_confidence(small[0]))
 
     def replays(self, state: TrackerState, frames: Tensor) -> bool:
         """Whether a step is free of read-backs."""
-        return self.capturable and not self.on_host and state.picture == whole_picture(frames) and frames.is_cuda
+        return self.capturable and not self.on_host and state.rect == full_frame(frames) and frames.is_cuda
 
     def captured(self, state: TrackerState, memory: Memory, frames: Tensor) -> tuple[Memory, Result]:
         after, guide = self.update(state._replace(memory=memory), frames)
@@ -262,7 +262,9 @@ class KeyObjectTracker(Stage):
         """`advance` by the one frame in `frames`, for a stream."""
         state, result = self.advance(state, frames[0])
         self.weights, self.cuts = state.memory.weights, state.memory.cuts
-        return state, of_result(Result(*(field[None] for field in result)))._replace(shot=int(state.memory.cuts))
+        return state, estimate_from_result(Result(*(field[None] for field in result)))._replace(
+            shot=int(state.memory.cuts)
+        )
 
     @torch.no_grad()
     def objects(self, video: Tensor, hints: Iterable[Any] = (), *, min_size: float = 0, min_frames: int = 0) -> Any:

@@ -2,20 +2,20 @@
 
 from .adjacent import Adjacency, adjacency, flow_adjacency
 from .assignment import assign
-from .connecting import components
-from .counting import overlaps
+from .connected_components import components
 from .diffusion import diffuse
-from .factoring import factored_pca
 from .flow import dense_flow, resize_flow, reverse_flow
 from .flow_reading import flow_features, stays_inside
 from .flow_refining import flow_refine
 from .flow_searching import flow_search
 from .grouping import group_boxes
-from .modes import mean_shift
+from .low_rank import factored_pca
+from .mode_seeking import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
 from .pool import region_bounds, region_means, region_sums
 from .projecting import project
+from .region_overlaps import overlaps
 from .resizing import resize
 from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .counting import overlaps
 from .flow_reading import stays_inside
 from .grids import pixel_grid
+from .region_overlaps import overlaps
 
 
 class Adjacency(NamedTuple):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from .connecting import components
+from .connected_components import components
 from .exact import scatter_sum
 from .tracing import can_read_back
 

@@ -11,11 +11,11 @@ from typing import Any
 from torchsal.counting.events import Activity, Crossing, Totals, ZoneVisit
 from torchsal.io.damage import Damage, note
 from torchsal.io.errors import FileError
+from torchsal.io.live.timestamps import ResumePoint
 from torchsal.io.source import describe_size
-from torchsal.io.stamping import Resumption
 from torchsal.results.manifest import Manifest, pictures_in
 from torchsal.results.recording import Position
-from torchsal.results.tables import cell_text, end_last_row, last_rows, read_table
+from torchsal.results.tables.csv_files import cell_text, end_last_row, last_rows, read_table
 
 MAY_DIFFER = ("start", "end", "lag", "fps", "partial")
 """The settings that do not change what a row means."""
@@ -92,12 +92,12 @@ class EarlierRun:
             frame = max(frame, 0, *(one + 1 for name, one in pictures_in(self.folder, inner).items() if name in ours))
         return Position(frame, time, number, shot)
 
-    def _resumption(self, seconds_written: float) -> Resumption:
+    def _resumption(self, seconds_written: float) -> ResumePoint:
         damage = [Damage(one["kind"], _exact(one["start"]), _exact(one["end"])) for one in self.manifest.damage or ()]
         if seconds_written < self.position.time:  # It was killed before it had used all that it had reserved.
             note(damage, Damage("lost", _exact(seconds_written), _exact(self.position.time)))
         started, time = datetime.fromisoformat(self.live["started"]), _exact(self.position.time)
-        return Resumption(started, self.position.frame, time, self.live["skipped"], tuple(damage))
+        return ResumePoint(started, self.position.frame, time, self.live["skipped"], tuple(damage))
 
     def _totals(self) -> Totals:
         """Return the manifest's totals, or those of the tables where a kill has left more in them."""

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from torchsal.io.images import folded, image_files, visible_entries
-from torchsal.io.kinds import is_footage
-from torchsal.results.batch_table import CLIPS
+from torchsal.io.files.file_types import is_footage
+from torchsal.io.files.images import folded, image_files, visible_entries
 from torchsal.results.manifest import listed_files
+from torchsal.results.tables.batch import CLIPS
 
 
 class ListedClip(NamedTuple):

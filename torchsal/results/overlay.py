@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.runtime.crossing import send
+from torchsal.runtime.transfer import send
 
 TINT = 255, 40, 130
 OPACITY = 0.35

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchsal.io.source import Stamp
-from torchsal.results.record import Record
+from torchsal.results.record import FrameRecord
 from torchsal.results.recording import Recording
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class InParts:
         self.recording, self.name, self.begin, self.in_place = recording, name, begin, in_place
         self.part: tuple[Writer, Stamp] | None = None
 
-    def write(self, record: Record) -> None:
+    def write(self, record: FrameRecord) -> None:
         stamp, recording = record.stamp, self.recording
         if self.part and stamp.time - self.part[1].time >= PART_SECONDS:
             self.finish()

@@ -9,7 +9,7 @@ import numpy as np
 from torchsal.io.source import Stamp
 
 
-class Sighting(NamedTuple):
+class Detection(NamedTuple):
     """One object in one frame: a row of `Seen`, and its `MotionMeter` reading if an output needs that."""
 
     id: int
@@ -19,7 +19,7 @@ class Sighting(NamedTuple):
     motion: float = 0.0
 
 
-class Record(NamedTuple):
+class FrameRecord(NamedTuple):
     """One frame of a `Batch`, for the writers.
 
     Attributes:
@@ -36,10 +36,10 @@ class Record(NamedTuple):
     confidence: float
     shot: int
     anchor: bool
-    objects: list[Sighting]
+    objects: list[Detection]
     pictures: dict[str, list[np.ndarray]]
-    before: Sequence[list[Sighting]] = ()
-    after: Sequence[list[Sighting]] = ()
+    before: Sequence[list[Detection]] = ()
+    after: Sequence[list[Detection]] = ()
 
     @property
     def ids(self) -> np.ndarray:

@@ -6,8 +6,8 @@ from pathlib import Path
 from threading import RLock
 from typing import Any, NamedTuple
 
+from torchsal.results.folder import refuse_foreign, remove_files
 from torchsal.results.manifest import CLIPS, MANIFEST, Manifest, pictures_in, read_manifest
-from torchsal.results.output import refuse_foreign, remove_files
 
 
 class Position(NamedTuple):

@@ -12,12 +12,12 @@ from torchsal.editing.matting import Matting, MattingState
 from torchsal.io.source import Source, Stamp
 from torchsal.ops import resize
 from torchsal.result import Batch, Seen
-from torchsal.results.draw import PREVIEW_SIDE, fitted
 from torchsal.results.overlay import Marks, draw_overlay
-from torchsal.results.planes import PlaneLayout, ToPlanes, as_bytes
-from torchsal.results.record import Record, Sighting
+from torchsal.results.record import Detection, FrameRecord
+from torchsal.results.report.thumbnails import PREVIEW_SIDE, fitted
+from torchsal.results.videos.yuv_planes import PlaneLayout, ToPlanes, as_bytes
 from torchsal.runtime.chunks import Chunk, Chunked, set_chunk_size
-from torchsal.runtime.crossing import read_back
+from torchsal.runtime.transfer import read_back
 from torchsal.vision.batched import grow
 
 DRAWN = {"overlay", "report"}
@@ -36,7 +36,7 @@ class _Levels(Chunked):
         ]
 
 
-class _Cutting(Chunked):
+class _CutoutRenderer(Chunked):
     """Returns `(n, 4, H, W)` uint8 RGB and straight alpha, which is 0 outside the `(H, W)` pixels that are `kept`.
 
     The background is blanked, or a player that ignores alpha would show it. A thin rim in the object's own colours
@@ -68,7 +68,7 @@ class _Cutting(Chunked):
 class _Layers:
     """What several of a batch's pictures share. `tables` has its small fields, on the host."""
 
-    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutting: _Cutting) -> None:
+    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutting: _CutoutRenderer) -> None:
         self.batch, self.tables, self.cutting = batch, tables, cutting
 
     @cached_property
@@ -85,23 +85,23 @@ class _Layers:
         return self.cutting(self.batch)
 
 
-def _sightings(tables: dict[str, np.ndarray]) -> list[list[Sighting]]:
+def _sightings(tables: dict[str, np.ndarray]) -> list[list[Detection]]:
     """Return each frame's objects, from the fields of `Seen` and any `motion`."""
-    objects: list[list[Sighting]] = [[] for _ in tables["areas"]]
+    objects: list[list[Detection]] = [[] for _ in tables["areas"]]
     shown, names = tables["areas"].nonzero(), ("ids", "boxes", "areas", "confidence", "motion")
     columns = [tables[name][shown].tolist() for name in names if name in tables]
-    for row, sighting in zip(shown[0].tolist(), map(Sighting, *columns), strict=True):
+    for row, sighting in zip(shown[0].tolist(), map(Detection, *columns), strict=True):
         objects[row].append(sighting)
     return objects
 
 
-def _beyond(seen: Seen | None) -> list[list[Sighting]]:
+def _beyond(seen: Seen | None) -> list[list[Detection]]:
     """Return the objects of each frame beyond one end of a part."""
     return [] if seen is None else _sightings(dict(zip(seen._fields, read_back(*seen), strict=True)))
 
 
 class Renderer(torch.nn.Module):
-    """Turns each `Batch` of a stream into `Record`s. It waits for the device once, and once more for pictures.
+    """Turns each `Batch` of a stream into `FrameRecord`s. It waits for the device once, and once more for pictures.
 
     Args:
         source: what is streamed.
@@ -125,7 +125,7 @@ class Renderer(torch.nn.Module):
         super().__init__()
         self.source, self.names = source, [*pictures, *videos]
         self.meter = MotionMeter(float(source.rate)) if motion else None
-        self.levels, self.cutting = _Levels(), _Cutting(kept)
+        self.levels, self.cutting = _Levels(), _CutoutRenderer(kept)
         self.to_planes = torch.nn.ModuleDict({name: ToPlanes(layout) for name, layout in videos.items()})
         set_chunk_size(self, chunk_size)
 
@@ -178,13 +178,13 @@ class Renderer(torch.nn.Module):
         return found
 
     @torch.no_grad()
-    def forward(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
+    def forward(self, batch: Batch, stamps: Sequence[Stamp]) -> list[FrameRecord]:
         tables = self.tables(batch)
         objects = _sightings(tables) if "areas" in tables else [[] for _ in stamps]
         boxes = [box if any(box) else None for box in tables["box"].tolist()]
         numbers, shots = map(self.source.number, stamps), [batch.shot] * len(stamps)
         confidence, pictures = tables["frame_confidence"].tolist(), self.pictures(batch, tables)
-        records = list(map(Record, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
+        records = list(map(FrameRecord, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
         records[0] = records[0]._replace(before=_beyond(batch.before))
         records[-1] = records[-1]._replace(after=_beyond(batch.after))
         return records

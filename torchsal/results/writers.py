@@ -10,22 +10,22 @@ import torch
 from torch import Tensor
 
 from torchsal.io.source import Source, Stamp
-from torchsal.io.threads import Lane, shares, usable_cores
+from torchsal.io.threads import WorkerThread, shares, usable_cores
 from torchsal.result import Batch
-from torchsal.results.boxes import BoxWriter
-from torchsal.results.coco import CocoWriter
-from torchsal.results.command import Command
-from torchsal.results.counts import WITH_MOTION, Counting, CountingOptions
 from torchsal.results.parts import InParts
-from torchsal.results.pictures import Pictures
-from torchsal.results.planes import PlaneLayout
-from torchsal.results.record import Record
+from torchsal.results.png_files import Pictures
+from torchsal.results.record import FrameRecord
 from torchsal.results.recording import Recording
 from torchsal.results.rendering import Renderer
-from torchsal.results.tracks import EventWriter, MotWriter, TrackWriter
+from torchsal.results.report.command import Command
+from torchsal.results.tables.boxes import BoxWriter
+from torchsal.results.tables.coco import CocoWriter
+from torchsal.results.tables.counts import WITH_MOTION, CountingOptions, RunCounter
+from torchsal.results.tables.tracks import EventWriter, MotWriter, TrackWriter
+from torchsal.results.videos.yuv_planes import PlaneLayout
 
 if TYPE_CHECKING:
-    from torchsal.results.timing import Timing
+    from torchsal.results.videos.timing import Timing
 
 OUTPUTS = {
     "maps": "maps",
@@ -52,7 +52,7 @@ COMPANIONS = {"reframe": ["reframe.csv"], "counts": ["crossings.csv", "visits.cs
 """The other files that an output makes."""
 
 COUNTED = {"counts", "activity", "clips"}
-"""The outputs that `Counting` writes."""
+"""The outputs that `RunCounter` writes."""
 
 WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe", *COUNTED}
 
@@ -78,7 +78,7 @@ PICTURES_FOR = {
 class Writer(Protocol):
     """One output. `finish` completes it after the last record; `close` follows whether or not that happened."""
 
-    def write(self, record: Record) -> None: ...
+    def write(self, record: FrameRecord) -> None: ...
     def finish(self) -> None: ...
     def close(self) -> None: ...
 
@@ -120,7 +120,7 @@ def output_names(save: Sequence[str]) -> list[str]:
     return [*(name for kind in save for name in COMPANIONS.get(kind, ())), *(OUTPUTS[kind] for kind in save)]
 
 
-def _write_all(writer: Writer, records: Sequence[Record]) -> None:
+def _write_all(writer: Writer, records: Sequence[FrameRecord]) -> None:
     for record in records:
         writer.write(record)
 
@@ -128,10 +128,10 @@ def _write_all(writer: Writer, records: Sequence[Record]) -> None:
 class _CountedReport:
     """A `Writer` that keeps a `report` in step with the `counting` whose events it shows."""
 
-    def __init__(self, counting: Counting, report: Writer) -> None:
+    def __init__(self, counting: RunCounter, report: Writer) -> None:
         self.counting, self.report, self.close = counting, report, report.close
 
-    def write(self, record: Record) -> None:
+    def write(self, record: FrameRecord) -> None:
         self.report.write(record)  # A new page must begin before it is told of events.
         self.counting.write(record)
 
@@ -154,16 +154,16 @@ class Outputs:
     ) -> None:
         self.source, self.folder, self.options, self.recording, save = source, folder, options, recording, options.save
         with ExitStack() as stack:
-            # `Counting` cuts clips from a second reading, which a live source does not have.
+            # `RunCounter` cuts clips from a second reading, which a live source does not have.
             counted = [kind for kind in save if kind in COUNTED | {"report"} and not (recording and kind == "clips")]
             scratch = recording.scratch if recording else None
-            self.counting = Counting(folder, source, counted, options.counted, scratch)
+            self.counting = RunCounter(folder, source, counted, options.counted, scratch)
             stack.callback(self.counting.close)
             writers: list[Writer] = [self.counting] if counted and "report" not in counted else []
             others = [kind for kind in save if kind not in counted or kind == "report"]
             writers += [stack.enter_context(closing(self.writer(kind))) for kind in others]
             threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
-            lanes = [stack.enter_context(Lane(self.WAITING * count, count)) for count in threads]
+            lanes = [stack.enter_context(WorkerThread(self.WAITING * count, count)) for count in threads]
             self.lanes = list(zip(lanes, writers, strict=True))
             pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
             layouts = {kind: self.layout(kind) for kind in others if kind in ENCODED}
@@ -173,15 +173,15 @@ class Outputs:
 
     @cached_property
     def timing(self) -> "Timing":
-        from torchsal.results.timing import read_timing  # Only the videos need PyAV.
+        from torchsal.results.videos.timing import read_timing  # Only the videos need PyAV.
 
         return read_timing(self.source)
 
     def layout(self, kind: str) -> PlaneLayout:
         """Return what the encoder of an output takes."""
-        from torchsal.results.encode import plane_layout
-        from torchsal.results.report_pictures import preview_layout
-        from torchsal.results.videos import ENCODINGS
+        from torchsal.results.report.pictures import preview_layout
+        from torchsal.results.videos.encoder import plane_layout
+        from torchsal.results.videos.result_video import ENCODINGS
 
         size, timing = self.source.size, self.timing
         return preview_layout(size, timing) if kind == "report" else plane_layout(size, timing, ENCODINGS[kind])
@@ -193,7 +193,7 @@ class Outputs:
         if kind in _TABLES:
             return _TABLES[kind](path, source.live)
         if kind == "reframe":
-            from torchsal.results.reframing import Reframing
+            from torchsal.results.videos.reframing import Reframing
 
             return Reframing(path, source, self.timing, options.aspect, options.reframed_size, options.device)
         if not self.recording:
@@ -202,7 +202,7 @@ class Outputs:
             in_place = kind not in ("report", "coco")
             writer = InParts(self.recording, path.name, partial(self.file_writer, kind), in_place)
         else:
-            from torchsal.results.live_excerpts import LiveExcerpts
+            from torchsal.results.videos.live_excerpts import LiveExcerpts
 
             writer = LiveExcerpts(self.recording, source, self.timing, options.counted.gap, options.counted.pad)
         return _CountedReport(self.counting, writer) if kind == "report" else writer
@@ -211,8 +211,8 @@ class Outputs:
         """Return the writer of one of `IN_PARTS`: of it all, or of the part that has this `first` frame."""
         if kind == "coco":
             return CocoWriter(path, self.source)
-        from torchsal.results.report import RunReport
-        from torchsal.results.videos import ResultVideo
+        from torchsal.results.report.run_report import RunReport
+        from torchsal.results.videos.result_video import ResultVideo
 
         timing = self.timing._replace(is_part=True) if first and first.time else self.timing
         if kind != "report":
@@ -220,7 +220,7 @@ class Outputs:
         pages = [name for name in list(self.recording.files) if name.endswith(".html")] if self.recording else []
         return RunReport(path, self.source, timing, self.counting, self.options.command, pages)
 
-    def add(self, batch: Batch, stamps: Sequence[Stamp]) -> list[Record]:
+    def add(self, batch: Batch, stamps: Sequence[Stamp]) -> list[FrameRecord]:
         """Hand a batch to the writers, and return its records."""
         records = self.renderer(batch, stamps)
         for lane, writer in self.lanes:

@@ -1,13 +1,17 @@
 """Running a step over many frames, a few at a time."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from ..ops.switch import runs_kernels
-from .pages import in_huge_pages
+from .huge_pages import in_huge_pages
 from .stage import Stage
+
+Output = TypeVar("Output")
 
 
 class Chunk(NamedTuple):
@@ -37,10 +41,26 @@ def write_rows(whole: dict[str, Tensor], part: dict[str, Tensor], start: int, co
         whole[name][start : start + rows.shape[0]] = rows
 
 
-class Chunked(Stage):
-    """A stage whose frames are independent. It defines `each_chunk`, and its `forward` calls `in_chunks`.
+def map_chunks(step: Callable[..., Output], *tensors: Tensor, size: int) -> Output:
+    """Return `step(*tensors)`, computed on `size` rows of each tensor at a time. TorchScript cannot compile this.
 
-    TorchScript cannot pass a function, so the step is a method and its tensors travel by name.
+    `step` returns a tensor, or a tuple or dict of tensors, with a row for each row that it is given.
+    """
+    count = len(tensors[0])
+    if count <= size:
+        return step(*tensors)
+    joined: dict[str, Tensor] = {}
+    for index, chunk in enumerate(zip(*(tensor.split(size) for tensor in tensors), strict=True)):
+        outputs, structure = tree_flatten(step(*chunk))
+        write_rows(joined, {str(place): output for place, output in enumerate(outputs)}, index * size, count)
+    return tree_unflatten(list(joined.values()), structure)
+
+
+class Chunked(Stage):
+    """A stage whose frames are independent. `frames_at_once` says how many of them to take together.
+
+    A stage that is never scripted passes that to `map_chunks`. TorchScript cannot pass a function, so a stage that is
+    scripted defines `each_chunk`, whose tensors travel by name, and its `forward` calls `in_chunks`.
     """
 
     USUAL_PIXELS = 240 * 428  # A 16:9 frame at the working size. Larger ones go fewer at a time, in proportion.
@@ -53,7 +73,7 @@ class Chunked(Stage):
         super().__init__()
         self.chunk_size = 0
 
-    def frames_at_once(self, like: Tensor, clips: int, pixels: int) -> int:
+    def frames_at_once(self, like: Tensor, clips: int = 1, pixels: int = 0) -> int:
         """Return the rows in a chunk, for `clips` clips on the device of `like` whose frames cost `pixels` each."""
         kernels = self.kernels
         if not torch.jit.is_scripting():

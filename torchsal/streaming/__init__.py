@@ -15,7 +15,7 @@ from ..hints import Hint
 from ..io.reader import FrameReader
 from ..io.source import Stamp
 from ..result import Batch, StampedObjects
-from .intake import open_intake
+from .frame_buffer import open_frame_buffer
 from .pipeline import Stream, StreamOptions
 from .schedule import OVERLAP, WINDOW
 
@@ -46,12 +46,12 @@ def stream_batches(
     """Yield what `stream` does, for several frames at a time. It takes the same arguments."""
     model = _unwrapped(model)
     device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
-    with closing(open_intake(frames, device, replay, scout, seams)) as intake:
-        if intake.size is None:
+    with closing(open_frame_buffer(frames, device, replay, scout, seams)) as buffer:
+        if buffer.size is None:
             return
-        pipeline = Stream(model, intake, StreamOptions(**options))
+        pipeline = Stream(model, buffer, StreamOptions(**options))
         state = pipeline.start()
-        for batch in chain(intake.batches(pipeline.batch, pipeline.waiting), [None]):
+        for batch in chain(buffer.batches(pipeline.batch, pipeline.waiting), [None]):
             state, results = pipeline.step(state, batch)
             # A loop, or `no_grad` around this generator, would keep a full-size batch alive through the next window.
             yield from iter(torch.no_grad()(partial(next, results, None)), None)

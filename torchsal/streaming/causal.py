@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..result import Result
 from ..runtime.helpers import configured_like
-from ..vision.estimates import Estimate, of_result, small_copies
-from ..vision.frames import SmallCopies, as_kernel_input
+from ..vision.estimates import Estimate, estimate_from_result, working_copies
+from ..vision.frames import ResizeToBytes, as_kernel_input
 from ..vision.shots import CutScore
 
 
@@ -39,7 +39,7 @@ class CausalMethod:
 
     def __init__(self, model: Any, seams: Container[int], short_side: int | None) -> None:
         self.model, self.seams, self.short_side = model, seams, short_side
-        self.copying, self.cut_score = configured_like(model, SmallCopies()), configured_like(model, CutScore())
+        self.copying, self.cut_score = configured_like(model, ResizeToBytes()), configured_like(model, CutScore())
 
     def start(self) -> CausalState:
         return CausalState()
@@ -50,7 +50,9 @@ class CausalMethod:
         if state is None:  # An export keeps its state, so each stream has a copy.
             state = copy.deepcopy(self.model)
             state.reset()
-        return state, of_result(Result(*(field[None] for field in state.step(frames[0]))))._replace(shot=state.shot)
+        return state, estimate_from_result(Result(*(field[None] for field in state.step(frames[0]))))._replace(
+            shot=state.shot
+        )
 
     def estimates(self, state: CausalState, frames: Tensor | None) -> Iterator[Estimate]:
         for frame in () if frames is None else frames[:, None]:
@@ -63,7 +65,7 @@ class CausalMethod:
             state.taken, state.last, state.restarts = state.taken + 1, frame, estimate.shot
             copies = None
             if self.short_side is not None:
-                copies = small_copies(frame, frame.shape[2:], self.short_side, self.copying)
+                copies = working_copies(frame, frame.shape[2:], self.short_side, self.copying)
             yield estimate._replace(shot=state.shot, frames=copies)
 
     def step(self, state: CausalState, frames: Tensor | None) -> tuple[CausalState, Iterator[Estimate]]:

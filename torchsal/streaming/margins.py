@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from ..objects.finding import ObjectFinder
+from ..objects.finder import ObjectFinder
 from ..ops import resize
 from ..result import Seen
 from ..vision.boxes import box_overlaps

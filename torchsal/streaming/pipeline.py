@@ -9,19 +9,19 @@ import torch
 from torch import nn
 
 from ..hints import Hint, checked_hints
-from ..objects.batches import Identified, without_ids
-from ..objects.finding import FinderState, ObjectFinder
+from ..objects.batches import TrackedBatch, without_ids
+from ..objects.finder import FinderState, ObjectFinder
 from ..objects.hinted import without_ignored
 from ..online.tracker import KeyObjectTracker
 from ..result import Batch
 from ..runtime.helpers import configured_like
 from ..vision.estimates import Estimate, at_full_size, spans
 from .causal import CausalMethod
-from .intake import Intake
+from .frame_buffer import FrameBuffer
+from .lookahead import Lookahead
 from .margins import seen_beyond
 from .schedule import OVERLAP, WINDOW, plan_windows
-from .scout import Scout
-from .stillness import Stillness
+from .stillness import StillnessTest
 from .windowed import LongTermMethod, WindowedMethod, fixed_length
 
 
@@ -67,19 +67,19 @@ class StreamState:
 
 
 class Stream:
-    """A model, what is wanted of it, and the `intake` from which it takes each frame again for its result.
+    """A model, what is wanted of it, and the `buffer` from which it takes each frame again for its result.
 
     Attributes:
         batch: how many frames to pass to `step` at once.
         waiting: about how many frames wait for their results at once.
     """
 
-    def __init__(self, model: nn.Module, intake: Intake, options: StreamOptions) -> None:
-        size, device = intake.size, intake.device
+    def __init__(self, model: nn.Module, buffer: FrameBuffer, options: StreamOptions) -> None:
+        size, device = buffer.size, buffer.device
         assert size is not None
-        hints = checked_hints(options.hints, size, intake.count)
+        hints = checked_hints(options.hints, size, buffer.count)
         waits = options.waits_for_min_frames or options.lag is None
-        options = options._replace(lag=intake.settle_lag(options.lag))
+        options = options._replace(lag=buffer.settle_lag(options.lag))
         plan = plan_windows(options.window, options.overlap, options.lag, fixed_length(model))
         causal = isinstance(model, KeyObjectTracker | torch.jit.ScriptModule) and hasattr(model, "step")
         filters = bool(options.min_size or options.min_frames)
@@ -87,23 +87,23 @@ class Stream:
         self.finder = finder = ObjectFinder(
             model, hints, size, device, options.min_size, options.min_frames, spare, waits
         )
-        self.model, self.intake, self.objects = model, intake, options.objects
+        self.model, self.buffer, self.objects = model, buffer, options.objects
         self.identifies = options.objects or filters or finder.steering is not None
         short_side = finder.short_side if self.identifies else None
 
         self.method: CausalMethod | WindowedMethod
         if causal:
-            self.method = CausalMethod(model, intake.seams, short_side)
+            self.method = CausalMethod(model, buffer.seams, short_side)
         elif hasattr(model, "analyse_window") or hasattr(model, "sketch"):
-            self.method = method = LongTermMethod(model, plan, size, device, intake.seams, short_side)
+            self.method = method = LongTermMethod(model, plan, size, device, buffer.seams, short_side)
             method.refined = finder.refined
             if options.lag is None:
-                method.scout = Scout(intake.glimpses(), method.held, device)
-                method.intake = intake
+                method.scout = Lookahead(buffer.glimpses(), method.held, device)
+                method.buffer = buffer
             if finder.steering is None:  # A hint may name a still thing.
-                method.stillness = configured_like(model, Stillness(finder.kept))
+                method.stillness = configured_like(model, StillnessTest(finder.kept))
         else:
-            self.method = WindowedMethod(model, plan, size, device, intake.seams, short_side)
+            self.method = WindowedMethod(model, plan, size, device, buffer.seams, short_side)
         self.batch = 1 if causal else next(spans(plan.batch, finder.longest))[1]
         delay = (0 if causal else plan.stride + plan.overlap) + self.identifies * finder.delay
         self.waiting = max([delay, *(hint.frame or 0 for hint in hints)])
@@ -113,12 +113,12 @@ class Stream:
 
     def within_part(self, state: StreamState, estimate: Estimate) -> Estimate | None:
         """Leave out the frames before the intake's part, and make those after it provisional: they get no result."""
-        first, stop = state.settled, self.intake.stop
+        first, stop = state.settled, self.buffer.stop
         state.settled += estimate.settled
         state.done = stop is not None and state.settled >= stop
-        start, end = max(first, self.intake.lead_in), state.settled if stop is None else min(state.settled, stop)
-        if self.objects and first <= self.intake.lead_in > 0:
-            state.before.append(estimate.rows(0, min(self.intake.lead_in + 1 - first, estimate.settled), copied=True))
+        start, end = max(first, self.buffer.lead_in), state.settled if stop is None else min(state.settled, stop)
+        if self.objects and first <= self.buffer.lead_in > 0:
+            state.before.append(estimate.rows(0, min(self.buffer.lead_in + 1 - first, estimate.settled), copied=True))
         if start >= end:
             return None
         if self.objects and state.done:
@@ -127,7 +127,7 @@ class Stream:
         own = estimate.rows(start - first, estimate.length)
         return own._replace(shot=estimate.shot - state.first_shot, provisional=first + estimate.length - end)
 
-    def due(self, state: StreamState, estimate: Estimate | None, last: bool = False) -> Iterable[Identified]:
+    def due(self, state: StreamState, estimate: Estimate | None, last: bool = False) -> Iterable[TrackedBatch]:
         if self.identifies:
             state.finder, batches = self.finder.step(state.finder, estimate, last)
             return batches
@@ -142,13 +142,13 @@ class Stream:
         within = batch.seen
         if within is not None and before:
             batch = batch._replace(before=seen_beyond(self.model, size, before, within, is_before=True))
-        if within is not None and state.after and self.intake.lead_in + state.given == self.intake.stop:
+        if within is not None and state.after and self.buffer.lead_in + state.given == self.buffer.stop:
             batch = batch._replace(after=seen_beyond(self.model, size, state.after, within, is_before=False))
         return batch
 
-    def finished(self, state: StreamState, due: Identified) -> Batch:
+    def finished(self, state: StreamState, due: TrackedBatch) -> Batch:
         """Bring a batch to full size."""
-        estimate, frames = due.estimate, self.intake.take(due.estimate.length, due.estimate.blank)
+        estimate, frames = due.estimate, self.buffer.take(due.estimate.length, due.estimate.blank)
         ids = seen = None
         if self.identifies:
             result, ids, seen = self.finder(due, frames)
@@ -157,7 +157,7 @@ class Stream:
             if self.finder.kept is not None and not estimate.blank:
                 result = without_ignored(result, self.finder.kept)
         objects = (ids, seen) if self.objects else (None, None)
-        passed = self.intake.as_passed(frames)
+        passed = self.buffer.as_passed(frames)
         anchors = estimate.anchors.tolist() if estimate.mask is None and not estimate.blank else [False] * len(frames)
         return self.with_margins(state, Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, *objects))
 

@@ -8,10 +8,10 @@ from torch import Tensor
 from ..ops import gradient_norm, resize
 from ..runtime.chunks import Chunked
 from ..vision.batched import grow, median
-from ..vision.frames import Brightening, input_cost, working_size
+from ..vision.frames import Brighten, input_cost, working_size
 
 
-class Stillness(Chunked):
+class StillnessTest(Chunked):
     """Whether every pixel stays as it is, but for noise, a change of exposure and a slight tremor.
 
     Its bound lies at about the least change that the models mark. A wrong no costs only time.
@@ -50,7 +50,7 @@ class Stillness(Chunked):
         chunks = (self.extremes(chunk, size, counted) for batch in batches for chunk in batch.split(step))
         most, least, light = reduce(torch.maximum, chunks).split(1)
         ranges = (most + least) * light
-        darkness = (first.amax() / Brightening.BRIGHT).clamp(1 / Brightening.MOST, 1)
+        darkness = (first.amax() / Brighten.BRIGHT).clamp(1 / Brighten.MOST, 1)
         ranges = ranges.square().mean(1, keepdim=True).sqrt() * counted
         noise = median(ranges.flatten()).clamp(max=self.NOISIEST * darkness)
         allowed = self.LEAST_RANGE * darkness + self.NOISE * noise + self.TREMOR * grow(gradient_norm(first))

@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..longterm.handover import Handover, WindowMaps, estimate_of
+from ..longterm.window_state import WindowMaps, WindowState, estimate_of
 from ..ops import resize
 from ..result import Result
 from ..runtime.helpers import configured_like
 from ..runtime.stage import Stage
-from ..vision.estimates import Estimate, faded, of_nothing, of_result, small_copies
-from ..vision.frames import SmallCopies, as_kernel_input, check_video, working_size
+from ..vision.estimates import Estimate, empty_estimate, estimate_from_result, faded, working_copies
+from ..vision.frames import ResizeToBytes, as_kernel_input, check_video, working_size
 from .cuts import CutFinder, LastFrame
-from .intake import Intake
+from .frame_buffer import FrameBuffer
+from .lookahead import Lookahead
 from .schedule import WindowPlan
-from .scout import Scout
-from .stillness import Stillness
+from .stillness import StillnessTest
 
 
 @dataclass
@@ -44,7 +44,7 @@ class WindowedState:
     context: int = 0
     waiting: int = 0
     provisional: Estimate | None = None
-    handover: Handover | None = None
+    window_state: WindowState | None = None
     resting: bool = False
 
 
@@ -88,7 +88,10 @@ class WindowedMethod:
     ) -> None:
         self.model: Any = model
         self.plan, self.size, self.seams, self.short_side = plan, size, seams, short_side
-        self.cuts, self.copying = configured_like(model, CutFinder()).to(device), configured_like(model, SmallCopies())
+        self.cuts, self.copying = (
+            configured_like(model, CutFinder()).to(device),
+            configured_like(model, ResizeToBytes()),
+        )
         self.guard: Stage = self.copying
 
     def start(self) -> WindowedState:
@@ -107,12 +110,12 @@ class WindowedMethod:
         )
         if isinstance(fields, Tensor) or len(fields) != len(Result._fields) or len(fields[0]) != length:
             raise ValueError("expected a model that returns saliency, mask, boxes and confidence for each frame")
-        return self.with_copies(of_result(Result(*fields)).rows(0, count), video)
+        return self.with_copies(estimate_from_result(Result(*fields)).rows(0, count), video)
 
     def with_copies(self, estimate: Estimate, video: Tensor) -> Estimate:
         if self.short_side is None:
             return estimate._replace(flow=None, camera=None)
-        return estimate._replace(frames=small_copies(video, self.size, self.short_side, self.copying))
+        return estimate._replace(frames=working_copies(video, self.size, self.short_side, self.copying))
 
     def conclude(self, state: WindowedState, overlap: int = 0, ends: bool = False) -> Estimate:
         """Return the estimate of the frames that wait, of which the last `overlap` go on waiting.
@@ -130,7 +133,7 @@ class WindowedMethod:
         state.provisional = estimate.rows(state.waiting - overlap, state.waiting, copied=True) if overlap else None
         state.frames, state.context, state.waiting = _last(state.frames, shared), shared - overlap, overlap
         if ends:
-            state.handover, state.resting = None, False
+            state.window_state, state.resting = None, False
         return estimate._replace(shot=state.shot, provisional=overlap)
 
     def estimates(self, state: WindowedState, frames: Tensor | None) -> Iterator[Estimate]:
@@ -146,7 +149,7 @@ class WindowedMethod:
             seam = state.taken in self.seams
             if seam or cuts[start]:
                 yield from [self.conclude(state, ends=True)] if state.waiting else []
-                state.frames, state.context, state.handover = [], 0, None
+                state.frames, state.context, state.window_state = [], 0, None
                 state.shot += not seam
             stop = min(start + self.plan.stride + self.plan.overlap - state.waiting, len(frames))
             stop = next((index for index in range(start + 1, stop) if cuts[index] or first + index in self.seams), stop)
@@ -173,9 +176,9 @@ class LongTermMethod(WindowedMethod):
     LARGE = 3  # A frame of more than this many times the working size is not held as it is,
     HELD = 2  # but at this many times, which leaves room to crop bars.
 
-    scout: Scout | None = None
-    intake: Intake | None = None
-    stillness: Stillness | None = None
+    scout: Lookahead | None = None
+    buffer: FrameBuffer | None = None
+    stillness: StillnessTest | None = None
     refined = True
 
     def held(self, frames: Tensor) -> Tensor:
@@ -192,30 +195,30 @@ class LongTermMethod(WindowedMethod):
         still = self.stillness(
             *(part[:: self.stillness.STRIDE] for part in state.frames), *([] if ahead is None else [ahead])
         )
-        return still and (state.handover is None or not bool((state.handover.maps > 0.5).any()))
+        return still and (state.window_state is None or not bool((state.window_state.maps > 0.5).any()))
 
-    def use_previews(self, intake: Intake, state: WindowedState) -> None:
+    def use_previews(self, buffer: FrameBuffer, state: WindowedState) -> None:
         """Ask for previews while nothing happens, and for a window's own frames once something does."""
-        small = working_size(*self.size, Stillness.SHORT_SIDE)
-        intake.preview_size = small if state.resting and min(self.size) > self.model.short_side else None
+        small = working_size(*self.size, StillnessTest.SHORT_SIDE)
+        buffer.preview_size = small if state.resting and min(self.size) > self.model.short_side else None
         if not state.resting and any(part.shape[2:] == small != self.size for part in state.frames):
-            state.frames = [self.held(intake.again(state.taken - state.waiting, state.taken))]
+            state.frames = [self.held(buffer.again(state.taken - state.waiting, state.taken))]
 
     def analyse(self, state: WindowedState, shared: int) -> Estimate:
         ahead = self.scout.ahead(state.taken - 1, state.frames[-1][-1:]) if shared and self.scout else None
         state.resting = self.rests(state, ahead)
-        if self.intake is not None:
-            self.use_previews(self.intake, state)
+        if self.buffer is not None:
+            self.use_previews(self.buffer, state)
         if state.resting:
-            state.handover, like = None, as_kernel_input(state.frames[0][:0], self.model.precision)
-            return of_nothing(
+            state.window_state, like = None, as_kernel_input(state.frames[0][:0], self.model.precision)
+            return empty_estimate(
                 state.context + state.waiting, self.size, like if like.is_floating_point() else like.float()
             )
         state.frames = [state.frames[0] if len(state.frames) == 1 else torch.cat(state.frames)]
         video = state.frames[0]
         if hasattr(self.model, "analyse_window"):
-            maps, state.handover = self.model.analyse_window(video, state.handover, shared, ahead, self.refined)
+            maps, state.window_state = self.model.analyse_window(video, state.window_state, shared, ahead, self.refined)
         else:  # An export of 0.2.0 has another name for it, and keeps its flow to itself.
-            found, state.handover = self.model.sketch(video, state.handover, shared, ahead, self.refined)
+            found, state.window_state = self.model.sketch(video, state.window_state, shared, ahead, self.refined)
             maps = WindowMaps(found.maps, found.confidence, found.anchors, found.picture, None, None)
         return self.with_copies(estimate_of(maps, video.shape[2:], self.size), video)

@@ -8,11 +8,11 @@ from torch.utils.data import Dataset
 
 from ..fusion.fitting import LabelledBatch
 from ..vision.frames import even_working_size
-from .dice import Dice
 from .labelled import LabelledClip
-from .library import Library
-from .retakes import Retake
-from .scenes import Director, as_mask
+from .scenes.assets import Library
+from .scenes.augmentation import Retake
+from .scenes.generator import SceneGenerator, as_mask
+from .scenes.rng import Rng
 
 
 def _batch(clips: list[tuple[np.ndarray, np.ndarray]], shown: int) -> LabelledBatch:
@@ -42,14 +42,14 @@ class VariedBatches(Dataset[LabelledBatch]):
         self.shares = [*shares, 1 - sum(shares)]
 
     def __getitem__(self, number: int) -> LabelledBatch:
-        dice = Dice(self.seed, number)
-        size, shown = dice.pick(self.SIZES, self.SIZE_ODDS), dice.pick(self.LENGTHS, self.LENGTH_ODDS)
+        rng = Rng(self.seed, number)
+        size, shown = rng.pick(self.SIZES, self.SIZE_ODDS), rng.pick(self.LENGTHS, self.LENGTH_ODDS)
         times = np.arange(shown, dtype=float)
-        if shown >= 12 and dice.chance(self.LOOKING_AHEAD):
+        if shown >= 12 and rng.chance(self.LOOKING_AHEAD):
             times = np.append(times, shown + np.array([20, 45, 70]))
         count = min(max(round(self.frames / shown), 1), self.frames // 8)
-        clips = [dice.pick(dice.pick(self.sources, self.shares)) for _ in range(count)]
-        return _batch([Director(dice, self.library, size, times, shown).film(clip) for clip in clips], shown)
+        clips = [rng.pick(rng.pick(self.sources, self.shares)) for _ in range(count)]
+        return _batch([SceneGenerator(rng, self.library, size, times, shown).film(clip) for clip in clips], shown)
 
 
 class OwnBatches(Dataset[LabelledBatch]):
@@ -62,11 +62,11 @@ class OwnBatches(Dataset[LabelledBatch]):
         self.clips, self.short_side, self.seed = clips, short_side, seed
 
     def __getitem__(self, number: int) -> LabelledBatch:
-        dice = Dice(self.seed, number)
-        clip = dice.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
+        rng = Rng(self.seed, number)
+        clip = rng.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
         rows, columns = clip.frames[0].shape[:2]
         height, width = even_working_size(rows, columns, self.short_side)
         times = np.arange(min(self.LENGTH, len(clip.frames)), dtype=float)
-        retake = Retake(dice, clip, times, (height, width), self.STRENGTH)
+        retake = Retake(rng, clip, times, (height, width), self.STRENGTH)
         pictures, covers, unknown = (np.stack(part) for part in zip(*map(retake.draw, range(len(times))), strict=True))
         return _batch([((255 * pictures.clip(0, 1)).round().astype(np.uint8), as_mask(covers, unknown))], len(times))

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..fusion.fitting import COVERED, UNLABELLED
 from ..io import FileError, open_source
-from ..io.images import folded, image_files, images_by_stem, visible_entries
-from ..io.kinds import is_footage
-from ..io.masks import mask_levels
-from ..io.painted import EmptyMaskError, PaintedMask, read_painting
+from ..io.files.file_types import is_footage
+from ..io.files.images import folded, image_files, images_by_stem, visible_entries
+from ..io.labels.masks import mask_levels
+from ..io.labels.painted import EmptyMaskError, PaintedMask, read_painting
 
 
 class LabelledClip(NamedTuple):

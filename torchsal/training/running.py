@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..fusion.fitting import COVERED, UNLABELLED, FitSchedule, LabelledBatch, fit
-from ..longterm.inputs import Given
-from ..longterm.pipeline import LongTermSaliency
+from ..longterm.model import LongTermSaliency
+from ..longterm.overrides import Overrides
 from ..streaming import stream_batches
 from .labelled import LabelledClip
 
@@ -44,7 +44,7 @@ def fit_model(
 
     def planes_of(clips: Tensor, later: Tensor | None) -> dict[str, Tensor]:
         with model.running():
-            return model.analyse_clips(clips, Given(None, None, None), None, later, False).planes
+            return model.analyse_clips(clips, Overrides(None, None, None), None, later, False).planes
 
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # A forked worker would wait forever for OpenCV's threads, which it does not inherit.

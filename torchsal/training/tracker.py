@@ -18,19 +18,19 @@ from torch import Tensor
 
 from ..fusion.fitting import COVERED, UNLABELLED, FitSchedule, randomise
 from ..fusion.losses import mask_loss, stray_loss
-from ..fusion.optimiser import Optimiser
-from ..online.belief import WEIGHTS, Belief, BeliefNetwork, BeliefState
+from ..fusion.optimiser import Muon
+from ..online.belief import WEIGHTS, BeliefFilter, BeliefNetwork, BeliefState
 from ..online.observer import Observation, Observer, half_size
 from ..online.tracker import KeyObjectTracker
 from ..online.weights import compactness_weights, weighted
-from ..vision.pacing import ENOUGH, activity
-from .actors import Actor
-from .camera import Camera
-from .dice import Dice
+from ..vision.frame_pairs import ENOUGH, activity
+from .fusion import Sets, read_sets, split
 from .labelled import LabelledClip
-from .library import Library
-from .scenes import Director
-from .shipped import Sets, read_sets, split
+from .scenes.actors import Actor
+from .scenes.assets import Library
+from .scenes.camera import Camera
+from .scenes.generator import SceneGenerator
+from .scenes.rng import Rng
 
 SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}  # Of all clips, for their retakes.
 SIZES = {(240, 428): 0.6, (180, 320): 0.22, (96, 160): 0.18}
@@ -74,31 +74,31 @@ def changed_frames(frames: Tensor) -> list[int]:
     return taken
 
 
-class VanishingDirector(Director):
+class VanishingDirector(SceneGenerator):
     """Some objects are gone from one frame to the next, as when they pass behind something."""
 
     def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
         actors = super().passers_by(count, camera, nearness)
         for actor in actors:
-            if self.dice.chance(0.3):
-                actor.places[3 + self.dice.below(self.shown - 3) :] = 1e5
+            if self.rng.chance(0.3):
+                actor.places[3 + self.rng.below(self.shown - 3) :] = 1e5
         return actors
 
 
 class Studio:
     """Renders and observes clips of one `size`, and keeps the latest."""
 
-    def __init__(self, sets: Sets, library: Library, size: tuple[int, int], dice: Dice) -> None:
+    def __init__(self, sets: Sets, library: Library, size: tuple[int, int], rng: Rng) -> None:
         self.sources: list[Sequence[LabelledClip | None]] = [*sets.values(), [None]]
         self.shares = [*(SHARES[name] for name in sets), 1 - sum(SHARES[name] for name in sets)]
-        self.library, self.size, self.dice, self.observer = library, size, dice, Observer()
+        self.library, self.size, self.rng, self.observer = library, size, rng, Observer()
         self.takes: list[Take] = []
 
     def film(self) -> Take:
         taken: list[int] = []
         while len(taken) < 4:
-            length, clip = self.dice.pick(LENGTHS), self.dice.pick(self.dice.pick(self.sources, self.shares))
-            director = VanishingDirector(self.dice, self.library, self.size, np.arange(length, dtype=float), length)
+            length, clip = self.rng.pick(LENGTHS), self.rng.pick(self.rng.pick(self.sources, self.shares))
+            director = VanishingDirector(self.rng, self.library, self.size, np.arange(length, dtype=float), length)
             pictures, masks = map(torch.from_numpy, director.film(clip))
             frames = pictures.permute(0, 3, 1, 2).contiguous() / 255
             taken = changed_frames(frames)
@@ -111,24 +111,24 @@ class Studio:
         halved = Observation(*(field.half() for field in seen))
         return Take(half_size(frames[:1]).half(), halved, fused.half(), labels.half())
 
-    def lane(self, belief: Belief) -> Playback:
+    def lane(self, belief: BeliefFilter) -> Playback:
         """Start a clip at its first frame, or at a later one, which gives another plate."""
-        if len(self.takes) < 2 * FRAMES or self.dice.chance(FRESH):
+        if len(self.takes) < 2 * FRAMES or self.rng.chance(FRESH):
             self.takes = [self.film(), *self.takes][:KEPT]
             take = self.takes[0]
         else:
-            take = self.dice.pick(self.takes)
-        start = self.dice.below(len(take.fused) // 2) if self.dice.chance(0.5) else 0
+            take = self.rng.pick(self.takes)
+        start = self.rng.below(len(take.fused) // 2) if self.rng.chance(0.5) else 0
         return Playback(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
 
 
-def mislead(lane: Playback, other: Playback, dice: Dice) -> None:
+def mislead(lane: Playback, other: Playback, rng: Rng) -> None:
     """Add the `other` clip's objects to a belief, or put them in its place, so that the network learns to recover."""
     own, foreign = lane.state.maps[:, 0], other.state.maps[:, 0]
-    own.copy_(torch.maximum(own, foreign) if dice.chance(0.6) else foreign)
+    own.copy_(torch.maximum(own, foreign) if rng.chance(0.6) else foreign)
 
 
-def advance(belief: Belief, lanes: list[Playback]) -> Tensor:
+def advance(belief: BeliefFilter, lanes: list[Playback]) -> Tensor:
     """Take each of the `lanes` one frame on, and return the loss there."""
     rows = [[field[lane.frame] for field in (*lane.take.seen, lane.take.fused, lane.take.labels)] for lane in lanes]
     *seen, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
@@ -146,18 +146,18 @@ def advance(belief: Belief, lanes: list[Playback]) -> Tensor:
 def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, output: Path) -> None:
     """Fit `network`, and write it to `output` now and then and at the end."""
     randomise(network, torch.Generator().manual_seed(seed))
-    belief = Belief(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
-    optimiser, dice = Optimiser(network), Dice(seed, 0)
+    belief = BeliefFilter(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
+    optimiser, rng = Muon(network), Rng(seed, 0)
     library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, FRAMES, 0, 0, rate)
-    studios = [Studio(sets, library, size, dice) for size in SIZES]
+    studios = [Studio(sets, library, size, rng) for size in SIZES]
     groups = [(studio, [studio.lane(belief) for _ in range(LANES)]) for studio in studios]
     losses = []
     for step in range(1, steps + 1):
-        studio, lanes = dice.pick(groups, list(SIZES.values()))
-        chosen = dice.generator.permutation(LANES)[:FRAMES].tolist()
-        if dice.chance(MISLED):
-            mislead(lanes[chosen[0]], lanes[chosen[1]], dice)
-        if (last := lanes[chosen[-1]]).frame and dice.chance(RESTARTED):
+        studio, lanes = rng.pick(groups, list(SIZES.values()))
+        chosen = rng.generator.permutation(LANES)[:FRAMES].tolist()
+        if rng.chance(MISLED):
+            mislead(lanes[chosen[0]], lanes[chosen[1]], rng)
+        if (last := lanes[chosen[-1]]).frame and rng.chance(RESTARTED):
             last.state = belief.start(last.take.seen.image[last.frame - 1, None].float())
         loss = advance(belief, [lanes[number] for number in chosen])
         network.zero_grad()

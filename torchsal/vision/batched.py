@@ -59,7 +59,7 @@ def median(values: Tensor) -> Tensor:
     return quantile(values, 0.5)
 
 
-def stretch(values: Tensor, floor: float) -> Tensor:
+def min_max_scale(values: Tensor, floor: float) -> Tensor:
     """Min-max scale the last dimension. A range under `floor` is scaled as `floor` is, so that noise stays small."""
     shifted = values - values.amin(-1, keepdim=True)
     return shifted / shifted.amax(-1, keepdim=True).clamp(min=floor)

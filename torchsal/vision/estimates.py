@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..ops import resize
 from ..result import Result
-from .frames import SmallCopies, even_working_size
-from .letterbox import Picture
-from .output import FullSize, from_rows, result_of
+from .frames import ResizeToBytes, even_working_size
+from .letterbox import CropRect
+from .output import ResultUpsampler, from_rows, result_of
 
 BATCH_PIXELS = 480 * 854
 CPU_BATCH, GPU_BATCH = 56, 160
@@ -23,10 +23,10 @@ class Estimate(NamedTuple):
     """`n` consecutive frames of one shot, analysed.
 
     Attributes:
-        saliency: `(n, h, w)` of any size, over the `picture`.
+        saliency: `(n, h, w)` of any size, over the `rect`.
         confidence: `(n,)`.
         anchors: `(n,)` bool, as in `FrameResult`.
-        picture: the part of the full-size frames that is not black bars.
+        rect: the part of the full-size frames that is not black bars.
         shot: as in `FrameResult`.
         provisional: how many of the last frames will be estimated again, with the next ones.
         blank: whether it is known that they show nothing. `saliency` is then a view of one zero.
@@ -40,7 +40,7 @@ class Estimate(NamedTuple):
     saliency: Tensor
     confidence: Tensor
     anchors: Tensor
-    picture: Picture
+    rect: CropRect
     shot: int = 0
     provisional: int = 0
     blank: bool = False
@@ -70,7 +70,7 @@ class Estimate(NamedTuple):
 
 
 def can_join(first: Estimate, second: Estimate) -> bool:
-    return first.picture == second.picture and first.saliency.shape[1:] == second.saliency.shape[1:]
+    return first.rect == second.rect and first.saliency.shape[1:] == second.saliency.shape[1:]
 
 
 def concatenated(parts: Sequence[Estimate]) -> Estimate:
@@ -91,34 +91,34 @@ def spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
     return ((length * index // count, length * (index + 1) // count) for index in range(count))
 
 
-def whole(size: Sequence[int]) -> Picture:
-    return Picture(0, size[0], 0, size[1])
+def whole(size: Sequence[int]) -> CropRect:
+    return CropRect(0, size[0], 0, size[1])
 
 
-def of_result(result: Result) -> Estimate:
+def estimate_from_result(result: Result) -> Estimate:
     """Return the estimate of a model that gives its own `result`."""
     saliency, mask, boxes, confidence = result
     anchors = torch.zeros_like(confidence, dtype=torch.bool)
     return Estimate(saliency, confidence, anchors, whole(mask.shape[1:]), mask=mask, boxes=boxes)
 
 
-def of_nothing(count: int, size: Sequence[int], like: Tensor) -> Estimate:
+def empty_estimate(count: int, size: Sequence[int], like: Tensor) -> Estimate:
     """Return the estimate of `count` frames of `size` that show nothing."""
     zeros = like.new_zeros(count)
     return Estimate(like.new_zeros([]).expand(count, *size), zeros, zeros > 0, whole(size), blank=True)
 
 
-def small_copies(frames: Tensor, size: Sequence[int], short_side: int, stage: SmallCopies) -> Tensor:
+def working_copies(frames: Tensor, size: Sequence[int], short_side: int, stage: ResizeToBytes) -> Tensor:
     """Return an estimate's `frames`, for footage of `size`, of which `frames` may be copies already."""
     return stage(frames.detach(), *even_working_size(size[0], size[1], short_side))
 
 
-def placed(maps: Tensor, picture: Picture, onto: Picture, height: int, width: int) -> Tensor:
-    """Resample `(n, C, ., .)` maps of one `picture` to `height x width` over another, with zeros beyond the first."""
-    if picture == onto:
+def placed(maps: Tensor, rect: CropRect, onto: CropRect, height: int, width: int) -> Tensor:
+    """Resample `(n, C, ., .)` maps of one `rect` to `height x width` over another, with zeros beyond the first."""
+    if rect == onto:
         return maps if maps.shape[2:] == (height, width) else resize(maps, height, width)
-    top, bottom = (round((edge - onto.top) * height / (onto.bottom - onto.top)) for edge in picture[:2])
-    left, right = (round((edge - onto.left) * width / (onto.right - onto.left)) for edge in picture[2:])
+    top, bottom = (round((edge - onto.top) * height / (onto.bottom - onto.top)) for edge in rect[:2])
+    left, right = (round((edge - onto.left) * width / (onto.right - onto.left)) for edge in rect[2:])
     return F.pad(resize(maps, max(bottom - top, 1), max(right - left, 1)), [left, width - right, top, height - bottom])
 
 
@@ -133,7 +133,7 @@ def faded(earlier: Estimate, later: Estimate) -> Estimate:
         weights = shares.to(second.dtype).view(-1, *[1] * (second.dim() - 1))
         return torch.cat([torch.lerp(first, second[:count], weights), second[count:]])
 
-    before = placed(earlier.saliency[:, None], earlier.picture, later.picture, height, width)[:, 0]
+    before = placed(earlier.saliency[:, None], earlier.rect, later.rect, height, width)[:, 0]
     later = later._replace(
         saliency=mixed(before, later.saliency), confidence=mixed(earlier.confidence, later.confidence)
     )
@@ -145,7 +145,7 @@ def faded(earlier: Estimate, later: Estimate) -> Estimate:
     )
 
 
-def at_full_size(estimate: Estimate, frames: Tensor, stage: FullSize) -> Result:
+def at_full_size(estimate: Estimate, frames: Tensor, stage: ResultUpsampler) -> Result:
     """Return the result for the `(n, 3, H, W)` frames. A blank one takes no memory, and cannot be written to."""
     saliency, confidence = estimate.saliency, estimate.confidence
     if estimate.mask is not None and estimate.boxes is not None:
@@ -155,4 +155,4 @@ def at_full_size(estimate: Estimate, frames: Tensor, stage: FullSize) -> Result:
             saliency, saliency[0, 0, 0].bool().expand_as(saliency), saliency.new_zeros(len(frames), 4), confidence
         )
     maps = saliency.double() if frames.dtype == torch.float64 else saliency
-    return from_rows(stage(maps[None], confidence[None], None, frames[None], estimate.picture), [len(maps)])
+    return from_rows(stage(maps[None], confidence[None], None, frames[None], estimate.rect), [len(maps)])

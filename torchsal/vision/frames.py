@@ -87,7 +87,7 @@ def input_cost(frames: Tensor, cheaper: int = 5) -> int:
     return frames.shape[-2] * frames.shape[-1] // cheaper
 
 
-class Shrink(Chunked):
+class ResizeClips(Chunked):
     """Resize `(B, T, 3, H, W)` clips to floats of the precision of `like`."""
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -99,7 +99,7 @@ class Shrink(Chunked):
         return self.in_chunks(everything, clips.shape[0], input_cost(clips))["frames"].unflatten(0, clips.shape[:2])
 
 
-class SmallCopies(Chunked):
+class ResizeToBytes(Chunked):
     """Resize `(T, 3, H, W)` frames to uint8."""
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -111,7 +111,7 @@ class SmallCopies(Chunked):
         return self.in_chunks(Chunk({"frames": frames}, {}, [height, width]), 1, input_cost(frames))["frames"]
 
 
-class Brightening(Chunked):
+class Brighten(Chunked):
     """Raise dark clips to the brightness that the thresholds on colours are meant for."""
 
     BRIGHT = 0.5  # What a clip's brightest cell is raised to,
@@ -120,7 +120,7 @@ class Brightening(Chunked):
 
     def __init__(self) -> None:
         super().__init__()
-        self.shrink = Shrink()
+        self.shrink = ResizeClips()
 
     def gains(self, clips: Tensor) -> Tensor:
         """Return the `(B,)` gains for `(B, T, 3, H, W)` float clips."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops.tracing import can_read_back
 
 
-class Picture(NamedTuple):
+class CropRect(NamedTuple):
     """The rows and columns of a frame that are not bars. `bottom` and `right` are exclusive."""
 
     top: int
@@ -17,13 +17,13 @@ class Picture(NamedTuple):
     right: int
 
 
-def whole_picture(frames: Tensor) -> Picture:
-    return Picture(0, frames.shape[-2], 0, frames.shape[-1])
+def full_frame(frames: Tensor) -> CropRect:
+    return CropRect(0, frames.shape[-2], 0, frames.shape[-1])
 
 
-def crop(frames: Tensor, picture: Picture) -> Tensor:
-    """Return a view of the `picture` in `(..., H, W)` frames."""
-    return frames[..., picture.top : picture.bottom, picture.left : picture.right]
+def crop(frames: Tensor, rect: CropRect) -> Tensor:
+    """Return a view of the `rect` in `(..., H, W)` frames."""
+    return frames[..., rect.top : rect.bottom, rect.left : rect.right]
 
 
 def _darkness(frames: Tensor, level: float = 0.1) -> float:
@@ -49,19 +49,19 @@ def _lit_along(frames: Tensor, span: Tensor, ringing: int = 3) -> Tensor:
     return (frames.gather(3, index).amax(2) > _darkness(frames)).sum([1, 2, 3]) / frames.shape[1]
 
 
-def find_pictures(clips: Tensor, samples: int = 8) -> list[Picture]:
+def find_crops(clips: Tensor, samples: int = 8) -> list[CropRect]:
     """Return the picture within each of `(B, T, 3, H, W)` clips. It reads back once, or twice if there may be bars.
 
     A bar is dark in every frame, has its like on the opposite side, and in `samples` frames meets a picture that is
     mostly lit along that edge. The last two tell it from the dark ground around a bright object.
     """
     if not can_read_back(clips):
-        return [whole_picture(clips) for _ in range(clips.shape[0])]
+        return [full_frame(clips) for _ in range(clips.shape[0])]
     clips, height, width = clips.detach(), clips.shape[3], clips.shape[4]
     ever = clips.amax(1).amax(1) > _darkness(clips)
     any_in_row, any_in_column = ever.any(2), ever.any(1)
     if bool(any_in_row.all() & any_in_column.all()):
-        return [whole_picture(clips) for _ in range(clips.shape[0])]
+        return [full_frame(clips) for _ in range(clips.shape[0])]
     rows, columns = _span(any_in_row), _span(any_in_column)
     some = clips[:, :: (clips.shape[1] + samples - 1) // samples]
     # These count two lines, so above one line's length is most.
@@ -72,14 +72,14 @@ def find_pictures(clips: Tensor, samples: int = 8) -> list[Picture]:
     edges = [rows[:, 0] * by_rows, torch.where(by_rows, rows[:, 1], height)]
     edges += [columns[:, 0] * by_columns, torch.where(by_columns, columns[:, 1], width)]
     found: list[list[int]] = torch.stack(edges, 1).tolist()
-    return [Picture(sides[0], sides[1], sides[2], sides[3]) for sides in found]
+    return [CropRect(sides[0], sides[1], sides[2], sides[3]) for sides in found]
 
 
-def spills(frames: Tensor, picture: Picture, ringing: int = 8) -> bool:
-    """Whether `(T, 3, H, W)` frames are clearly lit outside `picture`, beyond the `ringing` at its edge."""
-    if picture == whole_picture(frames):
+def spills(frames: Tensor, rect: CropRect, ringing: int = 8) -> bool:
+    """Whether `(T, 3, H, W)` frames are clearly lit outside `rect`, beyond the `ringing` at its edge."""
+    if rect == full_frame(frames):
         return False
     light = frames.amax(0).amax(0)
-    top, left = max(picture.top - ringing, 0), max(picture.left - ringing, 0)
-    light[top : picture.bottom + ringing, left : picture.right + ringing] = 0
+    top, left = max(rect.top - ringing, 0), max(rect.left - ringing, 0)
+    light[top : rect.bottom + ringing, left : rect.right + ringing] = 0
     return bool(light.max() > 2 * _darkness(frames))

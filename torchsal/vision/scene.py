@@ -9,14 +9,14 @@ from ..ops import Superpixels, region_means, resize_flow
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.contracts import check_output, check_type
-from .adjacency import FlowTies, Ties, on_border, touching
+from .adjacency import FlowTies, NeighbourLinks, on_border, touching
 from .batched import as_rows
-from .camera import CameraCompensation, Motion
+from .camera.compensation import CameraCompensation, Motion
 from .colour import pattern_colours
 from .contours import moving_contours
 from .flow import DenseFlow
-from .frames import Shrink
-from .pacing import Partners, adjacent_frames
+from .frame_pairs import FramePairing, adjacent_frames
+from .frames import ResizeClips
 from .superpixels import SLIC
 
 
@@ -62,8 +62,8 @@ class Scene(NamedTuple):
     partners: Tensor
     regions: Regions
     motion: Motion
-    neighbours: Ties
-    successors: Ties
+    neighbours: NeighbourLinks
+    successors: NeighbourLinks
 
     @property
     def gradient(self) -> Tensor:
@@ -107,8 +107,8 @@ class FrontEnd(Chunked):
         super().__init__()
         self.flow = flow or DenseFlow(full_size=False)
         self.superpixels = superpixels or SLIC()
-        self.partners = partners or Partners()
-        self.shrink, self.camera, self.flow_ties = Shrink(), CameraCompensation(), FlowTies()
+        self.partners = partners or FramePairing()
+        self.shrink, self.camera, self.flow_ties = ResizeClips(), CameraCompensation(), FlowTies()
 
     def measure(self, chunk: Chunk, others: Tensor) -> Tensor:
         """Return the flow from each frame to its two partners, whose halves are `others`."""
@@ -187,6 +187,6 @@ class FrontEnd(Chunked):
                 camera=found["camera"],
                 mismatch=found["mismatch"],
             ),
-            neighbours=Ties(found["neighbours"], found["contact"]),
+            neighbours=NeighbourLinks(found["neighbours"], found["contact"]),
             successors=self.flow_ties(found["coarse"], partners, found["flow"], found["areas"].shape[2]),
         )

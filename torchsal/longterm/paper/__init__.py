@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from ...cues.features import ColourFeatures
-from ...vision.pacing import Partners
+from ...vision.frame_pairs import FramePairing
 from ...vision.scene import FrontEnd
 from ..appearance import AppearanceModel
 from ..learning import SelfLearning
@@ -45,7 +45,7 @@ def paper_stages(flow: nn.Module | None, seed: int) -> dict[str, Any]:
         appearance=AppearanceModel(seed=seed),
     )
     return {
-        "front_end": FrontEnd(flow, partners=Partners(gaps=(1,))),
+        "front_end": FrontEnd(flow, partners=FramePairing(gaps=(1,))),
         "features": ColourFeatures(chroma=1.0),
         "low_level": ContrastSaliency(),
         "learning": learning,

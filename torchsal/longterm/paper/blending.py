@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...vision.batched import stretch
+from ...vision.batched import min_max_scale
 from ..blending import Blending
 
 
@@ -18,6 +18,6 @@ class MinMaxBlending(Blending):
         super().__init__(eta1, eta2)
 
     def blend(self, sparse: Tensor) -> Tensor:
-        eta1 = (1 - self.eta1) * stretch(sparse, self.LEAST_RANGE) + self.eta1
+        eta1 = (1 - self.eta1) * min_max_scale(sparse, self.LEAST_RANGE) + self.eta1
         outlying = sparse > self.OUTLYING * sparse.mean(-1, keepdim=True) + 1e-3
         return torch.stack([eta1, torch.where(outlying, self.LOWERED * self.eta2, self.eta2)], -1)

@@ -5,8 +5,8 @@ from torch import Tensor
 from ...cues.evidence import Evidence
 from ...ops import distances
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.batched import stretch
-from ...vision.camera import clarity_of
+from ...vision.batched import min_max_scale
+from ...vision.camera.compensation import clarity_of
 from ...vision.scene import Scene
 from .gradient import inner_range, strongest_points
 
@@ -48,5 +48,5 @@ class ContrastSaliency(Chunked):
         rows = {name: values.flatten(0, 1) for name, values in given.items()}
         contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
         clarity = clarity_of(scene.motion.proof, 2, *self.MOVING)[..., None]
-        saliency = stretch(contrast, 1e-6) * clarity
+        saliency = min_max_scale(contrast, 1e-6) * clarity
         return Evidence(saliency, clarity.expand_as(saliency))

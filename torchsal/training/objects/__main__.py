@@ -14,9 +14,9 @@ from pathlib import Path
 import torch
 
 from ...fusion.fitting import FitSchedule
-from ...objects.detections import Detecting
+from ...objects.detections import DetectionDecoder
 from ...objects.detector import Detector
-from ...objects.identities import Identities
+from ...objects.identities import Association
 from ...objects.weights import FILE, load_networks, save_networks
 from .association import fit_association
 from .detector import fit_detector
@@ -50,8 +50,10 @@ def fitted_detector(
     return detector
 
 
-def fitted_association(detector: Detector, examples: Sequence[Examples], steps: int, with_topology: bool) -> Identities:
-    detecting, identities = Detecting(detector), Identities()
+def fitted_association(
+    detector: Detector, examples: Sequence[Examples], steps: int, with_topology: bool
+) -> Association:
+    detecting, identities = DetectionDecoder(detector), Association()
     dense = [batch for batch in examples if (batch.owners != UNKNOWN).flatten(2).any(2).float().mean() > 0.5]
     clips = [detected(detecting, batch, clip) for batch in dense for clip in range(len(batch.frames))]
     for losses in fit_association(identities, clips, steps, with_topology):

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...objects.identities import Identities
+from ...objects.identities import Association
 from ...objects.layers import Dense
-from ...objects.sharing import Sharing
-from ..dice import Dice
-from .teaching import DetectedClip, TaughtIdentities, replayed, restored
+from ...objects.sharing import CellAssignment
+from ..scenes.rng import Rng
+from .teaching import DetectedClip, TaughtAssociation, replayed, restored
 
 PASSES = 3  # The first follows the truth, on a third of the clips. The others meet the mistakes of the scores so far.
 SCHEDULES = ((1000, 0, 1), (24, 40, 3), (6, 8, 3), (1, 0, 6))
@@ -22,7 +22,7 @@ def pair_loss(score: nn.Module, features: Tensor, targets: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(score(features.float())[:, 0], targets)
 
 
-def share_loss(sharing: Sharing, *fields: Tensor) -> Tensor:
+def share_loss(sharing: CellAssignment, *fields: Tensor) -> Tensor:
     features, is_there, is_true, evidence, are_right = fields
     weights, truth = sharing.weigh(features.float(), is_there)
     scores = (weights[:, None] * evidence).sum(3).masked_fill(~is_there[:, None], -1e4)
@@ -55,10 +55,10 @@ def descend(
 
 
 def fit_association(
-    identities: Identities, clips: Sequence[DetectedClip], steps: int, with_topology: bool = True
+    identities: Association, clips: Sequence[DetectedClip], steps: int, with_topology: bool = True
 ) -> Iterator[list[float]]:
     """Fit `identities` in place. Yields the losses of the links, the parts and the shares after each pass."""
-    taught, dice = TaughtIdentities(), Dice(0)
+    taught, rng = TaughtAssociation(), Rng(0)
     links, parts, shares = taught.linking.lessons, taught.joining.lessons, taught.lessons
     for number in range(PASSES):
         torch.manual_seed(number)
@@ -67,7 +67,7 @@ def fit_association(
             parts.clear()
             shares.clear()
         for clip in clips[:: 3 if number == 0 else 1]:
-            taught.study(replayed(dice, restored(clip)), *dice.pick(SCHEDULES, SCHEDULE_ODDS))
+            taught.study(replayed(rng, restored(clip)), *rng.pick(SCHEDULES, SCHEDULE_ODDS))
         for lesson in () if with_topology else links:
             lesson.features[:, -1] = 0
         own = steps if number == PASSES - 1 else steps // 4

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...fusion.fitting import FitSchedule, has_fast_bfloat16, randomise
-from ...fusion.optimiser import Optimiser
+from ...fusion.optimiser import Muon
 from ...objects.detector import CELL, Detector
 from ...vision.boxes import box_areas, box_overlaps
-from ..dice import Dice
+from ..scenes.rng import Rng
 from .examples import Examples
 from .filming import NOTHING, UNKNOWN
 
@@ -46,8 +46,8 @@ class PairSampler:
     CROPS = ((24, 40), (40, 56), (60, 80), (60, 107))  # Heights and widths, in cells.
     CROP_ODDS = (0.2, 0.4, 0.25, 0.15)
 
-    def __init__(self, examples: Sequence[Examples], dice: Dice) -> None:
-        self.dice, self.sources = dice, []
+    def __init__(self, examples: Sequence[Examples], rng: Rng) -> None:
+        self.rng, self.sources = rng, []
         for batch in examples:
             useful = (batch.owners != UNKNOWN).flatten(2).any(2) & (batch.saliency.flatten(2).amax(2) > 127)
             if useful.any():
@@ -59,7 +59,7 @@ class PairSampler:
 
     def rows(self, source: _Source, count: int, crop: tuple[int, int]) -> list[Tensor]:
         """Return the fields of `count` pairs, whose frames are mostly near each other, cropped around some object."""
-        (batch, useful, boxes), generator, length = source, self.dice.generator, source.useful.shape[1]
+        (batch, useful, boxes), generator, length = source, self.rng.generator, source.useful.shape[1]
         clips, first = np.divmod(generator.choice(np.flatnonzero(useful), count), length)
         gaps = np.abs(np.arange(length) - first[:, None])
         second = (useful[clips] * (1e-3 + (gaps > 0)) / (2 + gaps) / generator.exponential(size=gaps.shape)).argmax(1)
@@ -81,21 +81,21 @@ class PairSampler:
 
     def draw(self, frames: int, groups: int = 16) -> FramePairs:
         """Return crops that have about as many pixels as so many whole `frames`."""
-        dice, fits = self.dice, (self.sizes[:, None] >= self.CROPS).all(2).any(0)
-        crop = dice.pick(self.CROPS, (fits * np.array(self.CROP_ODDS)).tolist())
+        rng, fits = self.rng, (self.sizes[:, None] >= self.CROPS).all(2).any(0)
+        crop = rng.pick(self.CROPS, (fits * np.array(self.CROP_ODDS)).tolist())
         odds, pairs = self.odds * (self.sizes >= crop).all(1), frames * np.prod(self.CROPS[-1]) / np.prod(crop) / 2
-        chosen = dice.generator.choice(len(odds), min(groups, round(pairs)), p=odds / odds.sum())
+        chosen = rng.generator.choice(len(odds), min(groups, round(pairs)), p=odds / odds.sum())
         parts = [self.rows(self.sources[index], round(pairs / len(chosen)), crop) for index in chosen]
         return self.varied(*map(torch.cat, zip(*parts, strict=True)))
 
     def varied(self, frames: Tensor, saliency: Tensor, flow: Tensor, owners: Tensor, boxes: Tensor) -> FramePairs:
-        dice = self.dice
-        frames, flow = frames.roll(dice.below(3), 1), flow.float()
-        if dice.chance(0.5):  # Backwards in time.
+        rng = self.rng
+        frames, flow = frames.roll(rng.below(3), 1), flow.float()
+        if rng.chance(0.5):  # Backwards in time.
             flow = flow.roll(2, 1)
-        if dice.chance(0.1):  # As a tracker's, which has not seen the next frame.
+        if rng.chance(0.1):  # As a tracker's, which has not seen the next frame.
             flow[:, :2] = -flow[:, 2:]
-        if dice.chance(0.5):  # Mirrored.
+        if rng.chance(0.5):  # Mirrored.
             frames, saliency, flow, owners = (field.flip(-1) for field in (frames, saliency, flow, owners))
             flow[:, ::2] *= -1
             boxes[..., ::2] = owners.shape[2] - boxes[..., ::2].flip(2)
@@ -169,7 +169,7 @@ def fit_detector(
 ) -> Iterator[Tensor]:
     """Fit `detector` in place. Yields the mean `losses` of each of the schedule's batches after those `done`."""
     randomise(detector, torch.Generator().manual_seed(0))
-    optimiser, sampler = Optimiser(detector.requires_grad_()), PairSampler(examples, Dice(len(examples), done))
+    optimiser, sampler = Muon(detector.requires_grad_()), PairSampler(examples, Rng(len(examples), done))
     for batch in range(done, schedule.batches):
         torch.manual_seed(batch)
         history = []

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ...longterm.pipeline import LongTermSaliency
+from ...longterm.model import LongTermSaliency
 from ...objects.detector import cell_flow
-from ...objects.screen import Screening
-from ...vision.estimates import of_result, whole
+from ...objects.inputs import InputResampler
+from ...vision.estimates import estimate_from_result, whole
 from ...vision.output import result_of
-from ..dice import Choice, Dice
-from ..library import Library
-from ..shipped import HELD_OUT
-from .filming import Filmed, ObjectDirector, uneven_times
+from ..fusion import HELD_OUT
+from ..scenes.assets import Library
+from ..scenes.rng import Choice, Rng
+from .filming import Filmed, ObjectSceneGenerator, uneven_times
 from .footage import InstanceClip, lone_cutouts, read_tracked
 
 COMMON = "common"
@@ -43,7 +43,7 @@ class Examples(NamedTuple):
         frames: `(B, T, 3, H, W)` uint8.
         saliency: `(B, T, H, W)` uint8, from 0 to 255.
         flow: `(B, T, 4, h, w)` float16, as the detector takes it.
-        camera: `(B, T, 2)` as in `OnScreen`.
+        camera: `(B, T, 2)` as in `DetectorInputs`.
         owners: as in `Filmed`, with a leading `B`.
         boxes: likewise.
         fold: the one whose clips they are made from.
@@ -69,7 +69,7 @@ class Recipe(NamedTuple):
     """How a batch is made. Each table gives the odds of its choices.
 
     Attributes:
-        kinds: of composed clips, as `ObjectDirector.compose` takes them.
+        kinds: of composed clips, as `ObjectSceneGenerator.compose` takes them.
         sizes: heights and widths.
         lengths: in frames.
         exact: the share of composed batches that get their true masks in place of the model's, as a user's may be.
@@ -193,26 +193,26 @@ class FilmedBatches(Dataset[FilmedBatch]):
             library.cutouts += [runs[share::shares] for share in range(shares)]
         return library
 
-    def real_clip(self, dice: Dice, fold: str) -> InstanceClip | None:
+    def real_clip(self, rng: Rng, fold: str) -> InstanceClip | None:
         paths = [path for path in self.clips if fold_of(path) == fold and RETAKES[path.parts[-3]]]
         sets = [path.parts[-3] for path in paths]
-        return self.clips[dice.pick(paths, [RETAKES[name] / sets.count(name) for name in sets])] if paths else None
+        return self.clips[rng.pick(paths, [RETAKES[name] / sets.count(name) for name in sets])] if paths else None
 
     def __getitem__(self, number: int) -> FilmedBatch:
-        dice, recipe = Dice(31, number), RECIPES[number % len(RECIPES)]
+        rng, recipe = Rng(31, number), RECIPES[number % len(RECIPES)]
 
         def drawn(odds: dict[Choice, float]) -> Choice:
-            return dice.pick(list(odds), list(odds.values()))
+            return rng.pick(list(odds), list(odds.values()))
 
         size, length = drawn(recipe.sizes), drawn(recipe.lengths)
-        fold = COMMON if dice.chance(recipe.common) else dice.pick(list(FOLDS))
-        is_real = dice.chance(recipe.retakes[fold != COMMON]) and self.real_clip(dice, fold) is not None
+        fold = COMMON if rng.chance(recipe.common) else rng.pick(list(FOLDS))
+        is_real = rng.chance(recipe.retakes[fold != COMMON]) and self.real_clip(rng, fold) is not None
         clips = []
         for _ in range(max(self.FRAMES // length, 1)):
-            director = ObjectDirector(dice, self.libraries[fold], size, uneven_times(dice, length))
-            real = self.real_clip(dice, fold) if is_real else None
+            director = ObjectSceneGenerator(rng, self.libraries[fold], size, uneven_times(rng, length))
+            real = self.real_clip(rng, fold) if is_real else None
             clips.append(director.compose(drawn(recipe.kinds)) if real is None else director.retake(real))
-        is_exact = not is_real and dice.chance(recipe.exact)
+        is_exact = not is_real and rng.chance(recipe.exact)
         return FilmedBatch(Filmed(*map(np.stack, zip(*clips, strict=True))), fold, is_real, is_exact)
 
 
@@ -221,10 +221,10 @@ def as_seen(model: LongTermSaliency, batch: FilmedBatch) -> Examples:
     """Return the clips with the model's maps and flow."""
     filmed, fold, is_real, is_exact = batch
     frames, masks, owners, boxes = (torch.as_tensor(field, device=model.precision.device) for field in filmed)
-    frames, screening = frames.permute(0, 1, 4, 2, 3).contiguous(), Screening().to(frames.device)
+    frames, screening = frames.permute(0, 1, 4, 2, 3).contiguous(), InputResampler().to(frames.device)
     with model.running():
         if is_exact:
-            estimates = [of_result(result_of(mask.float(), mask.new_ones(len(mask)))) for mask in masks]
+            estimates = [estimate_from_result(result_of(mask.float(), mask.new_ones(len(mask)))) for mask in masks]
         else:
             estimates = model.estimates(frames, False)
         seen = [

@@ -8,17 +8,17 @@ import torch
 
 from ...objects.detector import CELL
 from ...result import mask_boxes
-from ..actors import Actor, Stagecraft
-from ..camera import fixed_camera, random_camera
-from ..dice import Dice
-from ..grounds import Backdrop
-from ..instances import InstanceLabels
-from ..library import Library
-from ..retakes import Retake
-from ..scenes import Director, Draw
-from .encounters import Encounters
+from ..scenes.actors import Actor, Compositor
+from ..scenes.assets import Library
+from ..scenes.augmentation import Retake
+from ..scenes.backgrounds import Backdrop
+from ..scenes.camera import fixed_camera, random_camera
+from ..scenes.encounters import Encounters
+from ..scenes.generator import Draw, SceneGenerator
+from ..scenes.instances import InstanceLabels
+from ..scenes.rng import Rng
+from ..scenes.streets.street import Street
 from .footage import InstanceClip
-from .perspective import Street
 
 MOST_ACTORS = 64
 NOTHING, UNKNOWN = 0, -1
@@ -41,18 +41,18 @@ class Filmed(NamedTuple):
     boxes: np.ndarray
 
 
-def uneven_times(dice: Dice, count: int) -> np.ndarray:
+def uneven_times(rng: Rng, count: int) -> np.ndarray:
     """Return the times of `count` frames, which may repeat, freeze or skip as recorders and live sources do."""
     times = np.arange(count, dtype=float)
-    fault = dice.pick(["none", "repeats", "freeze", "skips"], [0.76, 0.06, 0.08, 0.1])
+    fault = rng.pick(["none", "repeats", "freeze", "skips"], [0.76, 0.06, 0.08, 0.1])
     if fault == "repeats":
-        hold = dice.pick([1.25, 2, 3])
+        hold = rng.pick([1.25, 2, 3])
         return np.floor(times / hold) * hold
     if fault == "freeze":
-        start = dice.below(count)
-        times[start : start + dice.pick([3, 8, 14, 24])] = start
+        start = rng.below(count)
+        times[start : start + rng.pick([3, 8, 14, 24])] = start
     if fault == "skips":
-        times += (dice.generator.integers(1, dice.pick([3, 6, 12]), count) * (dice.normals(count) > 1.3)).cumsum()
+        times += (rng.generator.integers(1, rng.pick([3, 6, 12]), count) * (rng.normals(count) > 1.3)).cumsum()
     return times - times[0]
 
 
@@ -79,38 +79,38 @@ def _filmed(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np
     return Filmed(frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MOST_ACTORS - boxes.shape[1]), (0, 0)]))
 
 
-class ObjectDirector(Director):
+class ObjectSceneGenerator(SceneGenerator):
     """Films one clip of `size` with many objects, at `times` in frames."""
 
-    def __init__(self, dice: Dice, library: Library, size: tuple[int, int], times: np.ndarray) -> None:
-        super().__init__(dice, library, size, times, len(times))
+    def __init__(self, rng: Rng, library: Library, size: tuple[int, int], times: np.ndarray) -> None:
+        super().__init__(rng, library, size, times, len(times))
 
-    def staged(self, actors: list[Actor], ground: np.ndarray, is_water: bool) -> Stagecraft:
+    def staged(self, actors: list[Actor], ground: np.ndarray, is_water: bool) -> Compositor:
         stagecraft = super().staged(actors, ground, is_water)
         stagecraft.labels = self.labels = InstanceLabels(len(self.times), self.size, len(actors))
-        if not stagecraft.reflects and self.dice.chance(0.35):  # A low sun from the side, whose shadows reach far.
-            stagecraft.cast = np.array([[1, self.dice.uniform(-2.5, 2.5)], [0, self.dice.uniform(0.15, 0.8)]])
+        if not stagecraft.reflects and self.rng.chance(0.35):  # A low sun from the side, whose shadows reach far.
+            stagecraft.cast = np.array([[1, self.rng.uniform(-2.5, 2.5)], [0, self.rng.uniform(0.15, 0.8)]])
         return stagecraft
 
     def peopled(self, kind: str) -> tuple[Draw, bool]:
         """Return a scene of this `kind`, and whether its camera is fixed."""
-        dice, times, is_fixed = self.dice, self.times, self.dice.chance(0.72)
-        camera = fixed_camera(len(times)) if is_fixed else random_camera(dice, times, self.side, False, 0.2)
-        ground = Backdrop(dice, self.library, camera, times, self.size)
+        rng, times, is_fixed = self.rng, self.times, self.rng.chance(0.72)
+        camera = fixed_camera(len(times)) if is_fixed else random_camera(rng, times, self.side, False, 0.2)
+        ground = Backdrop(rng, self.library, camera, times, self.size)
         if hasattr(Street, kind):
-            street = Street(dice, self.library, camera, times / dice.pick([7, 10, 15, 25, 30, 30]), self.screen)
+            street = Street(rng, self.library, camera, times / rng.pick([7, 10, 15, 25, 30, 30]), self.screen)
             actors = getattr(street, kind)()
         else:
-            actors = getattr(Encounters(dice, self.library, camera, times, self.screen), kind)()
-        self.has_specks, ground.restless = True, ground.restless if dice.chance(0.3) else None
-        if kind in ("arena", "traffic", "abreast") and dice.chance(0.6):  # A plain floor.
-            ground.picture += dice.uniform(0.5, 0.95) * (ground.picture.mean((0, 1)) - ground.picture)
-        posts = [self.scenery(camera, ground, 0) for _ in range(dice.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
+            actors = getattr(Encounters(rng, self.library, camera, times, self.screen), kind)()
+        self.has_specks, ground.restless = True, ground.restless if rng.chance(0.3) else None
+        if kind in ("arena", "traffic", "abreast") and rng.chance(0.6):  # A plain floor.
+            ground.picture += rng.uniform(0.5, 0.95) * (ground.picture.mean((0, 1)) - ground.picture)
+        posts = [self.scenery(camera, ground, 0) for _ in range(rng.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
         stagecraft = self.staged(actors[: MOST_ACTORS - len(posts)] + posts, ground.picture, False)
-        if kind == "abreast" or (kind == "traffic" and dice.chance(0.3)):  # A hard sun.
-            angle = dice.uniform(0, 7) if dice.chance(0.4) else dice.pick([0, np.pi]) + dice.normal(0.3)
-            stagecraft.sweep = dice.uniform(0.2, 1.7) * np.array([np.cos(angle), np.sin(angle)])
-            stagecraft.darkness, stagecraft.softness = dice.uniform(0.3, 0.75), dice.log_uniform(0.5, 2.5)
+        if kind == "abreast" or (kind == "traffic" and rng.chance(0.3)):  # A hard sun.
+            angle = rng.uniform(0, 7) if rng.chance(0.4) else rng.pick([0, np.pi]) + rng.normal(0.3)
+            stagecraft.sweep = rng.uniform(0.2, 1.7) * np.array([np.cos(angle), np.sin(angle)])
+            stagecraft.darkness, stagecraft.softness = rng.uniform(0.3, 0.75), rng.log_uniform(0.5, 2.5)
 
         def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             picture, cover = ground.draw(frame), np.zeros(self.size, np.float32)
@@ -128,9 +128,9 @@ class ObjectDirector(Director):
 
     def retake(self, tracked: InstanceClip) -> Filmed:
         """Return another view of a real clip. What its labels leave out may move too, so that is not known."""
-        retake, (height, width) = Retake(self.dice, tracked.clip, self.times, self.size, 1.0), self.size
+        retake, (height, width) = Retake(self.rng, tracked.clip, self.times, self.size, 1.0), self.size
         retake.camera = fixed_camera(len(self.times))
-        retake.turn = np.diag(np.hypot(*retake.turn) * (self.dice.sign(), 1))  # A box cannot be turned.
+        retake.turn = np.diag(np.hypot(*retake.turn) * (self.rng.sign(), 1))  # A box cannot be turned.
         frames, _ = self.recorded(retake.draw, False, 0.15)
         to_frame = cv2.invertAffineTransform(retake.to_source(0))
         owners = np.full((len(frames), -(-height // CELL), -(-width // CELL)), UNKNOWN, np.int8)

@@ -10,10 +10,10 @@ import torch
 
 from ...fusion.fitting import COVERED
 from ...io import open_source
-from ...io.masks import read_ids
+from ...io.labels.masks import read_ids
 from ...vision.sam2 import SAM2
 from ..labelled import LabelledClip, shrunk
-from ..library import Sprite, add_pose
+from ..scenes.assets import Sprite, add_pose
 from .outlines import outlined
 
 SHORT_SIDE = 400

@@ -6,16 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...objects.detections import Detecting, Detections, joined
-from ...objects.identities import Identities, Limits, TrackMemory, Window, no_memory
-from ...objects.linking import Candidates, Linking, Tracks
+from ...objects.detections import DetectionDecoder, Detections, joined
+from ...objects.identities import Association, MinimumSize, TrackMemory, Window, no_memory
+from ...objects.linking import Candidates, TrackLinker, Tracks
 from ...objects.occlusion import as_boxes
-from ...objects.parts import Joining, TrackPairs
+from ...objects.parts import PartMerger, TrackPairs
 from ...objects.sharing import contested_cells
 from ...objects.tracklets import FADING, Rows
 from ...ops.track_states import PLACE, as_state
 from ...vision.boxes import box_overlaps
-from ..dice import Dice
+from ..scenes.rng import Rng
 from .examples import Examples
 from .filming import MOST_ACTORS, UNKNOWN, uneven_times
 
@@ -58,7 +58,7 @@ class ShareLessons(NamedTuple):
 
 
 @torch.no_grad()
-def detected(detecting: Detecting, examples: Examples, clip: int) -> DetectedClip:
+def detected(detecting: DetectionDecoder, examples: Examples, clip: int) -> DetectedClip:
     frames, saliency, flow = examples.frames[clip], examples.saliency[clip] / 255, examples.flow[clip].float()
     found = detecting(frames, saliency, flow, examples.camera[clip] / 2, None)
     owners = examples.owners[clip].flatten(1).long()
@@ -92,15 +92,15 @@ def with_look_alikes(clip: DetectedClip) -> DetectedClip:
     return DetectedClip(joined([clip.found] * 2), owners, overlaps)
 
 
-def replayed(dice: Dice, clip: DetectedClip) -> DetectedClip:
+def replayed(rng: Rng, clip: DetectedClip) -> DetectedClip:
     """Return the clip, perhaps twice, perhaps backwards, and perhaps with frames that repeat, freeze or are skipped."""
     shows = clip.overlaps[..., 1:].amax(1) > 0
-    if not (shows[:4].any(0) & shows[-4:].any(0)).any() and dice.chance(0.6):  # No object stays throughout.
+    if not (shows[:4].any(0) & shows[-4:].any(0)).any() and rng.chance(0.6):  # No object stays throughout.
         clip = with_look_alikes(clip)
     length = len(clip.owners)
-    order = torch.from_numpy(uneven_times(dice, length)).long()
+    order = torch.from_numpy(uneven_times(rng, length)).long()
     order, states = order[order < length], clip.found.states.clone()
-    if dice.chance(0.5):
+    if rng.chance(0.5):
         order, forwards, backwards = length - 1 - order, as_state(clip.found.states), as_state(states)
         backwards.ahead[:], backwards.behind[:] = -forwards.behind, -forwards.ahead
         is_repeat = clip.found.is_repeat.roll(-1)
@@ -125,7 +125,7 @@ def chain_truth(truth: Tensor, frames: Tensor, chains: Tensor, at: Tensor) -> Te
     return (weights @ truth / weights.sum(1, keepdim=True))[places]
 
 
-class TaughtLinking(Linking):
+class TaughtLinking(TrackLinker):
     """Notes the target of each pair that it scores.
 
     Attributes:
@@ -177,7 +177,7 @@ def claimants_truth(window: Window, truth: Tensor) -> Tensor:
     """Return `(T, D, k, 1 + K)`: what each claim's track shows around that time, in shares. `truth` is the rows'."""
     rows, frames = window.rows, len(window.times)
     tracks, dense = window.tracks.chains.unique(return_inverse=True)
-    is_row, times = rows.frames > -Linking.LONGEST_GAP, torch.arange(frames + 1)
+    is_row, times = rows.frames > -TrackLinker.LONGEST_GAP, torch.arange(frames + 1)
     shown = torch.zeros(frames + 1, len(tracks), truth.shape[1])
     weighted = truth * as_state(rows.states[:, -1]).weight.clamp(min=1)
     shown.index_put_((rows.frames[is_row].clamp(min=-1) + 1, dense[is_row]), weighted[is_row], accumulate=True)
@@ -206,7 +206,7 @@ def share_lessons(window: Window, clip: DetectedClip, shown: Tensor) -> ShareLes
     return ShareLessons(features, claims.is_there[is_known], is_true, evidence.half(), are_right)
 
 
-class TaughtJoining(Joining):
+class TaughtJoining(PartMerger):
     """Notes the target of each pair that it scores. `shown` is the window's, as `claimants_truth` gives it."""
 
     shown: Tensor
@@ -226,7 +226,7 @@ class TaughtJoining(Joining):
         return super().log_odds(pairs)
 
 
-class TaughtIdentities(Identities):
+class TaughtAssociation(Association):
     """Goes through clips as a stream would, and gathers lessons on links, parts and shares."""
 
     linking: TaughtLinking
@@ -262,4 +262,4 @@ class TaughtIdentities(Identities):
             seen = slice(start, stop + ahead)
             self.clip = DetectedClip(clip.found.frames(seen.start, seen.stop), clip.owners[seen], clip.overlaps[seen])
             self.linking.truth = torch.cat([self.earlier, self.clip.overlaps.flatten(0, 1)])
-            memory = self(memory, self.clip.found, stop - start, stop < length, Limits())[0]
+            memory = self(memory, self.clip.found, stop - start, stop < length, MinimumSize())[0]

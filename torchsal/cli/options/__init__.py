@@ -1,0 +1,1 @@
+"""Parsing and checking the command's options."""

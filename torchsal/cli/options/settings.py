@@ -1,0 +1,146 @@
+"""The options that decide a result, and the device that computes it."""
+
+import math
+import re
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from torchsal.counting.activity import GAP, PAD
+
+if TYPE_CHECKING:
+    import torch
+
+    from torchsal.counting.shapes import Line, Zone
+    from torchsal.hints.hint import Hint
+    from torchsal.io import Source
+
+DEFAULT_SAVE = "maps,masks,boxes,overlay"
+DEFAULT_ASPECT = "9:16"
+
+
+class Settings(NamedTuple):
+    """What `run` and `batch` share. A result's manifest records those up to `lag`: the rest change no result."""
+
+    method: str = "longterm"
+    features: str = "color"
+    refine: str | None = None
+    features_from: str | None = None
+    refine_from: str | None = None
+    weights: str | None = None
+    fps: float = 24.0
+    save: tuple[str, ...] = ()
+    hints: "tuple[Hint, ...]" = ()
+    start: float | None = None
+    end: float | None = None
+    partial: bool = False
+    aspect: str = DEFAULT_ASPECT
+    size: tuple[int, int] | None = None  # The width and the height.
+    lines: "tuple[Line, ...]" = ()
+    zones: "tuple[Zone, ...]" = ()
+    gap: float = GAP
+    pad: float = PAD
+    min_size: int = 0
+    min_seconds: float = 0.0
+    lag: float | None = None
+    device: str | None = None
+    chunk_size: int | None = None
+    graphs: bool = False
+    hint_files: tuple[Path, ...] = ()
+    address_variable: str | None = None  # The environment variable that held the source's address,
+    address_file: Path | None = None  # or the file.
+    given: tuple[tuple[str, str | None], ...] = ()  # The options as they were typed, for the report.
+
+    def files(self) -> list[Path]:
+        """Return the files that these options read: an address, painted hints, weights and model folders."""
+        folders = [Path(name) for name in (self.features_from, self.refine_from) if name and Path(name).is_dir()]
+        named = [Path(name) for name in (self.weights, self.address_file) if name]
+        return [*self.hint_files, *named, *(path for one in folders for path in one.iterdir() if path.is_file())]
+
+    def open(self, path: Path) -> "Source":
+        from torchsal.io.read import open_source, refuse_live
+
+        refuse_live(path, "only `torchsal run` reads live sources")
+        return open_source(path, self.fps, start=self.start, end=self.end, partial=self.partial)
+
+    def load_model(self) -> "torch.nn.Module":
+        """Return the model that these options name, on its device."""
+        from torchsal.models import build_model, load_weights, with_graphs
+        from torchsal.runtime.chunks import set_chunk_size
+
+        device = choose_device(self.device)
+        model = build_model(self.method, self.features, self.refine, self.features_from, self.refine_from)
+        if self.weights:
+            load_weights(model, Path(self.weights))
+        set_chunk_size(model, self.chunk_size)
+        return with_graphs(model, self.graphs).to(device)
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
+        from torchsal.cli.options.hints import recorded
+        from torchsal.results.manifest import identify
+
+        fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
+        for name in self._fields[self._fields.index("lag") + 1 :]:
+            del fields[name]
+        fields["size"] = self.size and list(self.size)
+        for kind in ("lines", "zones"):
+            fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
+        if self.weights:  # Training writes other weights under the same name.
+            fields["weights"] = identify(Path(self.weights), [Path(self.weights)])
+        return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
+
+
+def parse_save(text: str, has_shapes: bool = False) -> tuple[str, ...]:
+    """Return the outputs in a comma-separated list, in the order of `OUTPUTS`. A line or a zone adds its counts."""
+    from torchsal.results.writers import OUTPUTS
+
+    asked = {word.strip().lower() for word in text.split(",")} - {""}
+    if not asked or not asked <= OUTPUTS.keys():
+        raise ValueError(f"--save {text}: expected a comma-separated list of {', '.join(OUTPUTS)}")
+    if "counts" in asked and not has_shapes:
+        raise ValueError("--save counts needs a --line or a --zone to count at")
+    return tuple(kind for kind in OUTPUTS if kind in asked or (kind == "counts" and has_shapes))
+
+
+def parse_time(text: str) -> float:
+    """Return the seconds in 90, 1:30 or 00:01:30.5."""
+    if clock := re.fullmatch(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)", text.strip()):
+        hours, minutes, seconds = (Decimal(part or 0) for part in clock.groups())
+        return float(3600 * hours + 60 * minutes + seconds)  # Rounded once, so that 1:30.1 equals 90.1.
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise ValueError(f"expected a time such as 90, 1:30 or 00:01:30.5, got {text!r}")
+
+
+def find_hint_files(options: dict[str, Any]) -> tuple[Path, ...]:
+    """Return the masks that the hints among a command's `options` name."""
+    from torchsal.cli.options.hints import FORMS
+
+    hints = (re.fullmatch(form[0], text.strip()) for name, form in FORMS.items() for text in options[name] or ())
+    places = (Path(hint["place"]).expanduser() for hint in hints if hint)
+    return tuple(path for path in places if path.is_file())
+
+
+def default_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def choose_device(name: str | None) -> "torch.device":
+    """Return the named device, or else the default one, if it can run the models."""
+    import torch
+
+    name = name or default_device()
+    try:
+        if torch.device(name).type == "mps":
+            raise TypeError("the models need float64, which MPS lacks")
+        probe = torch.ones(1, dtype=torch.float64, device=name)
+        (probe + probe).item()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        cause = str(error).splitlines()[0].split(". ")[0]
+        raise ValueError(f"--device {name}: not available ({cause}); use --device cpu") from error
+    return probe.device

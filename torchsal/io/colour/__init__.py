@@ -1,0 +1,1 @@
+"""Converting stored pixels to the RGB that a player shows."""

@@ -1,0 +1,181 @@
+"""Turns a decoded video frame into what a player shows."""
+
+import re
+import threading
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import product
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+import torch
+from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
+from torch import Tensor
+
+from torchsal.io.colour.aperture import Margins
+from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, in_bt709, is_hdr, planes_of, tone_mapped
+from torchsal.io.colour.yuv import LUMA_WEIGHTS, YuvFormat, yuv_to_rgb
+from torchsal.io.files.images import over_black
+
+FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
+# Without accurate rounding, FFmpeg's RGB is over one level too dark.
+ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
+PLANAR = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?")
+PROBE_SIDE = 16
+
+
+class _Reformatters(threading.local):
+    """A reformatter keeps its tables from one frame to the next, and serves one thread."""
+
+    def __init__(self) -> None:
+        self.own = VideoReformatter()
+
+
+_REFORMATTERS = _Reformatters()
+
+
+def _has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any([part.is_alpha for part in frame.format.components])
+
+
+def _planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
+    converted = _REFORMATTERS.own.reformat(frame, width, height, layout, interpolation=ACCURATE, threads=1)
+    return planes_of(converted, np.uint8)
+
+
+def _samples(frame: av.VideoFrame, stored: YuvFormat) -> list[np.ndarray]:
+    return planes_of(frame, np.uint8 if stored.bits == 8 else np.uint16)
+
+
+def _pack(frame: av.VideoFrame, stored: YuvFormat, row: np.ndarray) -> None:
+    start = 0
+    for plane in _samples(frame, stored):
+        np.ndarray(plane.shape, plane.dtype, row, start)[:] = plane
+        start += plane.nbytes
+
+
+def _find_format(frame: av.VideoFrame) -> YuvFormat | None:
+    """Return the format in which `yuv_to_rgb` gives FFmpeg's colours, if there is one.
+
+    PyAV does not say where the chroma samples lie. So FFmpeg converts a small frame of noise with the same tags, and
+    each siting is compared with that.
+    """
+    kind = PLANAR.fullmatch(frame.format.name)
+    if not kind or frame.colorspace not in LUMA_WEIGHTS or frame.width % 2 or frame.height % 2:
+        return None
+    side = PROBE_SIDE + 2 * (frame.width == PROBE_SIDE)  # At its own size, the frame itself would come back.
+    probe, bits = VideoReformatter().reformat(frame, side, side, threads=1), 10 if kind["deep"] else 8
+    full_range = bool(kind["full"]) or frame.color_range == ColorRange.JPEG
+    halved = kind["sampling"] == "20", kind["sampling"] != "44"
+    sitings: Any = product(*((0.0, 0.5) if half else (None,) for half in halved))
+    formats = [YuvFormat((side, side), siting, bits, frame.colorspace, full_range) for siting in sitings]
+    for plane in _samples(probe, formats[0]):
+        plane[:] = np.random.default_rng(plane.size).integers(2**bits // 3, 2**bits * 2 // 3, plane.shape)
+    _pack(probe, formats[0], packed := np.empty(formats[0].nbytes, np.uint8))
+    green, blue, red = _planes(probe, side, side, "gbrp")
+    expected = np.stack([red, green, blue]).astype(int)
+    for stored in formats:
+        if np.abs(np.from_dlpack(yuv_to_rgb(torch.from_numpy(packed)[None], stored)) - expected).max() <= 1:
+            return stored._replace(size=(frame.height, frame.width))
+    return None
+
+
+def _colours(frame: av.VideoFrame, width: int, height: int, peak: float) -> Sequence[np.ndarray] | np.ndarray:
+    """Return a frame's red, green and blue at this size, unturned. What is transparent is shown over black."""
+    grey, cover = frame.format.name.startswith("gray"), []
+    if is_hdr(frame):
+        return tone_mapped(frame, width, height, peak)
+    if frame.colorspace == YCGCO:
+        return in_bt709(frame, width, height)
+    if frame.color_primaries in WIDE_PRIMARIES and not grey:
+        image = list(in_bt709(frame, width, height))
+        cover = _planes(frame, width, height, "gbrap")[3:] if _has_alpha(frame) else []
+    else:
+        green, blue, red, *cover = _planes(frame, width, height, "gbrap" if _has_alpha(frame) else "gbrp")
+        image = [red, green, blue]
+        if grey and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
+            image = [FULL_RANGE[plane] for plane in image]
+    return over_black(np.stack(image), cover[0]) if cover else image
+
+
+class Display:
+    """A stream's size, rotation and mirroring, which its first frame declares, its `margins` and its HDR's `peak`."""
+
+    def __init__(
+        self, first: av.VideoFrame, pixel_aspect: Fraction | None, margins: Margins, peak: float = 0.0
+    ) -> None:
+        stretch = pixel_aspect or 1
+        self.width, self.height, self.peak = max(1, round(first.width * stretch)), first.height, peak
+        width = max(1, round((first.width - margins.left - margins.right) * stretch))
+        height, left = (
+            first.height - margins.top - margins.bottom,
+            min(round(margins.left * stretch), self.width - width),
+        )
+        self.shown = np.s_[..., margins.top : margins.top + height, left : left + width]
+        matrix = first.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        # The matrix sends (x, y) to (a x + c y, b x + d y).
+        self.transposed = abs(b) > abs(a)
+        self.flips = [axis for axis, sign in enumerate((b, c) if self.transposed else (d, a), -2) if sign < 0]
+        self.size = (width, height) if self.transposed else (height, width)
+        self._formats: dict[tuple[Any, ...], YuvFormat | None] = {}
+
+    def write_rgb(self, frame: av.VideoFrame, image: np.ndarray) -> None:
+        """Fill a `(3, H, W)` uint8 `image`, which has this `size` or is a small preview."""
+        image = np.flip(image, self.flips) if self.flips else image
+        image, (rows, columns) = image.swapaxes(1, 2) if self.transposed else image, self.shown[1:]
+        down, across = image.shape[1] / (rows.stop - rows.start), image.shape[2] / (columns.stop - columns.start)
+        top, left = int(rows.start * down), int(columns.start * across)
+        height, width = top + image.shape[1], left + image.shape[2]
+        colours = _colours(
+            frame, max(round(self.width * across), width), max(round(self.height * down), height), self.peak
+        )
+        for row, plane in zip(image, colours, strict=True):
+            row[:] = plane[top:height, left:width]
+
+    def yuv_format(self, frame: av.VideoFrame) -> YuvFormat | None:
+        """Return how a device can convert a frame's planes. One that needs scaling, fields or curves has no way."""
+        scaled = (frame.width, frame.height) != (self.width, self.height)
+        if scaled or frame.interlaced_frame or is_hdr(frame) or frame.color_primaries in WIDE_PRIMARIES:
+            return None
+        if (tags := (frame.format.name, frame.colorspace, frame.color_range)) not in self._formats:
+            self._formats[tags] = _find_format(frame)
+        return self._formats[tags]
+
+    def from_planes(self, packed: Tensor, stored: YuvFormat) -> Tensor:
+        """Return what `write_rgb` would for each row of `packed`, on its device."""
+        frames = yuv_to_rgb(packed, stored)[self.shown]
+        frames = frames.swapaxes(2, 3) if self.transposed else frames
+        return (frames.flip(self.flips) if self.flips else frames).contiguous()
+
+
+class VideoPixels(NamedTuple):
+    """The `Pixels` of a decoded video frame."""
+
+    frame: av.VideoFrame
+    display: Display
+
+    def write_rgb(self, image: np.ndarray) -> None:
+        self.display.write_rgb(self.frame, image)
+
+    def planar(self) -> "Planar | None":
+        stored = self.display.yuv_format(self.frame)
+        return stored and Planar(stored, self.display)
+
+
+class Planar(NamedTuple):
+    """The `Packing` of frames as their YUV planes."""
+
+    stored: YuvFormat
+    display: Display
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.stored.nbytes,)
+
+    def write(self, pixels: VideoPixels, row: np.ndarray) -> None:
+        _pack(pixels.frame, self.stored, row)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return self.display.from_planes(packed, self.stored)

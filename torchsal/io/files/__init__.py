@@ -1,0 +1,1 @@
+"""Reading video files, folders of frames and multi-page images."""

@@ -1,0 +1,1 @@
+"""Reading masks, maps and painted hints."""

@@ -1,0 +1,1 @@
+"""Reading pipes, cameras and stream servers."""

@@ -1,0 +1,57 @@
+"""Writes a PNG for each frame."""
+
+import io
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from torchsal.results.record import FrameRecord
+
+MOST_IN_PALETTE = 254  # DAVIS keeps 255 for pixels that are ignored.
+MOST_IN_GREY = 2**16 - 1
+# DAVIS's colours: an index's bits go to red, green and blue in turn, from their highest bit down.
+PALETTE = [
+    sum((index >> 3 * bit + channel & 1) << 7 - bit for bit in range(3)) for index in range(256) for channel in range(3)
+]
+
+
+def png(image: np.ndarray) -> bytes:
+    return cv2.imencode(".png", image)[1].tobytes()
+
+
+def ids_png(ids: np.ndarray) -> bytes:
+    """Return each pixel's id as an index into a palette, or as 16-bit grey where a palette is too small."""
+    if (largest := ids.max()) > MOST_IN_GREY:
+        raise ValueError(f"a PNG holds ids up to {MOST_IN_GREY}; use --save coco, or run parts with --start and --end")
+    if largest > MOST_IN_PALETTE:
+        return png(ids.astype(np.uint16))
+    image, file = Image.fromarray(ids.astype(np.uint8)), io.BytesIO()
+    image.putpalette(PALETTE)
+    image.save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+class Pictures:
+    """A `Writer` of each record's picture of this `name`. Several threads may write at once."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self.name, self.encode = os.fspath(folder), name, ids_png if name == "ids" else png
+        self.last: tuple[np.ndarray | None, bytes] = None, b""
+        folder.mkdir(exist_ok=True)
+
+    def write(self, record: FrameRecord) -> None:
+        (picture,), (last, data) = record.pictures[self.name], self.last
+        if picture is not last:  # Frames in which nothing happens share one picture.
+            self.last = _, data = picture, self.encode(picture)
+        # Another program never sees half a picture. The paths are text, since a `Path` costs 20 calls.
+        with open(hidden := f"{self.folder}/.{record.number}", "wb") as file:  # noqa: PTH123
+            file.write(data)
+        os.replace(hidden, f"{self.folder}/{record.stamp.name}.png")  # noqa: PTH105
+
+    def finish(self) -> None:
+        """Each file is complete once it is written."""
+
+    close = finish

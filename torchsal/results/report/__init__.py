@@ -1,0 +1,1 @@
+"""Writing the HTML pages."""

@@ -1,0 +1,1 @@
+"""Writing the CSV, MOT and COCO files."""

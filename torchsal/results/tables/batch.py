@@ -1,0 +1,107 @@
+"""Writes the table of a batch's clips, with the totals of what was counted in each."""
+
+import csv
+import re
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from torchsal.io.errors import FileError
+from torchsal.io.files.images import natural_key
+from torchsal.results.folder import holds_results, result_file
+from torchsal.results.manifest import read_manifest
+from torchsal.results.tables.csv_files import cell_text, text_cell, write_table
+
+CLIPS = "clips.csv"
+COLUMNS = ["clip", "outcome", "objects", "active_seconds"]
+# Totals follow in pairs of columns. Here a null character stands between the two names.
+TOTALS = re.compile(r"(.+) left\0\1 right|(.+) visits\0\2 seconds|(activity|lost)_spans\0\3_seconds", re.DOTALL)
+
+Cells = dict[str, Any]
+
+
+def _earlier_rows(path: Path) -> dict[str, Cells] | None:
+    """Return the rows of a table by clip, or None if the file is not as torchsal leaves one."""
+    if not path.exists():
+        return {}
+    if not path.is_file():
+        return None
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        header, *rows = [row for row in csv.reader(file) if row] or [[]]
+    pairs = ("\0".join(header[start : start + 2]) for start in range(len(COLUMNS), len(header), 2))
+    if header[: len(COLUMNS)] != COLUMNS or not all(map(TOTALS.fullmatch, pairs)):
+        return None
+    if any(len(row) != len(header) for row in rows):
+        return None
+    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+
+
+def _cells(found: dict[str, Any]) -> Cells:
+    """Return what a manifest has `found`, by column."""
+    cells = {column: found.get(column) for column in COLUMNS[2:]}
+    cells |= {f"activity_{unit}": total for unit, total in found.get("activity", {}).items()}
+    cells |= {column: total for column, total in found.get("missed", {}).items() if column.startswith("lost")}
+    for name, sums in (*found.get("lines", {}).items(), *found.get("zones", {}).items()):
+        cells |= {text_cell(f"{name} {unit}"): total for unit, total in sums.items()}
+    return cells
+
+
+def _found_in(folder: Path) -> dict[str, Any] | None:
+    """Return what the manifest in `folder` has found, or None if it has none that can be read."""
+    try:
+        manifest = read_manifest(folder)
+    except (FileError, OSError):
+        return None
+    return None if manifest is None else manifest.found or {}
+
+
+def _is_same(cell: str, total: float | None) -> bool:
+    try:
+        return float(cell) == total  # A spreadsheet may write a number in another way.
+    except ValueError:
+        return cell == "" and total is None
+
+
+def _is_edited(row: Cells, folder: Path) -> bool:
+    """Return whether a row says something else than its clip's results in `folder` do."""
+    totals = list(row)[2:]
+    if row["outcome"] == "failed":
+        return any(row[column] for column in totals)
+    if row["outcome"] not in ("done", "skipped"):
+        return True
+    found = _found_in(folder / cell_text(row["clip"]))
+    return found is not None and not all(_is_same(row[column], _cells(found).get(column)) for column in totals)
+
+
+class BatchTable:
+    """`clips.csv` in `folder`, or the next name if a user has changed that file.
+
+    Make it before the clips run, while their manifests still say what the table was written from.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path, self.rows = self.first_unedited()
+
+    def first_unedited(self) -> tuple[Path, dict[str, Cells]]:
+        paths = (self.folder / (CLIPS if number == 1 else f"clips-{number}.csv") for number in count(1))
+        tables = ((path, rows) for path in paths if (rows := _earlier_rows(path)) is not None)
+        return next(table for table in tables if not any(_is_edited(row, self.folder) for row in table[1].values()))
+
+    def write(self, outcomes: Iterable[tuple[str, str]]) -> Path:
+        """Bring the table up to date with each clip's name and outcome, and return its path.
+
+        A row describes the results in the folder, so it stays when its clip fails and leaves them as they were.
+        """
+        path, rows = (self.path, self.rows) if _earlier_rows(self.path) == self.rows else self.first_unedited()
+        for name, outcome in outcomes:
+            if outcome == "failed" and text_cell(name) in rows and holds_results(self.folder / name):
+                continue
+            found = None if outcome == "failed" else _found_in(self.folder / name)
+            rows[text_cell(name)] = {"clip": text_cell(name), "outcome": outcome, **_cells(found or {})}
+        ordered = [rows[name] for name in sorted(rows, key=natural_key)]
+        columns = dict.fromkeys([*COLUMNS, *(column for row in ordered for column, cell in row.items() if cell != "")])
+        with result_file(path, overwrite=True) as staged:
+            write_table(staged, [columns, *(map(row.get, columns) for row in ordered)])
+        return path

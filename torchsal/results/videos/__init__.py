@@ -1,0 +1,1 @@
+"""Writing videos, with the source's timing and sound."""

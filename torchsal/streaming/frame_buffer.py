@@ -1,0 +1,288 @@
+"""Brings a stream's frames to the device in batches, and again when their results are due."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..io.context import frames_after, frames_before, sample_frames_ahead
+from ..io.memory import available_memory
+from ..io.reader import FrameReader, FrameUploader, GlitchConcealer, batched_ahead, lag_in_frames
+from ..io.source import Pixels, thinned
+from ..runtime.transfer import staging, upload
+from ..vision.frames import check_tensor
+
+GLIMPSE_STRIDE = 32  # A scout gets at most one frame in this many.
+LEAD_IN = 48  # The frames before a part that are analysed with it.
+
+
+def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
+    first: tuple[list[int], torch.dtype] | None = None
+    for frame in frames:
+        check_tensor("frames", frame)
+        if frame.dim() != 3 or frame.shape[0] != 3:
+            raise ValueError(f"expected RGB frames of shape (3, H, W), got {list(frame.shape)}")
+        shape, dtype = first = first or (list(frame.shape), frame.dtype)
+        if list(frame.shape) != shape:
+            raise ValueError(f"expected frames of one size, got {list(frame.shape)} after {shape}")
+        if frame.is_floating_point() != dtype.is_floating_point:
+            raise ValueError(f"expected frames of one type, got {frame.dtype} after {dtype}")
+        yield frame
+
+
+def _stacked(frames: Iterator[Tensor], count: int, device: torch.device) -> Tensor | None:
+    """Return up to `count` of the next frames on `device`. Each is copied at once: a camera may fill it again."""
+    if (first := next(frames, None)) is None:
+        return None
+    shape = count, *first.shape
+    rows = staging(shape, first.dtype, device) if first.is_cpu else first.new_empty(shape)
+    filled = 0
+    for filled, frame in enumerate(chain([first], islice(frames, count - 1)), 1):
+        rows[filled - 1] = frame
+    return upload(rows[:filled], device)
+
+
+class _AsPassed(Sequence[Tensor]):
+    """A batch's frames on the device that they came from. They go back there only if someone looks."""
+
+    def __init__(self, batch: Tensor, home: torch.device) -> None:
+        self.batch, self.home = batch, home
+
+    @cached_property
+    def rows(self) -> tuple[Tensor, ...]:
+        return self.batch.to(self.home).unbind(0)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+
+class FrameBuffer(ABC):
+    """One stream's frames. Each is given twice: by `batches` for analysis, and later by `take` for its result.
+
+    Attributes:
+        device: where they are given, as `(n, 3, H, W)`.
+        size: their height and width, or None if there is no frame.
+        count: how many there are, if that is sure.
+        seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
+        preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `again`.
+        lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `glimpses` and `again`
+            count them too.
+        stop: the number of the first later frame that gets none. It is known by the time that `batches` gives that.
+    """
+
+    size: tuple[int, int] | None
+    count: int | None = None
+    preview_size: Sequence[int] | None = None
+    lead_in = 0
+    stop: int | None = None
+    home = torch.device("cpu")
+
+    def __init__(
+        self,
+        device: torch.device,
+        replay: Iterable[Tensor] | None,
+        scout: Iterable[Tensor] | None,
+        seams: Container[int],
+    ) -> None:
+        self.device, self.scout, self.seams = device, scout, seams
+        self.replay = None if replay is None else checked(replay)
+        self.held: deque[Any] = deque()
+        self.given_back = 0
+        self.resources = ExitStack()
+
+    @abstractmethod
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        """Yield `length` frames at a time. About `waiting` frames will wait at once for `take`.
+
+        A live source may give fewer. With none, it asks for the results of the earlier frames that wait, and with
+        none again, for those of all.
+        """
+
+    def take(self, count: int, blank: bool = False) -> Tensor:
+        """Return the next frames whose results are due. `blank` says that nothing happens in them."""
+        if self.replay is not None:
+            if (found := _stacked(self.replay, count, self.device)) is None or len(found) < count:
+                raise ValueError("replay has fewer frames than the stream")
+            return found
+        return self.joined(self.released(count))
+
+    def released(self, count: int) -> list[Any]:
+        """Remove the first frames that are held, and return them in parts."""
+        parts, self.given_back = [], self.given_back + count
+        while count > 0:
+            part = self.held.popleft()
+            if len(part) > count:
+                self.held.appendleft(part[count:])
+            parts.append(part[:count])
+            count -= len(part)
+        return parts
+
+    def joined(self, parts: list[Any]) -> Tensor:
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
+
+    def again(self, start: int, stop: int) -> Tensor:
+        """Return the frames of these numbers, which have not been taken, in the place of their previews."""
+        parts, first = [], self.given_back
+        for part in self.held:
+            parts.append(part[max(start - first, 0) : max(stop - first, 0)])
+            first += len(part)
+        return self.joined([part for part in parts if len(part)])
+
+    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+        """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
+        found = thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
+        return ((self.lead_in + place, frame) for place, frame in found)
+
+    def settle_lag(self, lag: int | None) -> int | None:
+        """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
+        return lag
+
+    def as_passed(self, batch: Tensor) -> Sequence[Tensor]:
+        """Return a batch as `Batch.passed`."""
+        return _AsPassed(batch, self.home)
+
+    def close(self) -> None:
+        self.resources.close()
+
+
+class _TensorBuffer(FrameBuffer):
+    """Takes any tensors. Those that are in memory are their own scout, and their own replay after a long wait."""
+
+    LONG_WAIT = 256
+
+    def __init__(self, frames: Iterable[Tensor], *others: Any) -> None:
+        super().__init__(*others)
+        self.in_memory = frames if isinstance(frames, Tensor | Sequence) else None
+        self.frames, self.size = checked(frames), None
+        if self.in_memory is not None:
+            self.count, self.scout = len(self.in_memory), self.in_memory if self.scout is None else self.scout
+        if (first := next(self.frames, None)) is not None:
+            self.frames, self.home = chain([first], self.frames), first.device
+            self.size = first.shape[1], first.shape[2]
+
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        if self.replay is None and self.in_memory is not None and waiting > self.LONG_WAIT:
+            self.replay = checked(self.in_memory)
+        while (batch := _stacked(self.frames, length, self.device)) is not None:
+            if self.replay is None:
+                self.held.append(batch)
+            yield batch
+
+
+class _Seams(Container[int]):
+    """The seams that were `given`, and those `found` in the reading. Both count from the end of the `lead_in`."""
+
+    def __init__(self, given: Container[int], found: Container[int], lead_in: int) -> None:
+        self.given, self.found, self.lead_in = given, found, lead_in
+
+    def __contains__(self, number: Any) -> bool:
+        return number - self.lead_in in self.found or number - self.lead_in in self.given
+
+
+class _SourceBuffer(FrameBuffer):
+    """Takes a source's frames as they are stored, from a thread that decodes ahead, and those around its part."""
+
+    ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
+    MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
+
+    size: tuple[int, int]
+
+    def __init__(self, reader: FrameReader, *others: Any) -> None:
+        super().__init__(*others)
+        self.reader, self.source, self.skipped = reader, reader.source, reader.taken
+        self.steadying, self.before = GlitchConcealer(), [] if self.skipped else frames_before(self.source, LEAD_IN)
+        self.lead_in = len(self.before)
+        self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams, self.lead_in)
+        self.converted = self.resources.enter_context(closing(FrameUploader(self.size, self.device)))
+        self.later: Iterator[Pixels] | None = None
+
+    def groups(self, length: int) -> Iterator[list[Pixels]]:
+        """Yield what the model sees of the frames before the part, in it, and after it for as long as it asks."""
+        while self.before:
+            group, self.before = self.before[:length], self.before[length:]
+            yield group
+        for frames in self.resources.enter_context(closing(self.reader.batches(length))):
+            yield list(map(self.steadying, frames))
+        self.stop = self.lead_in + self.steadying.count
+        if self.steadying.count:
+            after = self.resources.enter_context(closing(frames_after(self.source)))
+            for frames in self.resources.enter_context(closing(batched_ahead(after, length))):
+                yield list(map(self.steadying, frames))
+
+    def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
+        pixels = self.size[0] * self.size[1] * (waiting + length)
+        on_host = pixels > self.ON_DEVICE
+        if (
+            on_host
+            and self.replay is None
+            and not self.source.live
+            and 3 * pixels > self.MEMORY_SHARE * available_memory()
+        ):
+            again = self.resources.enter_context(closing(self.source.stored()))
+            self.later = map(GlitchConcealer(), islice(again, self.skipped, None))
+        holds = self.replay is None and self.later is None
+        previews = holds and self.source.has_previews and not self.converted.planar
+        for frames in self.groups(length):
+            if not frames:
+                yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
+                continue
+            small = self.preview_size if previews else None
+            batch = self.converted.previews(frames, small) if small else self.converted(frames)
+            if holds:
+                self.held.append(frames if on_host or small else batch)
+            del frames
+            yield batch
+
+    def settle_lag(self, lag: int | None) -> int | None:
+        if (pacer := self.source.pacer) is None:
+            return lag
+        if lag is None:
+            return lag_in_frames(pacer.lag, self.source.rate)
+        if lag != lag_in_frames(pacer.lag, self.source.rate):
+            pacer.lag = float(max(lag, 1) / self.source.rate)
+        return lag
+
+    def joined(self, parts: list[Any]) -> Tensor:
+        if all(isinstance(part, list) for part in parts):
+            return self.converted(list(chain.from_iterable(parts)))
+        return super().joined([self.converted(part) if isinstance(part, list) else part for part in parts])
+
+    def take(self, count: int, blank: bool = False) -> Tensor:
+        if self.source.pacer:
+            self.source.pacer.done(count)
+        if self.replay is not None:
+            return super().take(count)
+        if self.later is None and self.given_back < self.lead_in:
+            self.released(self.lead_in)
+        parts = self.released(count) if self.later is None else [list(islice(self.later, count))]
+        if blank and not self.reader.shows_blanks:
+            return torch.zeros([], dtype=torch.uint8, device=self.device).expand(count, 3, *self.size)
+        return self.joined(parts)
+
+    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+        if self.scout is not None:
+            yield from super().glimpses()
+            return
+        for place, frame in self.resources.enter_context(closing(sample_frames_ahead(self.source, GLIMPSE_STRIDE))):
+            yield self.lead_in + place - self.skipped, frame
+
+
+def open_frame_buffer(
+    frames: Iterable[Tensor],
+    device: torch.device,
+    replay: Iterable[Tensor] | None = None,
+    scout: Iterable[Tensor] | None = None,
+    seams: Container[int] = (),
+) -> FrameBuffer:
+    """Return the intake for these arguments of `stream`. Close it afterwards."""
+    kind = _SourceBuffer if isinstance(frames, FrameReader) else _TensorBuffer
+    return kind(frames, device, replay, scout, seams)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Generating crowds and traffic on a ground plane."""

@@ -1,0 +1,1 @@
+"""Estimating the camera's motion, and aligning frames."""
