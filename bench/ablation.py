@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torchsal import LongTermSaliency
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Votes
-from torchsal.training.fusion import Sets, read_sets, refit, split
+from torchsal.training.fusion import ClipSets, fit_on_sets, read_sets, select_clips
 from torchsal.training.labelled import read_set
-from torchsal.training.running import mean_scores, score_clip
+from torchsal.training.scoring import mean_scores, score_clip
 
 from .clips import print_table
 
@@ -36,18 +36,18 @@ def silence(stage: nn.Module) -> None:
     stage.register_forward_hook(zeros)
 
 
-def without_transfer(model: Any) -> None:
+def remove_transfer(model: Any) -> None:
     model.learning.transfer, model.resemblance = NoTransfer(), None
 
 
-def without_topology(model: Any) -> None:
+def remove_topology(model: Any) -> None:
     model.learning.transfer.topology = model.resemblance.transfer.topology = None
 
 
 VARIANTS: dict[str, Callable[[Any], object]] = {
     "nothing": lambda model: None,
-    "transfer": without_transfer,
-    "topology": without_topology,
+    "transfer": remove_transfer,
+    "topology": remove_topology,
     "robust-pca": lambda model: silence(model.learning.coherency),
     "plate": lambda model: setattr(model, "background", None),
     "trajectories": lambda model: silence(model.trajectories),
@@ -55,19 +55,19 @@ VARIANTS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def refitted(variant: str, weights: Path, sets: Sets, batches: float, device: str) -> LongTermSaliency:
+def fit_variant(variant: str, weights: Path, sets: ClipSets, batches: float, device: str) -> LongTermSaliency:
     model = LongTermSaliency()
     assert model.fusion is not None
     model.fusion.load_state_dict(torch.load(weights, weights_only=True))
     VARIANTS[variant](model)
-    refit(model.to(device), split(sets, held_out=False), batches, 0.003, seed=7)
+    fit_on_sets(model.to(device), select_clips(sets, held_out=False), batches, 0.003, seed=7)
     return model
 
 
-def scores(model: LongTermSaliency, tests: Sets) -> dict[str, float]:
+def score_sets(model: LongTermSaliency, tests: ClipSets) -> dict[str, float]:
     """Return J for DAVIS, and F for the other sets."""
-    found = {name: mean_scores([score_clip(model, clip) for clip in clips]) for name, clips in tests.items()}
-    return {name: one.jaccard if name == "davis-train" else one.f1 for name, one in found.items()}
+    means = {name: mean_scores([score_clip(model, clip) for clip in clips]) for name, clips in tests.items()}
+    return {name: mean.jaccard if name == "davis-train" else mean.f1 for name, mean in means.items()}
 
 
 def main() -> None:
@@ -80,9 +80,9 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
     sets = read_sets(options.data)
-    tests = split(sets, held_out=True) | {name: read_set(options.data / name, 720) for name in options.also}
+    tests = select_clips(sets, held_out=True) | {name: read_set(options.data / name, 720) for name in options.also}
     rows = {
-        name: scores(refitted(name, options.weights, sets, options.batches, options.device), tests)
+        name: score_sets(fit_variant(name, options.weights, sets, options.batches, options.device), tests)
         for name in options.without
     }
     print_table("Without", rows, list(tests))

@@ -27,18 +27,18 @@ def texture(size: int, colour: tuple[float, float, float], generator: torch.Gene
     return image.clamp(0, 1)
 
 
-def _screen(height: int, width: int) -> Tensor:
-    """Return each pixel's `(H, W, 2)` place from the middle, in short sides."""
+def _pixel_grid(height: int, width: int) -> Tensor:
+    """Return each pixel's `(H, W, 2)` x and y from the middle, in short sides."""
     ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
     return torch.stack([xs - (width - 1) / 2, ys - (height - 1) / 2], -1) / min(height, width)
 
 
-def _object(local: Tensor, coat: Tensor, radius: float, phase: float) -> tuple[Tensor, Tensor]:
-    """Return an object's colours, and how far it covers each of the `(H, W, 2)` places from its centre."""
-    angle = torch.atan2(local[..., 1], local[..., 0])
+def _render_object(offsets: Tensor, surface: Tensor, radius: float, phase: float) -> tuple[Tensor, Tensor]:
+    """Return an object's colours, and its coverage at the `(H, W, 2)` offsets from its centre."""
+    angle = torch.atan2(offsets[..., 1], offsets[..., 0])
     outline = radius * (1 + 0.16 * torch.cos(3 * angle + phase) + 0.1 * torch.cos(2 * angle))
-    cover = ((outline - local.norm(dim=-1)) * min(angle.shape) + 0.5).clamp(0, 1) * (radius > 0)
-    return F.grid_sample(coat, local[None] / 0.3, padding_mode="reflection", align_corners=False), cover
+    coverage = ((outline - offsets.norm(dim=-1)) * min(angle.shape) + 0.5).clamp(0, 1) * (radius > 0)
+    return F.grid_sample(surface, offsets[None] / 0.3, padding_mode="reflection", align_corners=False), coverage
 
 
 def render_clip(
@@ -67,9 +67,9 @@ def render_clip(
     generator = torch.Generator().manual_seed(seed)
     height, width = size
     ground = texture(1024, (0.36, 0.48, 0.38), generator)
-    coat = texture(128, (0.74, 0.44, 0.28), generator)
+    surface = texture(128, (0.74, 0.44, 0.28), generator)
     phase = 2 * math.pi * torch.rand(1, generator=generator).item()
-    screen = _screen(height, width)
+    screen = _pixel_grid(height, width)
     video = torch.empty(frames, 3, height, width, dtype=torch.uint8)
     truth = torch.empty(frames, height, width, dtype=torch.bool)
     for index in range(frames):
@@ -78,22 +78,22 @@ def render_clip(
         turn = (index - paused) * speed / 0.3 - 1.5
         centre = torch.tensor([0.4 * math.sin(turn), 0.17 * math.cos(turn)]) + camera * (index - paused)
         world = screen + camera * index
-        local = world - centre
-        front, cover = _object(local, coat, radius, phase)
+        offsets = world - centre
+        front, coverage = _render_object(offsets, surface, radius, phase)
         back = F.grid_sample(ground, world[None] / 1.6, padding_mode="reflection", align_corners=False)
-        image = torch.lerp(back, front, cover)[0] + noise * torch.randn(3, height, width, generator=generator)
+        image = torch.lerp(back, front, coverage)[0] + noise * torch.randn(3, height, width, generator=generator)
         video[index] = (255 * image.clamp(0, 1)).round()
-        truth[index] = cover > 0.5
+        truth[index] = coverage > 0.5
     return Clip(video, truth)
 
 
 def render_crossing(frames: int = 72, size: tuple[int, int] = (240, 426)) -> Clip:
     """Render `render_clip`'s object, with id 1, and a smaller one that crosses in front of it."""
     video, truth = render_clip(frames, size)
-    ids, screen = truth.to(torch.uint8), _screen(*size)
-    coat = texture(128, (0.25, 0.35, 0.75), torch.Generator().manual_seed(1))
+    ids, screen = truth.to(torch.uint8), _pixel_grid(*size)
+    surface = texture(128, (0.25, 0.35, 0.75), torch.Generator().manual_seed(1))
     for index in range(frames):
-        front, cover = _object(screen - torch.tensor([0.55 - 0.017 * index, -0.02]), coat, 0.14, 1.0)
-        video[index] = torch.lerp(video[index].float(), 255 * front[0], cover).round()
-        ids[index, cover > 0.5] = 2
+        front, coverage = _render_object(screen - torch.tensor([0.55 - 0.017 * index, -0.02]), surface, 0.14, 1.0)
+        video[index] = torch.lerp(video[index].float(), 255 * front[0], coverage).round()
+        ids[index, coverage > 0.5] = 2
     return Clip(video, ids)

@@ -8,20 +8,22 @@ from tests.cli.support import scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
 from torchsal import LongTermSaliency
-from torchsal.fusion.fitting import COVERED, UNLABELLED, FitSchedule, ReplayBuffer
+from torchsal.fusion.fitting import COVERED, UNLABELLED, FitSchedule
 from torchsal.fusion.optimiser import Muon
 from torchsal.fusion.rounds import Fusion
 from torchsal.training import fusion as shipped
-from torchsal.training.batches import OwnBatches, VariedBatches
-from torchsal.training.fine_tuning import hold_out
+from torchsal.training.fine_tuning import AugmentedBatches, hold_out
+from torchsal.training.fusion import GeneratedBatches
+from torchsal.training.fusion_loop import ReplayBuffer, fit_fusion
 from torchsal.training.labelled import LabelledClip, read_clip
-from torchsal.training.running import fit_model, score_clip
-from torchsal.training.scenes.actors import Compositor, followed_actor
+from torchsal.training.scenes.actors import followed_actor
 from torchsal.training.scenes.assets import Library
-from torchsal.training.scenes.augmentation import Retake
+from torchsal.training.scenes.augmentation import AugmentedClip
 from torchsal.training.scenes.camera import fixed_camera
+from torchsal.training.scenes.compositor import Compositor
 from torchsal.training.scenes.figures import random_figure
 from torchsal.training.scenes.rng import Rng
+from torchsal.training.scoring import score_clip
 
 
 def labelled(seed=0, frames=18):
@@ -32,9 +34,9 @@ def labelled(seed=0, frames=18):
 
 @pytest.fixture
 def small(monkeypatch):
-    """Varied batches of small, short clips."""
-    for name, value in {"SIZES": [(48, 80)], "SIZE_ODDS": [1], "LENGTHS": [3, 12], "LENGTH_ODDS": [1, 2]}.items():
-        monkeypatch.setattr(VariedBatches, name, value)
+    """Generated batches of small, short clips."""
+    monkeypatch.setattr(shipped, "SIZE_ODDS", {(48, 80): 1})
+    monkeypatch.setattr(shipped, "LENGTH_ODDS", {3: 1, 12: 2})
 
 
 def test_a_step_moves_each_kernel_along_its_gradients_singular_vectors():
@@ -52,13 +54,13 @@ def test_the_buffer_forgets_its_oldest_frames_and_draws_one_size_at_a_time():
     buffer = ReplayBuffer(3 * 4 * 12, torch.Generator().manual_seed(0))
     for number in range(5):
         buffer.add({"masks": torch.full((4, *[(3, 4), (4, 3)][number % 2]), number, dtype=torch.uint8)})
-    assert {tuple(buffer.draw(4)["masks"].unique().tolist()) for _ in range(20)} == {(2, 4), (3,)}
+    assert {tuple(buffer.sample(4)["masks"].unique().tolist()) for _ in range(20)} == {(2, 4), (3,)}
 
 
 def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly():
     def fitted(batches):
         model = LongTermSaliency(fusion=Fusion())
-        list(fit_model(model, OwnBatches([labelled()], 240, 0), FitSchedule(batches, 8, 8, 8, 1e8, 0.01)))
+        list(fit_fusion(model, AugmentedBatches([labelled()], 240, 0), FitSchedule(batches, 8, 8, 8, 1e8, 0.01)))
         return model
 
     video, truth = film(10, (0.15, lambda t: (0.3 - 0.05 * t, -0.1)), size=(48, 80), seed=1)
@@ -70,7 +72,7 @@ def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly
 
 def test_a_batch_follows_from_its_seed_and_number(small):
     sets = [[labelled()]]
-    first, again, other = (VariedBatches(sets, [0.3], 24, seed) for seed in (0, 0, 1))
+    first, again, other = (GeneratedBatches(sets, [0.3], 24, seed) for seed in (0, 0, 1))
     batches = [first[number] for number in range(12)]
     assert all(map(torch.equal, batches[7], again[7]))
     assert not torch.equal(batches[7].frames[0, 0], other[7].frames[0, 0])
@@ -83,25 +85,25 @@ def test_an_actors_truth_is_where_it_covers_the_picture(seed):
     rng, times = Rng(seed), np.arange(4.0)
     figure = random_figure(rng, Library([[labelled()]]), 30)
     actor = followed_actor(rng, figure, 30, fixed_camera(4), times, np.array([80, 60]))
-    actor.trail, stagecraft = None, Compositor(rng, [actor], False)
-    stagecraft.darkness = 0
-    pictures, truth = np.float32([0, 1])[:, None, None, None] * np.ones((60, 80, 3), "f"), np.zeros((2, 60, 80), "f")
-    for picture, cover in zip(pictures, truth, strict=True):
-        stagecraft.draw(picture, cover, 2)
+    actor.trail, compositor = None, Compositor(rng, [actor], False)
+    compositor.shadow_strength = 0
+    images, truth = np.float32([0, 1])[:, None, None, None] * np.ones((60, 80, 3), "f"), np.zeros((2, 60, 80), "f")
+    for image, coverage in zip(images, truth, strict=True):
+        compositor.draw(2, image, coverage)
     assert truth.sum() > 100
-    np.testing.assert_allclose(truth[0], 1 - (pictures[1] - pictures[0])[..., 0], atol=1e-5)
+    np.testing.assert_allclose(truth[0], 1 - (images[1] - images[0])[..., 0], atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_retakes_masks_move_with_its_pictures(seed):
+def test_an_augmented_clips_masks_move_with_its_images(seed):
     frames, truth = scene()
     clip = LabelledClip("", list(frames), {number: np.uint8(COVERED * truth[number]) for number in range(0, 12, 2)})
-    retake = Retake(Rng(seed), clip, np.arange(8.0), (40, 60), 1.0)
-    retake.change = np.eye(3, 4)
-    drawn = [retake.draw(frame) for frame in range(8)]
-    assert [unknown.all() for *_, unknown in drawn] == [number % 2 == 1 for number in retake.numbers]
-    for picture, cover, unknown in drawn:
-        assert unknown.all() or np.abs((255 * picture[..., 0] - 40) / 160 - cover).max() < 0.03
+    augmented = AugmentedClip(Rng(seed), clip, np.arange(8.0), (40, 60), 1.0)
+    augmented.colour_matrix = np.eye(3, 4)
+    drawn = [augmented.render(frame) for frame in range(8)]
+    assert [unknown.all() for *_, unknown in drawn] == [number % 2 == 1 for number in augmented.numbers]
+    for image, coverage, unknown in drawn:
+        assert unknown.all() or np.abs((255 * image[..., 0] - 40) / 160 - coverage).max() < 0.03
 
 
 def test_only_the_frames_near_sparse_labels_are_kept(tmp_path):

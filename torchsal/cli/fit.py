@@ -11,12 +11,12 @@ from torch import nn
 from torchsal.cli.terminal import say
 from torchsal.longterm.model import LongTermSaliency
 from torchsal.models import own_state
-from torchsal.training.fine_tuning import adapt, hold_out
+from torchsal.training.fine_tuning import fine_tune, hold_out
 from torchsal.training.labelled import LabelledClip, read_set
-from torchsal.training.running import Scores, mean_scores, score_clip
+from torchsal.training.scoring import ClipScores, mean_scores, score_clip
 
 
-def _score(model: LongTermSaliency, clips: list[LabelledClip], title: str, bars: Progress) -> Scores:
+def _score(model: LongTermSaliency, clips: list[LabelledClip], title: str, bars: Progress) -> ClipScores:
     return mean_scores([score_clip(model, clip) for clip in bars.track(clips, description=title)])
 
 
@@ -28,7 +28,7 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
         say("warning: the fusion reads the features of the default DINOv2 alone, so it is fitted without these")
     fitted, scored = hold_out(read_set(data))
     before = _score(model, scored, "scoring", bars)
-    for _ in bars.track(adapt(model, fitted, batches), batches, description="fitting"):
+    for _ in bars.track(fine_tune(model, fitted, batches), batches, description="fitting"):
         pass
     after = _score(model, scored, "scoring again", bars)
     # Given a path, torch would store its name. Given a file, it would hide why that cannot be written.

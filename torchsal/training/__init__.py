@@ -1,1 +1,1 @@
-"""Clips to fit the fusion on: labelled footage, varied, and scenes that are composed from it."""
+"""Fitting the networks: `scenes` generates the clips, and `fusion`, `tracker` and `objects` each fit one."""

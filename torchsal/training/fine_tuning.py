@@ -1,17 +1,44 @@
-"""Adapting the shipped weights to a user's own labelled frames."""
+"""Fitting the shipped weights further, on a user's labelled frames."""
 
 from collections.abc import Iterator
 
+import numpy as np
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from ..fusion.fitting import FitSchedule
 from ..longterm.model import LongTermSaliency
-from .batches import OwnBatches
+from ..vision.frames import even_working_size
+from .fusion_loop import LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip
-from .running import fit_model
+from .scenes.arrays import encode_mask, to_bytes
+from .scenes.augmentation import AugmentedClip
+from .scenes.rng import Rng
+
+HOLD_OUT_EVERY = 4  # One labelled frame in this many is held out.
 
 
-def hold_out(clips: list[LabelledClip], one_in: int = 4) -> tuple[list[LabelledClip], list[LabelledClip]]:
+class AugmentedBatches(Dataset[LabelledBatch]):
+    """Mild augmentations of `clips`, one to a batch, at the working size of a model with this `short_side`."""
+
+    LENGTH = 32  # The most frames in a batch.
+    STRENGTH = 0.35  # The strength of the augmentation, of at most 1.
+
+    def __init__(self, clips: list[LabelledClip], short_side: int, seed: int) -> None:
+        self.clips, self.short_side, self.seed = clips, short_side, seed
+
+    def __getitem__(self, number: int) -> LabelledBatch:
+        rng = Rng(self.seed, number)
+        clip = rng.pick(self.clips, [len(clip.masks) ** 0.5 for clip in self.clips])
+        rows, columns = clip.frames[0].shape[:2]
+        height, width = even_working_size(rows, columns, self.short_side)
+        length = min(self.LENGTH, len(clip.frames))
+        augmented = AugmentedClip(rng, clip, np.arange(length, dtype=float), (height, width), self.STRENGTH)
+        images, coverage, unknown = map(np.stack, zip(*map(augmented.render, range(length)), strict=True))
+        return stack_clips([(to_bytes(images), encode_mask(coverage, unknown))], length)
+
+
+def hold_out(clips: list[LabelledClip]) -> tuple[list[LabelledClip], list[LabelledClip]]:
     """Return the clips with the masks to fit on, and with those to score on.
 
     The second are the last of each clip, since a frame between two fitted ones would flatter the score. Of clips
@@ -23,13 +50,13 @@ def hold_out(clips: list[LabelledClip], one_in: int = 4) -> tuple[list[LabelledC
     for clip in clips:
         masks = sorted(clip.masks.items())
         singles += len(masks) == 1
-        kept = len(masks) - max(len(masks) // one_in, 1) if len(masks) > 1 else int(singles % one_in != 2)
-        fitted.append(clip._replace(masks=dict(masks[:kept])))
-        scored.append(clip._replace(masks=dict(masks[kept:])))
+        held_out = max(len(masks) // HOLD_OUT_EVERY, 1) if len(masks) > 1 else int(singles % HOLD_OUT_EVERY == 2)
+        fitted.append(clip._replace(masks=dict(masks[: len(masks) - held_out])))
+        scored.append(clip._replace(masks=dict(masks[len(masks) - held_out :])))
     return [clip for clip in fitted if clip.masks], [clip for clip in scored if clip.masks]
 
 
-def adapt(model: LongTermSaliency, clips: list[LabelledClip], batches: int, seed: int = 0) -> Iterator[Tensor]:
-    """Fit the model's fusion further, gently, and yield the loss after each of the `batches`."""
-    schedule = FitSchedule(batches, steps=3, frames=8, kept=8, memory=1e9, rate=0.002)
-    return fit_model(model, OwnBatches(clips, model.short_side, seed), schedule, seed)
+def fine_tune(model: LongTermSaliency, clips: list[LabelledClip], batches: int) -> Iterator[Tensor]:
+    """Fit the model's fusion further at a low learning rate, and yield the loss after each of the `batches`."""
+    schedule = FitSchedule(batches, steps=3, frames=8, buffered_frames=8, buffer_bytes=1e9, rate=0.002)
+    return fit_fusion(model, AugmentedBatches(clips, model.short_side, seed=0), schedule)

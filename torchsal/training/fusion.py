@@ -6,38 +6,74 @@ Each fusion is first fitted without a third of the clips, on which it is then sc
 import argparse
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch.utils.data import Dataset
 
 from ..fusion.fitting import FitSchedule
 from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.model import LongTermSaliency
 from ..vision.dinov2 import DEFAULT, DINOv2
-from .batches import VariedBatches
+from .fusion_loop import LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip, read_set
-from .running import fit_model, mean_scores, score_clip
+from .scenes.assets import Library
+from .scenes.generator import SceneGenerator, pick_source
+from .scenes.rng import Rng
+from .scoring import mean_scores, score_clip
 
-Sets = dict[str, list[LabelledClip]]
-
-SHARES = {"davis-train": 0.27, "fixed-camera": 0.09, "restless-ground": 0.07}
-"""The share of all clips that are retakes of each set. The others are composed from all of them."""
+ClipSets = dict[str, list[LabelledClip]]
+"""The clips of each data set, by its name."""
+SET_SHARES = {"davis-train": 0.27, "fixed-camera": 0.09, "restless-ground": 0.07}
+"""The share of the generated clips that are augmented from each set. The rest are composed from all sets."""
 HELD_OUT = {
     "davis-train": "bear boat bus dog-agility kite-walk lucia mallard-fly rhino scooter-gray swing",
     "fixed-camera": "caviar2 ibmtest2",
     "restless-ground": "birds hockey surf",
 }
-"""Clips that are about as hard as their sets. No retake, cutout or background of a first fit comes from them."""
+"""The clips that a first fit never sees, not even as a cutout or a background. They are about as hard as their sets."""
+SIZE_ODDS = {(240, 428): 0.42, (240, 320): 0.14, (180, 320): 0.2, (144, 208): 0.1, (96, 160): 0.09, (48, 80): 0.05}
+"""The odds of each height and width of a batch."""
+LENGTH_ODDS = {3: 0.025, 6: 0.05, 12: 0.11, 20: 0.2, 32: 0.25, 48: 0.2, 80: 0.12, 120: 0.045}
+"""The odds of each number of frames in a batch's window."""
+LOOKAHEAD_SHARE = 0.15  # The share of batches that also have frames from beyond the window, as a stream's may.
 
 
-def read_sets(data: Path) -> Sets:
+class GeneratedBatches(Dataset[LabelledBatch]):
+    """Augmented and composed clips of many sizes and lengths. A batch depends on `seed` and its number alone.
+
+    Args:
+        sets: the labelled clips of each data set.
+        shares: the share of the generated clips that are augmented from each set. The rest are composed.
+        frames: about how many frames a batch has.
+        seed: for all random draws.
+    """
+
+    def __init__(self, sets: list[list[LabelledClip]], shares: list[float], frames: int, seed: int) -> None:
+        self.sets, self.shares, self.frames, self.seed = sets, shares, frames, seed
+        self.library = Library(sets)
+
+    def __getitem__(self, number: int) -> LabelledBatch:
+        rng = Rng(self.seed, number)
+        size, window = rng.pick_key(SIZE_ODDS), rng.pick_key(LENGTH_ODDS)
+        times = np.arange(window, dtype=float)
+        if window >= 12 and rng.chance(LOOKAHEAD_SHARE):
+            times = np.append(times, window + np.array([20, 45, 70]))
+        count = min(max(round(self.frames / window), 1), self.frames // 8)
+        sources = [pick_source(rng, self.sets, self.shares) for _ in range(count)]
+        clips = [SceneGenerator(rng, self.library, size, times, window).generate(source) for source in sources]
+        return stack_clips(clips, window)
+
+
+def read_sets(data: Path) -> ClipSets:
     """Read those of the three sets that `data` holds. They may have any clips."""
-    sets = {name: read_set(data / name) for name in SHARES if (data / name).is_dir()}
+    sets = {name: read_set(data / name) for name in SET_SHARES if (data / name).is_dir()}
     if not sets:
-        raise SystemExit(f"{data} holds none of the sets {', '.join(SHARES)}: see docs/training.md")
+        raise SystemExit(f"{data} holds none of the sets {', '.join(SET_SHARES)}: see docs/training.md")
     return sets
 
 
-def split(sets: Sets, held_out: bool) -> Sets:
+def select_clips(sets: ClipSets, held_out: bool) -> ClipSets:
     """Return the sets' clips that are `held_out`, or the others. A set with none is left out."""
     parts = {
         name: [clip for clip in clips if (clip.name in HELD_OUT[name].split()) == held_out]
@@ -46,46 +82,46 @@ def split(sets: Sets, held_out: bool) -> Sets:
     return {name: clips for name, clips in parts.items() if clips}
 
 
-def refit(model: LongTermSaliency, sets: Sets, batches: float, rate: float, seed: int) -> None:
-    """Fit on `batches` of the size that suits a GPU. A CPU takes them in smaller parts."""
+def fit_on_sets(model: LongTermSaliency, sets: ClipSets, batches: float, rate: float, seed: int) -> None:
+    """Fit on a number of `batches` of the size that suits a GPU. A CPU takes each in smaller parts."""
     device = model.precision.device
     parts, memory = (1, torch.cuda.mem_get_info(device)[1] / 3) if device.type == "cuda" else (8, 8e9)
     schedule = FitSchedule(max(round(batches * parts), 1), 20, 192 // parts, 240 // parts, memory, rate)
-    clips = VariedBatches(list(sets.values()), [SHARES[name] for name in sets], 600 // parts, seed)
+    dataset = GeneratedBatches(list(sets.values()), [SET_SHARES[name] for name in sets], 600 // parts, seed)
     losses = []
-    for number, loss in enumerate(fit_model(model, clips, schedule, seed), 1):
+    for number, loss in enumerate(fit_fusion(model, dataset, schedule, seed), 1):
         losses.append(loss.to(device))
         if number % max(schedule.batches // 10, 1) == 0:
             print(f"batch {number} of {schedule.batches}: loss {torch.stack(losses).mean():.3f}", flush=True)
             losses.clear()
 
 
-def report(title: str, model: LongTermSaliency, sets: Sets) -> None:
+def print_scores(title: str, model: LongTermSaliency, sets: ClipSets) -> None:
     for name, clips in sets.items():
         scores = [score_clip(model, clip) for clip in clips]
-        each = ", ".join(f"{clip.name} {one.jaccard:.2f}" for clip, one in zip(clips, scores, strict=True))
+        details = ", ".join(f"{clip.name} {score.jaccard:.2f}" for clip, score in zip(clips, scores, strict=True))
         mean = mean_scores(scores)
-        print(f"{title}, {name}: J {mean.jaccard:.3f}, F {mean.f1:.3f} ({each})", flush=True)
+        print(f"{title}, {name}: J {mean.jaccard:.3f}, F {mean.f1:.3f} ({details})", flush=True)
 
 
 def fit_twice(
-    model: LongTermSaliency, sets: Sets, batches: tuple[float, float], rate: float, options: argparse.Namespace
+    model: LongTermSaliency, sets: ClipSets, batches: tuple[float, float], rate: float, options: argparse.Namespace
 ) -> None:
     """Fit without the held-out clips, and then with all, on this many `batches` each."""
     assert model.fusion is not None
     seed = model.fusion.features
-    refit(model, split(sets, held_out=False), batches[0] * options.effort, rate, seed)
+    fit_on_sets(model, select_clips(sets, held_out=False), batches[0] * options.effort, rate, seed)
     save_fusion(model.fusion, options.held_out)
-    report("held out", model, split(sets, held_out=True))
-    refit(model, sets, batches[1] * options.effort, rate / 2, seed + 1)
+    print_scores("held out", model, select_clips(sets, held_out=True))
+    fit_on_sets(model, sets, batches[1] * options.effort, rate / 2, seed + 1)
     save_fusion(model.fusion, options.output)
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}")
+    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}")
     parser.add_argument("--output", type=Path, default=FOLDER, help="the folder to write to")
-    parser.add_argument("--held-out", type=Path, default=Path("out/held-out"), help="the same for the first fits")
+    parser.add_argument("--held-out", type=Path, default=Path("out/held-out"), help="the folder for the first fits")
     parser.add_argument("--only", choices=["default", "dinov2"], help="dinov2 starts from the default's first fit")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of batches")
     parser.add_argument("--features-from", default=DEFAULT, help="a folder that holds DINOv2")

@@ -24,6 +24,7 @@ class LabelledClip(NamedTuple):
 
 
 def shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
+    """Return `image` with a short side of at most `short_side`."""
     scale = short_side / min(image.shape[:2])
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if scale < 1 else image
 
@@ -41,46 +42,47 @@ def read_label(path: Path, frame: np.ndarray) -> np.ndarray:
     return np.where(ids < 0, UNLABELLED, COVERED * (ids > 0)).astype(np.uint8)
 
 
-def _labels_by_frame(masks: Path, by_number: bool) -> dict[str, Path]:
+def _label_paths(masks: Path, by_number: bool) -> dict[str, Path]:
     """Return the pictures in `masks` by their folded stems, or `by_number` without leading zeros."""
-    found: dict[str, Path] = {}
+    labels: dict[str, Path] = {}
     for stem, path in images_by_stem(masks).items():
         name = str(int(stem)) if by_number and stem.isdecimal() else folded(stem)
-        if (other := found.setdefault(name, path)) != path:
+        if (other := labels.setdefault(name, path)) != path:
             raise FileError(f"{path}: is for the same frame as {other.name}; keep one of them")
-    return found
+    return labels
 
 
-def read_clip(video: Path, masks: Path, short_side: int, reach: int) -> LabelledClip:
-    """Read the frames within `reach` of a labelled one, at up to `short_side`."""
+def read_clip(video: Path, masks: Path, short_side: int, context: int) -> LabelledClip:
+    """Read the labelled frames, and `context` frames on each side of each, with a short side of up to `short_side`."""
     source, by_number = open_source(video), not video.is_dir()
-    paths = _labels_by_frame(masks, by_number)
+    paths = _label_paths(masks, by_number)
     frames: list[np.ndarray] = []
-    found: dict[int, np.ndarray] = {}
-    since = reach  # Frames since the last labelled one.
+    labels: dict[int, np.ndarray] = {}
+    unlabelled_run = context  # The frames since the last labelled one.
     for stamp, frame in source.frames():
         frames.append(shrunk(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
         path = paths.pop(str(source.number(stamp)) if by_number else folded(stamp.name), None)
-        since = since + 1 if path is None else 0
+        unlabelled_run = unlabelled_run + 1 if path is None else 0
         if path is not None:
-            found[len(frames) - 1] = shrunk(read_label(path, frame.numpy()), short_side, cv2.INTER_NEAREST_EXACT)
-        elif since > reach and not paths:
+            labels[len(frames) - 1] = shrunk(read_label(path, frame.numpy()), short_side, cv2.INTER_NEAREST_EXACT)
+        elif unlabelled_run > context and not paths:
             break
-        elif since > 2 * reach:
-            del frames[-reach - 1]
+        elif unlabelled_run > 2 * context:
+            del frames[-context - 1]
     if paths:
         raise FileError(f"{next(iter(paths.values()))}: {video.name} has no frame of this name or number")
-    return LabelledClip(masks.name, frames, found)
+    return LabelledClip(masks.name, frames, labels)
 
 
-def _named_as(masks: Path, videos: Path) -> list[Path]:
+def _namesakes(masks: Path, videos: Path) -> list[Path]:
+    """Return the entries of `videos` that have the name of the folder `masks`."""
     entries = visible_entries(videos) if videos.is_dir() else []
     return [path for path in entries if folded(path.name if path.is_dir() else path.stem) == folded(masks.name)]
 
 
-def _video_for(masks: Path, videos: Path) -> Path:
+def _find_video(masks: Path, videos: Path) -> Path:
     """Return the clip in `videos` that has the name of the folder `masks`. Subtitles and the like may lie beside it."""
-    if not (named := _named_as(masks, videos)):
+    if not (named := _namesakes(masks, videos)):
         raise FileError(f"{masks}: there is no {videos / masks.name}.* for these masks")
     clips = list(filter(is_footage, named)) if len(named) > 1 else named
     if len(clips) > 1:
@@ -88,15 +90,15 @@ def _video_for(masks: Path, videos: Path) -> Path:
     return (clips or named)[0]
 
 
-def read_set(folder: Path, short_side: int = 480, reach: int = 48) -> list[LabelledClip]:
+def read_set(folder: Path, short_side: int = 480, context: int = 48) -> list[LabelledClip]:
     """Read every clip of `folder` that has masks."""
     entries = visible_entries(folder / "masks") if (folder / "masks").is_dir() else []
     labelled = sorted(path for path in entries if path.is_dir() and image_files(path))
     for path in entries:
-        if path.is_dir() and path not in labelled and visible_entries(path) and _named_as(path, folder / "videos"):
+        if path.is_dir() and path not in labelled and visible_entries(path) and _namesakes(path, folder / "videos"):
             raise FileError(f"{path}: holds no pictures; save its labels in an image format, such as PNG")
     if not labelled:
         raise FileError(f"{folder}: no labels; expected videos/NAME.* and masks/NAME/00000.png")
-    videos = [_video_for(masks, folder / "videos") for masks in labelled]
+    videos = [_find_video(masks, folder / "videos") for masks in labelled]
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda video, masks: read_clip(video, masks, short_side, reach), videos, labelled))
+        return list(pool.map(lambda video, masks: read_clip(video, masks, short_side, context), videos, labelled))

@@ -7,7 +7,6 @@ It is first fitted without a third of the clips, on which those weights can be s
 """
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,51 +15,65 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fusion.fitting import COVERED, UNLABELLED, FitSchedule, randomise
-from ..fusion.losses import mask_loss, stray_loss
+from ..fusion.fitting import FitSchedule, randomise
 from ..fusion.optimiser import Muon
 from ..online.belief import WEIGHTS, BeliefFilter, BeliefNetwork, BeliefState
 from ..online.observer import Observation, Observer, half_size
 from ..online.tracker import KeyObjectTracker
 from ..online.weights import compactness_weights, weighted
 from ..vision.frame_pairs import ENOUGH, activity
-from .fusion import Sets, read_sets, split
-from .labelled import LabelledClip
-from .scenes.actors import Actor
+from .fusion import ClipSets, read_sets, select_clips
+from .losses import decode_masks, mask_loss, stray_loss
+from .scenes.actors import OFF_SCREEN, Actor
 from .scenes.assets import Library
 from .scenes.camera import Camera
-from .scenes.generator import SceneGenerator
+from .scenes.generator import SceneGenerator, pick_source
 from .scenes.rng import Rng
 
-SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}  # Of all clips, for their retakes.
-SIZES = {(240, 428): 0.6, (180, 320): 0.22, (96, 160): 0.18}
-LENGTHS = (20, 40, 64)
-FRAMES = 8  # In a step.
-LANES = 40  # The clips of each size that are under way.
-KEPT = 40  # The clips of each size that are held to be played again,
-FRESH = 0.2  # and the share of the plays that take a new one.
-MISLED = 0.3  # The share of the steps before which one clip's belief is spoilt,
-RESTARTED = 0.3  # and before which one starts anew. A first pair of frames is the hardest, and would be rare.
+SET_SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}
+"""The share of the generated clips that are augmented from each set. The rest are composed."""
+SIZES = {(240, 428): 0.6, (180, 320): 0.22, (96, 160): 0.18}  # The odds of each height and width of a step's frames.
+LENGTHS = (20, 40, 64)  # The numbers of frames that a clip may have.
+STEP_FRAMES = 8  # The number of frames in a step, each from another clip.
+CLIPS_PLAYING = 40  # The number of clips of each size that are under way at once.
+CLIPS_CACHED = 40  # The number of clips of each size that are kept to be played again.
+NEW_CLIP_CHANCE = 0.2  # The chance that a playback takes a new clip, and not a cached one.
+CORRUPTION_CHANCE = 0.3  # The chance that one clip's belief is corrupted before a step.
+RESTART_CHANCE = 0.3  # The chance that one clip's belief is reset before a step. First frames are hard, and else rare.
 
 
 @dataclass
-class Take:
-    """A clip's `first` image, and for each later frame what is `seen`, the `fused` map, and `labels`: the truth and
-    where that is known. All are in half precision."""
+class ObservedClip:
+    """What the tracker measures in a clip, in half precision.
+
+    Attributes:
+        first: the first image.
+        observations: of each later frame.
+        fused: the saliency of each later frame.
+        labels: `(T - 1, 2, h, w)` the truth, and where it is known.
+    """
 
     first: Tensor
-    seen: Observation
+    observations: Observation
     fused: Tensor
     labels: Tensor
+
+    def start_state(self, belief: BeliefFilter, frame: int) -> BeliefState:
+        """Return the belief of a tracker that starts with the image before the observation `frame`."""
+        return belief.start((self.observations.image[frame - 1, None] if frame else self.first).float())
 
 
 @dataclass
 class Playback:
-    """A `take` that has come to `frame`."""
+    """A `clip` under way: its next `frame`, and the belief before that."""
 
-    take: Take
+    clip: ObservedClip
     frame: int
     state: BeliefState
+
+    def next_inputs(self) -> list[Tensor]:
+        """Return the next frame's fields of `Observation`, then its saliency and its labels."""
+        return [field[self.frame] for field in (*self.clip.observations, self.clip.fused, self.clip.labels)]
 
 
 def changed_frames(frames: Tensor) -> list[int]:
@@ -74,68 +87,67 @@ def changed_frames(frames: Tensor) -> list[int]:
     return taken
 
 
-class VanishingDirector(SceneGenerator):
+class VanishingSceneGenerator(SceneGenerator):
     """Some objects are gone from one frame to the next, as when they pass behind something."""
 
-    def passers_by(self, count: int, camera: Camera, nearness: float) -> list[Actor]:
-        actors = super().passers_by(count, camera, nearness)
+    def passers_by(self, count: int, camera: Camera, disparity: float) -> list[Actor]:
+        actors = super().passers_by(count, camera, disparity)
         for actor in actors:
             if self.rng.chance(0.3):
-                actor.places[3 + self.rng.below(self.shown - 3) :] = 1e5
+                actor.positions[3 + self.rng.below(self.window - 3) :] = OFF_SCREEN
         return actors
 
 
-class Studio:
-    """Renders and observes clips of one `size`, and keeps the latest."""
+class ClipCache:
+    """Generates and observes clips of one `size`, and keeps the latest."""
 
-    def __init__(self, sets: Sets, library: Library, size: tuple[int, int], rng: Rng) -> None:
-        self.sources: list[Sequence[LabelledClip | None]] = [*sets.values(), [None]]
-        self.shares = [*(SHARES[name] for name in sets), 1 - sum(SHARES[name] for name in sets)]
+    def __init__(self, sets: ClipSets, library: Library, size: tuple[int, int], rng: Rng) -> None:
+        self.sets, self.shares = list(sets.values()), [SET_SHARES[name] for name in sets]
         self.library, self.size, self.rng, self.observer = library, size, rng, Observer()
-        self.takes: list[Take] = []
+        self.clips: list[ObservedClip] = []
 
-    def film(self) -> Take:
+    def generate(self) -> ObservedClip:
         taken: list[int] = []
         while len(taken) < 4:
-            length, clip = self.rng.pick(LENGTHS), self.rng.pick(self.rng.pick(self.sources, self.shares))
-            director = VanishingDirector(self.rng, self.library, self.size, np.arange(length, dtype=float), length)
-            pictures, masks = map(torch.from_numpy, director.film(clip))
-            frames = pictures.permute(0, 3, 1, 2).contiguous() / 255
+            length, source = self.rng.pick(LENGTHS), pick_source(self.rng, self.sets, self.shares)
+            generator = VanishingSceneGenerator(self.rng, self.library, self.size, np.arange(float(length)), length)
+            images, masks = map(torch.from_numpy, generator.generate(source))
+            frames = images.permute(0, 3, 1, 2).contiguous() / 255
             taken = changed_frames(frames)
-        frames, masks = frames[taken], masks[taken[1:], None]
+        frames, masks = frames[taken], masks[taken[1:]]
         parts = [self.observer(*pair) for pair in zip(frames[1:].split(4), frames[:-1].split(4), strict=True)]
-        seen = Observation(*map(torch.cat, zip(*parts, strict=True)))
-        fused = weighted(seen.refined, compactness_weights(seen.refined))
-        known = masks != UNLABELLED
-        labels = F.avg_pool2d(torch.cat([masks * known / COVERED, known], 1), 2)
-        halved = Observation(*(field.half() for field in seen))
-        return Take(half_size(frames[:1]).half(), halved, fused.half(), labels.half())
+        observations = Observation(*map(torch.cat, zip(*parts, strict=True)))
+        fused = weighted(observations.refined, compactness_weights(observations.refined))
+        labels = F.avg_pool2d(torch.stack(decode_masks(masks), 1), 2)
+        observations = Observation(*(field.half() for field in observations))
+        return ObservedClip(half_size(frames[:1]).half(), observations, fused.half(), labels.half())
 
-    def lane(self, belief: BeliefFilter) -> Playback:
+    def play(self, belief: BeliefFilter) -> Playback:
         """Start a clip at its first frame, or at a later one, which gives another plate."""
-        if len(self.takes) < 2 * FRAMES or self.rng.chance(FRESH):
-            self.takes = [self.film(), *self.takes][:KEPT]
-            take = self.takes[0]
+        if len(self.clips) < 2 * STEP_FRAMES or self.rng.chance(NEW_CLIP_CHANCE):
+            self.clips = [self.generate(), *self.clips][:CLIPS_CACHED]
+            clip = self.clips[0]
         else:
-            take = self.rng.pick(self.takes)
-        start = self.rng.below(len(take.fused) // 2) if self.rng.chance(0.5) else 0
-        return Playback(take, start, belief.start((take.seen.image[start - 1, None] if start else take.first).float()))
+            clip = self.rng.pick(self.clips)
+        start = self.rng.below(len(clip.fused) // 2) if self.rng.chance(0.5) else 0
+        return Playback(clip, start, clip.start_state(belief, start))
 
 
-def mislead(lane: Playback, other: Playback, rng: Rng) -> None:
+def corrupt_belief(playback: Playback, other: Playback, rng: Rng) -> None:
     """Add the `other` clip's objects to a belief, or put them in its place, so that the network learns to recover."""
-    own, foreign = lane.state.maps[:, 0], other.state.maps[:, 0]
-    own.copy_(torch.maximum(own, foreign) if rng.chance(0.6) else foreign)
+    objects, other_objects = playback.state.maps[:, 0], other.state.maps[:, 0]
+    objects.copy_(torch.maximum(objects, other_objects) if rng.chance(0.6) else other_objects)
 
 
-def advance(belief: BeliefFilter, lanes: list[Playback]) -> Tensor:
-    """Take each of the `lanes` one frame on, and return the loss there."""
-    rows = [[field[lane.frame] for field in (*lane.take.seen, lane.take.fused, lane.take.labels)] for lane in lanes]
-    *seen, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
-    state = BeliefState(*map(torch.cat, zip(*(lane.state for lane in lanes), strict=True)))
-    state, logits = belief(state, Observation(*seen), fused)
-    for row, lane in enumerate(lanes):
-        lane.frame, lane.state = lane.frame + 1, BeliefState(*(field[row, None].clone() for field in state))
+def advance(belief: BeliefFilter, playbacks: list[Playback]) -> Tensor:
+    """Take each of the `playbacks` one frame on, and return the loss there."""
+    rows = [playback.next_inputs() for playback in playbacks]
+    *observations, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
+    state = BeliefState(*map(torch.cat, zip(*(playback.state for playback in playbacks), strict=True)))
+    state, logits = belief(state, Observation(*observations), fused)
+    for row, playback in enumerate(playbacks):
+        playback.frame += 1
+        playback.state = BeliefState(*(field[row, None].clone() for field in state))
     has_moved = state.maps[:, 0].flatten(1).any(1)
     # Until something has moved the answer is nothing, and to ask for more would teach it to guess.
     truth, known = (labels * has_moved.view(-1, 1, 1, 1)).unbind(1)
@@ -143,30 +155,30 @@ def advance(belief: BeliefFilter, lanes: list[Playback]) -> Tensor:
     return mask_loss(logits[:, 0], truth, known, 2.0) + stray_loss(logits[:, 0], truth, known, 8)
 
 
-def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, output: Path) -> None:
+def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float, seed: int, output: Path) -> None:
     """Fit `network`, and write it to `output` now and then and at the end."""
     randomise(network, torch.Generator().manual_seed(seed))
     belief = BeliefFilter(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
     optimiser, rng = Muon(network), Rng(seed, 0)
-    library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, FRAMES, 0, 0, rate)
-    studios = [Studio(sets, library, size, rng) for size in SIZES]
-    groups = [(studio, [studio.lane(belief) for _ in range(LANES)]) for studio in studios]
+    library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, STEP_FRAMES, 0, 0, rate)
+    caches = [ClipCache(sets, library, size, rng) for size in SIZES]
+    groups = [(cache, [cache.play(belief) for _ in range(CLIPS_PLAYING)]) for cache in caches]
     losses = []
     for step in range(1, steps + 1):
-        studio, lanes = rng.pick(groups, list(SIZES.values()))
-        chosen = rng.generator.permutation(LANES)[:FRAMES].tolist()
-        if rng.chance(MISLED):
-            mislead(lanes[chosen[0]], lanes[chosen[1]], rng)
-        if (last := lanes[chosen[-1]]).frame and rng.chance(RESTARTED):
-            last.state = belief.start(last.take.seen.image[last.frame - 1, None].float())
-        loss = advance(belief, [lanes[number] for number in chosen])
+        cache, playbacks = rng.pick(groups, list(SIZES.values()))
+        chosen = rng.generator.permutation(CLIPS_PLAYING)[:STEP_FRAMES].tolist()
+        if rng.chance(CORRUPTION_CHANCE):
+            corrupt_belief(playbacks[chosen[0]], playbacks[chosen[1]], rng)
+        if (last := playbacks[chosen[-1]]).frame and rng.chance(RESTART_CHANCE):
+            last.state = last.clip.start_state(belief, last.frame)
+        loss = advance(belief, [playbacks[number] for number in chosen])
         network.zero_grad()
         loss.backward()
         optimiser.step(schedule.rate_at(step - 1))
         losses.append(loss.item())
         for number in chosen:
-            if lanes[number].frame == len(lanes[number].take.fused):
-                lanes[number] = studio.lane(belief)
+            if playbacks[number].frame == len(playbacks[number].clip.fused):
+                playbacks[number] = cache.play(belief)
         if step % 500 == 0 or step == steps:
             print(f"step {step} of {steps}: loss {np.mean(losses[-500:]):.3f}", flush=True)
             torch.save({name: values.half() for name, values in network.state_dict().items()}, output)
@@ -174,9 +186,9 @@ def fit(network: BeliefNetwork, sets: Sets, steps: int, rate: float, seed: int, 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SHARES)}.")
+    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}.")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
-    parser.add_argument("--held-out", type=Path, default=Path("out/held-out/tracker.pt"), help="for the first fit")
+    parser.add_argument("--held-out", type=Path, default=Path("out/held-out/tracker.pt"), help="the first fit's file")
     parser.add_argument("--start", type=Path, help="weights to go on from")
     parser.add_argument("--steps", type=int, default=16000, help="of the first fit. The second takes a fifth as many.")
     parser.add_argument("--rate", type=float, default=0.008)
@@ -187,8 +199,9 @@ def main(arguments: list[str] | None = None) -> None:
         network.load_state_dict(torch.load(options.start, weights_only=True))
     sets = read_sets(options.data)
     options.held_out.parent.mkdir(parents=True, exist_ok=True)
-    fit(network, split(sets, held_out=False), options.steps, options.rate, options.seed, options.held_out)
-    fit(network, sets, options.steps // 5, options.rate / 2, options.seed + 1, options.output)
+    first_sets = select_clips(sets, held_out=False)
+    fit_network(network, first_sets, options.steps, options.rate, options.seed, options.held_out)
+    fit_network(network, sets, options.steps // 5, options.rate / 2, options.seed + 1, options.output)
 
 
 if __name__ == "__main__":

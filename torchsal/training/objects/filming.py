@@ -8,21 +8,23 @@ import torch
 
 from ...objects.detector import CELL
 from ...result import mask_boxes
-from ..scenes.actors import Actor, Compositor
-from ..scenes.assets import Library
-from ..scenes.augmentation import Retake
+from ..scenes.actors import Actor
+from ..scenes.arrays import Size, unit_vector
+from ..scenes.assets import Library, lower_contrast
+from ..scenes.augmentation import AugmentedClip
 from ..scenes.backgrounds import Backdrop
 from ..scenes.camera import fixed_camera, random_camera
-from ..scenes.encounters import Encounters
-from ..scenes.generator import Draw, SceneGenerator
+from ..scenes.compositor import Compositor
+from ..scenes.encounters import ENCOUNTERS, Encounters
+from ..scenes.generator import Renderer, SceneGenerator
 from ..scenes.instances import InstanceLabels
 from ..scenes.rng import Rng
-from ..scenes.streets.street import Street
+from ..scenes.streets.street import STREET_SCENES, Street
 from .footage import InstanceClip
 
-MOST_ACTORS = 64
-NOTHING, UNKNOWN = 0, -1
-"""The owner of a cell that shows no object, and of one that is not labelled."""
+MOST_ACTORS = 64  # The most objects and pieces of scenery in a clip.
+NOTHING = 0  # The owner of a cell that shows no object.
+UNKNOWN = -1  # The owner of a cell that is not labelled.
 
 
 class Filmed(NamedTuple):
@@ -30,8 +32,8 @@ class Filmed(NamedTuple):
 
     Attributes:
         frames: `(T, H, W, 3)` uint8.
-        masks: `(T, H, W)` bool, the true mask, or nothing if that is not known in every frame.
-        owners: `(T, h, w)` int8, the number from 1 of the object to which each cell belongs, or as `NOTHING` says.
+        masks: `(T, H, W)` bool, the true mask. It is empty unless it is known in every frame.
+        owners: `(T, h, w)` int8, the number from 1 of the object to which each cell belongs, `NOTHING` or `UNKNOWN`.
         boxes: `(T, MOST_ACTORS, 4)` around each whole object, in cells. Zeros where it is not there.
     """
 
@@ -56,7 +58,7 @@ def uneven_times(rng: Rng, count: int) -> np.ndarray:
     return times - times[0]
 
 
-def owners_of_cells(bodies: np.ndarray, shadows: np.ndarray) -> np.ndarray:
+def cell_owners(bodies: np.ndarray, shadows: np.ndarray) -> np.ndarray:
     """Give each cell the object at its middle, or else one that reaches into it, lies near or casts a shadow there."""
     owners, square = np.zeros_like(bodies[::CELL, ::CELL]), np.ones((3, 3), np.uint8)
     for labels, reach in ((bodies, 0), (bodies, 2), (bodies, 4), (shadows, 2), (bodies, 9)):
@@ -66,7 +68,7 @@ def owners_of_cells(bodies: np.ndarray, shadows: np.ndarray) -> np.ndarray:
     return owners.astype(np.int8)
 
 
-def _in_one_box(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _box_owners(boxes: np.ndarray, size: Size) -> np.ndarray:
     """Return the number from 1 of the box that each pixel lies in, or 0 if it lies in none or in several."""
     numbers, counts = np.zeros((2, *size), np.uint8)
     for number, (left, top, right, bottom) in enumerate(boxes.astype(int), 1):
@@ -75,78 +77,75 @@ def _in_one_box(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return numbers * (counts == 1)
 
 
-def _filmed(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> Filmed:
+def _pad_clip(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> Filmed:
     return Filmed(frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MOST_ACTORS - boxes.shape[1]), (0, 0)]))
 
 
 class ObjectSceneGenerator(SceneGenerator):
-    """Films one clip of `size` with many objects, at `times` in frames."""
+    """Generates one clip of `size` with many objects, with a frame at each of the `times`."""
 
-    def __init__(self, rng: Rng, library: Library, size: tuple[int, int], times: np.ndarray) -> None:
+    def __init__(self, rng: Rng, library: Library, size: Size, times: np.ndarray) -> None:
         super().__init__(rng, library, size, times, len(times))
 
-    def staged(self, actors: list[Actor], ground: np.ndarray, is_water: bool) -> Compositor:
-        stagecraft = super().staged(actors, ground, is_water)
-        stagecraft.labels = self.labels = InstanceLabels(len(self.times), self.size, len(actors))
-        if not stagecraft.reflects and self.rng.chance(0.35):  # A low sun from the side, whose shadows reach far.
-            stagecraft.cast = np.array([[1, self.rng.uniform(-2.5, 2.5)], [0, self.rng.uniform(0.15, 0.8)]])
-        return stagecraft
+    def make_compositor(self, actors: list[Actor], background: np.ndarray, is_water: bool) -> Compositor:
+        compositor = super().make_compositor(actors, background, is_water)
+        compositor.labels = self.labels = InstanceLabels(len(self.times), self.size, len(actors))
+        if not compositor.reflects and self.rng.chance(0.35):  # A low sun from the side, whose shadows reach far.
+            compositor.shadow_matrix = np.array([[1, self.rng.uniform(-2.5, 2.5)], [0, self.rng.uniform(0.15, 0.8)]])
+        return compositor
 
-    def peopled(self, kind: str) -> tuple[Draw, bool]:
+    def object_scene(self, kind: str) -> tuple[Renderer, bool]:
         """Return a scene of this `kind`, and whether its camera is fixed."""
         rng, times, is_fixed = self.rng, self.times, self.rng.chance(0.72)
         camera = fixed_camera(len(times)) if is_fixed else random_camera(rng, times, self.side, False, 0.2)
-        ground = Backdrop(rng, self.library, camera, times, self.size)
-        if hasattr(Street, kind):
+        background = Backdrop(rng, self.library, camera, times, self.size)
+        if kind in STREET_SCENES:
             street = Street(rng, self.library, camera, times / rng.pick([7, 10, 15, 25, 30, 30]), self.screen)
-            actors = getattr(street, kind)()
+            actors = STREET_SCENES[kind](street)
         else:
-            actors = getattr(Encounters(rng, self.library, camera, times, self.screen), kind)()
-        self.has_specks, ground.restless = True, ground.restless if rng.chance(0.3) else None
+            actors = ENCOUNTERS[kind](Encounters(rng, self.library, camera, times, self.screen))
+        self.has_tiny_objects = True
+        if not rng.chance(0.3):
+            background.ripple_mask = None
         if kind in ("arena", "traffic", "abreast") and rng.chance(0.6):  # A plain floor.
-            ground.picture += rng.uniform(0.5, 0.95) * (ground.picture.mean((0, 1)) - ground.picture)
-        posts = [self.scenery(camera, ground, 0) for _ in range(rng.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
-        stagecraft = self.staged(actors[: MOST_ACTORS - len(posts)] + posts, ground.picture, False)
+            background.image = lower_contrast(background.image, rng.uniform(0.5, 0.95))
+        posts = [self.scenery(background, 0) for _ in range(rng.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
+        compositor = self.make_compositor(actors[: MOST_ACTORS - len(posts)] + posts, background.image, False)
         if kind == "abreast" or (kind == "traffic" and rng.chance(0.3)):  # A hard sun.
-            angle = rng.uniform(0, 7) if rng.chance(0.4) else rng.pick([0, np.pi]) + rng.normal(0.3)
-            stagecraft.sweep = rng.uniform(0.2, 1.7) * np.array([np.cos(angle), np.sin(angle)])
-            stagecraft.darkness, stagecraft.softness = rng.uniform(0.3, 0.75), rng.log_uniform(0.5, 2.5)
-
-        def draw(frame: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            picture, cover = ground.draw(frame), np.zeros(self.size, np.float32)
-            stagecraft.draw(picture, cover, frame)
-            return picture, cover, cover < 0
-
-        return draw, is_fixed
+            angle = rng.angle() if rng.chance(0.4) else rng.pick([0, np.pi]) + rng.normal(0.3)
+            compositor.shadow_sweep = rng.uniform(0.2, 1.7) * unit_vector(angle)
+            compositor.shadow_strength, compositor.shadow_blur = rng.uniform(0.3, 0.75), rng.log_uniform(0.5, 2.5)
+        return lambda frame: compositor.draw(frame, background.render(frame)), is_fixed
 
     def compose(self, kind: str) -> Filmed:
-        """Return a clip of a `kind` that names a method of `Street` or `Encounters`. "lone" is as the fusion's."""
-        frames, _ = self.recorded(*(self.composed() if kind == "lone" else self.peopled(kind)), 0.6)
+        """Return a clip of a `kind` in `STREET_SCENES` or `ENCOUNTERS`, or for "lone" one like the fusion's."""
+        frames, _ = self.record(*(self.composed_scene() if kind == "lone" else self.object_scene(kind)), 0.6)
         labels = self.labels
-        owners = np.stack(list(map(owners_of_cells, labels.bodies, labels.shadows)))
-        return _filmed(frames, labels.bodies > 0, owners, labels.boxes)
+        owners = np.stack(list(map(cell_owners, labels.bodies, labels.shadows)))
+        return _pad_clip(frames, labels.bodies > 0, owners, labels.boxes)
 
     def retake(self, tracked: InstanceClip) -> Filmed:
-        """Return another view of a real clip. What its labels leave out may move too, so that is not known."""
-        retake, (height, width) = Retake(self.rng, tracked.clip, self.times, self.size, 1.0), self.size
-        retake.camera = fixed_camera(len(self.times))
-        retake.turn = np.diag(np.hypot(*retake.turn) * (self.rng.sign(), 1))  # A box cannot be turned.
-        frames, _ = self.recorded(retake.draw, False, 0.15)
-        to_frame = cv2.invertAffineTransform(retake.to_source(0))
+        """Return a real clip, augmented. What its labels leave out may move too, so that is not known."""
+        augmented = AugmentedClip(self.rng, tracked.clip, self.times, self.size, 1.0)
+        height, width = self.size
+        augmented.camera = fixed_camera(len(self.times))
+        augmented.matrix = np.diag(np.hypot(*augmented.matrix) * (self.rng.sign(), 1))  # A box cannot be turned.
+        frames, _ = self.record(augmented.render, False, 0.15)
+        to_frame = cv2.invertAffineTransform(augmented.to_source(0))
         owners = np.full((len(frames), -(-height // CELL), -(-width // CELL)), UNKNOWN, np.int8)
         boxes = np.zeros((len(frames), MOST_ACTORS, 4), np.float32)
-        for frame, number in enumerate(retake.numbers):
+        for frame, number in enumerate(augmented.numbers):
             if number not in tracked.ids:
                 continue
             ids = cv2.warpAffine(tracked.ids[number], to_frame, (width, height), flags=cv2.INTER_NEAREST)
             if tracked.boxes is None:
                 masks = torch.from_numpy(ids == np.arange(1, ids.max() + 2)[:, None, None])
-                found, in_boxes = mask_boxes(masks).numpy(), np.zeros_like(ids)
+                frame_boxes, in_boxes = mask_boxes(masks).numpy(), np.zeros_like(ids)
             else:
                 corners = tracked.boxes[number].reshape(-1, 2, 2) @ to_frame[:, :2] + to_frame[:, 2]
-                found = np.sort(corners.clip(0, (width, height)), 1).reshape(-1, 4)
-                found *= (found[:, 2:] > found[:, :2]).all(1, keepdims=True)
-                in_boxes = _in_one_box(found, self.size)
-            cells = owners_of_cells(ids, in_boxes)
-            owners[frame], boxes[frame, : len(found)] = np.where(cells > 0, cells, UNKNOWN), found
-        return _filmed(frames, np.zeros(frames.shape[:3], bool), owners, boxes)
+                frame_boxes = np.sort(corners.clip(0, (width, height)), 1).reshape(-1, 4)
+                frame_boxes *= (frame_boxes[:, 2:] > frame_boxes[:, :2]).all(1, keepdims=True)
+                in_boxes = _box_owners(frame_boxes, self.size)
+            cells = cell_owners(ids, in_boxes)
+            owners[frame], boxes[frame, : len(frame_boxes)] = np.where(cells > 0, cells, UNKNOWN), frame_boxes
+        return _pad_clip(frames, np.zeros(frames.shape[:3], bool), owners, boxes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...fusion.fitting import COVERED
 from ..labelled import LabelledClip
+from .arrays import to_float
 from .rng import Rng
 
 
@@ -21,11 +22,7 @@ class Sprite(NamedTuple):
         return self.poses[0].shape[0] > 1.5 * self.poses[0].shape[1]
 
 
-def to_float(image: np.ndarray) -> np.ndarray:
-    return np.multiply(image, np.float32(1 / 255), dtype=np.float32)
-
-
-def colour_change(rng: Rng, strength: float) -> np.ndarray:
+def colour_jitter(rng: Rng, strength: float) -> np.ndarray:
     """Return a `(3, 4)` matrix that changes hue, saturation, contrast and brightness, for `cv2.transform`."""
     mix = np.eye(3)[rng.generator.permutation(3)] if rng.chance(0.6 * strength) else np.eye(3)
     saturation = np.exp(rng.normal(0.4 * strength))
@@ -44,9 +41,9 @@ def add_pose(sprite: Sprite, frame: np.ndarray, mask: np.ndarray) -> None:
     sprite.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
 
 
-def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Sprite]:
-    """Return the runs of `length` frames in which the object is of some size, in one piece and clear of the edges."""
-    found, run = [], Sprite([], [])
+def extract_cutouts(clip: LabelledClip, length: int = 16) -> list[Sprite]:
+    """Return the runs of `length` frames in which the object is large enough, in one piece and clear of the edges."""
+    cutouts, run = [], Sprite([], [])
     for number, frame in enumerate(clip.frames):
         mask = (clip.masks.get(number, np.zeros((1, 1))) == COVERED).astype(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
@@ -56,32 +53,32 @@ def cutouts_of(clip: LabelledClip, length: int = 16) -> list[Sprite]:
             continue
         add_pose(run, frame, mask)
         if len(run.poses) == length:
-            found.append(run)
+            cutouts.append(run)
             run = Sprite([], [])
-    return found
+    return cutouts
 
 
 class Library:
-    """Draws pictures from some `sets` of labelled clips."""
+    """A source of random cutouts, photographs and textures, from `sets` of labelled clips."""
 
     def __init__(self, sets: list[list[LabelledClip]]) -> None:
         self.clips = [clip for clips in sets for clip in clips]
-        self.cutouts = [runs for runs in map(cutouts_of, self.clips) if runs]
+        self.cutouts = [runs for runs in map(extract_cutouts, self.clips) if runs]
 
     def cutout(self, rng: Rng, is_upright: bool | None = None) -> Sprite:
-        """Return any cutout, or if there are such, one that `is_upright` or is not."""
-        fitting = ([run for run in runs if run.is_upright == is_upright] for runs in self.cutouts)
-        return rng.pick(rng.pick(list(filter(None, fitting)) or self.cutouts))
+        """Return a random cutout. It matches `is_upright` if any cutout does."""
+        matching = ([run for run in runs if run.is_upright == is_upright] for runs in self.cutouts)
+        return rng.pick(rng.pick(list(filter(None, matching)) or self.cutouts))
 
-    def photograph(self, rng: Rng, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
-        """Return a part of any frame, as floats. Whatever stands in it is scenery."""
+    def photograph(self, rng: Rng, height: int, width: int, min_scale: float = 0.5) -> np.ndarray:
+        """Return a random crop of a frame, as floats. Whatever stands in it counts as background."""
         frame = rng.pick(rng.pick(self.clips).frames)
-        scale = min(frame.shape[0] / height, frame.shape[1] / width) * rng.log_uniform(least_share, 1)
+        scale = min(frame.shape[0] / height, frame.shape[1] / width) * rng.log_uniform(min_scale, 1)
         rows, columns = max(int(scale * height), 2), max(int(scale * width), 2)
         top, left = rng.below(frame.shape[0] - rows + 1), rng.below(frame.shape[1] - columns + 1)
-        part = frame[top : top + rows, left : left + columns][:: -1 if rng.chance(0.1) else 1, :: rng.sign()]
-        part = cv2.resize(part, (width, height), interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
-        return cv2.transform(to_float(part), colour_change(rng, rng.uniform(0, 1))).clip(0, 1)
+        crop = frame[top : top + rows, left : left + columns][:: -1 if rng.chance(0.1) else 1, :: rng.sign()]
+        crop = cv2.resize(crop, (width, height), interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
+        return cv2.transform(to_float(crop), colour_jitter(rng, rng.uniform(0, 1))).clip(0, 1)
 
     def texture(self, rng: Rng, height: int, width: int) -> np.ndarray:
         """Return a close view of a photograph, or a drawn texture."""
@@ -94,7 +91,7 @@ class PlainLibrary(Library):
     def __init__(self) -> None:
         super().__init__([])
 
-    def photograph(self, rng: Rng, height: int, width: int, least_share: float = 0.5) -> np.ndarray:
+    def photograph(self, rng: Rng, height: int, width: int, min_scale: float = 0.5) -> np.ndarray:
         colour = rng.generator.random(rng.pick([1, 3, 3]))
         return np.full((height, width, 3), colour.round() if rng.chance(0.4) else colour, np.float32)
 
@@ -102,24 +99,29 @@ class PlainLibrary(Library):
         return self.photograph(rng, height, width)
 
 
+def lower_contrast(image: np.ndarray, amount: float) -> np.ndarray:
+    """Move an image's colours towards their mean, by an `amount` in [0, 1]."""
+    return image + amount * (image.mean((0, 1)) - image)
+
+
 def drawn_texture(rng: Rng, height: int, width: int) -> np.ndarray:
     """Return noise at several scales on one colour, from flat to busy, and at times patches and lines on that."""
     colour = rng.uniform(0.1, 0.85) + rng.log_uniform(0.02, 0.3) * rng.normals(3)
-    picture = np.full((height, width, 3), colour.clip(0.03, 0.97), np.float32)
+    image = np.full((height, width, 3), colour.clip(0.03, 0.97), np.float32)
     strength, tint = rng.log_uniform(0.003, 0.09), rng.log_uniform(0.1, 1.2)
     for cells in (3, 8, 24, 70):
-        noise = rng.field(cells * rng.uniform(0.7, 1.4), height, width, 4)
-        picture += strength * rng.log_uniform(0.4, 1.6) * (noise[..., :1] + tint * noise[..., 1:])
+        noise = rng.smooth_noise(cells * rng.uniform(0.7, 1.4), height, width, 4)
+        image += strength * rng.log_uniform(0.4, 1.6) * (noise[..., :1] + tint * noise[..., 1:])
     for _ in range(rng.pick([0, 0, 3, 8, 25])):
         corners = (rng.generator.random(2) + rng.log_uniform(0.03, 0.4) * rng.normals(4, 2)) * (width, height)
         if rng.chance(0.5):
             corners = corners[[[0, 0], [0, 1], [1, 1], [1, 0]], [0, 1]]  # A box.
-        layer, shade = picture.copy(), (rng.uniform(0, 1) + rng.log_uniform(0.02, 0.3) * rng.normals(3)).tolist()
+        layer, shade = image.copy(), (rng.uniform(0, 1) + rng.log_uniform(0.02, 0.3) * rng.normals(3)).tolist()
         if rng.chance(0.7):
             cv2.fillPoly(layer, [corners.astype(np.int32)], shade)
         else:
             cv2.polylines(layer, [corners.astype(np.int32)], False, shade, 1 + rng.below(3))
-        picture += rng.uniform(0.3, 1) * (layer - picture)
+        image += rng.uniform(0.3, 1) * (layer - image)
     for x, y in (rng.generator.random((rng.pick([0, 0, 10, 60]), 2)) * (width, height)).astype(int).tolist():
-        cv2.circle(picture, (x, y), rng.below(2), [rng.uniform(0, 1)] * 3, -1)  # Grit and litter.
-    return cv2.GaussianBlur(picture, (3, 3), rng.uniform(0.3, 0.8)).clip(0, 1)
+        cv2.circle(image, (x, y), rng.below(2), [rng.uniform(0, 1)] * 3, -1)  # Grit and litter.
+    return cv2.GaussianBlur(image, (3, 3), rng.uniform(0.3, 0.8)).clip(0, 1)

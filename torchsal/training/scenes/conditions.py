@@ -5,25 +5,26 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from .rng import Rng, single
+from .arrays import Size, float32
+from .rng import Rng
 
 Effect = Callable[[np.ndarray, int], np.ndarray]
-"""From an `(H, W, 3)` float picture and its frame's number to the picture as it is then seen."""
-Size = tuple[int, int]
-SMALL = 4  # Fields of light are drawn this many times smaller than the frame.
+"""From an `(H, W, 3)` float image and its frame's number to the image as it is then seen."""
+LIGHT_STRIDE = 4  # A map of the light has one value for this many pixels of the frame, each way.
 
 
-def _places(size: Size) -> tuple[np.ndarray, ...]:
-    """Return the x and y of a field of light, in frame heights from the middle."""
-    return tuple(np.meshgrid(*((np.arange(0, side, SMALL, np.float32) - side / 2) / size[0] for side in size[::-1])))
+def _light_grid(size: Size) -> tuple[np.ndarray, ...]:
+    """Return the x and y of a map of the light, in frame heights from the middle."""
+    xs, ys = ((np.arange(0, side, LIGHT_STRIDE, np.float32) - side / 2) / size[0] for side in size[::-1])
+    return tuple(np.meshgrid(xs, ys))
 
 
-def _lit(picture: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    return picture * cv2.resize(single(gain), picture.shape[1::-1])
+def _apply_gain(image: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    return image * cv2.resize(float32(gain), image.shape[1::-1])
 
 
-def _veiled(picture: np.ndarray, cover: np.ndarray, colour: float) -> np.ndarray:
-    return picture + (single(colour) - picture) * cv2.merge([single(cover)] * 3)
+def _blend_colour(image: np.ndarray, opacity: np.ndarray, colour: float) -> np.ndarray:
+    return image + (float32(colour) - image) * cv2.merge([float32(opacity)] * 3)
 
 
 def _switch(rng: Rng, times: np.ndarray) -> np.ndarray:
@@ -38,103 +39,99 @@ def exposure(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """Steps, flashes and flicker, with a change of white balance."""
     level = rng.normal(0.4) * _switch(rng, times) + rng.normal(0.15) * _switch(rng, times)
     level += rng.uniform(0.5, 1.5) * (times == rng.pick(list(times))) * rng.chance(0.25)
-    level += rng.log_uniform(0.005, 0.12) * rng.wave(times, 2, 40) * rng.chance(0.4)
-    gains, lift = (
-        single(np.exp(np.outer(level, 1 + 0.2 * rng.normals(3)))),
-        rng.uniform(0, 0.3) * rng.chance(0.4),
-    )
-    return lambda picture, frame: cv2.transform(
-        picture, np.column_stack([np.diag(gains[frame]), np.full(3, lift * level[frame])])
-    )
+    level += rng.log_uniform(0.005, 0.12) * rng.sine_wave(times, 2, 40) * rng.chance(0.4)
+    gains = float32(np.exp(np.outer(level, 1 + 0.2 * rng.normals(3))))
+    lifts = np.outer(rng.uniform(0, 0.3) * rng.chance(0.4) * level, np.ones(3))
+    return lambda image, frame: cv2.transform(image, np.column_stack([np.diag(gains[frame]), lifts[frame]]))
 
 
 def lamp(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """A pool of light or of shade that is switched, or that sweeps the scene as a torch or headlights do."""
-    (xs, ys), sweeps = _places(size), rng.chance(0.5)
-    path = rng.normals(2) * (0.4, 0.25) + np.outer(
-        times - rng.pick(list(times)), rng.normals(2) * (0.07, 0.02) * sweeps
-    )
+    (xs, ys), sweeps = _light_grid(size), rng.chance(0.5)
+    path = rng.normals(2) * (0.4, 0.25)
+    path = path + np.outer(times - rng.pick(list(times)), rng.normals(2) * (0.07, 0.02) * sweeps)
     on = np.ones(len(times)) if sweeps else _switch(rng, times)
     width, height, edge = rng.log_uniform(0.12, 0.7), rng.log_uniform(0.1, 0.5), rng.log_uniform(1, 4)
-    ambient, colour = rng.uniform(0.25, 0.9), single(1 + 0.15 * rng.normals(3))
+    ambient, colour = rng.uniform(0.25, 0.9), float32(1 + 0.15 * rng.normals(3))
     colour *= rng.uniform(0.3, 1.1) if rng.chance(0.8) else -ambient * rng.uniform(0.2, 0.6)
     glare = rng.uniform(0, 0.3) * rng.chance(0.25)
 
-    def effect(picture: np.ndarray, frame: int) -> np.ndarray:
-        apart = ((xs - path[frame, 0]) / width) ** 2 + ((ys - path[frame, 1]) / height) ** 2
-        pool = single(on[frame] * np.exp(-(apart.clip(0, 30) ** edge).clip(0, 30)))
-        picture = _lit(picture, ambient + pool[..., None] * colour)
-        return _veiled(picture, glare * cv2.resize(pool, size[::-1]), 1) if glare else picture
+    def effect(image: np.ndarray, frame: int) -> np.ndarray:
+        distance = ((xs - path[frame, 0]) / width) ** 2 + ((ys - path[frame, 1]) / height) ** 2
+        pool = float32(on[frame] * np.exp(-(distance.clip(0, 30) ** edge).clip(0, 30)))
+        image = _apply_gain(image, ambient + pool[..., None] * colour)
+        return _blend_colour(image, glare * cv2.resize(pool, size[::-1]), 1) if glare else image
 
     return effect
 
 
 def clouds(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """Drifting shadows of clouds or of leaves, or else drifting fog."""
-    (xs, ys), field = _places(size), rng.field(rng.log_uniform(6, 40), 256, 256, stretch=rng.uniform(1, 2))
+    xs, ys = _light_grid(size)
+    noise = rng.smooth_noise(rng.log_uniform(6, 40), 256, 256, stretch=rng.uniform(1, 2))
     drift, edge = rng.normals(2) * rng.log_uniform(0.004, 0.04) * (1, 0.4), rng.log_uniform(1, 8)
-    depth, is_fog = single(rng.uniform(0.15, 0.55) * (1 + 0.1 * rng.normals(3))), rng.chance(0.3)
+    depth, is_fog = float32(rng.uniform(0.15, 0.55) * (1 + 0.1 * rng.normals(3))), rng.chance(0.3)
 
-    def effect(picture: np.ndarray, frame: int) -> np.ndarray:
-        across, down = [single(64 * (axis + step * times[frame])) for axis, step in zip((xs, ys), drift, strict=True)]
-        density = cv2.remap(field, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        cover = 1 / (1 + np.exp(-density * (1.5 if is_fog else edge)))
+    def effect(image: np.ndarray, frame: int) -> np.ndarray:
+        across, down = [float32(64 * (axis + step * times[frame])) for axis, step in zip((xs, ys), drift, strict=True)]
+        density = cv2.remap(noise, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        opacity = 1 / (1 + np.exp(-density * (1.5 if is_fog else edge)))
         if is_fog:
-            return _veiled(picture, cv2.resize(depth[0] * cover, size[::-1]), 0.75)
-        return _lit(picture, 1 - cover[..., None] * depth)
+            return _blend_colour(image, cv2.resize(depth[0] * opacity, size[::-1]), 0.75)
+        return _apply_gain(image, 1 - opacity[..., None] * depth)
 
     return effect
 
 
-def bands(rng: Rng, times: np.ndarray, size: Size) -> Effect:
+def flicker_bands(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """The rolling bands of lamps that flicker."""
-    ys, depth = np.repeat(_places(size)[1][..., None], 3, 2), rng.uniform(0.03, 0.16)
+    ys, depth = np.repeat(_light_grid(size)[1][..., None], 3, 2), rng.uniform(0.03, 0.16)
     rate, speed = rng.log_uniform(5, 40), rng.normal(0.8)
-    return lambda picture, frame: _lit(picture, 1 + depth * np.sin(rate * ys + speed * times[frame]))
+    return lambda image, frame: _apply_gain(image, 1 + depth * np.sin(rate * ys + speed * times[frame]))
 
 
 def night_mode(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """A switch to grey, in which things are bright by other rules, under the camera's own lamp."""
-    (xs, ys), on = _places(size), _switch(rng, times) > 0.5
+    (xs, ys), on = _light_grid(size), _switch(rng, times) > 0.5
     mix = np.tile(1 / 3 + 0.3 * rng.normals(3), (3, 1))
     beam = np.repeat((1 - rng.uniform(0, 0.8) * (xs**2 + ys**2).clip(0, 1))[..., None], 3, 2) / max(mix[0].sum(), 0.6)
-    return lambda picture, frame: _lit(cv2.transform(picture, mix), beam) if on[frame] else picture
+    return lambda image, frame: _apply_gain(cv2.transform(image, mix), beam) if on[frame] else image
 
 
 def precipitation(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """Rain, which is new in each frame, or snow, dust and gnats, which can be followed."""
     is_rain, side = rng.chance(0.5), max(size[0], 140)
     count = int(rng.log_uniform(6, 350) * size[0] * size[1] / (side * side * 1.8)) + 2
-    nearness = rng.generator.random(count) ** rng.uniform(1, 4)
+    closeness = rng.generator.random(count) ** rng.uniform(1, 4)
     starts, fall = rng.generator.random((count, 2)) * size[::-1], np.array([rng.normal(0.3), 1])
-    steps = (fall + rng.log_uniform(0.03, 0.8) * rng.normals(count, 2) * (not is_rain)) * (0.3 + nearness[:, None])
+    steps = (fall + rng.log_uniform(0.03, 0.8) * rng.normals(count, 2) * (not is_rain)) * (0.3 + closeness[:, None])
     streak = side * (rng.log_uniform(0.03, 0.16) if is_rain else rng.log_uniform(0.002, 0.03))
     speed, phases = side * rng.log_uniform(0.003, 0.08), rng.generator.random(count) * 7
-    breadths = 2 + nearness * side * (rng.uniform(0, 0.012) if is_rain else rng.uniform(0.005, 0.045))
-    shines = 255 * rng.uniform(0.25, 1) * (1 - rng.uniform(0, 0.7) * rng.generator.random(count))
+    widths = 2 + closeness * side * (rng.uniform(0, 0.012) if is_rain else rng.uniform(0.005, 0.045))
+    intensities = 255 * rng.uniform(0.25, 1) * (1 - rng.uniform(0, 0.7) * rng.generator.random(count))
     colour, blur = rng.uniform(0.8, 1) if rng.chance(0.9) else 0.1, rng.uniform(0.4, 1.2)
 
-    def effect(picture: np.ndarray, frame: int) -> np.ndarray:
-        places = rng.generator.random((count, 2)) * size[::-1] if is_rain else starts + steps * speed * times[frame]
-        places[:, 0] += 3 * np.sin(times[frame] / 3 + phases)
-        places %= size[::-1]
+    def effect(image: np.ndarray, frame: int) -> np.ndarray:
+        positions = rng.generator.random((count, 2)) * size[::-1] if is_rain else starts + steps * speed * times[frame]
+        positions[:, 0] += 3 * np.sin(times[frame] / 3 + phases)
+        positions %= size[::-1]
         layer = np.zeros((2 * size[0], 2 * size[1]), np.uint8)
-        ends = (2 * np.stack([places, places + streak * steps], 1)).astype(int).tolist()
-        for (start, end), shine, breadth in zip(ends, shines.tolist(), breadths.astype(int).tolist(), strict=True):
-            cv2.line(layer, start, end, shine, breadth)
-        cover = cv2.GaussianBlur(cv2.resize(layer, size[::-1], interpolation=cv2.INTER_AREA), (0, 0), blur)
-        return _veiled(picture, cover / single(255), colour)
+        ends = (2 * np.stack([positions, positions + streak * steps], 1)).astype(int).tolist()
+        for (start, end), intensity, width in zip(ends, intensities.tolist(), widths.astype(int).tolist(), strict=True):
+            cv2.line(layer, start, end, intensity, width)
+        opacity = cv2.GaussianBlur(cv2.resize(layer, size[::-1], interpolation=cv2.INTER_AREA), (0, 0), blur)
+        return _blend_colour(image, opacity / float32(255), colour)
 
     return effect
 
 
 def defocus(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """A lens that hunts for its focus."""
-    widths = rng.uniform(0.8, 3) * rng.wave(times, 6, 50).clip(0) ** rng.pick([1, 4])
-    return lambda picture, frame: cv2.GaussianBlur(picture, (0, 0), widths[frame]) if widths[frame] > 0.3 else picture
+    widths = rng.uniform(0.8, 3) * rng.sine_wave(times, 6, 50).clip(0) ** rng.pick([1, 4])
+    return lambda image, frame: cv2.GaussianBlur(image, (0, 0), widths[frame]) if widths[frame] > 0.3 else image
 
 
-def stamp(rng: Rng, times: np.ndarray, size: Size) -> Effect:
+def caption(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """A date whose last digits tick, a caption or a logo, near the top or the bottom."""
     scale, font = size[0] * rng.uniform(0.0011, 0.003) + 0.05, rng.pick([0, 1, 2, 3])
     top = rng.uniform(0.07, 0.16) if rng.chance(0.5) else rng.uniform(0.86, 0.98)
@@ -142,40 +139,42 @@ def stamp(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     start, letters = rng.below(10**6), "".join(rng.pick("0123456789:- ABCEMSTV") for _ in range(2 + rng.below(14)))
     inks = [(0.0, 3), (1.0, 1)] if rng.chance(0.5) else [(rng.pick([1.0, 1.0, 0.0, 0.7]), rng.pick([1, 2]))]
 
-    high = max(int(size[0] * rng.uniform(0.04, 0.13)), 3)
-    corner = np.s_[max(origin[1] - high, 0) : origin[1] + 2, origin[0] : origin[0] + int(high * rng.log_uniform(1, 9))]
+    logo_height = max(int(size[0] * rng.uniform(0.04, 0.13)), 3)
+    logo_width = int(logo_height * rng.log_uniform(1, 9))
+    corner = np.s_[max(origin[1] - logo_height, 0) : origin[1] + 2, origin[0] : origin[0] + logo_width]
     height, width = np.zeros(size)[corner].shape
     blocks = rng.normals(rng.pick([1, 3, 6]), rng.pick([1, 8, 30]), rng.pick([1, 3])) * rng.pick([0.2, 9]) + 0.5
     logo = cv2.resize(blocks.clip(0, 1), (width, height), interpolation=cv2.INTER_NEAREST).reshape(height, width, -1)
     opacity = rng.pick([0, 0, 0, 1, 1, rng.uniform(0.3, 1)])
     inks = [] if opacity and rng.chance(0.6) else inks
 
-    def effect(picture: np.ndarray, frame: int) -> np.ndarray:
-        picture[corner] += opacity * (logo - picture[corner])
+    def effect(image: np.ndarray, frame: int) -> np.ndarray:
+        image[corner] += opacity * (logo - image[corner])
         for ink, thickness in inks:
             layer = np.zeros(size, np.uint8)
             text = f"{letters}{int(start + times[frame] // period) % 100:02}"
             cv2.putText(layer, text, origin, font, scale, 255, thickness, cv2.LINE_AA)
             rows = np.s_[max(origin[1] - size[0] // 5, 0) : origin[1] + size[0] // 10]
-            picture[rows] = _veiled(picture[rows], layer[rows] / single(255), ink)
-        return picture
+            image[rows] = _blend_colour(image[rows], layer[rows] / float32(255), ink)
+        return image
 
     return effect
 
 
-ODDS: dict[Callable[[Rng, np.ndarray, Size], Effect], float] = {
+EFFECT_ODDS: dict[Callable[[Rng, np.ndarray, Size], Effect], float] = {
     clouds: 0.08,
     lamp: 0.11,
     night_mode: 0.045,
     precipitation: 0.16,
-    bands: 0.03,
+    flicker_bands: 0.03,
     exposure: 0.16,
     defocus: 0.045,
 }
-"""The share of a fixed camera's clips that has each, in the order in which they act."""
+"""The share of a fixed camera's clips that has each effect, in the order in which the effects act."""
 
 
-def random_effects(rng: Rng, times: np.ndarray, size: Size, often: float, may_snow: bool) -> list[Effect]:
-    chosen = [make for make, odds in ODDS.items() if rng.chance(often * odds)]
-    chosen += [stamp] * rng.chance(0.13)
+def random_effects(rng: Rng, times: np.ndarray, size: Size, odds_scale: float, may_snow: bool) -> list[Effect]:
+    """Return the effects of one clip. Each has `odds_scale` times its chance in `EFFECT_ODDS`."""
+    chosen = [make for make, odds in EFFECT_ODDS.items() if rng.chance(odds_scale * odds)]
+    chosen += [caption] * rng.chance(0.13)
     return [make(rng, times, size) for make in chosen if may_snow or make is not precipitation]

@@ -1,47 +1,46 @@
-"""Things that meet, part, leave and follow one another in the picture's plane. Places count from its middle."""
+"""Things that meet, part, leave and follow one another in the image's plane. Positions count from its middle."""
 
 import numpy as np
 
-from .actors import Actor, placed
+from .actors import Actor, place_actor, place_scenery
+from .arrays import extent, unit_vector
 from .assets import Library
 from .camera import Camera
-from .figures import Figure, FigureLayer, cutout_figure, drawn_figure, plain_figure, random_figure, sprite_of
+from .figures import Figure, FigureLayer, cutout_figure, drawn_figure, plain_figure, premultiply, random_figure
 from .rng import Rng
-from .streets.street import heading_of, stop_and_go
+from .streets.street import path_heading, stop_and_go
 
 
 class Encounters:
     """Makes the actors of one scene on a `screen` of that width and height, at these `times` in frames."""
 
-    PLAIN = 0.25  # The share of scenes whose cast are rigid shapes.
+    RIGID_SHARE = 0.25  # The share of scenes whose figures are all rigid shapes.
 
     def __init__(self, rng: Rng, library: Library, camera: Camera, times: np.ndarray, screen: np.ndarray) -> None:
         self.rng, self.library, self.camera, self.times, self.screen = rng, library, camera, times, screen
         self.side, self.length = screen.min(), max(times[-1], 24)
-        self.figure = plain_figure if rng.chance(self.PLAIN) else random_figure
+        self.make_figure = plain_figure if rng.chance(self.RIGID_SHARE) else random_figure
 
-    def cast(self, count: int, size: float, alike: float) -> list[tuple[Figure, float]]:
-        """Return figures of about `size`, each with its own. One repeats the last with the chance `alike`."""
-        cast: list[tuple[Figure, float]] = []
+    def figures(self, count: int, typical_size: float, twin_chance: float) -> list[tuple[Figure, float]]:
+        """Return figures and their sizes. Each repeats the one before with the chance `twin_chance`."""
+        figures: list[tuple[Figure, float]] = []
         for _ in range(count):
-            own = max(size * self.rng.log_uniform(0.65, 1.4), 5)
-            is_twin = bool(cast) and self.rng.chance(alike)
-            cast.append(cast[-1] if is_twin else (self.figure(self.rng, self.library, own), own))
-        return cast
+            size = max(typical_size * self.rng.log_uniform(0.65, 1.4), 5)
+            is_twin = bool(figures) and self.rng.chance(twin_chance)
+            figures.append(figures[-1] if is_twin else (self.make_figure(self.rng, self.library, size), size))
+        return figures
 
     def actor(self, figure: Figure, size: float, path: np.ndarray) -> Actor:
         """Return an actor whose limbs rest when it does."""
         moves = np.append(False, np.diff(path, axis=0).any(1))
         clock = (np.diff(self.times, prepend=0) * moves).cumsum() * self.rng.chance(0.8) + self.rng.below(50)
-        return placed(figure, size, self.camera, path, clock, 0)
+        return place_actor(figure, size, self.camera, path, clock)
 
-    def anywhere(self) -> np.ndarray:
-        return self.screen * 0.8 * (self.rng.generator.random(2) - 0.5)
+    def random_position(self) -> np.ndarray:
+        return self.screen * 0.8 * self.rng.offset()
 
-    def direction(self) -> np.ndarray:
-        rng = self.rng
-        angle = rng.normal(0.25) + rng.pick([0, np.pi]) if rng.chance(0.65) else rng.uniform(0, 7)
-        return np.array([np.cos(angle), np.sin(angle)])
+    def random_direction(self) -> np.ndarray:
+        return unit_vector(self.rng.heading(0.65, 0.25))
 
     def whole_things(self) -> list[Actor]:
         """Return a real object, often large and of many parts, or a few of them in rows of their own."""
@@ -49,30 +48,27 @@ class Encounters:
         for row in range(count):
             size = self.side * rng.log_uniform(0.25, 1.35) / count
             figure = (cutout_figure if self.library.cutouts else drawn_figure)(rng, self.library, size)
-            place = self.screen * (rng.normal(0.2), (row + 0.5) / count - 0.5 + rng.normal(0.08))
-            step = self.direction() * self.side * rng.log_uniform(0.001, 0.04)
-            actors.append(self.actor(figure, size, place + np.outer(self.times - np.median(self.times), step)))
+            position = self.screen * (rng.normal(0.2), (row + 0.5) / count - 0.5 + rng.normal(0.08))
+            step = self.random_direction() * self.side * rng.log_uniform(0.001, 0.04)
+            actors.append(self.actor(figure, size, position + np.outer(self.times - np.median(self.times), step)))
         return actors
 
-    def post(self, place: np.ndarray) -> Actor:
-        """Return scenery that stands upright across the whole picture."""
+    def post(self, position: np.ndarray) -> Actor:
+        """Return scenery that stands upright across the whole image."""
         width = max(round(self.side * self.rng.log_uniform(0.02, 0.15)), 2)
-        cloth = self.library.texture(self.rng, 2 * self.screen[1], width)
-        middle = np.array(cloth.shape[1::-1]) / 2
-        layers = [FigureLayer(sprite_of(cloth, np.ones(cloth.shape[:2])), middle, np.zeros(2), 0)]
-        actor = placed(lambda _: layers, self.side, self.camera, np.tile(place, (len(self.times), 1)), self.times, 0)
-        actor.is_object = False
-        return actor
+        texture = self.library.texture(self.rng, 2 * self.screen[1], width)
+        layers = [FigureLayer(premultiply(texture, np.ones(texture.shape[:2])), extent(texture) / 2, np.zeros(2), 0)]
+        return place_scenery(lambda _: layers, self.side, self.camera, position, 0)
 
     def behind_posts(self) -> list[Actor]:
         """Return a thing or two that pass behind upright posts."""
         rng, actors = self.rng, []
-        for figure, size in self.cast(rng.pick([1, 1, 2]), self.side * rng.log_uniform(0.2, 0.7), 0):
+        for figure, size in self.figures(rng.pick([1, 1, 2]), self.side * rng.log_uniform(0.2, 0.7), 0):
             step = rng.sign() * self.side * rng.log_uniform(0.004, 0.04) * np.array([1, rng.normal(0.1)])
-            path = 0.5 * self.anywhere() + np.outer(self.times - np.median(self.times), step)
+            path = 0.5 * self.random_position() + np.outer(self.times - np.median(self.times), step)
             actors.append(self.actor(figure, size, path))
-        ways = actors[0].places * (1, 0)
-        posts = [self.post(rng.pick(list(ways)) + 0.1 * self.anywhere()) for _ in range(rng.pick([1, 2, 3]))]
+        spots = actors[0].positions * (1, 0)
+        posts = [self.post(rng.pick(list(spots)) + 0.1 * self.random_position()) for _ in range(rng.pick([1, 2, 3]))]
         return actors + posts
 
     def swarm(self) -> list[Actor]:
@@ -80,67 +76,72 @@ class Encounters:
         rng, times, actors = self.rng, self.times, []
         size = rng.log_uniform(4, 16)
         pitch, shape = size * rng.uniform(1.7, 3.5), np.array([rng.pick([4, 8, 10]), rng.pick([2, 4, 6])])
-        middle, drift = 0.3 * self.anywhere(), self.direction() * rng.log_uniform(0.1, 3) * rng.chance(0.5)
-        cast = self.cast(shape.prod(), size, rng.pick([0, 1]))
-        for (figure, own), cell in zip(cast, np.ndindex(*shape), strict=True):
-            sway = np.column_stack([rng.wave(times, 12, 60) for _ in "xy"]) * (pitch - size) * rng.uniform(0.1, 0.4)
-            actors.append(self.actor(figure, own, middle + pitch * (cell - shape / 2) + sway + np.outer(times, drift)))
+        middle = 0.3 * self.random_position()
+        drift = np.outer(times, self.random_direction() * rng.log_uniform(0.1, 3) * rng.chance(0.5))
+        figures = self.figures(shape.prod(), size, rng.pick([0, 1]))
+        for (figure, actor_size), cell in zip(figures, np.ndindex(*shape), strict=True):
+            sway = rng.sway(times, 12, 60) * (pitch - size) * rng.uniform(0.1, 0.4)
+            actors.append(self.actor(figure, actor_size, middle + pitch * (cell - shape / 2) + sway + drift))
         return actors
 
     def meeting(self) -> list[Actor]:
-        """Return a few that meet, and may go on together. Each then passes, turns back or turns away."""
+        """Return a few things that meet, and may go on together. Each then passes, turns back or turns away."""
         rng, times, size = self.rng, self.times, self.side * self.rng.log_uniform(0.1, 0.5)
-        place, speed = 0.6 * self.anywhere(), self.side * rng.log_uniform(0.004, 0.035)
-        met = self.length * rng.uniform(0.2, 0.8)
+        position, speed = 0.6 * self.random_position(), self.side * rng.log_uniform(0.004, 0.035)
+        meeting_time = self.length * rng.uniform(0.2, 0.8)
         stay = self.length * rng.uniform(0, 0.5) * rng.chance(0.4)
-        together = np.outer((times - met).clip(-stay, stay), self.direction() * speed * rng.pick([0, 1, 1]))
+        joint_step = self.random_direction() * speed * rng.pick([0, 1, 1])
+        together = np.outer((times - meeting_time).clip(-stay, stay), joint_step)
         actors = []
-        for figure, own in self.cast(rng.pick([2, 2, 2, 3, 4]), size, 0.25):
-            arrival = self.direction() * speed * rng.pick([0, rng.uniform(0.5, 1.3)], [1, 6])
+        for figure, actor_size in self.figures(rng.pick([2, 2, 2, 3, 4]), size, 0.25):
+            arrival = self.random_direction() * speed * rng.pick([0, rng.uniform(0.5, 1.3)], [1, 6])
             odds = [0.35, 0.2, 0.45] if stay else [0.7, 0.15, 0.15]
-            departure = rng.pick([arrival, -arrival, self.direction() * speed], odds)
-            beside = own * rng.uniform(0.3 if stay else 0, 0.6) * self.direction()
+            departure = rng.pick([arrival, -arrival, self.random_direction() * speed], odds)
+            beside = actor_size * rng.uniform(0.3 if stay else 0, 0.6) * self.random_direction()
             if departure is not arrival and not stay:
-                beside -= 0.35 * own * arrival / speed
-            before, after = (times - met + stay).clip(None, 0), (times - met - stay).clip(0)
-            way = np.outer(before, arrival) + np.outer(after, departure)
-            actors.append(self.actor(figure, own, place + beside + together + way))
+                beside -= 0.35 * actor_size * arrival / speed
+            before, after = (times - meeting_time + stay).clip(None, 0), (times - meeting_time - stay).clip(0)
+            path = np.outer(before, arrival) + np.outer(after, departure)
+            actors.append(self.actor(figure, actor_size, position + beside + together + path))
         return actors
 
     def comings_and_goings(self) -> list[Actor]:
-        """Return a few that leave the picture. Each may come back, or a stranger may come in its place."""
+        """Return a few things that leave the image. Each may come back, or a stranger may come in its place."""
         rng, times, actors = self.rng, self.times, []
-        for figure, size in self.cast(rng.pick([1, 2, 3]), self.side * rng.log_uniform(0.1, 0.4), 0):
-            start, way = self.anywhere(), self.direction()
-            door = start + way * ((self.screen / 2 + size - start * np.sign(way)) / np.abs(way).clip(1e-3)).min()
-            left, away = self.length * rng.uniform(0.15, 0.45), min(self.length * rng.uniform(0, 0.4), 55)
-            end = start + 0.3 * self.anywhere()
-            out = door + np.outer((1 - times / left).clip(0), start - door)
-            back = door + np.outer(((times - left - away) / (left * rng.uniform(0.7, 1.5))).clip(0, 1.3), end - door)
+        for figure, size in self.figures(rng.pick([1, 2, 3]), self.side * rng.log_uniform(0.1, 0.4), 0):
+            start, direction = self.random_position(), self.random_direction()
+            to_edges = (self.screen / 2 + size - start * np.sign(direction)) / np.abs(direction).clip(1e-3)
+            exit_point = start + direction * to_edges.min()
+            exit_time, absence = self.length * rng.uniform(0.15, 0.45), min(self.length * rng.uniform(0, 0.4), 55)
+            end = start + 0.3 * self.random_position()
+            out = exit_point + np.outer((1 - times / exit_time).clip(0), start - exit_point)
+            progress = ((times - exit_time - absence) / (exit_time * rng.uniform(0.7, 1.5))).clip(0, 1.3)
+            back = exit_point + np.outer(progress, end - exit_point)
             if rng.chance(0.6):
-                actors.append(self.actor(figure, size, out + back - door))
+                actors.append(self.actor(figure, size, out + back - exit_point))
             else:
-                actors += [self.actor(figure, size, out), self.actor(*self.cast(1, size, 0)[0], back)]
+                actors += [self.actor(figure, size, out), self.actor(*self.figures(1, size, 0)[0], back)]
         return actors
 
     def procession(self) -> list[Actor]:
-        """Return things that cross the picture in turn on a few lanes: apart, in a queue, or very fast."""
+        """Return things that cross the image in turn on a few lanes: apart, in a queue, or very fast."""
         rng, times, actors = self.rng, self.times, []
         size = self.side * (rng.log_uniform(0.07, 0.35) if rng.chance(0.88) else rng.log_uniform(0.6, 1.3))
-        alike, way, place = rng.pick([0, 0.5, 1]), self.direction(), 0.7 * self.anywhere()
+        twin_chance, direction, origin = rng.pick([0, 0.5, 1]), self.random_direction(), 0.7 * self.random_position()
         for lane in range(rng.pick([1, 1, 2, 3]) if size < 0.4 * self.side else 1):
-            is_queue, reach = rng.chance(0.3), np.abs(way) @ self.screen / 2 + 1.5 * size
+            is_queue, reach = rng.chance(0.3), np.abs(direction) @ self.screen / 2 + 1.5 * size
             speed = min(size * rng.log_uniform(0.04, 0.25 if is_queue else 1.3), 0.25 * self.side)
-            period, phase, sense = rng.uniform(16, 50), rng.uniform(0, 1), rng.sign()
+            period, phase, sign = rng.uniform(16, 50), rng.uniform(0, 1), rng.sign()
             gaps = size * (rng.uniform(1.2, 2) if is_queue else rng.log_uniform(1.5, 25))
             if not is_queue and rng.chance(0.3):  # One at a time.
                 gaps += 2 * reach
-            start = place + lane * size * rng.uniform(0.8, 1.8) * np.array([-way[1], way[0]])
+            start = origin + lane * size * rng.uniform(0.8, 1.8) * np.array([-direction[1], direction[0]])
             position = reach * rng.uniform(-1, 1) if not is_queue else reach * rng.uniform(-0.5, 0.3)
             count = min(int((position + reach + speed * times[-1]) / gaps) + 1, 10)
-            for number, (figure, own) in enumerate(self.cast(count, size, alike)):
+            for number, (figure, actor_size) in enumerate(self.figures(count, size, twin_chance)):
                 clock = stop_and_go(times, 2 * number, period, phase) + number if is_queue else times
-                actors.append(self.actor(figure, own, start + np.outer(sense * (position + speed * clock), way)))
+                path = start + np.outer(sign * (position + speed * clock), direction)
+                actors.append(self.actor(figure, actor_size, path))
                 position -= gaps * rng.uniform(0.9, 1.15)
         return actors
 
@@ -148,33 +149,34 @@ class Encounters:
         """Return things that keep pace side by side, with a gap between them that a shadow can bridge."""
         rng, times, actors = self.rng, self.times, []
         size = self.side * rng.log_uniform(0.08, 0.33)
-        way = self.direction()[:: rng.pick([1, -1], [1, 2])]
-        aside, step = size * np.array([-way[1], way[0]]), way * size * rng.log_uniform(0.03, 0.25)
-        middle = 0.5 * self.anywhere()
+        direction = self.random_direction()[:: rng.pick([1, -1], [1, 2])]
+        aside, step = size * np.array([-direction[1], direction[0]]), direction * size * rng.log_uniform(0.03, 0.25)
+        middle = 0.5 * self.random_position()
         for row in range(rng.pick([1, 2, 3])):
-            place = middle + row * size * rng.uniform(2, 4) * way + rng.normal(0.4) * aside
-            for figure, own in self.cast(rng.pick([1, 2, 3, 4], [1, 5, 2, 1]), size, rng.pick([0, 0.5])):
+            position = middle + row * size * rng.uniform(2, 4) * direction + rng.normal(0.4) * aside
+            for figure, actor_size in self.figures(rng.pick([1, 2, 3, 4], [1, 5, 2, 1]), size, rng.pick([0, 0.5])):
                 pace = step * (1 + rng.normal(0.05))
-                path = place + size * rng.normal(0.3) * way + np.outer(times - np.median(times), pace)
-                actors.append(self.actor(figure, own, path))
-                place = place + rng.uniform(1.1, 2.1) * aside
+                path = position + size * rng.normal(0.3) * direction + np.outer(times - np.median(times), pace)
+                actors.append(self.actor(figure, actor_size, path))
+                position = position + rng.uniform(1.1, 2.1) * aside
         return actors
 
     def oncoming(self) -> list[Actor]:
         """Return things that hurry across on a road. About when one has left, the next comes in, mostly against it."""
         rng, times, actors = self.rng, self.times, []
-        size, way, place = self.side * rng.log_uniform(0.08, 0.32), self.direction(), 0.5 * self.anywhere()
-        aside = size * rng.uniform(0.25, 0.9) * np.array([-way[1], way[0]])
-        reach = (self.screen / 2 / np.abs(way).clip(1e-3)).min() + size
+        size = self.side * rng.log_uniform(0.08, 0.32)
+        direction, position = self.random_direction(), 0.5 * self.random_position()
+        aside = size * rng.uniform(0.25, 0.9) * np.array([-direction[1], direction[0]])
+        reach = (self.screen / 2 / np.abs(direction).clip(1e-3)).min() + size
         pace, pause = min(size * rng.log_uniform(0.25, 1.4), 0.25 * self.side), rng.uniform(2, 24)
-        entry, sense = rng.uniform(-5, 5), rng.sign()
-        for figure, own in self.cast(10, size, rng.pick([0, 0.5, 1])):
+        entry, sign = rng.uniform(-5, 5), rng.sign()
+        for figure, actor_size in self.figures(10, size, rng.pick([0, 0.5, 1])):
             if entry < times[-1]:
                 speed = pace * rng.uniform(0.85, 1.2)
-                path = place + sense * (aside + np.outer(speed * (times - entry) - reach, way))
-                actors.append(self.actor(figure, own, path))
+                path = position + sign * (aside + np.outer(speed * (times - entry) - reach, direction))
+                actors.append(self.actor(figure, actor_size, path))
                 entry += 2 * reach / speed + pause * rng.uniform(-0.3, 1)
-                sense *= rng.pick([-1, 1], [4, 1])
+                sign *= rng.pick([-1, 1], [4, 1])
         return actors
 
     def arena(self) -> list[Actor]:
@@ -185,11 +187,25 @@ class Encounters:
         figure = (drawn_figure if rng.chance(0.7) else random_figure)(rng, self.library, size)
         room, pace = self.screen * rng.uniform(0.15, 0.47), size * rng.log_uniform(0.03, 0.4)
         for _ in range(count):
-            turns = rng.uniform(0, 7) + sum(rng.uniform(0, 2) * rng.wave(times, low, 3 * low) for low in (12, 40))
-            speeds = pace * (rng.uniform(0.2, 1) + rng.wave(times, 15, 90)).clip(0) * np.diff(times, prepend=0)
-            way = (speeds[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])).cumsum(0)
-            path = room * np.sin(way / room + rng.generator.uniform(-1.3, 1.3, 2))  # It turns back at the walls.
+            turns = rng.angle() + sum(rng.uniform(0, 2) * rng.sine_wave(times, low, 3 * low) for low in (12, 40))
+            speeds = pace * (rng.uniform(0.2, 1) + rng.sine_wave(times, 15, 90)).clip(0) * np.diff(times, prepend=0)
+            walk = (speeds[:, None] * unit_vector(turns)).cumsum(0)
+            path = room * np.sin(walk / room + rng.generator.uniform(-1.3, 1.3, 2))  # It turns back at the walls.
             actor = self.actor(figure, size, path)
-            actor.rolls, actor.scales = actor.rolls + heading_of(path), actor.scales * rng.uniform(0.85, 1.15)
+            actor.angles, actor.scales = actor.angles + path_heading(path), actor.scales * rng.uniform(0.85, 1.15)
             actors.append(actor)
         return actors
+
+
+ENCOUNTERS = {
+    "abreast": Encounters.abreast,
+    "arena": Encounters.arena,
+    "behind_posts": Encounters.behind_posts,
+    "comings_and_goings": Encounters.comings_and_goings,
+    "meeting": Encounters.meeting,
+    "oncoming": Encounters.oncoming,
+    "procession": Encounters.procession,
+    "swarm": Encounters.swarm,
+    "whole_things": Encounters.whole_things,
+}
+"""The method that makes the actors of each kind of scene."""

@@ -3,20 +3,20 @@
 import cv2
 import numpy as np
 
-Window = tuple[slice, ...]
+from .arrays import Size, Window
 
 
 class InstanceLabels:
-    """Gathers the truth of `count` frames of `size`, a height and a width, while `actors` actors are drawn.
+    """Records the truth of `count` frames of `size` while a number of `actors` are drawn.
 
     Attributes:
         bodies: `(T, H, W)` uint8, the number from 1 of the object that shows in each pixel, or 0.
-        shadows: the same for shadows and reflections.
+        shadows: `(T, H, W)` uint8, the number of the object whose shadow or reflection lies in each pixel, or 0.
         boxes: `(T, actors, 4)` `x1, y1, x2, y2` around all of each object that is in the frame, hidden parts included.
             An object that is outside has zeros.
     """
 
-    def __init__(self, count: int, size: tuple[int, int], actors: int) -> None:
+    def __init__(self, count: int, size: Size, actors: int) -> None:
         self.bodies, self.shadows = np.zeros((2, count, *size), np.uint8)
         self.boxes = np.zeros((count, actors, 4), np.float32)
         self.frame = self.number = 0
@@ -25,8 +25,8 @@ class InstanceLabels:
         """Say whose shadow and parts come next."""
         self.frame, self.number = frame, (actor + 1) * is_object
 
-    def add_shadow(self, window: Window, cover: np.ndarray) -> None:
-        self.shadows[self.frame][window][cover > 0.1] = self.number
+    def add_shadow(self, window: Window, alpha: np.ndarray) -> None:
+        self.shadows[self.frame][window][alpha > 0.1] = self.number
 
     def add_part(self, window: Window, alpha: np.ndarray) -> None:
         covered = alpha > 0.4

@@ -9,15 +9,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..arrays import float32
 from ..assets import Library
 from ..figures import Figure, FigureLayer
-from ..rng import Rng, single
+from ..rng import Rng
 
-SUBPIXELS = 4  # The bits after the point in the coordinates that OpenCV draws.
+SUBPIXEL_BITS = 4  # The bits after the point in the coordinates that OpenCV draws.
 
 
 class Primitive(NamedTuple):
-    """A rod of some `thickness` between two `points`, or a flat convex polygon of more.
+    """A rod of this `thickness` between two `points`, or a flat convex polygon of more.
 
     The `details` are drawn right after it, as windows are on a wall.
     """
@@ -29,13 +30,13 @@ class Primitive(NamedTuple):
 
 
 class Solid(NamedTuple):
-    """A thing of some `height`, all within `reach` of its axis.
+    """A thing with a `height`, and a `radius` about its vertical axis, in metres.
 
-    `tiers` gives its shapes once it has come so many metres. Each tier stands on the one before, and is drawn over it.
+    `tiers` gives its shapes from the metres travelled. Each tier stands on the one before, and is drawn over it.
     """
 
     height: float
-    reach: float
+    radius: float
     tiers: Callable[[float], list[list[Primitive]]]
 
 
@@ -43,10 +44,10 @@ class SolidViews(NamedTuple):
     """How a solid is seen in each frame.
 
     Attributes:
-        heading: in radians. At 0 it faces the right of the picture, and at a quarter turn it faces away.
+        heading: in radians. At 0 it faces the right of the image, and at a quarter turn it faces away.
         elevation: the camera's angle above the ground.
         scale: the pixels in a metre.
-        travelled: the metres that it has come.
+        travelled: the length of its path so far, in metres.
     """
 
     heading: np.ndarray
@@ -55,7 +56,7 @@ class SolidViews(NamedTuple):
     travelled: np.ndarray
 
 
-def paint_colour(rng: Rng, dullness: float) -> np.ndarray:
+def random_colour(rng: Rng, dullness: float) -> np.ndarray:
     """Return the RGB of clothes or paintwork. It is near black, grey or white with the chance `dullness`."""
     if rng.chance(dullness):
         level = rng.pick([rng.uniform(0.04, 0.2), rng.uniform(0.04, 0.25), rng.uniform(0.2, 0.95)])
@@ -64,7 +65,7 @@ def paint_colour(rng: Rng, dullness: float) -> np.ndarray:
 
 
 def _projection(heading: float, elevation: float) -> np.ndarray:
-    """Return the `(3, 3)` matrix from a solid's axes to the picture's right, its down, and depth."""
+    """Return the `(3, 3)` matrix from a solid's axes to the image's right, its down, and depth."""
     right, away = np.array([[np.cos(heading), -np.sin(heading), 0], [np.sin(heading), np.cos(heading), 0]])
     up, cosine, sine = np.array([0, 0, 1]), np.cos(elevation), np.sin(elevation)
     return np.column_stack([right, -cosine * up - sine * away, cosine * away - sine * up])
@@ -72,14 +73,14 @@ def _projection(heading: float, elevation: float) -> np.ndarray:
 
 def _draw(canvas: np.ndarray, shape: Primitive, matrix: np.ndarray, origin: np.ndarray, scale: float) -> None:
     """Draw `shape` on an RGBA `canvas`, on which the solid's foot lies at `origin`."""
-    points = ((shape.points @ matrix[:, :2] * scale + origin) * 2**SUBPIXELS).astype(np.int32)
+    points = ((shape.points @ matrix[:, :2] * scale + origin) * 2**SUBPIXEL_BITS).astype(np.int32)
     if len(points) > 2:
-        cv2.fillConvexPoly(canvas, points, [*(255 * shape.colour).tolist(), 255], cv2.LINE_AA, SUBPIXELS)
+        cv2.fillConvexPoly(canvas, points, [*(255 * shape.colour).tolist(), 255], cv2.LINE_AA, SUBPIXEL_BITS)
     else:
         start, end = points.tolist()
         for width, light in ((1, 0.8), (0.55, 1)):  # A darker rim makes it look round.
             colour, pixels = [*(255 * light * shape.colour).tolist(), 255], round(width * shape.thickness * scale)
-            cv2.line(canvas, start, end, colour, max(pixels, 1), cv2.LINE_AA, SUBPIXELS)
+            cv2.line(canvas, start, end, colour, max(pixels, 1), cv2.LINE_AA, SUBPIXEL_BITS)
     for detail in shape.details:
         _draw(canvas, detail, matrix, origin, scale)
 
@@ -89,14 +90,14 @@ def solid_figure(rng: Rng, library: Library, solid: Solid, views: SolidViews) ->
     photograph = library.photograph(rng, 48, 48, 0.1)
     grain = (photograph - photograph.mean((0, 1))) / (photograph.std() + 0.02)
     grain = grain + rng.uniform(0.4, 1) * (grain.mean(2, keepdims=True) - grain) + 0.3 * rng.normals(48, 48, 1)
-    grain = single(np.dstack([np.exp(rng.log_uniform(0.06, 0.4) * grain), np.ones((48, 48))]) / 255)
+    grain = float32(np.dstack([np.exp(rng.log_uniform(0.06, 0.4) * grain), np.ones((48, 48))]) / 255)
 
     def parts(time: float) -> list[FigureLayer]:
-        heading, elevation, scale, travelled = (float(field[round(time)]) for field in views)
-        scale = min(1.6 * scale, 260 / max(solid.height, solid.reach))  # Finer than the frame, up to a limit.
+        heading, elevation, scale, travelled = (float(values[round(time)]) for values in views)
+        scale = min(1.6 * scale, 260 / max(solid.height, solid.radius))  # Finer than the frame, up to a limit.
         matrix = _projection(heading, elevation)
-        top, ground = solid.height * np.cos(elevation), solid.reach * abs(np.sin(elevation)) + 0.1 * solid.height
-        origin = np.array([solid.reach, top + ground]) * scale + 2
+        top, ground = solid.height * np.cos(elevation), solid.radius * abs(np.sin(elevation)) + 0.1 * solid.height
+        origin = np.array([solid.radius, top + ground]) * scale + 2
         canvas = np.zeros((int(origin[1] + ground * scale + 3), int(2 * origin[0]), 4), np.uint8)
         for tier in solid.tiers(travelled):
             for shape in sorted(tier, key=lambda shape: -shape.points.sum(0) @ matrix[:, 2] / len(shape.points)):

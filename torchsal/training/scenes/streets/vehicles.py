@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..rng import Rng
-from .solids import Primitive, Solid, paint_colour
+from .solids import Primitive, Solid, random_colour
 
-SIDES = ([0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7])  # A block's front, right, back and left.
+SIDES = ([0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7])
+"""The indices of the corners of a block's front, right, back and left."""
 Span = tuple[float, float]
 
 
@@ -27,16 +28,12 @@ def _faces(bottom: Span, top: Span, heights: Span, width: float) -> list[np.ndar
     return [*(corners[side] for side in SIDES), corners[4:]]
 
 
-def vehicle(rng: Rng, kind: str) -> Solid:
+def random_vehicle(rng: Rng, kind: str) -> Solid:
     """Return a "car", a "van", a "lorry" or a "bus"."""
-    sizes = {
-        "car": (4.3, 1.8, 1.5),
-        "van": (5.2, 2, 2.1),
-        "lorry": (rng.uniform(7, 16), 2.5, 3.7),
-        "bus": (11, 2.5, 3),
-    }
+    lorry = (rng.uniform(7, 16), 2.5, 3.7)
+    sizes = {"car": (4.3, 1.8, 1.5), "van": (5.2, 2, 2.1), "lorry": lorry, "bus": (11, 2.5, 3)}
     length, width, height = np.array(sizes[kind]) * np.exp(0.06 * rng.normals(3))
-    paint, glass = paint_colour(rng, 0.75), rng.uniform(0.03, 0.3) * np.array([0.9, 1, 1.15])
+    paint, glass = random_colour(rng, 0.75), rng.uniform(0.03, 0.3) * np.array([0.9, 1, 1.15])
     dark, lamp = np.full(3, rng.uniform(0.02, 0.12)), np.full(3, rng.uniform(0.6, 1))
     lights = [*(rng.uniform(0.5, 1) for _ in SIDES), 1.0]
     half, waist = length / 2, min(0.58 * height, 1.4)
@@ -44,8 +41,8 @@ def vehicle(rng: Rng, kind: str) -> Solid:
     def block(faces: list[np.ndarray], colour: np.ndarray, details: list[list[Primitive]]) -> list[Primitive]:
         sheen = [0.0] * len(SIDES) + [rng.uniform(0, 0.25)]
         return [
-            Primitive(face, (light * colour + shine).clip(0, 1), 0, tuple(own))
-            for face, light, shine, own in zip(faces, lights, sheen, [*details, []], strict=True)
+            Primitive(face, (light * colour + shine).clip(0, 1), 0, tuple(face_details))
+            for face, light, shine, face_details in zip(faces, lights, sheen, [*details, []], strict=True)
         ]
 
     def lamps(face: np.ndarray, colour: np.ndarray) -> list[Primitive]:
@@ -53,11 +50,8 @@ def vehicle(rng: Rng, kind: str) -> Solid:
         return [*pair, _patch(face, (0, 1), (0, 0.25), dark), _patch(face, (0.36, 0.64), (0.35, 0.6), dark)]
 
     def wheels(face: np.ndarray) -> list[Primitive]:
-        hubs = [face[0] + share * (face[1] - face[0]) + (0, 0, 0.1) for share in (0.18, 0.82)]
-        return [
-            Primitive(np.stack([hub, hub]), dark, 0.66, (Primitive(np.stack([hub, hub]), lamp / 2, 0.3),))
-            for hub in hubs
-        ]
+        hubs = [np.tile(face[0] + share * (face[1] - face[0]) + (0, 0, 0.1), (2, 1)) for share in (0.18, 0.82)]
+        return [Primitive(hub, dark, 0.66, (Primitive(hub, lamp / 2, 0.3),)) for hub in hubs]
 
     def windows(face: np.ndarray, panes: int, up: Span) -> list[Primitive]:
         return [_patch(face, ((pane + 0.06) / panes, (pane + 0.94) / panes), up, glass) for pane in range(panes)]
@@ -76,7 +70,7 @@ def vehicle(rng: Rng, kind: str) -> Solid:
     panes, up = rng.pick([2, 3]) * (1 + (kind == "bus")), (0.08, 0.88 if kind == "car" else 0.7)
     upper = block(faces, paint, [windows(face, panes if side % 2 else 1, up) for side, face in enumerate(faces[:4])])
     if kind == "lorry":
-        load, sign = paint_colour(rng, 0.6), paint_colour(rng, 0.2)
+        load, sign = random_colour(rng, 0.6), random_colour(rng, 0.2)
         faces = _faces((-half, rear - 0.2), (-half, rear - 0.2), (waist, height), width)
         upper += block(faces, load, [[_patch(face, (0.2, 0.8), (0.35, 0.7), sign)] for face in faces[:4]])
     return Solid(height, np.hypot(half, width / 2), lambda _: [shapes, upper])
