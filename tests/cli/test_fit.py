@@ -40,6 +40,18 @@ def test_the_fitted_weights_score_better_on_held_out_frames_and_run_takes_them(d
     assert "exists already" in real_cli("fit", data, "-o", "own.pt").error()
 
 
+def test_a_model_on_another_backbone_is_fitted_and_run_takes_its_weights(data, real_cli, tmp_path):
+    timm, tiny = pytest.importorskip("timm"), {"embed_dim": 16, "depth": 1, "num_heads": 1}
+    torch.manual_seed(0)
+    timm.models.save_for_hf(timm.create_model("vit_small_patch14_reg4_dinov2", **tiny), tmp_path / "vit", None, tiny)
+    options = ("--features", "dinov2", "--features-from", "vit")
+    assert real_cli("fit", data, "-o", "own.pt", "--batches", 15, *options).code == 0
+    video, truth = two_walkers(12, 0.3)
+    write_video(tmp_path / "new.mp4", video.permute(0, 2, 3, 1).contiguous().numpy())
+    assert real_cli("run", "new.mp4", "-o", "out", "--save", "masks", "--weights", "own.pt", *options).code == 0
+    assert pixel_f(torch.from_numpy(images(tmp_path / "out/masks")) > 0, truth == 1) > 0.85
+
+
 def mask(data, name, shape=(48, 80)):
     Image.fromarray(np.ones(shape, bool)).save(data / "masks/yard" / name)
 

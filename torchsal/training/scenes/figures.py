@@ -89,7 +89,7 @@ def drawn_figure(rng: Rng, library: Library, size: float) -> Figure:
     joints = []
     for _ in range(limbs):
         reach, thickness = max(size * rng.uniform(0.08, 0.25), 1), max(size * rng.log_uniform(0.015, 0.13), 0.7)
-        sprites = [_blob_sprite(rng, rng.pick(textures), reach, thickness * weight) for weight in (1, 0.8)]
+        sprites = [_blob_sprite(rng, rng.pick(textures), reach, thickness * taper) for taper in (1, 0.8)]
         rest = np.pi / 2 + rng.normal(0.3) if rng.chance(0.6) else rng.angle()
         joints.append((sprites, reach, length * rng.uniform(-0.9, 0.9), rest, rng.uniform(0, 0.7), rng.angle()))
 
