@@ -14,7 +14,7 @@ from .clips import parser, print_table
 
 # Each stage's modules. One with a minus is counted in another row.
 STAGES = {
-    "Shrinking": "shrink",
+    "Shrinking": "resize",
     "Flow": "front_end.flow",
     "Smoothing and SLIC": "front_end.superpixels",
     "Pooling, links and camera fit": "front_end -front_end.flow -front_end.superpixels",
@@ -26,7 +26,7 @@ STAGES = {
     "Propagation and painting": "propagation painting",
     "Self-learning and resemblance": "learning resemblance",
     "Fusion, second round": "fusion.second",
-    "Upsampling, masks and boxes": "full_size",
+    "Upsampling, masks and boxes": "upsampler",
 }
 
 

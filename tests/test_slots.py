@@ -17,7 +17,7 @@ from torchsal.vision.scene import Scene
 
 LEARNING = "shape labelling rings patterns patterns.constraints coherency transfer fusion appearance"
 SHARED = [
-    *("shrink", "front_end", "features", "low_level", "learning", "painting", "full_size"),
+    *("resize", "front_end", "features", "low_level", "learning", "painting", "upsampler"),
     *(f"front_end.{name}" for name in ("flow", "superpixels", "partners", "camera")),
     *(f"learning.{name}" for name in LEARNING.split()),
 ]
@@ -148,3 +148,24 @@ def test_the_stage_in_the_docs_finds_the_object(clip):
     page, names = (Path(__file__).parents[1] / "docs/stages.md").read_text(), {"video": clip.video}
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert fit(names["out"].mask, clip.truth) > 0.8
+
+
+@pytest.mark.parametrize("slots", [["diffusion"], ["resemblance"], ["fusion"], ["background", "fusion"]])
+def test_a_model_without_an_optional_stage_still_finds_the_object(slots, clip):
+    model = LongTermSaliency()
+    for slot in slots:
+        setattr(model, slot, None)
+    assert fit(model(clip.video).mask, clip.truth) > 0.7
+
+
+def test_the_fusion_refuses_to_run_without_the_background(clip):
+    model = LongTermSaliency()
+    model.background = None
+    for run in (model, model.objects, lambda video: list(stream(model, video))):
+        with pytest.raises(ValueError, match="finds nothing without the background"):
+            run(clip.video)
+
+
+def test_the_papers_model_holds_no_stage_of_the_default_alone():
+    names = {name for name, _ in LongTermSaliency.paper().named_children()}
+    assert names.isdisjoint(["diffusion", "resemblance", "background", "fusion", "trajectories", "propagation"])

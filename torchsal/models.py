@@ -6,6 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
+from .longterm.base import ClipModel
 from .longterm.model import LongTermSaliency
 from .longterm.refinement import Refinement
 from .online.tracker import KeyObjectTracker
@@ -21,7 +22,7 @@ def build_model(
     refine: str | None = None,
     features_from: str | None = None,
     refine_from: str | None = None,
-) -> LongTermSaliency | KeyObjectTracker:
+) -> ClipModel | KeyObjectTracker:
     """Build a model from the options of `torchsal run`."""
     known = method in ("longterm", "paper", "online") and features in ("color", "dinov2") and refine in (None, "sam2")
     if not known:

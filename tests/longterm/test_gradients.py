@@ -9,7 +9,8 @@ from torchsal.cues.motion import MotionSaliency
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.labelling import SoftLabelling
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.paper import AdaptiveLabelling, MinMaxBlending
+from torchsal.longterm.paper.blending import MinMaxBlending
+from torchsal.longterm.paper.labelling import AdaptiveLabelling
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Transfer
 from torchsal.ops import domain_transform

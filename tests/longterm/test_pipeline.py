@@ -29,8 +29,8 @@ def test_chunk_size_does_not_change_the_result(build, clip, device):
 def test_large_frames_go_out_fewer_at_a_time_with_the_same_result(clip, device, monkeypatch):
     model, sizes = LongTermSaliency(short_side=32, chunk_size=4).to(device), []
     video = F.interpolate(clip.video[:5].to(device) / 255, (720, 1080))
-    found, step = model.analyse(video), model.full_size.each_chunk
-    monkeypatch.setattr(model.full_size, "each_chunk", lambda part: sizes.append(len(part.rows["maps"])) or step(part))
+    found, step = model.analyse(video), model.upsampler.each_chunk
+    monkeypatch.setattr(model.upsampler, "each_chunk", lambda part: sizes.append(len(part.rows["maps"])) or step(part))
     assert torch.equal(model(video).saliency, upsample(found.maps, found.scene.frames, video))
     assert sizes == [2, 2, 1]
 

@@ -11,8 +11,12 @@ from tests.scenes import moving
 from torchsal import LongTermSaliency
 from torchsal.longterm.appearance import Appearance, AppearanceModel
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.paper import AdaptiveLabelling, MinMaxBlending, RangeRings, SectorConstraints, ShapePrior
+from torchsal.longterm.paper.blending import MinMaxBlending
+from torchsal.longterm.paper.constraints import SectorConstraints
 from torchsal.longterm.paper.gradient import Points, inner_range
+from torchsal.longterm.paper.labelling import AdaptiveLabelling
+from torchsal.longterm.paper.rings import RangeRings
+from torchsal.longterm.paper.shape import ShapePrior
 from torchsal.longterm.patterns import Patterns, Targets, Visit
 from torchsal.longterm.transfer import Transfer, Votes
 from torchsal.ops import region_means

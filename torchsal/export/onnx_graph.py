@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from ..errors import optional
-from ..longterm.model import LongTermSaliency
+from ..longterm.base import ClipModel
 from ..ops import use_kernels
 from ..result import Result
 from ..runtime.chunks import set_chunk_size
@@ -23,7 +23,7 @@ def export_onnx(model: nn.Module, path: str | Path, shape: Sequence[int]) -> Non
     The input is `video`, `(T, 3, H, W)` uint8, and the outputs are named as the fields of `Result`. The file uses
     only standard operators. It cannot branch on a value, so it does not crop black bars. Writing it takes minutes.
     """
-    if not isinstance(model, LongTermSaliency) or model.refinement is not None:
+    if not isinstance(model, ClipModel) or model.refinement is not None:
         raise ValueError("only a LongTermSaliency without a refinement can be exported as ONNX")
     if len(shape) != 3 or min(shape) < 1:
         raise ValueError(f"expected a shape of three positive sizes, (T, H, W), got {tuple(shape)}")

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from ..errors import UnavailableError
-from ..longterm.model import LongTermSaliency
+from ..longterm.base import ClipModel
 from ..online.tracker import KeyObjectTracker
 from ..ops import use_kernels
 from ..ops.native import CPU_FAULT
@@ -38,7 +38,7 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
         script_with_kernels(native)
         try:
             scripted = torch.jit.script(model)
-            if isinstance(model, LongTermSaliency) and not native and _is_all_ours(model):
+            if isinstance(model, ClipModel) and not native and _is_all_ours(model):
                 _rehearse_on_loading(scripted, model)
         finally:
             script_with_kernels(True)
@@ -52,7 +52,7 @@ def _is_all_ours(model: nn.Module) -> bool:
     return all(type(part).__module__.startswith("torchsal.") for part in model.modules())
 
 
-def _rehearse_on_loading(scripted: Any, model: LongTermSaliency) -> None:
+def _rehearse_on_loading(scripted: Any, model: ClipModel) -> None:
     """Make `torch.jit.load` run the model once, on a tiny clip, so that its first real call starts quickly.
 
     TorchScript would inline everything into one graph of some 50,000 nodes, and spend seconds on that in each of the

@@ -1,4 +1,4 @@
-"""What the long-term method finds on its way to a result."""
+"""The intermediate results of the long-term models."""
 
 from typing import NamedTuple
 
@@ -10,42 +10,48 @@ from ..cues.change import Change
 from ..cues.evidence import Evidence
 from ..cues.plates import Plates
 from ..cues.walks import Graph
-from ..vision.camera.alignment import ContextFrames
 from ..vision.scene import Scene
 from .learning import Learned
 
 
 class Measurements(NamedTuple):
-    """What is known before any cue. The first three are as in `Analysis`.
-
-    Attributes:
-        compared: the features, narrowed to what patterns are compared by.
-        graph: the links between alike superpixels, if the model has a diffusion.
-        outlook: any pictures from beyond a stream's window.
-    """
+    """What both models measure first. `gains` are the factors by which dark clips were brightened. See `Analysis`."""
 
     scene: Scene
     guide: Tensor
+    gains: Tensor
     features: Tensor
-    compared: Tensor
+    evidence: Evidence
+
+
+class SuperpixelCues(NamedTuple):
+    """What the default model knows of the superpixels before its network runs.
+
+    Attributes:
+        features: `(B, T, N, F)` narrowed to the width at which patterns are compared.
+        graph: the links between alike superpixels.
+        saliency: `(B, T, N)` the low-level saliency, diffused along those links.
+    """
+
+    features: Tensor
     graph: Graph | None
-    context: ContextFrames | None
+    saliency: Tensor
 
 
 class FirstPassCues(NamedTuple):
-    """The `planes` for the fusion's first round, and the background's `survey` if the model has one."""
+    """The `planes` for the network's first round, and the background's `survey`, which the second pass reuses."""
 
     planes: dict[str, Tensor]
-    survey: Survey | None
+    survey: Survey
 
 
 class SecondPassCues(NamedTuple):
-    """What was learned from the first labels, as in `Analysis`."""
+    """The `planes` for the network's second round, and what they were made from. See `Analysis`."""
 
     planes: dict[str, Tensor]
     learned: Learned
-    plates: Plates | None
-    change: Change | None
+    plates: Plates
+    change: Change
 
 
 class Analysis(NamedTuple):
@@ -55,14 +61,14 @@ class Analysis(NamedTuple):
 
     Attributes:
         scene: the frames at the working size `H x W`, superpixels, flow and more.
-        guide: `(B, T, 3, H, W)` those frames before dark ones were brightened.
+        guide: `(B, T, 3, H, W)` the frames before dark ones were brightened, which guide the upsampling.
         features: `(B, T, N, F)` what patterns are compared by.
         plates: the background of each key frame, if the model has one.
-        change: how each frame differs from that.
+        change: how each frame differs from its background.
         evidence: each frame's own low-level saliency.
-        low_level: `(B, T, N)` that saliency after diffusion.
+        low_level: `(B, T, N)` the low-level saliency after any diffusion.
         learned: labels, sparse norms, anchors, their patterns, and the transferred and fused maps.
-        planes: all that the fusion was given, by name. It is empty without one.
+        planes: all that the fusion was given, by name. It is empty if no fusion ran.
         maps: `(B, T, H, W)` the final saliency.
         confidence: `(B, T)`.
         finest: the same maps at the size at which a refinement gave them, or else as they are.
@@ -82,14 +88,14 @@ class Analysis(NamedTuple):
     finest: Tensor
 
 
-def with_maps(found: Analysis, maps: Tensor, confidence: Tensor, finest: Tensor) -> Analysis:
+def replace_maps(analysis: Analysis, maps: Tensor, confidence: Tensor, finest: Tensor) -> Analysis:
     """Replace the last three fields. TorchScript has no `_replace`."""
-    scene, guide, features, plates, change, evidence, low_level, learned, planes, _, _, _ = found
+    scene, guide, features, plates, change, evidence, low_level, learned, planes, _, _, _ = analysis
     return Analysis(
         scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
     )
 
 
-def first_clip(found: Analysis) -> Analysis:
+def first_clip(analysis: Analysis) -> Analysis:
     """Return the first clip, without its axis."""
-    return tree_map_only(Tensor, lambda field: field[0], found)
+    return tree_map_only(Tensor, lambda field: field[0], analysis)

@@ -54,13 +54,12 @@ def check_evidence(evidence: Evidence, scene: Scene) -> None:
     _check_scores("low_level", "weight (B, T, N)", evidence.weight, scene)
 
 
-def checked_graph(graph: Graph, scene: Scene) -> Graph:
+def check_graph(graph: Graph, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("diffusion", graph, Graph)
     areas = scene.regions.areas
     sizes = [areas.shape[0], areas.shape[1] * areas.shape[2], -1]
     check_output("diffusion", "a graph's weights (B, T * N, K)", graph.weights, sizes, areas, areas.dtype)
-    return graph
 
 
 def check_learned(learned: Learned, scene: Scene) -> None:
@@ -80,16 +79,16 @@ def _check_change(change: Change, scene: Scene) -> None:
     _check_frames("background", "trust (B, T, 3, ., .)", change.trust, [3, -1, -1], scene)
 
 
-def check_survey(found: tuple[Survey, Change], scene: Scene) -> None:
+def check_survey(output: tuple[Survey, Change], scene: Scene) -> None:
     if not torch.jit.is_scripting():
-        check_type("background", found, Survey, Change)
-    _check_change(found[1], scene)
+        check_type("background", output, Survey, Change)
+    _check_change(output[1], scene)
 
 
-def check_background(found: tuple[Plates, Change], scene: Scene) -> None:
+def check_background(output: tuple[Plates, Change], scene: Scene) -> None:
     if not torch.jit.is_scripting():
-        check_type("background", found, Plates, Change)
-    _check_change(found[1], scene)
+        check_type("background", output, Plates, Change)
+    _check_change(output[1], scene)
 
 
 def check_guess(guess: FirstGuess, scene: Scene) -> None:

@@ -14,7 +14,7 @@ MOVED = {
 """Where `semantic()` of version 0.1.0 kept a weight, and where it is now."""
 
 MERGED = {f"low_level.diffusion.{name}": f"diffusion.{name}" for name in ("space", "time", "colour")}
-"""Its second copies, and the weight that now serves for both."""
+"""The weights that `semantic()` of version 0.1.0 held twice, and the one that now serves for both."""
 
 REPLACED = [f"{stage}.{name}" for stage in ("low_level", "recognition") for name in ("novelty", "motion", "second")]
 """The weights of the rules by which `semantic()` of versions 0.1.0 and 0.2.0 did what its fusion does."""
@@ -35,7 +35,7 @@ def migrate_weights(state: dict[str, Any], prefix: str, model: nn.Module) -> Non
 
     fusion: Any = model.fusion
     if fusion is not None and not any(name.startswith(f"{prefix}fusion.") for name in state):
-        state.update(fusion.state_dict(prefix=f"{prefix}fusion."))  # It stays as it is.
+        state.update(fusion.state_dict(prefix=f"{prefix}fusion."))  # The model's own fusion stays.
         for name in model.state_dict():  # One transfer served both stages.
             shared = prefix + name.replace("resemblance.", "learning.")
             if shared in state:

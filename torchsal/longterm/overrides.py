@@ -18,38 +18,40 @@ class Overrides(NamedTuple):
     features: Tensor | None
 
 
-def _checked(name: str, given: Tensor | None, video: Tensor, sizes: list[int], note: str = "") -> Tensor | None:
-    """Raise unless `given` is finite, with the clip axis that `video` has, then `sizes`, where -1 is any, then two."""
-    if given is None:
+def _check_override(
+    name: str, override: Tensor | None, video: Tensor, sizes: list[int], note: str = ""
+) -> Tensor | None:
+    """Return a finite `override`, of `(*sizes, h, w)` for each clip, with a clip axis. A size of -1 is any."""
+    if override is None:
         return None
-    check_tensor(name, given)
+    check_tensor(name, override)
     sizes = list(video.shape[:-4]) + sizes
-    fits = given.dim() == len(sizes) + 2 and given.is_floating_point()
+    fits = override.dim() == len(sizes) + 2 and override.is_floating_point()
     for index, size in enumerate(sizes):
-        fits = fits and (size == -1 or size == given.shape[index])
+        fits = fits and (size == -1 or size == override.shape[index])
     if not fits:
         layout = ", ".join(["F" if size == -1 else str(size) for size in sizes])
         raise ValueError(
-            f"expected {name} as floats of shape ({layout}, h, w){note}, got {given.dtype} of {list(given.shape)}"
+            f"expected {name} as floats of shape ({layout}, h, w){note}, got {override.dtype} of {list(override.shape)}"
         )
-    if can_read_back(given) and not bool(given.isfinite().all()):
+    if can_read_back(override) and not bool(override.isfinite().all()):
         raise ValueError(f"expected {name} to be finite, got NaN or infinity")
-    return given if video.dim() == 5 else given[None]
+    return override if video.dim() == 5 else override[None]
 
 
 def check_overrides(
     video: Tensor, flow: Tensor | None, low_level: Tensor | None, features: Tensor | None, slack: float = 1e-3
 ) -> Overrides:
-    """Check what goes with one `video` or a batch. `low_level` may pass [0, 1] by `slack`."""
+    """Check what goes with one `video` or a batch. `low_level` may exceed [0, 1] by `slack`."""
     count = video.shape[-4]
-    low_level = _checked("low_level", low_level, video, [count])
+    low_level = _check_override("low_level", low_level, video, [count])
     if low_level is not None and can_read_back(low_level) and bool(((low_level - 0.5).abs() > 0.5 + slack).any()):
         raise ValueError(f"expected low_level in [0, 1], got {float(low_level.min())} to {float(low_level.max())}")
-    flow = _checked("flow", flow, video, [count - 1, 2], ", from each frame to the next")
-    return Overrides(flow, low_level, _checked("features", features, video, [count, -1]))
+    flow = _check_override("flow", flow, video, [count - 1, 2], ", from each frame to the next")
+    return Overrides(flow, low_level, _check_override("features", features, video, [count, -1]))
 
 
-def both_ways(flow: Tensor, frames: Tensor) -> Tensor:
+def flow_both_ways(flow: Tensor, frames: Tensor) -> Tensor:
     """Turn the flow from each of `(B, T, 3, H, W)` frames to the next into `FrontEnd`'s `(B, T, 2, 2, h, w)`."""
     clips, height, width = frames.shape[0], (frames.shape[3] + 1) // 2, (frames.shape[4] + 1) // 2
     if frames.shape[1] == 1:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..longterm.window_state import WindowMaps, WindowState, estimate_of
+from ..longterm.window_state import WindowMaps, WindowState, window_estimate
 from ..ops import resize
 from ..result import Result
 from ..runtime.helpers import configured_like
@@ -221,4 +221,4 @@ class LongTermMethod(WindowedMethod):
         else:  # An export of 0.2.0 has another name for it, and keeps its flow to itself.
             found, state.window_state = self.model.sketch(video, state.window_state, shared, ahead, self.refined)
             maps = WindowMaps(found.maps, found.confidence, found.anchors, found.picture, None, None)
-        return self.with_copies(estimate_of(maps, video.shape[2:], self.size), video)
+        return self.with_copies(window_estimate(maps, video.shape[2:], self.size), video)
