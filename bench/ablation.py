@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from torchsal import LongTermSaliency
+from torchsal.fusion.planes import Encoding
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Votes
 from torchsal.training.fusion import ClipSets, fit_on_sets, read_sets, select_clips
@@ -44,12 +45,25 @@ def remove_topology(model: Any) -> None:
     model.learning.transfer.topology = model.resemblance.transfer.topology = None
 
 
+def remove_plate(model: Any) -> None:
+    """Hide from the fusion every plane that comes from the background."""
+    hidden = ("distance", "ratio", "contrast", "noise", "trust", "drift")
+
+    def hide(_encoding: nn.Module, arguments: Any) -> Any:
+        planes, *rest = arguments
+        return {name: plane for name, plane in planes.items() if name.removeprefix("first_") not in hidden}, *rest
+
+    for module in model.fusion.modules():
+        if isinstance(module, Encoding):
+            module.register_forward_pre_hook(hide)
+
+
 VARIANTS: dict[str, Callable[[Any], object]] = {
     "nothing": lambda model: None,
     "transfer": remove_transfer,
     "topology": remove_topology,
     "robust-pca": lambda model: silence(model.learning.coherency),
-    "plate": lambda model: setattr(model, "background", None),
+    "plate": remove_plate,
     "trajectories": lambda model: silence(model.trajectories),
     "drift": lambda model: silence(model.background.drift),
 }
