@@ -20,26 +20,26 @@ from torchsal.io.labels.masks import read_ids
 from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
 from torchsal.objects import weights
-from torchsal.objects.detections import Detections, joined
+from torchsal.objects.detections import Detections, concat_detections
 from torchsal.objects.tracking import WindowedTracker
 from torchsal.results.truth.track_files import read_mot_truth
-from torchsal.training.objects.examples import fold_of
+from torchsal.training.objects.examples import find_fold
 
 from .clips import SETS, print_table
-from .trackers import byte_track, of_blobs, of_detections
+from .trackers import blob_boxes, byte_track, detector_boxes
 
-NAMES = ["streets", "pedestrians", "instances", "handheld", "composed", "conditions"]
+DEFAULT_SETS = ["streets", "pedestrians", "instances", "handheld", "composed", "conditions"]
 
 
-def tracked(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> Iterator[tuple[str, Tensor, Tensor]]:
+def track(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> Iterator[tuple[str, Tensor, Tensor]]:
     """Yield each method's name, its `(T, H, W)` ids, and its rows of frame, id and box."""
     masks, maps, rows, detections, forward = [], [], [], [], WindowedTracker.forward
 
-    def noted(stage: WindowedTracker, state: object, found: Detections | None, settled: int, *others: object) -> object:
-        detections.extend([] if found is None else [found.frames(0, settled)])
-        return forward(stage, state, found, settled, *others)
+    def record(stage: WindowedTracker, state: object, part: Detections | None, settled: int, *others: object) -> object:
+        detections.extend([] if part is None else [part.frames(0, settled)])
+        return forward(stage, state, part, settled, *others)
 
-    with patch.object(WindowedTracker, "forward", noted):
+    with patch.object(WindowedTracker, "forward", record):
         for frame, result in enumerate(stream(model, iter_frames(video), objects=True, lag=lag)):
             ids = result.seen.ids[:, None]
             rows.append(torch.cat([torch.full_like(ids, frame), ids, result.seen.boxes], 1).cpu())
@@ -48,27 +48,28 @@ def tracked(model: nn.Module, video: Path, lag: int | None, with_peers: bool) ->
     yield "torchsal", torch.stack(maps), torch.cat(rows)
     if with_peers:
         fps, masks = float(open_source(video).rate), torch.stack(masks)
-        yield "ByteTrack on blobs", *byte_track(of_blobs(masks), fps)
+        yield "ByteTrack on blobs", *byte_track(blob_boxes(masks), fps)
         if sum(len(part.labels) for part in detections) == len(masks):  # The detector skips a window that is still.
-            yield "ByteTrack on our boxes", *byte_track(of_detections(joined(detections), masks), fps)
+            yield "ByteTrack on our boxes", *byte_track(detector_boxes(concat_detections(detections), masks), fps)
 
 
-def scores(video: Path, ids: Tensor, rows: Tensor) -> dict[str, float]:
+def score_tracks(video: Path, ids: Tensor, rows: Tensor) -> dict[str, float]:
+    """Score `rows` against the clip's true boxes if it has those, and else `ids` against its true masks."""
     folder = video.parents[1]
     if (tracks := folder / "tracks" / f"{video.stem}.txt").exists():
-        found = track_scores(rows, read_mot_truth(tracks).objects)
-        return {key: float(found[key]) for key in ("HOTA", "MOTA", "IDF1")}
+        scores = track_scores(rows, read_mot_truth(tracks).objects)
+        return {key: float(scores[key]) for key in ("HOTA", "MOTA", "IDF1")}
     paths = sorted((folder / "masks" / video.stem).glob("*.png"))
     truth = torch.stack([torch.from_numpy(read_ids(path)) for path in paths])
-    counted = {"right number of ids": float(len(rows[:, 1].unique()) == truth.max())} if len(paths) == len(ids) else {}
+    scores = {"right number of ids": float(len(rows[:, 1].unique()) == truth.max())} if len(paths) == len(ids) else {}
     if truth.max() <= 0:
-        return counted
-    return counted | {"idJ": float(identity_scores(id_pairs(ids[[int(path.stem) for path in paths]], truth))["idJ"])}
+        return scores
+    return scores | {"idJ": float(identity_scores(id_pairs(ids[[int(path.stem) for path in paths]], truth))["idJ"])}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", nargs="+", default=NAMES)
+    parser.add_argument("--sets", nargs="+", default=DEFAULT_SETS)
     parser.add_argument("--folds", type=Path, help="the folder that holds objects-a.pt and objects-b.pt")
     parser.add_argument("--method", default="longterm")
     parser.add_argument("--lag", type=int, help="in frames")
@@ -81,13 +82,13 @@ def main() -> None:
     for name in options.sets:
         for video in sorted((SETS / name / "videos").glob("*.mp4")):
             if options.folds:  # The synthetic sets are made from clips of fold b.
-                weights.FILE = options.folds / f"objects-{'b' if fold_of(video) == 'a' else 'a'}.pt"
-            for method, ids, rows in tracked(model, video, options.lag, not options.no_peers):
-                for key, value in scores(video, ids, rows).items():
+                weights.WEIGHTS_FILE = options.folds / f"objects-{'b' if find_fold(video) == 'a' else 'a'}.pt"
+            for method, ids, rows in track(model, video, options.lag, not options.no_peers):
+                for key, value in score_tracks(video, ids, rows).items():
                     table[f"{name}: {key}"][method].append(value)
                     print(f"{name}/{video.stem}, {method}: {key} {value:.3f}", flush=True)
-    means = {row: {method: fmean(values) for method, values in own.items()} for row, own in table.items()}
-    print_table("Score", means, list(dict.fromkeys(method for own in means.values() for method in own)))
+    means = {row: {method: fmean(values) for method, values in by_method.items()} for row, by_method in table.items()}
+    print_table("Score", means, list(dict.fromkeys(method for by_method in means.values() for method in by_method)))
 
 
 if __name__ == "__main__":

@@ -7,35 +7,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchsal.objects.association.occlusion import as_boxes
 from torchsal.objects.detections import Detections
-from torchsal.objects.detector import CELL, at_pixels
-from torchsal.objects.occlusion import as_boxes
+from torchsal.objects.detector import CELL, cells_to_pixels
 from torchsal.ops import dilate, region_bounds, region_sums
 from torchsal.ops.grids import labels_at
 from torchsal.ops.track_states import PLACE, as_state
 from torchsal.vision.blobs import numbered_blobs
 
-MOST_BLOBS = 256
-LEAST_BLOB = 2e-4  # A smaller share of the frame is a speck, which the peer is spared.
+MAX_BLOBS = 256  # The most blobs in one frame.
+MIN_BLOB_AREA = 2e-4  # A blob under this share of the frame is a speck, and is not given to ByteTrack.
 
 Boxes = tuple[Tensor, Tensor, Tensor]
 """One frame's `(H, W)` labels, with -1 for none, and their `(k, 4)` boxes and `(k,)` scores. Padding scores 0."""
 
 
-def of_blobs(masks: Tensor) -> Iterator[Boxes]:
+def blob_boxes(masks: Tensor) -> Iterator[Boxes]:
+    """Yield the connected components of each of the `(T, H, W)` masks."""
     for mask in masks:
-        labels = numbered_blobs(mask[None], MOST_BLOBS)
-        first, last = region_bounds(labels, MOST_BLOBS)[0].chunk(2, 1)
-        areas = region_sums(mask[None, None].float(), labels, MOST_BLOBS)[0, :, 0]
-        yield labels[0], torch.cat([first, last + 1], 1).float(), (areas > LEAST_BLOB * mask.numel()).float()
+        labels = numbered_blobs(mask[None], MAX_BLOBS)
+        first, last = region_bounds(labels, MAX_BLOBS)[0].chunk(2, 1)
+        areas = region_sums(mask[None, None].float(), labels, MAX_BLOBS)[0, :, 0]
+        yield labels[0], torch.cat([first, last + 1], 1).float(), (areas > MIN_BLOB_AREA * mask.numel()).float()
 
 
-def of_detections(found: Detections, masks: Tensor) -> Iterator[Boxes]:
-    """The score is the root of the expected IoU, so that a box with an IoU of a half passes ByteTrack's 0.7."""
-    scale = CELL * masks.shape[1] / found.masks.shape[1]
-    for labels, states, mask in zip(found.labels.float(), found.states, masks, strict=True):
+def detector_boxes(detections: Detections, masks: Tensor) -> Iterator[Boxes]:
+    """Yield our detections. The score is the root of the predicted IoU, so an IoU of 0.5 passes ByteTrack's 0.7."""
+    scale = CELL * masks.shape[1] / detections.masks.shape[1]
+    for labels, states, mask in zip(detections.labels.float(), detections.states, masks, strict=True):
         cells = torch.where(labels < 0, dilate(labels[None, None])[0], labels).int()
-        pixels = labels_at(at_pixels(cells, found.masks.shape[1:]), *mask.shape)[0].masked_fill(~mask, -1)
+        pixels = labels_at(cells_to_pixels(cells, detections.masks.shape[1:]), *mask.shape)[0].masked_fill(~mask, -1)
         yield pixels, scale * as_boxes(states[:, PLACE]), as_state(states).weight[:, 0] ** 0.25
 
 
@@ -44,9 +45,9 @@ def byte_track(frames: Iterator[Boxes], fps: float) -> tuple[Tensor, Tensor]:
     tracker, table = import_module("trackers").ByteTrackTracker(frame_rate=fps), import_module("supervision").Detections
     maps, rows = [], []
     for frame, (labels, boxes, scores) in enumerate(frames):
-        there, ids = scores.nonzero()[:, 0].numpy(force=True), np.zeros(len(scores) + 1, np.int32)
+        valid, ids = scores.nonzero()[:, 0].numpy(force=True), np.zeros(len(scores) + 1, np.int32)
         boxes, scores = boxes.numpy(force=True), scores.numpy(force=True)
-        tracked = tracker.update(table(boxes[there], confidence=scores[there], data={"label": there}))
+        tracked = tracker.update(table(boxes[valid], confidence=scores[valid], data={"label": valid}))
         for label, number in zip(tracked.data.get("label", []), tracked.tracker_id + 1, strict=True):
             ids[label] = number
             rows += [[frame, number, *boxes[label]]] * int(number > 0)

@@ -14,10 +14,11 @@ from torchsal.objects.detector import CELL
 from torchsal.result import mask_boxes
 from torchsal.results.png_files import PALETTE
 from torchsal.training.objects import __main__ as fitting
-from torchsal.training.objects import examples
-from torchsal.training.objects.examples import RECIPES, FilmedBatches, fold_of
+from torchsal.training.objects import detector, examples
+from torchsal.training.objects.batch_specs import BATCH_SPECS, BatchSpec
+from torchsal.training.objects.examples import ObjectDataset, find_fold
 from torchsal.training.objects.filming import ObjectSceneGenerator
-from torchsal.training.objects.footage import read_tracked
+from torchsal.training.objects.footage import read_instance_clip
 from torchsal.training.scenes.assets import Library
 from torchsal.training.scenes.rng import Rng
 
@@ -44,12 +45,13 @@ def data(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", sorted({kind for recipe in RECIPES for kind in recipe.kinds}))
+@pytest.mark.parametrize("kind", sorted({kind for spec in BATCH_SPECS for kind in spec.kinds}))
 def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
-    library, seen = Library([[read_tracked(data / "davis-train/videos/discs.mp4", data / "outlines").clip]]), 0
+    library, seen = Library([[read_instance_clip(data / "davis-train/videos/discs.mp4", data / "outlines").clip]]), 0
     for seed in range(3):
-        director = ObjectSceneGenerator(Rng(seed), library, SIZE, 6.0 * np.arange(6))
-        boxes, bodies = CELL * torch.from_numpy(director.compose(kind).boxes), torch.from_numpy(director.labels.bodies)
+        generator = ObjectSceneGenerator(Rng(seed), library, SIZE, 6.0 * np.arange(6))
+        boxes = CELL * torch.from_numpy(generator.compose(kind).boxes)
+        bodies = torch.from_numpy(generator.labels.bodies)
         for number in bodies.unique()[1:].tolist():
             visible, whole = mask_boxes(bodies == number), boxes[:, number - 1]
             shows = visible[:, 2] > 0
@@ -62,7 +64,7 @@ def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_retake_moves_boxes_as_it_moves_masks(data, seed):
     paths = "davis-train/videos/discs.mp4", "streets/videos/tud-discs.mp4"
-    clips = [read_tracked(data / path, data / "outlines") for path in paths]
+    clips = [read_instance_clip(data / path, data / "outlines") for path in paths]
     by_masks, by_boxes = (
         ObjectSceneGenerator(Rng(seed), Library([]), SIZE, np.arange(4.0)).retake(clip) for clip in clips
     )
@@ -71,26 +73,19 @@ def test_a_retake_moves_boxes_as_it_moves_masks(data, seed):
 
 
 def test_no_fold_sees_the_others_clips(data):
-    assert [fold_of(data / f"streets/videos/{name}.mp4") for name in ("tud-campus", "mot16-09")] == ["a", "b"]
-    libraries = FilmedBatches(data, data / "outlines").libraries
+    assert [find_fold(data / f"streets/videos/{name}.mp4") for name in ("tud-campus", "mot16-09")] == ["a", "b"]
+    libraries = ObjectDataset(data, data / "outlines").libraries
     assert {fold: len(library.clips) for fold, library in libraries.items()} == {"common": 1, "a": 2, "b": 1}
 
 
 def test_a_short_fit_writes_weights_that_load_and_goes_on_from_its_work_folder(data, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(examples, "RECIPES", [examples.Recipe({"meeting": 1}, {SIZE: 1}, {16: 1}, 0.5)])
-    for name, value in {"BATCHES": 2, "FIRST_STEPS": 24, "LATER_STEPS": 1, "ASSOCIATION_STEPS": 8, "STAGE": 8}.items():
+    monkeypatch.setattr(examples, "BATCH_SPECS", [BatchSpec({"meeting": 1}, {SIZE: 1}, {16: 1}, 0.5)])
+    for name, value in {"BATCHES": 2, "FIRST_STEPS": 24, "LATER_STEPS": 1, "ASSOCIATION_STEPS": 8}.items():
         monkeypatch.setattr(fitting, name, value)
-    monkeypatch.setattr(fitting, "FRAMES_A_STEP", {"cpu": 1})
+    monkeypatch.setattr(detector, "CHECKPOINT_STEPS", 8)
+    monkeypatch.setattr(detector, "FRAMES_PER_STEP", {"cpu": 1})
     shutil.copytree(data / "outlines", tmp_path / "work/outlines")
-    arguments = [
-        str(data),
-        "--output",
-        str(tmp_path / "objects.pt"),
-        "--work",
-        str(tmp_path / "work"),
-        "--device",
-        "cpu",
-    ]
+    arguments = [str(data), f"--output={tmp_path / 'objects.pt'}", f"--work={tmp_path / 'work'}", "--device=cpu"]
     fitting.main(arguments)
     losses = [float(line.split()[5][:-1]) for line in capsys.readouterr().out.splitlines() if "common" in line]
     assert len(losses) == 3
@@ -100,8 +95,8 @@ def test_a_short_fit_writes_weights_that_load_and_goes_on_from_its_work_folder(d
     fitting.main(arguments)
     assert "detector" not in capsys.readouterr().out
 
-    fitting.main([*arguments, "--start", str(weights.FILE), "--output", str(tmp_path / "on.pt")])
+    fitting.main([*arguments, "--start", str(weights.WEIGHTS_FILE), "--output", str(tmp_path / "on.pt")])
     shipped, fitted_on = (
-        torch.load(path)["detector.patches.weight"].float() for path in (weights.FILE, tmp_path / "on.pt")
+        torch.load(path)["detector.patches.weight"].float() for path in (weights.WEIGHTS_FILE, tmp_path / "on.pt")
     )
     assert 0 < (fitted_on - shipped).norm() < 0.1 * shipped.norm()

@@ -13,10 +13,12 @@ from bench.counts import count
 from tests.everyday import film, panning
 from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
+from torchsal.objects.association.linker import topology_costs
+from torchsal.objects.association.memory import TrackMemory
+from torchsal.objects.association.model import Association
+from torchsal.objects.association.part_merger import PartMerger, TrackPairs, count_detections
 from torchsal.objects.detections import DetectionDecoder
-from torchsal.objects.identities import Association, MinimumSize, no_memory
-from torchsal.objects.linking import topology_costs
-from torchsal.objects.parts import PartMerger, TrackPairs, detections_within
+from torchsal.objects.identities import MinimumSize
 from torchsal.objects.weights import shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
@@ -76,18 +78,18 @@ def test_a_rider_and_a_bicycle_are_one_object():
 
 @pytest.mark.parametrize(("weight", "objects"), [(1.0, [2, 2, 2]), (9.0, [0, 2, 2])])
 def test_only_a_fragment_is_joined_to_an_object_through_one_of_its_parts(weight, objects, monkeypatch):
-    joining, pairs = PartMerger(), TrackPairs(torch.tensor([0, 1]), torch.tensor([1, 2]), None, torch.ones(2) > 0, None)
-    monkeypatch.setattr(joining, "pairs", lambda *_: pairs)
-    monkeypatch.setattr(joining, "log_odds", lambda _: torch.full([2], 3.0))
+    merger, pairs = PartMerger(), TrackPairs(torch.tensor([0, 1]), torch.tensor([1, 2]), None, torch.ones(2) > 0, None)
+    monkeypatch.setattr(merger, "find_pairs", lambda *_: pairs)
+    monkeypatch.setattr(merger, "log_odds", lambda _: torch.full([2], 3.0))
     claims, weights = SimpleNamespace(tracks=torch.zeros(4)), torch.tensor([weight, 10, 20])
-    assert joining(claims, torch.zeros(3, 2), weights, weights < 0).tolist() == objects
+    assert merger(claims, torch.zeros(3, 2), weights, weights < 0).tolist() == objects
 
 
 def test_a_track_with_gaps_is_apart_from_another_only_in_the_frames_that_show_it():
     tracks = torch.tensor([[0, 1], [1, 0], [1, 0], [1, 0], [1, 0], [0, 1]])[..., None]
-    is_there = torch.tensor([[1, 1], [1, 0], [1, 0], [1, 0], [1, 1], [1, 0]])[..., None] > 0
+    is_valid = torch.tensor([[1, 1], [1, 0], [1, 0], [1, 0], [1, 1], [1, 0]])[..., None] > 0
     asked = torch.tensor([[0, 0, 5], [0, 0, 4], [0, 1, 3], [0, 5, 5], [1, 0, 5], [1, 5, 5], [2, 0, 5]])
-    counts = detections_within(SimpleNamespace(tracks=tracks, is_there=is_there), *asked.T)
+    counts = count_detections(SimpleNamespace(tracks=tracks, is_valid=is_valid), *asked.T)
     assert counts.tolist() == [3, 2, 0, 1, 5, 0, 0]
 
 
@@ -255,15 +257,15 @@ def test_the_calls_are_few_and_do_not_grow_with_the_objects():
 def test_a_thousand_ids_leave_a_bounded_number_of_tracks():
     frames, saliency = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64)
     saliency.view(8, 4, 16, 4, 16)[0, :, 4:9, :, 4:9] = 1
-    (detector, shipped), identities = shipped_networks(torch.device("cpu")), Association()
-    identities.load_state_dict(shipped.state_dict())
-    identities.linking.LONGEST_GAP = 4
+    (detector, shipped), association = shipped_networks(torch.device("cpu")), Association()
+    association.load_state_dict(shipped.state_dict())
+    association.linking.MAX_GAP = 4
     found = DetectionDecoder(detector)(frames, saliency, torch.zeros(8, 4, 16, 16), torch.zeros(8, 2), None)
-    memory = no_memory(torch.tensor(0))
+    memory = TrackMemory.empty(torch.tensor(0))
     for _ in range(64):
-        memory = identities(memory, found, 8, True, MinimumSize())[0]
-    assert memory.issued == 1024
-    assert len(memory.ids) <= identities.REMEMBERED + 16
+        memory = association(memory, found, 8, True, MinimumSize())[0]
+    assert memory.last_id == 1024
+    assert len(memory.ids) <= association.MAX_LOST_TRACKS + 16
 
 
 @pytest.mark.parametrize("build", [LongTermSaliency, KeyObjectTracker])

@@ -1,1 +1,5 @@
-"""From maps to identities, and hints that choose among them."""
+"""A multi-object tracker, which divides a model's mask among objects with ids.
+
+`detector.py` and `detections.py` find each frame's objects. `association/` links them into tracks, and `tracking.py`
+runs it over a stream in windows. `dividing.py` brings the ids to full size. `finder.py` ties these steps together.
+"""

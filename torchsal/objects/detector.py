@@ -1,4 +1,4 @@
-"""The network that divides a mask: each cell under it votes for the box of its object, and describes that object."""
+"""The detector: each cell under the mask votes for the box of its object, and gives an embedding of that object."""
 
 import math
 from collections.abc import Sequence
@@ -15,38 +15,38 @@ from ..ops.track_states import EMBEDDING
 
 CELL = 4
 """The side of a cell, in pixels of the working size. All lengths in this package are in cells."""
-ALONE = 0.75
-"""The least expected IoU at which a blob is taken for one object. Around two, its box still has about a half."""
+SINGLE_OBJECT_IOU = 0.75
+"""The least predicted IoU at which a blob is taken for one object. A box around two still has about a half."""
 
 
 class CellVotes(NamedTuple):
-    """What each of the `N` cells of `n` frames says of the object that it shows.
+    """The detector's output for each of the `N = h * w` cells of `n` frames.
 
     Attributes:
-        masks: `(n, H, W)` bool.
-        is_marked: `(n, h, w)` whether the cell holds a pixel of the mask. The other cells' votes mean nothing.
+        masks: `(n, H, W)` bool, where the saliency passes one half.
+        is_foreground: `(n, h, w)` whether the cell holds a pixel of the mask. The other cells' votes mean nothing.
         centres: `(1, 4, N)` x and y of the cell, twice.
         boxes: two `(n, 4, N)` guesses at `x1, y1, x2, y2` around the whole object, hidden parts included. The first is
             regressed. The second is the box of the cell's blob, which is more exact if the object stands alone.
-        quality: for each of them, the `(n, 1, N)` log-odds of the IoU that it is expected to have with the true box.
+        quality: for each guess, the `(n, 1, N)` logit of its predicted IoU with the true box.
         embeddings: `(n, EMBEDDING, N)`. One points the same way in every frame of an object, and is longer if surer.
     """
 
     masks: Tensor
-    is_marked: Tensor
+    is_foreground: Tensor
     centres: Tensor
     boxes: tuple[Tensor, Tensor]
     quality: tuple[Tensor, Tensor]
     embeddings: Tensor
 
-    def best(self) -> tuple[Tensor, Tensor]:
-        """Return the `(n, 4, N)` better guess of each cell, and its `(n, 1, N)` expected IoU."""
-        is_alone = self.quality[1] > self.quality[0].clamp(min=math.log(ALONE / (1 - ALONE)))
-        return torch.where(is_alone, *self.boxes[::-1]), torch.where(is_alone, *self.quality[::-1]).sigmoid_()
+    def best_boxes(self) -> tuple[Tensor, Tensor]:
+        """Return the `(n, 4, N)` better guess of each cell, and its `(n, 1, N)` predicted IoU."""
+        is_single = self.quality[1] > self.quality[0].clamp(min=math.log(SINGLE_OBJECT_IOU / (1 - SINGLE_OBJECT_IOU)))
+        return torch.where(is_single, *self.boxes[::-1]), torch.where(is_single, *self.quality[::-1]).sigmoid_()
 
 
-def at_pixels(cells: Tensor, size: Sequence[int]) -> Tensor:
-    """Repeat the values of `(n, h, w)` cells over their pixels, of which there are `size`."""
+def cells_to_pixels(cells: Tensor, size: Sequence[int]) -> Tensor:
+    """Repeat the values of `(n, h, w)` cells over their pixels, and crop the result to `size`."""
     count, height, width = cells.shape
     pixels = cells[:, :, None, :, None].expand(-1, -1, CELL, -1, CELL).reshape(count, CELL * height, CELL * width)
     return pixels[:, : size[0], : size[1]]
@@ -59,18 +59,18 @@ def cell_flow(flow: Tensor, camera: Tensor) -> Tensor:
 
 
 def blob_boxes(masks: Tensor) -> tuple[Tensor, Tensor]:
-    """Return which `(n, h, w)` cells hold a pixel of the `masks`, and the `(n, 4, h * w)` box of that one's blob."""
+    """Return which `(n, h, w)` cells hold a pixel of the `masks`, and the `(n, 4, h * w)` box of each cell's blob."""
     blobs = components(masks.int())
-    of_cells = F.max_pool2d(blobs.float(), CELL, ceil_mode=True)
-    index = of_cells.flatten(1).long().clamp_(min=0)[..., None].expand(-1, -1, 4)
+    cell_blobs = F.max_pool2d(blobs.float(), CELL, ceil_mode=True)
+    index = cell_blobs.flatten(1).long().clamp_(min=0)[..., None].expand(-1, -1, 4)
     first, last = region_bounds(blobs, blobs[0].numel()).gather(1, index).mT.chunk(2, 1)
-    return of_cells >= 0, torch.cat([first, last + 1], 1) / CELL
+    return cell_blobs >= 0, torch.cat([first, last + 1], 1) / CELL
 
 
 class Detector(nn.Module):
     """A U-Net from frames, saliency and flow to `CellVotes`. It has no classes."""
 
-    WIDTHS = (24, 32, 64, 96, 96)  # Of the cells, and of each halving.
+    WIDTHS = (24, 32, 64, 96, 96)  # The channels at the size of the cells, and after each halving.
     FEATURES = 32  # The channels from which a cell's vote is read.
 
     def __init__(self) -> None:
@@ -85,13 +85,13 @@ class Detector(nn.Module):
         pixels = saliency.new_empty([*saliency.shape, 4]).movedim(3, 1)  # Channels last is several times faster.
         pixels[:, :3], pixels[:, 3] = frames, saliency * 255
         masks = saliency > 0.5
-        is_marked, blobs = blob_boxes(masks)
+        is_foreground, blobs = blob_boxes(masks)
         centres = pixel_grid(flow).flatten(2).repeat(1, 2, 1) + 0.5
-        lengths = torch.cat([32 * flow, (blobs - centres).view_as(flow) * is_marked[:, None]], 1)
+        lengths = torch.cat([32 * flow, (blobs - centres).view_as(flow) * is_foreground[:, None]], 1)
         planes = [lengths.abs().log1p_().mul_(0.5).copysign_(lengths)]
         outputs = self.out(self.unet(planes, self.patches(pixels.sub_(128).div_(64)))).flatten(2)
         fields = outputs.float().contiguous().split([2, 2, 1, 1, EMBEDDING], 1)
         offsets, log_sizes, quality, blob_quality, embeddings = fields
         half = 4 * log_sizes.clamp(-4, 4).exp()
         regressed = torch.cat([(offsets - 1) * half, (offsets + 1) * half], 1) + centres
-        return CellVotes(masks, is_marked, centres, (regressed, blobs), (quality, blob_quality), embeddings)
+        return CellVotes(masks, is_foreground, centres, (regressed, blobs), (quality, blob_quality), embeddings)

@@ -1,4 +1,6 @@
-"""From ids at the working size to those of full-size pixels, and each object's box."""
+"""From ids at the working size to full-size ids, with each object's box, area and confidence."""
+
+from functools import partial
 
 import numpy as np
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor
 from ..ops import region_bounds, region_sums
 from ..ops.grids import labels_at
 from ..result import Seen
-from ..runtime.chunks import Chunk, Chunked
+from ..runtime.chunks import Chunked, map_chunks
 from ..runtime.transfer import send
 from ..vision.boxes import box_overlaps
 from ..vision.frames import input_cost
@@ -15,51 +17,55 @@ from .identities import IdMaps
 
 
 class InstanceMasks(Chunked):
-    """Divide full-size masks among their objects. What lies on none of them gets no id."""
+    """Divides full-size masks among their objects. A pixel that lies on no object gets no id."""
 
-    PLAIN = 0.9  # An object is in plain sight if the box of its pixels has this IoU with the detector's.
-    STEADY = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner of a fast turn.
-    LEAST_AREA = 4.0  # An object's confidence is the `map_confidence`, with this least area, on and around it.
+    VISIBLE_IOU = 0.9  # An object is fully visible if the box of its pixels has this IoU with the detector's.
+    SMOOTHED_IOU = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner, and is not used.
+    MIN_AREA = 4.0  # An object's confidence is the `map_confidence` on and around it, with this least area in pixels.
     BANDS = 16  # A frame is counted in about this many parts, or one thread of a GPU would count a whole object.
 
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        masks, count = chunk.rows["masks"], chunk.sizes[0]
-        frames, height, width = masks.shape
-        both = labels_at(chunk.rows["both"].flatten(0, 1), height, width)
-        ids, columns = both.view(frames, 2, height, width).unbind(1)
-        ids, columns = torch.where(masks, ids, 0), torch.where(masks, columns, -1)
-        band = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
-        banded = columns.view(-1, band, width)
-        sums = region_sums(banded[:, None].view(torch.float32), banded, count)  # Only its counts are read.
-        return {"ids": ids, "bounds": region_bounds(columns, count), "areas": sums[..., -1].view(frames, -1, count)}
+    def divide(self, masks: Tensor, labels: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Divide `(n, H, W)` masks by `(n, 2, h, w)` labels: each pixel's id, and its index among `count` objects.
 
-    def completed(self, visible: Tensor, whole: Tensor) -> Tensor:
-        """Return `(n, k, 4)` boxes, from those around the pixels and the `(n, k, 2, 4)` `whole` ones.
+        Returns the `(n, H, W)` ids, the `(n, count, 4)` bounds, and the `(n, ., count)` areas in each band.
+        """
+        length, height, width = masks.shape
+        ids, columns = labels_at(labels.flatten(0, 1), height, width).view(length, 2, height, width).unbind(1)
+        ids, columns = torch.where(masks, ids, 0), torch.where(masks, columns, -1)
+        band_height = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
+        bands = columns.view(-1, band_height, width)
+        sums = region_sums(bands[:, None].view(torch.float32), bands, count)  # Only its counts are read.
+        return ids, region_bounds(columns, count), sums[..., -1].view(length, -1, count)
+
+    def choose_boxes(self, visible: Tensor, amodal: Tensor) -> Tensor:
+        """Return `(n, k, 4)` boxes, from those around the `visible` pixels and the `(n, k, 2, 4)` `amodal` ones.
 
         The first are exact for an object in plain sight. They are far off where it is partly hidden or has a shadow.
         """
-        found, smoothed = whole.unbind(2)
-        of_visible, of_smoothed = box_overlaps(torch.stack([visible, smoothed]), found)
-        is_plain, is_steady = (of_visible > self.PLAIN) | (found[..., 2] == 0), of_smoothed > self.STEADY
-        return torch.where(is_plain[..., None], visible, torch.where(is_steady[..., None], smoothed, found).round())
+        detected, smoothed = amodal.unbind(2)
+        visible_iou, smoothed_iou = box_overlaps(torch.stack([visible, smoothed]), detected)
+        use_visible = (visible_iou > self.VISIBLE_IOU) | (detected[..., 2] == 0)
+        amodal = torch.where((smoothed_iou > self.SMOOTHED_IOU)[..., None], smoothed, detected).round()
+        return torch.where(use_visible[..., None], visible, amodal)
 
-    def forward(self, found: IdMaps, saliency: Tensor, masks: Tensor) -> tuple[Tensor, Seen]:
-        """Return `(n, H, W)` ids, and `Seen` with a leading `n`, where a row of area 0 is padding.
+    def forward(self, id_maps: IdMaps, saliency: Tensor, masks: Tensor) -> tuple[Tensor, Seen]:
+        """Return the ids for `(n, H, W)` masks, and `Seen` with a leading `n`, where a row of area 0 is padding.
 
-        `saliency` has the size of what was `found`, which has an object or more.
+        `id_maps` must hold at least one object, and `saliency` has their size.
         """
-        count, largest = len(found.numbers), found.numbers[-1]
-        table = np.full(largest + 1 + count, -1, np.int32)
-        table[found.numbers], table[largest + 1 :] = range(count), found.numbers
-        columns, numbers = send(table, masks.device).split([largest + 1, count])
-        small = columns.index_select(0, found.ids.flatten()).view(found.ids.shape)
-        rows = {"masks": masks, "both": torch.stack([found.ids, small], 1)}
-        own = self.in_chunks(Chunk(rows, {}, [count]), 1, input_cost(masks))
-        areas, (first, last) = own["areas"].sum(1, dtype=torch.long), own["bounds"].chunk(2, 2)
-        there = areas > 0
-        squares, sums, *_ = region_sums(torch.stack([saliency.square(), saliency], 1), small, count).unbind(2)
+        count, largest = len(id_maps.numbers), id_maps.numbers[-1]
+        table = np.full(largest + 1 + count, -1, np.int32)  # One upload holds each id's column, and each column's id.
+        table[id_maps.numbers], table[largest + 1 :] = range(count), id_maps.numbers
+        id_columns, numbers = send(table, masks.device).split([largest + 1, count])
+        columns = id_columns.index_select(0, id_maps.ids.flatten()).view(id_maps.ids.shape)
+        labels, size = torch.stack([id_maps.ids, columns], 1), self.frames_at_once(masks, 1, input_cost(masks))
+        ids, bounds, areas = map_chunks(partial(self.divide, count=count), masks, labels, size=size)
+
+        areas, (first, last) = areas.sum(1, dtype=torch.long), bounds.chunk(2, 2)
+        is_present = areas > 0
+        squares, sums, *_ = region_sums(torch.stack([saliency.square(), saliency], 1), columns, count).unbind(2)
         sides = masks.new_full([2], masks.shape[2], dtype=torch.float32)
         sides[1] = masks.shape[1]
-        boxes = self.completed(torch.cat([first, last + 1], 2).float(), found.boxes * sides.repeat(2))
-        confidence = squares / (sums + self.LEAST_AREA) * there
-        return own["ids"], Seen(numbers.expand(len(masks), -1), boxes * there[..., None], areas, confidence)
+        boxes = self.choose_boxes(torch.cat([first, last + 1], 2).float(), id_maps.boxes * sides.repeat(2))
+        confidence = squares / (sums + self.MIN_AREA) * is_present
+        return ids, Seen(numbers.expand(len(masks), -1), boxes * is_present[..., None], areas, confidence)

@@ -6,32 +6,32 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from .association.model import Association
 from .detector import Detector
-from .identities import Association
 
-FILE = Path(__file__).with_name("objects.pt")
+WEIGHTS_FILE = Path(__file__).with_name("objects.pt")
 
 
-def _together(detector: Detector, identities: Association) -> nn.Module:
-    return nn.ModuleDict({"detector": detector, "identities": identities})
+def _as_one_module(detector: Detector, association: Association) -> nn.Module:
+    return nn.ModuleDict({"detector": detector, "identities": association})
 
 
 @cache
 def load_networks(path: Path, device: torch.device) -> tuple[Detector, Association]:
     """Return the networks in a file. They keep no state, so all callers share them."""
     with torch.inference_mode(False), torch.device("cpu"):
-        detector, identities = Detector(), Association()
-        networks = _together(detector, identities).float()
+        detector, association = Detector(), Association()
+        networks = _as_one_module(detector, association).float()
         networks.load_state_dict(torch.load(path, weights_only=True))
         networks.to(device)
-    return detector, identities
+    return detector, association
 
 
 def shipped_networks(device: torch.device) -> tuple[Detector, Association]:
-    return load_networks(FILE, device)
+    return load_networks(WEIGHTS_FILE, device)
 
 
-def save_networks(detector: Detector, identities: Association, path: Path) -> None:
+def save_networks(detector: Detector, association: Association, path: Path) -> None:
     """Write the weights as they ship, in half precision."""
-    state = _together(detector, identities).state_dict()
+    state = _as_one_module(detector, association).state_dict()
     torch.save({name: values.detach().cpu().half().contiguous() for name, values in state.items()}, path)

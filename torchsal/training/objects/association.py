@@ -1,81 +1,83 @@
-"""Fitting the association's three scores. They are small, so this runs on a CPU."""
+"""Fitting the association's three networks. They are small, so this runs on a CPU."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...objects.identities import Association
-from ...objects.layers import Dense
-from ...objects.sharing import CellAssignment
+from ...objects.association.cell_assignment import CellAssignment
+from ...objects.association.model import Association
 from ..scenes.rng import Rng
-from .teaching import DetectedClip, TaughtAssociation, replayed, restored
+from .association_samples import RecordingAssociation
+from .detected_clips import DetectedClip, augment_clip, unpack_embeddings
 
-PASSES = 3  # The first follows the truth, on a third of the clips. The others meet the mistakes of the scores so far.
-SCHEDULES = ((1000, 0, 1), (24, 40, 3), (6, 8, 3), (1, 0, 6))
-"""The stride, the frames ahead and the steps of a whole clip, of a stream, of a live run and of the tracker."""
-SCHEDULE_ODDS = (0.5, 0.2, 0.15, 0.15)
+PASSES = 3
+"""The first pass links by the truth, on a third of the clips. The others meet the mistakes of the scores so far."""
+WINDOWINGS = {(1000, 0, 1): 0.5, (24, 40, 3): 0.2, (6, 8, 3): 0.15, (1, 0, 6): 0.15}
+"""The odds of each stride, lookahead and number of windows: for a whole clip, a stream, a live run and the tracker."""
 
 
 def pair_loss(score: nn.Module, features: Tensor, targets: Tensor) -> Tensor:
+    """Return the cross entropy of a `score` on the fields of `PairSamples`."""
     return F.binary_cross_entropy_with_logits(score(features.float())[:, 0], targets)
 
 
-def share_loss(sharing: CellAssignment, *fields: Tensor) -> Tensor:
-    features, is_there, is_true, evidence, are_right = fields
-    weights, truth = sharing.weigh(features.float(), is_there)
-    scores = (weights[:, None] * evidence).sum(3).masked_fill(~is_there[:, None], -1e4)
-    surprises, counts = scores.logsumexp(2) - scores.masked_fill(~are_right, -1e4).logsumexp(2), are_right.any(2)
-    return F.binary_cross_entropy_with_logits(truth, is_true.float()) + (surprises * counts).sum() / (counts.sum() + 1)
+def cell_loss(assignment: CellAssignment, *samples: Tensor) -> Tensor:
+    """Return the cross entropies of the objectness and of each cell's owner, on the fields of `CellSamples`."""
+    features, is_valid, is_object, evidence, is_correct = samples
+    weights, objectness = assignment.weigh_claims(features.float(), is_valid)
+    scores = (weights[:, None] * evidence).sum(3).masked_fill(~is_valid[:, None], -1e4)
+    losses, is_labelled = scores.logsumexp(2) - scores.masked_fill(~is_correct, -1e4).logsumexp(2), is_correct.any(2)
+    objectness_loss = F.binary_cross_entropy_with_logits(objectness, is_object.float())
+    return objectness_loss + (losses * is_labelled).sum() / (is_labelled.sum() + 1)
 
 
-def descend(
-    network: nn.Module, loss: Callable[..., Tensor], lessons: Sequence[tuple[Tensor, ...]], steps: int, batch: int
+def fit_network(
+    network: nn.Module, loss: Callable[..., Tensor], samples: Sequence[tuple[Tensor, ...]], steps: int, batch_size: int
 ) -> float:
-    """Fit `network` from a fresh start on the rows of all `lessons`, and return the mean loss of its last steps."""
-    fields, history = [torch.cat(field) for field in zip(*lessons, strict=True)], []
+    """Fit `network` from a fresh start on the rows of all `samples`, and return the mean loss of its last steps."""
+    fields, history = [torch.cat(field) for field in zip(*samples, strict=True)], []
     for layer in network.modules():
-        if isinstance(layer, Dense):
-            nn.init.normal_(layer.weight, std=layer.weight.shape[1] ** -0.5)
+        if isinstance(layer, nn.Linear):
+            nn.init.normal_(layer.weight, std=layer.in_features**-0.5)
             nn.init.zeros_(layer.bias)
     optimiser = torch.optim.AdamW(network.requires_grad_().parameters(), weight_decay=0.1, fused=True)
-    rates = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 5e-3, total_steps=steps + 4, pct_start=0.3, cycle_momentum=False
-    )
+    scheduler = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=steps + 4, cycle_momentum=False)
     for _ in range(steps):
-        rows = torch.randint(len(fields[0]), [batch])
+        rows = torch.randint(len(fields[0]), [batch_size])
         optimiser.zero_grad()
-        (value := loss(network, *(field[rows] for field in fields))).backward()
+        value = loss(network, *(field[rows] for field in fields))
+        value.backward()
         optimiser.step()
-        rates.step()
+        scheduler.step()
         history.append(value.item())
     network.requires_grad_(False).zero_grad()
     return float(torch.tensor(history[-200:]).mean())
 
 
-def fit_association(
-    identities: Association, clips: Sequence[DetectedClip], steps: int, with_topology: bool = True
-) -> Iterator[list[float]]:
-    """Fit `identities` in place. Yields the losses of the links, the parts and the shares after each pass."""
-    taught, rng = TaughtAssociation(), Rng(0)
-    links, parts, shares = taught.linking.lessons, taught.joining.lessons, taught.lessons
+def fit_association(clips: Sequence[DetectedClip], steps: int, use_topology: bool) -> Association:
+    """Return an association that is fitted on `clips`. Prints the losses after each pass."""
+    recorder, rng = RecordingAssociation(), Rng(0)
+    links, parts, cells = recorder.linking.samples, recorder.joining.samples, recorder.samples
     for number in range(PASSES):
         torch.manual_seed(number)
-        taught.linking.peeks = number == 0
+        recorder.linking.teacher_forcing = number == 0
         if number == 1:  # Tracks that follow the truth are too good to learn their faults from.
             parts.clear()
-            shares.clear()
+            cells.clear()
         for clip in clips[:: 3 if number == 0 else 1]:
-            taught.study(replayed(rng, restored(clip)), *rng.pick(SCHEDULES, SCHEDULE_ODDS))
-        for lesson in () if with_topology else links:
-            lesson.features[:, -1] = 0
-        own = steps if number == PASSES - 1 else steps // 4
-        losses = [
-            descend(taught.linking.score, pair_loss, links, own, 1024),
-            descend(taught.joining.score, pair_loss, parts, own // 3, 512),
-            descend(taught.sharing, share_loss, shares, own // 2, 256),
-        ]
-        next(taught.linking.score.parameters())[:, -1] *= with_topology
-        identities.load_state_dict(taught.state_dict())
-        yield losses
+            augmented = augment_clip(rng, unpack_embeddings(clip))
+            recorder.record(augmented, *rng.pick(list(WINDOWINGS), list(WINDOWINGS.values())))
+        if not use_topology:  # The topology cost is the linker's last feature.
+            for samples in links:
+                samples.features[:, -1] = 0
+        pass_steps = steps if number == PASSES - 1 else steps // 4
+        link_loss = fit_network(recorder.linking.score, pair_loss, links, pass_steps, 1024)
+        part_loss = fit_network(recorder.joining.score, pair_loss, parts, pass_steps // 3, 512)
+        owner_loss = fit_network(recorder.sharing, cell_loss, cells, pass_steps // 2, 256)
+        next(recorder.linking.score.parameters())[:, -1] *= use_topology
+        print(f"association: links {link_loss:.3f}, parts {part_loss:.3f}, cells {owner_loss:.3f}", flush=True)
+    association = Association()
+    association.load_state_dict(recorder.state_dict())
+    return association

@@ -14,9 +14,10 @@ from ...io.labels.masks import read_ids
 from ...vision.sam2 import SAM2
 from ..labelled import LabelledClip, shrunk
 from ..scenes.assets import Sprite, add_pose
-from .outlines import outlined
+from .box_masks import masks_from_boxes
 
-SHORT_SIDE = 400
+SHORT_SIDE = 400  # Larger frames are shrunk to this many pixels on their short side.
+SPRITE_POSES = 16  # A cutout that has this many poses takes no more.
 
 
 class InstanceClip(NamedTuple):
@@ -25,7 +26,7 @@ class InstanceClip(NamedTuple):
     Attributes:
         clip: the frames, and the masks of all objects together.
         ids: for each labelled frame, the `(H, W)` uint8 id of each pixel.
-        boxes: `(T, K, 4)` around each whole object, if the set has those. One that is not there has zeros.
+        boxes: `(T, K, 4)` around each whole object, if the set has boxes. An absent object has zeros.
     """
 
     clip: LabelledClip
@@ -34,6 +35,7 @@ class InstanceClip(NamedTuple):
 
 
 def _read_boxes(path: Path, frames: int, scale: float) -> np.ndarray:
+    """Return the `(frames, K, 4)` boxes in a MOTChallenge file, multiplied by `scale`."""
     rows = np.loadtxt(path, delimiter=",", ndmin=2)
     numbers, columns = np.unique(rows[:, 1], return_inverse=True)
     boxes, low = np.zeros((frames, len(numbers), 4), np.float32), rows[:, 2:4] - 1
@@ -41,66 +43,67 @@ def _read_boxes(path: Path, frames: int, scale: float) -> np.ndarray:
     return boxes
 
 
-def _outlines(frames: list[np.ndarray], boxes: np.ndarray, folder: Path) -> None:
+def _write_masks(frames: list[np.ndarray], boxes: np.ndarray, folder: Path) -> None:
     """Write the masks of the frames that have none in `folder` yet."""
     folder.mkdir(parents=True, exist_ok=True)
     missing = [number for number in range(len(frames)) if not (folder / f"{number:05}.png").exists()]
     if missing:
         sam = SAM2().to("cuda" if torch.cuda.is_available() else "cpu")
         for number in missing:
-            cv2.imwrite(str(folder / "partial.png"), outlined(sam, frames[number], boxes[number]))
+            cv2.imwrite(str(folder / "partial.png"), masks_from_boxes(sam, frames[number], boxes[number]))
             (folder / "partial.png").replace(folder / f"{number:05}.png")
 
 
-def read_tracked(video: Path, outlines: Path) -> InstanceClip:
+def read_instance_clip(video: Path, mask_cache: Path) -> InstanceClip:
     """Read `SET/videos/NAME.*`, with `SET/masks/NAME/*.png` or else `SET/tracks/NAME.txt`.
 
-    The masks that SAM 2 makes from the boxes of such tracks are kept in `outlines`.
+    The masks that SAM 2 makes from the boxes of such tracks are kept in `mask_cache`.
     """
     source, folder, name = open_source(video), video.parents[1], video.stem
     frames = [
-        shrunk(one.permute(1, 2, 0).contiguous().numpy(), SHORT_SIDE, cv2.INTER_AREA) for _, one in source.frames()
+        shrunk(rgb.permute(1, 2, 0).contiguous().numpy(), SHORT_SIDE, cv2.INTER_AREA) for _, rgb in source.frames()
     ]
     boxes, labels = None, folder / "masks" / name
     if not labels.exists():
         boxes = _read_boxes(folder / "tracks" / f"{name}.txt", len(frames), len(frames[0]) / source.size[0])
-        _outlines(frames, boxes, labels := outlines / folder.name / name)
+        labels = mask_cache / folder.name / name
+        _write_masks(frames, boxes, labels)
     ids = {
         int(path.stem): shrunk(read_ids(path).clip(0).astype(np.uint8), SHORT_SIDE, cv2.INTER_NEAREST_EXACT)
         for path in sorted(labels.glob("[0-9]*.png"))
     }
-    masks = {number: np.uint8(COVERED) * (own > 0) for number, own in ids.items()}
+    masks = {number: np.uint8(COVERED) * (frame_ids > 0) for number, frame_ids in ids.items()}
     return InstanceClip(LabelledClip(name, frames, masks), ids, boxes)
 
 
-def _lone_objects(ids: np.ndarray, boxes: np.ndarray | None) -> Iterator[np.ndarray]:
+def _isolated_masks(ids: np.ndarray, boxes: np.ndarray | None) -> Iterator[np.ndarray]:
     """Yield the mask of each object that is a whole blob, clear of the edges, and looks like one person or car.
 
-    If the frame's true `boxes` are known, it must fill its own.
+    If the frame's true `boxes` are known, the mask must be nearly as high as its box.
     """
     closed = cv2.morphologyEx((ids > 0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     count, blobs, table, _ = cv2.connectedComponentsWithStats(closed)
     for blob, (left, top, width, height, area) in enumerate(table[1:count], 1):
         is_inside = min(left, top) > 0 and left + width < ids.shape[1] and top + height < ids.shape[0]
         is_single = area > width * height * (0.33 if height > 1.8 * width else 0.72)
-        if is_inside and is_single and area > 350 and len(own := np.unique(ids[(blobs == blob) & (ids > 0)])) == 1:
-            true_height = height if boxes is None else np.ptp(boxes[own[0] - 1, 1::2])
+        if is_inside and is_single and area > 350 and len(owners := np.unique(ids[(blobs == blob) & (ids > 0)])) == 1:
+            true_height = height if boxes is None else np.ptp(boxes[owners[0] - 1, 1::2])
             if height > 0.85 * true_height:
                 yield (blobs == blob).view(np.uint8)
 
 
-def lone_cutouts(tracked: InstanceClip, length: int = 16) -> list[Sprite]:
-    """Return cutouts from a clip of several objects: runs of up to about `length` frames in which one is alone."""
-    hold = min(int(np.median(np.diff([-1, *tracked.ids]))), 3)  # A pose is held until the next labelled frame.
-    cutouts: list[Sprite] = []
-    running: list[tuple[Sprite, np.ndarray]] = []
-    for number, ids in tracked.ids.items():
-        before, running = running, []
-        for mask in _lone_objects(ids, None if tracked.boxes is None else tracked.boxes[number]):
-            same = (run for run, last in before if (last & mask).sum() > 0.4 * max(last.sum(), mask.sum()))
-            if (run := next(same, None)) is None or len(run.poses) >= length:
-                cutouts.append(run := Sprite([], []))
+def extract_sprites(labelled: InstanceClip) -> list[Sprite]:
+    """Return cutouts from a clip of several objects: runs of frames in which one object touches no other."""
+    hold = min(int(np.median(np.diff([-1, *labelled.ids]))), 3)  # A pose is held until the next labelled frame.
+    sprites: list[Sprite] = []
+    active: list[tuple[Sprite, np.ndarray]] = []
+    for number, ids in labelled.ids.items():
+        previous, active = active, []
+        for mask in _isolated_masks(ids, None if labelled.boxes is None else labelled.boxes[number]):
+            matches = (sprite for sprite, last in previous if (last & mask).sum() > 0.4 * max(last.sum(), mask.sum()))
+            if (sprite := next(matches, None)) is None or len(sprite.poses) >= SPRITE_POSES:
+                sprites.append(sprite := Sprite([], []))
             for _ in range(hold):
-                add_pose(run, tracked.clip.frames[number], mask)
-            running.append((run, mask))
-    return [run for run in cutouts if len(run.poses) >= 3]
+                add_pose(sprite, labelled.clip.frames[number], mask)
+            active.append((sprite, mask))
+    return [sprite for sprite in sprites if len(sprite.poses) >= 3]

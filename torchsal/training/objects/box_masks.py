@@ -6,13 +6,13 @@ import torch
 
 from ...vision.sam2 import BOTTOM_RIGHT, SAM2, TOP_LEFT, Embedding
 
-MARGIN = 0.08  # A mask may reach this share of its box's size beyond that.
-HIDDEN = 0.6  # An object is hidden if nearer ones have this share of its mask: SAM has outlined those instead.
+MARGIN = 0.08  # A mask may reach beyond its box by this share of the box's size.
+HIDDEN_SHARE = 0.6  # An object is hidden if nearer ones have this share of its mask: SAM has outlined those.
 
 
 @torch.no_grad()
-def outlined(sam: SAM2, frame: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return the `(H, W)` uint8 number from 1 of the box that each pixel's object has, or 0.
+def masks_from_boxes(sam: SAM2, frame: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return `(H, W)` uint8 ids for an `(H, W, 3)` frame: the number of each pixel's box, from 1, or 0 for none.
 
     `boxes` is `(K, 4)`, with zeros for none. The one whose bottom is lowest is taken to be nearest.
     """
@@ -29,10 +29,10 @@ def outlined(sam: SAM2, frame: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     answers = sam.prompt(image, torch.from_numpy(corners / (high - low)).to(sam.mean), [TOP_LEFT, BOTTOM_RIGHT])
     for number, logits, (start, end) in zip(numbers, answers.logits[:, 0].numpy(force=True), corners, strict=True):
         mask = cv2.resize(logits, (high - low).tolist(), interpolation=cv2.INTER_CUBIC) > 0
-        reach = MARGIN * (end - start)
-        (left, top), (right, bottom) = (start - reach).clip(0).astype(int), (end + reach + 1).astype(int)
-        own = np.zeros_like(mask)
-        own[top:bottom, left:right] = mask[top:bottom, left:right]
-        if (ids[window][own] > 0).sum() < HIDDEN * own.sum():
-            ids[window][own & (ids[window] == 0)] = number + 1
+        margin = MARGIN * (end - start)
+        (left, top), (right, bottom) = (start - margin).clip(0).astype(int), (end + margin + 1).astype(int)
+        clipped = np.zeros_like(mask)
+        clipped[top:bottom, left:right] = mask[top:bottom, left:right]
+        if (ids[window][clipped] > 0).sum() < HIDDEN_SHARE * clipped.sum():
+            ids[window][clipped & (ids[window] == 0)] = number + 1
     return ids
