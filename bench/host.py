@@ -33,8 +33,7 @@ from torchsal.cli.run import run_clip
 from torchsal.io import Source, Stamp, open_source
 from torchsal.io.reader import FrameUploader
 from torchsal.results.record import FrameRecord
-from torchsal.results.videos.encoder import VideoEncoding
-from torchsal.results.videos.result_video import ENCODINGS
+from torchsal.results.videos.encoder import ENCODINGS, VideoEncoding
 from torchsal.results.writers import OutputOptions, Outputs
 from torchsal.runtime.chunks import Chunked
 from torchsal.streaming import stream_batches
@@ -92,7 +91,7 @@ def plain_video(records: list[FrameRecord], name: str, encoding: VideoEncoding, 
 
 
 def writing(outputs: Outputs, records: list[FrameRecord]) -> None:
-    for _, writer in outputs.lanes:
+    for _, writer in outputs.writers:
         deque(map(writer.write, records), 0)
     outputs.finish()
 
@@ -143,7 +142,7 @@ def python_calls(video: torch.Tensor) -> Counter[str]:
         if sys.version_info < (3, 12):  # From then on, one profile sees every thread.
             threading.setprofile(start)
         with profiles["main"]:
-            run_clip(settings.open(clip), Path(folder, "out"), settings, bars, overwrite=False, model=model)
+            run_clip(settings.open_source(clip), Path(folder, "out"), settings, bars, overwrite=False, model=model)
         threading.setprofile(None)
     return Counter({name: pstats.Stats(profile).total_calls for name, profile in profiles.items()})
 

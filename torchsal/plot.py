@@ -19,7 +19,7 @@ def plot_frame(analysis: Analysis, index: int) -> "Figure":
     scene, learned = analysis.scene, analysis.learned
     frame, labels = scene.frames[index], scene.labels[index, None]
 
-    def painted(values: Tensor) -> Tensor:
+    def to_pixels(values: Tensor) -> Tensor:
         return paint(values[index, None], labels)[0]
 
     outlines = steps(labels[None].float())[0].sum(0) > 0
@@ -29,11 +29,11 @@ def plot_frame(analysis: Analysis, index: int) -> "Figure":
         "Superpixels": frame.clamp(0, 1).masked_fill(outlines, 1).permute(1, 2, 0),
         "Flow": flow_to_image(scene.flow[index, 0].detach().float()).permute(1, 2, 0),
         "Gradient": gradient / (gradient.max() + 1e-6),
-        "Low-level": painted(analysis.evidence.saliency),
-        "Diffused": painted(analysis.low_level),
-        "Labels": painted(learned.labels),
-        "Transferred": painted(learned.transferred),
-        "Fused": painted(learned.saliency),
+        "Low-level": to_pixels(analysis.evidence.saliency),
+        "Diffused": to_pixels(analysis.low_level),
+        "Labels": to_pixels(learned.labels),
+        "Transferred": to_pixels(learned.transferred),
+        "Fused": to_pixels(learned.saliency),
         "Saliency": analysis.maps[index],
     }
     figure = optional("matplotlib.figure", "plot").Figure(figsize=(14, 7), layout="constrained")

@@ -47,8 +47,8 @@ def page(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match="0"):
         double.install(patch.setattr)
         patch.setattr("torchsal.results.report.run_report.write_page", write_page)
-        patch.setattr(Timeline, "MOST_ROWS", 20)
-        patch.setattr(ReportEvents, "MOST_ROWS", 20)
+        patch.setattr(Timeline, "MAX_ROWS", 20)
+        patch.setattr(ReportEvents, "MAX_ROWS", 20)
         patch.chdir(folder)
         main(["run", LONG, "-o", "out", "--save", "report", "--fps", "25", "--start", "1.6", *shapes])
     return folder / "out/report.html"

@@ -14,7 +14,7 @@ import pytest
 
 from tests.cli.support import ROOT, contents, environment, scene, started, wait_until
 from tests.io.footage import write_video
-from torchsal.cli.pool import Pool, plan_workers
+from torchsal.cli.pool import WorkerPool, plan_workers
 
 pytest.importorskip("ray")
 
@@ -136,5 +136,5 @@ def test_workers_are_sized_to_fit_the_nodes(nodes, device, workers, cpus_gpus_ro
 def test_a_worker_that_was_given_no_gpu_takes_none(gpus, device):
     ray, settings = Mock(), Mock(device=None, _replace=Mock)
     ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 2, "GPU": gpus}}]
-    Pool(ray, object, settings, "", 1).resize(1)
+    WorkerPool(ray, object, settings, "", 1).resize(1)
     assert ray.remote().options().remote().start.remote.call_args.args[0].device == device

@@ -13,7 +13,7 @@ from tests.cli.support import images, scene
 from tests.composites import composite
 from tests.io.footage import write_folder, write_video
 from torchsal import Matting
-from torchsal.results.videos.reframing import scaled
+from torchsal.results.videos.reframing import resize_fields
 
 BT709 = 1
 
@@ -114,7 +114,7 @@ def test_a_size_that_cannot_be_written(cli, clip, tmp_path, options, message):
 
 def test_scaling_keeps_two_fields_apart():
     rows = torch.tensor([10, 200], dtype=torch.uint8).repeat(8).view(1, 1, 16, 1).expand(2, 3, 16, 8)
-    assert scaled(rows, (28, 14), 2).flatten(0, 1).unique(dim=0)[0, :, 0].tolist() == [10, 200] * 14
+    assert resize_fields(rows, (28, 14), 2).flatten(0, 1).unique(dim=0)[0, :, 0].tolist() == [10, 200] * 14
 
 
 def test_alpha_is_steadied_across_batches_but_not_across_a_cut(cli, tmp_path):

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.cli.support import contents, images, scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder
-from torchsal.cli.options.hints import fitted, parse_hints, recorded
+from torchsal.cli.options.hints import hint_to_manifest, parse_hints, resolve_hints
 from torchsal.io import open_source
 
 FRAMES, TRUTH = scene()
@@ -20,8 +20,8 @@ def test_paint_on_a_frame_is_found_against_that_frame(tmp_path):
     for colour in ((0, 0, 255), (255, 255, 0)):
         Image.fromarray(np.where(stroke[..., None], np.uint8(colour), FRAMES[3])).save(tmp_path / "a.png")
         hints += parse_hints([f"3:{tmp_path}/a.png"], [], [])
-    assert recorded(hints[0]) != recorded(hints[1])
-    (hint,) = fitted(hints[:1], open_source(write_folder(tmp_path / "clip", FRAMES), start=0.05))
+    assert hint_to_manifest(hints[0]) != hint_to_manifest(hints[1])
+    (hint,) = resolve_hints(hints[:1], open_source(write_folder(tmp_path / "clip", FRAMES), start=0.05))
     assert (hint.frame, hint.mask.tolist()) == (1, stroke.tolist())
 
 
@@ -49,7 +49,7 @@ def test_what_is_added_without_an_id_is_new_whatever_its_mask_says(tmp_path):
     Image.fromarray(np.uint8(TRUTH[3]) + 2 * np.uint8(np.roll(TRUTH[3], 30, 1))).save(tmp_path / "two.png")
     hints = parse_hints(["0:5,5"], [], [], [f"3:{tmp_path}/two.png", f"1=3:{tmp_path}/two.png"])
     assert [(hint.id, hint.add) for hint in hints] == [(2, False), (None, True), (None, True), (1, True)]
-    assert [recorded(hint).get("add") for hint in hints] == [None, True, True, True]
+    assert [hint_to_manifest(hint).get("add") for hint in hints] == [None, True, True, True]
 
 
 def test_an_added_mask_joins_what_was_found(real_cli, tmp_path):

@@ -16,8 +16,8 @@ from tests.everyday import film, pixel_f
 from tests.io.footage import packets, write_folder, write_video
 from tests.objects.scenes import along
 from torchsal.cli.options.hints import parse_hints
+from torchsal.results.overlay import id_colour
 from torchsal.results.png_files import PALETTE
-from torchsal.results.report.thumbnails import colour_of
 
 FRAMES, TRUTH = scene()
 IDS = (TRUTH * (1 + np.arange(12) // 8)[:, None, None]).astype(np.uint8)
@@ -100,7 +100,7 @@ def test_the_overlay_gives_each_id_a_colour(cli, tmp_path, clip):
     with av.open(tmp_path / "out/overlay.mp4") as container:
         frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     for index, number in ((2, 1), (10, 2)):
-        expected = 0.65 * FRAMES[index, 22, 14 + 2 * index] + 0.35 * np.array(colour_of(number))
+        expected = 0.65 * FRAMES[index, 22, 14 + 2 * index] + 0.35 * np.array(id_colour(number))
         assert frames[index][22, 14 + 2 * index] == pytest.approx(expected, abs=10)
 
 

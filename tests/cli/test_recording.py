@@ -211,7 +211,7 @@ def test_frames_after_five_hours_keep_their_times(cli, live, tmp_path, is_live):
 
 
 def test_a_long_span_of_activity_goes_on_in_the_next_clip(live, tmp_path, monkeypatch):
-    monkeypatch.setattr("torchsal.results.videos.live_excerpts.PART_SECONDS", 0.99)
+    monkeypatch.setattr("torchsal.results.videos.clips.PART_SECONDS", 0.99)
     assert live("--save=clips", path=write_video(tmp_path / "b.mkv", walk(range(0, 80, 2)))).code == 0
     assert [len(frames_in(clip)) for clip in sorted((tmp_path / "rec/clips").iterdir())] == [25, 15]
 

@@ -119,14 +119,14 @@ def test_the_time_axis_has_a_few_round_times(start, end, ticks):
 
 
 def test_a_timeline_stays_small_and_counts_every_object(monkeypatch):
-    monkeypatch.setattr(Timeline, "MOST_ROWS", 3)
+    monkeypatch.setattr(Timeline, "MAX_ROWS", 3)
     timeline = Timeline((100, 100))
     for frame in range(5000):
         x = 45 + 40 * math.sin(frame / 9)
         objects = [Detection(number, [x, 0, x + 9, 9], 81, 1.0) for number in (1, 2 + frame // 500)]
         timeline.add(objects, frame, frame + 1)
     assert (timeline.count, len(timeline.rows), timeline.rows[1].spans) == (11, 3, [[0, 5000]])
-    assert 20 < len(timeline.rows[1].path) <= Timeline.MOST_POINTS
+    assert 20 < len(timeline.rows[1].path) <= Timeline.MAX_POINTS
 
 
 def test_the_page_of_an_evaluation(cli, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from tests.cli.support import scene
 from tests.io.footage import write_folder, write_video
 from tests.io.test_aperture import with_aperture
-from torchsal.results.videos.timecode import advance
+from torchsal.results.videos.timecode import advance_timecode
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs ffmpeg and ffprobe on PATH")
 
@@ -173,4 +173,4 @@ def test_timecodes_count_as_ffmpegs_do(tmp_path, rate, start):
     command = ["ffprobe", "-v", "error", "-of", "csv=p=0", "-show_entries", "frame_tags=timecode", path]
     labels = [line.strip(",") for line in subprocess.check_output(command, text=True).split() if ":" in line]
     assert len(labels) > 1500
-    assert [advance(labels[0], index, Fraction(rate)) for index in range(len(labels))] == labels
+    assert [advance_timecode(labels[0], index, Fraction(rate)) for index in range(len(labels))] == labels

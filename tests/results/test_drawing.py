@@ -9,8 +9,8 @@ from av.video.reformatter import Interpolation
 
 from tests.io.footage import pictures
 from torchsal.io.colour.tone_mapping import planes_of
-from torchsal.results.overlay import Marks, colour_of, draw_overlay
-from torchsal.results.videos.reframing import cropped
+from torchsal.results.overlay import Marks, draw_overlay, id_colour
+from torchsal.results.videos.reframing import crop_frames
 from torchsal.results.videos.yuv_planes import PlaneLayout, ToPlanes
 
 FRAMES = torch.from_numpy(pictures(3, 96, 128)).permute(0, 3, 1, 2)
@@ -27,7 +27,7 @@ def test_objects_are_tinted_outlined_and_boxed(device):
     ids, expected = np.zeros((3, 96, 128), np.int32), pictures(3, 96, 128)
     marks = [0, 2, 2], [7, 7, 70000], [(20, 30, 61, 71), (10, 40, 51, 81), (70, 30, 111, 71)]
     for frame, number, (x1, y1, x2, y2) in zip(*marks, strict=True):
-        mask, colour = cv2.circle(np.zeros((96, 128), np.uint8), (x1 + 20, y1 + 20), 20, 1, -1), colour_of(number)
+        mask, colour = cv2.circle(np.zeros((96, 128), np.uint8), (x1 + 20, y1 + 20), 20, 1, -1), id_colour(number)
         ids[frame][mask > 0] = number
         expected[frame][mask > 0] = (0.65 * expected[frame][mask > 0] + 0.35 * np.array(colour)).round()
         cv2.drawContours(expected[frame], cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0], -1, colour)
@@ -67,7 +67,7 @@ def test_planes_are_ffmpegs(device, pixels, bits):
 def test_crops_are_opencvs(device, size, axis):
     frames, corners = torch.randint(256, (3, 3, 96, 128), dtype=torch.uint8), np.zeros((3, 2))
     corners[:, axis] = 0.25, 31, 55.5
-    for frame, corner, found in zip(frames, corners, cropped(frames.to(device), corners, size), strict=True):
+    for frame, corner, found in zip(frames, corners, crop_frames(frames.to(device), corners, size), strict=True):
         shift = np.column_stack([np.eye(2), -corner])
         expected = cv2.warpAffine(
             cv2.merge(list(frame.numpy())), shift, size[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE

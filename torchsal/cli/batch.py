@@ -11,23 +11,31 @@ from torch import nn
 
 from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import run_clip
-from torchsal.cli.terminal import describe, printable, say
+from torchsal.cli.terminal import describe_error, printable, say
 from torchsal.io.files.images import folded, image_files
 from torchsal.results.collection import ListedClip
 from torchsal.results.folder import is_finished
-from torchsal.results.manifest import FORMAT, identify, listed_files, read_manifest
+from torchsal.results.manifest import FORMAT, fingerprint, listed_files, read_manifest
 from torchsal.results.tables.batch import BatchTable
 from torchsal.results.writers import OUTPUTS, output_names
 
 
 class Job(NamedTuple):
-    """One clip, its `name` in the table, the `folder` for its results, and the names `beside` them of other clips'."""
+    """One clip of a batch.
+
+    Attributes:
+        input: the video or the folder of frames.
+        name: the clip's name in `clips.csv`.
+        folder: where its results go.
+        overwrite: whether to run it even if it is finished.
+        subfolders: the folders within `folder` that hold other clips' results.
+    """
 
     input: Path
     name: str
     folder: Path
     overwrite: bool
-    beside: frozenset[str]
+    subfolders: frozenset[str]
 
 
 class Outcome(NamedTuple):
@@ -50,78 +58,81 @@ def run_job(job: Job, settings: Settings, model: nn.Module, bars: Progress) -> O
         earlier = None if job.overwrite else read_manifest(job.folder)
         if earlier:
             files = image_files(job.input) if job.input.is_dir() else [job.input]
-            if is_finished(job.folder, identify(job.input, files), settings.recorded()):
-                old = " and ".join(OUTPUTS[kind] for kind in earlier.outdated())
+            if is_finished(job.folder, fingerprint(job.input, files), settings.to_manifest()):
+                old = " and ".join(OUTPUTS[kind] for kind in earlier.outdated_outputs())
                 warning = f"{job.input}: keeps its {old} in format {earlier.format}; --overwrite writes format {FORMAT}"
                 return Outcome(job, "skipped", warning=warning if old else "")
-        source, overwrite = settings.open(job.input), job.overwrite or earlier is not None
+        source, overwrite = settings.open_source(job.input), job.overwrite or earlier is not None
         damage = run_clip(
-            source, job.folder, settings, bars, overwrite=overwrite, model=model, counting=True, beside=job.beside
+            source, job.folder, settings, bars, overwrite, model, always_ids=True, subfolders=job.subfolders
         )
     except Exception as error:  # Whatever one clip does, the others still get their turn.
-        return Outcome.failure(job, describe(error))
+        return Outcome.failure(job, describe_error(error))
     return Outcome(job, "done", warning=damage)
 
 
-def plan(clips: Iterable[ListedClip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
+def plan_jobs(clips: Iterable[ListedClip], output: Path, overwrite: bool) -> tuple[list[Job], list[Outcome]]:
     """Return the jobs, and a failure for each clip whose results would collide with another clip or its results."""
-    groups, nested = defaultdict(list), defaultdict(set)
+    by_name, subfolders = defaultdict(list), defaultdict(set)
     for clip in clips:
-        groups[folded(clip.name.as_posix())].append(clip)
+        by_name[folded(clip.name.as_posix())].append(clip)
         for inner in (clip.name, *clip.name.parents[:-1]):
-            nested[inner.parent].add(inner.name)
-    inputs = {_real(clip.path) for group in groups.values() for clip in group}
-    holders = {folder for path in inputs for folder in (path, *path.parents)}
+            subfolders[inner.parent].add(inner.name)
+    inputs = {_real_path(clip.path) for group in by_name.values() for clip in group}
+    ancestors = {folder for path in inputs for folder in (path, *path.parents)}
     jobs, refused = [], []
-    for group in groups.values():
+    for group in by_name.values():
         for clip in group:
-            job = Job(clip.path, clip.name.as_posix(), output / clip.name, overwrite, frozenset(nested[clip.name]))
+            job = Job(clip.path, clip.name.as_posix(), output / clip.name, overwrite, frozenset(subfolders[clip.name]))
+            folder = _real_path(job.folder)
             if len(group) > 1:
-                other = next(one.path for one in group if one is not clip)
+                other = next(rival.path for rival in group if rival is not clip)
                 cause = f"has the same stem as {other}, so both would write to {job.folder}; rename one"
                 refused.append(Outcome.failure(job, printable(cause)))
-            elif (folder := _real(job.folder)) in inputs or (folder in holders and holders & _replaceable(folder)):
+            elif folder in inputs or (folder in ancestors and ancestors & _replaceable_files(folder)):
                 refused.append(Outcome.failure(job, printable(f"its result folder {job.folder} holds an input")))
             else:
                 jobs.append(job)
     return jobs, refused
 
 
-def _real(path: Path) -> Path:
+def _real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))  # `resolve` raises at a link to itself.
 
 
-def _replaceable(folder: Path) -> set[Path]:
+def _replaceable_files(folder: Path) -> set[Path]:
     """Return all that a run might write or remove in `folder`."""
     return {folder / name for name in output_names(list(OUTPUTS))} | listed_files(folder)
 
 
-def run_here(jobs: Iterable[Job], settings: Settings, bars: Progress) -> Iterator[Outcome]:
+def run_locally(jobs: Iterable[Job], settings: Settings, bars: Progress) -> Iterator[Outcome]:
     """Run the jobs one after another in this process."""
     model = settings.load_model()  # Options that make no sense fail once, not for every clip.
     return (run_job(job, settings, model, bars) for job in jobs)
 
 
-def follow(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outcome]:
+def collect_outcomes(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outcome]:
     """Report each outcome as it comes, and return them all."""
-    task, ended = bars.add_task("Clips", total=total), []
+    task, collected = bars.add_task("Clips", total=total), []
     for outcome in outcomes:
-        ended.append(outcome)
+        collected.append(outcome)
         say(f"{outcome.state:8}{outcome.job.input}")
         if outcome.warning:
             say(f"warning: {outcome.warning}")
         bars.advance(task)
-    return ended
+    return collected
 
 
-def conclude(outcomes: list[Outcome], table: BatchTable, passed_over: int) -> bool:
-    """Write the table of clips, and report the failures and a summary. Return whether none failed."""
+def report_batch(outcomes: list[Outcome], table: BatchTable, other_files: int) -> bool:
+    """Write the table of clips, and report the failures and a summary. Return whether none failed.
+
+    `other_files` is the number of files among the inputs that are no footage.
+    """
     for outcome in outcomes:
         if outcome.error:
             say(f"error: {outcome.error}")
-    rows = [(one.job.name, one.state) for one in outcomes]
-    say(f"Wrote {table.write(rows)}")
+    say(f"Wrote {table.write((outcome.job.name, outcome.state) for outcome in outcomes)}")
     counts = Counter(outcome.state for outcome in outcomes)
-    others = f"; {passed_over} passed over as no footage" if passed_over else ""
+    others = f"; {other_files} passed over as no footage" if other_files else ""
     say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")
     return not counts["failed"]

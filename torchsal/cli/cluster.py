@@ -11,17 +11,17 @@ from rich.progress import Progress
 
 from torchsal.cli.batch import Job, Outcome, run_job
 from torchsal.cli.options.settings import Settings, choose_device
-from torchsal.cli.pool import Pool
-from torchsal.cli.terminal import describe, is_expected, say
+from torchsal.cli.pool import WorkerPool
+from torchsal.cli.terminal import describe_error, is_user_error, say
 from torchsal.errors import UnavailableError, optional
 from torchsal.ops.native import slow_gpu_notice
 from torchsal.results.manifest import MANIFEST
 
-ATTEMPTS = 3
+ATTEMPTS = 3  # How often a clip is tried, if its workers die.
 
 
-class Started(NamedTuple):
-    """What a worker says once it has tried to load its model: why it cannot, and anything else the user should hear."""
+class StartReport(NamedTuple):
+    """A worker's reply to loading its model: the `error` if that failed, and any `notice` for the user."""
 
     error: str = ""
     notice: str = ""
@@ -30,15 +30,15 @@ class Started(NamedTuple):
 class RemoteModel:
     """A Ray actor that loads the model once, and runs jobs on it."""
 
-    def start(self, settings: Settings) -> Started:
+    def start(self, settings: Settings) -> StartReport:
         try:
             self.settings, self.model = settings, settings.load_model()
         except Exception as error:
-            if not is_expected(error):
+            if not is_user_error(error):
                 raise
-            return Started(error=describe(error))
+            return StartReport(error=describe_error(error))
         device = choose_device(settings.device)
-        return Started(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
+        return StartReport(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
 
     def run(self, job: Job) -> Outcome:
         return run_job(job, self.settings, self.model, Progress(disable=True))
@@ -54,14 +54,14 @@ def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int |
         )
     # The workers have other working folders.
     settings = settings._replace(
-        features_from=_absolute(settings.features_from),
-        refine_from=_absolute(settings.refine_from),
-        weights=_absolute(settings.weights),
+        features_from=_absolute_if_local(settings.features_from),
+        refine_from=_absolute_if_local(settings.refine_from),
+        weights=_absolute_if_local(settings.weights),
         hint_files=tuple(path.absolute() for path in settings.hint_files),
     )
     ray = _connect(address)
     try:
-        yield from _dispatch(Pool(ray, RemoteModel, settings, kind, workers), jobs)
+        yield from _dispatch(WorkerPool(ray, RemoteModel, settings, kind, workers), jobs)
     finally:
         ray.shutdown()
 
@@ -82,39 +82,39 @@ def _connect(address: str) -> Any:
     return ray
 
 
-def _absolute(weights: str | None) -> str | None:
+def _absolute_if_local(weights: str | None) -> str | None:
     return str(Path(weights).absolute()) if weights and Path(weights).exists() else weights
 
 
-def _dispatch(pool: Pool, jobs: list[Job]) -> Iterator[Outcome]:
+def _dispatch(pool: WorkerPool, jobs: list[Job]) -> Iterator[Outcome]:
     """Hand a job only to a worker that is up and idle, so that none waits on a node that is gone."""
     waiting = deque(job._replace(input=job.input.absolute(), folder=job.folder.absolute()) for job in jobs)
-    deaths, told = Counter[Job | None](), {""}
+    deaths, shown_notices = Counter[Job | None](), {""}
     while waiting or pool.running:
         pool.resize(len(waiting))
         while waiting and pool.idle:
             pool.submit(waiting.popleft())
         if (ended := pool.wait()) is None:
             continue
-        job, answer = ended
-        if isinstance(answer, Exception):
+        job, reply = ended
+        if isinstance(reply, Exception):
             deaths[job] += 1
             if job is None and deaths[job] >= ATTEMPTS * (len(pool) + 1):
-                cause = str(answer).strip().splitlines()[-1]
-                raise UnavailableError(f"Ray's workers do not start; is torchsal on every node? {cause}") from answer
+                cause = str(reply).strip().splitlines()[-1]
+                raise UnavailableError(f"Ray's workers do not start; is torchsal on every node? {cause}") from reply
             if job and deaths[job] >= ATTEMPTS:
                 yield Outcome.failure(job, f"its worker died {ATTEMPTS} times")
             elif job:
                 say(f"retry   {job.input}: its worker died")
                 waiting.append(job)
         elif job is None:
-            if answer.error:
-                raise UnavailableError(answer.error)
-            if answer.notice not in told:
-                told.add(answer.notice)
-                say(answer.notice)
+            if reply.error:
+                raise UnavailableError(reply.error)
+            if reply.notice not in shown_notices:
+                shown_notices.add(reply.notice)
+                say(reply.notice)
             deaths[None] = 0
-        elif answer.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
+        elif reply.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
             yield Outcome.failure(job, f"its results are not in {job.folder} here; all nodes must share that folder")
         else:
-            yield answer
+            yield reply

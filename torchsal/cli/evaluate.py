@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,82 +23,65 @@ from torchsal.metrics import (
     summarize,
     track_scores,
 )
+from torchsal.results.overlay import TINT
 from torchsal.results.report.html import picture_uri, polyline, write_page
-from torchsal.results.report.thumbnails import BOX, outline, shrink
-from torchsal.results.truth.masks import EvaluationClip, labelled_clips
+from torchsal.results.report.thumbnails import shrink
+from torchsal.results.truth.masks import MaskClip, pair_mask_clips
 from torchsal.results.truth.track_files import read_mot_truth
-from torchsal.results.truth.tracks import TrackedClip, tracked_clips, truth_files
+from torchsal.results.truth.tracks import TrackClip, find_track_files, pair_track_clips
 
-COLUMNS = (
-    "maxF",
-    "S",
-    "maxE",
-    "MAE",
-    "J",
-    "boundaryF",
-    "boxF",
-    "BDE",
-    "idJ",
-    "extraIds",
-    "HOTA",
-    "DetA",
-    "AssA",
-    "IDF1",
-    "MOTA",
-    "IDSW",
-)
-WORST_CLIPS = 8
+MASK_COLUMNS = "maxF", "S", "maxE", "MAE", "J", "boundaryF", "boxF", "BDE", "idJ", "extraIds"
+COLUMNS = *MASK_COLUMNS, "HOTA", "DetA", "AssA", "IDF1", "MOTA", "IDSW"
+WORST_CLIPS = 8  # The page shows a frame of this many clips.
+BOX_COLOUR = 255, 225, 60  # The RGB of a predicted box on such a frame.
 
 
-class Scored(NamedTuple):
-    """A clip with its mean scores and the name of its worst frame, which tracks have none of."""
+class ScoredClip(NamedTuple):
+    """A clip with its mean scores and the name of its worst frame. That is empty for tracks."""
 
-    clip: EvaluationClip | TrackedClip
+    clip: MaskClip | TrackClip
     scores: Scores
-    worst: str
+    worst_frame: str
 
 
-def find_labelled(results: Path, truth: Path, listed: Path | None) -> Sequence[EvaluationClip | TrackedClip]:
-    """Return every clip of `truth`, or those in the file `listed`, with its results."""
-    files = truth_files(truth)
-    return tracked_clips(results, files, listed) if files else labelled_clips(results, truth, listed)
+def pair_clips(results: Path, truth: Path, clip_list: Path | None) -> Sequence[MaskClip | TrackClip]:
+    """Return every clip of `truth`, or those in the file `clip_list`, with its results."""
+    files = find_track_files(truth)
+    return pair_track_clips(results, files, clip_list) if files else pair_mask_clips(results, truth, clip_list)
 
 
-def score_clips(clips: Sequence[EvaluationClip | TrackedClip], bars: Progress) -> list[Scored]:
-    """Score what `find_labelled` returns."""
-    tracked = [_score_tracks(clip) for clip in clips if isinstance(clip, TrackedClip)]
-    return tracked or _score_masks([clip for clip in clips if isinstance(clip, EvaluationClip)], bars)
+def score_clips(clips: Sequence[MaskClip | TrackClip], bars: Progress) -> list[ScoredClip]:
+    """Score what `pair_clips` returns."""
+    frame_counts = [len(clip.frames[scored_range(len(clip.frames))]) for clip in clips if isinstance(clip, MaskClip)]
+    advance = partial(bars.advance, bars.add_task("Scoring", total=sum(frame_counts), visible=bool(frame_counts)))
+    return [_score_masks(clip, advance) if isinstance(clip, MaskClip) else _score_tracks(clip) for clip in clips]
 
 
-def _score_tracks(clip: TrackedClip) -> Scored:
+def _score_tracks(clip: TrackClip) -> ScoredClip:
     if clip.is_part():
         say(f"warning: {clip.name} was run with --start or --end; true boxes outside that part count as missed")
-    return Scored(clip, track_scores(clip.read_found(), *read_mot_truth(clip.truth)), "")
+    return ScoredClip(clip, track_scores(clip.read_prediction(), *read_mot_truth(clip.truth)), "")
 
 
-def _score_masks(clips: Sequence[EvaluationClip], bars: Progress) -> list[Scored]:
-    """Score the clips one frame at a time, under the protocol of `score_clip`."""
-    task = bars.add_task("Scoring", total=sum(len(clip.frames[scored_range(len(clip.frames))]) for clip in clips))
-    scored = []
-    for clip in clips:
-        frames = {}
-        for frame in clip.frames[scored_range(len(clip.frames))]:
-            frames[frame] = {name: value[0] for name, value in score_frames(*clip.read(frame)).items()}
-            bars.advance(task)
-        scores = average(list(frames.values()))
-        if "objects" in clip.outputs:
-            scores |= identity_scores(torch.cat([id_pairs(*clip.read_ids(frame)) for frame in clip.frames]))
-        quality = {frame: one[_rank(scores)].max().nan_to_num(math.inf).item() for frame, one in frames.items()}
-        scored.append(Scored(clip, scores, min(quality, key=quality.__getitem__)))
-    return scored
+def _score_masks(clip: MaskClip, advance: Callable[[], None]) -> ScoredClip:
+    """Score a clip one frame at a time, under the protocol of `score_clip`. `advance` is called after each frame."""
+    by_frame = {}
+    for frame in clip.frames[scored_range(len(clip.frames))]:
+        by_frame[frame] = {name: value[0] for name, value in score_frames(*clip.read(frame)).items()}
+        advance()
+    scores = average(list(by_frame.values()))
+    if "objects" in clip.outputs:
+        scores |= identity_scores(torch.cat([id_pairs(*clip.read_ids(frame)) for frame in clip.frames]))
+    return ScoredClip(clip, scores, min(by_frame, key=lambda frame: _quality(by_frame[frame])))
 
 
-def as_table(scored: Sequence[Scored]) -> str:
+def format_table(scored: Sequence[ScoredClip]) -> str:
     """Return a row for each clip and one for the mean."""
-    mean = summarize([one.scores for one in scored])
+    mean = summarize([result.scores for result in scored])
     columns = [name for name in COLUMNS if name in mean]
-    named = [(printable(one.clip.name), summarize([one.scores])) for one in scored] + [("mean", mean)]
-    rows = [("clip", columns)] + [(clip, [_figure(name, scores[name]) for name in columns]) for clip, scores in named]
+    named = [(printable(result.clip.name), summarize([result.scores])) for result in scored] + [("mean", mean)]
+    rows = [("clip", columns)]
+    rows += [(clip, [_format_score(name, scores[name]) for name in columns]) for clip, scores in named]
     width = max(len(clip) for clip, _ in rows)
     return "\n".join(
         clip.ljust(width)
@@ -106,68 +90,64 @@ def as_table(scored: Sequence[Scored]) -> str:
     )
 
 
-def as_json(scored: Sequence[Scored]) -> str:
+def format_json(scored: Sequence[ScoredClip]) -> str:
     """Return the means, and each clip's scores under `clips`. A score that is not defined is null."""
 
-    def figures(clips: Sequence[Scored]) -> dict[str, Any]:
-        scores = summarize([one.scores for one in clips])
+    def figures(clips: Sequence[ScoredClip]) -> dict[str, Any]:
+        scores = summarize([result.scores for result in clips])
         return {name: None if math.isnan(value) else round(value, 6) for name, value in scores.items()}
 
-    return json.dumps(figures(scored) | {"clips": {one.clip.name: figures([one]) for one in scored}}, indent=1)
+    return json.dumps(figures(scored) | {"clips": {result.clip.name: figures([result]) for result in scored}}, indent=1)
 
 
-def write_report(path: Path, title: str, scored: Sequence[Scored]) -> None:
+def write_report(path: Path, title: str, scored: Sequence[ScoredClip]) -> None:
     """Write the page with the PR curves and the worst clips."""
-    mean = average([one.scores for one in scored])
-    rank = _rank(mean)
-    ranked = sorted(scored, key=lambda one: one.scores[rank].max().nan_to_num(math.inf).item())
-    clips = [
-        {
-            "name": one.clip.name,
-            "scores": summarize([one.scores]),
-            "curve": _curve(one.scores),
-            "frame": one.worst,
-            "picture": _picture(one.clip, one.worst)
-            if place < WORST_CLIPS and isinstance(one.clip, EvaluationClip)
-            else None,
-        }
-        for place, one in enumerate(ranked)
-    ]
+    mean, clips = average([result.scores for result in scored]), []
+    for place, (clip, scores, frame) in enumerate(sorted(scored, key=lambda result: _quality(result.scores))):
+        picture = _draw_frame(clip, frame) if place < WORST_CLIPS and isinstance(clip, MaskClip) else None
+        summary, curve = summarize([scores]), _pr_curve(scores)
+        clips.append({"name": clip.name, "scores": summary, "curve": curve, "frame": frame, "picture": picture})
     write_page(
         path,
         "eval.html",
         title=title,
         clips=clips,
         mean=summarize([mean]),
-        curve=_curve(mean),
-        rank=rank,
+        curve=_pr_curve(mean),
+        rank=_ranking_score(mean),
         columns=[name for name in COLUMNS if name in mean],
-        figure=_figure,
+        figure=_format_score,
     )
 
 
-def _rank(scores: Scores) -> str:
+def _quality(scores: Scores) -> float:
+    """Return the value of the ranking score. Where that is not defined, the clip or frame is never the worst."""
+    return scores[_ranking_score(scores)].max().nan_to_num(math.inf).item()
+
+
+def _ranking_score(scores: Scores) -> str:
     """Return the name of the score that says which clip or frame is worst."""
     return next(name for name in ("J", "S", "boxF", "HOTA") if name in scores)
 
 
-def _figure(name: str, value: float) -> str:
+def _format_score(name: str, value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.{1 if name in ('BDE', 'IDSW') else 3}f}"
 
 
-def _curve(scores: Scores) -> str:
+def _pr_curve(scores: Scores) -> str:
     return polyline(scores["recall"].tolist(), scores["precision"].tolist()) if "recall" in scores else ""
 
 
-def _picture(clip: EvaluationClip, frame: str) -> str:
+def _draw_frame(clip: MaskClip, frame: str) -> str:
     """Return a frame's prediction with the true outline, as a data URI."""
     saliency, mask, boxes, truth, _ = clip.read(frame)
     if saliency is None:
         saliency = (torch.zeros_like(truth) if mask is None else mask).to(torch.uint8) * 255
     image = cv2.cvtColor(saliency[0].numpy(), cv2.COLOR_GRAY2RGB)
     line = max(1, max(image.shape) // 200)
-    outline(image, truth[0].numpy().astype(np.uint8), line)
+    contours, _ = cv2.findContours(truth[0].numpy().astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(image, contours, -1, TINT, line)
     if boxes is not None and boxes.any():
         left, top, right, bottom = boxes[0].clamp(-1, max(image.shape)).round().int().tolist()
-        cv2.rectangle(image, (left, top), (right - 1, bottom - 1), BOX, line)
+        cv2.rectangle(image, (left, top), (right - 1, bottom - 1), BOX_COLOUR, line)
     return picture_uri(shrink(image, 400))

@@ -6,7 +6,7 @@ import typer
 
 from torchsal.cli.options.settings import Settings
 from torchsal.cli.terminal import say
-from torchsal.results.folder import result_file
+from torchsal.results.folder import staged_file
 
 
 def parse_shape(text: str | None) -> list[int]:
@@ -29,7 +29,7 @@ def write_model(settings: Settings, output: Path, shape: str | None, native: boo
     if is_onnx and (native or settings.method != "longterm" or settings.features != "color"):
         raise typer.BadParameter("ONNX is for the default model: leave out --method, --features and --native")
     sizes = parse_shape(shape) if is_onnx else None
-    with result_file(output, overwrite, settings.files()) as staged:
+    with staged_file(output, overwrite, settings.input_files()) as staged:
         model = settings.load_model()
         if sizes is None:
             from torchsal.export import export_model

@@ -11,7 +11,7 @@ from torchsal.cli.options.settings import default_device
 from torchsal.ops import kernel_status
 
 
-def installation() -> dict[str, Any]:
+def installation_info() -> dict[str, Any]:
     """Return the versions, the devices, and which kernels are loaded and why."""
     return {
         "torchsal": __version__,
@@ -26,15 +26,15 @@ def installation() -> dict[str, Any]:
     }
 
 
-def as_text(facts: dict[str, Any]) -> str:
-    """Return `installation` as lines for a person to read."""
+def format_info(facts: dict[str, Any]) -> str:
+    """Return `installation_info` as lines for a person to read."""
     lines = {name: facts[name] or "not installed" for name in ("torchsal", "python", "torch", "ffmpeg")}
     lines["device"] = f"{facts['device']} ({', '.join(facts['gpus']) or 'no GPU'}; {facts['threads']} CPU threads)"
     for kind in ("cpu", "cuda"):
         state = "loaded" if facts[f"{kind}_kernels"] else "not loaded"
         reason = facts[f"{kind}_reason"]
         lines[f"{kind.upper()} kernels"] = f"{state}: {reason}" if reason and reason != state else state
-    lines |= {name: found or "not installed" for name, found in facts["optional"].items()}
+    lines |= {name: installed or "not installed" for name, installed in facts["optional"].items()}
     return "\n".join(f"{name:14}{value}" for name, value in lines.items())
 
 

@@ -12,7 +12,7 @@ from rich.progress import Progress
 from torch import nn
 
 from torchsal.cli.options.settings import Settings
-from torchsal.cli.run import Analysed, ClipRun, listed_damage
+from torchsal.cli.run import ClipRun, StampedBatch
 from torchsal.cli.terminal import say
 from torchsal.io.live.source import LiveSource
 from torchsal.io.source import LiveStamp
@@ -23,10 +23,10 @@ from torchsal.results.record import FrameRecord
 from torchsal.results.recording import Position, Recording
 from torchsal.results.writers import IN_PARTS, Outputs, output_names
 
-NOTING_SECONDS = 1.0  # The manifest and the totals are brought up to date this often.
+UPDATE_SECONDS = 1.0  # The seconds between two updates of the manifest and counts.csv.
 
 
-def _renumbered(batch: Batch, first: Position) -> Batch:
+def _offset_ids(batch: Batch, first: Position) -> Batch:
     """Return a batch whose ids and shots go on from `first`."""
     batch = batch._replace(shot=batch.shot + first.shot)
     if first.id == 1 or batch.ids is None or batch.seen is None:
@@ -44,17 +44,18 @@ class LiveRun(ClipRun):
         self, source: LiveSource, settings: Settings, model: nn.Module, folder: Path, earlier: EarlierRun | None
     ) -> None:
         super().__init__(source, settings, model, folder)
-        self.folder, self.earlier, self.recorded = folder, earlier, settings.recorded()
-        self.latest: FrameRecord | None = None
+        self.folder, self.earlier, self.manifest_settings = folder, earlier, settings.to_manifest()
+        self.last_record: FrameRecord | None = None
         if earlier:
             earlier.check_size(source.size)
-            self.options = self.options._replace(counted=self.options.counted._replace(before=earlier.totals))
+            counting = self.output_options.counting._replace(earlier_totals=earlier.totals)
+            self.output_options = self.output_options._replace(counting=counting)
 
     def record(self, scratch: Path, bars: Progress) -> None:
         """Write the results until the source ends. `scratch` is a hidden folder within the run's."""
-        with closing(self.analysed()) as analysed:
-            batches = self._tried(analysed, scratch / "trial")
-            recording = self._recording(self.folder, scratch)
+        with closing(self.analyse()) as analysed:
+            batches = self._try_first_batch(analysed, scratch / "trial")
+            recording = self._make_recording(self.folder, scratch)
             if self.earlier:
                 recording.resume(self.earlier.manifest, self.earlier.position, self.manifest())
             else:
@@ -62,54 +63,54 @@ class LiveRun(ClipRun):
             say(f"Reading {self.source.path}. Ctrl-C ends the run and keeps its results.")
             try:
                 with (
-                    closing(Outputs(self.source, self.folder, self.options, recording)) as outputs,
-                    self._noting(recording, outputs),
+                    closing(Outputs(self.source, self.folder, self.output_options, recording)) as outputs,
+                    self._update_periodically(recording, outputs),
                 ):
-                    self.feed(outputs, self._reserved(batches, recording), bars)
+                    self.write_batches(outputs, self._reserve_numbers(batches, recording), bars)
             except BaseException:
                 with suppress(OSError):  # On a full disk, this would hide the error that ended the run.
                     recording.update(self.manifest())
                 raise
         recording.end(self.manifest()._replace(complete=self.source.failure is None))
 
-    def _recording(self, folder: Path, scratch: Path) -> Recording:
+    def _make_recording(self, folder: Path, scratch: Path) -> Recording:
         return Recording(folder, scratch, output_names([kind for kind in self.settings.save if kind not in IN_PARTS]))
 
-    def _tried(self, batches: Iterator[Analysed], place: Path) -> Iterator[Analysed]:
-        """Return `batches` after writing the first to `place`, so that early errors precede any removal."""
-        (place / "scratch").mkdir(parents=True)
-        trial = self._recording(place, place / "scratch")
+    def _try_first_batch(self, batches: Iterator[StampedBatch], trial_folder: Path) -> Iterator[StampedBatch]:
+        """Return `batches` after writing the first to `trial_folder`, so that a bad option fails before any removal."""
+        (trial_folder / "scratch").mkdir(parents=True)
+        trial = self._make_recording(trial_folder, trial_folder / "scratch")
         trial.begin(self.manifest())
-        with closing(Outputs(self.source, place, self.options, trial)) as outputs:
+        with closing(Outputs(self.source, trial_folder, self.output_options, trial)) as outputs:
             first = list(islice(batches, 1))
             for batch, stamps in first:
                 outputs.add(batch, stamps)
             outputs.drain()
         return chain((first.pop() for _ in range(len(first))), batches)  # A list would hold it for the whole run.
 
-    def _reserved(self, batches: Iterable[Analysed], recording: Recording) -> Iterator[Analysed]:
-        """Yield each batch in the recording's numbers, once the manifest says that those are taken."""
+    def _reserve_numbers(self, batches: Iterable[StampedBatch], recording: Recording) -> Iterator[StampedBatch]:
+        """Yield each batch with the recording's ids and shots, once the manifest has reserved those and its frames."""
         first = recording.used
         for batch, stamps in batches:
-            batch, last = _renumbered(batch, first), stamps[-1]
+            batch, last = _offset_ids(batch, first), stamps[-1]
             ids = batch.seen.ids.flatten().tolist() if batch.seen is not None else []
             seconds = round(float(last.time + last.duration), 6)
-            recording.advance(Position(int(last.name) + 1, seconds, max(ids, default=0) + 1, batch.shot + 1))
+            recording.reserve(Position(int(last.name) + 1, seconds, max(ids, default=0) + 1, batch.shot + 1))
             yield batch, stamps
             del batch
 
     @contextmanager
-    def _noting(self, recording: Recording, outputs: Outputs) -> Iterator[None]:
+    def _update_periodically(self, recording: Recording, outputs: Outputs) -> Iterator[None]:
         """Keep the manifest and the totals up to date while the block runs, whether or not frames come."""
         done = Event()
 
-        def note() -> None:
-            while not done.wait(NOTING_SECONDS):
+        def update() -> None:
+            while not done.wait(UPDATE_SECONDS):
                 with suppress(OSError):  # A full disk ends the run when a result cannot be written.
                     recording.update(self.manifest())
-                    outputs.counting.publish()
+                    outputs.counter.write_totals()
 
-        thread = Thread(target=note, name="torchsal-manifest")
+        thread = Thread(target=update, name="torchsal-manifest")
         thread.start()
         try:
             yield
@@ -117,32 +118,33 @@ class LiveRun(ClipRun):
             done.set()
             thread.join()
 
-    def tally(self, records: list[FrameRecord]) -> None:
-        """Let a frame last until the next, so that skipped frames count as the one before them. Lost ones do not."""
-        super().tally(records)
+    def update_summary(self, records: list[FrameRecord]) -> None:
+        """Also count skipped frames as active if the frame before them was. Lost frames never count."""
+        super().update_summary(records)
         for record in records:
-            before, stamp, self.latest = self.latest, record.stamp, record._replace(pictures={})
-            if before and before.box:
-                assert isinstance(before.stamp, LiveStamp) and isinstance(stamp, LiveStamp)
-                if before.stamp.gaps_before == stamp.gaps_before:
-                    self.active_seconds += float(stamp.time - before.stamp.time - before.stamp.duration)
+            previous, stamp, self.last_record = self.last_record, record.stamp, record._replace(pictures={})
+            if previous and previous.box:
+                assert isinstance(previous.stamp, LiveStamp) and isinstance(stamp, LiveStamp)
+                if previous.stamp.gaps_before == stamp.gaps_before:
+                    self.active_seconds += float(stamp.time - previous.stamp.time - previous.stamp.duration)
 
-    def found(self) -> dict[str, Any]:
-        found, before = super().found(), self.earlier.found if self.earlier else {}
+    def summary(self) -> dict[str, Any]:
+        summary, earlier = super().summary(), self.earlier.found if self.earlier else {}
         sums = {
-            name: round(found[name] + before[name], 3) for name in ("objects", "active_seconds") if before.get(name)
+            name: round(summary[name] + earlier[name], 3) for name in ("objects", "active_seconds") if earlier.get(name)
         }
-        return before | found | sums
+        return earlier | summary | sums
 
     def manifest(self) -> Manifest:
         """Return the manifest of the run so far, for its `Recording` to fill in."""
-        source, before, last = self.source, self.earlier.live if self.earlier else {}, self.latest and self.latest.stamp
+        source, earlier = self.source, self.earlier.live if self.earlier else {}
+        last = self.last_record and self.last_record.stamp
         live = {
-            "started": before.get("started", source.started.isoformat(timespec="milliseconds")),
-            "frames": before.get("frames", 0) + self.frames,
+            "started": earlier.get("started", source.started.isoformat(timespec="milliseconds")),
+            "frames": earlier.get("frames", 0) + self.frame_count,
             "skipped": source.missed().skipped_frames,
             "size": source.size[::-1],
-            "seconds": round(float(last.time + last.duration), 6) if last else before.get("seconds", 0.0),
+            "seconds": round(float(last.time + last.duration), 6) if last else earlier.get("seconds", 0.0),
         }
         identity = {"name": str(source.path), "digest": None}
-        return Manifest(FORMAT, False, identity, self.recorded, [], self.found(), listed_damage(source), live)
+        return Manifest(FORMAT, False, identity, self.manifest_settings, [], self.summary(), self.damage(), live)

@@ -7,32 +7,33 @@ from torchsal.cli.batch import Job
 from torchsal.cli.options.settings import Settings
 from torchsal.cli.terminal import say
 
-POLL_SECONDS = 2
-FIRST_NOTICE_SECONDS, NOTICE_SECONDS = 15, 60
+POLL_SECONDS = 2  # The longest wait for a worker, before the cluster's size is checked again.
+FIRST_NOTICE_SECONDS = 15  # The wait for a first worker after which the user is told of it.
+NOTICE_SECONDS = 60  # The time between two such notices.
 
 
-class Plan(NamedTuple):
-    """The `cpus` and `gpus` of one worker, and how many such the cluster has `room` for."""
+class WorkerPlan(NamedTuple):
+    """The `cpus` and `gpus` of one worker, and the cluster's `capacity` in such workers."""
 
     cpus: int
     gpus: int
-    room: int
+    capacity: int
 
 
-def plan_workers(nodes: list[dict[str, float]], device: str, workers: int | None) -> Plan:
+def plan_workers(nodes: list[dict[str, float]], device: str, workers: int | None) -> WorkerPlan:
     """Plan for nodes with these resources. `device` is `cpu`, `cuda`, or empty for a GPU if the cluster has any."""
     sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
     on_gpus = device == "cuda" or (device != "cpu" and any(gpus for _, gpus in sizes))
     # Each node's CPUs, and the most workers that it could hold.
     usable = [(cpus, gpus if on_gpus else cpus) for cpus, gpus in sizes if cpus and (gpus or not on_gpus)]
     if on_gpus:
-        share = min((cpus // gpus for cpus, gpus in usable), default=1)
+        cpus_each = min((cpus // gpus for cpus, gpus in usable), default=1)
     else:
-        share = max((cpus for cpus, _ in usable), default=1)
+        cpus_each = max((cpus for cpus, _ in usable), default=1)
     if workers:
-        share = min(share, sum(cpus for cpus, _ in usable) // workers)
-    share = max(1, min(2, share))
-    return Plan(share, int(on_gpus), sum(min(cpus // share, most) for cpus, most in usable))
+        cpus_each = min(cpus_each, sum(cpus for cpus, _ in usable) // workers)
+    cpus_each = max(1, min(2, cpus_each))
+    return WorkerPlan(cpus_each, int(on_gpus), sum(min(cpus // cpus_each, max_workers) for cpus, max_workers in usable))
 
 
 class PoolWorker(NamedTuple):
@@ -43,11 +44,11 @@ class PoolWorker(NamedTuple):
     job: Job | None = None
 
 
-class Pool:
+class WorkerPool:
     """Actors of the class `remote`, which are started with `settings`. See `plan_workers` for the last two arguments.
 
-    Unless `workers` sets the number, it asks for twice as many as there is room for. Those that wait are the demand
-    at which an autoscaler adds nodes.
+    Unless `workers` sets the number, it asks for twice as many as there is room for. The surplus makes an autoscaler
+    add nodes.
     """
 
     def __init__(self, ray: Any, remote: type, settings: Settings, device: str, workers: int | None) -> None:
@@ -65,13 +66,13 @@ class Pool:
         """Start and stop workers, for the cluster as it is now and this many `waiting` jobs."""
         nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
         plan = plan_workers(nodes, self.device, self.workers)
-        wanted = min(waiting + len(self.running), self.workers or max(1, 2 * plan.room))
+        wanted = min(waiting + len(self.running), self.workers or max(1, 2 * plan.capacity))
         # A worker that was asked for before the first GPU came would leave that unused.
-        for actor in [actor for actor in self.idle if actor.gpus < plan.gpus]:
-            self.idle.remove(actor)
-            self.ray.kill(actor.handle)
-        for call, actor in reversed(list(self.starting.items())):
-            if actor.gpus < plan.gpus or len(self) > wanted:
+        for worker in [worker for worker in self.idle if worker.gpus < plan.gpus]:
+            self.idle.remove(worker)
+            self.ray.kill(worker.handle)
+        for call, worker in reversed(list(self.starting.items())):
+            if worker.gpus < plan.gpus or len(self) > wanted:
                 self.ray.kill(self.starting.pop(call).handle)
         while len(self) < wanted:
             # Ray starts each GPU worker with only its own GPU visible.
@@ -79,39 +80,39 @@ class Pool:
             # One without a GPU may see all of its node's, and would take the first from the worker that has it.
             settings = self.settings if plan.gpus or self.device else self.settings._replace(device="cpu")
             self.starting[handle.start.remote(settings)] = PoolWorker(handle, plan.gpus)
-        self._tell_of_waiting(plan)
+        self._report_waiting(plan)
 
     def submit(self, job: Job) -> None:
         """Give a job to an idle worker."""
-        actor = self.idle.pop()
-        self.running[actor.handle.run.remote(job)] = actor._replace(job=job)
+        worker = self.idle.pop()
+        self.running[worker.handle.run.remote(job)] = worker._replace(job=job)
 
     def wait(self) -> tuple[Job | None, Any] | None:
-        """Return a job that has ended, or None for a worker's start, with the answer or the error of its death.
+        """Return a job that has ended, or None for a worker's start, with the worker's reply or the error if it died.
 
         Returns None if nothing ends for a while.
         """
         ready, _ = self.ray.wait([*self.running, *self.starting], timeout=POLL_SECONDS)
         if not ready:
             return None
-        actor = self.running.pop(ready[0], None) or self.starting.pop(ready[0])
+        worker = self.running.pop(ready[0], None) or self.starting.pop(ready[0])
         try:
-            answer = self.ray.get(ready[0])
+            reply = self.ray.get(ready[0])
         except self.ray.exceptions.RayError as error:
-            self.ray.kill(actor.handle)
-            return actor.job, error
-        self.idle.append(actor._replace(job=None))
-        return actor.job, answer
+            self.ray.kill(worker.handle)
+            return worker.job, error
+        self.idle.append(worker._replace(job=None))
+        return worker.job, reply
 
-    def _tell_of_waiting(self, plan: Plan) -> None:
+    def _report_waiting(self, plan: WorkerPlan) -> None:
         if self.running or self.idle:
             self.next_notice = None
             return
         now = time.monotonic()
         if self.next_notice is None:
-            self.next_notice = now + (FIRST_NOTICE_SECONDS if plan.room else 0)
+            self.next_notice = now + (FIRST_NOTICE_SECONDS if plan.capacity else 0)
         if now >= self.next_notice:
             self.next_notice = now + NOTICE_SECONDS
             needs = "a GPU" if plan.gpus else "a CPU"
-            cause = "it is starting, or the nodes are busy" if plan.room else f"no node with {needs} is up yet"
+            cause = "it is starting, or the nodes are busy" if plan.capacity else f"no node with {needs} is up yet"
             say(f"Waiting for a Ray worker: {cause}")

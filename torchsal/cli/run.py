@@ -3,8 +3,8 @@
 import math
 import warnings
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +12,51 @@ from rich.progress import Progress
 from torch import nn
 
 from torchsal.cli.command import repeating_command
-from torchsal.cli.options.hints import fitted
+from torchsal.cli.options.hints import resolve_hints
 from torchsal.cli.options.settings import Settings, choose_device
-from torchsal.cli.terminal import printable
+from torchsal.cli.terminal import intercept_warnings, printable
 from torchsal.hints.hint import Hint, MissWarning, unignored
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.reader import FrameReader, lag_in_frames
 from torchsal.result import Batch
-from torchsal.results.folder import result_folder
-from torchsal.results.manifest import MANIFEST, identify
+from torchsal.results.folder import ResultFolder
+from torchsal.results.manifest import MANIFEST, fingerprint
 from torchsal.results.record import FrameRecord
 from torchsal.results.tables.counts import CountingOptions, RunCounter
 from torchsal.results.writers import COUNTED, WITH_FRAMES, WITH_IDS, OutputOptions, Outputs, output_names
 from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
 
-Analysed = tuple[Batch, list[Stamp]]
+StampedBatch = tuple[Batch, list[Stamp]]
 """A batch of results, with its frames' stamps."""
 
 
 class ClipRun:
-    """One source on its way through a loaded `model`, to results that will lie in `folder`.
+    """Streams one source through a loaded `model`, and writes the outputs. They will lie in `folder` in the end.
 
-    With `counting`, objects are counted even if no output needs them.
+    With `always_ids`, objects get ids even if no output needs them, so that the manifest can give their number.
 
     Attributes:
-        frames: how many have been handed to the writers.
+        frame_count: how many frames have been handed to the writers.
+        active_seconds: how long the frames that show an object last.
+        ids: the ids that those frames have.
     """
 
     def __init__(
-        self, source: Source, settings: Settings, model: nn.Module, folder: Path, counting: bool = False
+        self, source: Source, settings: Settings, model: nn.Module, folder: Path, always_ids: bool = False
     ) -> None:
         self.source, self.settings, self.model = source, settings, model
-        self.hints, device = fitted(settings.hints, source), choose_device(settings.device)
-        self.objects = counting or not WITH_IDS.isdisjoint(settings.save)
-        self.options = OutputOptions(
+        self.hints, device = resolve_hints(settings.hints, source), choose_device(settings.device)
+        self.stream_options = StreamOptions(
+            always_ids or not WITH_IDS.isdisjoint(settings.save),
+            self.hints,
+            None if settings.lag is None else lag_in_frames(settings.lag, source.rate),
+            settings.min_size,
+            math.ceil(round(settings.min_seconds * source.rate, 6)),
+            waits_for_min_frames=True,
+        )
+        self.output_options = OutputOptions(
             settings.save,
             device,
             settings.aspect,
@@ -57,27 +66,21 @@ class ClipRun:
             unignored(self.hints, source.size, device),
             settings.chunk_size,
         )
-        self.frames, self.active_seconds = 0, 0.0
+        self.frame_count, self.active_seconds = 0, 0.0
         self.ids: set[int] = set()
-        self.counting: RunCounter | None = None
+        self.counter: RunCounter | None = None
 
-    def stream_options(self) -> StreamOptions:
-        settings, rate = self.settings, self.source.rate
-        return StreamOptions(
-            self.objects,
-            self.hints,
-            None if settings.lag is None else lag_in_frames(settings.lag, rate),
-            settings.min_size,
-            math.ceil(round(settings.min_seconds * rate, 6)),
-            waits_for_min_frames=True,
-        )
+    def write(self, staging: Path, bars: Progress) -> None:
+        """Analyse the whole source, and write the outputs in the folder `staging`."""
+        with closing(Outputs(self.source, staging, self.output_options)) as outputs, closing(self.analyse()) as batches:
+            self.write_batches(outputs, batches, bars)
 
-    def analysed(self) -> Generator[Analysed, None, None]:
+    def analyse(self) -> Generator[StampedBatch, None, None]:
+        """Read the source, and yield the model's results a batch at a time."""
         stamps: deque[Stamp] = deque()
-        settings, options = self.settings, self.stream_options()
         with (
-            closing(FrameReader(self.source, stamps.extend, not WITH_FRAMES.isdisjoint(settings.save))) as frames,
-            closing(stream_batches(self.model, frames, **options._asdict())) as batches,
+            closing(FrameReader(self.source, stamps.extend, not WITH_FRAMES.isdisjoint(self.settings.save))) as frames,
+            closing(stream_batches(self.model, frames, **self.stream_options._asdict())) as batches,
         ):
             try:
                 for batch in batches:
@@ -88,68 +91,56 @@ class ClipRun:
             except ValueError as error:
                 raise FileError(f"{self.source.path}: {error}") from error
 
-    def feed(self, outputs: Outputs, batches: Iterable[Analysed], bars: Progress) -> None:
+    def write_batches(self, outputs: Outputs, batches: Iterable[StampedBatch], bars: Progress) -> None:
         """Hand all `batches` to the `outputs`, and finish those."""
-        source, self.counting = self.source, outputs.counting
+        source, self.counter = self.source, outputs.counter
         task = bars.add_task(f"Writing {printable(source.path.name)}", total=None if source.live else source.count)
         try:
             for batch, stamps in batches:
-                self.tally(outputs.add(batch, stamps))
+                self.update_summary(outputs.add(batch, stamps))
                 bars.advance(task, len(stamps))
                 del batch
             outputs.finish()
         finally:
             bars.remove_task(task)
 
-    def tally(self, records: list[FrameRecord]) -> None:
-        self.frames += len(records)
-        self.ids |= {one.id for record in records for one in record.objects}
+    def update_summary(self, records: list[FrameRecord]) -> None:
+        self.frame_count += len(records)
+        self.ids |= {detection.id for record in records for detection in record.objects}
         self.active_seconds += sum([float(record.stamp.duration) for record in records if record.box])
 
-    def write(self, place: Path, bars: Progress) -> None:
-        """Write the outputs in `place`."""
-        with closing(Outputs(self.source, place, self.options)) as outputs, closing(self.analysed()) as batches:
-            self.feed(outputs, batches, bars)
-
-    def found(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """Return the manifest's `found`."""
-        objects = len(self.ids) if self.objects else None
-        found: dict[str, Any] = {"objects": objects, "active_seconds": round(self.active_seconds, 3)}
+        objects = len(self.ids) if self.stream_options.objects else None
+        summary: dict[str, Any] = {"objects": objects, "active_seconds": round(self.active_seconds, 3)}
         missed = {"missed": self.source.missed()._asdict()} if any(self.source.missed()) else {}
-        return found | (self.counting.found() if self.counting else {}) | missed
+        return summary | (self.counter.summary() if self.counter else {}) | missed
 
-    def counts(self) -> bool:
+    def damage(self) -> list[dict[str, Any]]:
+        """Return the manifest's `damage`."""
+        return [
+            {"kind": kind, "start": round(float(start), 6), "end": round(float(end), 6)}
+            for kind, start, end in self.source.damage_so_far()
+        ]
+
+    def saves_counts(self) -> bool:
         return not COUNTED.isdisjoint(self.settings.save)
 
 
-def listed_damage(source: Source) -> list[dict[str, Any]]:
-    """Return the manifest's `damage`."""
-    return [
-        {"kind": kind, "start": round(float(start), 6), "end": round(float(end), 6)}
-        for kind, start, end in source.damage_so_far()
-    ]
-
-
-@contextmanager
-def _missed_hints() -> Iterator[set[Hint]]:
-    """Yield the hints that hit nothing while the block runs. Their warnings are shown as usual."""
+def _write_unless_hints_miss(run: ClipRun, staging: Path, folder: Path, bars: Progress) -> None:
+    """Write a run's outputs. Raise if its hints all select nothing, and `folder` has results that it would replace."""
     missed: set[Hint] = set()
-    with warnings.catch_warnings(action="always", category=MissWarning):
-        usual = warnings.showwarning
 
-        def show(message: Warning | str, *rest: Any) -> None:
-            missed.update([message.hint] if isinstance(message, MissWarning) and message.hint else ())
-            usual(message, *rest)
+    def note_miss(message: Warning | str) -> bool:
+        if isinstance(message, MissWarning) and message.hint:
+            missed.add(message.hint)
+        return False
 
-        warnings.showwarning = show  # type: ignore[assignment]
-        yield missed
-
-
-def _refuse_idle_hints(run: ClipRun, missed: set[Hint], folder: Path) -> None:
-    """Raise if the run's hints all select nothing, and its results would replace others."""
-    placed = [hint for hint in run.hints if hint.frame is not None]
-    is_idle = missed.issuperset(placed) or (any(hint.keeps for hint in placed) and not run.active_seconds)
-    if placed and is_idle and (folder / MANIFEST).exists():
+    with warnings.catch_warnings(action="always", category=MissWarning), intercept_warnings(note_miss):
+        run.write(staging, bars)
+    hints = [hint for hint in run.hints if hint.frame is not None]
+    all_missed = missed.issuperset(hints) or (any(hint.keeps for hint in hints) and not run.active_seconds)
+    if hints and all_missed and (folder / MANIFEST).exists():
         raise FileError(f"{folder}: none of the hints selects anything, so the results there were left as they were")
 
 
@@ -158,35 +149,22 @@ def run_clip(
     folder: Path,
     settings: Settings,
     bars: Progress,
-    *,
     overwrite: bool,
     model: nn.Module | None = None,
-    counting: bool = False,
-    beside: Collection[str] = (),
+    always_ids: bool = False,
+    subfolders: Collection[str] = (),
 ) -> str:
     """Write a clip's results to `folder`, and return a line on any damage.
 
-    Without a `model`, one is loaded once the folder is known to be usable. See `ClipRun` for `counting`, and
-    `result_folder` for `overwrite` and `beside`.
+    Without a `model`, one is loaded once the folder is known to be usable. See `ClipRun` for `always_ids`, and
+    `ResultFolder` for `overwrite` and `subfolders`.
     """
-    notes: dict[str, Any] = {}
-    with (
-        warnings.catch_warnings(action="ignore", category=DamageWarning),
-        result_folder(
-            folder,
-            output_names(settings.save),
-            overwrite=overwrite,
-            inputs=[source.path, *source.files, *settings.files()],
-            identity=identify(source.path, source.files),
-            settings=settings.recorded(),
-            notes=notes,
-            beside=beside,
-        ) as stage,
-    ):
-        run = ClipRun(source, settings, settings.load_model() if model is None else model, folder, counting)
-        with _missed_hints() as missed:
-            run.write(stage, bars)
-        _refuse_idle_hints(run, missed, folder)
-        notes.update(found=run.found(), damage=listed_damage(source))
-    caveat = "; the counts may be too low" if run.counts() and source.missed().lost_spans else ""
+    inputs = [source.path, *source.files, *settings.input_files()]
+    results = ResultFolder(folder, output_names(settings.save), overwrite, inputs, subfolders)
+    identity, manifest_settings = fingerprint(source.path, source.files), settings.to_manifest()
+    with warnings.catch_warnings(action="ignore", category=DamageWarning), results.lock() as staging:
+        run = ClipRun(source, settings, settings.load_model() if model is None else model, folder, always_ids)
+        _write_unless_hints_miss(run, staging, folder, bars)
+        results.publish(staging, identity, manifest_settings, found=run.summary(), damage=run.damage())
+    caveat = "; the counts may be too low" if run.saves_counts() and source.missed().lost_spans else ""
     return describe_damage(source.path, source.damage) + caveat if source.damage else ""

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +12,17 @@ from torchsal.errors import UnavailableError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-STDERR = 2
+STDERR = 2  # The standard error's file descriptor.
 
 
 def _is_out_of_gpu_memory(error: BaseException) -> bool:
     return "torch" in sys.modules and isinstance(error, sys.modules["torch"].OutOfMemoryError)
 
 
-def is_expected(error: BaseException) -> bool:
-    """Whether a user can mend `error`, which then gets one line and no traceback."""
-    mendable = ValueError, OSError, UnavailableError, ModuleNotFoundError, MemoryError
-    return isinstance(error, mendable) or _is_out_of_gpu_memory(error)
+def is_user_error(error: BaseException) -> bool:
+    """Return whether a user can fix the cause of `error`. Such an error gets one line and no traceback."""
+    kinds = ValueError, OSError, UnavailableError, ModuleNotFoundError, MemoryError
+    return isinstance(error, kinds) or _is_out_of_gpu_memory(error)
 
 
 def printable(text: object) -> str:
@@ -30,7 +30,7 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return one line that says what went wrong."""
     if isinstance(error, OSError) and error.filename:
         return printable(f"{error.filename}: {error.strerror}")
@@ -40,10 +40,10 @@ def describe(error: BaseException) -> str:
         return "out of memory"
     if isinstance(error, ModuleNotFoundError):
         return f"this needs the module {error.name}: run `pip install .` in torchsal's source folder"
-    return printable(error if is_expected(error) else f"{type(error).__name__}: {error}")
+    return printable(error if is_user_error(error) else f"{type(error).__name__}: {error}")
 
 
-def mute() -> None:
+def mute_stderr() -> None:
     """Drop all further messages, since nothing reads them any more."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
 
@@ -53,25 +53,42 @@ def say(text: str) -> None:
     try:
         print(printable(text), file=sys.stderr)
     except OSError:
-        mute()
+        mute_stderr()
 
 
 @contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Show each of torchsal's own warnings as one line while the block runs."""
-    usual = warnings.showwarning
+def intercept_warnings(handle: Callable[[Warning | str], bool]) -> Iterator[None]:
+    """Pass each warning to `handle` while the block runs. If that returns False, the warning is shown as before."""
+    show_as_before = warnings.showwarning
 
-    def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-        if category.__module__.startswith("torchsal."):
-            say(f"warning: {message}")
-        else:
-            usual(message, category, *rest)
+    def show(message: Warning | str, *details: Any) -> None:
+        if not handle(message):
+            show_as_before(message, *details)
 
     warnings.showwarning = show  # type: ignore[assignment]
     try:
         yield
     finally:
-        warnings.showwarning = usual
+        warnings.showwarning = show_as_before
+
+
+@contextmanager
+def one_line_messages() -> Iterator[None]:
+    """Print each of torchsal's own warnings as one line. Print a user's error so too, and then exit with 1."""
+
+    def print_warning(message: Warning | str) -> bool:
+        if is_ours := type(message).__module__.startswith("torchsal."):
+            say(f"warning: {message}")
+        return is_ours
+
+    try:
+        with intercept_warnings(print_warning):
+            yield
+    except Exception as error:
+        if not is_user_error(error):
+            raise
+        say(f"error: {describe_error(error)}")
+        sys.exit(1)
 
 
 @contextmanager

@@ -11,16 +11,16 @@ from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
 from torchsal.streaming.schedule import LEAST_WINDOW
 
-WINDOWS = 4  # The first differs from the others, and a shape is captured when it comes for the second time.
+WINDOWS = 4  # The windows to stream. The first differs from the rest, and a shape is captured at its second use.
 
 
 def _square_on_noise(size: tuple[int, int], count: int) -> Iterator[Tensor]:
     """Yield frames in which a square moves to and fro. A model would skip a still picture."""
     height, width = size
-    scenery = torch.randint(64, 128, (3, height, width), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    noise = torch.randint(64, 128, (3, height, width), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     side, travel, step = min(size) // 4, width // 2, max(width // 80, 1)
     for index in range(count):
-        left, frame = abs(index * step % (2 * travel) - travel), scenery.clone()
+        left, frame = abs(index * step % (2 * travel) - travel), noise.clone()
         frame[0, side : 2 * side, left : left + side] += 127
         yield frame
 

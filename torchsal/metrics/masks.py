@@ -25,9 +25,9 @@ def boundary_f(mask: Tensor, truth: Tensor, tolerance: float = 0.008) -> Tensor:
     check_masks(mask, truth)
     radius = math.ceil(tolerance * math.hypot(*truth.shape[1:]))
     scores = []
-    for one, true in zip(mask, truth, strict=True):
-        ours, theirs = _outline(one), _outline(true)
-        precision, recall = _share_near(ours, theirs, radius), _share_near(theirs, ours, radius)
+    for predicted, true in zip(mask, truth, strict=True):
+        outline, true_outline = _outline(predicted), _outline(true)
+        precision, recall = _share_near(outline, true_outline, radius), _share_near(true_outline, outline, radius)
         scores.append(ratio(2 * precision * recall, precision + recall))
     return torch.stack(scores)
 

@@ -30,7 +30,7 @@ def area(mask: Tensor) -> Tensor:
     return torch.stack([frame.count_nonzero() for frame in mask])
 
 
-def labelled(truth: Tensor, void: Tensor | None) -> Tensor:
+def labelled_pixels(truth: Tensor, void: Tensor | None) -> Tensor:
     """Return where `truth` has a label: outside the bool `void`, which has the same shape, or else everywhere."""
     if void is None:
         return torch.ones_like(truth, dtype=torch.bool)

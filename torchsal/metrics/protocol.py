@@ -8,7 +8,7 @@ from torch import Tensor
 from torchsal.metrics.boxes import boundary_displacement, box_overlap
 from torchsal.metrics.maps import delta_fb, map_scores
 from torchsal.metrics.masks import boundary_f, check_masks, jaccard, mask_overlap
-from torchsal.metrics.overlap import labelled
+from torchsal.metrics.overlap import labelled_pixels
 from torchsal.result import mask_boxes
 
 Scores = dict[str, Tensor]
@@ -24,7 +24,7 @@ def score_frames(
     saliency: Tensor | None, mask: Tensor | None, boxes: Tensor | None, truth: Tensor, void: Tensor | None = None
 ) -> Scores:
     """Score each frame, with arguments as for `score_clip`. A score that needs an object is NaN without one."""
-    known = labelled(truth, void)
+    known = labelled_pixels(truth, void)
     truth = truth if void is None else truth.masked_fill(void, 0)
     true_boxes = mask_boxes(truth)
     scores: Scores = {}
@@ -62,9 +62,9 @@ def score_clip(
 
 def average(scores: Sequence[Scores]) -> Scores:
     """Return the mean of several clips' or frames' scores, passing over NaN. Curves stay curves."""
-    if not scores or any(one.keys() != scores[0].keys() for one in scores):
+    if not scores or any(entry.keys() != scores[0].keys() for entry in scores):
         raise ValueError("expected at least one set of scores, and the same names in each")
-    return {name: torch.stack([one[name] for one in scores]).nanmean(0) for name in scores[0]}
+    return {name: torch.stack([entry[name] for entry in scores]).nanmean(0) for name in scores[0]}
 
 
 def summarize(clips: Sequence[Scores]) -> dict[str, float]:

@@ -11,10 +11,10 @@ from torchsal.errors import UnavailableError
 from torchsal.metrics.protocol import Scores
 from torchsal.ops import assign
 
-MATCH = 0.5  # The overlap from which MOTChallenge takes two boxes for one object.
+MATCH_IOU = 0.5  # The overlap from which MOTChallenge takes two boxes for one object.
 
 
-def _trackeval() -> ModuleType:
+def _import_trackeval() -> ModuleType:
     try:
         return import_module("trackeval.metrics")
     except ImportError as error:  # A plain install of TrackEval would put a second OpenCV over ours.
@@ -24,13 +24,13 @@ def _trackeval() -> ModuleType:
         ) from error
 
 
-def _checked(name: str, tracks: Tensor) -> Tensor:
+def _check_tracks(name: str, tracks: Tensor) -> Tensor:
     if tracks.dim() != 2 or tracks.shape[1] != 6 or not tracks.isfinite().all():
         raise ValueError(f"expected {name} as finite (n, 6) rows of frame, id and a box, got {tuple(tracks.shape)}")
     return tracks.detach().cpu().double()
 
 
-def _by_frame(tracks: Tensor, frames: Tensor) -> tuple[Tensor, ...]:
+def _split_by_frame(tracks: Tensor, frames: Tensor) -> tuple[Tensor, ...]:
     """Return the rows in each of the rising `frames`, which hold them all."""
     places, order = torch.searchsorted(frames, tracks[:, 0].contiguous()).sort(stable=True)
     return tracks[order].split(places.bincount(minlength=len(frames)).tolist())
@@ -42,12 +42,12 @@ def _overlaps(first: Tensor, second: Tensor) -> Tensor:
     return box_iou(first[:, 2:], second[:, 2:]).nan_to_num()
 
 
-def _without_distractors(found: Tensor, truth: Tensor, distractors: Tensor) -> Tensor:
+def _drop_distractors(found: Tensor, truth: Tensor, distractors: Tensor) -> Tensor:
     """Return a frame's `found` rows but those whose best match is a distractor."""
     if not len(found) or not len(distractors):
         return found
     overlaps = _overlaps(found, torch.cat([truth, distractors]))
-    overlaps = overlaps * (overlaps >= MATCH)
+    overlaps = overlaps * (overlaps >= MATCH_IOU)
     partners = assign(-overlaps[None])[0].long()
     return found[(partners < len(truth)) | (overlaps.gather(1, partners.clamp(min=0)[:, None])[:, 0] == 0)]
 
@@ -60,17 +60,17 @@ def track_scores(found: Tensor, truth: Tensor, distractors: Tensor | None = None
     Raises:
         UnavailableError: TrackEval is missing.
     """
-    metrics, quiet = _trackeval(), {"PRINT_CONFIG": False}
-    given = {"found": found, "truth": truth, "distractors": truth[:0] if distractors is None else distractors}
-    tables = [_checked(name, tracks) for name, tracks in given.items()]
+    metrics, quiet = _import_trackeval(), {"PRINT_CONFIG": False}
+    arguments = {"found": found, "truth": truth, "distractors": truth[:0] if distractors is None else distractors}
+    tables = [_check_tracks(name, tracks) for name, tracks in arguments.items()]
     frames = torch.cat([frame for table in tables for frame in (table[:, 0], table.new_zeros(1))]).unique()
-    found_rows, true_rows, distracting = (_by_frame(table, frames) for table in tables)
-    kept = list(map(_without_distractors, found_rows, true_rows, distracting))
+    found_rows, true_rows, distracting = (_split_by_frame(table, frames) for table in tables)
+    kept = list(map(_drop_distractors, found_rows, true_rows, distracting))
     data: dict[str, Any] = {"num_timesteps": len(frames)}
     data["similarity_scores"] = [_overlaps(*pair).numpy() for pair in zip(true_rows, kept, strict=True)]
     for side, rows in (("gt", true_rows), ("tracker", kept)):
         distinct, ids = torch.cat(list(rows))[:, 1].unique(return_inverse=True)
-        data[f"{side}_ids"] = [some.numpy() for some in ids.split(list(map(len, rows)))]
+        data[f"{side}_ids"] = [frame_ids.numpy() for frame_ids in ids.split(list(map(len, rows)))]
         data[f"num_{side}_ids"], data[f"num_{side}_dets"] = len(distinct), len(ids)
     scores: dict[str, Any] = {}
     for metric in (metrics.HOTA(), metrics.Identity(quiet), metrics.CLEAR(quiet)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torchsal.io.files.file_types import is_footage
 from torchsal.io.files.images import folded, image_files, visible_entries
 from torchsal.results.manifest import listed_files
-from torchsal.results.tables.batch import CLIPS
+from torchsal.results.tables.batch import BATCH_TABLE
 
 
 class ListedClip(NamedTuple):
@@ -19,15 +19,10 @@ class ListedClip(NamedTuple):
     name: Path
 
 
-class Found(NamedTuple):
-    """The `clips` among some inputs, and how many files were `passed_over`."""
+def find_clips(inputs: Iterable[Path], output: Path) -> tuple[list[ListedClip], int]:
+    """Return the distinct clips among `inputs`, and the number of other files there.
 
-    clips: list[ListedClip]
-    passed_over: int
-
-
-def find_clips(inputs: Iterable[Path], output: Path) -> Found:
-    """Find each file of `inputs`, and the videos and frame folders at any depth in each folder, once.
+    A clip is a file of `inputs`, or a video or a folder of frames at any depth in one of its folders.
 
     A clip is named by its path within its input. Where that would give clips of two folders one name, all clips of
     those folders are named from the folder above both. The files that a manifest lists are left out, as is the table
@@ -37,29 +32,28 @@ def find_clips(inputs: Iterable[Path], output: Path) -> Found:
     others: set[Path] = set()
     for path in inputs:
         for clip in (_search(path, set(), set(), others) if _is_folder(path) else []) or [path]:
-            root = (
-                path.resolve().parent
-                if clip == path and _is_folder(path)
-                else (path.parent if clip == path else path).resolve()
-            )
-            name = Path(clip_name(clip)) if clip == path else clip.parent.relative_to(path) / clip_name(clip)
-            clips.setdefault(_identity(clip), (root, ListedClip(clip, name)))
+            if clip == path:
+                root, name = path.resolve().parent if _is_folder(path) else path.parent.resolve(), Path(clip_name(clip))
+            else:
+                root, name = path.resolve(), clip.parent.relative_to(path) / clip_name(clip)
+            clips.setdefault(_canonical_path(clip), (root, ListedClip(clip, name)))
     roots = defaultdict(set)
-    for root, one in clips.values():
-        roots[folded(one.name.as_posix())].add(root)
-    rivals = {root for group in roots.values() if len(group) > 1 for root in group}
-    above = os.path.commonpath(rivals) if rivals else ""
+    for root, listed in clips.values():
+        roots[folded(listed.name.as_posix())].add(root)
+    clashing = {root for group in roots.values() if len(group) > 1 for root in group}
+    above = os.path.commonpath(clashing) if clashing else ""
     named = [
-        one._replace(name=root.relative_to(above) / one.name) if root in rivals else one for root, one in clips.values()
+        ListedClip(path, root.relative_to(above) / name if root in clashing else name)
+        for root, (path, name) in clips.values()
     ]
-    return Found(named, len(others - clips.keys() - {_identity(output / CLIPS)}))
+    return named, len(others - clips.keys() - {_canonical_path(output / BATCH_TABLE)})
 
 
 def _is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  `Path.is_dir` raises where the folder above may not be read.
 
 
-def _identity(path: Path) -> Path:
+def _canonical_path(path: Path) -> Path:
     return path.absolute().parent.resolve() / path.name
 
 
@@ -70,7 +64,7 @@ def clip_name(path: Path) -> str:
     return path.stem if path.stem.strip(".") else path.name
 
 
-def _stills(folder: Path, files: list[Path]) -> set[Path]:
+def _find_stills(folder: Path, files: list[Path]) -> set[Path]:
     """Return the still images among a folder's `files`."""
     try:
         return set(image_files(folder))
@@ -87,7 +81,7 @@ def _search(folder: Path, visited: set[Path], results: set[Path], others: set[Pa
     except OSError:
         return [folder]
     files = [path for path in entries if path not in folders]
-    stills = _stills(folder, files) if files else set()
+    stills = _find_stills(folder, files) if files else set()
     clips = []
     for path in entries:
         if path in folders:
@@ -95,9 +89,9 @@ def _search(folder: Path, visited: set[Path], results: set[Path], others: set[Pa
         elif path not in stills and is_footage(path):
             clips.append(path)
         elif path not in stills:
-            others.add(_identity(path))
+            others.add(_canonical_path(path))
     # A few images beside other clips are posters, and those among results are retouched copies. Many are a clip.
     if len(stills) > len(clips) and stills.isdisjoint(results):
         return [folder, *clips]
-    others.update(map(_identity, stills - results))
+    others.update(map(_canonical_path, stills - results))
     return clips

@@ -3,70 +3,89 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
 from torchsal.io.errors import FileError, blaming
-from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, format_for, read_manifest
+from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, lowest_format, read_manifest
 
-PARTIAL = ".torchsal-partial"
+PARTIAL_FOLDER = ".torchsal-partial"  # Holds the lock and the unfinished results, within a result folder.
 # What a file browser leaves in a folder that its owner sees as empty.
-LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+BROWSER_FILES = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
-@contextmanager
-def result_folder(
-    folder: Path,
-    names: Sequence[str],
-    *,
-    overwrite: bool,
-    inputs: Sequence[Path] = (),
-    identity: dict[str, Any],
-    settings: dict[str, Any],
-    notes: Mapping[str, Any] = MappingProxyType({}),
-    beside: Collection[str] = (),
-) -> Iterator[Path]:
-    """Yield a hidden folder to write `names` in; if the block ends well, move them into `folder`, in that order.
+class ResultFolder(NamedTuple):
+    """Where a run's results go. The run writes them in the hidden folder that `lock` yields, and then calls `publish`.
 
-    Until then, earlier results stay as they are.
+    Until then, earlier results stay as they are. A live run writes in place instead, through a `Recording`.
 
-    Args:
-        folder: where the results go.
-        names: the files and folders that the block will write.
-        overwrite: whether `folder` may hold anything already.
+    Attributes:
+        path: the folder.
+        names: the files and folders that the run will write, in the order in which they are put in place.
+        overwrite: whether the folder may hold anything already.
         inputs: the files being read, which are never replaced.
-        identity: the manifest's `input`.
-        settings: the manifest's `settings`.
-        notes: its other fields, which the block may fill in.
-        beside: folders within `folder` that are for other clips' results.
+        subfolders: the folders within it that hold other clips' results.
     """
-    with claimed_folder(folder, names, overwrite, inputs, beside) as stage:
-        yield stage
-        earlier = _earlier_files(folder, names, overwrite, inputs, beside)
-        files = [file for name in names for file in _files_in(stage, name)]
-        refuse_foreign(folder, files, set(earlier))
-        _publish(stage, folder, earlier, Manifest(format_for(settings), True, identity, settings, files, **notes))
+
+    path: Path
+    names: Sequence[str]
+    overwrite: bool
+    inputs: Sequence[Path] = ()
+    subfolders: Collection[str] = ()
+
+    @contextmanager
+    def lock(self) -> Iterator[Path]:
+        """Lock the folder if `names` may be written there, and yield a hidden, empty folder inside it."""
+        if self.path.exists() and not self.path.is_dir():
+            raise FileError(f"{self.path}: is a file; the output must be a folder")
+        # What a killed run left in the hidden folder is about to be cleared.
+        _refuse_inputs([self.path / PARTIAL_FOLDER], self.inputs, "folder")
+        with blaming(self.path, "cannot write the results"), _lock_folder(self.path) as staging:
+            self.check_replaceable()
+            yield staging
+
+    def check_replaceable(self) -> list[str]:
+        """Return the earlier results' files. Raise if writing `names` would replace, or mix with, anything else."""
+        folder, manifest = self.path, read_manifest(self.path)
+        earlier = manifest.expand_files(folder) if manifest else []
+        top_names = {name.partition("/")[0] for name in (manifest.files if manifest else ())}
+        if any(path.is_dir() and path.samefile(folder) for path in self.inputs):
+            raise FileError(f"{folder}: is the input; choose another output folder")
+        _refuse_inputs([folder / name for name in {*top_names, *self.names}], self.inputs, "folder")
+        allowed = {PARTIAL_FOLDER, *BROWSER_FILES, *self.subfolders}
+        if not self.overwrite and any(path.name not in allowed for path in folder.iterdir()):
+            raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
+        refuse_user_files(folder, self.names, top_names)
+        return earlier
+
+    def publish(self, staging: Path, identity: dict[str, Any], settings: dict[str, Any], **fields: Any) -> None:
+        """Replace the earlier results by those in `staging`. The other arguments are the manifest's, from `input` on.
+
+        Meanwhile the manifest says that the folder is incomplete, and lists both the old files and the new.
+        """
+        folder, earlier = self.path, self.check_replaceable()
+        files = [file for name in self.names for file in _list_files(staging, name)]
+        refuse_user_files(folder, files, set(earlier))
+        manifest = Manifest(lowest_format(settings), True, identity, settings, files, **fields)
+        previous = read_manifest(folder)
+        live_folders = [name for name in previous.files if name.endswith("/")] if previous else []
+        interim = manifest._replace(complete=False, files=list(dict.fromkeys(live_folders + earlier + files)))
+        (staging / ".interim").write_text(interim.to_json(indent=None))
+        (staging / MANIFEST).write_text(manifest.to_json())
+        (staging / ".interim").replace(folder / MANIFEST)
+        remove_files(folder, earlier, live_folders)
+        for top in dict.fromkeys(name.partition("/")[0] for name in files):
+            merge = (folder / top).is_dir()
+            for path in list((staging / top).iterdir()) if merge else [staging / top]:
+                path.replace(folder / path.relative_to(staging))
+        (staging / MANIFEST).replace(folder / MANIFEST)
 
 
-@contextmanager
-def claimed_folder(
-    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str] = ()
-) -> Iterator[Path]:
-    """Lock `folder` if `names` may be written there, and yield a hidden, empty place inside it."""
-    if folder.exists() and not folder.is_dir():
-        raise FileError(f"{folder}: is a file; the output must be a folder")
-    _refuse_inputs([folder / PARTIAL], inputs, "folder")  # What a killed run left there is about to be cleared.
-    with blaming(folder, "cannot write the results"), _workspace(folder) as stage:
-        _earlier_files(folder, names, overwrite, inputs, beside)
-        yield stage
-
-
-def _files_in(folder: Path, name: str) -> list[str]:
+def _list_files(folder: Path, name: str) -> list[str]:
     """Return `name` if it is a file, or else the files in it. They are text, since a `Path` for each frame is slow."""
     if not (folder / name).is_dir():
         return [name]
@@ -90,11 +109,11 @@ def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]
     ):
         if differs:
             raise FileError(f"{folder}: holds results of {what}; pass --overwrite to replace them")
-    left = [folder / name for name in manifest.files if (folder / name).exists()]
-    if len(left) == len(manifest.files):
+    remaining = [folder / name for name in manifest.files if (folder / name).exists()]
+    if len(remaining) == len(manifest.files):
         return True
     written = (folder / MANIFEST).stat().st_mtime
-    if any(path.stat().st_mtime > written for path in left):
+    if any(path.stat().st_mtime > written for path in remaining):
         raise FileError(f"{folder}: some results were removed and others edited; pass --overwrite to replace them")
     return False
 
@@ -113,11 +132,11 @@ def holds_results(folder: Path) -> bool:
 def is_unfinished(folder: Path) -> bool:
     """Return whether a run stopped, or is still going, before it left a complete result in `folder`."""
     manifest = read_manifest(folder)
-    return not manifest.complete if manifest else (folder / PARTIAL).exists()
+    return not manifest.complete if manifest else (folder / PARTIAL_FOLDER).exists()
 
 
 @contextmanager
-def result_file(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+def staged_file(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield a hidden path to write; if the block ends well, move it to `path`, which may be none of the `inputs`."""
     if path.is_dir():
         raise FileError(f"{path}: is a folder; the output must be a file")
@@ -126,15 +145,15 @@ def result_file(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> Ite
         raise FileError(f"{path}: exists already; pass --overwrite to replace it")
     with blaming(path, "cannot be written"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".torchsal-", dir=path.parent) as stage:
-            yield Path(stage, path.name)
-            Path(stage, path.name).replace(path)
+        with tempfile.TemporaryDirectory(prefix=".torchsal-", dir=path.parent) as staging:
+            yield Path(staging, path.name)
+            Path(staging, path.name).replace(path)
 
 
 @contextmanager
-def _workspace(folder: Path) -> Iterator[Path]:
+def _lock_folder(folder: Path) -> Iterator[Path]:
     """Lock `folder`, and yield an empty place inside it. The system frees the lock of a run that is killed."""
-    created, partial = not folder.exists(), folder / PARTIAL
+    created, partial = not folder.exists(), folder / PARTIAL_FOLDER
     partial.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(partial / "lock")
     try:
@@ -155,39 +174,23 @@ def _workspace(folder: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
-def _earlier_files(
-    folder: Path, names: Sequence[str], overwrite: bool, inputs: Sequence[Path], beside: Collection[str]
-) -> list[str]:
-    """Return the files that the new results replace. Raise if they would cost or mix with anything else."""
-    manifest = read_manifest(folder)
-    earlier = manifest.files_in(folder) if manifest else []
-    tops = {name.partition("/")[0] for name in (manifest.files if manifest else ())}
-    if any(path.is_dir() and path.samefile(folder) for path in inputs):
-        raise FileError(f"{folder}: is the input; choose another output folder")
-    _refuse_inputs([folder / name for name in {*tops, *names}], inputs, "folder")
-    if not overwrite and any(path.name not in {PARTIAL, *LITTER, *beside} for path in folder.iterdir()):
-        raise FileError(f"{folder}: not empty; pass --overwrite to replace what torchsal wrote there")
-    refuse_foreign(folder, names, tops)
-    return earlier
-
-
 def _refuse_inputs(outputs: Sequence[Path], inputs: Sequence[Path], kind: str) -> None:
     """Raise if an input, or what it links to, is one of `outputs` or lies in one."""
-    taken = {path.resolve() for path in outputs}
+    output_paths = {path.resolve() for path in outputs}
     for path in inputs:
         for place in (path.resolve(), path.parent.resolve() / path.name):
-            if not taken.isdisjoint((place, *place.parents)):
+            if not output_paths.isdisjoint((place, *place.parents)):
                 raise FileError(
                     f"{path}: the results would replace this input; copy it elsewhere or choose another output {kind}"
                 )
 
 
-def refuse_foreign(folder: Path, names: Sequence[str], ours: set[str]) -> None:
+def refuse_user_files(folder: Path, names: Sequence[str], ours: set[str]) -> None:
     """Raise if `folder` has one of `names` that is not `ours`."""
-    there = set(os.listdir(folder))  # noqa: PTH208
+    entries = set(os.listdir(folder))  # noqa: PTH208
     for name in names:
         top, inside, _ = name.partition("/")
-        if name not in ours and (top in there or not inside) and os.path.lexists(folder / name):
+        if name not in ours and (top in entries or not inside) and os.path.lexists(folder / name):
             raise FileError(f"{folder / name}: torchsal did not write this; move it or choose another output folder")
 
 
@@ -198,18 +201,3 @@ def remove_files(folder: Path, files: list[str], listed: list[str]) -> None:
     for parent in {name.rpartition("/")[0] for name in (*files, *listed)} - {""}:
         with suppress(OSError):  # It stays if the user keeps files of their own in it.
             (folder / parent).rmdir()
-
-
-def _publish(stage: Path, folder: Path, earlier: list[str], manifest: Manifest) -> None:
-    """Swap the files. Meanwhile the manifest says that the folder is incomplete, and claims both old and new."""
-    folders = [name for name in before.files if name.endswith("/")] if (before := read_manifest(folder)) else []
-    interim = manifest._replace(complete=False, files=list(dict.fromkeys(folders + earlier + manifest.files)))
-    (stage / ".interim").write_text(interim.text(indent=None))
-    (stage / MANIFEST).write_text(manifest.text())
-    (stage / ".interim").replace(folder / MANIFEST)
-    remove_files(folder, earlier, folders)
-    for top in dict.fromkeys(name.partition("/")[0] for name in manifest.files):
-        merge = (folder / top).is_dir()
-        for path in list((stage / top).iterdir()) if merge else [stage / top]:
-            path.replace(folder / path.relative_to(stage))
-    (stage / MANIFEST).replace(folder / MANIFEST)

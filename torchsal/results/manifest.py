@@ -14,11 +14,14 @@ from torchsal.io.errors import FileError
 
 MANIFEST = "torchsal.json"
 CLIPS = "clips/"
-PICTURE = re.compile(r"(\d{5}|[1-9]\d{5,})\.png|\.(\d+)")  # The last form is one that is still being written.
-MOST_RATE, UNNOTED_SECONDS = 240, 5  # Bound the frames that a killed run of 0.3.0 had written and not yet noted.
+# The name of a live run's picture, with its frame's number. The last form is one that is still being written.
+LIVE_PICTURE = re.compile(r"(\d{5}|[1-9]\d{5,})\.png|\.(\d+)")
+MAX_RATE = 240  # The most frames a second that a live run of 0.3.0 is taken to have had.
+UNLISTED_SECONDS = 5  # The most footage that a killed run of 0.3.0 had written beyond its manifest.
 FORMAT = 4
+"""The newest format, which docs/outputs.md describes."""
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
-"""Their defaults. With other values a reader of format 1 would take the results for those of a plain run."""
+"""The defaults of the settings that format 2 added. A reader of format 1 would overlook other values."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
 """Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
 FORMAT_4_SETTINGS: dict[str, Any] = {
@@ -31,14 +34,14 @@ FORMAT_4_SETTINGS: dict[str, Any] = {
     "lag": None,
     "size": None,
 }
-"""Their defaults, which a manifest that lacks them is read with. An earlier reader would overlook other values."""
+"""The defaults of the settings that format 4 added. A reader of an earlier format would overlook other values."""
 
 
 def _has_defaults(settings: dict[str, Any], defaults: dict[str, Any]) -> bool:
     return all(settings.get(name, value) == value for name, value in defaults.items())
 
 
-def format_for(settings: dict[str, Any]) -> int:
+def lowest_format(settings: dict[str, Any]) -> int:
     """Return the earliest format whose readers understand what this release writes under `settings`."""
     if not _has_defaults(settings, FORMAT_4_SETTINGS):
         return 4
@@ -50,7 +53,7 @@ def format_for(settings: dict[str, Any]) -> int:
 class Manifest(NamedTuple):
     """See docs/outputs.md. `files` are relative to the folder, with forward slashes.
 
-    One that ends with a slash stands for the pictures in that folder, to which a live run keeps adding.
+    A name that ends with a slash stands for the pictures in that folder, to which a live run keeps adding.
     """
 
     format: int
@@ -62,37 +65,37 @@ class Manifest(NamedTuple):
     damage: list[dict[str, Any]] | None = None
     live: dict[str, Any] | None = None
 
-    def text(self, indent: int | None = 1) -> str:
+    def to_json(self, indent: int | None = 1) -> str:
         return json.dumps(self._asdict(), indent=indent) + "\n"
 
-    def files_in(self, folder: Path) -> list[str]:
-        """Return `files`, with those that a live run has written in `folder` in the place of their own folders."""
+    def expand_files(self, folder: Path) -> list[str]:
+        """Return `files`, with each name that ends with a slash replaced by what a live run wrote there."""
         files = [name for name in self.files if not name.endswith("/")]
         if self.live is None:
             return files
-        reached = self._frames_reached(self.live)
+        limit = self._frame_limit(self.live)
         for name in self.files:
             if name == CLIPS and "next" not in self.live:  # 0.3.0 did not list them, and numbered them without gaps.
                 files += takewhile(lambda clip: (folder / clip).exists(), (f"{CLIPS}{n:04}.mp4" for n in count(1)))
             elif name != CLIPS and name.endswith("/"):
-                files += [picture for picture, number in pictures_in(folder, name).items() if number < reached]
+                files += [picture for picture, number in find_live_pictures(folder, name).items() if number < limit]
         return files
 
-    def _frames_reached(self, live: dict[str, Any]) -> float:
+    def _frame_limit(self, live: dict[str, Any]) -> float:
         """Return a number that no frame of a live run has reached. 0.3.0 noted its frames only after writing them."""
         if "next" in live:
             return live["next"]["frame"]
-        return live["frames"] + live["skipped"] + MOST_RATE * (UNNOTED_SECONDS + (self.settings.get("start") or 0))
+        return live["frames"] + live["skipped"] + MAX_RATE * (UNLISTED_SECONDS + (self.settings.get("start") or 0))
 
-    def outdated(self) -> list[str]:
+    def outdated_outputs(self) -> list[str]:
         """Return the stored outputs that this release would write with another meaning."""
         return [kind for kind in FORMAT_3_OUTPUTS if self.format < 3 and kind in self.settings.get("save", ())]
 
 
-def pictures_in(folder: Path, inner: str) -> dict[str, int]:
+def find_live_pictures(folder: Path, inner: str) -> dict[str, int]:
     """Return the files in an `inner` folder, such as `masks/`, that are named as a live run's, with their frames."""
-    found = (PICTURE.fullmatch(path.name) for path in sorted(folder.glob(f"{inner}*")))
-    return {inner + name[0]: int(name[1] or name[2]) for name in found if name}
+    matches = (LIVE_PICTURE.fullmatch(path.name) for path in sorted(folder.glob(f"{inner}*")))
+    return {inner + match[0]: int(match[1] or match[2]) for match in matches if match}
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -107,7 +110,7 @@ def read_manifest(folder: Path) -> Manifest | None:
             manifest = Manifest(*(fields.get(name) for name in Manifest._fields))
             kinds = int, bool, dict, dict, list, dict | None, list | None, dict | None
             valid = all(map(isinstance, manifest, kinds)) and all(map(_is_inside, manifest.files))
-            valid = valid and (manifest.live is None or manifest._frames_reached(manifest.live) >= 0)
+            valid = valid and (manifest.live is None or manifest._frame_limit(manifest.live) >= 0)
     except (ValueError, KeyError, TypeError):
         newer = valid = False
     if newer:
@@ -123,7 +126,7 @@ def listed_files(folder: Path) -> set[Path]:
         manifest = read_manifest(folder)
     except (FileError, OSError):
         return set()
-    return {folder / name for name in (MANIFEST, *manifest.files_in(folder))} if manifest else set()
+    return {folder / name for name in (MANIFEST, *manifest.expand_files(folder))} if manifest else set()
 
 
 def _is_inside(name: str) -> bool:
@@ -131,10 +134,10 @@ def _is_inside(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
-def identify(path: Path, files: Iterable[Path]) -> dict[str, Any]:
+def fingerprint(path: Path, files: Iterable[Path]) -> dict[str, Any]:
     """Return the name and digest of the input at `path`. Moving or copying it changes neither."""
     digest = hashlib.sha256()
-    for one in files:
-        with one.open("rb") as file:
-            digest.update(os.fsencode(one.name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
+    for member in files:
+        with member.open("rb") as file:
+            digest.update(os.fsencode(member.name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
     return {"name": path.resolve().name, "digest": digest.hexdigest()}

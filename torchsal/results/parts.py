@@ -3,16 +3,12 @@
 from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from torchsal.io.source import Stamp
-from torchsal.results.record import FrameRecord
+from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.recording import Recording
 
-if TYPE_CHECKING:
-    from torchsal.results.writers import Writer
-
-PART_SECONDS = 3600
+PART_SECONDS = 3600  # The length of each part.
 
 
 def part_names(name: str) -> Iterator[str]:
@@ -21,20 +17,20 @@ def part_names(name: str) -> Iterator[str]:
     yield from (f"{Path(name).stem}-{number:04}{Path(name).suffix}" for number in count(2))
 
 
-class InParts:
-    """A `Writer` that begins a new file with the first frame that is `PART_SECONDS` past the last file's start.
+class PartWriter(Writer):
+    """Begins a new file with the first frame that is `PART_SECONDS` past the last file's start.
 
     Args:
         recording: where the files go.
-        name: that of the first.
-        begin: returns the writer of a file that has this path and first frame.
+        name: the first file's name.
+        make_writer: returns the writer of a file that has this path and first frame.
         in_place: whether a file can be used while it is written. If not, it is put in place once it is whole.
     """
 
     def __init__(
-        self, recording: Recording, name: str, begin: "Callable[[Path, Stamp], Writer]", in_place: bool
+        self, recording: Recording, name: str, make_writer: Callable[[Path, Stamp], Writer], in_place: bool
     ) -> None:
-        self.recording, self.name, self.begin, self.in_place = recording, name, begin, in_place
+        self.recording, self.name, self.make_writer, self.in_place = recording, name, make_writer, in_place
         self.part: tuple[Writer, Stamp] | None = None
 
     def write(self, record: FrameRecord) -> None:
@@ -42,8 +38,8 @@ class InParts:
         if self.part and stamp.time - self.part[1].time >= PART_SECONDS:
             self.finish()
         if not self.part:
-            path = recording.new_file(part_names(self.name), stamp.time) if self.in_place else None
-            self.part = self.begin(path or recording.scratch / self.name, stamp), stamp
+            path = recording.claim_file(part_names(self.name), stamp.time) if self.in_place else None
+            self.part = self.make_writer(path or recording.scratch / self.name, stamp), stamp
         self.part[0].write(record)
 
     def finish(self) -> None:
@@ -52,7 +48,8 @@ class InParts:
             writer.finish()
             self.close()
             if not self.in_place:
-                (self.recording.scratch / self.name).replace(self.recording.new_file(part_names(self.name), first.time))
+                path = self.recording.claim_file(part_names(self.name), first.time)
+                (self.recording.scratch / self.name).replace(path)
 
     def close(self) -> None:
         if self.part:

@@ -1,4 +1,4 @@
-"""One frame's results on the host."""
+"""One frame's results on the host, and the base of all that write them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,10 +24,12 @@ class FrameRecord(NamedTuple):
 
     Attributes:
         number: the frame's index in the source.
+        box: the box around all that moves, or None.
+        anchor: whether the model learned the objects' appearance from this frame.
         objects: empty unless an output needs ids.
-        pictures: those that the outputs need, as `Renderer` names them. Each is a list of planes.
-        before: on a part's first frame, the objects of each frame that leads up to it.
-        after: on its last frame, those of each frame that follows it.
+        pictures: the images that the outputs need, as `Renderer` names them. Each is a list of planes.
+        before: on a part's first frame, the objects of each frame that leads up to the part.
+        after: on a part's last frame, the objects of each frame that follows the part.
     """
 
     number: int
@@ -50,3 +52,17 @@ class FrameRecord(NamedTuple):
     def image(self) -> np.ndarray:
         """A copy of the frame as `(H, W, 3)`."""
         return cv2.merge(self.pictures["frame"])
+
+
+class Writer:
+    """Writes one output of a run."""
+
+    def write(self, record: FrameRecord) -> None:
+        """Take the next frame."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Complete the output after the last frame."""
+
+    def close(self) -> None:
+        """Release any files, whether or not the output was completed."""

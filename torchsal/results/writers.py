@@ -1,10 +1,10 @@
 """Writes a stream of results as the outputs that a user asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,16 +12,16 @@ from torch import Tensor
 from torchsal.io.source import Source, Stamp
 from torchsal.io.threads import WorkerThread, shares, usable_cores
 from torchsal.result import Batch
-from torchsal.results.parts import InParts
-from torchsal.results.png_files import Pictures
-from torchsal.results.record import FrameRecord
+from torchsal.results.parts import PartWriter
+from torchsal.results.png_files import PngWriter
+from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.recording import Recording
 from torchsal.results.rendering import Renderer
 from torchsal.results.report.command import Command
-from torchsal.results.tables.boxes import BoxWriter
 from torchsal.results.tables.coco import CocoWriter
 from torchsal.results.tables.counts import WITH_MOTION, CountingOptions, RunCounter
-from torchsal.results.tables.tracks import EventWriter, MotWriter, TrackWriter
+from torchsal.results.tables.events import PresenceTable
+from torchsal.results.tables.frames import BoxTable, MotTable, TrackTable
 from torchsal.results.videos.yuv_planes import PlaneLayout
 
 if TYPE_CHECKING:
@@ -52,9 +52,10 @@ COMPANIONS = {"reframe": ["reframe.csv"], "counts": ["crossings.csv", "visits.cs
 """The other files that an output makes."""
 
 COUNTED = {"counts", "activity", "clips"}
-"""The outputs that `RunCounter` writes."""
+"""The outputs that are made of `RunCounter`'s events."""
 
 WITH_IDS = {"objects", "overlay", "report", "tracks", "events", "mot", "coco", "reframe", *COUNTED}
+"""The outputs that need each object's id."""
 
 WITH_FRAMES = {"overlay", "report", "clips"}
 """The outputs that show the frames in which nothing happens."""
@@ -74,13 +75,8 @@ PICTURES_FOR = {
 }
 """The pictures that each output takes from the `Renderer`, beside an encoder's planes."""
 
-
-class Writer(Protocol):
-    """One output. `finish` completes it after the last record; `close` follows whether or not that happened."""
-
-    def write(self, record: FrameRecord) -> None: ...
-    def finish(self) -> None: ...
-    def close(self) -> None: ...
+TABLES = {"boxes": BoxTable, "tracks": TrackTable, "events": PresenceTable, "mot": MotTable}
+"""The writer of each output that is one plain table."""
 
 
 class OutputOptions(NamedTuple):
@@ -89,30 +85,22 @@ class OutputOptions(NamedTuple):
     Attributes:
         save: the names of those to write, from `OUTPUTS`.
         device: where the results are.
-        aspect: the shape of the reframed video,
-        reframed_size: and its height and width, if it is scaled.
-        counted: what to count.
+        aspect: the shape of the reframed video.
+        reframed_size: the height and width of the reframed video, if it is scaled.
+        counting: what to count.
         command: what the report offers for editing.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
-        chunk_size: as the model's.
+        chunk_size: how many frames are drawn at once, or None to choose by the device.
     """
 
     save: Sequence[str]
     device: torch.device
     aspect: str = "9:16"
     reframed_size: tuple[int, int] | None = None
-    counted: CountingOptions = CountingOptions()
+    counting: CountingOptions = CountingOptions()
     command: Command | None = None
     kept: Tensor | None = None
     chunk_size: int | None = None
-
-
-_TABLES: dict[str, Callable[[Path, bool], Writer]] = {
-    "boxes": BoxWriter,
-    "tracks": TrackWriter,
-    "events": EventWriter,
-    "mot": MotWriter,
-}
 
 
 def output_names(save: Sequence[str]) -> list[str]:
@@ -125,46 +113,54 @@ def _write_all(writer: Writer, records: Sequence[FrameRecord]) -> None:
         writer.write(record)
 
 
-class _CountedReport:
-    """A `Writer` that keeps a `report` in step with the `counting` whose events it shows."""
+class _ReportWithCounter(Writer):
+    """Keeps a `report` in step with the `counter` whose events it shows, by running both on one thread."""
 
-    def __init__(self, counting: RunCounter, report: Writer) -> None:
-        self.counting, self.report, self.close = counting, report, report.close
+    def __init__(self, report: Writer, counter: RunCounter) -> None:
+        self.report, self.counter = report, counter
 
     def write(self, record: FrameRecord) -> None:
         self.report.write(record)  # A new page must begin before it is told of events.
-        self.counting.write(record)
+        self.counter.write(record)
 
     def finish(self) -> None:
-        self.counting.finish()
+        self.counter.finish()
         self.report.finish()
+
+    def close(self) -> None:
+        self.report.close()
 
 
 class Outputs:
     """Writes a stream's batches into `folder`. Call `add` for each, then `finish`, and `close` in any case.
 
     The device makes the pictures. Each table and video then has a thread, and PNGs have one for each core.
-    A live source needs the `recording` that keeps that folder.
+    A live source needs the `recording` that keeps that folder. Videos and pages are imported only when they are asked
+    for, since nothing else needs PyAV.
     """
 
-    WAITING = 2  # The batches by which a thread may fall behind.
+    QUEUE_DEPTH = 2  # The batches by which a thread may fall behind.
 
     def __init__(
         self, source: Source, folder: Path, options: OutputOptions, recording: Recording | None = None
     ) -> None:
         self.source, self.folder, self.options, self.recording, save = source, folder, options, recording, options.save
+        # A file's clips are cut from a second reading, at the counter's spans. Live clips have a writer of their own.
+        counted = [kind for kind in save if kind in COUNTED | {"report"} and not (recording and kind == "clips")]
+        others = [kind for kind in save if kind not in counted or kind == "report"]
         with ExitStack() as stack:
-            # `RunCounter` cuts clips from a second reading, which a live source does not have.
-            counted = [kind for kind in save if kind in COUNTED | {"report"} and not (recording and kind == "clips")]
             scratch = recording.scratch if recording else None
-            self.counting = RunCounter(folder, source, counted, options.counted, scratch)
-            stack.callback(self.counting.close)
-            writers: list[Writer] = [self.counting] if counted and "report" not in counted else []
-            others = [kind for kind in save if kind not in counted or kind == "report"]
-            writers += [stack.enter_context(closing(self.writer(kind))) for kind in others]
-            threads = [usable_cores() if isinstance(writer, Pictures) else 1 for writer in writers]
-            lanes = [stack.enter_context(WorkerThread(self.WAITING * count, count)) for count in threads]
-            self.lanes = list(zip(lanes, writers, strict=True))
+            self.counter = stack.enter_context(closing(RunCounter(folder, source, counted, options.counting, scratch)))
+            self.cut_clips = None
+            if "clips" in counted:
+                from torchsal.results.videos.clips import cut_clips
+
+                self.cut_clips = partial(cut_clips, folder / "clips", source, pad=options.counting.pad)
+            writers: list[Writer] = [self.counter] if counted and "report" not in counted else []
+            writers += [stack.enter_context(closing(self.make_writer(kind))) for kind in others]
+            threads = [usable_cores() if isinstance(writer, PngWriter) else 1 for writer in writers]
+            workers = [stack.enter_context(WorkerThread(self.QUEUE_DEPTH * count, count)) for count in threads]
+            self.writers = list(zip(workers, writers, strict=True))
             pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
             layouts = {kind: self.layout(kind) for kind in others if kind in ENCODED}
             motion = not WITH_MOTION.isdisjoint(save)
@@ -173,68 +169,69 @@ class Outputs:
 
     @cached_property
     def timing(self) -> "Timing":
-        from torchsal.results.videos.timing import read_timing  # Only the videos need PyAV.
+        from torchsal.results.videos.timing import read_timing
 
         return read_timing(self.source)
 
     def layout(self, kind: str) -> PlaneLayout:
         """Return what the encoder of an output takes."""
         from torchsal.results.report.pictures import preview_layout
-        from torchsal.results.videos.encoder import plane_layout
-        from torchsal.results.videos.result_video import ENCODINGS
+        from torchsal.results.videos.encoder import ENCODINGS, plane_layout
 
         size, timing = self.source.size, self.timing
         return preview_layout(size, timing) if kind == "report" else plane_layout(size, timing, ENCODINGS[kind])
 
-    def writer(self, kind: str) -> Writer:
+    def make_writer(self, kind: str) -> Writer:
         path, source, options = self.folder / OUTPUTS[kind], self.source, self.options
         if kind in ("maps", "masks", "objects", "rgba"):
-            return Pictures(path, *PICTURES_FOR[kind])
-        if kind in _TABLES:
-            return _TABLES[kind](path, source.live)
+            return PngWriter(path, *PICTURES_FOR[kind])
+        if kind in TABLES:
+            return TABLES[kind](path, source.live)
         if kind == "reframe":
-            from torchsal.results.videos.reframing import Reframing
+            from torchsal.results.videos.reframing import ReframeWriter
 
-            return Reframing(path, source, self.timing, options.aspect, options.reframed_size, options.device)
+            return ReframeWriter(path, source, self.timing, options.aspect, options.reframed_size, options.device)
         if not self.recording:
-            writer = self.file_writer(kind, path)
+            writer = self.make_file_writer(kind, path)
         elif kind in IN_PARTS:
             in_place = kind not in ("report", "coco")
-            writer = InParts(self.recording, path.name, partial(self.file_writer, kind), in_place)
+            writer = PartWriter(self.recording, path.name, partial(self.make_file_writer, kind), in_place)
         else:
-            from torchsal.results.videos.live_excerpts import LiveExcerpts
+            from torchsal.results.videos.clips import LiveClipWriter
 
-            writer = LiveExcerpts(self.recording, source, self.timing, options.counted.gap, options.counted.pad)
-        return _CountedReport(self.counting, writer) if kind == "report" else writer
+            writer = LiveClipWriter(self.recording, source, self.timing, options.counting.gap, options.counting.pad)
+        return _ReportWithCounter(writer, self.counter) if kind == "report" else writer
 
-    def file_writer(self, kind: str, path: Path, first: Stamp | None = None) -> Writer:
+    def make_file_writer(self, kind: str, path: Path, first: Stamp | None = None) -> Writer:
         """Return the writer of one of `IN_PARTS`: of it all, or of the part that has this `first` frame."""
         if kind == "coco":
             return CocoWriter(path, self.source)
-        from torchsal.results.report.run_report import RunReport
-        from torchsal.results.videos.result_video import ResultVideo
+        from torchsal.results.report.run_report import ReportWriter
+        from torchsal.results.videos.encoder import ENCODINGS, VideoWriter
 
         timing = self.timing._replace(is_part=True) if first and first.time else self.timing
         if kind != "report":
-            return ResultVideo(path, self.source, timing, kind)
+            return VideoWriter(path, self.source.size, timing, ENCODINGS[kind], self.source, kind)
         pages = [name for name in list(self.recording.files) if name.endswith(".html")] if self.recording else []
-        return RunReport(path, self.source, timing, self.counting, self.options.command, pages)
+        return ReportWriter(path, self.source, timing, self.counter, self.options.command, pages)
 
     def add(self, batch: Batch, stamps: Sequence[Stamp]) -> list[FrameRecord]:
         """Hand a batch to the writers, and return its records."""
         records = self.renderer(batch, stamps)
-        for lane, writer in self.lanes:
-            for share in shares(len(records), lane.threads):
-                lane.put(_write_all, writer, records[share])
+        for worker, writer in self.writers:
+            for share in shares(len(records), worker.threads):
+                worker.put(_write_all, writer, records[share])
         return records
 
     def drain(self) -> None:
         """Wait until all that was added is written, and raise what went wrong."""
-        for lane, _ in self.lanes:
-            lane.drain()
+        for worker, _ in self.writers:
+            worker.drain()
 
     def finish(self) -> None:
         """Complete the files."""
-        for lane, writer in self.lanes:
-            lane.drain()
+        for worker, writer in self.writers:
+            worker.drain()
             writer.finish()
+        if self.cut_clips:
+            self.cut_clips(self.counter.clip_spans)

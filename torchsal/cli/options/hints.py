@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PLACES = "X,Y, X1,Y1,X2,Y2 or a mask's file"
 WITH_ID = r"(?:(?P<id>\d+)=)?(?P<frame>\d+):(?P<place>.+)", f"[ID=]FRAME: and then {PLACES}"
+# Each option's regular expression, and how an error message describes it.
 FORMS = {
     "keep": WITH_ID,
     "add": WITH_ID,
@@ -31,41 +32,42 @@ FORMS = {
 
 @dataclass(frozen=True, eq=False)
 class _PaintedHint(Hint):
-    """A hint whose `painting` may lie on its frame. Only that frame tells, so its mask is not final."""
+    """A hint whose image may be its frame with paint on it. Its mask is final once that frame has been compared."""
 
-    painting: "PaintedMask | None" = None
+    painting: "PaintedMask" = field(kw_only=True)
 
 
-def _hints(frame: int | None, text: str, asked: int | None) -> Iterator[tuple[int | None, Hint]]:
-    """Yield a hint for each thing in `text`, with the id that was `asked` for or that a mask of several gives it."""
-    number = 1 if asked is None else asked
+def _parse_place(frame: int | None, text: str, typed_id: int | None) -> Iterator[tuple[int | None, Hint]]:
+    """Yield the hints of a point, a box or a mask's file, each after its explicit id: `typed_id`, or the mask's."""
+    object_id = 1 if typed_id is None else typed_id
     if re.fullmatch(r"[-+\d.,\s]+", text):
-        numbers = [float(one) for one in text.split(",")]
-        yield asked, Hint(frame, point=numbers, id=number) if len(numbers) <= 2 else Hint(frame, box=numbers, id=number)
+        numbers = [float(part) for part in text.split(",")]
+        point, box = (numbers, None) if len(numbers) <= 2 else (None, numbers)
+        yield typed_id, Hint(frame, point, box, id=object_id)
         return
     from torchsal.io.labels.painted import read_painting  # Only a mask needs SciPy.
 
     painting = read_painting(Path(text).expanduser(), is_object=frame is not None)
     labels, mask = np.unique(painting.ids[painting.ids > 0]).tolist(), torch.from_numpy(painting.ids > 0)
-    if asked is None and len(labels) > 1:
+    if typed_id is None and len(labels) > 1:
         yield from ((label, Hint(frame, mask=torch.from_numpy(painting.ids == label))) for label in labels)
     elif painting.picture is None:
-        yield asked, Hint(frame, mask=mask, id=number)
+        yield typed_id, Hint(frame, mask=mask, id=object_id)
     else:
-        yield asked, _PaintedHint(frame, mask=mask, id=number, painting=painting)
+        yield typed_id, _PaintedHint(frame, mask=mask, id=object_id, painting=painting)
 
 
-def _parse(option: str, text: str) -> list[tuple[int | None, Hint]]:
-    """Return the hints of one use of an option, each with the id that was asked for."""
+def _parse_option(option: str, text: str) -> list[tuple[int | None, Hint]]:
+    """Return the hints of one use of an option, each after its explicit id, or None."""
     pattern, form = FORMS[option]
     try:
         if not (match := re.fullmatch(pattern, text.strip())):
             raise ValueError(f"expected {form}")
-        frame, asked = (int(part) if (part := match.groupdict().get(name)) else None for name in ("frame", "id"))
-        if asked == 0:
+        frame, typed_id = (int(part) if (part := match.groupdict().get(name)) else None for name in ("frame", "id"))
+        if typed_id == 0:
             raise ValueError("ids start from 1")
-        hints = list(_hints(frame, match["place"], asked if option in ("keep", "add") else 0))
-        return [(asked, hint) for _, hint in hints] if option == "add" else hints
+        hints = list(_parse_place(frame, match["place"], typed_id if option in ("keep", "add") else 0))
+        return [(typed_id, hint) for _, hint in hints] if option == "add" else hints
     except ValueError as error:
         raise ValueError(f"--{option} {text}: {error}") from error
 
@@ -78,45 +80,53 @@ def parse_hints(
     What is kept without an id gets the lowest that is free. What is added without one is new, whatever its mask's ids.
     """
     options = {"keep": keep, "drop": drop, "ignore": ignore}
-    found = [one for option, texts in options.items() for text in texts for one in _parse(option, text)]
-    added = [replace(hint, id=asked, add=True) for text in add for asked, hint in _parse("add", text)]
-    taken = {number for number, _ in found} | {hint.id for hint in added}
+    parsed = [pair for option, texts in options.items() for text in texts for pair in _parse_option(option, text)]
+    added = [replace(hint, id=typed_id, add=True) for text in add for typed_id, hint in _parse_option("add", text)]
+    taken = {typed_id for typed_id, _ in parsed} | {hint.id for hint in added}
     free = (number for number in count(1) if number not in taken)
-    return (*(replace(hint, id=next(free) if number is None else number) for number, hint in found), *added)
+    return (*(replace(hint, id=next(free) if typed_id is None else typed_id) for typed_id, hint in parsed), *added)
 
 
-def recorded(hint: Hint) -> dict[str, Any]:
+def find_hint_files(options: dict[str, Any]) -> tuple[Path, ...]:
+    """Return the masks that the hints among a command's `options` name."""
+    matches = (re.fullmatch(form[0], text.strip()) for name, form in FORMS.items() for text in options[name] or ())
+    paths = (Path(match["place"]).expanduser() for match in matches if match)
+    return tuple(path for path in paths if path.is_file())
+
+
+def hint_to_manifest(hint: Hint) -> dict[str, Any]:
     """Return a hint for the manifest, with a digest in place of a mask."""
     if hint.mask is None:
         place: dict[str, Any] = {"point": list(hint.point)} if hint.point else {"box": list(hint.box or ())}
     else:
-        picture = painting.picture.colours if (painting := getattr(hint, "painting", None)) else hint.mask.numpy()
-        place = {"mask": hashlib.sha256(picture.tobytes()).hexdigest()}
+        picture = hint.painting.picture if isinstance(hint, _PaintedHint) else None
+        pixels = hint.mask.numpy() if picture is None else picture.colours
+        place = {"mask": hashlib.sha256(pixels.tobytes()).hexdigest()}
     return {"id": hint.id, "frame": hint.frame} | place | ({"add": True} if hint.add else {})
 
 
 def _find_frames(hints: Sequence[Hint], source: Source) -> tuple[dict[int, int], dict[int, np.ndarray]]:
-    """Return each hinted frame's place among those that are read, and the pixels of those that may be painted on."""
-    wanted, places = {hint.frame for hint in hints if hint.frame is not None}, {}
-    painted, pictures = {hint.frame for hint in hints if isinstance(hint, _PaintedHint)}, {}
+    """Return each hinted frame's index among those that are read, and the pixels of those that may be painted on."""
+    hinted, indices = {hint.frame for hint in hints if hint.frame is not None}, {}
+    painted, images = {hint.frame for hint in hints if isinstance(hint, _PaintedHint)}, {}
     # Only a reading tells which frames a damaged file has.
     with closing(source.frames(every=1 if painted else sys.maxsize)) as frames:
-        for place, (stamp, image) in enumerate(frames if wanted else ()):
-            places[number := source.number(stamp)] = place
+        for index, (stamp, image) in enumerate(frames if hinted else ()):
+            indices[number := source.number(stamp)] = index
             if number in painted:
-                pictures[number] = image.numpy()
-            if number >= max(wanted):
+                images[number] = image.numpy()
+            if number >= max(hinted):
                 break
-    for frame in sorted(wanted - places.keys()):
-        cause = f"starts at frame {min(places)}" if frame < min(places) else f"ends at frame {max(places)}"
-        cause = "has lost it" if min(places) < frame < max(places) else cause
+    for frame in sorted(hinted - indices.keys()):
+        cause = f"starts at frame {min(indices)}" if frame < min(indices) else f"ends at frame {max(indices)}"
+        cause = "has lost it" if min(indices) < frame < max(indices) else cause
         raise ValueError(f"the hint's frame {frame} lies outside the clip, which {cause}")
-    return places, pictures
+    return indices, images
 
 
 @dataclass(frozen=True, eq=False)
 class PartHint(Hint):
-    """A hint whose `frame` counts from the first that is read. It is the `source_frame` of the whole clip."""
+    """A hint whose `frame` counts from the first that is read. `source_frame` counts in the whole clip."""
 
     source_frame: int = 0
 
@@ -125,21 +135,22 @@ class PartHint(Hint):
         return self.source_frame - (self.frame or 0)
 
 
-def fitted(hints: Sequence[Hint], source: Source) -> list[Hint]:
+def resolve_hints(hints: Sequence[Hint], source: Source) -> list[Hint]:
     """Check `hints` against a clip, and count their frames from the first one that is read."""
 
-    def fit(hint: Hint) -> Hint:
+    def resolve(hint: Hint) -> Hint:
         if hint.frame is None:
             return hint
-        painting = getattr(hint, "painting", None)
-        mask = torch.from_numpy(painting.on_frame(pictures[hint.frame])) if painting else hint.mask
-        return PartHint(places[hint.frame], hint.point, hint.box, mask, hint.id, hint.add, hint.frame)
+        mask = hint.mask
+        if isinstance(hint, _PaintedHint):
+            mask = torch.from_numpy(hint.painting.on_frame(images[hint.frame]))
+        return PartHint(indices[hint.frame], hint.point, hint.box, mask, hint.id, hint.add, hint.frame)
 
     try:
         for hint in hints:
             hint.check_size(*source.size)
-        places, pictures = _find_frames(hints, source)
-        return checked_hints(map(fit, hints), source.size, None)
+        indices, images = _find_frames(hints, source)
+        return checked_hints(map(resolve, hints), source.size, None)
     except FileError:
         raise
     except ValueError as error:

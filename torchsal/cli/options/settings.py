@@ -21,7 +21,7 @@ DEFAULT_ASPECT = "9:16"
 
 
 class Settings(NamedTuple):
-    """What `run` and `batch` share. A result's manifest records those up to `lag`: the rest change no result."""
+    """The parsed options of `run` and `batch`. A manifest records the fields up to `lag`: the rest change no result."""
 
     method: str = "longterm"
     features: str = "color"
@@ -36,7 +36,7 @@ class Settings(NamedTuple):
     end: float | None = None
     partial: bool = False
     aspect: str = DEFAULT_ASPECT
-    size: tuple[int, int] | None = None  # The width and the height.
+    size: tuple[int, int] | None = None  # The width and height of the reframed video.
     lines: "tuple[Line, ...]" = ()
     zones: "tuple[Zone, ...]" = ()
     gap: float = GAP
@@ -48,17 +48,17 @@ class Settings(NamedTuple):
     chunk_size: int | None = None
     graphs: bool = False
     hint_files: tuple[Path, ...] = ()
-    address_variable: str | None = None  # The environment variable that held the source's address,
-    address_file: Path | None = None  # or the file.
-    given: tuple[tuple[str, str | None], ...] = ()  # The options as they were typed, for the report.
+    address_variable: str | None = None  # The environment variable that held the source's address.
+    address_file: Path | None = None  # The file that held the source's address.
+    typed_options: tuple[tuple[str, str | None], ...] = ()  # Each option and its text, for the report's command.
 
-    def files(self) -> list[Path]:
+    def input_files(self) -> list[Path]:
         """Return the files that these options read: an address, painted hints, weights and model folders."""
         folders = [Path(name) for name in (self.features_from, self.refine_from) if name and Path(name).is_dir()]
-        named = [Path(name) for name in (self.weights, self.address_file) if name]
-        return [*self.hint_files, *named, *(path for one in folders for path in one.iterdir() if path.is_file())]
+        files = [Path(name) for name in (self.weights, self.address_file) if name]
+        return [*self.hint_files, *files, *(path for folder in folders for path in folder.iterdir() if path.is_file())]
 
-    def open(self, path: Path) -> "Source":
+    def open_source(self, path: Path) -> "Source":
         from torchsal.io.read import open_source, refuse_live
 
         refuse_live(path, "only `torchsal run` reads live sources")
@@ -76,19 +76,18 @@ class Settings(NamedTuple):
         set_chunk_size(model, self.chunk_size)
         return with_graphs(model, self.graphs).to(device)
 
-    def recorded(self) -> dict[str, Any]:
-        """Return the manifest's `settings`. Weights go by their last name: results are shared, and paths private."""
-        from torchsal.cli.options.hints import recorded
-        from torchsal.results.manifest import identify
+    def to_manifest(self) -> dict[str, Any]:
+        """Return the manifest's `settings`. It names weights without their paths, since results get shared."""
+        from torchsal.cli.options.hints import hint_to_manifest
+        from torchsal.results.manifest import fingerprint
 
-        fields: dict[str, Any] = self._asdict() | {"save": list(self.save), "hints": list(map(recorded, self.hints))}
-        for name in self._fields[self._fields.index("lag") + 1 :]:
-            del fields[name]
+        fields = {name: getattr(self, name) for name in self._fields[: self._fields.index("lag") + 1]}
+        fields["save"], fields["hints"] = list(self.save), list(map(hint_to_manifest, self.hints))
         fields["size"] = self.size and list(self.size)
         for kind in ("lines", "zones"):
-            fields[kind] = [{"name": one.name, "points": list(map(list, one.points))} for one in fields[kind]]
+            fields[kind] = [{"name": shape.name, "points": list(map(list, shape.points))} for shape in fields[kind]]
         if self.weights:  # Training writes other weights under the same name.
-            fields["weights"] = identify(Path(self.weights), [Path(self.weights)])
+            fields["weights"] = fingerprint(Path(self.weights), [Path(self.weights)])
         return fields | {name: Path(fields[name]).name for name in ("features_from", "refine_from") if fields[name]}
 
 
@@ -96,12 +95,12 @@ def parse_save(text: str, has_shapes: bool = False) -> tuple[str, ...]:
     """Return the outputs in a comma-separated list, in the order of `OUTPUTS`. A line or a zone adds its counts."""
     from torchsal.results.writers import OUTPUTS
 
-    asked = {word.strip().lower() for word in text.split(",")} - {""}
-    if not asked or not asked <= OUTPUTS.keys():
+    kinds = {word.strip().lower() for word in text.split(",")} - {""}
+    if not kinds or not kinds <= OUTPUTS.keys():
         raise ValueError(f"--save {text}: expected a comma-separated list of {', '.join(OUTPUTS)}")
-    if "counts" in asked and not has_shapes:
+    if "counts" in kinds and not has_shapes:
         raise ValueError("--save counts needs a --line or a --zone to count at")
-    return tuple(kind for kind in OUTPUTS if kind in asked or (kind == "counts" and has_shapes))
+    return tuple(kind for kind in OUTPUTS if kind in kinds or (kind == "counts" and has_shapes))
 
 
 def parse_time(text: str) -> float:
@@ -113,15 +112,6 @@ def parse_time(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise ValueError(f"expected a time such as 90, 1:30 or 00:01:30.5, got {text!r}")
-
-
-def find_hint_files(options: dict[str, Any]) -> tuple[Path, ...]:
-    """Return the masks that the hints among a command's `options` name."""
-    from torchsal.cli.options.hints import FORMS
-
-    hints = (re.fullmatch(form[0], text.strip()) for name, form in FORMS.items() for text in options[name] or ())
-    places = (Path(hint["place"]).expanduser() for hint in hints if hint)
-    return tuple(path for path in places if path.is_file())
 
 
 def default_device() -> str:

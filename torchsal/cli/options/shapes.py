@@ -7,7 +7,7 @@ from torchsal.counting.shapes import Line, Point, Zone, check_shapes
 FORMS = {"line": "NAME=X1,Y1,X2,Y2", "zone": "NAME=X1,Y1,X2,Y2,X3,Y3..."}
 
 
-def _named_points(option: str, text: str) -> tuple[str, list[Point]]:
+def _parse_points(option: str, text: str) -> tuple[str, list[Point]]:
     name, _, numbers = text.rpartition("=")
     try:
         values = [float(number) for number in numbers.split(",")]
@@ -20,15 +20,15 @@ def _named_points(option: str, text: str) -> tuple[str, list[Point]]:
 
 def parse_shapes(lines: Sequence[str], zones: Sequence[str]) -> tuple[tuple[Line, ...], tuple[Zone, ...]]:
     """Return the lines and the zones in the options."""
-    found_lines, found_zones = [], []
+    parsed_lines, parsed_zones = [], []
     for option, text in [*(("line", text) for text in lines), *(("zone", text) for text in zones)]:
         try:
-            name, points = _named_points(option, text)
+            name, points = _parse_points(option, text)
             if option == "line":
-                found_lines.append(Line(name, *points))
+                parsed_lines.append(Line(name, *points))
             else:
-                found_zones.append(Zone(name, points))
+                parsed_zones.append(Zone(name, points))
         except ValueError as error:
             raise ValueError(f"--{option} {text}: {error}") from error
-    check_shapes(found_lines, found_zones)
-    return tuple(found_lines), tuple(found_zones)
+    check_shapes(parsed_lines, parsed_zones)
+    return tuple(parsed_lines), tuple(parsed_zones)

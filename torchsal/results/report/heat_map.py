@@ -13,7 +13,7 @@ from torchsal.results.report.thumbnails import fitted
 class HeatMap:
     """Sums the seconds for which at least one box covers each cell of a grid over frames of `size`."""
 
-    SIDE = 192
+    SIDE = 192  # The most cells on the grid's long side.
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.size, self.sums = size, np.zeros(fitted(size, self.SIDE))
@@ -21,8 +21,8 @@ class HeatMap:
     def add(self, objects: list[Detection], seconds: float) -> None:
         """Take the objects of a frame that is shown for `seconds`. A cell counts once, however many cover it."""
         covered = np.zeros(self.sums.shape, bool)
-        for one in objects:
-            x1, y1, x2, y2 = one.box
+        for detection in objects:
+            x1, y1, x2, y2 = detection.box
             covered[self.cells(y1, y2, axis=0), self.cells(x1, x2, axis=1)] = True
         np.add(self.sums, seconds, out=self.sums, where=covered)
 

@@ -1,4 +1,4 @@
-"""All that the report takes of a frame's pixels."""
+"""The report's video and still pictures."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ from torchsal.results.videos.yuv_planes import PlaneLayout
 
 
 def _preview_timing(timing: Timing) -> Timing:
-    """The page finds a frame by its stamp's exact time, and shrinking blends the fields."""
+    """Return a variable rate, since the page finds a frame by its exact time, and no fields: shrinking blends them."""
     return timing._replace(constant=False, field_order=PROGRESSIVE)
 
 
@@ -33,42 +33,44 @@ class ReportPictures:
     Attributes:
         size: the video's height and width, before H.264 makes them even.
         backdrop: the first frame, for the paths and the heat map.
-        thumbnails: a view of each of the first `most_objects`, from where it was about its largest.
-        anchors: at most `ANCHORS` overlays of anchors, evenly spread, each after its frame's name and time.
+        thumbnails: a view of each of the first `max_objects`, from where it was about its largest.
+        anchors: at most `MAX_ANCHORS` overlays of anchors, evenly spread, each after its frame's name and time.
     """
 
-    ANCHOR_SIDE, THUMBNAIL_SIDE = 280, 72
-    BITS = 800_000_000  # Browsers refuse a data URI past 512 MB; this keeps hours of video at 100 MB.
-    SOUND_SECONDS = 1800
-    ANCHORS = 12
-    LARGER = 1.2  # A view must be this much larger to replace a thumbnail.
+    ANCHOR_SIDE = 280  # The most pixels on the long side of an anchor's picture.
+    THUMBNAIL_SIDE = 72  # The most pixels on the long side of an object's thumbnail.
+    VIDEO_BITS = 800_000_000  # The video's size, 100 MB, even for hours. Browsers refuse a data URI past 512 MB.
+    SOUND_SECONDS = 1800  # A longer video has no sound.
+    MAX_ANCHORS = 12
+    MIN_GROWTH = 1.2  # A view must have this many times the area of an object's thumbnail to replace it.
 
-    def __init__(self, path: Path, source: Source, timing: Timing, most_objects: int) -> None:
+    def __init__(self, path: Path, source: Source, timing: Timing, max_objects: int) -> None:
         seconds = min(source.count / source.rate, PART_SECONDS if source.live else math.inf)
-        rate = str(min(4_000_000, round(self.BITS / seconds)))
+        rate = str(min(4_000_000, round(self.VIDEO_BITS / seconds)))
         encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
         self.size, sound = fitted(source.size, PREVIEW_SIDE), source if seconds <= self.SOUND_SECONDS else None
-        self.video = VideoWriter(path, self.size, _preview_timing(timing), encoding, sound, preview=True)
-        self.backdrop, self.most_objects = "", most_objects
+        self.video = VideoWriter(path, self.size, _preview_timing(timing), encoding, sound, "report")
+        self.backdrop, self.max_objects = "", max_objects
         self.thumbnails: dict[int, str] = {}
         self.areas: dict[int, int] = defaultdict(int)
         self.anchors: list[tuple[str, float, str]] = []
-        self.anchors_seen, self.stride = 0, 1
+        self.anchor_count, self.stride = 0, 1
 
     def write(self, record: FrameRecord) -> None:
-        self.video.write_planes(record.stamp, planes := record.pictures["report"])
+        self.video.write(record)
         self.backdrop = self.backdrop or picture_uri(shrink(record.image, PREVIEW_SIDE))
-        for one in record.objects:
-            has_room = one.id in self.areas or len(self.areas) < self.most_objects
-            if has_room and one.area > self.LARGER * self.areas[one.id]:
-                x1, y1, x2, y2 = map(round, one.box)
-                self.areas[one.id], crop = one.area, [plane[y1:y2, x1:x2] for plane in record.pictures["frame"]]
-                self.thumbnails[one.id] = picture_uri(shrink(np.dstack(crop), self.THUMBNAIL_SIDE))
+        for detection in record.objects:
+            has_room = detection.id in self.areas or len(self.areas) < self.max_objects
+            if has_room and detection.area > self.MIN_GROWTH * self.areas[detection.id]:
+                x1, y1, x2, y2 = map(round, detection.box)
+                crop = [plane[y1:y2, x1:x2] for plane in record.pictures["frame"]]
+                self.areas[detection.id] = detection.area
+                self.thumbnails[detection.id] = picture_uri(shrink(np.dstack(crop), self.THUMBNAIL_SIDE))
         if record.anchor:
-            if self.anchors_seen % self.stride == 0:
-                image = self.video.frame_of(planes).to_ndarray(format="rgb24")
+            if self.anchor_count % self.stride == 0:
+                image = self.video.make_frame(record.pictures["report"]).to_ndarray(format="rgb24")
                 picture = picture_uri(shrink(image, self.ANCHOR_SIDE))
                 self.anchors.append((record.stamp.name, float(record.stamp.time), picture))
-            if len(self.anchors) > self.ANCHORS:
+            if len(self.anchors) > self.MAX_ANCHORS:
                 self.anchors, self.stride = self.anchors[::2], 2 * self.stride
-            self.anchors_seen += 1
+            self.anchor_count += 1

@@ -10,7 +10,7 @@ import numpy as np
 from torchsal.counting.events import Event, Totals
 from torchsal.io.damage import MissedFootage
 from torchsal.io.source import Source, describe_size
-from torchsal.results.record import FrameRecord
+from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.report.command import Argument, Command
 from torchsal.results.report.events import ReportEvents
 from torchsal.results.report.heat_map import HeatMap
@@ -20,19 +20,19 @@ from torchsal.results.report.timeline import Timeline
 from torchsal.results.tables.counts import RunCounter
 from torchsal.results.videos.timing import Timing
 
-CURVE_POINTS = 2000
+CURVE_POINTS = 2000  # The most points of the confidence curve.
 
 
-class Moment(NamedTuple):
-    """A frame that the page links to."""
+class ShotStart(NamedTuple):
+    """A shot's first frame: its `position` among the page's frames, its `name` and its `time`."""
 
     position: int
     name: str
     time: float
 
 
-class RunReport:
-    """A `Writer` that keeps a few numbers a frame. `counting` must finish first.
+class ReportWriter(Writer):
+    """Writes `report.html`, for which it keeps a few numbers a frame. The `counter` must finish first.
 
     Without a `command`, the clip is taken to lie beside the page, as the demo's does. A page that is one part
     of a recording links to the `other_pages`, and shows its own totals.
@@ -43,32 +43,32 @@ class RunReport:
         path: Path,
         source: Source,
         timing: Timing,
-        counting: RunCounter,
+        counter: RunCounter,
         command: Command | None,
         other_pages: Sequence[str] = (),
     ) -> None:
         self.path, self.source, self.preview, self.other_pages = path, source, path.with_suffix(".mp4"), other_pages
-        self.totals = Totals(counting.options.lines, counting.options.zones)
+        self.totals = Totals(counter.options.lines, counter.options.zones)
         self.command = command or Command(Argument("", "", source.path.name), [Argument("--save", "report")], "edited")
-        self.pictures = ReportPictures(self.preview, source, timing, Timeline.MOST_ROWS)
+        self.pictures = ReportPictures(self.preview, source, timing, Timeline.MAX_ROWS)
         self.timeline, self.heat, self.events = Timeline(source.size), HeatMap(source.size), ReportEvents()
-        counting.on_event = self.add
+        counter.on_event = self.add_event
         self.numbers, self.times, self.confidence, self.anchors = array("q"), array("d"), array("d"), array("d")
-        self.shots: dict[int, Moment] = {}
-        self.found, self.end = 0, 0.0
+        self.shots: dict[int, ShotStart] = {}
+        self.active_frames, self.end = 0, 0.0
 
-    def add(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         self.totals.add(event)
         self.events.add(event)
 
     def write(self, record: FrameRecord) -> None:
         time, duration = float(record.stamp.time), float(record.stamp.duration)
-        self.end, self.found = time + duration, self.found + (record.box is not None)
+        self.end, self.active_frames = time + duration, self.active_frames + (record.box is not None)
         self.pictures.write(record)
         self.timeline.add(record.objects, time, self.end)
         self.heat.add(record.objects, duration)
         if record.shot not in self.shots:
-            self.shots[record.shot] = Moment(len(self.times), record.stamp.name, time)
+            self.shots[record.shot] = ShotStart(len(self.times), record.stamp.name, time)
         if record.anchor:
             self.anchors.append(time)
         self.times.append(time)
@@ -77,12 +77,12 @@ class RunReport:
 
     def confidence_chart(self, zero: float) -> dict[str, Any]:
         """Return the page's values for the curve, the anchors and the shots."""
-        across, confidence = (np.asarray(self.times) - zero) / (self.end - zero), np.asarray(self.confidence)
+        xs, confidence = (np.asarray(self.times) - zero) / (self.end - zero), np.asarray(self.confidence)
         # A long clip's curve shows the lowest value of each stretch, so that no dip is lost.
-        starts = np.arange(0, len(across), -(-len(across) // CURVE_POINTS))
-        stops = [moment.position for moment in self.shots.values()][1:] + [len(across)]
+        starts = np.arange(0, len(xs), -(-len(xs) // CURVE_POINTS))
+        stops = [start.position for start in self.shots.values()][1:] + [len(xs)]
         return {
-            "curve": polyline([*across[starts], 1], [*np.minimum.reduceat(confidence, starts), confidence[-1]]),
+            "curve": polyline([*xs[starts], 1], [*np.minimum.reduceat(confidence, starts), confidence[-1]]),
             "ticks": np.unique((1000 * (np.asarray(self.anchors) - zero) / (self.end - zero)).round()),
             "shots": [
                 (start, stop - start.position, confidence[start.position : stop].mean())
@@ -95,16 +95,15 @@ class RunReport:
         if not self.source.live:
             return self.source.missed()
         skipped = self.numbers[-1] - self.numbers[0] + 1 - len(self.numbers)
-        return MissedFootage.of(
-            skipped, [one for one in self.source.damage_so_far() if one.end >= self.times[0] - 1e-6]
-        )
+        damage = [span for span in self.source.damage_so_far() if span.end >= self.times[0] - 1e-6]
+        return MissedFootage.of(skipped, damage)
 
     def finish(self) -> None:
         video = self.pictures.video
         video.finish()
         assert video.first is not None
-        zero = float(video.timing.zero(video.first))
-        crossings, visits, activity = self.events.listed()
+        zero = float(video.timing.start_time(video.first))
+        crossings, visits, activity = self.events.sorted_events()
         for_script = {
             "size": self.source.size,
             "preview": self.pictures.size,
@@ -123,7 +122,7 @@ class RunReport:
             run=for_script,
             size=describe_size(self.source.size),
             count=len(self.times),
-            found=self.found,
+            active_frames=self.active_frames,
             zero=zero,
             seconds=self.end - zero,
             video=base64_pieces(self.preview),

@@ -3,17 +3,7 @@
 import cv2
 import numpy as np
 
-from torchsal.results.overlay import TINT, colour_of
-
-__all__ = ["BOX", "PREVIEW_SIDE", "colour_of", "fitted", "outline", "shrink"]
-
-BOX = 255, 225, 60
-PREVIEW_SIDE = 854
-
-
-def outline(image: np.ndarray, mask: np.ndarray, line: int, colour: tuple[int, ...] = TINT) -> None:
-    """Draw the edge of a uint8 mask on `image`."""
-    cv2.drawContours(image, cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour, line)
+PREVIEW_SIDE = 854  # The most pixels on the long side of the report's video.
 
 
 def fitted(size: tuple[int, ...], longest: int) -> tuple[int, int]:

@@ -4,154 +4,93 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from torchsal.counting.activity import GAP, PAD, ActivitySpans
 from torchsal.counting.counter import TrackCounter
 from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Totals, ZoneVisit
 from torchsal.counting.shapes import Line, Zone
-from torchsal.io.source import Source, Stamp
-from torchsal.results.record import FrameRecord
-from torchsal.results.tables.csv_files import Table, clock_cells, read_table, text_cell, write_table
+from torchsal.io.source import Source
+from torchsal.results.record import Detection, FrameRecord, Writer
+from torchsal.results.tables.csv_files import escape_cell, write_table
+from torchsal.results.tables.events import EventTable
 
 WITH_MOTION = {"activity", "clips", "report"}
 """The outputs that need each `Detection`'s motion."""
 
 
 class CountingOptions(NamedTuple):
-    """What `--line`, `--zone`, `--gap` and `--pad` give, and what was counted `before`, for `--append`."""
+    """What `--line`, `--zone`, `--gap` and `--pad` give, and with `--append` the totals of the earlier run."""
 
     lines: tuple[Line, ...] = ()
     zones: tuple[Zone, ...] = ()
     gap: float = GAP
     pad: float = PAD
-    before: Totals | None = None
-
-
-class Listener(Protocol):
-    """An output that is made of events. Their frames are `Stamp`s."""
-
-    def add(self, event: Event) -> None: ...
-    def finish(self) -> None: ...
-    def close(self) -> None: ...
-
-
-class EventTable(Table):
-    """A `Listener` whose rows reach the disk whole, as they are decided."""
-
-    TIME = "start"  # The column by which they are ordered in the end.
-
-    def __init__(self, path: Path, live: bool) -> None:
-        super().__init__(path, live)
-        self.path, self.live = path, live
-
-    def add(self, event: Event) -> None:
-        raise NotImplementedError
-
-    def put(self, first: Stamp, *cells: object) -> None:
-        """Write the row of an event that has this `first` frame."""
-        self.rows.writerow(
-            [*(f"{cell:.6f}" if isinstance(cell, float) else cell for cell in cells), *clock_cells(first)]
-        )
-
-    def finish(self) -> None:
-        """Put the rows in order of time, unless the table is live: another program may be following it."""
-        super().finish()
-        if self.live:
-            return
-        header, *rows = read_table(self.path)
-        write_table(self.path, [header, *sorted(rows, key=lambda row: float(row[header.index(self.TIME)]))])
-
-
-class CrossingTable(EventTable):
-    HEADER = ("frame", "time", "line", "id", "direction")
-    TIME = "time"
-
-    def add(self, event: Event) -> None:
-        if isinstance(event, Crossing):
-            self.put(
-                event.frame, text_cell(event.frame.name), event.time, text_cell(event.line), event.id, event.direction
-            )
-
-
-class VisitTable(EventTable):
-    HEADER = ("zone", "id", "start", "end", "seconds")
-
-    def add(self, event: Event) -> None:
-        if isinstance(event, ZoneVisit):
-            self.put(event.first_frame, text_cell(event.zone), event.id, event.start, event.end, event.seconds)
-
-
-class ActivityTable(EventTable):
-    HEADER = ("start", "end", "first_frame", "last_frame", "objects")
-
-    def add(self, event: Event) -> None:
-        if isinstance(event, Activity):
-            frames = text_cell(event.first_frame.name), text_cell(event.last_frame.name)
-            self.put(event.first_frame, event.start, event.end, *frames, event.objects)
+    earlier_totals: Totals | None = None
 
 
 class TotalsTable:
-    """A row for each line and zone, and for what the `source` has missed. `total` counts crossings or visits.
+    """Writes `counts.csv`: a row for each line and zone, and for what the `source` has missed.
 
-    It is written in `scratch` and then moved to `path`, so a reader never sees half of it. Any thread may `publish`.
+    It is written in `scratch` and then moved to `path`, so a reader never sees half of it. Any thread may `update` it.
     """
 
     HEADER = ("kind", "name", "total", "left", "right", "seconds")
 
     def __init__(self, path: Path, scratch: Path, totals: Totals, source: Source) -> None:
         self.path, self.draft, self.totals, self.source = path, scratch / f".{path.name}", totals, source
-        self.published: list[Sequence[object]] = []
+        self.written: list[Sequence[object]] = []
         self.lock = Lock()
 
     def rows(self) -> Iterator[Sequence[object]]:
         yield self.HEADER
         for name, sums in self.totals.lines.items():
             left, right = sums["left"], sums["right"]
-            yield "line", text_cell(name), left + right, left, right, ""
-        for name, times in self.totals.zones.items():
-            yield "zone", text_cell(name), times["visits"], "", "", f"{times['seconds']:.6f}"
+            yield "line", escape_cell(name), left + right, left, right, ""
+        for name, visits in self.totals.zones.items():
+            yield "zone", escape_cell(name), visits["visits"], "", "", f"{visits['seconds']:.6f}"
         missed = self.source.missed()
         if missed.skipped_frames:
             yield "missed", "skipped frames", missed.skipped_frames, "", "", ""
         if missed.lost_spans:
             yield "missed", "lost footage", missed.lost_spans, "", "", f"{missed.lost_seconds:.6f}"
 
-    def publish(self) -> None:
+    def update(self) -> None:
         with self.lock:
-            if (rows := list(self.rows())) != self.published:
+            if (rows := list(self.rows())) != self.written:
                 write_table(self.draft, rows)
                 self.draft.replace(self.path)
-                self.published = rows
+                self.written = rows
 
 
-class RunCounter:
-    """A `Writer` that tells its `listeners` of each event, and calls `on_event` with it.
+class RunCounter(Writer):
+    """Turns the frames' objects into crossings, visits and spans of activity, and writes the tables that `save` names.
 
     `scratch` is for what is not finished, if `folder` is in use meanwhile.
+
+    Attributes:
+        totals: the sums of all events so far.
+        on_event: is called with each event. The report sets it.
+        clip_spans: the spans of activity so far, if `save` has `clips`.
     """
 
     def __init__(
         self, folder: Path, source: Source, save: Collection[str], options: CountingOptions, scratch: Path | None = None
     ) -> None:
-        self.options, self.totals = options, copy.deepcopy(options.before) or Totals(options.lines, options.zones)
-        self.is_live = source.live
+        self.options, self.save, self.is_live = options, save, source.live
+        self.totals = copy.deepcopy(options.earlier_totals) or Totals(options.lines, options.zones)
         self.on_event: Callable[[Event], None] = lambda _: None
-        self.table: TotalsTable | None = None
+        self.clip_spans: list[Activity] = []
         self.lines, self.zones = TrackCounter(source.size, options.lines), TrackCounter(source.size, (), options.zones)
         self.spans = None if WITH_MOTION.isdisjoint(save) else ActivitySpans(options.gap)
-        self.listeners: list[Listener] = []
+        self.tables: dict[type, EventTable] = {}
         if "counts" in save:
-            self.listeners.append(CrossingTable(folder / "crossings.csv", source.live))
-            self.listeners.append(VisitTable(folder / "visits.csv", source.live))
-            self.table = TotalsTable(folder / "counts.csv", scratch or folder, self.totals, source)
-            self.publish()
+            self.tables[Crossing] = EventTable(folder / "crossings.csv", source.live, Crossing)
+            self.tables[ZoneVisit] = EventTable(folder / "visits.csv", source.live, ZoneVisit)
         if "activity" in save:
-            self.listeners.append(ActivityTable(folder / "activity.csv", source.live))
-        if "clips" in save:
-            from torchsal.results.videos.excerpts import Excerpts  # Only the videos need PyAV.
-
-            self.listeners.append(Excerpts(folder / "clips", source, options.pad))
+            self.tables[Activity] = EventTable(folder / "activity.csv", source.live, Activity)
+        self.totals_table = TotalsTable(folder / "counts.csv", scratch or folder, self.totals, source)
+        self.write_totals()
 
     def write(self, record: FrameRecord) -> None:
         start = float(record.stamp.time)
@@ -160,39 +99,45 @@ class RunCounter:
         for step, objects in enumerate([*record.before, record.objects, *record.after], -len(record.before)):
             shift = step * (now.end - now.start)
             then = FrameTime(None if step else now.frame, now.start + shift, now.end + shift)
-            self.tell(self.lines.update(then, [one.id for one in objects], [one.box for one in objects], record.shot))
-        ids = [one.id for one in record.objects]
-        self.tell(self.zones.update(now, ids, [one.box for one in record.objects], record.shot))
+            self.add_events(self.lines.update(then, *_ids_and_boxes(objects), record.shot))
+        ids, boxes = _ids_and_boxes(record.objects)
+        self.add_events(self.zones.update(now, ids, boxes, record.shot))
         if self.spans:
-            self.tell(self.spans.update(now, ids, [one.motion for one in record.objects]))
+            self.add_events(self.spans.update(now, ids, [detection.motion for detection in record.objects]))
 
-    def tell(self, events: Iterable[Event]) -> None:
+    def add_events(self, events: Iterable[Event]) -> None:
         for event in events:
             if isinstance(event, Crossing) and event.frame is None:
                 continue  # It belongs to another part.
             self.totals.add(event)
             self.on_event(event)
-            for listener in self.listeners:
-                listener.add(event)
+            if table := self.tables.get(type(event)):
+                table.add(event)
+            if isinstance(event, Activity) and "clips" in self.save:
+                self.clip_spans.append(event)
             if self.is_live:
-                self.publish()
+                self.write_totals()
 
-    def publish(self) -> None:
-        """Bring `counts.csv` up to date."""
-        if self.table:
-            self.table.publish()
+    def write_totals(self) -> None:
+        """Bring `counts.csv` up to date, if it is saved."""
+        if "counts" in self.save:
+            self.totals_table.update()
 
-    def found(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """Return the totals of what was counted, for the manifest."""
         totals: dict[str, Any] = vars(self.totals) | ({} if self.spans else {"activity": {}})
         return {kind: sums for kind, sums in totals.items() if sums}
 
     def finish(self) -> None:
-        self.tell([*self.lines.finish(), *self.zones.finish(), *(self.spans.finish() if self.spans else ())])
-        self.publish()
-        for listener in self.listeners:
-            listener.finish()
+        self.add_events([*self.lines.finish(), *self.zones.finish(), *(self.spans.finish() if self.spans else ())])
+        self.write_totals()
+        for table in self.tables.values():
+            table.finish()
 
     def close(self) -> None:
-        for listener in self.listeners:
-            listener.close()
+        for table in self.tables.values():
+            table.close()
+
+
+def _ids_and_boxes(objects: list[Detection]) -> tuple[list[int], list[list[float]]]:
+    return [detection.id for detection in objects], [detection.box for detection in objects]

@@ -10,18 +10,20 @@ from pathlib import Path
 
 from torchsal.io.errors import FileError
 from torchsal.io.source import Stamp
+from torchsal.results.record import Writer
 
 # A spreadsheet runs a cell that starts like this as a formula. An apostrophe in front makes it text.
 FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
-LONGEST_ROW = 65_536  # In bytes.
+MAX_ROW_BYTES = 65_536  # The bytes at a table's end that are read to find its last row.
 
 
-def text_cell(text: str) -> str:
+def escape_cell(text: str) -> str:
+    """Return a cell that a spreadsheet shows as `text`, and never runs."""
     return "'" + text if FORMULA.match(text) else text
 
 
-def cell_text(cell: str) -> str:
-    """Undo `text_cell`."""
+def unescape_cell(cell: str) -> str:
+    """Undo `escape_cell`."""
     return cell.removeprefix("'") if FORMULA.match(cell) else cell
 
 
@@ -29,9 +31,9 @@ def pixel_cells(values: Iterable[float]) -> list[str]:
     return [f"{round(value, 2):.7g}" for value in values]
 
 
-def clock_cells(stamp: Stamp) -> list[str]:
-    """Return the last cell of a live table's row: the local time, with its offset. Other tables have none."""
-    return [clock.isoformat(timespec="milliseconds")] if (clock := stamp.clock) else []
+def frame_cells(stamp: Stamp) -> tuple[str, str]:
+    """Return the columns `frame` and `time`."""
+    return escape_cell(stamp.name), f"{float(stamp.time):.6f}"
 
 
 def write_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
@@ -48,14 +50,14 @@ def read_table(path: Path) -> Iterator[list[str]]:
 def last_rows(path: Path) -> Iterator[list[str]]:
     """Yield the rows near the end of a table, without reading it all."""
     with path.open("rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_ROW, 0))
+        file.seek(max(file.seek(0, os.SEEK_END) - MAX_ROW_BYTES, 0))
         yield from csv.reader(line.decode("utf-8", "surrogateescape") for line in file.readlines()[1:])
 
 
 def end_last_row(path: Path, is_whole: bool) -> None:
     """Make a table end with a line break. A last row without one is dropped, unless it `is_whole`."""
     with path.open("r+b") as file:
-        start = file.seek(max(file.seek(0, os.SEEK_END) - LONGEST_ROW, 0))
+        start = file.seek(max(file.seek(0, os.SEEK_END) - MAX_ROW_BYTES, 0))
         if (tail := file.read()) and not tail.endswith(b"\n"):
             if is_whole:
                 file.write(b"\r\n")
@@ -63,7 +65,7 @@ def end_last_row(path: Path, is_whole: bool) -> None:
                 file.truncate(start + tail.rfind(b"\n") + 1)
 
 
-class _WholeRows:
+class _AtomicRowFile:
     """A file to which each `write` adds a whole row at once, or nothing if the disk is full."""
 
     def __init__(self, path: Path) -> None:
@@ -80,25 +82,29 @@ class _WholeRows:
             raise
 
 
-class Table:
-    """The base of a `Writer` of CSV in UTF-8. It adds to the rows that the file has.
+class Table(Writer):
+    """The base of a writer of CSV in UTF-8. It adds to the rows that the file has.
 
-    A `live` table has one more column, for `clock_cells`.
+    A `live` table has a last column `clock`: the local time, with its offset, at which the row's frame arrived.
     """
 
-    HEADER: Sequence[str] = ()
+    header: Sequence[str] = ()
 
     def __init__(self, path: Path, live: bool = False) -> None:
-        header, earlier = [*self.HEADER, "clock"] if live else [*self.HEADER], next(read_table(path), None)
-        if self.HEADER and earlier not in (None, header):
+        header, earlier = [*self.header, "clock"] if live else [*self.header], next(read_table(path), None)
+        if self.header and earlier not in (None, header):
             raise FileError(f"{path}: its columns were changed, so no rows can be added; move it away")
-        rows = _WholeRows(path)
-        self.file, self.rows = rows.file, csv.writer(rows)
-        if self.HEADER and earlier is None:
+        self.path, self.live, self.output = path, live, _AtomicRowFile(path)
+        self.rows = csv.writer(self.output)
+        if self.header and earlier is None:
             self.rows.writerow(header)
 
+    def add_row(self, stamp: Stamp, *cells: object) -> None:
+        """Write a row, followed by the clock of the frame with this `stamp` if it has one."""
+        self.rows.writerow([*cells, clock.isoformat(timespec="milliseconds")] if (clock := stamp.clock) else cells)
+
     def finish(self) -> None:
-        self.file.close()
+        self.close()
 
     def close(self) -> None:
-        self.file.close()
+        self.output.file.close()

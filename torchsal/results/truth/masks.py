@@ -1,8 +1,7 @@
-"""Pairs results with their ground truth."""
+"""Pairs results with ground truth that is masks."""
 
-import os
-from collections.abc import Callable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +13,12 @@ from torchsal.io.files.images import folded, image_files, images_by_stem, visibl
 from torchsal.io.labels.masks import mask_levels, mask_threshold, read_ids, read_map, read_void
 from torchsal.io.source import describe_size
 from torchsal.results.collection import clip_name
-from torchsal.results.folder import is_unfinished
 from torchsal.results.manifest import MANIFEST
-from torchsal.results.tables.boxes import read_boxes
+from torchsal.results.truth.box_files import read_boxes
+from torchsal.results.truth.pairing import IMAGE_OUTPUTS, check_results, find_results, read_clip_list
 
-PICTURES = ("maps", "masks", "objects")
 
-
-class Sample(NamedTuple):
+class EvaluationFrame(NamedTuple):
     """One labelled frame, as batches of one in the order that the metrics take. What was not predicted is None."""
 
     saliency: Tensor | None
@@ -31,7 +28,7 @@ class Sample(NamedTuple):
     void: Tensor
 
 
-class EvaluationClip:
+class MaskClip:
     """A clip's labelled frames, each with its predictions.
 
     Attributes:
@@ -45,17 +42,14 @@ class EvaluationClip:
         self.frames = list(self._truth)
         if not self.frames:
             raise FileError(f"{truth}: holds no ground-truth masks")
-        if not results.is_dir():
-            raise FileError(f"{results}: missing; there is no prediction for the clip {self.name}")
-        if is_unfinished(results):
-            raise FileError(f"{results}: the run that wrote this did not finish")
-        self.outputs = {name for name in (*PICTURES, "boxes.csv") if (results / name).exists()}
-        self._maps = self._paired(results / "maps") if "maps" in self.outputs else {}
-        self._masks = self._paired(results / "masks") if "masks" in self.outputs else {}
-        self._ids = self._paired(results / "objects") if "objects" in self.outputs else {}
+        check_results(results, name)
+        self.outputs = {name for name in (*IMAGE_OUTPUTS, "boxes.csv") if (results / name).exists()}
+        self._maps = self._match_frames(results / "maps") if "maps" in self.outputs else {}
+        self._masks = self._match_frames(results / "masks") if "masks" in self.outputs else {}
+        self._ids = self._match_frames(results / "objects") if "objects" in self.outputs else {}
         self._boxes = read_boxes(results / "boxes.csv", self.frames) if "boxes.csv" in self.outputs else {}
         if not self.outputs:  # Other tools put their images straight in the clip's folder.
-            self._masks, self.outputs = self._paired(results), {"images"}
+            self._masks, self.outputs = self._match_frames(results), {"images"}
         self._truth_level, self._mask_level = mask_threshold(self._truth.values()), mask_threshold(self._masks.values())
 
     def files(self) -> list[Path]:
@@ -63,13 +57,13 @@ class EvaluationClip:
         pictures = (path for paths in (self._truth, self._maps, self._masks, self._ids) for path in paths.values())
         return [*pictures, self.results / "boxes.csv", self.results / MANIFEST]
 
-    def read(self, frame: str) -> Sample:
+    def read(self, frame: str) -> EvaluationFrame:
         """Read one of `frames`."""
         truth = mask_levels(self._truth[frame]) > self._truth_level
-        saliency = self._checked(self._maps, frame, read_map, truth) if self._maps else None
-        levels = self._checked(self._masks, frame, mask_levels, truth) if self._masks else None
+        saliency = self._read_image(self._maps, frame, read_map, truth) if self._maps else None
+        levels = self._read_image(self._masks, frame, mask_levels, truth) if self._masks else None
         mask = None if levels is None else levels > self._mask_level
-        return Sample(
+        return EvaluationFrame(
             levels if "images" in self.outputs else saliency,
             self.read_ids(frame)[0] > 0 if mask is None and self._ids else mask,
             torch.tensor([self._boxes[frame]], dtype=torch.float64) if self._boxes else None,
@@ -80,9 +74,9 @@ class EvaluationClip:
     def read_ids(self, frame: str) -> tuple[Tensor, Tensor]:
         """Return the predicted and the true ids of one of `frames`, if `outputs` has objects."""
         truth = read_ids(self._truth[frame])
-        return self._checked(self._ids, frame, read_ids, truth), torch.from_numpy(truth)[None]
+        return self._read_image(self._ids, frame, read_ids, truth), torch.from_numpy(truth)[None]
 
-    def _checked(
+    def _read_image(
         self, paths: dict[str, Path], frame: str, read: Callable[[Path], np.ndarray], truth: np.ndarray
     ) -> Tensor:
         if (image := read(paths[frame])).shape != truth.shape:
@@ -90,39 +84,22 @@ class EvaluationClip:
             raise FileError(f"{paths[frame]}: {sizes}")
         return torch.from_numpy(image)[None]
 
-    def _paired(self, folder: Path) -> dict[str, Path]:
-        found = {folded(name): path for name, path in images_by_stem(folder).items()}
+    def _match_frames(self, folder: Path) -> dict[str, Path]:
+        by_stem = {folded(name): path for name, path in images_by_stem(folder).items()}
         for name in self.frames:
-            if folded(name) not in found:
+            if folded(name) not in by_stem:
                 raise FileError(f"{folder / name}.png: missing; there is no prediction for {self._truth[name]}")
-        return {name: found[folded(name)] for name in self.frames}
+        return {name: by_stem[folded(name)] for name in self.frames}
 
 
 def _mask_folders(folder: Path) -> list[Path]:
     """Return `folder` if it holds masks, and otherwise those below it that do."""
     inner = [path for path in visible_entries(folder) if path.is_dir()] if folder.is_dir() else []
-    return [folder] if not inner or image_files(folder) else [one for path in inner for one in _mask_folders(path)]
+    return [folder] if not inner or image_files(folder) else [below for path in inner for below in _mask_folders(path)]
 
 
-def _result_folders(results: Path) -> Iterator[Path]:
-    for root, folders, files in os.walk(results):
-        if MANIFEST in files:
-            folders[:] = set(folders) - {*PICTURES, "rgba"}
-            yield Path(root)
-
-
-def results_for(results: Path, name: Path) -> Path:
-    """Return the result folder at `name`, or else the only one whose path ends so."""
-    if (results / name).is_dir():
-        return results / name
-    found = [folder for folder in _result_folders(results) if folder.parts[-len(name.parts) :] == name.parts]
-    if len(found) > 1:
-        raise FileError(f"{results}: holds several clips named {name}; lay the masks out in the same folders")
-    return found[0] if found else results / name
-
-
-def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> list[EvaluationClip]:
-    """Return every clip of `truth`, or those in the file `listed`. Raises if any prediction is missing.
+def pair_mask_clips(results: Path, truth: Path, clip_list: Path | None = None) -> list[MaskClip]:
+    """Return every clip of `truth`, or those in the file `clip_list`. Raises if any prediction is missing.
 
     `truth` holds one clip's masks, or a folder of masks for each clip at any depth, or is a DAVIS folder above those.
     """
@@ -130,28 +107,18 @@ def labelled_clips(results: Path, truth: Path, listed: Path | None = None) -> li
         if (truth / level).is_dir():
             truth = truth / level
     folders = [path for path in visible_entries(truth) if path.is_dir()]
-    if listed:
-        folders = [truth / name for name in dict.fromkeys(clip_names(listed))]
+    if clip_list:
+        folders = [truth / name for name in read_clip_list(clip_list)]
         if not folders:
-            raise FileError(f"{listed}: lists no clips")
+            raise FileError(f"{clip_list}: lists no clips")
     elif len(image_files(truth)) >= len(folders):
         name = clip_name(truth)
-        inner = results if (results / MANIFEST).exists() else results_for(results, Path(name))
-        return [EvaluationClip(inner if inner.is_dir() and name not in PICTURES else results, truth, name)]
+        inner = results if (results / MANIFEST).exists() else find_results(results, Path(name))
+        return [MaskClip(inner if inner.is_dir() and name not in IMAGE_OUTPUTS else results, truth, name)]
     names = [inner.relative_to(truth) for folder in folders for inner in _mask_folders(folder)]
-    clips = [EvaluationClip(results_for(results, name), truth / name, name.as_posix()) for name in names]
+    clips = [MaskClip(find_results(results, name), truth / name, name.as_posix()) for name in names]
     expected = set().union(*(clip.outputs for clip in clips)) - {"images"}
     for clip in clips:
         for name in sorted(expected - clip.outputs):
             raise FileError(f"{clip.results / name}: missing, though other clips have it")
     return clips
-
-
-def clip_names(listed: Path) -> Iterator[str]:
-    """Read a DAVIS image set: a clip's name on each line, or the paths of a frame and its mask."""
-    text = listed.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    if "\0" in text:
-        raise FileError(f"{listed}: is saved as UTF-16, or is not text; save it as UTF-8")
-    for line in filter(None, map(str.strip, text.splitlines())):
-        path = PurePosixPath(line)
-        yield path.parent.name if path.suffix.lower() in (".png", ".jpg") and "/" in line else str(path).lstrip("/")

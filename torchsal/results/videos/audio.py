@@ -17,10 +17,11 @@ from torchsal.io.files.packets import open_container
 from torchsal.io.files.video import VideoSource
 
 # The codecs that browsers or editors play from each output format.
-COPIED = {"mp4": {"aac"}, "webm": {"opus", "vorbis"}, "mov": {"aac", "pcm_s16le", "pcm_s24le"}}
-LOSSY = {"mp4": "aac", "webm": "libopus"}
-SILENT_PEAK = 0.001  # -60 dB.
-SILENT_SECONDS = 60
+COPIED_CODECS = {"mp4": {"aac"}, "webm": {"opus", "vorbis"}, "mov": {"aac", "pcm_s16le", "pcm_s24le"}}
+# The encoder for all other audio. A MOV gets PCM.
+LOSSY_CODECS = {"mp4": "aac", "webm": "libopus"}
+SILENT_PEAK = 0.001  # A track is silent if no sample passes this share of full scale, which is -60 dB.
+SILENT_SECONDS = 60  # How much of each track is searched for sound.
 
 
 class Soundtrack:
@@ -30,44 +31,44 @@ class Soundtrack:
     """
 
     def __init__(self, source: VideoSource, output: OutputContainer, zero: Fraction, every_track: bool) -> None:
-        self.source, self.tracks = source, dict[int, _Copied | _Encoded]()
+        self.source, self.tracks = source, dict[int, _CopiedTrack | _EncodedTrack]()
         with ExitStack() as stack, blaming(source.path, "its audio is damaged", av.FFmpegError):
             container = stack.enter_context(open_container(source.path))
-            tracks = [one for one in container.streams.audio if one.codec_context and one.codec_context.rate]
-            played = _played(source, tracks, zero)
-            tracks = [track for track in tracks if every_track or track.index == played[0]]
+            tracks = [track for track in container.streams.audio if track.codec_context and track.codec_context.rate]
+            defaults = _choose_default_tracks(source, tracks, zero)
+            tracks = [track for track in tracks if every_track or track.index == defaults[0]]
             # Packets can be cut only whole, and those of a broadcast may be damaged or change their format.
             copying = not (zero or source.part.end or _is_broadcast(container))
             for track in tracks:
-                copied = copying and track.codec_context.codec.canonical_name in COPIED[output.format.name]
-                made = self.tracks[track.index] = (_Copied if copied else _Encoded)(track, output)
-                made.stream.disposition = Disposition.default if track.index in played else Disposition(0)
-                made.stream.metadata.update(_labels(track))
-            self.packets = _timed(container, tracks, source.origin, zero)
-            self.waiting = next(self.packets, None)
+                copied = copying and track.codec_context.codec.canonical_name in COPIED_CODECS[output.format.name]
+                output_track = self.tracks[track.index] = (_CopiedTrack if copied else _EncodedTrack)(track, output)
+                output_track.stream.disposition = Disposition.default if track.index in defaults else Disposition(0)
+                output_track.stream.metadata.update(_read_tags(track))
+            self.packets = _retime_packets(container, tracks, source.origin, zero)
+            self.next_packet = next(self.packets, None)
             self.close = stack.pop_all().close
 
     def advance(self, time: Fraction) -> None:
         """Write the audio that is over by `time`."""
-        while (packet := self.waiting) is not None and _start(packet) + _length(packet) <= time:
+        while (packet := self.next_packet) is not None and _start_time(packet) + _duration(packet) <= time:
             self.tracks[packet.stream_index].write(packet)
-            self.waiting = next(self.packets, None)
+            self.next_packet = next(self.packets, None)
 
     def finish(self, end: Fraction) -> None:
         """Write the rest. The sound of a part that has an end stops with its last frame, at `end`."""
         limit, unfinished = None if self.source.part.end is None else end, set(self.tracks)
         for track in self.tracks.values():
             track.end = limit
-        while (packet := self.waiting) is not None and unfinished:
-            if limit is not None and _start(packet) > limit:
+        while (packet := self.next_packet) is not None and unfinished:
+            if limit is not None and _start_time(packet) > limit:
                 unfinished.discard(packet.stream_index)
             self.tracks[packet.stream_index].write(packet)
-            self.waiting = next(self.packets, None)
+            self.next_packet = next(self.packets, None)
         for track in self.tracks.values():
             track.finish()
 
 
-class _Copied:
+class _CopiedTrack:
     """A track whose packets pass unchanged."""
 
     end: Fraction | None = None
@@ -86,37 +87,38 @@ class _Copied:
         """Nothing is held back."""
 
 
-class _Encoded:
+class _EncodedTrack:
     """A track that is encoded anew as one unbroken run of samples, from time 0 to `end`.
 
     Silence fills a gap and an overlap is dropped, so that damage moves no later sound against the picture.
     """
 
     end: Fraction | None = None
-    JITTER = 0.01  # Seconds by which a packet may be early or late without that.
+    JITTER = 0.01  # The seconds by which a packet may be early or late without making a gap or an overlap.
 
     def __init__(self, track: av.AudioStream, output: OutputContainer) -> None:
         self.decoder, self.output, self.written = track.codec_context, output, 0
-        channels, lossy = self.decoder.channels, LOSSY.get(output.format.name)
+        channels, lossy = self.decoder.channels, LOSSY_CODECS.get(output.format.name)
         if lossy:
             stream = output.add_stream(lossy, 48000, layout="mono" if channels == 1 else "stereo")
         else:
-            deep = self.decoder.format is not None and self.decoder.format.name.startswith("s32")
+            is_24_bit = self.decoder.format is not None and self.decoder.format.name.startswith("s32")
             layout = {1: "mono", 2: "stereo"}.get(channels, self.decoder.layout.name)
-            stream = output.add_stream("pcm_s24le" if deep else "pcm_s16le", self.decoder.rate, layout=layout)
+            stream = output.add_stream("pcm_s24le" if is_24_bit else "pcm_s16le", self.decoder.rate, layout=layout)
         assert isinstance(stream, av.AudioStream)
         self.stream, self.encoder = stream, stream.codec_context
         if lossy:
             self.encoder.bit_rate = 80_000 * self.encoder.channels
-        self.kind: tuple[str, str, int] | None = None
+        self.input_format: tuple[str, str, int] | None = None
         self.resampler = av.AudioResampler()
 
     def write(self, packet: av.Packet) -> None:
-        for frame in _decoded(self.decoder, packet):
+        for frame in _decode(self.decoder, packet):
             # Broadcasts switch between stereo and surround, and a resampler takes only one kind of input.
-            if self.kind != (kind := (frame.format.name, frame.layout.name, frame.rate)):
+            if self.input_format != (input_format := (frame.format.name, frame.layout.name, frame.rate)):
                 self._convert(None)
-                self.kind, self.resampler = kind, av.AudioResampler("s32", self.encoder.layout, self.encoder.rate)
+                self.input_format = input_format
+                self.resampler = av.AudioResampler("s32", self.encoder.layout, self.encoder.rate)
             self._convert(frame)
 
     def finish(self) -> None:
@@ -147,11 +149,11 @@ class _Encoded:
             self.output.mux(self.stream.encode(frame))
 
 
-def _start(packet: av.Packet) -> Fraction:
+def _start_time(packet: av.Packet) -> Fraction:
     return (packet.pts or 0) * packet.time_base
 
 
-def _length(packet: av.Packet) -> Fraction:
+def _duration(packet: av.Packet) -> Fraction:
     return (packet.duration or 0) * packet.time_base
 
 
@@ -159,19 +161,19 @@ def _is_broadcast(container: InputContainer) -> bool:
     return Flags.ts_discont in Flags(container.format.flags)
 
 
-def _labels(track: av.AudioStream) -> dict[str, str]:
+def _read_tags(track: av.AudioStream) -> dict[str, str]:
     """Return a track's language and title. A tag that is not UTF-8 loses those bytes."""
     tags = {name: track.metadata.get(name) for name in ("language", "title")}
     return {name: text.encode(errors="replace").decode() for name, text in tags.items() if text}
 
 
-def _decoded(decoder: av.AudioCodecContext, packet: av.Packet) -> list[av.AudioFrame]:
+def _decode(decoder: av.AudioCodecContext, packet: av.Packet) -> list[av.AudioFrame]:
     with suppress(av.FFmpegError):  # A player passes over a damaged packet too.
         return decoder.decode(packet)
     return []
 
 
-def _timed(
+def _retime_packets(
     container: InputContainer, tracks: list[av.AudioStream], origin: Fraction, zero: Fraction
 ) -> Iterator[av.Packet]:
     """Yield the tracks' packets on the output's clock, from a little before its start, for the decoders to settle."""
@@ -179,13 +181,14 @@ def _timed(
     with suppress(av.FFmpegError):  # As far as the container can be read.
         for packet in container.demux(*tracks) if tracks else ():
             if packet.size:
-                time = clocks[packet.stream_index](None if packet.pts is None else _start(packet), _length(packet))
+                start = None if packet.pts is None else _start_time(packet)
+                time = clocks[packet.stream_index](start, _duration(packet))
                 packet.pts = packet.dts = round((time - zero) / packet.time_base)
-                if time + _length(packet) > zero - 1:
+                if time + _duration(packet) > zero - 1:
                     yield packet
 
 
-def _played(source: VideoSource, tracks: list[av.AudioStream], zero: Fraction) -> list[int]:
+def _choose_default_tracks(source: VideoSource, tracks: list[av.AudioStream], zero: Fraction) -> list[int]:
     """Return the indices of the tracks that a player should start with.
 
     They are those that the source marks, or else its first. If these are silent, as a camera's unused input is, it
@@ -198,12 +201,13 @@ def _played(source: VideoSource, tracks: list[av.AudioStream], zero: Fraction) -
     audible = set()
     end = min(source.part.bounds()[1] - zero, Fraction(SILENT_SECONDS))
     with open_container(source.path) as container:
-        again = [track for track in container.streams.audio if track.index in indices]
-        for packet in takewhile(lambda one: _start(one) < end, _timed(container, again, source.origin, zero)):
+        reopened = [track for track in container.streams.audio if track.index in indices]
+        packets = _retime_packets(container, reopened, source.origin, zero)
+        for packet in takewhile(lambda packet: _start_time(packet) < end, packets):
             track = packet.stream
             assert isinstance(track, av.AudioStream)
-            frames = [] if track.index in audible else _decoded(track.codec_context, packet)
-            if _start(packet) >= 0 and any(map(_has_sound, frames)):
+            frames = [] if track.index in audible else _decode(track.codec_context, packet)
+            if _start_time(packet) >= 0 and any(map(_has_sound, frames)):
                 audible.add(track.index)
             if marked[0] in audible:
                 break
@@ -213,5 +217,5 @@ def _played(source: VideoSource, tracks: list[av.AudioStream], zero: Fraction) -
 
 
 def _has_sound(frame: av.AudioFrame) -> bool:
-    samples = (one.to_ndarray() for one in av.AudioResampler("flt").resample(frame))
-    return any(np.abs(some).max(initial=0) > SILENT_PEAK for some in samples)
+    blocks = (converted.to_ndarray() for converted in av.AudioResampler("flt").resample(frame))
+    return any(np.abs(block).max(initial=0) > SILENT_PEAK for block in blocks)

@@ -1,7 +1,7 @@
 """Writes a video file."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
@@ -11,31 +11,37 @@ import av
 import numpy as np
 from av.codec.context import Flags
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
+from torch import Tensor
 
 from torchsal.io.colour.display import ACCURATE
 from torchsal.io.colour.tone_mapping import planes_of
 from torchsal.io.files.video import VideoSource
 from torchsal.io.source import Source, Stamp
 from torchsal.io.threads import usable_cores
+from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.videos.audio import Soundtrack
-from torchsal.results.videos.interlacing import BOTTOM_FIRST, PROGRESSIVE, interlaced
+from torchsal.results.videos.interlacing import BOTTOM_FIRST, PROGRESSIVE, mark_interlaced
 from torchsal.results.videos.timing import Timing
 from torchsal.results.videos.yuv_planes import BT709_MATRIX, PlaneLayout
 
-# A live video is written in pieces of this many seconds, each of which plays without what follows it.
-PIECE_SECONDS = 1
-MOV_IN_PIECES = {
+# A live video is written in fragments of this many seconds, each of which plays without what follows it.
+FRAGMENT_SECONDS = 1
+FRAGMENTED_MOV = {
     "movflags": "hybrid_fragmented+empty_moov+default_base_moof",  # It becomes a plain file when it is closed.
-    "frag_duration": str(PIECE_SECONDS * 10**6),
+    "frag_duration": str(FRAGMENT_SECONDS * 10**6),
     "flush_packets": "1",
 }
-WEBM_IN_PIECES = {"cluster_time_limit": str(PIECE_SECONDS * 10**3), "flush_packets": "1"}
-WITHOUT_DELAY = {"libx264": {"tune": "zerolatency"}, "libvpx-vp9": {"lag-in-frames": "0"}}
-MOST_THREADS = 16  # More cost memory and gain nothing.
+FRAGMENTED_WEBM = {"cluster_time_limit": str(FRAGMENT_SECONDS * 10**3), "flush_packets": "1"}
+LOW_LATENCY = {"libx264": {"tune": "zerolatency"}, "libvpx-vp9": {"lag-in-frames": "0"}}
+MAX_THREADS = 16  # The most threads of one encoder. More cost memory and gain nothing.
 
 
 class VideoEncoding(NamedTuple):
-    """How to store a video. `tick` is the unit of its timestamps in seconds, where the container fixes that."""
+    """How to store a video, in FFmpeg's names.
+
+    `tick` is the unit of its timestamps in seconds, where the container fixes that. `has_fields` is whether it can
+    be interlaced.
+    """
 
     container: str
     codec: str
@@ -47,7 +53,7 @@ class VideoEncoding(NamedTuple):
 
 # Without B-frames, the frames' order and durations survive any frame rate.
 H264 = VideoEncoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
-FAITHFUL = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "18"})
+H264_HIGH_QUALITY = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "18"})
 VP9_ALPHA = VideoEncoding(
     "webm",
     "libvpx-vp9",
@@ -57,6 +63,7 @@ VP9_ALPHA = VideoEncoding(
     has_fields=False,
 )
 PRORES = VideoEncoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
+ENCODINGS = {"overlay": H264, "cutout": VP9_ALPHA, "prores": PRORES, "clips": H264_HIGH_QUALITY}
 
 
 def plane_layout(size: tuple[int, int], timing: Timing, encoding: VideoEncoding) -> PlaneLayout:
@@ -64,20 +71,19 @@ def plane_layout(size: tuple[int, int], timing: Timing, encoding: VideoEncoding)
     fields = encoding.has_fields and timing.field_order != PROGRESSIVE
     # The H.264 that browsers play has even sizes, in each field too, so the last row or column is repeated.
     rows, columns = (4 if fields else 2, 2) if encoding.codec == "libx264" else (1, 1)
-    padded, bits = (
-        (size[0] + -size[0] % rows, size[1] + -size[1] % columns),
-        av.VideoFormat(encoding.pixels).components[0].bits,
-    )
+    padded = size[0] + -size[0] % rows, size[1] + -size[1] % columns
+    bits = av.VideoFormat(encoding.pixels).components[0].bits
     return PlaneLayout(padded, "420" in encoding.pixels, bits, fields)
 
 
-class VideoWriter:
+class VideoWriter(Writer):
     """Encodes frames of `size` with this `timing`, and with the audio of `source` if that is a video file.
 
-    A `preview` is for a page, and has no timecode and one audio track. Call `finish`, then `close`.
+    `picture` names the picture of each record that `write` takes. The video of the picture `report` is for a page, and
+    has no timecode and one audio track. Call `finish`, then `close`.
 
     Attributes:
-        layout: that of the planes for `write_planes`.
+        layout: the layout of the planes that `write_planes` takes.
     """
 
     def __init__(
@@ -87,23 +93,23 @@ class VideoWriter:
         timing: Timing,
         encoding: VideoEncoding = H264,
         source: Source | None = None,
-        preview: bool = False,
+        picture: str = "",
     ) -> None:
-        self.timing, self.encoding, self.source, self.preview = timing, encoding, source, preview
+        self.timing, self.encoding, self.source, self.picture = timing, encoding, source, picture
         self.tick, self.reformatter = encoding.tick or timing.tick(), VideoReformatter()
-        self.scale = float(1 / self.tick)
-        self.order = timing.field_order if encoding.has_fields else PROGRESSIVE
+        self.ticks_per_second = float(1 / self.tick)
+        self.field_order = timing.field_order if encoding.has_fields else PROGRESSIVE
         self.durations: dict[int | None, int] = {}
         self.first: Stamp | None = None
         self.sound: Soundtrack | None = None
         self.failure: Exception | None = None
-        self.last, self.end = -1, 0
+        self.last_pts, self.end_pts = -1, 0
         self.layout = plane_layout(size, timing, encoding)
         self.padding = [(0, padded - length) for length, padded in zip(size, self.layout.size, strict=True)]
         flags = {"movflags": "faststart"} if encoding.container == "mp4" else {}
         is_live = source is not None and source.live
         if is_live:
-            flags |= WEBM_IN_PIECES if encoding.container == "webm" else MOV_IN_PIECES
+            flags |= FRAGMENTED_WEBM if encoding.container == "webm" else FRAGMENTED_MOV
         if encoding.container != "webm":  # Or the video's start and length are rounded to milliseconds.
             flags["movie_timescale"] = str(self.tick.denominator)
         self.container = av.open(str(path.absolute()), "w", encoding.container, container_options=flags)
@@ -115,59 +121,63 @@ class VideoWriter:
         context.colorspace, context.color_range = BT709_MATRIX, ColorRange.MPEG
         context.color_primaries, context.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         # A thread for each of several frames is quickest, but holds those back.
-        context.thread_type, context.thread_count = "SLICE" if is_live else "AUTO", min(usable_cores(), MOST_THREADS)
+        context.thread_type, context.thread_count = "SLICE" if is_live else "AUTO", min(usable_cores(), MAX_THREADS)
         if is_live:
-            context.options |= WITHOUT_DELAY.get(encoding.codec, {})
-        context.field_order = self.order
-        if self.order != PROGRESSIVE:
+            context.options |= LOW_LATENCY.get(encoding.codec, {})
+        context.field_order = self.field_order
+        if self.field_order != PROGRESSIVE:
             context.flags |= Flags.interlaced_dct | Flags.interlaced_me
-        if self.order in BOTTOM_FIRST and encoding.codec == "libx264":  # Its headers ignore the frames' own marks.
+        # The headers of x264 ignore the frames' own marks.
+        if self.field_order in BOTTOM_FIRST and encoding.codec == "libx264":
             context.options["x264-params"] = "bff=1"
 
-    def write(self, stamp: Stamp, image: np.ndarray) -> None:
-        """Add `(H, W, 3)` uint8 RGB that was made on the host."""
-        if any(extra for _, extra in self.padding):
-            image = np.pad(image, [*self.padding, (0, 0)], "edge")
-        frame = self._marked(av.VideoFrame.from_ndarray(image, "rgb24"))
-        colours: dict[str, Any] = {"dst_colorspace": Colorspace.ITU709, "dst_color_range": ColorRange.MPEG}
-        self._add(
-            stamp,
-            self.reformatter.reformat(frame, format=self.encoding.pixels, interpolation=ACCURATE, threads=1, **colours),
-        )
+    def write(self, record: FrameRecord) -> None:
+        self.write_planes(record.stamp, record.pictures[self.picture])
+
+    def write_rgb(self, frames: Iterable[tuple[Stamp, Tensor]]) -> None:
+        """Add `(3, H, W)` uint8 RGB frames from the host, each after its stamp."""
+        options: dict[str, Any] = {"format": self.encoding.pixels, "interpolation": ACCURATE, "threads": 1}
+        options |= {"dst_colorspace": Colorspace.ITU709, "dst_color_range": ColorRange.MPEG}
+        for stamp, pixels in frames:
+            image = pixels.permute(1, 2, 0).contiguous().numpy()
+            if any(extra for _, extra in self.padding):
+                image = np.pad(image, [*self.padding, (0, 0)], "edge")
+            rgb = self._mark_fields(av.VideoFrame.from_ndarray(image, "rgb24"))
+            self._add(stamp, self.reformatter.reformat(rgb, **options))
 
     def write_planes(self, stamp: Stamp, planes: Sequence[np.ndarray]) -> None:
         """Add a frame as `ToPlanes` gives it."""
-        self._add(stamp, self._marked(self.frame_of(planes)))
+        self._add(stamp, self._mark_fields(self.make_frame(planes)))
 
-    def frame_of(self, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+    def make_frame(self, planes: Sequence[np.ndarray]) -> av.VideoFrame:
         frame = av.VideoFrame(self.layout.size[1], self.layout.size[0], self.encoding.pixels)
         for target, plane in zip(planes_of(frame, planes[0].dtype.type), planes, strict=True):
             target[:] = plane
         frame.colorspace, frame.color_range = BT709_MATRIX, ColorRange.MPEG
         return frame
 
-    def _marked(self, frame: av.VideoFrame) -> av.VideoFrame:
-        return frame if self.order == PROGRESSIVE else interlaced(frame, self.order)
+    def _mark_fields(self, frame: av.VideoFrame) -> av.VideoFrame:
+        return frame if self.field_order == PROGRESSIVE else mark_interlaced(frame, self.field_order)
 
     def _add(self, stamp: Stamp, frame: av.VideoFrame) -> None:
-        with self._unless_failed():
+        with self._remember_failure():
             if self.first is None:
                 self.first = stamp
                 self._start(stamp)
-            time, duration = self.timing.place(stamp, self.first)
-            frame.pts = self.last = max(math.floor(time * self.scale + 0.5), self.last + 1)
+            time, duration = self.timing.frame_times(stamp, self.first)
+            frame.pts = self.last_pts = max(math.floor(time * self.ticks_per_second + 0.5), self.last_pts + 1)
             frame.time_base = self.tick
-            frame.duration = self.durations[frame.pts] = max(1, round(duration * self.scale))
+            frame.duration = self.durations[frame.pts] = max(1, round(duration * self.ticks_per_second))
             frame.color_primaries, frame.color_trc = ColorPrimaries.BT709, ColorTrc.BT709  # ProRes tags each frame.
-            self.end = frame.pts + frame.duration
+            self.end_pts = frame.pts + frame.duration
             self._encode(frame)
 
     def finish(self) -> None:
         """Complete the file."""
-        with self._unless_failed():
+        with self._remember_failure():
             self._encode(None)
             if self.sound:
-                self.sound.finish(self.end * self.tick)
+                self.sound.finish(self.end_pts * self.tick)
             self.container.close()
 
     def close(self) -> None:
@@ -178,7 +188,7 @@ class VideoWriter:
             self.container.close()
 
     @contextmanager
-    def _unless_failed(self) -> Iterator[None]:
+    def _remember_failure(self) -> Iterator[None]:
         """Raise the first error again. FFmpeg frees a muxer whose header fails, and crashes if it is used after."""
         if self.failure:
             raise self.failure
@@ -190,14 +200,15 @@ class VideoWriter:
 
     def _start(self, first: Stamp) -> None:
         """Add what depends on the first frame's time, and must be in the header."""
-        if not self.preview and (timecode := self.timing.timecode_at(first)):
+        is_for_page = self.picture == "report"
+        if not is_for_page and (timecode := self.timing.timecode_at(first)):
             self.stream.metadata["timecode"] = timecode
         if isinstance(self.source, VideoSource):
-            self.sound = Soundtrack(self.source, self.container, self.timing.zero(first), not self.preview)
+            self.sound = Soundtrack(self.source, self.container, self.timing.start_time(first), not is_for_page)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self.stream.encode(frame):
             packet.duration = self.durations.pop(packet.pts)
-            if self.sound and self.sound.waiting is not None:
+            if self.sound and self.sound.next_packet is not None:
                 self.sound.advance((packet.pts or 0) * self.tick)
             self.container.mux(packet)

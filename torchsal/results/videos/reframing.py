@@ -16,31 +16,31 @@ from torchsal.io.reader import FrameUploader, batched_ahead
 from torchsal.io.source import Source, Stamp, describe_size
 from torchsal.io.threads import WorkerThread
 from torchsal.results.record import FrameRecord
-from torchsal.results.tables.csv_files import Table, pixel_cells, text_cell
+from torchsal.results.tables.csv_files import Table, frame_cells, pixel_cells
 from torchsal.results.videos.encoder import H264, VideoWriter
 from torchsal.results.videos.interlacing import PROGRESSIVE
 from torchsal.results.videos.timing import Timing
 from torchsal.results.videos.yuv_planes import ToPlanes, as_bytes
 from torchsal.runtime.transfer import read_back, send
 
-FOR_VIEWING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
-SHARPNESS = -0.75  # Of the cubic, as in OpenCV.
+REFRAME_ENCODING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
+CUBIC_A = -0.75  # The parameter of the bicubic kernel, as in OpenCV.
 
 
 def _cubic(distance: np.ndarray) -> np.ndarray:
-    near = ((SHARPNESS + 2) * distance - (SHARPNESS + 3)) * distance**2 + 1
-    return np.where(distance <= 1, near, SHARPNESS * (((distance - 5) * distance + 8) * distance - 4))
+    near = ((CUBIC_A + 2) * distance - (CUBIC_A + 3)) * distance**2 + 1
+    return np.where(distance <= 1, near, CUBIC_A * (((distance - 5) * distance + 8) * distance - 4))
 
 
-def _shifted(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Tensor:
+def _crop_axis(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Tensor:
     """Return `length` pixels along an `axis` of `(n, 3, H, W)` frames, from `starts`, which may be fractions."""
     whole, taps = np.floor(starts).astype(np.int64), np.arange(-1, 3) if (starts % 1).any() else np.arange(1)
     if len(taps) == 1 and not whole.any():
         return frames.narrow(axis, 0, length)
-    places = (whole[:, None] + np.arange(taps[0], length + taps[-1])).clip(0, frames.shape[axis] - 1)
+    indices = (whole[:, None] + np.arange(taps[0], length + taps[-1])).clip(0, frames.shape[axis] - 1)
     shape = list(frames.shape)
-    shape[axis] = places.shape[1]
-    strip = frames.gather(axis, send(places, frames.device)[:, None].unsqueeze(5 - axis).expand(shape)).float()
+    shape[axis] = indices.shape[1]
+    strip = frames.gather(axis, send(indices, frames.device)[:, None].unsqueeze(5 - axis).expand(shape)).float()
     weights = send(_cubic(np.abs(taps[:, None] - starts % 1)).astype(np.float32), frames.device)[..., None, None, None]
     shifted = strip.narrow(axis, 0, length) * weights[0]
     for tap in range(1, len(taps)):
@@ -48,28 +48,28 @@ def _shifted(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Tens
     return shifted
 
 
-def cropped(frames: Tensor, corners: np.ndarray, size: Sequence[int]) -> Tensor:
+def crop_frames(frames: Tensor, corners: np.ndarray, size: Sequence[int]) -> Tensor:
     """Return the crops of `size` whose top left `corners` are `(n, 2)` x and y, as uint8."""
-    crops = _shifted(_shifted(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0])
+    crops = _crop_axis(_crop_axis(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0])
     return as_bytes(crops.clamp_(0, 255)) if crops.is_floating_point() else crops
 
 
-def scaled(pictures: Tensor, size: tuple[int, int], fields: int) -> Tensor:
+def resize_fields(pictures: Tensor, size: tuple[int, int], fields: int) -> Tensor:
     """Resize `(n, 3, H, W)` uint8 pictures, each of their 1 or 2 `fields` by itself."""
     if pictures.shape[2:] == size:
         return pictures
-    apart = pictures.unflatten(2, [-1, fields]).transpose(2, 3).flatten(1, 2).float()
-    apart = F.interpolate(apart, [size[0] // fields, size[1]], mode="bicubic", antialias=True)
-    return as_bytes(apart.clamp_(0, 255)).unflatten(1, [3, fields]).transpose(2, 3).flatten(2, 3)
+    separated = pictures.unflatten(2, [-1, fields]).transpose(2, 3).flatten(1, 2).float()
+    separated = F.interpolate(separated, [size[0] // fields, size[1]], mode="bicubic", antialias=True)
+    return as_bytes(separated.clamp_(0, 255)).unflatten(1, [3, fields]).transpose(2, 3).flatten(2, 3)
 
 
-class Reframing(Table):
-    """A `Writer` that plans the crops once it has seen every frame. It then reads them again, and crops on `device`.
+class ReframeWriter(Table):
+    """Plans the crops once it has seen every frame. It then reads the frames again, and crops on `device`.
 
     With a `size`, a height and a width, the video is scaled to that. The table stays in the source's pixels.
     """
 
-    HEADER = ("frame", "time", "x1", "y1", "x2", "y2")
+    header = ("frame", "time", "x1", "y1", "x2", "y2")
 
     def __init__(
         self,
@@ -80,8 +80,8 @@ class Reframing(Table):
         size: tuple[int, int] | None,
         device: torch.device,
     ) -> None:
-        self.path, self.source, self.timing, self.framing = path, source, timing, Reframer(source.size, aspect)
-        self.device, self.size = device, size or self.framing.size
+        self.video_path, self.source, self.timing, self.reframer = path, source, timing, Reframer(source.size, aspect)
+        self.device, self.size = device, size or self.reframer.size
         self.fields = 1 if timing.field_order == PROGRESSIVE else 2
         if size and size[0] % (2 * self.fields):
             raise FileError(
@@ -90,33 +90,33 @@ class Reframing(Table):
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: FrameRecord) -> None:
-        self.framing.add(record.ids, record.shot)
+        self.reframer.add(record.ids, record.shot)
 
     def finish(self) -> None:
-        source, planned = self.source, self.framing.crops(float(self.source.rate))
+        source, planned = self.source, self.reframer.crops(float(self.source.rate))
         if self.fields == 2:  # Any other shift than by pairs of rows mixes the two fields.
             planned[:, 1::2] = (planned[:, 1::2] - planned[:, 1:2] % 2).round()
         with (
-            closing(VideoWriter(self.path, self.size, self.timing, FOR_VIEWING, source)) as video,
-            closing(FrameUploader(source.size, self.device)) as uploaded,
+            closing(VideoWriter(self.video_path, self.size, self.timing, REFRAME_ENCODING, source)) as video,
+            closing(FrameUploader(source.size, self.device)) as upload,
             closing(source.stored()) as stored,
-            WorkerThread(2) as lane,
+            WorkerThread(2) as worker,
         ):
 
             def encode(stamps: list[Stamp], crops: np.ndarray, planes: list[np.ndarray]) -> None:
-                for stamp, crop, *own in zip(stamps, crops, *planes, strict=True):
-                    self.rows.writerow([text_cell(stamp.name), f"{float(stamp.time):.6f}", *pixel_cells(crop)])
-                    video.write_planes(stamp, own)
+                for stamp, crop, *frame_planes in zip(stamps, crops, *planes, strict=True):
+                    self.add_row(stamp, *frame_cells(stamp), *pixel_cells(crop))
+                    video.write_planes(stamp, frame_planes)
 
             to_planes, remaining = ToPlanes(video.layout), iter(planned)
             pixels = max(height * width for height, width in (source.size, self.size))
             length = to_planes.frames_at_once(torch.empty(0, device=self.device), 1, pixels)
             with closing(batched_ahead(stored, length)) as batches:
                 for batch in batches:
-                    crops, frames = np.stack(list(islice(remaining, len(batch)))), [one.pixels for one in batch]
-                    pictures = cropped(uploaded(frames), crops[:, :2], self.framing.size)
-                    pictures = scaled(pictures, self.size, self.fields)
-                    lane.put(encode, [one.stamp for one in batch], crops, read_back(*to_planes(pictures)))
-            lane.drain()
+                    crops, frames = np.stack(list(islice(remaining, len(batch)))), [frame.pixels for frame in batch]
+                    pictures = crop_frames(upload(frames), crops[:, :2], self.reframer.size)
+                    pictures = resize_fields(pictures, self.size, self.fields)
+                    worker.put(encode, [frame.stamp for frame in batch], crops, read_back(*to_planes(pictures)))
+            worker.drain()
             video.finish()
         super().finish()

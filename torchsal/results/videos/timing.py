@@ -16,14 +16,13 @@ from torchsal.io.files.packets import exact, main_stream, open_container
 from torchsal.io.files.video import VideoSource
 from torchsal.io.source import Source, Stamp
 from torchsal.results.videos.interlacing import PROGRESSIVE, field_order
-from torchsal.results.videos.timecode import advance
+from torchsal.results.videos.timecode import advance_timecode
 
-# 29.97 differs from 30000/1001 by half of this share, and stands for it.
-SAME_RATE = 2e-6
-LEAST_TIME_SCALE = 10_000  # FFmpeg doubles a smaller one.
-VARIABLE_TIME_SCALE = 120_000
-LONGEST_STEP = 2**31 - 1  # An MP4 or a MOV cannot hold more units of time between two frames.
-PROBED_PACKETS = 32
+RATE_TOLERANCE = 2e-6  # Rates that differ by less than this share are one, as 29.97 and 30000/1001 are.
+MIN_TIME_SCALE = 10_000  # The fewest ticks a second. FFmpeg doubles a smaller number.
+VARIABLE_TIME_SCALE = 120_000  # The ticks a second in a video of variable rate.
+MAX_STEP = 2**31 - 1  # The most ticks between two frames that an MP4 or a MOV can hold.
+PROBED_PACKETS = 32  # How many packets are decoded, at most, to get the first frame.
 
 
 class Timing(NamedTuple):
@@ -33,9 +32,9 @@ class Timing(NamedTuple):
         rate: the usual number of frames a second.
         constant: whether all frames lie a whole number of steps apart, but for the rounding of their times.
         is_part: whether the video begins somewhere within its source.
-        timecode: that of the source's first frame, if it has one.
-        start: the time of that frame.
-        field_order: FFmpeg's code for it.
+        timecode: the timecode of the source's first frame, if it has one.
+        start: the time of the source's first frame, in seconds.
+        field_order: FFmpeg's code for the order of interlaced fields.
         longest_step: the most seconds between two frames.
     """
 
@@ -50,18 +49,18 @@ class Timing(NamedTuple):
     def tick(self) -> Fraction:
         """Return a unit of time that editors expect, and in which a constant rate is exact."""
         scale = self.rate.numerator if self.constant else VARIABLE_TIME_SCALE
-        while scale < LEAST_TIME_SCALE:
+        while scale < MIN_TIME_SCALE:
             scale *= 10
-        while scale * self.longest_step > LONGEST_STEP and scale >= 10:
+        while scale * self.longest_step > MAX_STEP and scale >= 10:
             scale //= 10
         return Fraction(1, scale)
 
-    def zero(self, first: Stamp) -> Fraction:
+    def start_time(self, first: Stamp) -> Fraction:
         """Return the source's time at which a video starts that has this `first` frame."""
         return first.time if self.is_part else Fraction(0)
 
-    def place(self, stamp: Stamp, first: Stamp) -> tuple[float, float]:
-        """Return a frame's time and duration in that video."""
+    def frame_times(self, stamp: Stamp, first: Stamp) -> tuple[float, float]:
+        """Return a frame's time and duration in a video that has this `first` frame."""
         rate, start, time, duration = map(float, (self.rate, first.time, stamp.time, stamp.duration))
         steps, zero = (time - start) * rate, start if self.is_part else 0
         if not self.constant or abs(steps - round(steps)) > 0.25:  # Only decoding tells the times of a raw stream.
@@ -69,10 +68,10 @@ class Timing(NamedTuple):
         return start - zero + round(steps) / rate, max(round(duration * rate), 1) / rate
 
     def timecode_at(self, first: Stamp) -> str | None:
-        """Return that video's timecode. A part always has one, to say where it came from."""
+        """Return the timecode of a video that has this `first` frame. A part always has one, to show its origin."""
         if self.is_part:
-            return advance(self.timecode, round((first.time - self.start) * self.rate), self.rate)
-        return self.timecode and advance(self.timecode, 0, self.rate)
+            return advance_timecode(self.timecode, round((first.time - self.start) * self.rate), self.rate)
+        return self.timecode and advance_timecode(self.timecode, 0, self.rate)
 
 
 def read_timing(source: Source) -> Timing:
@@ -82,21 +81,23 @@ def read_timing(source: Source) -> Timing:
         return Timing(source.rate, constant=False, is_part=is_part)
     if not isinstance(source, VideoSource):
         steps = (frame.stamp.time * source.rate for frame in source.stored())
-        return Timing(_usual(source.rate), source.path.is_dir() or all(one.denominator == 1 for one in steps), is_part)
+        constant = source.path.is_dir() or all(step.denominator == 1 for step in steps)
+        return Timing(_snap_rate(source.rate), constant, is_part)
     with open_container(source.path) as container:
         stream = main_stream(source.path, container)
         unit, packets = exact(stream.time_base) or 1 / source.rate, stream_packets(container, stream)
         opening = list(islice(packets, PROBED_PACKETS))
-        ticks = array("q", (one.pts for one in chain(opening, packets) if one.pts is not None and not one.is_discard))
+        shown = (packet.pts for packet in chain(opening, packets) if packet.pts is not None and not packet.is_discard)
+        ticks = array("q", shown)
         frame = _first_frame(stream, opening)
         # A raw stream has no times, and its rate is only in its pictures.
         stated = [stream.average_rate, source.rate] if ticks else [stream.codec_context.framerate or source.rate]
         times = np.unique(ticks) * float(unit)
-        rate, constant = _find_rate(times, unit, [exact(one) for one in stated if one])
+        rate, constant = _find_rate(times, unit, [exact(guess) for guess in stated if guess])
         start = max((stream.start_time or 0) * unit - source.origin, Fraction(0))
         order = PROGRESSIVE if frame is None else field_order(stream, frame, source.margins)
         longest = float(np.diff(times).max(initial=0))
-        return Timing(rate, constant, is_part, _timecode(container, stream, frame), start, order, longest)
+        return Timing(rate, constant, is_part, _read_timecode(container, stream, frame), start, order, longest)
 
 
 def _find_rate(times: np.ndarray, unit: Fraction, stated: list[Fraction]) -> tuple[Fraction, bool]:
@@ -105,23 +106,23 @@ def _find_rate(times: np.ndarray, unit: Fraction, stated: list[Fraction]) -> tup
     The rates that FFmpeg has `stated` can be poor estimates, so the usual ones near them go before any unusual one.
     """
     typical = Fraction(1 / np.median(np.diff(times))) if len(times) > 1 else stated[-1]
-    stated = [_usual(one) for one in stated if one < 1.5 * typical] or [Fraction(max(round(typical), 1))]
-    usual = [one for rate in stated for one in _usual_near(rate)]
-    for rate in sorted([*stated, *usual], key=lambda one: one not in usual):
+    stated = [_snap_rate(guess) for guess in stated if guess < 1.5 * typical] or [Fraction(max(round(typical), 1))]
+    standard = [guess for rate in stated for guess in _standard_rates_near(rate)]
+    for rate in sorted([*stated, *standard], key=lambda guess: guess not in standard):
         if _is_constant(times, rate, unit):
             return rate, True
     return stated[-1], False
 
 
-def _usual_near(rate: Fraction) -> list[Fraction]:
+def _standard_rates_near(rate: Fraction) -> list[Fraction]:
     """Return the whole rate and the NTSC one, such as 30 and 30000/1001, that lie within a percent of `rate`."""
-    usual = Fraction(round(rate)), Fraction(1000 * round(rate), 1001)
-    return [one for one in usual if math.isclose(one, rate, rel_tol=0.01)]
+    standard = Fraction(round(rate)), Fraction(1000 * round(rate), 1001)
+    return [candidate for candidate in standard if math.isclose(candidate, rate, rel_tol=0.01)]
 
 
-def _usual(rate: Fraction) -> Fraction:
+def _snap_rate(rate: Fraction) -> Fraction:
     """Return the rate that is meant by one that a container or a user has rounded, such as 19001/317 or 59.94."""
-    same = (one for one in _usual_near(rate) if math.isclose(one, rate, rel_tol=SAME_RATE))
+    same = (standard for standard in _standard_rates_near(rate) if math.isclose(standard, rate, rel_tol=RATE_TOLERANCE))
     return next(same, rate.limit_denominator(1001))
 
 
@@ -130,7 +131,8 @@ def _is_constant(times: np.ndarray, rate: Fraction, unit: Fraction) -> bool:
     elapsed = times - times[:1]
     steps = (elapsed * float(rate)).round()
     rounding = min(max(float(unit), 1e-3), 1 / 600, 0.25 / float(rate))  # QuickTime's unit is the coarsest in use.
-    return bool(np.diff(steps).all() and (abs(elapsed - steps / float(rate)) <= rounding + SAME_RATE * elapsed).all())
+    errors = abs(elapsed - steps / float(rate))
+    return bool(np.diff(steps).all() and (errors <= rounding + RATE_TOLERANCE * elapsed).all())
 
 
 def _first_frame(stream: av.VideoStream, packets: list[av.Packet]) -> av.VideoFrame | None:
@@ -141,8 +143,8 @@ def _first_frame(stream: av.VideoStream, packets: list[av.Packet]) -> av.VideoFr
     return None
 
 
-def _timecode(container: InputContainer, stream: av.VideoStream, frame: av.VideoFrame | None) -> str | None:
+def _read_timecode(container: InputContainer, stream: av.VideoStream, frame: av.VideoFrame | None) -> str | None:
     """Return the timecode from wherever the format keeps it: a track, the file, or the coded pictures."""
-    places = [stream.metadata, container.metadata, *(one.metadata for one in container.streams.data)]
+    places = [stream.metadata, container.metadata, *(track.metadata for track in container.streams.data)]
     places += [] if frame is None else [frame.metadata]
     return next((value for tags in places for name, value in tags.items() if name.lower() == "timecode"), None)

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from torchsal.io.colour.yuv import LUMA_WEIGHTS
-from torchsal.runtime.chunks import Chunk, Chunked
+from torchsal.runtime.chunks import Chunked, map_chunks
 
-BT709_MATRIX = 1
+BT709_MATRIX = 1  # FFmpeg's code for the BT.709 colour matrix.
 RED, BLUE = LUMA_WEIGHTS[BT709_MATRIX]
 LUMA = RED, 1 - RED - BLUE, BLUE
 # The weights of red, green and blue in each plane, for 8 bits, and its level for black.
 PLANES = {
     "y": ([weight * 219 / 255 for weight in LUMA], 16),
-    "u": ([(own - weight) / (1 - BLUE) * 112 / 255 for own, weight in zip((0, 0, 1), LUMA, strict=True)], 128),
-    "v": ([(own - weight) / (1 - RED) * 112 / 255 for own, weight in zip((1, 0, 0), LUMA, strict=True)], 128),
+    "u": ([(unit - weight) / (1 - BLUE) * 112 / 255 for unit, weight in zip((0, 0, 1), LUMA, strict=True)], 128),
+    "v": ([(unit - weight) / (1 - RED) * 112 / 255 for unit, weight in zip((1, 0, 0), LUMA, strict=True)], 128),
 }
 
 
@@ -23,14 +23,14 @@ class PlaneLayout(NamedTuple):
     """What an encoder takes.
 
     Attributes:
-        size: its height and width. A smaller picture repeats its last row and column.
-        halved: whether chroma has half the height and width.
-        bits: 8, or 10 in int16.
+        size: the height and width. A smaller picture repeats its last row and column.
+        subsampled: whether chroma has half the height and width.
+        bits: 8 for planes of uint8, or 10 for planes of int16.
         interlaced: whether even and odd rows are two fields, each with chroma of its own.
     """
 
     size: tuple[int, int]
-    halved: bool
+    subsampled: bool
     bits: int
     interlaced: bool
 
@@ -40,7 +40,7 @@ def as_bytes(levels: Tensor) -> Tensor:
     return levels.round_().to(torch.int16).to(torch.uint8)  # A CPU is slow to go from floats straight to bytes.
 
 
-def _padded(pictures: Tensor, height: int, width: int) -> Tensor:
+def _pad_edges(pictures: Tensor, height: int, width: int) -> Tensor:
     for axis, length in ((2, height), (3, width)):
         if (lacking := length - pictures.shape[axis]) > 0:
             pictures = torch.cat([pictures, *[pictures.narrow(axis, -1, 1)] * lacking], axis)
@@ -62,22 +62,22 @@ class ToPlanes(Chunked):
         mixed += black * level
         return as_bytes(mixed) if level == 1 else mixed.round_().to(torch.int16)
 
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        pictures, (height, width) = _padded(chunk.rows["pictures"], *self.layout.size), self.layout.size
+    def convert(self, pictures: Tensor) -> list[Tensor]:
+        pictures, (height, width) = _pad_edges(pictures, *self.layout.size), self.layout.size
         colours = pictures[:, :3].float()
-        planes, summed = {"y": self.plane("y", colours)}, 1
-        if self.layout.halved:
-            rows = _padded(colours, height + height % 2, width + width % 2)
+        planes, summed = [self.plane("y", colours)], 1
+        if self.layout.subsampled:
+            rows = _pad_edges(colours, height + height % 2, width + width % 2)
             rows = rows.unflatten(2, [-1, 2, 2 if self.layout.interlaced else 1])
             columns = (rows[:, :, :, 0] + rows[:, :, :, 1]).flatten(2, 3)
             colours, summed = columns[..., 0::2] + columns[..., 1::2], 4
-        planes |= {name: self.plane(name, colours, summed) for name in "uv"}
+        planes += [self.plane(name, colours, summed) for name in "uv"]
         if pictures.shape[1] == 4:
             alpha, top = pictures[:, 3], 2**self.layout.bits - 1
-            planes["a"] = alpha if top == 255 else alpha.mul(top / 255).round_().to(torch.int16)
+            planes.append(alpha if top == 255 else alpha.mul(top / 255).round_().to(torch.int16))
         return planes
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """Return `(n, h, w)` Y, U and V for `(n, 3, H, W)` uint8 RGB, and alpha too for RGBA."""
         area = pictures.shape[2] * pictures.shape[3]
-        return list(self.in_chunks(Chunk({"pictures": pictures}, {}, []), 1, area).values())
+        return map_chunks(self.convert, pictures, size=self.frames_at_once(pictures, 1, area))

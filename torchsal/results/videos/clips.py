@@ -1,7 +1,8 @@
-"""Writes `clips/` for a live source, which cannot be read again."""
+"""Writes `clips/`: the source during each span of activity."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -10,19 +11,34 @@ import av
 
 from torchsal.counting.activity import ActivitySpans
 from torchsal.counting.events import Activity, FrameTime
+from torchsal.io import open_source
 from torchsal.io.files.decoding import opened_stream, stream_packets
 from torchsal.io.source import Source, Stamp
 from torchsal.results.manifest import CLIPS
 from torchsal.results.parts import PART_SECONDS
-from torchsal.results.record import FrameRecord
+from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.recording import Recording
-from torchsal.results.videos.encoder import FAITHFUL, VideoWriter
-from torchsal.results.videos.timing import Timing
+from torchsal.results.videos.encoder import ENCODINGS, VideoWriter
+from torchsal.results.videos.timing import Timing, read_timing
+
+
+def cut_clips(folder: Path, source: Source, spans: Sequence[Activity], pad: float) -> None:
+    """Read each span from a file again, with `pad` seconds around it, and write them as numbered clips."""
+    folder.mkdir()
+    timing, (first, last) = read_timing(source)._replace(is_part=True), source.part
+    digits = max(4, len(str(len(spans))))
+    for number, span in enumerate(spans, 1):
+        start, end = max(span.start - pad, first or 0), min(span.end + pad, last or float("inf"))
+        part = open_source(source.path, float(source.rate), start=start, end=end, partial=True)
+        video = VideoWriter(folder / f"{number:0{digits}}.mp4", part.size, timing, ENCODINGS["clips"], part)
+        with closing(video), closing(part.frames()) as frames:
+            video.write_rgb(frames)
+            video.finish()
 
 
 @dataclass
 class _OpenClip:
-    """A clip that is being written. It has frames of these `times`, and ends before `end`, once that is known."""
+    """A live clip that is being written. It has frames of these `times`, and ends before `end`, once that is known."""
 
     path: Path
     video: VideoWriter
@@ -30,7 +46,7 @@ class _OpenClip:
     end: float = float("inf")
 
     def add(self, record: FrameRecord) -> None:
-        self.video.write_planes(record.stamp, record.pictures["clips"])
+        self.video.write(record)
         self.times.append(float(record.stamp.time))
 
     def finish(self, recording: Recording) -> None:
@@ -39,7 +55,7 @@ class _OpenClip:
         if (wanted := sum(time < self.end for time in self.times)) == len(self.times):
             return
         if not wanted:
-            return recording.drop_file(self.path)
+            return recording.release_file(self.path)
         shorter = recording.scratch / "clip.mp4"
         with opened_stream(self.path, 0) as (whole, stream), av.open(str(shorter.absolute()), "w", "mp4") as part:
             copy = part.add_stream_from_template(stream)
@@ -49,9 +65,10 @@ class _OpenClip:
         shorter.replace(self.path)
 
 
-class LiveExcerpts:
-    """A `Writer` that begins a clip as soon as anything moves, with the `pad` seconds before that, which it holds.
+class LiveClipWriter(Writer):
+    """Begins a clip as soon as anything moves, since a live source cannot be read again.
 
+    It holds the last `pad` seconds of frames, with which a clip begins.
     A span of over `PART_SECONDS` goes on in the next clip.
     """
 
@@ -64,11 +81,12 @@ class LiveExcerpts:
         (recording.folder / CLIPS).mkdir(exist_ok=True)
 
     def write(self, record: FrameRecord) -> None:
-        start, before = float(record.stamp.time), self.spans.span
+        start, previous_span = float(record.stamp.time), self.spans.span
         now = FrameTime(record.stamp, start, start + float(record.stamp.duration))
-        over = self.spans.update(now, [one.id for one in record.objects], [one.motion for one in record.objects])
-        if before and (not self.spans.span or self.spans.span[0] is not before[0]):
-            self.end_span(over)
+        ids = [detection.id for detection in record.objects]
+        ended = self.spans.update(now, ids, [detection.motion for detection in record.objects])
+        if previous_span and (not self.spans.span or self.spans.span[0] is not previous_span[0]):
+            self.end_span(ended)
         while self.recent and float(self.recent[0].stamp.time) < start - self.pad - ActivitySpans.ROUNDING:
             self.recent.popleft()
         if self.spans.span and not self.current:
@@ -83,20 +101,21 @@ class LiveExcerpts:
         self.recent.append(record._replace(pictures={"clips": [plane.copy() for plane in record.pictures["clips"]]}))
 
     def begin_clip(self, first: Stamp, leading: Iterable[FrameRecord]) -> None:
-        path = self.recording.new_file((f"{CLIPS}{number:04}.mp4" for number in count(1)), first.time)
-        self.current = _OpenClip(path, VideoWriter(path, self.source.size, self.timing, FAITHFUL, self.source), [])
+        path = self.recording.claim_file((f"{CLIPS}{number:04}.mp4" for number in count(1)), first.time)
+        video = VideoWriter(path, self.source.size, self.timing, ENCODINGS["clips"], self.source, "clips")
+        self.current = _OpenClip(path, video, [])
         for record in leading:
             self.current.add(record)
 
-    def end_span(self, over: list[Activity]) -> None:
+    def end_span(self, ended: list[Activity]) -> None:
         """Let the current clip run out, or drop it if its span was only a glitch."""
         clip, self.current = self.current, None
-        if clip and over:
-            clip.end = over[0].end + self.pad - ActivitySpans.ROUNDING
+        if clip and ended:
+            clip.end = ended[0].end + self.pad - ActivitySpans.ROUNDING
             self.ending.append(clip)
         elif clip:
             clip.video.close()
-            self.recording.drop_file(clip.path)
+            self.recording.release_file(clip.path)
 
     def finish(self) -> None:
         self.end_span(self.spans.finish())
