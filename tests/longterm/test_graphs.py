@@ -23,7 +23,7 @@ from torchsal.cli.warm_up import rehearse
 from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.overrides import Overrides
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.window_state import hand_over
+from torchsal.longterm.window_state import next_window_state
 from torchsal.models import with_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
@@ -189,7 +189,7 @@ class HostTensors(TorchDispatchMode):
 @pytest.mark.parametrize("build", [LongTermSaliency, LongTermSaliency.paper])
 def test_a_window_neither_uploads_nor_reads_back(build):
     def window(model, clips):
-        window_state = hand_over(model.analyse_clips(clips, NOTHING), 2)
+        window_state = next_window_state(model.analyse_clips(clips, NOTHING), 2)
         model.analyse_clips(clips, NOTHING, window_state, clips[:, :2])
 
     model, clips = build(), clip()[None]
