@@ -24,8 +24,8 @@ def test_blobs_equal_scipys(density, kernels, device):
 def test_project_equals_a_known_shift(device):
     images, shift = torch.rand(2, 3, 10, 20, device=device), torch.eye(3, device=device)
     shift[0, 2] = 3 * 2 / 20
-    seen, inside = ops.project(images, torch.tensor([1], device=device), shift[None])
-    torch.testing.assert_close(seen[0, :, :, :17], images[1, :, :, 3:])
+    warped, inside = ops.project(images, torch.tensor([1], device=device), shift[None])
+    torch.testing.assert_close(warped[0, :, :, :17], images[1, :, :, 3:])
     assert inside[0, 0, 5].round().tolist() == [1] * 17 + [0] * 3
 
 
@@ -39,9 +39,9 @@ def test_mean_shift_ends_at_the_densest_colour_and_not_the_mean(device):
 
 def test_alignment_finds_the_cameras_way_past_an_object(device):
     frames = film(30, (0.2, lambda t: (0.03 * t - 0.3, 0.0)), camera=panning).video.to(device)[None] / 255
-    views = Alignment()(FrontEnd().to(device)(frames))
-    expected = (views.samples[:, :1] - views.samples) * panning(1)[0] * 96
-    assert (views.to_samples[0, :, :, 0, 2] / views.to_samples[0, :, :, 2, 2] * 80 - expected).abs().max() < 0.4
+    aligned = Alignment()(FrontEnd().to(device)(frames))
+    expected = (aligned.samples[:, :1] - aligned.samples) * panning(1)[0] * 96
+    assert (aligned.to_samples[0, :, :, 0, 2] / aligned.to_samples[0, :, :, 2, 2] * 80 - expected).abs().max() < 0.4
 
 
 def test_the_plate_shows_the_ground_under_an_object_that_stands_for_most_of_the_clip(device):

@@ -4,9 +4,9 @@ from torchvision.models.optical_flow import raft_small
 
 from bench.warps import end_point_error, known_warps
 from tests.scenes import moving
-from torchsal.ops import dense_flow, resize_flow, reverse_flow
+from torchsal.ops import dense_flow, fit_quadratic, resize_flow, reverse_flow
 from torchsal.synthetic import render_clip
-from torchsal.vision.camera.fit import camera_flow, fit_quadratic, from_middle
+from torchsal.vision.camera.fit import camera_flow, normalise_points
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.frame_pairs import FramePairing
 from torchsal.vision.other_flows import DISFlow, RAFTFlow
@@ -49,7 +49,7 @@ def test_the_camera_fit_ignores_an_object(device):
     planted = torch.tensor([[2, -1], [0.5, 0.2], [-0.3, 0.4], [0.1, 0], [0, 0.1], [0, 0]], device=device)[None, None]
     flow, cells = camera_flow(planted, grid), grid_cells(grid, 20)
     flow[..., 5:15, 8:20] += 6
-    fit = fit_quadratic(from_middle(cells.centres, 20, 30), flow.flatten(2).mT, cells.areas, 8)[:, None]
+    fit = fit_quadratic(normalise_points(cells.centres, 20, 30), flow.flatten(2).mT, cells.areas, 8)[:, None]
     torch.testing.assert_close(fit, planted, atol=0.02, rtol=0)
 
 

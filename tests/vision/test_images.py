@@ -5,15 +5,15 @@ import torch
 
 from tests.scenes import moving
 from torchsal.ops import domain_transform, gradient_norm, region_means, slic
-from torchsal.vision.adjacency import geodesic, landing, on_border, touching
-from torchsal.vision.colour import colour_bins, colour_counts, object_odds, pattern_colours, soft_histograms
+from torchsal.vision.adjacency import FlowLinks, geodesic, on_border, touching
+from torchsal.vision.colour import colour_bins, colour_counts, object_odds, rgb_with_chroma, soft_histograms
 from torchsal.vision.superpixels import grid_cells, paint
 
 
-def test_pattern_colours_hold_opencvs_lab(device):
+def test_rgb_with_chroma_holds_opencvs_lab(device):
     rgb = torch.rand(1, 20, 20, 3)
     expected = torch.cat([rgb[0], torch.from_numpy(cv2.cvtColor(rgb[0].numpy(), cv2.COLOR_RGB2Lab))[..., 1:] / 100], 2)
-    torch.testing.assert_close(pattern_colours(rgb.to(device))[0].cpu(), expected, atol=5e-3, rtol=0)
+    torch.testing.assert_close(rgb_with_chroma(rgb.to(device))[0].cpu(), expected, atol=5e-3, rtol=0)
 
 
 def test_histograms_equal_torchs(device):
@@ -56,6 +56,6 @@ def test_links_and_paths_on_a_grid(device):
     assert links.strength[0, 12].tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
     hops = geodesic(on_border(labels, 25), links, torch.ones_like(links.strength), 5)
     assert hops[0, 10:15].tolist() == [0, 1, 2, 1, 0]
-    flow = torch.tensor([3.0, 0.0], device=device).view(1, 2, 1, 1).expand(1, 2, 20, 20)
-    index, overlap = landing(labels, labels, flow, 25)
-    assert (index[0, 12, :2].tolist(), overlap[0, 12].tolist()) == ([13, 12], [0.75, 0.25, 0, 0])
+    flow = torch.tensor([3.0, 0.0], device=device).view(2, 1, 1).expand(1, 1, 2, 2, 20, 20)
+    index, overlap = FlowLinks()(labels[None], torch.zeros(1, 1, 2, dtype=torch.long, device=device), flow, 25)
+    assert (index[0, 0, 12, :2].tolist(), overlap[0, 0, 12].tolist()) == ([13, 12], [0.75, 0.25, 0, 0] * 2)

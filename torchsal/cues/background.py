@@ -1,4 +1,4 @@
-"""The background as a cue: align the frames, model what lasts in them, and compare each frame with that."""
+"""Background subtraction: align the frames, fit a background image to them, and compare each frame with it."""
 
 from typing import NamedTuple
 
@@ -9,87 +9,91 @@ from ..ops import resize
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
 from ..vision.batched import grow, ramp
-from ..vision.camera.alignment import Alignment, ContextFrames, Views
+from ..vision.camera.alignment import AlignedFrames, Alignment, ContextFrames
 from ..vision.scene import Scene, coarse_size
 from ..vision.superpixels import paint
 from .change import Change, PlateComparison
 from .drift import Drift
 from .plates import PlateFit, Plates
-from .samples import Samples, Sampling
+from .samples import BackgroundSampler, BackgroundSamples
 
 
 class Survey(NamedTuple):
-    """What the first look at the background keeps for the second.
+    """The work of `Background`'s first pass that its second pass uses again.
 
     Attributes:
-        views: the aligned frames.
-        samples: each key frame's, under one light.
-        outlook: any pictures from beyond the window.
+        aligned: the key frames, their samples, and the homographies between them.
+        samples: each key frame's samples, warped onto it and under its lighting.
+        context: any images from outside a stream's window.
     """
 
-    views: Views
-    samples: Samples
+    aligned: AlignedFrames
+    samples: BackgroundSamples
     context: ContextFrames | None
 
 
 class BackgroundWeights(Chunked):
-    """Return `(B, M, 2, h, w)` for a clip's frames and any outlook: how far each pixel is unmarked, and its worth."""
+    """Weigh each pixel as a sample of the background, in two half-size maps.
 
-    MARKED = (0.2, 0.6)  # The saliency from which a pixel is left out. A mask errs less on the large side.
-    ALIKE = 0.7  # Pixels that resemble the object, which may be waiting there, get this much less weight.
+    The first is the background mask: 0 on and next to what is salient, and 1 elsewhere. The second is the pixel's
+    reliability. It is 1, or less where the pixel looks like the object, which may be standing still there.
+    """
+
+    OBJECT_SALIENCY = (0.2, 0.6)  # The saliency over which the mask falls to 0. It is low, as excluding more is safer.
+    LIKENESS_PENALTY = 0.7  # The reliability that a pixel loses if it looks just like the object.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        marks, labels = chunk.rows["marks"], chunk.rows["labels"]
-        marks = paint(marks, labels)[:, None] if marks.dim() == 2 else resize(marks, labels.shape[1], labels.shape[2])
-        alike = paint(self.ALIKE * chunk.rows["likeness"], labels)[:, None]
-        return {"ground": 1 - grow(torch.cat([ramp(marks, *self.MARKED), alike], 1))}
+        saliency, labels = chunk.rows["saliency"], chunk.rows["labels"]
+        height, width = labels.shape[1:]
+        saliency = paint(saliency, labels)[:, None] if saliency.dim() == 2 else resize(saliency, height, width)
+        penalty = paint(self.LIKENESS_PENALTY * chunk.rows["likeness"], labels)[:, None]
+        return {"weights": 1 - grow(torch.cat([ramp(saliency, *self.OBJECT_SALIENCY), penalty], 1))}
 
-    def forward(self, scene: Scene, marks: Tensor, likeness: Tensor, context: ContextFrames | None) -> Tensor:
-        given = {"marks": marks, "likeness": likeness, "labels": scene.coarse}
-        ground = self.over_clips(given, {}, [], scene.coarse.shape[2] * scene.coarse.shape[3])["ground"]
+    def forward(self, scene: Scene, saliency: Tensor, likeness: Tensor, context: ContextFrames | None) -> Tensor:
+        """Return `(B, M, 2, h, w)` for a clip's frames and then its `context`. `Background` describes the inputs."""
+        rows = {"saliency": saliency, "likeness": likeness, "labels": scene.coarse}
+        weights = self.over_clips(rows, {}, [], scene.coarse.shape[2] * scene.coarse.shape[3])["weights"]
         if context is None:
-            return ground
-        # What is marked at the window's end may stay there.
-        stays = torch.where((context.times > 0).view(-1, 1, 1, 1), ground[:, -1:], 1.0)
-        return torch.cat([ground, context.ground * stays], 1)
+            return weights
+        # An object in the window's last frame may still be there in the later frames.
+        last_weights = torch.where((context.times > 0).view(-1, 1, 1, 1), weights[:, -1:], 1.0)
+        return torch.cat([weights, context.weights * last_weights], 1)
 
 
 class Background(Stage):
-    """Fit a plate for each key frame to what is not marked, and compare each frame with it.
+    """Fit a plate, an image of the background alone, for each key frame, and compare each frame with its key's plate.
 
-    `survey` does so from the first, rough marks, on the flow's grid. `forward` does it again from better ones, at the
-    working size. Marks are `(B, T, N)` or `(B, T, 1, ., .)` in [0, 1], and `likeness` says how much each superpixel
-    looks like what is marked.
+    It runs in two passes: `survey`, from the rough saliency of motion, and `forward`, from the fusion's first masks.
+    Both take `saliency` in [0, 1], as `(B, T, N)` or `(B, T, 1, ., .)`, and keep what is salient out of the plates.
+    `likeness`, `(B, T, N)` in [0, 1], says how much each superpixel looks like the object.
     """
 
-    def __init__(self, alignment: Alignment | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.alignment, self.drift, self.ground = alignment or Alignment(), Drift(), BackgroundWeights()
-        self.sampling, self.plates, self.comparison = Sampling(), PlateFit(), PlateComparison()
+        self.alignment, self.drift, self.ground = Alignment(), Drift(), BackgroundWeights()
+        self.sampling, self.plates, self.comparison = BackgroundSampler(), PlateFit(), PlateComparison()
 
     def survey(
-        self, scene: Scene, marks: Tensor, likeness: Tensor, context: ContextFrames | None
+        self, scene: Scene, saliency: Tensor, likeness: Tensor, context: ContextFrames | None
     ) -> tuple[Survey, Change]:
-        """The change carries the `Drift`."""
-        views, ground, size = (
-            self.alignment(scene, context),
-            self.ground(scene, marks, likeness, context),
-            coarse_size(scene),
-        )
-        # Nothing has marked the objects of an outlook's frames, so those take a second round.
-        samples = self.sampling(views, ground, 1 if context is None else 2)
-        plates = self.plates(views, samples, ground, size, False)
-        change = self.comparison(views, plates, ground[:, : marks.shape[1], :1], [self.drift(views, size)])
-        return Survey(views, samples, context), change
+        """Run the first pass: align the frames, measure their `Drift`, and compare them with half-size plates."""
+        aligned, size = self.alignment(scene, context), coarse_size(scene)
+        weights = self.ground(scene, saliency, likeness, context)
+        # No saliency excludes the objects in context frames, so those need a second round of the ghost test.
+        samples = self.sampling(aligned, weights, 1 if context is None else 2)
+        plates = self.plates(aligned, samples, weights, size, False)
+        change = self.comparison(aligned, plates, weights[:, : saliency.shape[1], :1], self.drift(aligned, size))
+        return Survey(aligned, samples, context), change
 
-    def forward(self, scene: Scene, survey: Survey, marks: Tensor, likeness: Tensor) -> tuple[Plates, Change]:
-        ground = self.ground(scene, marks, likeness, survey.context)
-        plates = self.plates(survey.views, survey.samples, ground, coarse_size(scene), True)
-        none: list[Tensor] = []
-        return plates, self.comparison(survey.views, plates, ground[:, : marks.shape[1], :1], none)
+    def forward(self, scene: Scene, survey: Survey, saliency: Tensor, likeness: Tensor) -> tuple[Plates, Change]:
+        """Run the second pass: fit plates at the working size to the same samples, and compare the frames with them."""
+        weights = self.ground(scene, saliency, likeness, survey.context)
+        plates = self.plates(survey.aligned, survey.samples, weights, coarse_size(scene), True)
+        return plates, self.comparison(survey.aligned, plates, weights[:, : saliency.shape[1], :1], None)
 
 
 def change_planes(change: Change, prefix: str) -> dict[str, Tensor]:
-    named = {"distance": change.distance, "ratio": change.ratio, "contrast": change.contrast}
-    named["noise"], named["trust"] = change.noise, change.trust
-    return {prefix + name: plane for name, plane in named.items()}
+    """Return the fields of `change`, except the drift, as planes whose names start with `prefix`."""
+    planes = {"distance": change.distance, "ratio": change.ratio, "contrast": change.contrast}
+    planes["noise"], planes["trust"] = change.noise, change.trust
+    return {prefix + name: plane for name, plane in planes.items()}

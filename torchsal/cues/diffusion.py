@@ -1,4 +1,4 @@
-"""Spreading saliency between alike superpixels, within frames and along the flow."""
+"""Spreading saliency between similar superpixels, within frames and along the flow."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from ..runtime.stage import Stage, weight
 from ..vision.batched import min_max_scale
 from ..vision.scene import Scene
 from .evidence import Evidence
-from .walks import Graph, walk
+from .walks import Graph, random_walk
 
 
 class Diffusion(Stage):
@@ -17,16 +17,16 @@ class Diffusion(Stage):
     Frames without evidence, as in a pause, are thereby filled from both sides.
 
     Args:
-        space: the weight of a link within a frame, against 1 for average evidence.
-        time: the weight of a link along the flow.
-        colour: a link fades by `exp(-colour * difference)`.
-        features: the same for the difference in features, counted from the usual one.
-        gain: scales the result, whose peak is 1, so that the object's edge lies near one half.
-        steps: see `Graph`.
-        momentum: likewise.
+        space: the weight of a link within a frame, against about 1 for a superpixel's evidence.
+        time: the weight of a link along the flow, on the same scale as within a frame.
+        colour: a link's weight is multiplied by `exp(-colour * distance)`, for the distance between its ends' colours.
+        features: `weaken` multiplies it by `exp(-features * distance)`, for their features' distance less the mean.
+        gain: a factor on the min-max scaled result, which puts the object's edge near 0.5.
+        steps: the number of iterations.
+        momentum: from 1, for plain Jacobi iterations, to below 2, which spreads faster.
     """
 
-    WEAK = 0.3  # A frame whose peak is lower than this is raised less.
+    MIN_RANGE = 0.3  # Each frame is min-max scaled, but less if its range of saliency is under this.
 
     def __init__(
         self,
@@ -43,22 +43,22 @@ class Diffusion(Stage):
         self.features, self.gain, self.steps, self.momentum = features, gain, steps, momentum
 
     def graph(self, scene: Scene) -> Graph:
-        """Link superpixels by contact and by flow, as far as their colours agree."""
+        """Link the superpixels that touch or that the flow connects, more strongly the closer their colours are."""
         _, count, regions = scene.regions.areas.shape
         starts = torch.arange(0, count * regions, regions, device=scene.labels.device)[:, None, None]
         links = torch.cat([scene.neighbours.others + starts, scene.successors.others], 3).flatten(1, 2)
         strength = [self.space.abs() * scene.neighbours.strength, self.time.abs() * scene.successors.strength]
-        fading = torch.exp(-self.colour.abs() * link_distances(scene.regions.colours.flatten(1, 2), links))
-        return Graph(links, torch.cat(strength, 3).flatten(1, 2) * fading, self.steps, self.momentum)
+        affinity = torch.exp(-self.colour.abs() * link_distances(scene.regions.colours.flatten(1, 2), links))
+        return Graph(links, torch.cat(strength, 3).flatten(1, 2) * affinity, self.steps, self.momentum)
 
     def weaken(self, graph: Graph, features: Tensor) -> Graph:
-        """Weaken the links between unlike `(B, T, N, F)` features."""
+        """Return the graph with weaker links between superpixels whose `(B, T, N, F)` features differ."""
         if self.features <= 0:
             return graph
-        unlike = link_distances(features.flatten(1, 2), graph.links)
-        fading = torch.exp(-self.features * (unlike - unlike.mean([1, 2], keepdim=True)))
-        return Graph(graph.links, graph.weights * fading, graph.steps, graph.momentum)
+        distances = link_distances(features.flatten(1, 2), graph.links)
+        affinity = torch.exp(-self.features * (distances - distances.mean([1, 2], keepdim=True)))
+        return Graph(graph.links, graph.weights * affinity, graph.steps, graph.momentum)
 
     def forward(self, evidence: Evidence, graph: Graph) -> Tensor:
-        """Return `(B, T, N)` in [0, 1]; 0 where no evidence is in reach."""
-        return (self.gain * min_max_scale(walk(evidence, graph, graph.steps), self.WEAK)).clamp(max=1)
+        """Return `(B, T, N)` saliency in [0, 1]. It is 0 where no evidence is in reach."""
+        return (self.gain * min_max_scale(random_walk(evidence, graph), self.MIN_RANGE)).clamp(max=1)

@@ -6,32 +6,33 @@ from torch import Tensor
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import as_rows, length, quantile
-from ..vision.camera.alignment import Views
+from ..vision.camera.alignment import AlignedFrames
 from ..vision.flow import DenseFlow
 
 
 class Drift(Chunked):
     """Measure the flow from each key frame to its two aligned samples that lie about a second away."""
 
-    REST = 0.7  # The quantile of that flow which stands for the rest of the frame.
-    NOISE = 0.1  # In pixels.
+    BACKGROUND_QUANTILE = 0.7  # The quantile of the flow's length that stands for the background.
+    NOISE = 0.1  # The flow's noise, in pixels.
 
     def __init__(self) -> None:
         super().__init__()
         self.flow = DenseFlow(warps=2, full_size=False)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        samples, halves, (height, width) = chunk.rows["samples"], chunk.whole["halves"], chunk.sizes
-        twice = halves[samples[:, 0]].repeat_interleave(2, 0)
-        others, inside = project(halves, samples[:, 1:].flatten(), chunk.rows["homographies"].flatten(0, 1))
-        flow = self.flow(twice, torch.lerp(twice, others, inside), True)
-        moved = length(resize(flow, height, width), 1).unflatten(0, [-1, 2]).amin(1, keepdim=True)
-        rest = quantile(moved[:, :, ::2, ::2].flatten(1), self.REST)[..., None, None]
-        return {"drift": torch.cat([moved / (moved + 1), moved / (moved + 4 * rest + self.NOISE)], 1)}
+        samples, half_frames, (height, width) = chunk.rows["samples"], chunk.whole["half_frames"], chunk.sizes
+        keys = half_frames[samples[:, 0]].repeat_interleave(2, 0)
+        warped, inside = project(half_frames, samples[:, 1:].flatten(), chunk.rows["homographies"].flatten(0, 1))
+        flow = self.flow(keys, torch.lerp(keys, warped, inside), True)
+        shift = length(resize(flow, height, width), 1).unflatten(0, [-1, 2]).amin(1, keepdim=True)
+        background = quantile(shift[:, :, ::2, ::2].flatten(1), self.BACKGROUND_QUANTILE)[..., None, None]
+        return {"drift": torch.cat([shift / (shift + 1), shift / (shift + 4 * background + self.NOISE)], 1)}
 
-    def forward(self, views: Views, size: list[int]) -> Tensor:
-        """Return `(B, R, 2, *size)`: from 0 to 1, the shorter one against a pixel, and against the rest's."""
-        clips, count, _, height, width = views.halves.shape
-        samples = as_rows(views.samples[:, :3].expand(clips, -1, -1), count)
-        given = {"samples": samples, "homographies": views.to_samples[:, :, 1:3]}
-        return self.over_clips(given, {"halves": views.halves.flatten(0, 1)}, size, 4 * height * width)["drift"]
+    def forward(self, aligned: AlignedFrames, size: list[int]) -> Tensor:
+        """Return `(B, R, 2, *size)` in [0, 1): the shorter flow against one pixel, and against the background's."""
+        clips, count, _, height, width = aligned.half_frames.shape
+        samples = as_rows(aligned.samples[:, :3].expand(clips, -1, -1), count)
+        rows = {"samples": samples, "homographies": aligned.to_samples[:, :, 1:3]}
+        whole = {"half_frames": aligned.half_frames.flatten(0, 1)}
+        return self.over_clips(rows, whole, size, 4 * height * width)["drift"]

@@ -1,8 +1,4 @@
-"""What a cue says.
-
-A cue returns *planes*: a dict of named measurements in natural units. Each is `(B, T, C, N)` on superpixels, or
-`(B, T, C, h, w)` on pixels, at any size. `fusion/planes.py` lists them all.
-"""
+"""Values on superpixels that the cues return."""
 
 from typing import NamedTuple
 
@@ -11,11 +7,11 @@ from torch import Tensor
 
 
 class Evidence(NamedTuple):
-    """An opinion on each of `N` superpixels, in `T` frames of `B` clips.
+    """A saliency score and its weight for each of `N` superpixels, in `T` frames of `B` clips.
 
     Attributes:
         saliency: `(B, T, N)` in [0, 1].
-        weight: `(B, T, N)`, what that deserves: about 1, or 0 for no opinion.
+        weight: `(B, T, N)`, how far to trust the score: about 1, or 0 where nothing is known.
     """
 
     saliency: Tensor
@@ -23,5 +19,5 @@ class Evidence(NamedTuple):
 
 
 def by_frame(values: list[Tensor], regions: int) -> Tensor:
-    """Give each of a frame's superpixels its `(B, T, 1)` values, as `(B, T, C, N)` planes."""
+    """Stack `C` values for each frame, each `(B, T, 1)`, and repeat them for its superpixels as `(B, T, C, N)`."""
     return torch.stack(values, 2).expand(-1, -1, -1, regions)

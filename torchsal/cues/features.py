@@ -1,4 +1,4 @@
-"""What patterns are compared by."""
+"""The features that describe each superpixel's appearance."""
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +13,7 @@ from ..vision.scene import Scene
 
 
 class ColourFeatures(Stage):
-    """The paper's five colours, centred, with Lab's a and b scaled by `chroma`."""
+    """Return the paper's five colour channels, `(B, T, N, 5)`: RGB less 0.5, and Lab's a and b times `chroma / 100`."""
 
     def __init__(self, chroma: float = 2.0) -> None:
         super().__init__()
@@ -32,20 +32,20 @@ def fold(features: Tensor, width: int) -> Tensor:
 
 
 class LearnedFeatures(Chunked):
-    """Features from a network, computed on every few frames and carried along the flow to the others.
+    """Return `(B, T, N, F)` features from a network, run on every few frames and propagated along the flow.
 
     Args:
         backbone: a module from `(B, 3, H, W)` RGB in [0, 1] to a `(B, C, h, w)` feature map.
-        stride: frames between two that the backbone sees.
+        stride: the distance in frames between the key frames, on which the backbone runs.
         width: the most channels to keep.
     """
 
-    MOST_FRAMES = 16  # A network keeps far more for a frame than our stages do.
-    SHORT_SIDE = 480  # The most that the backbone is shown.
-    SPREAD = 0.65  # Features are scaled to this standard deviation, so that one set of weights suits any backbone.
-    COLOUR_FADING = 10.0  # Features are carried less along a link whose ends differ in colour.
-    STAND_IN = 1e-4  # The weight of the same place in the nearest key frame. It serves where no flow leads to one.
-    LEAST_OVERLAP = 1e-3  # Keeps a superpixel that leaves the frame from having no link.
+    MOST_FRAMES = 16  # The most frames in a chunk. A network needs far more memory for a frame than other stages do.
+    SHORT_SIDE = 480  # The backbone's input has at most this many pixels on its short side.
+    DEVIATION = 0.65  # Features are scaled to this standard deviation, so that one set of weights suits any backbone.
+    COLOUR_DECAY = 10.0  # The rate at which a link's weight decays with the distance between its ends' colours.
+    FALLBACK_WEIGHT = 1e-4  # The weight of the same place in the nearest key frame, for where no flow leads to one.
+    MIN_OVERLAP = 1e-3  # This is added to each link's overlap, so that a superpixel that leaves the frame has a link.
 
     def __init__(self, backbone: nn.Module, stride: int = 4, width: int = 128) -> None:
         super().__init__()
@@ -60,31 +60,30 @@ class LearnedFeatures(Chunked):
         maps = F.interpolate(maps, labels.shape[1:], mode="bilinear")
         return {"features": region_means(maps, labels, chunk.sizes[0])}
 
-    def at_keys(self, scene: Scene, clips: Tensor, keys: Tensor) -> Tensor:
+    def key_features(self, scene: Scene, clips: Tensor, keys: Tensor) -> Tensor:
         """Return the `(B, keys, N, F)` features of the frames numbered `keys`."""
         areas = scene.regions.areas
-        rows = {"keys": as_rows(keys.expand(clips.shape[0], -1), clips.shape[1]).flatten()}
+        rows = {"keys": as_rows(keys.expand(clips.shape[0], -1), clips.shape[1])}
         whole = {"frames": clips.flatten(0, 1), "labels": scene.coarse.flatten(0, 1), "like": areas}
-        found = self.in_chunks(Chunk(rows, whole, [areas.shape[2]]), clips.shape[0], input_cost(clips))
-        known = found["features"].unflatten(0, [clips.shape[0], -1])
-        return known * (self.SPREAD / (known.var([1, 2], keepdim=True).sum(3, keepdim=True) + 1e-4).sqrt())
+        features = self.over_clips(rows, whole, [areas.shape[2]], input_cost(clips))["features"]
+        return features * (self.DEVIATION / (features.var([1, 2], keepdim=True).sum(3, keepdim=True) + 1e-4).sqrt())
 
     def forward(self, scene: Scene, clips: Tensor) -> Tensor:
         batch, count, regions = scene.regions.areas.shape
         gaps = (count + self.stride - 2) // self.stride
         keys = torch.arange(gaps + 1, device=clips.device) * (count - 1) // max(gaps, 1)
-        away, nearest = (torch.arange(count, device=clips.device)[:, None] - keys).abs().min(1)
-        seen = (away == 0).repeat_interleave(regions).repeat(batch)[:, None]
-        # The last channel is the weight that has arrived.
-        start = F.pad(self.at_keys(scene, clips, keys)[:, nearest].flatten(0, 2), [0, 1], value=1.0)
-        start = start * (seen + self.STAND_IN)
+        offset, nearest = (torch.arange(count, device=clips.device)[:, None] - keys).abs().min(1)
+        is_key = (offset == 0).repeat_interleave(regions).repeat(batch)[:, None]
+        # An extra channel sums the weights, to divide by at the end.
+        start = F.pad(self.key_features(scene, clips, keys)[:, nearest].flatten(0, 2), [0, 1], value=1.0)
+        start = start * (is_key + self.FALLBACK_WEIGHT)
 
         links = scene.successors.others.flatten(1, 2)
-        unlike = link_distances(scene.regions.colours.flatten(1, 2), links).flatten(0, 1)
-        weights = (scene.successors.strength.flatten(0, 2) + self.LEAST_OVERLAP) * (-self.COLOUR_FADING * unlike).exp()
+        distances = link_distances(scene.regions.colours.flatten(1, 2), links).flatten(0, 1)
+        weights = (scene.successors.strength.flatten(0, 2) + self.MIN_OVERLAP) * (-self.COLOUR_DECAY * distances).exp()
         weights, links = weights / weights.sum(1, keepdim=True), as_rows(links, count * regions).flatten(0, 1)
-        carried = start
+        sums = start
         for _ in range(self.stride - 1):
-            spread = F.embedding_bag(links, carried, mode="sum", per_sample_weights=weights)
-            carried = torch.where(seen, start, spread + start)
-        return (carried[:, :-1] / carried[:, -1:]).view(batch, count, regions, -1)
+            from_partners = F.embedding_bag(links, sums, mode="sum", per_sample_weights=weights)
+            sums = torch.where(is_key, start, from_partners + start)
+        return (sums[:, :-1] / sums[:, -1:]).view(batch, count, regions, -1)

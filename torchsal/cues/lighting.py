@@ -1,4 +1,4 @@
-"""The light under which a picture of the background was taken, against another's."""
+"""Matching the lighting of one image to another's."""
 
 import torch
 from torch import Tensor
@@ -8,38 +8,42 @@ from ..runtime.stage import Stage
 
 
 class Lighting(Stage):
-    """Find the gain that takes one picture to another: one for each colour, and then a smooth field on top."""
+    """Fit robustly the gains that take one image to another: one for each colour, times a smooth field."""
 
-    BLACK = 0.05  # Gains act on values plus this, so that the darkest do not decide them.
-    SHRINK = 4  # The field is this many times smaller than the source.
-    TOLERANCES = (0.15, 0.07)  # On the logarithm of the gain, narrowing as the estimate improves.
-    FIELD_TOLERANCES = (0.07, 0.05)
-    FIELD_PRIOR = 0.05  # The weight of no local change. It serves under an object.
+    BLACK_OFFSET = 0.05  # This is added to colours before a gain acts on them, so that the darkest do not decide it.
+    FIELD_STRIDE = 4  # The field is this many times smaller than the source image.
+    TOLERANCES = (0.15, 0.07)  # The error in log gain up to which a pixel counts, in each round of the global fit.
+    FIELD_TOLERANCES = (0.07, 0.05)  # The error in log gain up to which a pixel counts, in each round of the field's.
+    FIELD_PRIOR = 0.05  # The weight of a field of 1, which fills in under an object.
 
-    def inliers(self, misfit: Tensor, weights: Tensor, tolerance: float) -> Tensor:
-        squares = misfit.square().sum(1, keepdim=True)
+    def reweight(self, errors: Tensor, weights: Tensor, tolerance: float) -> Tensor:
+        """Return `(n, 1, h, w)` weights times the Geman-McClure weights of `(n, 3, h, w)` errors."""
+        squares = errors.square().sum(1, keepdim=True)
         return weights / torch.rsub(squares, 1.0, alpha=-1 / (3 * tolerance**2)).square()
 
-    def mean(self, ratios: Tensor, weights: Tensor) -> Tensor:
-        return (ratios * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
+    def weighted_mean(self, maps: Tensor, weights: Tensor) -> Tensor:
+        return (maps * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
 
     def forward(self, source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
-        """Take `(n, 3, ., .)` pictures, of which `target` may be one for several, and `(n, 1, ., .)` weights."""
-        height, width = max(source.shape[2] // self.SHRINK, 1), max(source.shape[3] // self.SHRINK, 1)
-        wanted = (resize(target, height, width) + self.BLACK).log()
-        ratios = (resize(source, height, width) + self.BLACK).log().unflatten(0, [target.shape[0], -1])
-        ratios, weights = (wanted[:, None] - ratios).flatten(0, 1), resize(weights, height, width)
-        overall = self.mean(ratios, weights)
-        for tolerance in self.TOLERANCES:
-            overall = self.mean(ratios, self.inliers(ratios - overall, weights, tolerance))
-        ratios, field = ratios - overall, torch.zeros_like(overall)
-        for tolerance in self.FIELD_TOLERANCES:
-            counted = self.inliers(ratios - field, weights, tolerance)
-            sums, total = blur(blur(blur(torch.cat([ratios * counted, counted], 1)), 2), 4).split([3, 1], 1)
-            field = sums / (total + self.FIELD_PRIOR)
-        return (overall + field).exp()
+        """Return the `(n, 3, ., .)` gains from `(n, 3, h, w)` sources to their targets, by `(n, 1, ., .)` weights.
 
-    def relit(self, pictures: Tensor, gains: Tensor) -> Tensor:
-        """Return `gains * (pictures + BLACK) - BLACK`, which `lerp` finds in one pass."""
-        gains = resize(gains, pictures.shape[2], pictures.shape[3])
-        return torch.lerp(pictures.new_full([1], -self.BLACK), pictures, gains)
+        There may be fewer targets than sources. Each then serves an equal number of consecutive ones.
+        """
+        height, width = max(source.shape[2] // self.FIELD_STRIDE, 1), max(source.shape[3] // self.FIELD_STRIDE, 1)
+        log_target = (resize(target, height, width) + self.BLACK_OFFSET).log()
+        log_source = (resize(source, height, width) + self.BLACK_OFFSET).log().unflatten(0, [target.shape[0], -1])
+        log_ratios, weights = (log_target[:, None] - log_source).flatten(0, 1), resize(weights, height, width)
+        log_gain = self.weighted_mean(log_ratios, weights)
+        for tolerance in self.TOLERANCES:
+            log_gain = self.weighted_mean(log_ratios, self.reweight(log_ratios - log_gain, weights, tolerance))
+        log_ratios, field = log_ratios - log_gain, torch.zeros_like(log_gain)
+        for tolerance in self.FIELD_TOLERANCES:
+            inliers = self.reweight(log_ratios - field, weights, tolerance)
+            sums, total = blur(blur(blur(torch.cat([log_ratios * inliers, inliers], 1)), 2), 4).split([3, 1], 1)
+            field = sums / (total + self.FIELD_PRIOR)
+        return (log_gain + field).exp()
+
+    def relit(self, images: Tensor, gains: Tensor) -> Tensor:
+        """Return `gains * (images + BLACK_OFFSET) - BLACK_OFFSET`, which `lerp` computes in one pass."""
+        gains = resize(gains, images.shape[2], images.shape[3])
+        return torch.lerp(images.new_full([1], -self.BLACK_OFFSET), images, gains)

@@ -1,72 +1,70 @@
-"""The default cue: motion against the camera, tempered by colour and place."""
+"""The default low-level saliency: motion against the camera, weighted by colour and position."""
 
 import torch
 from torch import Tensor
 
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
-from ..vision.adjacency import NeighbourLinks, geodesic
-from ..vision.batched import median, quantile, saturate
-from ..vision.camera.fit import from_middle
-from ..vision.scene import Scene
+from ..vision.adjacency import geodesic
+from ..vision.batched import median, quantile
+from ..vision.scene import Scene, normalised_centres
 from .evidence import Evidence
 
-SHARE = 0.4
-"""The exponent of how much of a mismatch the flow explains. Flow that explains none is a guess."""
-CENTRALITY = 0.7
-"""How fast motion loses weight away from the frame's middle, where people keep what they film."""
 
-
-def tempering(share: Tensor, places: Tensor, exponent: Tensor, centrality: Tensor, floor: float = 0.1) -> Tensor:
-    """Return the factor on the motion at `(..., 2)` `places`. `floor` keeps some of what explains nothing."""
-    return torch.exp(exponent * torch.log(floor + share) - centrality * places.square().sum(-1))
+def _scale_by_quantile(values: Tensor, fraction: float) -> Tensor:
+    """Scale the last dimension so that its `fraction` quantile is 1, and clamp at 1. The maximum may be an outlier."""
+    return (values / (quantile(values, fraction) + 1e-6)).clamp(max=1)
 
 
 class MotionSaliency(Stage):
-    """Score what moves against the camera, is cut off from the frame's edge by colour, and lies near the middle.
+    """Score what moves against the camera, is cut off from the frame's edge by colour, and lies near the centre.
 
-    The arguments are the exponents of the factors that temper the motion.
+    Args:
+        share: the exponent on the share of the mismatch that the flow explains. Flow that explains none is a guess.
+        enclosure: the exponent on the geodesic distance in colour to the frame's edge.
+        centrality: how fast the score decays away from the frame's centre, where people keep what they film.
     """
 
-    SMALL_CHANGE = 0.3  # This share of a frame's usual change in colour is free, so that texture encloses nothing.
-    HOPS = 12  # Enough links to reach the edge from the middle.
-    ENCLOSURE_FLOOR = 0.2  # What an object that touches the frame's edge keeps.
-    FULL_GAIN = 0.95  # The quantile of a frame's gains from which motion counts as real.
-    SPILL_DISTRUST = 0.9  # The weight that motion loses where it explains nothing.
-    PEAK = 0.98  # The quantile of a frame's residuals that stands for its object.
-    LEAST_PEAK = 0.1  # A lower score than this is never raised to 1.
-    QUIET = 0.2  # Where an object fills half the frame, the background's score is found from this quantile,
-    ABOVE_QUIET = 3.0  # as this multiple of it.
-    FLOW_NOISE = 0.02  # In pixels: the least residual that stands for its background.
+    SHARE_FLOOR = 0.1  # This is added to the share, so that flow which explains nothing keeps some score.
+    ENCLOSURE_FLOOR = 0.2  # This is added to the enclosure, so that an object at the frame's edge keeps some score.
+    FREE_STEP = 0.3  # The share of a frame's mean step in colour that costs nothing, so that texture encloses nothing.
+    HOPS = 12  # The most links in a path to the frame's edge, which is enough from the centre.
+    GAIN_QUANTILE = 0.95  # The quantile of a frame's gains from which motion counts as real.
+    UNEXPLAINED_PENALTY = 0.9  # The weight that motion loses where it has no gain.
+    PEAK_QUANTILE = 0.98  # The quantile of a frame's values that stands for its object.
+    MIN_PEAK = 0.1  # A lower score than this is never scaled up to 1.
+    LOW_QUANTILE = 0.2  # A quantile of a frame's scores that is background even if an object fills half the frame.
+    MAX_BACKGROUND = 3.0  # The background's score is the median, but at most this multiple of `LOW_QUANTILE`'s.
+    FLOW_NOISE = 0.02  # The least residual motion of a background, in pixels.
 
-    def __init__(self, share: float = SHARE, enclosure: float = 0.4, centrality: float = CENTRALITY) -> None:
+    def __init__(self, share: float = 0.4, enclosure: float = 0.4, centrality: float = 0.7) -> None:
         super().__init__()
         self.share, self.enclosure, self.centrality = weight(share), weight(enclosure), weight(centrality)
 
-    def enclosed(self, scene: Scene) -> Tensor:
-        """Return how much colour changes on the easiest path to the frame's edge."""
-        ties = NeighbourLinks(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
-        change = link_distances(scene.regions.colours.flatten(0, 1), ties.others)
-        usual = (change * ties.strength).sum([1, 2], keepdim=True) / (ties.strength.sum([1, 2], keepdim=True) + 1e-6)
-        costs = (change - self.SMALL_CHANGE * usual).clamp(min=0)
-        return saturate(geodesic(scene.regions.border.flatten(0, 1), ties, costs, self.HOPS)).view_as(
-            scene.regions.areas
-        )
+    def distance_to_border(self, scene: Scene) -> Tensor:
+        """Return `(B, T, N)` in [0, 1]: how much the colour changes on the easiest path to the frame's edge."""
+        links, contact = scene.neighbours, scene.neighbours.strength
+        steps = link_distances(scene.regions.colours.flatten(0, 1), links.others.flatten(0, 1)).view(contact.shape)
+        mean_step = (steps * contact).sum([2, 3], keepdim=True) / (contact.sum([2, 3], keepdim=True) + 1e-6)
+        costs = (steps - self.FREE_STEP * mean_step).clamp(min=0)
+        return _scale_by_quantile(geodesic(scene.regions.border, links, costs, self.HOPS), self.PEAK_QUANTILE)
 
-    def trust(self, scene: Scene) -> Tensor:
-        """Return the evidence's weight: high in frames where the object stands out, and low where flow has spilled."""
-        residual, gain, clarity = scene.motion.residual, scene.motion.gain, scene.motion.clarity[..., None]
-        # Flow spills from an object onto flat ground. Motion that explains nothing there is no evidence either way.
-        spilled = saturate(residual) * (1 - saturate(gain, self.FULL_GAIN))
-        contrast = quantile(residual, self.PEAK) / (median(residual) + self.FLOW_NOISE) * clarity
-        usual = (contrast.sum(1, keepdim=True) + 1e-6) / (clarity.sum(1, keepdim=True) + 1e-6)
-        return (1 - self.SPILL_DISTRUST * spilled) * contrast / usual
+    def evidence_weights(self, scene: Scene) -> Tensor:
+        """Return `(B, T, N)`: high in frames where the object stands out, and low where the flow is unfounded."""
+        residual, gain, certainty = scene.motion.residual, scene.motion.gain, scene.motion.clarity[..., None]
+        # Flow spills from an object onto flat background. Motion without gain there is no evidence either way.
+        moving = _scale_by_quantile(residual, self.PEAK_QUANTILE)
+        unexplained = moving * (1 - _scale_by_quantile(gain, self.GAIN_QUANTILE))
+        contrast = quantile(residual, self.PEAK_QUANTILE) / (median(residual) + self.FLOW_NOISE) * certainty
+        mean_contrast = (contrast.sum(1, keepdim=True) + 1e-6) / (certainty.sum(1, keepdim=True) + 1e-6)
+        return (1 - self.UNEXPLAINED_PENALTY * unexplained) * contrast / mean_contrast
 
     def forward(self, scene: Scene) -> Evidence:
-        places = from_middle(scene.regions.centres, scene.labels.shape[2], scene.labels.shape[3])
-        score = scene.motion.residual * tempering(scene.motion.share, places, self.share, self.centrality)
-        score = score * (self.ENCLOSURE_FLOOR + self.enclosed(scene)) ** self.enclosure
-        usual = torch.minimum(median(score), self.ABOVE_QUIET * quantile(score, self.QUIET))
-        score = (score - usual).clamp(min=0)
-        saliency = (score / quantile(score, self.PEAK).clamp(min=self.LEAST_PEAK)).clamp(max=1)
-        return Evidence(saliency, self.trust(scene))
+        log_share = torch.log(self.SHARE_FLOOR + scene.motion.share)
+        off_centre = normalised_centres(scene).square().sum(-1)
+        score = scene.motion.residual * torch.exp(self.share * log_share - self.centrality * off_centre)
+        score = score * (self.ENCLOSURE_FLOOR + self.distance_to_border(scene)) ** self.enclosure
+        background = torch.minimum(median(score), self.MAX_BACKGROUND * quantile(score, self.LOW_QUANTILE))
+        score = (score - background).clamp(min=0)
+        saliency = (score / quantile(score, self.PEAK_QUANTILE).clamp(min=self.MIN_PEAK)).clamp(max=1)
+        return Evidence(saliency, self.evidence_weights(scene))

@@ -1,4 +1,4 @@
-"""The background of each key frame, from its samples."""
+"""Plates: an image of the background alone for each key frame, fitted to its samples."""
 
 from typing import NamedTuple
 
@@ -8,81 +8,80 @@ from torch import Tensor
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.batched import ramp
-from ..vision.camera.alignment import Views
+from ..vision.camera.alignment import AlignedFrames
 from .lighting import Lighting
-from .samples import Samples, commonest_colour, ground_weights, misfit, sample_rows, verdict_odds
+from .samples import BackgroundSamples, ghost_weights, sample_rows, sample_weights, squared_errors, weighted_mode
 
 
 class Plates(NamedTuple):
-    """The background of `R` key frames. All but `colours` are `(B, R, 1, ., .)`, at the fusion's coarse size.
+    """The background images of `R` key frames. The last four fields have a quarter of the working size.
 
     Attributes:
-        colours: `(B, R, 3, ., .)` under the key's light, at the working size or on the flow's grid.
-        spread: how far the samples that show the ground scatter around those.
-        scatter: the same for all samples, whatever they were taken for.
-        known: in [0, 1], how surely the ground itself was seen.
-        marked: the share of the samples that were taken for an object.
+        colours: `(B, R, 3, ., .)` RGB under the key's lighting, at the working size, or half that in the first pass.
+        spread: `(B, R, 1, ., .)`, the mean distance in colour from the plate to the samples that show the background.
+        scatter: `(B, R, 1, ., .)`, the mean distance in colour from the plate to all samples, objects included.
+        known: `(B, R, 1, ., .)` in [0, 1], how sure it is that some samples showed the background.
+        object_share: `(B, R, 1, ., .)`, the share of the samples that were masked as an object.
     """
 
     colours: Tensor
     spread: Tensor
     scatter: Tensor
     known: Tensor
-    marked: Tensor
+    object_share: Tensor
 
 
 class PlateFit(Chunked):
-    """Take each pixel's weighted mode over a key's samples, and say how far to trust it."""
+    """Take each pixel's weighted mode over a key frame's samples, and measure how far to trust it."""
 
-    INLIER = 0.04  # The difference in colour up to which a sample agrees with the plate.
-    SURE_VERDICT = 0.15  # From this verdict of the ghost test on, one sample of the ground is enough to know it.
-    ENOUGH_SAMPLES = 1.5  # Otherwise the doubt falls by e with this many.
-    BLACK = Lighting.BLACK
+    TOLERANCE = 0.04  # The difference in colour up to which a sample agrees with the plate.
+    SURE_GHOST_SCORE = 0.15  # From this score of the `GhostTest` on, one sample is enough to know the background.
+    SUPPORT_SCALE = 1.5  # The doubt in a plate falls by a factor of e with this many samples that agree with it.
+    BLACK_OFFSET = Lighting.BLACK_OFFSET
 
-    def sharp(self, chunk: Chunk, shares: Tensor) -> Tensor:
-        """Return the plate at the working size: the mean of the samples by their `shares`, each under its own gain."""
-        frames, rows = chunk.whole["frames"], chunk.rows["samples"]
-        height, width, sizes = frames.shape[2], frames.shape[3], list(rows.shape)
-        large = project(frames, rows.flatten(), chunk.rows["homographies"].flatten(0, 1))[0]
-        gains = resize(chunk.rows["gains"].flatten(0, 1), shares.shape[3], shares.shape[4])
-        shares = (shares / shares.sum(1, keepdim=True)).flatten(0, 1) * gains
-        black = resize(self.BLACK * (shares.unflatten(0, sizes).sum(1) - 1), height, width)
-        return resize(shares, height, width).mul_(large).unflatten(0, sizes).sum(1) + black
+    def sharp_plate(self, chunk: Chunk, weights: Tensor) -> Tensor:
+        """Return `(n, 3, H, W)`: the mean of the relit samples at the working size, by `(n, S, 1, h, w)` weights."""
+        frames, samples = chunk.whole["frames"], chunk.rows["samples"]
+        height, width, sizes = frames.shape[2], frames.shape[3], list(samples.shape)
+        warped = project(frames, samples.flatten(), chunk.rows["homographies"].flatten(0, 1))[0]
+        gains = resize(chunk.rows["gains"].flatten(0, 1), weights.shape[3], weights.shape[4])
+        factors = (weights / weights.sum(1, keepdim=True)).flatten(0, 1) * gains
+        offset = resize(self.BLACK_OFFSET * (factors.unflatten(0, sizes).sum(1) - 1), height, width)
+        return resize(factors, height, width).mul_(warped).unflatten(0, sizes).sum(1) + offset
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        rows, colours, counts = chunk.rows["samples"], chunk.rows["colours"], chunk.rows["weights"]
-        ground = project(chunk.whole["ground"], rows.flatten(), chunk.rows["homographies"].flatten(0, 1))[0]
-        free, worth = ground.unflatten(0, list(rows.shape)).split(1, 2)
-        verdict = chunk.rows["verdict"]
-        verdict = torch.minimum(verdict, verdict * free.square())  # What is marked is no ground.
-        weights = counts * ground_weights(free, worth) * verdict_odds(verdict)
-        plate = commonest_colour(colours, weights)
+        samples, colours, quality = chunk.rows["samples"], chunk.rows["colours"], chunk.rows["quality"]
+        warped = project(chunk.whole["weights"], samples.flatten(), chunk.rows["homographies"].flatten(0, 1))[0]
+        background, reliability = warped.unflatten(0, list(samples.shape)).split(1, 2)
+        ghost_score = chunk.rows["ghost_score"]
+        ghost_score = torch.minimum(ghost_score, ghost_score * background.square())  # A masked object is no background.
+        weights = quality * sample_weights(background, reliability) * ghost_weights(ghost_score)
+        plate = weighted_mode(colours, weights)
 
-        squares = misfit(colours, plate)
-        inliers, distances = 1 / (1 + squares / self.INLIER**2).square(), (squares + 1e-9).sqrt()
-        witnesses = (
-            counts * inliers * (free.square().square() * worth.clamp(min=1) + ramp(verdict, 0.0, self.SURE_VERDICT) * 4)
-        )
-        total = counts.sum(1) + 1e-3
-        fields = [
-            (weights * distances).sum(1) / (weights.sum(1) + 1e-6),
-            (counts * distances).sum(1) / total,
-            1 - torch.exp(-witnesses.sum(1) / self.ENOUGH_SAMPLES),
-            1 - (counts * free).sum(1) / total,
-        ]
+        errors = squared_errors(colours, plate)
+        inliers, distances = 1 / (1 + errors / self.TOLERANCE**2).square(), (errors + 1e-9).sqrt()
+        agreement = quality * inliers
+        credit = background.square().square() * reliability.clamp(min=1)
+        support = agreement * (credit + ramp(ghost_score, 0.0, self.SURE_GHOST_SCORE) * 4)
+        total = quality.sum(1) + 1e-3
+        spread = (weights * distances).sum(1) / (weights.sum(1) + 1e-6)
+        scatter = (quality * distances).sum(1) / total
+        confidence = 1 - torch.exp(-support.sum(1) / self.SUPPORT_SCALE)
+        fields = torch.cat([spread, scatter, confidence, 1 - (quality * background).sum(1) / total], 1)
         if "frames" in chunk.whole:
-            plate = self.sharp(chunk, weights * inliers + 1e-12)
-        return {"colours": plate, "fields": resize(torch.cat(fields, 1), chunk.sizes[0], chunk.sizes[1])}
+            plate = self.sharp_plate(chunk, weights * inliers + 1e-12)
+        return {"colours": plate, "fields": resize(fields, chunk.sizes[0], chunk.sizes[1])}
 
-    def forward(self, views: Views, samples: Samples, ground: Tensor, size: list[int], sharp: bool) -> Plates:
-        """`ground` is as in `Sampling`, and `size` the coarse one. If `sharp`, the colours have the working size."""
-        given = sample_rows(views)
-        given["colours"], given["gains"], given["weights"], given["verdict"] = samples
-        whole = {"ground": ground.flatten(0, 1)}
+    def forward(
+        self, aligned: AlignedFrames, samples: BackgroundSamples, weights: Tensor, size: list[int], sharp: bool
+    ) -> Plates:
+        """Take the frames' `BackgroundWeights`. The colours have the working size if `sharp`, and the rest `size`."""
+        rows = sample_rows(aligned)
+        rows["colours"], rows["gains"], rows["quality"], rows["ghost_score"] = samples
+        whole = {"weights": weights.flatten(0, 1)}
         if sharp:
-            whole["frames"] = views.frames.flatten(0, 1)
-        found = self.over_clips(
-            given, whole, size, views.samples.shape[1] * views.frames.shape[3] * views.frames.shape[4]
-        )
-        spread, scatter, known, marked = found["fields"].split(1, 2)
-        return Plates(found["colours"], spread, scatter, known, marked)
+            whole["frames"] = aligned.frames.flatten(0, 1)
+        pixels = aligned.samples.shape[1] * aligned.frames.shape[3] * aligned.frames.shape[4]
+        plates = self.over_clips(rows, whole, size, pixels)
+        spread, scatter, confidence, object_share = plates["fields"].split(1, 2)
+        return Plates(plates["colours"], spread, scatter, confidence, object_share)

@@ -1,1 +1,1 @@
-"""From frames to measurements: flow, superpixels, the camera, the scene and shots. It alone chunks frames."""
+"""Measurements on frames: optical flow, superpixels, camera motion and cuts. Pretrained networks are wrapped here."""

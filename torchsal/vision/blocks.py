@@ -1,4 +1,4 @@
-"""Blocks, which the paper calls batches: a few consecutive frames that share an anchor."""
+"""Dividing a clip into blocks of a few consecutive frames. The paper calls them batches."""
 
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ from .batched import as_rows
 
 
 class Blocks(NamedTuple):
-    """`T` frames in `R` blocks whose lengths differ by one at most.
+    """`T` frames in `R` blocks of up to `L` frames, whose lengths differ by one at most.
 
     Attributes:
-        members: `(R, L)` frames. A shorter block ends with a repeat of its last frame.
-        valid: `(R, L)` bool, false for those repeats.
-        slots: `(T,)` where each frame stands in `members.flatten()`.
+        members: `(R, L)`, the frames of each block. A shorter block is padded with its last frame.
+        valid: `(R, L)` bool, false for the padding.
+        slots: `(T,)`, the position of each frame in `members.flatten()`.
     """
 
     members: Tensor
@@ -23,38 +23,39 @@ class Blocks(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The order in which the frames of `G` clips are visited. All blocks take their next step together.
+    """The order in which the frames of `B` clips are visited. All blocks take their next step together.
 
     Attributes:
-        visits: `(G * R, L)` rows among all `G * T` frames. Each block's first is its anchor.
-        slots: `(G * T,)` where each of those frames stands in `visits.flatten()`.
+        visits: `(B * R, L)`, each block's frames in order, as indices among all `B * T`. The first is its anchor.
+        slots: `(B * T,)`, the position of each frame in `visits.flatten()`.
     """
 
     visits: Tensor
     slots: Tensor
 
 
-def frame_blocks(count: int, longest: int, device: torch.device) -> Blocks:
-    blocks = (count + longest - 1) // longest
+def frame_blocks(count: int, max_length: int, device: torch.device) -> Blocks:
+    """Divide `count` frames into as few blocks of up to `max_length` frames as possible."""
+    blocks = (count + max_length - 1) // max_length
     size = (count + blocks - 1) // blocks
     starts = torch.arange(0, blocks * count, count, device=device) // blocks
     last = (torch.arange(count, (blocks + 1) * count, count, device=device) // blocks - 1)[:, None]
     members = starts[:, None] + torch.arange(size, device=device)
-    owner = torch.arange(blocks - 1, (count + 1) * blocks - 1, blocks, device=device) // count
-    slots = (torch.arange(count, device=device) - starts[owner]).add(owner, alpha=size)
+    block_index = torch.arange(blocks - 1, (count + 1) * blocks - 1, blocks, device=device) // count
+    slots = (torch.arange(count, device=device) - starts[block_index]).add(block_index, alpha=size)
     return Blocks(torch.minimum(members, last), members <= last, slots)
 
 
 def block_means(values: Tensor, weights: Tensor, blocks: Blocks) -> Tensor:
-    """Return the `(B, R)` weighted means of `(B, T)` values."""
-    counted = weights[:, blocks.members] * blocks.valid + 1e-9
-    return (values[:, blocks.members] * counted).sum(2) / counted.sum(2)
+    """Return the `(B, R)` weighted mean of `(B, T)` values over each block."""
+    weights = weights[:, blocks.members] * blocks.valid + 1e-9
+    return (values[:, blocks.members] * weights).sum(2) / weights.sum(2)
 
 
-def outward(blocks: Blocks, distrust: Tensor) -> Schedule:
-    """Visit each block's frame of least `distrust`, `(G, T)`, and then the others by their distance from that."""
-    clips, count, size = distrust.shape[0], distrust.shape[1], blocks.members.shape[1]
-    anchors = distrust[:, blocks.members].masked_fill(~blocks.valid, float("inf")).argmin(2, keepdim=True)
+def outward(blocks: Blocks, costs: Tensor) -> Schedule:
+    """Visit each block's anchor, the frame with the least of `(B, T)` costs, and then the others, the nearest first."""
+    clips, count, size = costs.shape[0], costs.shape[1], blocks.members.shape[1]
+    anchors = costs[:, blocks.members].masked_fill(~blocks.valid, float("inf")).argmin(2, keepdim=True)
     offsets = torch.arange(size, device=anchors.device) - anchors
     order = (2 * offsets.abs() + (offsets < 0) + 4 * size * ~blocks.valid).argsort(dim=2)
     visits = as_rows(blocks.members.expand(clips, -1, -1).gather(2, order), count).flatten(0, 1)

@@ -13,11 +13,12 @@ def box_areas(boxes: Tensor) -> Tensor:
 
 
 def shared_areas(first: Tensor, second: Tensor) -> Tensor:
+    """Return the area of each pair's intersection."""
     (low, high), (other_low, other_high) = first.chunk(2, -1), second.chunk(2, -1)
     return _areas(torch.maximum(low, other_low), torch.minimum(high, other_high))
 
 
 def box_overlaps(first: Tensor, second: Tensor) -> Tensor:
-    """Return the IoU."""
-    shared = shared_areas(first, second)
-    return shared / (box_areas(first) + box_areas(second) - shared).clamp(min=1e-9)
+    """Return the IoU of each pair."""
+    intersection = shared_areas(first, second)
+    return intersection / (box_areas(first) + box_areas(second) - intersection).clamp(min=1e-9)

@@ -1,4 +1,4 @@
-"""Colours, and histograms of them."""
+"""Colour features, and colour histograms that tell an object from its background."""
 
 import torch
 import torch.nn.functional as F
@@ -23,8 +23,8 @@ def lab_chroma(rgb: Tensor) -> Tensor:
     return torch.stack([500 * (x - y), 200 * (y - z)], 3)
 
 
-def pattern_colours(rgb: Tensor) -> Tensor:
-    """Return the paper's five colours for `(B, T, N, 3)` RGB: R, G and B, then Lab's a and b over 100."""
+def rgb_with_chroma(rgb: Tensor) -> Tensor:
+    """Return the paper's five colour channels for `(B, T, N, 3)` RGB: R, G and B, then Lab's a and b over 100."""
     return torch.cat([rgb, lab_chroma(rgb) / 100], 3)
 
 
@@ -34,35 +34,32 @@ def colour_bins(images: Tensor, levels: int) -> Tensor:
     return blue.add(green, alpha=levels).add_(red, alpha=levels * levels).long()
 
 
-def colour_counts(bins: Tensor, votes: Tensor, levels: int) -> Tensor:
-    """Add up `(B, 2, ...)` votes, for the object and for the background, by bin. Returns `(B, 2, levels ** 3)`."""
-    return scatter_sum(votes.flatten(2), bins.flatten(1), levels * levels * levels)
+def colour_counts(bins: Tensor, weights: Tensor, levels: int) -> Tensor:
+    """Return the `(B, 2, levels ** 3)` histograms of `(B, ...)` bins, by `(B, 2, ...)` weights: object, background."""
+    return scatter_sum(weights.flatten(2), bins.flatten(1), levels * levels * levels)
 
 
-def object_odds(counts: Tensor, bins: Tensor, prior: float) -> Tensor:
-    """Return how much more often each pixel's colour lay on the object. Each bin starts with `prior` votes a side."""
-    on_object, on_background = (counts + prior).unbind(1)
+def object_odds(histograms: Tensor, bins: Tensor, prior: float) -> Tensor:
+    """Return the object's count over the background's for each of `(B, ...)` bins. `prior` is added to both counts."""
+    on_object, on_background = (histograms + prior).unbind(1)
     return (on_object / on_background).gather(1, bins.flatten(1)).view(bins.shape)
 
 
-def local_counts(inside: Tensor, bins: Tensor, levels: int, cells: int = 30) -> Tensor:
-    """Count the colours on an object and beside it, as `colour_counts` does.
+def local_histograms(mask: Tensor, bins: Tensor, levels: int, cells: int = 30) -> Tensor:
+    """Return the `(B, 2, levels ** 3)` histograms of an object and of the background near it.
 
-    Args:
-        inside: `(n, 1, h, w)` in [0, 1].
-        bins: `(n, h, w)`, from `colour_bins`.
-        levels: as it took them.
-        cells: "beside" is within three cells, of which the short side has this many.
+    `mask` is `(B, 1, h, w)` in [0, 1], and `bins` is `(B, h, w)`. "Near" is within three cells, of which the frame's
+    short side has `cells`.
     """
-    cell = max(min(inside.shape[2], inside.shape[3]) // cells, 1)
-    near = F.interpolate(dilate(dilate(dilate(F.avg_pool2d(inside, cell)))), inside.shape[2:])
-    return colour_counts(bins, torch.cat([inside, 1 - inside], 1) * near, levels)
+    cell = max(min(mask.shape[2], mask.shape[3]) // cells, 1)
+    near = F.interpolate(dilate(dilate(dilate(F.avg_pool2d(mask, cell)))), mask.shape[2:])
+    return colour_counts(bins, torch.cat([mask, 1 - mask], 1) * near, levels)
 
 
-def local_odds(inside: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0) -> Tensor:
-    """Return how much more often each colour of `(n, 3, H, W)` frames lies `inside`, `(n, 1, H, W)`, than beside."""
+def local_odds(mask: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0) -> Tensor:
+    """Return how much more often each pixel's colour lies in a `(B, 1, H, W)` mask than near it, in the same shape."""
     bins = colour_bins(frames, levels)
-    return object_odds(local_counts(inside[:, :, ::2, ::2], bins[:, ::2, ::2], levels), bins, prior)[:, None]
+    return object_odds(local_histograms(mask[:, :, ::2, ::2], bins[:, ::2, ::2], levels), bins, prior)[:, None]
 
 
 def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
@@ -70,7 +67,7 @@ def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) 
 
     Unlike `colour_counts`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
     """
-    middles = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
-    closeness = -0.5 * ((values[..., None] - middles) * (levels / width)).square()
-    first, second, third = closeness.clamp(min=-20.0).softmax(3).unbind(2)  # Denormals are slow.
+    centres = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
+    logits = -0.5 * ((values[..., None] - centres) * (levels / width)).square()
+    first, second, third = logits.clamp(min=-20.0).softmax(3).unbind(2)  # The clamp avoids denormals, which are slow.
     return ((first[..., None] * second[:, :, None]).flatten(2).mT @ (third * weights[..., None])).flatten(1)

@@ -12,12 +12,12 @@ from ..ops import resize
 from .pretrained import weights_folder
 
 DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
-FINGERPRINT = 721.48
-"""The sum of the scales of its last normalisation."""
+DEFAULT_CHECKSUM = 721.48
+"""The sum of the weights of the default model's last layer norm."""
 
 
 class DINOv2(nn.Module):
-    """From `(B, 3, H, W)` RGB in [0, 1] to a `(B, C, h, w)` map of patch features. On CUDA it runs in float16.
+    """Turn `(B, 3, H, W)` RGB in [0, 1] into a `(B, C, h, w)` map of patch features. On CUDA it runs in float16.
 
     Args:
         source: a timm DINOv2 model with registers, as a name on the Hugging Face hub or a folder.
@@ -38,14 +38,15 @@ class DINOv2(nn.Module):
         self.positions = nn.Parameter(model.pos_embed.mT.unflatten(2, model.patch_embed.grid_size).contiguous())
         self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"]).view(3, 1, 1))
         self.register_buffer("deviation", torch.tensor(model.pretrained_cfg["std"]).view(3, 1, 1))
-        self.patches, self.patch = patches, self.embed.kernel_size[0]
+        self.patches, self.patch_size = patches, self.embed.kernel_size[0]
         self.requires_grad_(False).eval()
 
     def is_default(self) -> bool:
         """Whether these are the weights of `DEFAULT`, wherever they were loaded from."""
-        return abs(float(self.norm.weight.sum()) - FINGERPRINT) < 0.05
+        return abs(float(self.norm.weight.sum()) - DEFAULT_CHECKSUM) < 0.05
 
     def encode(self, image: Tensor) -> Tensor:
+        """Run the transformer on a normalised image whose sides are multiples of the patch size."""
         grid = self.embed(image)
         grid = grid + F.interpolate(self.positions, grid.shape[2:], mode="bicubic", antialias=True)
         tokens = torch.cat([self.prefix.expand(grid.shape[0], -1, -1), grid.flatten(2).mT], 1)
@@ -53,7 +54,7 @@ class DINOv2(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         rows = max(int(math.sqrt(self.patches * frames.shape[2] / frames.shape[3]) + 0.5), 1)
-        image = resize(frames, rows * self.patch, max(self.patches // rows, 1) * self.patch)
+        image = resize(frames, rows * self.patch_size, max(self.patches // rows, 1) * self.patch_size)
         image = ((image - self.mean) / self.deviation).to(self.prefix.dtype)
         if image.is_cuda:
             with torch.autocast("cuda", torch.float16):

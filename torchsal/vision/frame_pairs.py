@@ -1,4 +1,7 @@
-"""Which frames to measure motion between, so that repeated frames and high frame rates still show some."""
+"""Choosing each frame's partners: the two frames, one ahead and one behind, to which its flow is measured.
+
+Adjacent frames would show no motion where frames repeat or the frame rate is high.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -10,11 +13,11 @@ from .batched import as_rows
 from .frames import ResizeClips
 
 ENOUGH = 0.25
-"""The `activity` from which flow is clear of noise: about one pixel at the working size."""
+"""The displacement from which flow stands out from noise, in quarter-size pixels: one pixel at the working size."""
 
 
 def adjacent_frames(clips: Tensor) -> Tensor:
-    """Return `(B, T, 2)`: each frame's next and last, or at a clip's ends the one that exists."""
+    """Return `(B, T, 2)`: each frame's next and previous frame, or at a clip's ends twice the one that exists."""
     count = clips.shape[1]
     index = torch.arange(count, device=clips.device)
     partners = torch.stack([count - 1 - (count - 2 - index).abs(), (index - 1).abs()], 1).clamp(0, count - 1)
@@ -25,57 +28,61 @@ def quarter_size(frames: Tensor) -> tuple[int, int]:
     return frames.shape[-2] // 4, frames.shape[-1] // 4
 
 
-def activity(first: Tensor, others: Tensor, cell: int = 4, noise: float = 0.03) -> Tensor:
-    """Estimate cheaply how far the fastest part of the picture moved, in pixels of quarter-size frames.
+def activity(frames: Tensor, others: Tensor, cell: int = 4, noise: float = 0.03) -> Tensor:
+    """Estimate cheaply the `(B, P)` greatest displacement, in pixels, from `(B, 3, h, w)` frames to `P` others each.
 
-    It is the change over the gradient, in squares of `cell` pixels. A gradient under `noise` shows no motion.
-    Compares `(B, 3, h, w)` frames with `(B, P, 3, h, w)` others, and returns `(B, P)`.
+    It is the change of colour over the gradient, in squares of `cell` pixels. A gradient under `noise` shows no motion.
     """
-    texture = F.avg_pool2d(gradient_norm(first), cell) * 3**0.5 + noise
-    return (F.avg_pool2d((others - first[:, None]).abs().sum(2), cell) / texture).amax([2, 3])
+    texture = F.avg_pool2d(gradient_norm(frames), cell) * 3**0.5 + noise
+    return (F.avg_pool2d((others - frames[:, None]).abs().sum(2), cell) / texture).amax([2, 3])
 
 
 class FramePairing(Chunked):
-    """For each frame, the nearest frame ahead and the nearest behind that differ from it enough.
+    """Pair each frame with the nearest frame ahead and the nearest behind in which something has moved.
 
     Args:
-        enough: the `activity` that is enough. At 0, partners are adjacent frames.
-        gaps: the distances to try, in frames. The last serves if none is enough.
+        min_displacement: the least motion that counts, in quarter-size pixels. At 0, partners are adjacent frames.
+        gaps: the distances to try, in frames. The last serves if none shows enough motion.
     """
 
-    IDLE = 0.25  # A side that reaches less than this share of `enough` shows nothing.
+    STILL_SHARE = 0.25  # A side whose displacement is under this share of `min_displacement` is still.
 
-    def __init__(self, enough: float = ENOUGH, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
+    def __init__(self, min_displacement: float = ENOUGH, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
         super().__init__()
-        self.enough, self.gaps, self.shrink = enough, list(gaps), ResizeClips()
+        self.min_displacement, self.gaps, self.shrink = min_displacement, list(gaps), ResizeClips()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        return {"moved": activity(chunk.rows["small"], chunk.whole["small"][chunk.rows["later"]])}
+        return {"displacement": activity(chunk.rows["frames"], chunk.whole["frames"][chunk.rows["later"]])}
 
-    def changes(self, frames: Tensor) -> Tensor:
-        """Return the `(B, T, gaps)` activity from each frame to the one a gap later, or to its clip's last."""
+    def displacements(self, frames: Tensor) -> Tensor:
+        """Return the `(B, T, gaps)` displacement from each frame to the one a gap later, or to its clip's last."""
         clips, count = frames.shape[0], frames.shape[1]
         index = torch.arange(count, device=frames.device).expand(clips, -1)
         later = as_rows(torch.stack([index + gap for gap in self.gaps], 2).clamp(max=count - 1), count)
         height, width = quarter_size(frames)
-        small = self.shrink(frames.detach(), height, width, frames).flatten(0, 1)
-        found = self.in_chunks(Chunk({"small": small, "later": later.flatten(0, 1)}, {"small": small}, []), clips)
-        return found["moved"].view(clips, count, -1)
+        small = self.shrink(frames.detach(), height, width, frames)
+        return self.over_clips({"frames": small, "later": later}, {"frames": small.flatten(0, 1)}, [])["displacement"]
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Return `(B, T, 2)` frame numbers, ahead and behind. With no change on one side, both lie on the other."""
-        count, changes = frames.shape[1], self.changes(frames)
+        """Take `(B, T, 3, H, W)` clips, and return `(B, T, 2)` frame numbers: ahead and behind.
+
+        Near a clip's ends, both partners lie on one side if the other has no frames or shows no motion.
+        """
+        count, displacements = frames.shape[1], self.displacements(frames)
         index, sides = torch.arange(count, device=frames.device), torch.arange(1, -2, -2, device=frames.device)
         gaps = torch.cat([index.new_full([1], gap) for gap in self.gaps])
-        others = index[:, None, None] + sides[:, None] * gaps  # (T, 2, gaps)
-        exists = (others >= 0) & (others < count)
-        earlier = torch.minimum(others, index[:, None, None]).clamp(min=0)
-        moved = changes[:, earlier, torch.arange(len(self.gaps), device=frames.device)].masked_fill(~exists, -1.0)
-        too_little = ((moved < self.enough) & exists).cumprod(3).sum(3, keepdim=True)
-        chosen = torch.minimum(too_little, exists.sum(2, keepdim=True) - 1).clamp(min=0)
-        found = moved.gather(3, chosen)[..., 0]
-        partners = torch.where(found >= 0, index[:, None] + sides * gaps[chosen[..., 0]], index[:, None])
-        # Only at the clip's ends: in a pause, the still side is what links the frame to the rest of the pause.
-        end = torch.stack([index >= count - self.gaps[-1], index < self.gaps[-1]], 1)
-        idle = (found < 0) | (end & (found < self.enough * self.IDLE) & (found.flip(2) >= self.enough))
-        return torch.where(idle, partners.flip(-1), partners)
+        candidates = index[:, None, None] + sides[:, None] * gaps  # (T, 2, gaps)
+        exists = (candidates >= 0) & (candidates < count)
+        earlier = torch.minimum(candidates, index[:, None, None]).clamp(min=0)
+        by_gap = displacements[:, earlier, torch.arange(len(self.gaps), device=gaps.device)].masked_fill(~exists, -1.0)
+        skipped = ((by_gap < self.min_displacement) & exists).cumprod(3).sum(3, keepdim=True)
+        choice = torch.minimum(skipped, exists.sum(2, keepdim=True) - 1).clamp(min=0)
+        displacement = by_gap.gather(3, choice)[..., 0]
+        partners = torch.where(displacement >= 0, index[:, None] + sides * gaps[choice[..., 0]], index[:, None])
+
+        # Away from the ends a still side is kept: in a pause, it links the frame to the rest of the pause.
+        is_near_end = torch.stack([index >= count - self.gaps[-1], index < self.gaps[-1]], 1)
+        is_still = displacement < self.min_displacement * self.STILL_SHARE
+        other_side_moves = displacement.flip(2) >= self.min_displacement
+        takes_other_side = (displacement < 0) | (is_near_end & is_still & other_side_moves)
+        return torch.where(takes_other_side, partners.flip(-1), partners)

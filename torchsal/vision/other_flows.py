@@ -1,4 +1,4 @@
-"""Other people's flow, as stages. Each takes two `(B, 3, H, W)` batches of RGB in [0, 1]."""
+"""Optical flow from OpenCV and torchvision, as stages. Each takes two `(B, 3, H, W)` batches of RGB in [0, 1]."""
 
 import numpy as np
 import torch
@@ -29,7 +29,8 @@ class RAFTFlow(nn.Module):
         self.model, self.updates = model.eval().requires_grad_(False), updates
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
-        size = [max((side + 7) // 8 * 8, 128) for side in first.shape[2:]]  # What RAFT takes; the flow keeps it.
+        # RAFT needs sides that are multiples of 8, and at least 128. The flow is returned at that size.
+        size = [max((side + 7) // 8 * 8, 128) for side in first.shape[2:]]
         both = 2 * F.interpolate(torch.cat([first, second]), size, mode="bilinear") - 1
-        pairs = zip(*(half.split(8) for half in both.chunk(2)), strict=True)  # Its correlation volume is large.
+        pairs = zip(*(half.split(8) for half in both.chunk(2)), strict=True)  # The correlation volumes are large.
         return torch.cat([self.model(a, b, self.updates)[-1] for a, b in pairs])

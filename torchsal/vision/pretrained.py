@@ -1,4 +1,4 @@
-"""Finding pretrained weights, with a one-line error when they are not to be had."""
+"""Finding pretrained weights, with a one-line error when they cannot be loaded."""
 
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ REVISIONS = {
 
 
 @contextmanager
-def _explained(source: str | Path, remedy: str) -> Iterator[None]:
+def _load_errors(source: str | Path, remedy: str) -> Iterator[None]:
+    """Raise any error within the block as an `UnavailableError` that gives its cause and the `remedy`."""
     try:
         yield
     except Exception as error:  # The hub, its HTTP client and the loaders share no base class.
@@ -24,28 +25,32 @@ def _explained(source: str | Path, remedy: str) -> Iterator[None]:
 
 
 @contextmanager
-def _bars_only_in_a_terminal() -> Iterator[None]:
+def _terminal_progress() -> Iterator[None]:
+    """Hide the hub's progress bars within the block, unless stderr is a terminal."""
     from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
-    silences = not sys.stderr.isatty() and not are_progress_bars_disabled()
-    if silences:
+    must_disable = not sys.stderr.isatty() and not are_progress_bars_disabled()
+    if must_disable:
         disable_progress_bars()
     try:
         yield
     finally:
-        if silences:
+        if must_disable:
             enable_progress_bars()
 
 
 @contextmanager
 def weights_folder(source: str | Path, option: str) -> Iterator[Path]:
-    """Yield the folder `source`, or the hub's copy of the model of that name, to load from within the block."""
-    folder, own = Path(source), f"give {option} a folder that holds its config.json and model.safetensors"
+    """Yield the folder `source`, or the hub's copy of the model of that name, to load from within the block.
+
+    An error in the block becomes an `UnavailableError`, which names the command line's `option` for such a folder.
+    """
+    folder, remedy = Path(source), f"give {option} a folder that holds its config.json and model.safetensors"
     if not folder.is_dir():
-        with _explained(source, f"check that huggingface.co can be reached, or {own}"), _bars_only_in_a_terminal():
+        with _load_errors(source, f"check that huggingface.co can be reached, or {remedy}"), _terminal_progress():
             from huggingface_hub import snapshot_download
 
             files, revision = ["config.json", "model.safetensors"], REVISIONS.get(str(source))
             folder = Path(snapshot_download(str(source), revision=revision, allow_patterns=files))
-    with _explained(source, f"check that the package which reads it is up to date, or {own}"):
+    with _load_errors(source, f"check that the package which reads it is up to date, or {remedy}"):
         yield folder

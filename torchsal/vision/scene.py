@@ -1,4 +1,4 @@
-"""Everything that is measured on the frames before any learning."""
+"""The `Scene`: everything that is measured on a clip's frames before any cue or learning."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ from ..ops import Superpixels, region_means, resize_flow
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.contracts import check_output, check_type
-from .adjacency import FlowTies, NeighbourLinks, on_border, touching
+from .adjacency import FlowLinks, NeighbourLinks, on_border, touching
 from .batched import as_rows
 from .camera.compensation import CameraCompensation, Motion
-from .colour import pattern_colours
+from .camera.fit import normalise_points
+from .colour import rgb_with_chroma
 from .contours import moving_contours
 from .flow import DenseFlow
 from .frame_pairs import FramePairing, adjacent_frames
@@ -21,13 +22,13 @@ from .superpixels import SLIC
 
 
 class Regions(NamedTuple):
-    """What each of a frame's `N` superpixels is.
+    """The position, size and colour of each of a frame's `N` superpixels.
 
     Attributes:
-        centres: `(B, T, N, 2)` x and y, as fractions of the short side.
+        centres: `(B, T, N, 2)` x and y, as fractions of the frame's short side.
         areas: `(B, T, N)` as fractions of the frame; 0 for an empty superpixel.
-        colours: `(B, T, N, 5)` RGB and Lab's a and b.
-        border: `(B, T, N)` bool, whether it reaches the frame's edge.
+        colours: `(B, T, N, 5)` mean RGB, and Lab's a and b over 100.
+        border: `(B, T, N)` bool, whether the superpixel touches the frame's edge.
     """
 
     centres: Tensor
@@ -37,21 +38,22 @@ class Regions(NamedTuple):
 
 
 class Scene(NamedTuple):
-    """`B` clips of `T` frames at the working size `H x W`. The flow's grid, `h x w`, is half that.
+    """The frames, superpixels, optical flow and camera motion of `B` clips of `T` frames.
 
-    The first six fields are for the stages that work on pixels, and the others for those that work on superpixels.
+    `H x W` is the working size, at which frames are analysed. The flow has half that size, `h x w`.
 
     Attributes:
         frames: `(B, T, 3, H, W)` RGB in [0, 1].
-        halves: `(B, T, 3, h, w)` the same on the flow's grid.
-        labels: `(B, T, H, W)` int32 superpixels.
-        coarse: `(B, T, h, w)` the same on the flow's grid.
-        flow: `(B, T, 2, 2, h, w)` to the partner ahead and to the partner behind, in pixels of its grid.
-        partners: `(B, T, 2)` the frames that `flow` points to.
-        regions: each superpixel's place, size and colour.
-        motion: how it moves against the camera.
-        neighbours: `(B, T, N, 8)` those that it touches, longest shared border first.
-        successors: `(B, T, N, 8)` those that it lands on in the partners, as indices into the clip's `T * N`.
+        halves: `(B, T, 3, h, w)`, the frames at half size.
+        labels: `(B, T, H, W)` int32, the superpixel of each pixel.
+        coarse: `(B, T, h, w)` int32, the labels at half size.
+        flow: `(B, T, 2, 2, h, w)`: for the partner frame ahead and the one behind, x and y in half-size pixels.
+        partners: `(B, T, 2)`, the numbers of the frames to which the flow points.
+        regions: the position, size and colour of each superpixel.
+        motion: the camera's motion, and each superpixel's motion against it.
+        neighbours: `(B, T, N, 8)` links to the superpixels that each one touches, the longest shared border first.
+        successors: `(B, T, N, 8)` links to those that the flow moves it onto, four in each partner frame. They index
+            the clip's `T * N` superpixels.
     """
 
     frames: Tensor
@@ -72,28 +74,33 @@ class Scene(NamedTuple):
 
 
 def at_half_size(scene: Scene) -> Scene:
-    """Return the scene with the flow's grid as its working size."""
-    _, halves, _, coarse, flow, partners, regions, motion, neighbours, successors = scene
-    return Scene(halves, halves, coarse, coarse, flow, partners, regions, motion, neighbours, successors)
+    """Return the scene with its half-size frames and labels in place of those at the working size."""
+    _, frames, _, labels, flow, partners, regions, motion, neighbours, flow_neighbours = scene
+    return Scene(frames, frames, labels, labels, flow, partners, regions, motion, neighbours, flow_neighbours)
 
 
 def coarse_size(scene: Scene) -> list[int]:
-    """Return half the size of the flow's grid, at which the fusion does most of its work."""
+    """Return a quarter of the working size, rounded up. The fusion does most of its work at this size."""
     return [(scene.coarse.shape[2] + 1) // 2, (scene.coarse.shape[3] + 1) // 2]
 
 
-def _check_superpixels(found: Superpixels, frames: Tensor) -> None:
+def normalised_centres(scene: Scene) -> Tensor:
+    """Return the `(B, T, N, 2)` centres of the superpixels, from -1 to 1 across the frame."""
+    return normalise_points(scene.regions.centres, scene.labels.shape[2], scene.labels.shape[3])
+
+
+def _check_superpixels(superpixels: Superpixels, frames: Tensor) -> None:
     if not torch.jit.is_scripting():
-        check_type("superpixels", found, Superpixels)
+        check_type("superpixels", superpixels, Superpixels)
     count, _, height, width = frames.shape
-    check_output("superpixels", "labels (B, H, W)", found.labels, [count, height, width], frames, torch.int32)
-    check_output("superpixels", "areas (B, N)", found.areas, [count, -1], frames, frames.dtype)
-    sizes = [count, found.areas.shape[1], 2]
-    check_output("superpixels", "centres (B, N, 2)", found.centres, sizes, frames, frames.dtype)
+    check_output("superpixels", "labels (B, H, W)", superpixels.labels, [count, height, width], frames, torch.int32)
+    check_output("superpixels", "areas (B, N)", superpixels.areas, [count, -1], frames, frames.dtype)
+    sizes = [count, superpixels.areas.shape[1], 2]
+    check_output("superpixels", "centres (B, N, 2)", superpixels.centres, sizes, frames, frames.dtype)
 
 
 class FrontEnd(Chunked):
-    """Turn `(B, T, 3, H, W)` float frames into a `Scene`.
+    """Measure the `Scene` of `(B, T, 3, H, W)` RGB frames in [0, 1].
 
     Args:
         flow: a module from two `(B, 3, H, W)` batches to flow of any size, in pixels of that size.
@@ -108,85 +115,83 @@ class FrontEnd(Chunked):
         self.flow = flow or DenseFlow(full_size=False)
         self.superpixels = superpixels or SLIC()
         self.partners = partners or FramePairing()
-        self.shrink, self.camera, self.flow_ties = ResizeClips(), CameraCompensation(), FlowTies()
+        self.shrink, self.camera, self.flow_ties = ResizeClips(), CameraCompensation(), FlowLinks()
 
-    def measure(self, chunk: Chunk, others: Tensor) -> Tensor:
-        """Return the flow from each frame to its two partners, whose halves are `others`."""
+    def measure_flow(self, chunk: Chunk, half_partners: Tensor) -> Tensor:
+        """Return the `(2 * n, 2, ., .)` flow from a chunk's `n` frames to their partners, unless it was given."""
         if "flow" in chunk.rows:
             return chunk.rows["flow"].flatten(0, 1)
         if hasattr(self.flow, "TAKES_HALVES"):
-            return self.flow(chunk.rows["halves"].repeat_interleave(2, 0), others.flatten(0, 1), True)
+            return self.flow(chunk.rows["half_frames"].repeat_interleave(2, 0), half_partners.flatten(0, 1), True)
         else:
             partners = chunk.whole["frames"][chunk.rows["partner_rows"].flatten()]
             return self.flow(chunk.rows["frames"].repeat_interleave(2, 0), partners)
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames, halves = chunk.rows["frames"], chunk.rows["halves"]
-        others, height, width = chunk.whole["halves"][chunk.rows["partner_rows"]], halves.shape[2], halves.shape[3]
-        flow = self.measure(chunk, others)
+        frames, half_frames = chunk.rows["frames"], chunk.rows["half_frames"]
+        half_partners = chunk.whole["half_frames"][chunk.rows["partner_rows"]]
+        height, width = half_frames.shape[2:]
+        flow = self.measure_flow(chunk, half_partners)
         check_output("flow", "(B, 2, h, w)", flow, [2 * frames.shape[0], 2, -1, -1], frames, None)
         flow = resize_flow(flow.to(frames.dtype), height, width).unflatten(0, [-1, 2])
 
         superpixels = self.superpixels(frames)
         _check_superpixels(superpixels, frames)
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
-        coarse = labels_at(labels, height, width)
-        neighbours = touching(coarse, regions)
-        motion = self.camera(halves, others, flow, superpixels)
+        half_labels = labels_at(labels, height, width)
+        neighbours = touching(half_labels, regions)
+        motion = self.camera(half_frames, half_partners, flow, superpixels)
         return {
             "labels": labels,
-            "coarse": coarse,
+            "half_labels": half_labels,
             "flow": flow,
             "centres": superpixels.centres,
             "areas": superpixels.areas,
             "rgb": region_means(frames, labels, regions),
             "border": on_border(labels, regions),
             "neighbours": neighbours.others,
-            "contact": neighbours.strength.to(frames.dtype),
+            "shared_border": neighbours.strength.to(frames.dtype),
             "mean_flow": motion.flow,
             "residual": motion.residual,
             "gain": motion.gain,
-            "share": motion.share,
-            "proof": motion.proof,
-            "clarity": motion.clarity,
+            "relative_gain": motion.share,
+            "significance": motion.proof,
+            "certainty": motion.clarity,
             "camera": motion.camera,
             "mismatch": motion.mismatch,
         }
 
     def forward(self, frames: Tensor, flow: Tensor | None = None) -> Scene:
-        """`flow`, if given, is `(B, T, 2, 2, ., .)`: to the next frame and to the last, or the other at the ends."""
-        clips, count = frames.shape[0], frames.shape[1]
+        """`flow`, if given, is `(B, T, 2, 2, ., .)`: to each frame's two `adjacent_frames`."""
+        clips, count, _, height, width = frames.shape
         partners = self.partners(frames) if flow is None else adjacent_frames(frames)
         check_output("partners", "(B, T, 2)", partners, [clips, count, 2], frames, torch.int64)
-        halves = self.shrink(frames, (frames.shape[3] + 1) // 2, (frames.shape[4] + 1) // 2, frames)
-        whole = {"frames": frames.flatten(0, 1), "halves": halves.flatten(0, 1)}
-        rows = {
-            "frames": whole["frames"],
-            "halves": whole["halves"],
-            "partner_rows": as_rows(partners, count).flatten(0, 1),
-        }
+        half_frames = self.shrink(frames, (height + 1) // 2, (width + 1) // 2, frames)
+        whole = {"frames": frames.flatten(0, 1), "half_frames": half_frames.flatten(0, 1)}
+        rows = whole.copy()
+        rows["partner_rows"] = as_rows(partners, count).flatten(0, 1)
         if flow is not None:
             rows["flow"] = flow.flatten(0, 1)
-        found = self.in_chunks(Chunk(rows, whole, []), clips, frames.shape[3] * frames.shape[4])
-        found = {name: values.unflatten(0, [clips, count]) for name, values in found.items()}
+        fields = self.in_chunks(Chunk(rows, whole, []), clips, height * width)
+        fields = {name: values.unflatten(0, [clips, count]) for name, values in fields.items()}
         return Scene(
             frames=frames,
-            halves=halves,
-            labels=found["labels"],
-            coarse=found["coarse"],
-            flow=found["flow"],
+            halves=half_frames,
+            labels=fields["labels"],
+            coarse=fields["half_labels"],
+            flow=fields["flow"],
             partners=partners,
-            regions=Regions(found["centres"], found["areas"], pattern_colours(found["rgb"]), found["border"]),
+            regions=Regions(fields["centres"], fields["areas"], rgb_with_chroma(fields["rgb"]), fields["border"]),
             motion=Motion(
-                flow=found["mean_flow"],
-                residual=found["residual"],
-                gain=found["gain"],
-                share=found["share"],
-                proof=found["proof"],
-                clarity=found["clarity"],
-                camera=found["camera"],
-                mismatch=found["mismatch"],
+                flow=fields["mean_flow"],
+                residual=fields["residual"],
+                gain=fields["gain"],
+                share=fields["relative_gain"],
+                proof=fields["significance"],
+                clarity=fields["certainty"],
+                camera=fields["camera"],
+                mismatch=fields["mismatch"],
             ),
-            neighbours=NeighbourLinks(found["neighbours"], found["contact"]),
-            successors=self.flow_ties(found["coarse"], partners, found["flow"], found["areas"].shape[2]),
+            neighbours=NeighbourLinks(fields["neighbours"], fields["shared_border"]),
+            successors=self.flow_ties(fields["half_labels"], partners, fields["flow"], fields["areas"].shape[2]),
         )

@@ -10,7 +10,7 @@ from ..runtime.stage import Stage
 
 
 def paint(values: Tensor, labels: Tensor) -> Tensor:
-    """Spread `(..., N)` values over `(..., H, W)` labels."""
+    """Return a `(..., H, W)` map in which each pixel has the one of `(..., N)` values that its label indexes."""
     return values.gather(-1, labels.flatten(-2).long()).view(labels.shape)
 
 
@@ -25,7 +25,7 @@ def grid_cells(frames: Tensor, rows: int) -> Superpixels:
 
 
 class SLIC(Stage):
-    """`torchsal.ops.slic`, which describes the arguments, on frames whose noise `domain_transform` has smoothed.
+    """`torchsal.ops.slic`, which describes the arguments, on frames that `domain_transform` has denoised.
 
     Example:
         >>> SLIC(count=12)(torch.rand(2, 3, 48, 64)).centres.shape
@@ -44,7 +44,7 @@ class SLIC(Stage):
 
 
 class MapPooling(Chunked):
-    """Average `(B, T, C, h, w)` maps of any size over `(B, T, H, W)` labels, as `(B, T, regions, C)`."""
+    """Average `(B, T, C, h, w)` maps of any size over the superpixels of `(B, T, H, W)` labels, as `(B, T, N, C)`."""
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         labels = chunk.rows["labels"]
@@ -52,6 +52,5 @@ class MapPooling(Chunked):
         return {"means": region_means(maps, labels, chunk.sizes[0])}
 
     def forward(self, maps: Tensor, labels: Tensor, regions: int) -> Tensor:
-        everything = Chunk({"maps": maps.flatten(0, 1), "labels": labels.flatten(0, 1)}, {}, [regions])
-        pixels = labels.shape[2] * labels.shape[3] * (maps.shape[2] // 16 + 1)  # A usual frame costs about 16 maps.
-        return self.in_chunks(everything, maps.shape[0], pixels)["means"].unflatten(0, maps.shape[:2])
+        pixels = labels.shape[2] * labels.shape[3] * (maps.shape[2] // 16 + 1)  # 16 channels cost as much as a frame.
+        return self.over_clips({"maps": maps, "labels": labels}, {}, [regions], pixels)["means"]

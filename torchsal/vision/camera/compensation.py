@@ -1,4 +1,4 @@
-"""Motion that the camera does not explain."""
+"""Measuring the motion that the camera does not explain."""
 
 from typing import NamedTuple
 
@@ -12,22 +12,25 @@ from ...ops.grids import labels_at
 from ...ops.surfaces import quadratic
 from ...runtime.stage import Stage
 from ..batched import length, median, ramp
-from .fit import CameraFit, camera_flow, from_middle, rim_weights
+from .fit import CameraFit, border_prior, camera_flow, normalise_points
 
 
 class Motion(NamedTuple):
-    """Per superpixel, in pixels of the flow's grid. Of `P` partner frames, the one that shows less counts.
+    """The camera's motion to `P` partner frames, and the motion of each of `N` superpixels against it.
+
+    Lengths are in pixels of the flow. A mismatch is the photometric error between a frame and its warped partner.
+    Where a field has no axis `P`, it is the least over the partners.
 
     Attributes:
-        flow: `(..., N, P, 2)`, the mean flow.
-        residual: `(..., N)`, the length of the flow that is left after the camera's.
-        gain: `(..., N)`, how much better the flow matches the frames than the camera's motion does.
-        share: `(..., N)`, that gain as a share of the camera's mismatch.
-        proof: `(..., N)` in [0, 1], that share beyond what noise could give, for what moves.
+        flow: `(..., N, P, 2)`, each superpixel's mean flow.
+        residual: `(..., N)`, the length of the flow that is left after the camera's is subtracted.
+        gain: `(..., N)`, how much lower the mismatch is under the flow than under the camera's motion.
+        share: `(..., N)`, the gain divided by the mismatch under the camera's motion.
+        proof: `(..., N)` in [0, 1], the part of that ratio which noise cannot explain, where the superpixel moves.
         clarity: `(...)` in [0, 1], how sure it is that anything in the frame moves by itself.
-        camera: `(..., P, 6, 2)`, the fit, for `camera_flow`.
-        mismatch: `(..., 3, h, w)`, each pixel's difference from its partners: the least under the camera's motion,
-            the least under the flow, and the greatest under the camera's motion.
+        camera: `(..., P, 6, 2)`, the camera's motion, for `camera_flow`.
+        mismatch: `(..., 3, h, w)`, each pixel's least mismatch under the camera's motion, its least under the flow,
+            and its greatest under the camera's motion.
     """
 
     flow: Tensor
@@ -40,20 +43,14 @@ class Motion(NamedTuple):
     mismatch: Tensor
 
 
-def clarity_of(proof: Tensor, witnesses: int = 2, none: float = 0.05, full: float = 0.15) -> Tensor:
-    """Return how sure it is that anything moves, in [0, 1], from the `(..., N)` `proof` of a frame's superpixels.
+def clarity_of(significance: Tensor, count: int = 2, low: float = 0.05, high: float = 0.15) -> Tensor:
+    """Return how sure it is that anything moves, in [0, 1], from the `(..., N)` significance of each region's motion.
 
-    It takes the mean of the best `witnesses`, all of which must show something, since one may be chance.
-    Still scenes stay below `none`.
+    It ramps the mean of the best `count` regions from `low`, which still scenes stay under, to `high`. All of those
+    regions must show some motion, since one may do so by chance.
     """
-    best = proof.topk(min(witnesses, proof.shape[-1]), -1)[0]
-    return ramp(torch.minimum(best.mean(-1), 3 * best[..., -1]), none, full)
-
-
-def in_margins(like: Tensor, margin: float) -> Tensor:
-    """Return `(H, 1)` bool: the rows of `like` that lie over `margin` from the middle, where the edge is 1."""
-    height = like.shape[-2]
-    return (torch.arange(1 - height, height, 2, device=like.device).abs() > margin * height)[:, None]
+    best = significance.topk(min(count, significance.shape[-1]), -1)[0]
+    return ramp(torch.minimum(best.mean(-1), 3 * best[..., -1]), low, high)
 
 
 class CameraCompensation(Stage):
@@ -63,75 +60,77 @@ class CameraCompensation(Stage):
     frames better than the camera's motion does.
     """
 
-    SHADING = 0.7  # The share of the local mean that is taken off before frames are compared; lighting changes it.
-    MARGIN = 0.55  # Stamps and logos lie farther than this from the middle row, where the frame's edge is 1.
-    RESAMPLING_GAIN = 0.1  # The gain, for each unit of texture, that resampling alone can leave.
-    NOISE_GAIN = 0.5  # The gain, for each unit of the flow's own mismatch, that fitting noise can leave.
-    UPHEAVAL_GAIN = 1.0  # The same for the frame's median mismatch, which a flash or a dissolve raises.
-    SHARE_FLOOR = 0.003  # A mismatch below this is too small for the gain's share of it to mean much.
-    PROOF_FLOOR = 0.01  # The same for the proof, which must be safer.
+    SHADING = 0.7  # The share of the local mean, which lighting changes, that is subtracted before frames are compared.
+    MARGIN = 0.55  # Time stamps and logos lie farther than this from the middle row, where the frame's edge is 1.
+    RESAMPLING_GAIN = 0.1  # The gain that resampling alone can give, for each unit of texture.
+    NOISE_GAIN = 0.5  # The gain that fitting noise can give, for each unit of the mismatch under the flow.
+    FLASH_GAIN = 1.0  # The gain that a flash or a dissolve can give, for each unit of the frame's median mismatch.
+    SHARE_FLOOR = 0.003  # A mismatch under this is noise. It is added to the divisor of the relative gain.
+    PROOF_FLOOR = 0.01  # The mismatch that is added to the divisor of the significance, which must be more cautious.
     ROUNDING = 0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if that is less.
-    HALF_MOVING = 0.15  # The residual beyond that, in pixels, at which a superpixel gives half its proof.
+    HALF_MOVING = 0.15  # The residual beyond an encoder's error, in pixels, at which the significance is halved.
 
-    def __init__(self, iterations: int = 6, rival: bool = True) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.fit = CameraFit(iterations, rival)
+        self.fit = CameraFit()
 
-    def detail(self, frames: Tensor, height: int, width: int) -> Tensor:
-        sized = frames.shape[2] == height and frames.shape[3] == width
-        image = opponent(frames if sized else resize(frames, height, width))
+    def high_pass(self, frames: Tensor, height: int, width: int) -> Tensor:
+        """Return `(B, 3, height, width)` opponent colours of RGB frames, with most of their shading removed."""
+        has_size = frames.shape[2] == height and frames.shape[3] == width
+        image = opponent(frames if has_size else resize(frames, height, width))
         return image.sub(blur(image, 2), alpha=self.SHADING)
 
-    def mismatches(self, own: Tensor, others: Tensor, camera: Tensor, flow: Tensor, inside: Tensor) -> Tensor:
-        """Return `(B, 3 * P, h, w)` differences from each partner.
+    def mismatches(self, images: Tensor, partners: Tensor, camera: Tensor, flow: Tensor, inside: Tensor) -> Tensor:
+        """Return three mismatches of `(B, 3, h, w)` images with each of `B * P` partners, as `(B, 3 * P, h, w)`.
 
-        They are under the camera's motion; under that or, in the margins, under none, which suits a stamp; and under
-        the flow.
+        The first is under the camera's flow. The second is the same, but lets a time stamp or logo in the top and
+        bottom margins stand still. The third is under the measured `flow`, which is valid where `inside`.
         """
-        batch, height, width = own.shape[0], own.shape[2], own.shape[3]
-        shared, own = stays_inside(camera) & inside, own.repeat_interleave(others.shape[0] // batch, 0)
-        moved = warp(others, camera)
-        exposure = exposure_ratio(own[:, :1], moved[:, :1], shared)
-        negated, shared = -own, shared.to(own.dtype)
+        batch, _, height, width = images.shape
+        valid, images = stays_inside(camera) & inside, images.repeat_interleave(partners.shape[0] // batch, 0)
+        warped = warp(partners, camera)
+        exposure = exposure_ratio(images[:, :1], warped[:, :1], valid)
+        negated, valid = -images, valid.to(images.dtype)
         by_camera, at_rest, by_flow = [
-            negated.addcmul(aligned, exposure).abs_().sum(1, keepdim=True).mul_(shared)
-            for aligned in [moved, others, warp(others, flow)]
+            negated.addcmul(aligned, exposure).abs_().sum(1, keepdim=True).mul_(valid)
+            for aligned in [warped, partners, warp(partners, flow)]
         ]
-        stamped = in_margins(own, self.MARGIN) & (blur(at_rest) < blur(by_flow) + self.SHARE_FLOOR)
-        errors = [by_camera, torch.minimum(torch.where(stamped, at_rest, by_camera), by_camera), by_flow]
+        in_margins = torch.arange(1 - height, height, 2, device=images.device).abs() > self.MARGIN * height
+        is_logo = in_margins[:, None] & (blur(at_rest) < blur(by_flow) + self.SHARE_FLOOR)
+        errors = [by_camera, torch.minimum(torch.where(is_logo, at_rest, by_camera), by_camera), by_flow]
         return torch.cat([error.view(batch, -1, height, width) for error in errors], 1)
 
-    def forward(self, frames: Tensor, others: Tensor, flow: Tensor, superpixels: Superpixels) -> Motion:
-        """Take `(B, 3, H, W)` frames, `(B, P, 3, H, W)` partners and the `(B, P, 2, h, w)` flow to them."""
-        batch, count, height, width = flow.shape[0], flow.shape[1], flow.shape[3], flow.shape[4]
+    def forward(self, frames: Tensor, partners: Tensor, flow: Tensor, superpixels: Superpixels) -> Motion:
+        """Take `(B, 3, H, W)` frames, their `(B, P, 3, H, W)` partners, and the `(B, P, 2, h, w)` flow to those."""
+        batch, count, _, height, width = flow.shape
         labels, regions = labels_at(superpixels.labels, height, width), superpixels.areas.shape[1]
-        own, other = self.detail(frames, height, width), self.detail(others.flatten(0, 1), height, width)
+        images, partners = self.high_pass(frames, height, width), self.high_pass(partners.flatten(0, 1), height, width)
         pair_flow = flow.flatten(0, 1)
         inside = stays_inside(pair_flow)
-        kept = inside.view(batch, count, height, width).all(1, keepdim=True).to(flow.dtype)
-        means = region_means(torch.cat([gradient_norm(own), kept, flow.flatten(1, 2)], 1), labels, regions)
+        inside_all = inside.view(batch, count, height, width).all(1, keepdim=True).to(flow.dtype)
+        means = region_means(torch.cat([gradient_norm(images), inside_all, flow.flatten(1, 2)], 1), labels, regions)
         texture, visible, mean_flow = means[..., 0], means[..., 1], means[..., 2:].unflatten(2, [count, 2])
 
-        places = from_middle(superpixels.centres, superpixels.labels.shape[1], superpixels.labels.shape[2])
-        by_partner = mean_flow.transpose(1, 2)
-        fit = self.fit(places, by_partner, superpixels.areas, texture, visible)
-        expected = quadratic(places)[:, None] @ fit
+        points = normalise_points(superpixels.centres, superpixels.labels.shape[1], superpixels.labels.shape[2])
+        region_flow = mean_flow.transpose(1, 2)
+        fit = self.fit(points, region_flow, superpixels.areas, texture, visible)
+        expected_flow = quadratic(points)[:, None] @ fit
 
-        errors = self.mismatches(own, other, camera_flow(fit, flow), pair_flow, inside)
-        camera_error, ground_error, flow_error = region_means(errors, labels, regions).chunk(3, 2)
-        gain, mismatch = (ground_error - flow_error).amin(2).clamp(min=0), ground_error.amin(2)
-        unstamped = (mismatch + self.PROOF_FLOOR) / (camera_error.amin(2) + self.PROOF_FLOOR)
-        residual = length(by_partner - expected).amin(1) * (texture > 0) * unstamped.square()
+        errors = self.mismatches(images, partners, camera_flow(fit, flow), pair_flow, inside)
+        camera_error, background_error, flow_error = region_means(errors, labels, regions).chunk(3, 2)
+        gain, mismatch = (background_error - flow_error).amin(2).clamp(min=0), background_error.amin(2)
+        not_logo = (mismatch + self.PROOF_FLOOR) / (camera_error.amin(2) + self.PROOF_FLOOR)
+        residual = length(region_flow - expected_flow).amin(1) * (texture > 0) * not_logo.square()
 
         flow_error = flow_error.amin(2)
-        chance = flow_error.mul(self.NOISE_GAIN).add(median(flow_error), alpha=self.UPHEAVAL_GAIN)
-        chance = chance.add(texture, alpha=self.RESAMPLING_GAIN)
-        unexplained = (gain - chance).clamp(min=0) / (mismatch + self.PROOF_FLOOR)
-        rounding = self.ROUNDING * (1 + rim_weights(places))  # At the rim, the fit itself is less sure.
-        moved = (residual - rounding * length(expected).amin(1).clamp(max=1)).clamp(min=0)
-        sized = (superpixels.areas * regions).clamp(max=1)  # A sliver of a superpixel proves little.
-        proof = unexplained * sized * moved / (moved + self.HALF_MOVING)
+        chance_gain = flow_error.mul(self.NOISE_GAIN).add(median(flow_error), alpha=self.FLASH_GAIN)
+        chance_gain = chance_gain.add(texture, alpha=self.RESAMPLING_GAIN)
+        excess_gain = (gain - chance_gain).clamp(min=0) / (mismatch + self.PROOF_FLOOR)
+        rounding = self.ROUNDING * (1 + border_prior(points))  # At the frame's edge, the fit itself is less sure.
+        speed = (residual - rounding * length(expected_flow).amin(1).clamp(max=1)).clamp(min=0)
+        size = (superpixels.areas * regions).clamp(max=1)  # A sliver of a superpixel proves little.
+        significance = excess_gain * size * speed / (speed + self.HALF_MOVING)
         errors = errors.view(batch, 3, count, height, width)
         by_pixel = torch.cat([errors[:, ::2].amin(2), errors[:, :1].amax(2)], 1)
-        share = gain / (mismatch + self.SHARE_FLOOR)
-        return Motion(mean_flow, residual, gain, share, proof, clarity_of(proof), fit, by_pixel)
+        relative_gain = gain / (mismatch + self.SHARE_FLOOR)
+        return Motion(mean_flow, residual, gain, relative_gain, significance, clarity_of(significance), fit, by_pixel)

@@ -1,4 +1,4 @@
-"""Laying frames over one another, so that the background stands still."""
+"""Registering frames by their pixels, so that the background stands still."""
 
 import torch
 import torch.nn.functional as F
@@ -7,110 +7,85 @@ from torch import Tensor
 from ...ops import blur, gradient_norm, project, resize
 from ...ops.grids import neighbours, unit_grid
 from ...runtime.chunks import Chunk, Chunked
-from .fit import extent, rim_weights
-from .homography import identity, shifts_by_parameter
+from .fit import border_prior, spatial_spread
+from .homography import identity, warp_jacobian
 
 
-def contrast(grey: Tensor, dark: float = 0.1) -> Tensor:
-    """Return fine detail, relative to the brightness around it plus `dark`, so that exposure does not change it."""
+def local_contrast(grey: Tensor, black: float = 0.1) -> Tensor:
+    """Return the detail of `(n, 1, h, w)` images over their local brightness plus `black`, to cancel the exposure."""
     fine = blur(grey)
-    around = blur(blur(fine, 2), 3)
-    return (fine - around) / (around + dark)
-
-
-class Greys(Chunked):
-    """Turn `(B, M, 3, h, w)` frames into the `contrast` of their brightness at two smaller sizes."""
-
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames = chunk.rows["frames"]
-        height, width = frames.shape[2], frames.shape[3]
-        fine = resize(frames.mean(1, keepdim=True), height // 2, width // 2)
-        return {"fine": contrast(fine), "coarse": contrast(resize(fine, height // 4, width // 4))}
-
-    def forward(self, frames: Tensor) -> dict[str, Tensor]:
-        """Each has a row for each frame of each clip."""
-        everything = Chunk({"frames": frames.flatten(0, 1)}, {}, [])
-        return self.in_chunks(everything, frames.shape[0], frames.shape[3] * frames.shape[4])
+    brightness = blur(blur(fine, 2), 3)
+    return (fine - brightness) / (brightness + black)
 
 
 class Registration(Chunked):
-    """Refine the homographies from key frames to other frames, on their pixels, by reweighted Lucas-Kanade steps.
+    """Refine the homographies from key frames to other frames, by reweighted Lucas-Kanade steps at two scales.
 
-    A guess that was chained over many frames has drifted, and one from flat ground has followed the object. So at
-    each level, no motion at all is tried too, and the hypothesis under which more texture agrees is kept.
+    A guess that was chained over many frames has drifted, and one from a flat background has followed the object. So
+    at each scale the identity is tried too, and the homography under which more texture agrees is kept.
     """
 
-    RIM_FADING = 1.5  # Milder than the flow's, since outliers show more clearly here.
-    NOISE = 0.004  # In units of `contrast`.
-    FIRST_SLACK = 1.0  # The misplacement, in pixels, up to which a pixel counts in a level's first step,
-    SLACK = 0.35  # and in the later ones.
-    HALF_TEXTURED = 0.01  # The gradient at which a pixel has half its say between the hypotheses.
-    DAMPING = 1e-3  # Holds back the parameters that the texture does not fix.
-    COMPACT_EXTENT = 0.4  # If all of a key's edges lie within this `extent`, they are an object on a bare ground.
-    REST_BONUS = 1.02  # Resampling blurs noise, which would favour any motion over none.
+    STEPS = 3  # The Lucas-Kanade steps at each scale.
+    BORDER_DECAY = 1.5  # The decay of the `border_prior`. It is milder than the flow's, as outliers show clearly here.
+    NOISE = 0.004  # The error that is tolerated without texture, in units of `local_contrast`.
+    TOLERANCES = (1.0, 0.35)  # The misalignment in pixels up to which a pixel counts: in the first step, and later.
+    TEXTURE_MIDPOINT = 0.01  # The gradient at which a pixel counts as half textured.
+    DAMPING = 1e-3  # The damping for each pixel. It holds back the parameters that the texture does not fix.
+    MIN_TEXTURE_SPREAD = 0.4  # Edges of less `spatial_spread` than this are one object on a plain background.
+    IDENTITY_BONUS = 1.02  # A factor on the identity's score. Resampling blurs noise, which would favour any motion.
 
-    def __init__(self, steps: int = 3) -> None:
-        super().__init__()
-        self.steps = steps
+    def inliers(self, errors: Tensor, squared_tolerance: Tensor) -> Tensor:
+        """Return 1 where the errors around a pixel are 0, and 0.5 where they reach the tolerance."""
+        return squared_tolerance / (squared_tolerance + blur(errors.square()))
 
-    def closeness(self, errors: Tensor, allowed: Tensor) -> Tensor:
-        return allowed / (allowed + blur(errors.square()))
+    def refine(self, images: Tensor, keys: Tensor, others: Tensor, homographies: Tensor) -> Tensor:
+        """Refine `(n * P, 3, 3)` homographies from `n` keys to `P` others each. Both index `(M, 1, h, w)` images."""
+        template, height, width = images[keys], images.shape[2], images.shape[3]
+        shape, flat = [template.shape[0], -1, height, width], [template.shape[0], -1, height * width]
+        grid, texture = unit_grid(template), blur(gradient_norm(template))
+        left, right, up, down = neighbours(template)
+        x_jacobian, y_jacobian = warp_jacobian(grid).unbind(0)
+        jacobian = (right - left).view(flat) * (x_jacobian * (width / 4))
+        jacobian = jacobian.addcmul((down - up).view(flat), y_jacobian, value=height / 4)
+        prior = border_prior(grid[:2].T, self.BORDER_DECAY)
+        weighted = jacobian * prior
+        products, weighted = (jacobian[:, :, None] * weighted[:, None]).flatten(1, 2).mT, weighted.mT
+        damping = (self.DAMPING * height * width * torch.eye(8, dtype=images.dtype, device=images.device)).flatten()
+        loose, tight = [(self.NOISE + pixels * texture).square() for pixels in self.TOLERANCES]
+        for step in range(self.STEPS):
+            warped, inside = project(images, others, homographies)
+            errors = warped.view(shape) - template
+            weights = self.inliers(errors, tight if step > 0 else loose).square().view(flat) * inside.view(flat)
+            hessian = torch.baddbmm(damping, weights, products).view(-1, 8, 8)
+            update = torch.linalg.solve_ex(hessian, (weights * errors.view(flat)).bmm(weighted).view(-1, 8))[0]
+            homographies = homographies.baddbmm(homographies, F.pad(update, [0, 1]).view(-1, 3, 3), alpha=-1)
 
-    def level(self, images: Tensor, keys: Tensor, others: Tensor, homographies: Tensor) -> Tensor:
-        """Refine the `(n * P, 3, 3)` homographies from `n` keys to the `n * P` others."""
-        own, height, width = images[keys], images.shape[2], images.shape[3]
-        shape, rows = [own.shape[0], -1, height, width], [own.shape[0], -1, height * width]
-        grid, texture = unit_grid(own), blur(gradient_norm(own))
-        places = grid[:2].T
-        left, right, up, down = neighbours(own)
-        across, downward = shifts_by_parameter(grid).unbind(0)
-        slopes = ((right - left).view(rows) * (across * (width / 4))).addcmul(
-            (down - up).view(rows), downward, value=height / 4
-        )
-        rim = rim_weights(places, self.RIM_FADING)
-        pulls = slopes * rim
-        products, pulls = (slopes[:, :, None] * pulls[:, None]).flatten(1, 2).mT, pulls.mT
-        damping = (self.DAMPING * height * width * torch.eye(8, dtype=own.dtype, device=own.device)).flatten()
-        at_first, allowed = [(self.NOISE + slack * texture).square() for slack in [self.FIRST_SLACK, self.SLACK]]
-        for step in range(self.steps):
-            seen, inside = project(images, others, homographies)
-            errors = seen.view(shape) - own
-            weights = self.closeness(errors, allowed if step > 0 else at_first).square().view(rows) * inside.view(rows)
-            normal = torch.baddbmm(damping, weights, products).view(-1, 8, 8)
-            change = torch.linalg.solve_ex(normal, (weights * errors.view(rows)).bmm(pulls).view(-1, 8))[0]
-            homographies = homographies.baddbmm(homographies, F.pad(change, [0, 1]).view(-1, 3, 3), alpha=-1)
+        warped, inside = project(images, others, homographies)
+        weights = prior.view(height, width) * (texture / (texture + self.TEXTURE_MIDPOINT))
+        score = (self.inliers(warped.view(shape) - template, tight) * inside.view(shape) * weights).sum([2, 3])
+        identity_score = (self.inliers(images[others].view(shape) - template, tight) * weights).sum([2, 3])
+        is_at_rest = self.IDENTITY_BONUS * identity_score >= score
+        return torch.where(is_at_rest.view(-1, 1, 1), identity(images), homographies)
 
-        seen, inside = project(images, others, homographies)
-        textured = texture / (texture + self.HALF_TEXTURED)
-        say = rim.view(height, width) * textured
-        moved = (self.closeness(seen.view(shape) - own, allowed) * inside.view(shape) * say).sum([2, 3])
-        resting = (self.closeness(images[others].view(shape) - own, allowed) * say).sum([2, 3])
-        return torch.where((self.REST_BONUS * resting >= moved).view(-1, 1, 1), identity(own), homographies)
-
-    def is_bare(self, frames: Tensor) -> Tensor:
-        """Return whether all the texture of `(n, 3, h, w)` frames is one thing, which a registration would follow."""
+    def has_plain_background(self, frames: Tensor) -> Tensor:
+        """Return whether all texture of each of `(n, 3, h, w)` frames is one object, which the steps would follow."""
         edges = gradient_norm(blur(frames)).square()
-        textured = (edges / (edges + self.HALF_TEXTURED**2)).flatten(1) ** 4
-        return extent(unit_grid(edges)[:2].T, textured) < self.COMPACT_EXTENT
+        textured = (edges / (edges + self.TEXTURE_MIDPOINT**2)).flatten(1) ** 4
+        return spatial_spread(unit_grid(edges)[:2].T, textured) < self.MIN_TEXTURE_SPREAD
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        keys, others, homographies = (
-            chunk.rows["keys"],
-            chunk.rows["others"].flatten(),
-            chunk.rows["guesses"].flatten(0, 1),
-        )
-        for name in ["coarse", "fine"]:
-            homographies = self.level(chunk.whole[name], keys, others, homographies)
-        is_bare = self.is_bare(chunk.whole["halves"][keys]).view(-1, 1, 1, 1)
-        return {
-            "homographies": torch.where(is_bare, identity(homographies), homographies.view(chunk.rows["guesses"].shape))
-        }
+        keys, others, guesses = chunk.rows["keys"], chunk.rows["others"].flatten(), chunk.rows["guesses"]
+        homographies = guesses.flatten(0, 1)
+        for scale in ["coarse", "fine"]:
+            homographies = self.refine(chunk.whole[scale], keys, others, homographies)
+        is_plain = self.has_plain_background(chunk.whole["frames"][keys]).view(-1, 1, 1, 1)
+        return {"homographies": torch.where(is_plain, identity(guesses), homographies.view(guesses.shape))}
 
-    def forward(self, levels: dict[str, Tensor], keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
-        """Return `(B, R, P, 3, 3)`, from `(B, R)` `keys` to their `(B, R, P)` `others`, all rows of `levels`.
-
-        Those are what `Greys` returns, and the frames themselves as `halves`.
-        """
-        rows = {"keys": keys.flatten(), "others": others.flatten(0, 1), "guesses": guesses.flatten(0, 1)}
-        found = self.in_chunks(Chunk(rows, levels, []), keys.shape[0], 2 * levels["fine"][0].numel() * others.shape[2])
-        return found["homographies"].view(guesses.shape)
+    def forward(self, frames: Tensor, keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
+        """Refine `(B, R, P, 3, 3)` guesses from `(B, R)` keys to `(B, R, P)` others: rows of `(M, 3, h, w)` frames."""
+        height, width = frames.shape[2:]
+        grey = resize(frames.mean(1, keepdim=True), height // 2, width // 2)
+        whole = {"frames": frames, "fine": local_contrast(grey)}
+        whole["coarse"] = local_contrast(resize(grey, height // 4, width // 4))
+        rows = {"keys": keys, "others": others, "guesses": guesses}
+        return self.over_clips(rows, whole, [], 2 * (height // 2) * (width // 2) * others.shape[2])["homographies"]
