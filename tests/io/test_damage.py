@@ -194,7 +194,8 @@ def test_a_cut_shows_without_a_declared_length_and_a_whole_file_raises_no_alarm(
         path.write_bytes(whole)
         _, frames, damage = reading(path)
         assert (len(frames), damage) == (24, [])
-    for share in (0.62, 0.77, 0.85):
+    last_share = 0.87 if name in ("hevc.ts", "a.wmv") else 0.85  # In these, 0.85 is between two frames.
+    for share in (0.62, 0.77, last_share):
         path.write_bytes(data[: int(share * sum(size for _, size in places)) | 1])
         assert reading(path)[2], share
 
@@ -225,3 +226,23 @@ def test_a_cut_dv_frame(tmp_path):
     path = write_video(tmp_path / "a.dv", np.zeros((3, 576, 720, 3), np.uint8), codec="dvvideo")
     assert reading(path)[2] == []
     assert reading(cut(path, 0.8))[2][-1][0] == "lost"
+
+
+def test_a_cut_apng(tmp_path):
+    path = write_video(tmp_path / "a.apng", NOISY[:12], codec="apng", pixels="rgb24")
+    assert reading(path)[2] == []
+    path.write_bytes(path.read_bytes()[: packets(path)[8][0] + 100])
+    assert reading(path)[2][-1][0] == "lost"
+
+
+def test_ffmpegs_log_is_read_for_each_file_and_left_as_it_was(tmp_path):
+    path = cut(write_piped(tmp_path / "a.mkv", NOISY), 0.7)
+    settings = av.logging.get_level(), av.logging.get_skip_repeated()
+    assert [reading(path)[2][-1][0] for _ in range(2)] == ["lost", "lost"]
+    assert (av.logging.get_level(), av.logging.get_skip_repeated()) == settings
+
+
+def test_a_whole_wmv_with_much_padding_is_no_damage(tmp_path):
+    path = write_video(tmp_path / "a.wmv", NOISY)
+    path.write_bytes(path.read_bytes() + bytes(5000))
+    assert reading(path)[2] == []

@@ -18,10 +18,10 @@ from tests.io.footage import NOISY, write_video
 from tests.io.servers import PASSWORD, free_port, web_server
 from torchsal import LongTermSaliency, stream
 from torchsal.io import DamageWarning, FileError, Stamp, iter_frames, open_source, read_video
+from torchsal.io.frames import StoredFrame
 from torchsal.io.live import frame_queue, pacing
 from torchsal.io.live.receiving import Receiver
 from torchsal.io.live.source import LiveSource
-from torchsal.io.source import StoredFrame
 
 
 def fifo_of(path):
@@ -48,7 +48,7 @@ def test_a_live_stream_has_a_lag_of_two_seconds_unless_told(tmp_path):
 
 
 def test_a_recording_waits_for_a_slow_reader(tmp_path, monkeypatch):
-    monkeypatch.setattr(LiveSource, "HELD_PIXELS", 24 * 48 * 64)
+    monkeypatch.setattr(LiveSource, "MAX_QUEUED_PIXELS", 24 * 48 * 64)
     source = LiveSource(str(fifo_of(write_video(tmp_path / "a.ts", NOISY))), Fraction(25), lag=0.01)
     assert (sum(time.sleep(0.01) or 1 for _ in source.stored()), source.skipped) == (48, 0)
 
@@ -77,7 +77,7 @@ def test_a_camera_that_stalls_and_fails_is_retried_with_growing_pauses(monkeypat
             time.sleep(0.05)
         done.wait()
 
-    monkeypatch.setattr(Receiver, "SILENCE", 0.5)
+    monkeypatch.setattr(Receiver, "STALL_SECONDS", 0.5)
     monkeypatch.setattr(Receiver, "_sleep", lambda _, seconds: pauses.append(seconds))
     with web_server(answer) as (address, asked), pytest.warns(DamageWarning) as told:
         source = open_source(address)
@@ -94,11 +94,11 @@ class Simulation:
 
     def __init__(self, monkeypatch, rate, lag=2.0):
         self.now, self.rate, self.sent = 0.0, rate, 0
-        self.backlog = frame_queue.Backlog(500, may_be_recording=True)
-        self.pacer = pacing.Pacer(self.backlog, lag)
+        self.queue = frame_queue.FrameQueue(500, may_be_recording=True)
+        self.pacer = pacing.Pacer(self.queue, lag)
         for module in (frame_queue, pacing):
             monkeypatch.setattr(module, "time", self)
-        monkeypatch.setattr(self.backlog._changed, "wait", lambda seconds: self.spend(max(seconds, 1e-6)))
+        monkeypatch.setattr(self.queue._changed, "wait", lambda seconds: self.spend(max(seconds, 1e-6)))
 
     def monotonic(self):
         return self.now
@@ -107,7 +107,7 @@ class Simulation:
         end = self.now + seconds
         while self.sent / self.rate <= end:
             self.now, glitch = self.sent / self.rate, "resumed" if self.sent % 100 == 50 else None
-            self.backlog.put(StoredFrame(Stamp(str(self.sent), Fraction(self.sent, self.rate), 0), None, glitch))
+            self.queue.put(StoredFrame(Stamp(str(self.sent), Fraction(self.sent, self.rate), 0), None, glitch))
             self.sent += 1
         self.now = end
 
@@ -115,7 +115,7 @@ class Simulation:
         """Read for a minute in windows, of which a third waits for the next. Return each frame and its delay."""
         waiting, finished, fresh = [], [], 0
         while self.now < 60:
-            frames = self.pacer.next(1)
+            frames = self.pacer.next_frames(1)
             waiting, fresh = waiting + frames, fresh + len(frames)
             if len(waiting) == window or not frames:
                 self.spend(cost * (context + len(waiting)) * bool(fresh))
@@ -148,10 +148,10 @@ def test_a_reader_stays_within_the_lag_and_skips_only_if_it_must(
     assert sum(frame.glitch == "resumed" for frame in frames) == (last + 50) // 100
 
 
-def test_a_backlog_that_nobody_reads_stays_bounded(monkeypatch):
+def test_a_queue_that_nobody_reads_stays_bounded(monkeypatch):
     simulation = Simulation(monkeypatch, 30)
     simulation.spend(600)
-    assert len(simulation.backlog.peek(10**6, 0)) == simulation.sent - simulation.backlog.skipped <= 500
+    assert len(simulation.queue.peek(10**6, 0)) == simulation.sent - simulation.queue.skipped <= 500
 
 
 PLAYLISTS = {

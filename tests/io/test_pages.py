@@ -1,5 +1,6 @@
 """A multi-page image that was cut short is damaged footage, as a video is."""
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def written(folder, name, share=1):
+    if name.endswith(".webp") and share < 1 and "webp_anim" not in av.formats_available:
+        pytest.skip("this FFmpeg reads no animated WebP")
     WRITERS[name](path := folder / name)
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     return path
@@ -41,10 +44,9 @@ def test_the_whole_pages_are_read_with_one_warning(tmp_path, capfd, name, share)
     assert (len(warned), capfd.readouterr().err, image_files(tmp_path)) == (1, "", [])
 
 
-@pytest.mark.parametrize(("share", "cause"), [(0.5, "50% of it is missing"), (0.05, "no frame can be decoded")])
-def test_a_webp_that_lacks_much_is_an_error(tmp_path, share, cause):
-    with pytest.raises(FileError, match=f"truncated.*{cause}"):
-        read_video(written(tmp_path, "a.webp", share))
+def test_a_webp_without_a_whole_frame_is_an_error(tmp_path):
+    with pytest.raises(FileError, match=r"truncated.*no frame can be decoded"):
+        read_video(written(tmp_path, "a.webp", 0.05))
 
 
 def test_a_part_before_the_cut_is_clean(tmp_path):

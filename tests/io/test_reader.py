@@ -12,7 +12,7 @@ from tests.io.test_aperture import with_aperture
 from torchsal import LongTermSaliency, iter_frames, read_video, stream
 from torchsal.io import DamageWarning, open_source
 from torchsal.io.files import decoding
-from torchsal.io.reader import FrameUploader
+from torchsal.io.uploading import FrameUploader
 from torchsal.streaming import frame_buffer
 from torchsal.streaming.frame_buffer import open_frame_buffer
 
@@ -71,8 +71,8 @@ def test_a_device_applies_the_aperture(tmp_path, device):
 @pytest.fixture
 def decoded(monkeypatch):
     """A list that gets an entry for each frame that is decoded."""
-    frames, retag = [], decoding._retag
-    monkeypatch.setattr(decoding, "_retag", lambda frame: frames.append(1) or retag(frame))
+    frames, retag = [], decoding._assume_colour_matrix
+    monkeypatch.setattr(decoding, "_assume_colour_matrix", lambda frame: frames.append(1) or retag(frame))
     return frames
 
 

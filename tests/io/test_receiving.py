@@ -14,8 +14,8 @@ from tests.io.servers import web_server
 from torchsal.io import FileError
 from torchsal.io.live.receiving import Receiver
 from torchsal.io.live.source import LiveSource
-from torchsal.io.live.timestamps import Stamper
-from torchsal.io.source import Part
+from torchsal.io.live.timestamps import Timestamper
+from torchsal.io.part import Part
 
 FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 KINDS = {
@@ -49,7 +49,7 @@ def encoded(tmp_path):
 
 
 def opened(address, told=None, **options):
-    return LiveSource(str(address), Fraction(10), tell=(told if told is not None else []).append, **options)
+    return LiveSource(str(address), Fraction(10), notify=(told if told is not None else []).append, **options)
 
 
 def times_of(source):
@@ -82,7 +82,7 @@ def test_a_pause_in_true_times_stays(tmp_path, encoded, kind):
 
 
 def test_a_leap_in_a_broadcast_is_a_join_unless_the_sender_was_silent(tmp_path, encoded, monkeypatch):
-    monkeypatch.setattr("torchsal.io.files.decoding.Clock.LEAP", 1)
+    monkeypatch.setattr("torchsal.io.files.decoding.Clock.MAX_LEAP", 1)
     before, after = encoded("ts", range(30)), encoded("ts", range(50, 60))
     (tmp_path / "paused").mkdir()
     joined = fifo_with(tmp_path, lambda file: file.write(before + after))
@@ -149,14 +149,14 @@ def test_the_end_comes_while_the_server_is_away_and_each_cause_is_told(encoded, 
 
 
 def test_a_gap_begins_where_the_last_frame_ends_by_a_rate_that_was_measured_later():
-    stamper = Stamper(Fraction(20))
+    stamper = Timestamper(Fraction(20))
     stamper(Fraction(0), False, 0)
     stamper.rate = Fraction(10)
-    assert stamper.expected == Fraction(1, 10)
+    assert stamper.next_time == Fraction(1, 10)
 
 
 def test_the_end_comes_while_a_pipe_is_silent(tmp_path, encoded, monkeypatch):
-    monkeypatch.setattr(LiveSource, "GRACE", 0.2)
+    monkeypatch.setattr(LiveSource, "GRACE_SECONDS", 0.2)
     done = threading.Event()
     source = opened(fifo_with(tmp_path, lambda file: (file.write(encoded("ts")), done.wait())), part=Part(None, 3.5))
     assert len(times_of(source)) > 25

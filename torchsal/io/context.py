@@ -1,4 +1,4 @@
-"""The frames beyond the ends of a source's part. They only help its analysis, so one that fails is no error."""
+"""Reads the frames before and after a source's part. They are only context, so an unreadable one is no error."""
 
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -7,14 +7,16 @@ from itertools import takewhile
 from torch import Tensor
 
 from torchsal.io.errors import FileError
-from torchsal.io.source import Part, Pixels, Source, StoredFrame
+from torchsal.io.frames import Pixels, StoredFrame
+from torchsal.io.part import Part
+from torchsal.io.source import Source
 
-UNREADABLE = FileError, OSError
+READ_ERRORS = FileError, OSError
 
 
 def _is_readable(source: Source, frame: StoredFrame) -> bool:
     """An image file is read, and may fail, only when its pixels are needed."""
-    with suppress(*UNREADABLE):
+    with suppress(*READ_ERRORS):
         source.rgb(frame.pixels)
         return True
     return False
@@ -24,7 +26,7 @@ def frames_before(source: Source, count: int) -> list[Pixels]:
     """Return about `count` frames that lead up to the part, or those of them that follow the last damage."""
     frames: list[StoredFrame] = []
     if not source.live and (start := source.part.start):
-        with suppress(*UNREADABLE):
+        with suppress(*READ_ERRORS):
             frames = list(source.other_part(Part(max(start - float(count / source.rate), 0), start)).stored())
     clean = takewhile(lambda frame: not frame.glitch and _is_readable(source, frame), reversed(frames))
     return [frame.pixels for frame in clean][::-1]
@@ -33,13 +35,13 @@ def frames_before(source: Source, count: int) -> list[Pixels]:
 def frames_after(source: Source) -> Generator[StoredFrame, None, None]:
     """Yield the frames that follow the part, up to the first that cannot be read."""
     if not source.live and source.part.end is not None:
-        with suppress(*UNREADABLE), closing(source.other_part(Part(source.part.end)).stored()) as frames:
+        with suppress(*READ_ERRORS), closing(source.other_part(Part(source.part.end)).stored()) as frames:
             yield from takewhile(lambda frame: _is_readable(source, frame), frames)
 
 
 def sample_frames_ahead(source: Source, stride: int) -> Generator[tuple[int, Tensor], None, None]:
-    """Yield `Source.glimpses` as RGB, on to the clip's end. A fault within the part is left to its own reading."""
-    onward = source if source.live else source.other_part(Part(source.part.start))
-    with suppress(*UNREADABLE), closing(onward.glimpses(stride)) as glimpses:
-        for place, pixels in glimpses:
-            yield place, source.rgb(pixels)
+    """Yield `Source.glimpses` as RGB, up to the clip's end or the first error, which reading the part reports."""
+    rest_of_clip = source if source.live else source.other_part(Part(source.part.start))
+    with suppress(*READ_ERRORS), closing(rest_of_clip.glimpses(stride)) as glimpses:
+        for index, pixels in glimpses:
+            yield index, source.rgb(pixels)

@@ -1,4 +1,4 @@
-"""Where a reading lost or patched frames."""
+"""Records and describes the spans of a clip in which frames are lost or patched."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -6,10 +6,16 @@ from typing import Literal, NamedTuple
 
 from torchsal.io.errors import FileError
 
-FOLLOWS_ON = Fraction(1, 10)  # Places that lie further apart than these seconds are never one.
+MAX_MERGED_GAP = Fraction(1, 10)  # Spans of damage that lie this many seconds apart, or more, are never merged.
+MAX_DESCRIBED_SPANS = 3  # A warning gives the times of this many spans of damage.
+MAX_MISSING_SHARE = 0.25  # A file that lacks more than this share of its length is refused.
 
 Glitch = Literal["patched", "unsteady", "resumed"]
-"""A frame shows damage that lasts, or damage that comes or goes in it, or is the first clean one after lost frames."""
+"""What is wrong with a frame.
+
+A `patched` frame shows damage that lasts. In an `unsteady` one, damage comes or goes. A `resumed` one is the first
+clean frame after lost ones.
+"""
 
 
 class DamageWarning(UserWarning):
@@ -36,39 +42,40 @@ class MissedFootage(NamedTuple):
     lost_seconds: float
 
     @classmethod
-    def of(cls, skipped_frames: int, places: list[Damage]) -> "MissedFootage":
-        lengths = [float(end - start) for kind, start, end in places if kind == "lost"]
+    def of(cls, skipped_frames: int, spans: list[Damage]) -> "MissedFootage":
+        lengths = [float(end - start) for kind, start, end in spans if kind == "lost"]
         return cls(skipped_frames, len(lengths), round(sum(lengths), 6))
 
     def sentence(self) -> str:
-        """Return what a reader of the counts should know, or nothing."""
+        """Return a caveat for the counts, or an empty string if nothing was missed."""
         causes = [f"{self.skipped_frames} frames were skipped"] if self.skipped_frames else []
         causes += [f"{self.lost_seconds:.2f} s of footage were lost"] if self.lost_spans else []
         return f"{' and '.join(causes)}, so the counts may be too low" if causes else ""
 
 
-def note(places: list[Damage], damage: Damage) -> None:
-    """Add `damage` to `places`, as a part of the last one if it follows on."""
-    slack = min(damage.end - damage.start, FOLLOWS_ON)
-    if places and places[-1].kind == damage.kind and damage.start - places[-1].end < slack:
-        places[-1] = damage._replace(start=min(places[-1].start, damage.start))
+def note(spans: list[Damage], damage: Damage) -> None:
+    """Add `damage` to `spans`, or merge it with the last span if that is of its kind and ends just before."""
+    slack = min(damage.end - damage.start, MAX_MERGED_GAP)
+    if spans and spans[-1].kind == damage.kind and damage.start - spans[-1].end < slack:
+        spans[-1] = damage._replace(start=min(spans[-1].start, damage.start))
     else:
-        places.append(damage)
+        spans.append(damage)
 
 
-def describe_damage(path: Path, places: list[Damage], most: int = 3) -> str:
-    """Return one line on the first `most` places."""
-    known = [place for place in places if not isinstance(place, Truncation)]
-    spans = [f"{kind} from {float(start):.2f} to {float(end):.2f} s" for kind, start, end in known[:most]]
-    others = f", and in {len(known) - most} more places" if len(known) > most else ""
-    causes = [f"frames are {', '.join(spans)}{others}"] if known else []
-    causes += [f"it is truncated, and what followed {float(one.start):.2f} s is lost" for one in places[len(known) :]]
+def describe_damage(path: Path, spans: list[Damage]) -> str:
+    """Return the one line that warns of a file's damage."""
+    inner = [span for span in spans if not isinstance(span, Truncation)]
+    described, others = inner[:MAX_DESCRIBED_SPANS], inner[MAX_DESCRIBED_SPANS:]
+    times = ", ".join(f"{kind} from {float(start):.2f} to {float(end):.2f} s" for kind, start, end in described)
+    rest = f", and in {len(others)} more places" if others else ""
+    causes = [f"frames are {times}{rest}"] if inner else []
+    causes += [f"it is truncated, and what followed {float(cut.start):.2f} s is lost" for cut in spans[len(inner) :]]
     return f"{path}: damaged; {'; '.join(causes)}"
 
 
-def check_missing(path: Path, share: float, partial: bool, most: float = 0.25) -> None:
-    """Refuse a file that lacks a `share` of more than `most`, unless it is to be read as `partial`."""
-    if share > most and not partial:
+def check_missing(path: Path, share: float, partial: bool) -> None:
+    """Refuse a file that lacks too large a `share` of its length, unless it is to be read as `partial`."""
+    if share > MAX_MISSING_SHARE and not partial:
         raise FileError(
             f"{path}: truncated; {min(share, 1):.0%} of it is missing. "
             "--partial, or partial=True in Python, reads what there is"

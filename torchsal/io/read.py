@@ -11,15 +11,18 @@ from torch import Tensor
 from torchsal.errors import check_rate
 from torchsal.io.errors import FileError
 from torchsal.io.files.folder import FolderSource
-from torchsal.io.files.multipage import PagesSource
-from torchsal.io.files.page_counts import list_pages
+from torchsal.io.files.multipage import MultiPageSource
+from torchsal.io.files.page_counts import count_pages
+from torchsal.io.frame_size import describe_size
 from torchsal.io.live.addresses import is_live, refuse_mistyped, without_secrets
 from torchsal.io.memory import available_memory
+from torchsal.io.part import Part
 from torchsal.io.reader import FrameReader
-from torchsal.io.source import Part, Source, describe_size
+from torchsal.io.source import Source
 
 
 def frame_rate(fps: float) -> Fraction:
+    """Check `fps`, and return it as a fraction, such as 30000/1001."""
     check_rate(fps)
     return Fraction(float(fps)).limit_denominator(1001)
 
@@ -46,7 +49,7 @@ def open_source(
         path: the file or the folder; or `"-"`, a FIFO, a camera device, or an rtsp:// or http(s):// address.
         fps: the frame rate of what has none of its own.
         start: the time in seconds from which frames are given.
-        end: the time from which they are not.
+        end: the time in seconds before which frames are given.
         partial: whether to read a file of which much is missing.
 
     Raises:
@@ -70,8 +73,8 @@ def open_source(
         raise FileError(f"{path}: a pipe or a device, not a video file")
     if path.stat().st_size == 0:
         raise FileError(f"{path}: the file is empty")
-    if pages := list_pages(path):
-        return PagesSource(path, pages, rate, part, partial)
+    if pages := count_pages(path):
+        return MultiPageSource(path, pages, rate, part)
     from torchsal.io.files.video import VideoSource  # Images need no PyAV.
 
     return VideoSource(path, part, partial)
@@ -83,7 +86,7 @@ def iter_frames(
     """Yield a clip's `(3, H, W)` uint8 RGB frames one at a time, as a player shows them.
 
     It takes and raises what `open_source` does. After the last frame, a `DamageWarning` tells of any damage.
-    Pass it to `stream` as it is: that then decodes ahead on threads, scouts, and steps around damage.
+    Pass it to `stream` as it is: that then decodes on threads, samples later frames, and conceals damage.
     """
     return FrameReader(open_source(path, start=start, end=end, partial=partial))
 

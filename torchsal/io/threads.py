@@ -4,9 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+READ_AHEAD = 8  # The frames that are decoded ahead of their use when batches are short.
 
 
 def usable_cores() -> int:
@@ -14,14 +17,17 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def shares(count: int, most: int) -> list[slice]:
-    """Divide `count` items into at most `most` runs of about equal length."""
-    runs = min(count, most)
-    return [slice(count * run // runs, count * (run + 1) // runs) for run in range(runs)]
+def shares(count: int, max_slices: int) -> list[slice]:
+    """Divide `count` items into at most `max_slices` slices of about equal length."""
+    slice_count = min(count, max_slices)
+    return [slice(count * index // slice_count, count * (index + 1) // slice_count) for index in range(slice_count)]
 
 
 class WorkerThread(ThreadPoolExecutor):
-    """Threads that fall at most `depth` calls behind. One runs them in order. Leaving it drops waiting calls."""
+    """A thread pool with at most `depth` unfinished calls.
+
+    With one thread, calls run in order. Leaving its `with` block drops the calls that still wait.
+    """
 
     def __init__(self, depth: int, threads: int = 1) -> None:
         super().__init__(max_workers=threads)
@@ -42,10 +48,11 @@ class WorkerThread(ThreadPoolExecutor):
         self.shutdown(cancel_futures=True)
 
 
-def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:
-    """Yield `items`, none of which is None, while a thread reads up to `depth` ahead."""
-    with WorkerThread(depth) as lane:
-        ahead = deque(lane.submit(next, items, None) for _ in range(depth))
-        while (item := ahead.popleft().result()) is not None:
-            ahead.append(lane.submit(next, items, None))
-            yield item
+def batched_ahead(frames: Iterator[T], length: int) -> Generator[list[T], None, None]:
+    """Yield `length` frames at a time, while a thread reads ahead by two batches, or by `READ_AHEAD` frames if more."""
+    depth, batches = max(2, READ_AHEAD // length), iter(lambda: list(islice(frames, length)), [])
+    with WorkerThread(depth) as reader:
+        futures = deque(reader.submit(next, batches, None) for _ in range(depth))
+        while (batch := futures.popleft().result()) is not None:
+            futures.append(reader.submit(next, batches, None))
+            yield batch

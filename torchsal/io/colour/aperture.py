@@ -1,13 +1,12 @@
-"""The part of a stored picture that is meant to be shown."""
+"""The part of a stored frame that is meant to be shown."""
 
 import re
-from threading import Lock
 from typing import NamedTuple
 
 import av
 from av.container import InputContainer
 
-_LOGGING = Lock()
+from torchsal.io.ffmpeg_log import capture_log
 
 
 class Margins(NamedTuple):
@@ -26,15 +25,10 @@ def declared_margins(container: InputContainer, stream: av.VideoStream) -> Margi
     """
     if not container.format.name.startswith(("mov", "matroska")):
         return Margins()
-    with _LOGGING:
-        level = av.logging.get_level()
-        av.logging.set_level(av.logging.INFO)
-        try:
-            description = container.dumps_format()  # type: ignore[attr-defined]
-        finally:
-            av.logging.set_level(level)
-    own = next((text for text in description.split("  Stream #0:")[1:] if re.match(rf"{stream.index}\b", text)), "")
-    found = re.search(r"^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", own, re.MULTILINE | re.IGNORECASE)
-    margins, context = Margins(*map(int, found.groups() if found else ())), stream.codec_context
+    with capture_log(av.logging.INFO):
+        description = container.dumps_format()  # type: ignore[attr-defined]
+    section = next((text for text in description.split("  Stream #0:")[1:] if re.match(rf"{stream.index}\b", text)), "")
+    crop = re.search(r"^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", section, re.MULTILINE | re.IGNORECASE)
+    margins, context = Margins(*map(int, crop.groups() if crop else ())), stream.codec_context
     fits = margins.left + margins.right < context.width and margins.top + margins.bottom < context.height
     return margins if fits else Margins()

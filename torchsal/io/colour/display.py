@@ -14,22 +14,24 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from torch import Tensor
 
 from torchsal.io.colour.aperture import Margins
-from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, in_bt709, is_hdr, planes_of, tone_mapped
+from torchsal.io.colour.bit_depth import over_black
+from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, is_hdr, planes_of, to_bt709, tone_map
 from torchsal.io.colour.yuv import LUMA_WEIGHTS, YuvFormat, yuv_to_rgb
-from torchsal.io.files.images import over_black
 
+# The full-range level of each 8-bit level in video's limited range.
 FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
-# Without accurate rounding, FFmpeg's RGB is over one level too dark.
+# The flags with which FFmpeg converts frames. Without accurate rounding, its RGB is over one level too dark.
 ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
-PLANAR = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?")
-PROBE_SIDE = 16
+# The names of the pixel formats that `yuv_to_rgb` converts.
+PLANAR_YUV = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?")
+PROBE_SIDE = 16  # The side, in pixels, of the frame of noise that shows where chroma samples lie.
 
 
 class _Reformatters(threading.local):
     """A reformatter keeps its tables from one frame to the next, and serves one thread."""
 
     def __init__(self) -> None:
-        self.own = VideoReformatter()
+        self.reformatter = VideoReformatter()
 
 
 _REFORMATTERS = _Reformatters()
@@ -39,18 +41,18 @@ def _has_alpha(frame: av.VideoFrame) -> bool:
     return frame.format.has_palette or any([part.is_alpha for part in frame.format.components])
 
 
-def _planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
-    converted = _REFORMATTERS.own.reformat(frame, width, height, layout, interpolation=ACCURATE, threads=1)
+def _convert_planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
+    converted = _REFORMATTERS.reformatter.reformat(frame, width, height, layout, interpolation=ACCURATE, threads=1)
     return planes_of(converted, np.uint8)
 
 
-def _samples(frame: av.VideoFrame, stored: YuvFormat) -> list[np.ndarray]:
-    return planes_of(frame, np.uint8 if stored.bits == 8 else np.uint16)
+def _sample_planes(frame: av.VideoFrame, yuv: YuvFormat) -> list[np.ndarray]:
+    return planes_of(frame, np.uint8 if yuv.bits == 8 else np.uint16)
 
 
-def _pack(frame: av.VideoFrame, stored: YuvFormat, row: np.ndarray) -> None:
+def _pack_planes(frame: av.VideoFrame, yuv: YuvFormat, row: np.ndarray) -> None:
     start = 0
-    for plane in _samples(frame, stored):
+    for plane in _sample_planes(frame, yuv):
         np.ndarray(plane.shape, plane.dtype, row, start)[:] = plane
         start += plane.nbytes
 
@@ -61,7 +63,7 @@ def _find_format(frame: av.VideoFrame) -> YuvFormat | None:
     PyAV does not say where the chroma samples lie. So FFmpeg converts a small frame of noise with the same tags, and
     each siting is compared with that.
     """
-    kind = PLANAR.fullmatch(frame.format.name)
+    kind = PLANAR_YUV.fullmatch(frame.format.name)
     if not kind or frame.colorspace not in LUMA_WEIGHTS or frame.width % 2 or frame.height % 2:
         return None
     side = PROBE_SIDE + 2 * (frame.width == PROBE_SIDE)  # At its own size, the frame itself would come back.
@@ -70,37 +72,44 @@ def _find_format(frame: av.VideoFrame) -> YuvFormat | None:
     halved = kind["sampling"] == "20", kind["sampling"] != "44"
     sitings: Any = product(*((0.0, 0.5) if half else (None,) for half in halved))
     formats = [YuvFormat((side, side), siting, bits, frame.colorspace, full_range) for siting in sitings]
-    for plane in _samples(probe, formats[0]):
+    for plane in _sample_planes(probe, formats[0]):
         plane[:] = np.random.default_rng(plane.size).integers(2**bits // 3, 2**bits * 2 // 3, plane.shape)
-    _pack(probe, formats[0], packed := np.empty(formats[0].nbytes, np.uint8))
-    green, blue, red = _planes(probe, side, side, "gbrp")
+    _pack_planes(probe, formats[0], packed := np.empty(formats[0].nbytes, np.uint8))
+    green, blue, red = _convert_planes(probe, side, side, "gbrp")
     expected = np.stack([red, green, blue]).astype(int)
-    for stored in formats:
-        if np.abs(np.from_dlpack(yuv_to_rgb(torch.from_numpy(packed)[None], stored)) - expected).max() <= 1:
-            return stored._replace(size=(frame.height, frame.width))
+    for yuv in formats:
+        if np.abs(np.from_dlpack(yuv_to_rgb(torch.from_numpy(packed)[None], yuv)) - expected).max() <= 1:
+            return yuv._replace(size=(frame.height, frame.width))
     return None
 
 
-def _colours(frame: av.VideoFrame, width: int, height: int, peak: float) -> Sequence[np.ndarray] | np.ndarray:
+def _rgb_planes(frame: av.VideoFrame, width: int, height: int, peak: float) -> Sequence[np.ndarray] | np.ndarray:
     """Return a frame's red, green and blue at this size, unturned. What is transparent is shown over black."""
-    grey, cover = frame.format.name.startswith("gray"), []
+    grey, alpha = frame.format.name.startswith("gray"), []
     if is_hdr(frame):
-        return tone_mapped(frame, width, height, peak)
+        return tone_map(frame, width, height, peak)
     if frame.colorspace == YCGCO:
-        return in_bt709(frame, width, height)
+        return to_bt709(frame, width, height)
     if frame.color_primaries in WIDE_PRIMARIES and not grey:
-        image = list(in_bt709(frame, width, height))
-        cover = _planes(frame, width, height, "gbrap")[3:] if _has_alpha(frame) else []
+        image = list(to_bt709(frame, width, height))
+        alpha = _convert_planes(frame, width, height, "gbrap")[3:] if _has_alpha(frame) else []
     else:
-        green, blue, red, *cover = _planes(frame, width, height, "gbrap" if _has_alpha(frame) else "gbrp")
+        green, blue, red, *alpha = _convert_planes(frame, width, height, "gbrap" if _has_alpha(frame) else "gbrp")
         image = [red, green, blue]
         if grey and frame.color_range == ColorRange.MPEG:  # FFmpeg ignores the tag.
             image = [FULL_RANGE[plane] for plane in image]
-    return over_black(np.stack(image), cover[0]) if cover else image
+    return over_black(np.stack(image), alpha[0]) if alpha else image
 
 
-class Display:
-    """A stream's size, rotation and mirroring, which its first frame declares, its `margins` and its HDR's `peak`."""
+class DisplayTransform:
+    """Scales, crops, turns and colours a stream's frames as a player does.
+
+    Args:
+        first: the stream's first frame, which declares its size, rotation and mirroring.
+        pixel_aspect: a pixel's width over its height, if it is known.
+        margins: the stored pixels to hide.
+        peak: the `peak_light` of an HDR stream.
+    """
 
     def __init__(
         self, first: av.VideoFrame, pixel_aspect: Fraction | None, margins: Margins, peak: float = 0.0
@@ -108,11 +117,9 @@ class Display:
         stretch = pixel_aspect or 1
         self.width, self.height, self.peak = max(1, round(first.width * stretch)), first.height, peak
         width = max(1, round((first.width - margins.left - margins.right) * stretch))
-        height, left = (
-            first.height - margins.top - margins.bottom,
-            min(round(margins.left * stretch), self.width - width),
-        )
-        self.shown = np.s_[..., margins.top : margins.top + height, left : left + width]
+        height = first.height - margins.top - margins.bottom
+        left = min(round(margins.left * stretch), self.width - width)
+        self.crop = np.s_[..., margins.top : margins.top + height, left : left + width]
         matrix = first.side_data.get("DISPLAYMATRIX")
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         # The matrix sends (x, y) to (a x + c y, b x + d y).
@@ -124,18 +131,18 @@ class Display:
     def write_rgb(self, frame: av.VideoFrame, image: np.ndarray) -> None:
         """Fill a `(3, H, W)` uint8 `image`, which has this `size` or is a small preview."""
         image = np.flip(image, self.flips) if self.flips else image
-        image, (rows, columns) = image.swapaxes(1, 2) if self.transposed else image, self.shown[1:]
-        down, across = image.shape[1] / (rows.stop - rows.start), image.shape[2] / (columns.stop - columns.start)
-        top, left = int(rows.start * down), int(columns.start * across)
+        image, (rows, columns) = image.swapaxes(1, 2) if self.transposed else image, self.crop[1:]
+        y_scale, x_scale = image.shape[1] / (rows.stop - rows.start), image.shape[2] / (columns.stop - columns.start)
+        top, left = int(rows.start * y_scale), int(columns.start * x_scale)
         height, width = top + image.shape[1], left + image.shape[2]
-        colours = _colours(
-            frame, max(round(self.width * across), width), max(round(self.height * down), height), self.peak
+        colours = _rgb_planes(
+            frame, max(round(self.width * x_scale), width), max(round(self.height * y_scale), height), self.peak
         )
         for row, plane in zip(image, colours, strict=True):
             row[:] = plane[top:height, left:width]
 
     def yuv_format(self, frame: av.VideoFrame) -> YuvFormat | None:
-        """Return how a device can convert a frame's planes. One that needs scaling, fields or curves has no way."""
+        """Return a frame's format for a device, or None if it is scaled, interlaced, HDR or of a wide gamut."""
         scaled = (frame.width, frame.height) != (self.width, self.height)
         if scaled or frame.interlaced_frame or is_hdr(frame) or frame.color_primaries in WIDE_PRIMARIES:
             return None
@@ -143,9 +150,9 @@ class Display:
             self._formats[tags] = _find_format(frame)
         return self._formats[tags]
 
-    def from_planes(self, packed: Tensor, stored: YuvFormat) -> Tensor:
+    def convert_packed(self, packed: Tensor, yuv: YuvFormat) -> Tensor:
         """Return what `write_rgb` would for each row of `packed`, on its device."""
-        frames = yuv_to_rgb(packed, stored)[self.shown]
+        frames = yuv_to_rgb(packed, yuv)[self.crop]
         frames = frames.swapaxes(2, 3) if self.transposed else frames
         return (frames.flip(self.flips) if self.flips else frames).contiguous()
 
@@ -154,28 +161,28 @@ class VideoPixels(NamedTuple):
     """The `Pixels` of a decoded video frame."""
 
     frame: av.VideoFrame
-    display: Display
+    display: DisplayTransform
 
     def write_rgb(self, image: np.ndarray) -> None:
         self.display.write_rgb(self.frame, image)
 
-    def planar(self) -> "Planar | None":
-        stored = self.display.yuv_format(self.frame)
-        return stored and Planar(stored, self.display)
+    def planar_format(self) -> "PlanarFormat | None":
+        yuv = self.display.yuv_format(self.frame)
+        return yuv and PlanarFormat(yuv, self.display)
 
 
-class Planar(NamedTuple):
-    """The `Packing` of frames as their YUV planes."""
+class PlanarFormat(NamedTuple):
+    """The `UploadFormat` of frames as their YUV planes."""
 
-    stored: YuvFormat
-    display: Display
+    yuv: YuvFormat
+    display: DisplayTransform
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.stored.nbytes,)
+        return (self.yuv.nbytes,)
 
     def write(self, pixels: VideoPixels, row: np.ndarray) -> None:
-        _pack(pixels.frame, self.stored, row)
+        _pack_planes(pixels.frame, self.yuv, row)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        return self.display.from_planes(packed, self.stored)
+        return self.display.convert_packed(packed, self.yuv)

@@ -14,9 +14,9 @@ class YuvFormat(NamedTuple):
 
     Attributes:
         size: the luma plane's height and width.
-        siting: down and across, where the first chroma sample lies, in luma pixels from the first one: 0 or 0.5.
+        siting: for y and x, where the first chroma sample lies, in luma pixels from the first one: 0 or 0.5.
             None along an axis on which chroma has the full size.
-        bits: of a sample. More than 8 take two bytes.
+        bits: the bits of a sample. More than 8 take two bytes.
         matrix: a key of `LUMA_WEIGHTS`.
         full_range: whether black is 0, and not 16 of 255.
     """
@@ -29,7 +29,7 @@ class YuvFormat(NamedTuple):
 
     @property
     def chroma_size(self) -> list[int]:
-        return [side if place is None else side // 2 for side, place in zip(self.size, self.siting, strict=True)]
+        return [side if offset is None else side // 2 for side, offset in zip(self.size, self.siting, strict=True)]
 
     @property
     def nbytes(self) -> int:
@@ -37,7 +37,7 @@ class YuvFormat(NamedTuple):
         return (height * width + 2 * rows * columns) * (1 if self.bits == 8 else 2)
 
 
-def _doubled(chroma: Tensor, axis: int, siting: float) -> Tensor:
+def _upsample_chroma(chroma: Tensor, axis: int, siting: float) -> Tensor:
     """Interpolate linearly to twice the length along `axis`."""
     length = chroma.shape[axis]
     padded = torch.cat([chroma.narrow(axis, 0, 1), chroma, chroma.narrow(axis, -1, 1)], axis)
@@ -46,17 +46,17 @@ def _doubled(chroma: Tensor, axis: int, siting: float) -> Tensor:
     return torch.stack([even, odd], axis + 1).flatten(axis, axis + 1)
 
 
-def yuv_to_rgb(packed: Tensor, stored: YuvFormat) -> Tensor:
-    """Return `(n, 3, H, W)` uint8 for `(n, stored.nbytes)` bytes, within one level of what FFmpeg gives."""
-    samples, area = packed if stored.bits == 8 else packed.view(torch.int16), stored.size[0] * stored.size[1]
-    level = 2 ** (stored.bits - 8)
-    black, luma_range, chroma_range = (0, 255, 255) if stored.full_range else (16, 219, 224)
-    luma = samples[:, :area].unflatten(1, stored.size).float().sub_(black * level).mul_(255 / luma_range / level)
-    chroma = samples[:, area:].unflatten(1, [2, *stored.chroma_size]).float()
+def yuv_to_rgb(packed: Tensor, yuv: YuvFormat) -> Tensor:
+    """Return `(n, 3, H, W)` uint8 for `(n, yuv.nbytes)` bytes, within one level of what FFmpeg gives."""
+    samples, area = packed if yuv.bits == 8 else packed.view(torch.int16), yuv.size[0] * yuv.size[1]
+    level = 2 ** (yuv.bits - 8)
+    black, luma_range, chroma_range = (0, 255, 255) if yuv.full_range else (16, 219, 224)
+    luma = samples[:, :area].unflatten(1, yuv.size).float().sub_(black * level).mul_(255 / luma_range / level)
+    chroma = samples[:, area:].unflatten(1, [2, *yuv.chroma_size]).float()
     chroma = chroma.sub_(128 * level).mul_(255 / chroma_range / level)
-    for axis, siting in enumerate(stored.siting, 2):
-        chroma = chroma if siting is None else _doubled(chroma, axis, siting)
-    red_weight, blue_weight = LUMA_WEIGHTS[stored.matrix]
+    for axis, siting in enumerate(yuv.siting, 2):
+        chroma = chroma if siting is None else _upsample_chroma(chroma, axis, siting)
+    red_weight, blue_weight = LUMA_WEIGHTS[yuv.matrix]
     green_weight = 1 - red_weight - blue_weight
     (u, v), to_red, to_blue = chroma.unbind(1), 2 - 2 * red_weight, 2 - 2 * blue_weight
     red, blue = luma.add(v, alpha=to_red), luma.add(u, alpha=to_blue)

@@ -1,31 +1,28 @@
 """Decodes a video stream as a player does: past damage, and on one clock."""
 
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable
 from fractions import Fraction
 from itertools import chain
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import av
-from av.container import InputContainer
 
-from torchsal.io.colour.tone_mapping import BT709
-from torchsal.io.files.packets import open_container
+from torchsal.io.colour.tone_mapping import BT709, BT2020
+from torchsal.io.files.containers import opened_stream, stream_packets
 
-# FFmpeg's own VP8 and VP9 decoders drop alpha.
+# The decoders for VP8 and VP9 with alpha, which FFmpeg's own ones drop.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-UNSPECIFIED = 2
-BT2020, NEAR_BT2020 = 9, (10, 11, 12, 13)  # Matrices that FFmpeg does not convert, and that players take for it.
+UNSPECIFIED = 2  # The number in H.273 of a colour matrix that is not stated.
+NEAR_BT2020 = (10, 11, 12, 13)  # Colour matrices that FFmpeg does not convert, and that players take for BT.2020.
 
 
-class Decoded(NamedTuple):
-    """A `frame`, with its time in the file in seconds if it has one, and how many packets `failed` before it."""
+class DecodedFrame(NamedTuple):
+    """A `frame`, its `time` in the file in seconds if it has one, and how many packets failed just before it."""
 
     frame: av.VideoFrame
     time: Fraction | None
-    failed: int
+    failed_packets: int
 
 
 def make_decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
@@ -38,13 +35,7 @@ def make_decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
     return decoder
 
 
-def stream_packets(container: InputContainer, stream: av.stream.Stream) -> Iterator[av.Packet]:
-    """Yield a stream's packets, as far as the container can be read."""
-    with suppress(av.FFmpegError):
-        yield from filter(attrgetter("size"), container.demux(stream))
-
-
-def _retag(frame: av.VideoFrame) -> av.VideoFrame:
+def _assume_colour_matrix(frame: av.VideoFrame) -> av.VideoFrame:
     """Give a frame the colour matrix that players take it to have."""
     if frame.colorspace in NEAR_BT2020:
         frame.colorspace = BT2020
@@ -55,38 +46,30 @@ def _retag(frame: av.VideoFrame) -> av.VideoFrame:
 
 def decode_packets(
     stream: av.VideoStream, decoder: av.VideoCodecContext, packets: Iterable[av.Packet]
-) -> Generator[Decoded, None, int]:
+) -> Generator[DecodedFrame, None, int]:
     """Yield the frames in a stream's `packets`. Returns how many packets failed after the last frame."""
-    failed, delay = 0, None
+    failed_packets, delay = 0, None
     unit, is_avi = stream.time_base or None, stream.container.format.name == "avi"
     for packet in chain(packets, [None]):
         try:
             frames = decoder.decode(packet)
         except av.FFmpegError:
-            frames, failed = [], failed + 1
+            frames, failed_packets = [], failed_packets + 1
         for frame in frames:
             ticks = frame.pts
             if is_avi and decoder.has_b_frames:
                 # It stores only decoding times, which run ahead by a fixed delay.
                 delay = (frame.dts or 0) - (stream.start_time or 0) if delay is None else delay
                 ticks = None if frame.dts is None else frame.dts - delay
-            before = 0 if packet is None else failed  # Frames that were held back came before any failure.
-            yield Decoded(_retag(frame), None if ticks is None or unit is None else unit * ticks, before)
-            failed -= before
-    return failed
+            time = None if ticks is None or unit is None else unit * ticks
+            failed_before = 0 if packet is None else failed_packets  # Frames held back came before any failure.
+            yield DecodedFrame(_assume_colour_matrix(frame), time, failed_before)
+            failed_packets -= failed_before
+    return failed_packets
 
 
-@contextmanager
-def opened_stream(path: Path, index: int) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """Open a file, and the video stream of this `index` in it."""
-    with open_container(path) as container:
-        stream = container.streams[index]
-        assert isinstance(stream, av.VideoStream)
-        yield container, stream
-
-
-def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[Decoded, None, int]:
-    """`decode_packets`, for a file's stream of this `index`: from its start, or a keyframe near the tick `seek`."""
+def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[DecodedFrame, None, int]:
+    """Run `decode_packets` on a file's stream of this `index`, from its start or a keyframe near the tick `seek`."""
     with opened_stream(path, index) as (container, stream):
         if seek is not None:
             container.seek(seek, stream=stream)
@@ -96,24 +79,25 @@ def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Ge
 class Clock:
     """Turns a file's times into a player's, which start from `origin` and only go forward.
 
-    In a `broadcast`, a leap of over `LEAP` seconds is a join of two streams, and no pause. The seconds for which a
+    In a `broadcast`, a leap of over `MAX_LEAP` seconds is a join of two streams, and no pause. The seconds for which a
     live sender was `silent` before a frame are a pause in any case.
     """
 
-    LEAP = 10
+    MAX_LEAP = 10  # The longest step between two frames of a broadcast that is a pause, in seconds.
 
     def __init__(self, origin: Fraction, broadcast: bool) -> None:
         self.origin, self.broadcast = origin, broadcast
-        self.last: Fraction | None = None
-        self.next = Fraction(0)
+        self.last_time: Fraction | None = None
+        self.next_time = Fraction(0)
 
     def __call__(self, time: Fraction | None, duration: Fraction, silent: Fraction | int = 0) -> Fraction:
-        shown = self.next if time is None else time - self.origin
-        is_join = self.broadcast and shown > self.next + (silent + self.LEAP)
-        if self.last is not None and (shown <= self.last or is_join):
-            resumed = self.next + silent if silent else self.next
-            if abs(shown - self.last) > duration:  # More than jitter.
+        """Return when the next frame is shown, given its `time` in the file and its `duration`, all in seconds."""
+        shown = self.next_time if time is None else time - self.origin
+        is_join = self.broadcast and shown > self.next_time + (silent + self.MAX_LEAP)
+        if self.last_time is not None and (shown <= self.last_time or is_join):
+            resumed = self.next_time + silent if silent else self.next_time
+            if abs(shown - self.last_time) > duration:  # More than jitter.
                 self.origin += shown - resumed
             shown = resumed
-        self.last, self.next = shown, shown + duration
+        self.last_time, self.next_time = shown, shown + duration
         return shown

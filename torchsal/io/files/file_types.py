@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from torchsal.io.files.images import count_pages
+from torchsal.io.files.page_counts import count_pages
 
-# A file so named that does not open is a broken video, and fails. Any other is passed over.
+# A file with one of these suffixes counts as a video even if it does not open, so that it is reported as broken.
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".gif", ".flv", ".f4v"),
     *(".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".m2v", ".vob", ".wmv", ".asf", ".ogv", ".mxf", ".dv", ".y4m"),
@@ -19,10 +19,10 @@ def is_footage(path: Path) -> bool:
             return True
         if not path.is_file():
             return False
-        if count_pages(path) > 1:
+        if count_pages(path):
             return True
-        from torchsal.io.files.packets import holds_video  # Folders of frames need no PyAV.
+        from torchsal.io.files.containers import holds_video, is_animated_webp  # Folders of frames need no PyAV.
 
-        return holds_video(path)
+        return holds_video(path) or is_animated_webp(path)
     except Exception:  # A file that trips a decoder is a clip that fails in its turn, with the cause.
         return True

@@ -1,4 +1,4 @@
-"""How far a decoder's damage spreads."""
+"""Works out which frames a damaged or lost frame spoils, since they are predicted from it."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -8,33 +8,40 @@ import av
 from av.video.frame import PictureType
 
 from torchsal.io.damage import Glitch
-from torchsal.io.source import Stamp
+from torchsal.io.frames import Stamp
+
+MAX_B_FRAMES = 16  # The most B-frames in a row that wait for the frame after them.
 
 
-class Shown(NamedTuple):
-    """A `frame`, whether it is itself `hurt`, and the time since which frames were lost just before it, if any were."""
+class StampedFrame(NamedTuple):
+    """A decoded `frame` with its `stamp`.
+
+    Attributes:
+        is_corrupt: whether the frame's own data is damaged.
+        lost_since: the time in seconds from which frames were lost just before it, if any were.
+    """
 
     stamp: Stamp
     frame: av.VideoFrame
-    hurt: bool
+    is_corrupt: bool
     lost_since: Fraction | None
 
 
-def with_glitches(frames: Iterator[Shown], most_between: int = 16) -> Iterator[tuple[Shown, Glitch | None]]:
+def mark_glitches(frames: Iterator[StampedFrame]) -> Iterator[tuple[StampedFrame, Glitch | None]]:
     """Yield each frame with what is wrong with it.
 
     Damage lasts until the next keyframe. A B-frame mixes the frames around it, so it waits here for the later one.
     """
-    between: list[Shown] = []
+    b_frames: list[StampedFrame] = []
     patched = False
-    for shown in frames:
-        if shown.frame.pict_type == PictureType.B and len(between) < most_between:
-            between.append(shown)
+    for current in frames:
+        if current.frame.pict_type == PictureType.B and len(b_frames) < MAX_B_FRAMES:
+            b_frames.append(current)
             continue
-        lost = any(one.lost_since is not None for one in (*between, shown))
-        before, patched = patched, shown.hurt or ((patched or lost) and not shown.frame.key_frame)
-        unsteady = before != patched or shown.hurt or any(one.hurt for one in between)
-        yield from ((one, "unsteady" if unsteady else "patched" if patched else None) for one in between)
-        yield shown, "patched" if patched else "resumed" if lost else None
-        between = []
-    yield from ((one, "unsteady" if one.hurt else "patched" if patched else None) for one in between)
+        lost = any(other.lost_since is not None for other in (*b_frames, current))
+        was_patched, patched = patched, current.is_corrupt or ((patched or lost) and not current.frame.key_frame)
+        unsteady = was_patched != patched or current.is_corrupt or any(other.is_corrupt for other in b_frames)
+        yield from ((other, "unsteady" if unsteady else "patched" if patched else None) for other in b_frames)
+        yield current, "patched" if patched else "resumed" if lost else None
+        b_frames = []
+    yield from ((other, "unsteady" if other.is_corrupt else "patched" if patched else None) for other in b_frames)

@@ -1,75 +1,72 @@
 """Reads a multi-page TIFF or an animated WebP."""
 
-import functools
 import shutil
 import weakref
 from collections.abc import Generator, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
 
-from torchsal.io.colour.bit_depth import as_bytes, full_scale, levels_of, read_levels
-from torchsal.io.damage import Damage, Truncation, check_missing
+from torchsal.io.colour.bit_depth import find_white_level, planes_to_rgb
+from torchsal.io.damage import Truncation
 from torchsal.io.errors import FileError
-from torchsal.io.files.images import is_exotic_tiff, open_image
-from torchsal.io.files.page_counts import Pages, repaired_copy
-from torchsal.io.source import WHOLE, ImagePixels, Part, Source, Stamp, StoredFrame, describe_size
+from torchsal.io.files.image_decoding import read_pages
+from torchsal.io.files.page_counts import PageCount, copy_without_link
+from torchsal.io.frame_size import describe_size
+from torchsal.io.frames import ImagePixels, Stamp, StoredFrame
+from torchsal.io.part import Part
+from torchsal.io.source import Source
 
 
-class PagesSource(Source):
+class MultiPageSource(Source):
     """A `part` of an image's pages, at their own delays or else at `rate` frames a second. See `Source`."""
 
-    def __init__(self, path: Path, pages: Pages, rate: Fraction, part: Part = WHOLE, partial: bool = False) -> None:
-        self.path, self.files, self._pages = path, [path], pages
+    def __init__(self, path: Path, pages: PageCount, rate: Fraction, part: Part) -> None:
+        self.path, self.files, self.damage, self._pages = path, [path], [], pages
         if not pages.whole:
             raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
-        check_missing(path, pages.missing, partial)
         self._file = path
-        if pages.repair:
+        if pages.broken_link:
             weakref.finalize(self, shutil.rmtree, folder := Path(mkdtemp(prefix="torchsal-")), ignore_errors=True)
-            self._file = repaired_copy(path, pages.repair, folder)
-        self.damage: list[Damage] = []
-        self.size = (0, 0)
+            self._file = copy_without_link(path, pages.broken_link, folder)
         durations: list[Fraction] = []
 
-        def noted() -> Iterator[np.ndarray]:
-            for image, milliseconds in self._levels():
-                self.size = self.size if durations else (image.shape[1], image.shape[2])
+        def check_and_time_pages() -> Iterator[np.ndarray]:
+            for image, milliseconds in self._read_from(0):
+                if not durations:
+                    self.size = image.shape[1], image.shape[2]
                 if image.shape[1:] != self.size:
                     sizes = f"is {describe_size(image.shape[1:])} but the first is {describe_size(self.size)}"
                     raise FileError(f"{path}: frames of mixed sizes; page {len(durations)} {sizes}")
                 durations.append(Fraction(round(milliseconds), 1000) or 1 / rate)
                 yield image
 
-        self._scale, times = full_scale(noted()), accumulate(durations, initial=Fraction(0))
-        self._all = [Stamp(f"{page:05d}", next(times), duration) for page, duration in enumerate(durations)]
-        self._length = next(times)
-        self.rate = len(durations) / self._length
+        self._white = find_white_level(check_and_time_pages())
+        times = accumulate(durations, initial=Fraction(0))
+        self._all_stamps = [Stamp(f"{page:05d}", next(times), duration) for page, duration in enumerate(durations)]
+        self._seconds = next(times)
+        self.rate = len(durations) / self._seconds
         self._select(part)
 
     def _select(self, part: Part) -> None:
-        (start, end), length = part.bounds(), self._length
-        self._stamps = [stamp for stamp in self._all if start <= stamp.time < end]
+        start, end = part.bounds()
+        self._stamps = [stamp for stamp in self._all_stamps if start <= stamp.time < end]
         if not self._stamps:
-            raise part.empty(self.path, length)
+            raise part.no_frames_error(self.path, self._seconds)
         self.part, self.count = part, len(self._stamps)
-        self._loss = Truncation("lost", length, length + 1 / self.rate) if self._pages.cut and length < end else None
 
-    def _levels(self, first: int = 0) -> Iterator[tuple[np.ndarray, float]]:
-        pages = range(first, self._pages.whole)
+    def _read_from(self, page: int) -> Iterator[tuple[np.ndarray, float]]:
         try:
-            if is_exotic_tiff(self._file):
-                yield from ((read_levels(self._file, page), 0) for page in pages)
-                return
-            with open_image(self._file) as image:
-                yield from ((levels_of(self._file, image, page), image.info.get("duration", 0)) for page in pages)
+            yield from read_pages(self._file, range(page, self._pages.whole))
         except FileError as error:
             raise FileError(str(error).replace(str(self._file), str(self.path))) from error
 
     def stored(self) -> Generator[StoredFrame, None, None]:
-        for stamp, (image, _) in zip(self._stamps, self._levels(self.number(self._stamps[0])), strict=False):
-            yield StoredFrame(stamp, ImagePixels(functools.partial(as_bytes, image, self._scale)))
-        self._report([self._loss] if self._loss else [])
+        for stamp, (image, _) in zip(self._stamps, self._read_from(self.number(self._stamps[0])), strict=False):
+            yield StoredFrame(stamp, ImagePixels(partial(planes_to_rgb, image, self._white)))
+        if self._pages.is_truncated and self._seconds < self.part.bounds()[1]:
+            self._report_damage([Truncation("lost", self._seconds, self._seconds + 1 / self.rate)])

@@ -1,4 +1,4 @@
-"""How many whole pages a TIFF or an animated WebP holds. Pillow counts neither once the file is cut short."""
+"""Counts the whole pages of a TIFF or an animated WebP, with Pillow."""
 
 import shutil
 import struct
@@ -10,90 +10,72 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import TiffImagePlugin as tiff
 
+from torchsal.io.files.image_decoding import open_image
 
-class Pages(NamedTuple):
-    """The pages of a file.
+
+class PageCount(NamedTuple):
+    """The pages of an image file.
 
     Attributes:
-        whole: how many are there in full.
-        cut: whether more should follow.
-        missing: the share of its declared bytes that the file lacks.
-        repair: where to write what, so that decoders take the file to end with its last whole page.
+        whole: how many pages are there in full.
+        is_truncated: whether more should follow.
+        broken_link: the bytes in which the last whole page of a truncated TIFF points to the next page.
     """
 
     whole: int
-    cut: bool
-    missing: float = 0.0
-    repair: tuple[int, bytes] | None = None
+    is_truncated: bool = False
+    broken_link: range | None = None
 
 
-def repaired_copy(path: Path, repair: tuple[int, bytes], folder: Path) -> Path:
-    """Copy a file into `folder`, and apply the `repair` of its `Pages` there."""
+def copy_without_link(path: Path, link: range, folder: Path) -> Path:
+    """Copy a truncated TIFF into `folder` with zeros for its broken `link`. Else libtiff prints errors at each page."""
     with (copy := shutil.copyfile(path, folder / path.name)).open("r+b") as file:
-        file.seek(repair[0])
-        file.write(repair[1])
+        file.seek(link.start)
+        file.write(bytes(len(link)))
     return copy
 
 
-def _directories(file: BinaryIO, header: bytes) -> Iterator[tiff.ImageFileDirectory_v2 | None]:
-    """Yield the directory of each of a TIFF's pages, and None for one that is not all there."""
-    directory, seen = tiff.ImageFileDirectory_v2(header if header[2] == 43 else header[:8]), {0}
-    while (offset := directory.next) not in seen:
-        seen.add(offset)
+def _tiff_directories(file: BinaryIO, header: bytes) -> Iterator[tiff.ImageFileDirectory_v2 | None]:
+    """Yield the tags of each of a TIFF's pages, and None if they are not all there.
+
+    `Image.open` would not do, since it refuses colours in floats.
+    """
+    directory, offsets = tiff.ImageFileDirectory_v2(header), {0}
+    while (offset := directory.next) not in offsets:
+        offsets.add(offset)
         file.seek(offset)
         directory.next = -1  # Pillow only warns of a partial directory, and then leaves this as it is.
         with warnings.catch_warnings(action="ignore"):
             directory.load(file)
-        if directory.next < 0 or tiff.IMAGEWIDTH not in directory:
-            yield None
-            return
-        yield directory
+        yield directory if directory.next >= 0 and tiff.IMAGEWIDTH in directory else None
 
 
-def _tiff_pages(file: BinaryIO, header: bytes, size: int) -> Pages | None:
-    whole, first, repair, pointer = 0, None, None, 8 if header[2] == 43 else 4
-    for number, tags in enumerate(_directories(file, header)):
+def _count_tiff_pages(file: BinaryIO, header: bytes, file_size: int) -> PageCount | None:
+    link_size = 8 if header[2] == 43 else 4  # BigTIFF has the version 43, and offsets of twice the size.
+    whole, first_shape, link = 0, None, None
+    for tags in _tiff_directories(file, header[: 2 * link_size]):
         if tags is None:
-            return Pages(whole, True, repair=repair) if number else None
+            return PageCount(whole, True, link) if whole else None
         shape = tags[tiff.IMAGEWIDTH], tags.get(tiff.IMAGELENGTH)
-        if (first := first or shape) != shape and number == 1:  # A thumbnail.
+        first_shape = first_shape or shape
+        if whole == 1 and shape != first_shape:  # A thumbnail.
             return None
         starts = tags.get(tiff.STRIPOFFSETS) or tags.get(tiff.TILEOFFSETS, ())
         lengths = tags.get(tiff.STRIPBYTECOUNTS) or tags.get(tiff.TILEBYTECOUNTS, ())
-        if any(start + length > size for start, length in zip(starts, lengths, strict=False)):
-            return Pages(whole, True, repair=repair) if number or tags.next else None
-        whole, repair = (
-            whole + 1,
-            (file.tell() - pointer, bytes(pointer)),
-        )  # The link to the next page ends a directory.
-    return Pages(whole, False) if whole > 1 else None
+        if any(start + length > file_size for start, length in zip(starts, lengths, strict=False)):
+            return PageCount(whole, True, link) if whole or tags.next else None
+        whole, link = whole + 1, range(file.tell() - link_size, file.tell())  # The link ends a directory.
+    return PageCount(whole) if whole > 1 else None
 
 
-def _webp_pages(file: BinaryIO, header: bytes, size: int) -> Pages | None:
-    declared, place, ends = 8 + int.from_bytes(header[4:8], "little"), 12, [12]
-    file.seek(20)
-    if header[12:16] != b"VP8X" or not file.read(1)[0] & 2:  # The flag of an animation.
-        return None
-    kind = b""
-    while place < declared:
-        file.seek(place)
-        kind, length = file.read(4), int.from_bytes(file.read(4), "little")
-        if not any(kind) or (end := place + 8 + length + length % 2) > size:
-            break
-        place = end
-        ends += [end] * (kind == b"ANMF")
-    whole, repair = len(ends) - 1, (4, struct.pack("<I", ends[-1] - 8)) if place < declared else None
-    if place >= declared or kind in (b"EXIF", b"XMP "):  # These follow the last frame.
-        return Pages(whole, False, repair=repair) if whole > 1 else None
-    return Pages(whole, True, 1 - min(size if any(kind) else place, declared) / declared, repair)
-
-
-def list_pages(path: Path) -> Pages | None:
-    """Return the pages of a TIFF or a WebP that has, or had, more than one."""
+def count_pages(path: Path) -> PageCount | None:
+    """Return the pages of a TIFF that has or had several, or of a whole animated WebP. None for any other file."""
     with suppress(OSError, SyntaxError, ValueError, TypeError, LookupError, struct.error), path.open("rb") as file:
-        header, size = file.read(16), path.stat().st_size
+        header = file.read(16)
         if header[:4] in tiff.PREFIXES:
-            return _tiff_pages(file, header, size)
-        if header[:4] == b"RIFF" and header[8:12] == b"WEBP":
-            return _webp_pages(file, header, size)
+            return _count_tiff_pages(file, header, path.stat().st_size)
+        if header[8:12] == b"WEBP":
+            with open_image(path) as image:
+                frame_count = getattr(image, "n_frames", 1)
+            return PageCount(frame_count) if frame_count > 1 else None
     return None

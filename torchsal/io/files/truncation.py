@@ -1,126 +1,134 @@
-"""Whether a file stops in the middle of something, for the formats whose demuxers take that for the end."""
+"""Asks FFmpeg and Pillow whether a video file is truncated. Most demuxers take a cut for the end, without an error."""
 
+import io
+import os
 import re
-import struct
 from collections.abc import Sequence
 from contextlib import suppress
-from mmap import mmap
-from typing import NamedTuple
-from uuid import UUID
+from pathlib import Path
 
 import av
+from av.container import InputContainer
 
-ASF_FILE_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
-MATROSKA_SEGMENT, MATROSKA_CLUSTER, MATROSKA_BLOCKS = 0x18538067, 0x1F43B675, (0xA0, 0xA3)
-NUT_INDEX = bytes.fromhex("4e58dd672f23e64e")  # It follows the last packet.
-LONGEST_OGG_PAGE = 65307
-DV_FRAMES = (120_000, 144_000)  # The bytes of any frame are a multiple of one of these.
-# These leave a picture's length unsaid, so only its content shows whether it is whole.
-UNFRAMED = {"h264", "hevc", "mjpeg", "jpeg_pipe", "mpegts", "mpeg"}
+from torchsal.io.errors import FileError
+from torchsal.io.ffmpeg_log import capture_log
+from torchsal.io.files.containers import open_container, stream_packets
+from torchsal.io.files.image_decoding import open_image
+
+FILLER = b"\xa5\x3c"  # Bytes that are repeated after the end of some data, to see whether FFmpeg takes them in.
+# How often `FILLER` is repeated after a file, by format: enough to complete a packet, or a page of Ogg.
+FILLER_REPEATS = {"asf": 32_768, "matroska": 0, "mpegts": 102, "ogg": 32_768}
+# What FFmpeg logs for a cut in Matroska, an Ogg page that `FILLER` has completed, a cut JPEG and a cut frame of a GIF.
+CUT_MESSAGES = "File ended prematurely", "CRC mismatch", "EOI missing", "LZW decode failed"
+# These formats do not state a frame's length in bytes, so only decoding shows whether the last frame is whole.
+UNFRAMED = {"h264", "hevc", "mjpeg", "jpeg_pipe", "mpegts", "mpeg", "gif"}
+# The start code of a slice of a frame, by codec.
 SLICE_STARTS = {"h264": rb"\0\0\x01[\x01\x05\x21\x25\x41\x45\x61\x65]", "hevc": rb"\0\0\x01[\0-\x3f]"}
 
 
-class Ending(NamedTuple):
-    """Whether a file is `cut` short, and the `seconds` that it declares where FFmpeg then leaves them out."""
+class ProbedFile(io.FileIO):
+    """A file that shows whether FFmpeg expects it to be longer.
 
-    cut: bool
-    seconds: float = 0.0
+    Attributes:
+        farthest_seek: the highest byte offset that FFmpeg has asked for.
+        filler: bytes that FFmpeg gets, once, when it reads on past the end.
+    """
 
+    farthest_seek = 0
+    filler = b""
 
-def _asf(data: mmap) -> Ending:
-    """The header counts the packets, which have one size. That of a live recording does not."""
-    if (place := data.find(ASF_FILE_PROPERTIES)) < 0:
-        return Ending(False)
-    count, ticks, _, preroll, flags, size = struct.unpack_from("<4Q2I", data, place + 56)
-    held, rest = divmod(len(data) - struct.unpack_from("<Q", data, 16)[0] - 50, max(size, 1))
-    if flags & 1 or not count:
-        return Ending(rest > 0 and data[len(data) - rest] == 0x82)  # A packet starts so, and an index does not.
-    return Ending(True, ticks / 1e7 - preroll / 1e3) if held < count else Ending(False)
+    @property
+    def size(self) -> int:
+        return os.fstat(self.fileno()).st_size
 
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        position = super().seek(offset, whence)
+        self.farthest_seek = max(self.farthest_seek, position)
+        return position
 
-def _gif_is_cut(data: mmap) -> bool:
-    """Follow the blocks. A file that lacks only its closing byte has all its frames."""
+    def read(self, size: int | None = -1, /) -> bytes:
+        if not (data := super().read(size)):
+            data, self.filler = self.filler[:size], self.filler[size:]
+        return data
 
-    def palette(flags: int) -> int:
-        return 6 << (flags & 7) if flags & 0x80 else 0
-
-    place, awaits_image = 13 + palette(data[10]), False
-    try:
-        while (kind := data[place : place + 1]) in (b"!", b","):
-            awaits_image = kind == b"!"
-            place += 2 if awaits_image else 11 + palette(data[place + 9])
-            while data[place]:
-                place += data[place] + 1
-            place += 1
-    except IndexError:
-        return True
-    return awaits_image and not kind
+    def has_data_at(self, offset: int) -> bool:
+        """Return whether anything but padding with zeros starts at this byte `offset`."""
+        with Path(self.name).open("rb") as file:
+            file.seek(offset)
+            return any(file.read(64))
 
 
-def _matroska_is_cut(data: mmap) -> bool:
-    """Follow the elements. A live recording leaves the sizes of the outer ones open."""
-    place = 0
-    while place < len(data) and data[place] >= 0x10:
-        id_end = place + 9 - data[place].bit_length()
-        kind, width = int.from_bytes(data[place:id_end]), 9 - int.from_bytes(data[id_end : id_end + 1]).bit_length()
-        unknown = (1 << 7 * width) - 1
-        size, place = int.from_bytes(data[id_end : id_end + width]) & unknown, id_end + width
-        if kind != MATROSKA_SEGMENT and size != unknown:
-            place += size
-        if place > len(data):
-            return kind == MATROSKA_CLUSTER or kind in MATROSKA_BLOCKS
-    return False
+class _UnseekableFile(io.FileIO):
+    def seekable(self) -> bool:
+        return False
 
 
-def _ogg_is_cut(data: mmap) -> bool:
-    """The last page must be whole, and marked as the end of its stream."""
-    page = data.rfind(b"OggS\0", max(len(data) - 2 * LONGEST_OGG_PAGE, 0))
-    if page < 0 or (table := page + 27) > len(data):
-        return page >= 0
-    body = table + data[table - 1]
-    return body + sum(data[table:body]) > len(data) or not data[page + 5] & 4
+def declared_seconds(container: InputContainer, stream: av.VideoStream, file: ProbedFile) -> float:
+    """Return the length that a file's header states, or FFmpeg's estimate, or 0."""
+    if container.format.name == "avi":  # FFmpeg scales its duration to what is left of the file.
+        is_placeholder = stream.frames > file.size  # A live recording declares a billion frames.
+        return 0 if is_placeholder else float(stream.frames * (stream.time_base or 0))
+    duration = container.duration
+    if container.format.name == "asf":  # FFmpeg drops its duration if it sees that the file has the wrong size.
+        with suppress(av.FFmpegError), _UnseekableFile(file.name) as pipe, open_container(pipe) as piped:
+            duration = piped.duration
+    return (duration or 0) / av.time_base
 
 
-def _transport_stream_is_cut(data: mmap, start: int) -> bool:
-    """Look for a part of a packet after the whole ones from `start` on. Blu-ray puts four bytes before each."""
-    for size, sync in ((188, 0), (192, 4), (204, 0)):
-        count, rest = divmod(len(data) - start, size)
-        if set(data[start + sync : start + count * size : size]) <= {0x47}:
-            tail = data[len(data) - rest :]
-            return any(tail) and tail[sync : sync + 1] in (b"\x47", b"")
-    return False
+def duration_tag_agrees(stream: av.VideoStream, seconds: float) -> bool:
+    """Return whether Matroska's second statement of the length, a tag of the stream, is also these `seconds`."""
+    tag = re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", ""))
+    return tag is not None and abs(3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - seconds) < 0.1
 
 
-def read_ending(data: mmap, format_name: str, last: av.Packet) -> Ending:
-    """Judge the end of a file's `data`. `last` is the packet that lies farthest in it."""
-    start = max(last.pos or 0, 0)
-    match format_name.partition(",")[0]:
-        case "apng":
-            return Ending(data.find(b"IEND", max(start - 12, 0)) < 0)
-        case "asf":
-            return _asf(data)
-        case "dv":
-            return Ending(all(any(data[len(data) - len(data) % size :]) for size in DV_FRAMES))
-        case "gif":
-            return Ending(_gif_is_cut(data))
-        case "matroska":
-            return Ending(_matroska_is_cut(data))
-        case "ogg":
-            return Ending(_ogg_is_cut(data))
-        case "mpegts":
-            return Ending(_transport_stream_is_cut(data, start))
-        case "yuv4mpegpipe":
-            return Ending(data[start + last.size : start + last.size + 1] == b"F")
-    return Ending(False)
+def declares_more_bytes(container: InputContainer, stream: av.VideoStream, file: ProbedFile) -> bool:
+    """Return whether the header or the index refers to bytes past the file's end."""
+    with suppress(av.FFmpegError):
+        container.seek(av.time_base)  # Matroska and ASF look for their index only now, and ASF not for a seek to 0.
+    if container.format.name == "avi":  # Its index ends the outer chunk, to which FFmpeg may read without seeking.
+        file.seek(4)
+        file.seek(int.from_bytes(file.read(4), "little"))
+    size = file.size
+    return file.farthest_seek > size or any(entry.pos + entry.size > size for entry in stream.index_entries)
 
 
-def is_only_padding(data: mmap, start: int) -> bool:
-    """Return whether no packet can follow the one that ends at `start`, though a demuxer failed on what comes next."""
-    following = data[start : start + 64]
-    return not any(following) or following.startswith(NUT_INDEX)
+def _logs_cut(log: list[tuple[int, str, str]]) -> bool:
+    return any(text.startswith(CUT_MESSAGES) for _, _, text in log)
 
 
-def _pictures(context: av.VideoCodecContext, packets: Sequence[bytes]) -> list[bytes]:
+def _demuxer_expects_more(container: InputContainer, file: ProbedFile, keyframe: av.Packet, filler: bytes) -> bool:
+    """Demux again from the last `keyframe`. Return whether FFmpeg logs a cut, or puts the `filler` into a packet."""
+    with suppress(av.FFmpegError):
+        container.seek(keyframe.dts or keyframe.pts or 0, stream=keyframe.stream)
+    file.filler = filler
+    with capture_log(av.logging.ERROR) as log:
+        has_filler = any(FILLER * 4 in bytes(packet) for packet in stream_packets(container))
+    return has_filler or _logs_cut(log)
+
+
+def _pillow_refuses(path: Path) -> bool:
+    with suppress(FileError), open_image(path) as image:
+        image.verify()
+        return False
+    return True
+
+
+def ends_mid_packet(container: InputContainer, file: ProbedFile, keyframe: av.Packet, last: av.Packet) -> bool:
+    """Return whether a file stops within a packet, in the formats whose demuxers do not flag that.
+
+    `keyframe` is the video's last keyframe, and `last` is the packet that lies farthest in the file.
+    """
+    kind, start = container.format.name.partition(",")[0], max(last.pos or 0, 0)
+    if kind in FILLER_REPEATS:
+        return _demuxer_expects_more(container, file, keyframe, FILLER * FILLER_REPEATS[kind])
+    if kind in ("apng", "webp_anim"):
+        return _pillow_refuses(Path(file.name))
+    if kind == "dv":  # FFmpeg gives a part of a frame as a whole one.
+        return start + last.size > file.size and file.has_data_at(start)
+    return kind == "yuv4mpegpipe" and file.has_data_at(start + last.size)  # FFmpeg drops a part of a frame.
+
+
+def _decode_packets(context: av.VideoCodecContext, packets: Sequence[bytes]) -> list[av.VideoFrame]:
     decoder = av.VideoCodecContext.create(context.name, "r")
     assert isinstance(decoder, av.VideoCodecContext)
     decoder.thread_count, decoder.extradata = 1, context.extradata
@@ -129,19 +137,25 @@ def _pictures(context: av.VideoCodecContext, packets: Sequence[bytes]) -> list[b
     for packet in (*map(av.Packet, packets), None):
         with suppress(av.FFmpegError):
             frames += decoder.decode(packet)
-    return [frame.to_ndarray(format="gray").tobytes() for frame in frames]
+    return frames
 
 
-def picture_is_cut(context: av.VideoCodecContext, key: av.Packet, last: av.Packet) -> bool:
-    """Return whether the `last` packet of a stream holds only a part of its picture. `key` is its keyframe.
+def last_frame_is_cut(context: av.VideoCodecContext, keyframe: av.Packet, last: av.Packet) -> bool:
+    """Return whether the `last` packet of a stream holds only a part of its frame. `keyframe` is the one before it.
 
-    Decoders often read on past the end without a word. A whole picture is the same whatever bytes follow it.
+    H.264 and HEVC decoders read on past the end without an error, but a whole frame is the same whatever follows it.
     """
-    data, before = bytes(last), [] if key is last else [bytes(key)]
-    if context.name == "mjpeg":
-        return data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda")  # No end marker follows the scan.
+    data, before = bytes(last), [] if keyframe is last else [bytes(keyframe)]
+    if context.name in ("mjpeg", "gif"):
+        with capture_log(av.logging.WARNING) as log:
+            frames = _decode_packets(context, [*before, data])
+        return _logs_cut(log) or (len(frames) <= len(before) and any(data))
     if context.name not in SLICE_STARTS:
         return False
     if not re.search(SLICE_STARTS[context.name], data):
-        return len(data) > 16  # Headers for a picture that never came. The marks that end a stream are shorter.
-    return _pictures(context, [*before, data]) != _pictures(context, [*before, data + b"\xa5\x3c" * 32])
+        return len(data) > 16  # Headers for a frame that never came. The marks that end a stream are shorter.
+    plain, filled = (
+        [frame.to_ndarray(format="gray").tobytes() for frame in _decode_packets(context, [*before, data + tail])]
+        for tail in (b"", FILLER * 32)
+    )
+    return plain != filled

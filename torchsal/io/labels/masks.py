@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from torchsal.io.files.images import open_image, rgb
+from torchsal.io.colour.bit_depth import image_to_rgb
+from torchsal.io.files.image_decoding import open_upright
 
-DAVIS_COLOURS, DAVIS_VOID = [0, 0, 0, 128, 0, 0, 0, 128, 0], [224, 224, 192]  # The start and end of its palette.
+DAVIS_COLOURS = [0, 0, 0, 128, 0, 0, 0, 128, 0]  # The first three RGB colours of DAVIS's palette.
+DAVIS_VOID = [224, 224, 192]  # The last colour of DAVIS's palette, which means unlabelled.
 
 
 def has_davis_palette(image: Image.Image) -> bool:
@@ -17,22 +19,21 @@ def has_davis_palette(image: Image.Image) -> bool:
     return palette[:9] == DAVIS_COLOURS or palette[3 * 255 :] == DAVIS_VOID
 
 
-def _void(image: Image.Image) -> np.ndarray:
+def _void_pixels(image: Image.Image) -> np.ndarray:
     return np.asarray(image) == 255 if has_davis_palette(image) else np.zeros(image.size[::-1], bool)
 
 
 def read_void(path: Path) -> np.ndarray:
     """Return `(H, W)` bool: the pixels that a mask leaves unlabelled, as DAVIS does with the index 255."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return _void(image)
+    with open_upright(path) as image:
+        return _void_pixels(image)
 
 
 def read_map(path: Path) -> np.ndarray:
     """Return a saliency map as `(H, W)` uint8."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(image if image.mode == "L" else Image.fromarray(rgb(image).transpose(1, 2, 0)).convert("L"))
+    with open_upright(path) as image:
+        grey = image if image.mode == "L" else Image.fromarray(image_to_rgb(image).transpose(1, 2, 0)).convert("L")
+        return np.array(grey)
 
 
 def mask_threshold(paths: Iterable[Path]) -> int:
@@ -49,24 +50,22 @@ def read_ids(path: Path) -> np.ndarray:
     A palette of colours, or grey that is nowhere near white, holds ids. Any other mask shows one object.
     """
     levels = mask_levels(path)
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
+    with open_upright(path) as image:
         stored = np.array(image).astype(np.int32)
         if image.mode[0] == "I" and stored.max() < 2**15:
             return stored
-        if has_davis_palette(image) or (image.mode == "P" and np.ptp(rgb(image), axis=0).any()):
-            return np.where(_void(image), -1, np.where(stored > 0, stored, stored.max() + 1) * (levels > 0))
+        if has_davis_palette(image) or (image.mode == "P" and np.ptp(image_to_rgb(image), axis=0).any()):
+            return np.where(_void_pixels(image), -1, np.where(stored > 0, stored, stored.max() + 1) * (levels > 0))
     return (levels > 127 if levels.max() > 127 else levels).astype(np.int32)
 
 
 def mask_levels(path: Path) -> np.ndarray:
     """Return a mask as `(H, W)` uint8: grey levels or small labels as they are, and coloured objects as 255."""
-    with open_image(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
+    with open_upright(path) as image:
         stored = np.array(image)
         if image.mode == "L" or (image.mode[0] == "I" and stored.max() <= 255):
             return stored.astype(np.uint8, copy=False)
-        colours, void = rgb(image), _void(image)
+        colours, void = image_to_rgb(image), _void_pixels(image)
         brightest = colours.max(0) * ~void
         if not brightest.any():  # Black on transparent, or indices with no palette: only those tell.
             if image.mode == "P":

@@ -9,10 +9,11 @@ from torchsal.io.errors import FileError
 
 SCHEMES = "rtsp", "rtsps", "http", "https"
 EXPECTED = f"an address that starts with {'://, '.join(SCHEMES)}://"
-# A `Path` keeps only one of an address's slashes.
+# An address, with one slash after its scheme or two, since a `Path` keeps only one.
 ADDRESS = re.compile(r"(?P<scheme>(?:rtsp|http)s?(?=:/)|[a-z][a-z0-9+.-]+(?=://))://?(?P<rest>.*)", re.I | re.DOTALL)
 HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(?=[/?#;]|$)", re.IGNORECASE)
-PASTED_ALONG = string.whitespace + "\u00a0\u200b\ufeff\"'`<>\u2018\u2019\u201c\u201d"
+# The spaces and quotes that are often pasted along with an address.
+STRAY_CHARACTERS = string.whitespace + "\u00a0\u200b\ufeff\"'`<>\u2018\u2019\u201c\u201d"
 LIKE_AN_ADDRESS = re.compile(
     r"""
     ^(rtsp|http)s?\W | ^\w+;?// | :// | :\\\\  # A scheme, however it is spelled.
@@ -25,22 +26,23 @@ LIKE_AN_ADDRESS = re.compile(
 HOST_AND_PATH = re.compile(r"(?P<host>[\w-]+(\.[\w-]+)+)/")
 
 
-def _parsed(source: str | os.PathLike[str]) -> re.Match[str] | None:
+def _match_address(source: str | os.PathLike[str]) -> re.Match[str] | None:
     """Match an address, without the spaces and quotes that were pasted along with it."""
     text = os.fspath(source)
-    is_wrapped = text[:1] in PASTED_ALONG
-    return ADDRESS.fullmatch(text.strip(PASTED_ALONG) if is_wrapped else text.rstrip())
+    is_wrapped = text[:1] in STRAY_CHARACTERS
+    return ADDRESS.fullmatch(text.strip(STRAY_CHARACTERS) if is_wrapped else text.rstrip())
 
 
 def scheme_of(source: str | os.PathLike[str]) -> str | None:
     """Return an address's scheme in lower case, or None for a path."""
-    found = _parsed(source)
-    return found["scheme"].lower() if found else None
+    match = _match_address(source)
+    return match["scheme"].lower() if match else None
 
 
-def for_ffmpeg(address: str) -> str:
-    found = _parsed(address)
-    return f"{found['scheme'].lower()}://{found['rest']}" if found else address
+def normalise_address(address: str) -> str:
+    """Return an address as FFmpeg needs it: bare, with its scheme in lower case and two slashes."""
+    match = _match_address(address)
+    return f"{match['scheme'].lower()}://{match['rest']}" if match else address
 
 
 def is_live(source: str | os.PathLike[str]) -> bool:
@@ -52,7 +54,7 @@ def is_mistyped(source: str | os.PathLike[str]) -> bool:
     """Return whether `source` is neither an address nor a file, and may hold the secrets of an address."""
     if scheme_of(source) or os.path.lexists(source):
         return False
-    text = os.fspath(source).strip(PASTED_ALONG)
+    text = os.fspath(source).strip(STRAY_CHARACTERS)
     start = HOST_AND_PATH.match(text)
     return bool(LIKE_AN_ADDRESS.search(text) or (start and not os.path.lexists(start["host"])))
 
@@ -64,16 +66,16 @@ def refuse_mistyped(source: str | os.PathLike[str]) -> None:
 
 def has_unclear_host(address: str) -> bool:
     """Return whether an `@` could end a password that holds a raw `/`, or else lie in the path or a parameter."""
-    found = _parsed(address)
-    return bool(found and re.search("[/?#;].*@", found["rest"], re.DOTALL))
+    match = _match_address(address)
+    return bool(match and re.search("[/?#;].*@", match["rest"], re.DOTALL))
 
 
 def without_secrets(text: str) -> str:
     """Return only an address's scheme, host and port, since all else can grant access. Other text is unchanged."""
-    if not (found := _parsed(text)):
+    if not (match := _match_address(text)):
         return text
-    host = None if has_unclear_host(text) else HOST.match(found["rest"].rpartition("@")[2])
-    return f"{found['scheme']}://{host[0] if host else '...'}"
+    host = None if has_unclear_host(text) else HOST.match(match["rest"].rpartition("@")[2])
+    return f"{match['scheme']}://{host[0] if host else '...'}"
 
 
 class AddressPath(type(Path())):  # type: ignore[misc]

@@ -12,55 +12,53 @@ from urllib.request import proxy_bypass
 import av
 from av.container import InputContainer
 
-from torchsal.io.files.packets import LENIENT_TAGS, SELF_CONTAINED
-from torchsal.io.live.addresses import for_ffmpeg, has_unclear_host, scheme_of, without_secrets
-from torchsal.io.live.certificates import certificate_of
+from torchsal.io.files.containers import LENIENT_TAGS, SELF_CONTAINED
+from torchsal.io.live.addresses import has_unclear_host, normalise_address, scheme_of, without_secrets
+from torchsal.io.live.certificates import fetch_certificate
 
-# What each kind of address needs of FFmpeg's protocols. RTSP's pictures come over its own connection.
+# What each kind of address needs of FFmpeg's protocols. RTSP's frames come over its own connection.
 PROTOCOLS = {
     "rtsp": "tcp",
     "rtsps": "tcp,tls,httpproxy",
     "http": "http,tcp",
     "https": "https,tls,tcp,httpproxy",
 }
-# A file of a known length goes on where it broke off. Redirects are not followed.
+# FFmpeg's options for HTTP: a download of a known length resumes where it broke off, and redirects are not followed.
 HTTP = {"reconnect": "1", "reconnect_delay_max": "8", "max_redirects": "0"}
 TLS_PORTS = {"https": 443, "rtsps": 322}
 CAMERA_FORMAT = "v4l2"
-OPENING_SECONDS = 10
-PROBED_SECONDS = 0.2  # FFmpeg holds frames back for this long, to see which streams there are.
+OPEN_TIMEOUT = 10  # The seconds that opening a server's stream may take.
+PROBED_SECONDS = 0.2  # FFmpeg holds frames back for this many seconds, to see which streams there are.
 
 
-def connect(source: str, rate: Fraction, patience: float) -> InputContainer:
-    """Open `-`, a FIFO, a camera or an address. A server that is silent for `patience` seconds raises an error.
+def connect(source: str, rate: Fraction, read_timeout: float) -> InputContainer:
+    """Open `-`, a FIFO, a camera or an address. A server that is silent for `read_timeout` seconds raises an error.
 
     `rate` is for a stream that says nothing of its own. FFmpeg's errors quote the address, with any password.
     """
     options = {"analyzeduration": str(round(PROBED_SECONDS * av.time_base)), "fpsprobesize": "0"}
     if scheme_of(source):
-        return _connect_to_server(source, options, patience)
+        return _connect_to_server(source, options, read_timeout)
     if source != "-" and Path(source).is_char_device():
         return av.open(str(Path(source).absolute()), "r", CAMERA_FORMAT, container_options=options, **LENIENT_TAGS)
-    protocol, place = ("pipe", "0") if source == "-" else ("file", str(Path(source).absolute()))
+    protocol, location = ("pipe", "0") if source == "-" else ("file", str(Path(source).absolute()))
     warnings.filterwarnings("ignore", "The demuxer did not use .*framerate", module=__name__)  # Only raw streams do.
     options |= SELF_CONTAINED | {"protocol_whitelist": protocol, "framerate": str(rate)}
-    return av.open(f"{protocol}:{place}", "r", container_options=options, **LENIENT_TAGS)
+    return av.open(f"{protocol}:{location}", "r", container_options=options, **LENIENT_TAGS)
 
 
-def _connect_to_server(address: str, options: dict[str, str], patience: float) -> InputContainer:
-    """A camera's own certificate seldom names the address that it has been given. If it is trusted, any will do."""
-    scheme, trusted = scheme_of(address) or "", ssl.get_default_verify_paths().cafile
+def _connect_to_server(address: str, options: dict[str, str], read_timeout: float) -> InputContainer:
+    """Open an address. A camera's own certificate seldom names that, so one that is pinned holds for any address."""
+    scheme, ca_file = scheme_of(address) or "", ssl.get_default_verify_paths().cafile
     kind = "rtsp" if scheme.startswith("rtsp") else None
     options = options | {"protocol_whitelist": PROTOCOLS[scheme]}
     options |= {"rtsp_transport": "tcp", "allowed_media_types": "video"} if kind else SELF_CONTAINED | HTTP
     if scheme in TLS_PORTS:  # PyAV's own FFmpeg does not know where the trusted certificates are.
-        options |= {"tls_verify": "1"} | ({"ca_file": trusted} if trusted else {})
+        options |= {"tls_verify": "1"} | ({"ca_file": ca_file} if ca_file else {})
 
-    def attempt(**more: str) -> InputContainer:
-        timeout = OPENING_SECONDS, patience
-        return av.open(
-            for_ffmpeg(address), "r", kind, container_options=options | more, timeout=timeout, **LENIENT_TAGS
-        )
+    def attempt(**extra_options: str) -> InputContainer:
+        url, timeout = normalise_address(address), (OPEN_TIMEOUT, read_timeout)
+        return av.open(url, "r", kind, container_options=options | extra_options, timeout=timeout, **LENIENT_TAGS)
 
     try:
         return attempt()
@@ -68,29 +66,29 @@ def _connect_to_server(address: str, options: dict[str, str], patience: float) -
         if error.errno != errno.EIO or scheme not in TLS_PORTS or has_unclear_host(address) or _uses_proxy(address):
             raise
         server = urlsplit(without_secrets(address))
-        found = certificate_of(server.hostname or "", server.port or TLS_PORTS[scheme], trusted, patience)
-        if found is None:
+        certificate = fetch_certificate(server.hostname or "", server.port or TLS_PORTS[scheme], ca_file, read_timeout)
+        if certificate is None:
             raise
-    if found.refusal:
+    if certificate.refusal:
         advice = "to trust a camera's own, put its path in SSL_CERT_FILE"
-        raise OSError(0, f"its certificate is not trusted ({found.refusal}); {advice}")
+        raise OSError(0, f"its certificate is not trusted ({certificate.refusal}); {advice}")
     try:
-        return attempt(verifyhost=found.name) if found.is_own and found.name else attempt()
+        return attempt(verifyhost=certificate.name) if certificate.is_pinned and certificate.name else attempt()
     except av.FFmpegError as error:
         if error.errno != errno.EIO:
             raise
     wanted = "this address as a subject alternative name"
-    raise OSError(0, f"it sends no video, or its certificate, which is for {found.name}, does not have {wanted}")
+    raise OSError(0, f"it sends no video, or its certificate, which is for {certificate.name}, does not have {wanted}")
 
 
 def _uses_proxy(address: str) -> bool:
-    """FFmpeg takes `http_proxy` for all but plain RTSP."""
+    """Return whether FFmpeg goes through `http_proxy`, which it does for all but plain RTSP."""
     host = urlsplit(without_secrets(address)).hostname or ""
     is_set = os.environ.get("http_proxy", "").startswith("http://")
     return is_set and scheme_of(address) != "rtsp" and not proxy_bypass(host)
 
 
-def _cause(error: Exception, source: str) -> str:
+def _describe_cause(error: Exception, source: str) -> str:
     cause, scheme = getattr(error, "strerror", None) or type(error).__name__, scheme_of(source)
     if isinstance(error, av.error.ExitError):
         return "the server is silent"
@@ -110,18 +108,18 @@ def _cause(error: Exception, source: str) -> str:
     return cause
 
 
-def explain(error: Exception, source: str) -> str:
+def explain_open_error(error: Exception, source: str) -> str:
     """Return why `source` cannot be opened, in words that hold no part of it."""
     if has_unclear_host(source):
         advice = "in a user or a password, write / as %2F, ? as %3F, # as %23 and ; as %3B"
         return f"cannot be opened ({getattr(error, 'strerror', None) or type(error).__name__}); {advice}"
     if scheme_of(source) and _uses_proxy(source):
         advice = "to go without it, list the host in no_proxy"
-        return f"cannot be read through the proxy that http_proxy names ({_cause(error, source)}); {advice}"
-    return _cause(error, source)
+        return f"cannot be read through the proxy that http_proxy names ({_describe_cause(error, source)}); {advice}"
+    return _describe_cause(error, source)
 
 
-def explain_break(error: av.FFmpegError) -> str:
+def explain_read_error(error: av.FFmpegError) -> str:
     """Return why a source that was open gave no more."""
     if isinstance(error, av.error.ExitError):
         return "the server is silent"

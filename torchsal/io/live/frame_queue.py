@@ -8,39 +8,39 @@ from itertools import islice
 from threading import Condition
 from typing import NamedTuple
 
-from torchsal.io.source import StoredFrame
+from torchsal.io.frames import StoredFrame
 
 
-class _Waiting(NamedTuple):
+class _QueuedFrame(NamedTuple):
     arrival: float
     frame: StoredFrame
 
 
-class Backlog:
+class FrameQueue:
     """A queue from the thread that receives frames to the one that uses them.
 
     Once it is full, frames are skipped. Those of a recording are not: they come faster than they play, so
     the sender can wait.
 
     Args:
-        most: how many frames it holds.
-        may_be_recording: whether the sender could be one.
+        capacity: how many frames it holds.
+        may_be_recording: whether the sender could be playing a file.
         is_overdue: says when to wait no longer for the sender.
 
     Attributes:
-        skipped: how many frames were.
+        skipped: how many frames were skipped.
         ended: whether the sender has sent its last frame.
         stopped: whether the reader wants no more. Setting it is safe in a signal handler.
     """
 
-    POLL = 0.05  # Seconds after which a wait looks at `stopped`.
-    PACE_SECONDS = 2.0  # The sender's pace is judged over this long.
-    FAST = 1.5  # A recording comes at least this many times as fast as it plays.
+    POLL_SECONDS = 0.05  # A wait checks `stopped` at intervals of this many seconds.
+    PACE_SECONDS = 2.0  # The sender's pace is judged over this many seconds.
+    RECORDING_SPEED = 1.5  # A recording comes at least this many times as fast as it plays.
 
-    def __init__(self, most: int, may_be_recording: bool, is_overdue: Callable[[], bool] = lambda: False) -> None:
-        self.most, self.may_be_recording, self._is_overdue = most, may_be_recording, is_overdue
+    def __init__(self, capacity: int, may_be_recording: bool, is_overdue: Callable[[], bool] = lambda: False) -> None:
+        self.capacity, self.may_be_recording, self._is_overdue = capacity, may_be_recording, is_overdue
         self.skipped, self.ended, self.stopped = 0, False, False
-        self._queue: deque[_Waiting] = deque()
+        self._queue: deque[_QueuedFrame] = deque()
         self._recent: deque[tuple[float, float]] = deque()
         self._changed, self._fast_until = Condition(), 0.0
 
@@ -48,39 +48,40 @@ class Backlog:
         """Return whether frames come faster than they play, or have all come."""
         return self.may_be_recording and (self.ended or time.monotonic() < self._fast_until)
 
-    def _note_pace(self, now: float, shown: float) -> None:
-        self._recent.append((now, shown))
+    def _update_pace(self, now: float, frame_time: float) -> None:
+        self._recent.append((now, frame_time))
         while self._recent[0][0] < now - self.PACE_SECONDS:
             self._recent.popleft()
-        then, shown_then = self._recent[0]
-        least = 0 if len(self._queue) >= self.most else self.PACE_SECONDS / 4  # A few frames often come at once.
-        if shown - shown_then > self.FAST * max(now - then, least):
+        then, frame_time_then = self._recent[0]
+        is_full = len(self._queue) >= self.capacity
+        min_seconds = 0 if is_full else self.PACE_SECONDS / 4  # A few frames often come at once.
+        if frame_time - frame_time_then > self.RECORDING_SPEED * max(now - then, min_seconds):
             self._fast_until = now + self.PACE_SECONDS / 2
 
-    def _keep(self, places: set[int]) -> None:
-        """Skip the frames that are not at these `places`. The last must be. A skipped frame passes on its seam."""
+    def _keep_only(self, indices: set[int]) -> None:
+        """Skip all frames but those at `indices`, which include the last. A `resumed` mark moves to the next kept."""
         waiting, self._queue, resumed = self._queue, deque(), False
-        for place, (arrival, frame) in enumerate(waiting):
+        for index, (arrival, frame) in enumerate(waiting):
             resumed = resumed or frame.glitch == "resumed"
-            if place in places:
-                self._queue.append(
-                    _Waiting(arrival, frame._replace(glitch=frame.glitch or "resumed") if resumed else frame)
-                )
+            if index in indices:
+                kept = frame._replace(glitch=frame.glitch or "resumed") if resumed else frame
+                self._queue.append(_QueuedFrame(arrival, kept))
                 resumed = False
         self.skipped += len(waiting) - len(self._queue)
 
     def put(self, frame: StoredFrame) -> None:
+        """Add a frame. If the queue is full, wait if it is a recording, or else skip every other frame."""
         with self._changed:
-            self._note_pace(time.monotonic(), float(frame.stamp.time))
+            self._update_pace(time.monotonic(), float(frame.stamp.time))
             if self.is_recording():
-                while len(self._queue) >= self.most and not self.stopped:
+                while len(self._queue) >= self.capacity and not self.stopped:
                     self._fast_until = time.monotonic() + self.PACE_SECONDS
-                    self._changed.wait(self.POLL)
+                    self._changed.wait(self.POLL_SECONDS)
             if self.stopped:
                 return
-            self._queue.append(_Waiting(time.monotonic(), frame))
-            if len(self._queue) > self.most:
-                self._keep(set(range(len(self._queue) - 1, -1, -2)))
+            self._queue.append(_QueuedFrame(time.monotonic(), frame))
+            if len(self._queue) > self.capacity:
+                self._keep_only(set(range(len(self._queue) - 1, -1, -2)))
             self._changed.notify_all()
 
     def end(self) -> None:
@@ -95,7 +96,7 @@ class Backlog:
         """Return whether no frame is left, and none will come."""
         return not self._expects_more() and not self._queue
 
-    def oldest(self) -> float:
+    def oldest_arrival(self) -> float:
         """Return when the frame arrived that has waited longest."""
         with self._changed:
             return self._queue[0].arrival if self._queue else math.inf
@@ -105,22 +106,22 @@ class Backlog:
         deadline = time.monotonic() + seconds
         with self._changed:
             while len(self._queue) < count and self._expects_more() and time.monotonic() < deadline:
-                self._changed.wait(min(self.POLL, deadline - time.monotonic()))
+                self._changed.wait(min(self.POLL_SECONDS, deadline - time.monotonic()))
             return [frame for _, frame in islice(self._queue, count)]
 
-    def thin(self, most: int, since: float) -> None:
-        """Keep an even choice of at `most` frames, from those that arrived `since` then. A recording keeps all."""
+    def thin(self, max_count: int, since: float) -> None:
+        """Keep up to `max_count` evenly spaced frames of those that arrived `since` then. A recording keeps all."""
         with self._changed:
             if self._queue and not self.is_recording():
-                held = len(self._queue)
-                first = min(sum(arrival < since for arrival, _ in self._queue), held - 1)
-                count = min(most, held - first)
-                self._keep({first + (held - first) * (step + 1) // count - 1 for step in range(count)})
+                length = len(self._queue)
+                first = min(sum(arrival < since for arrival, _ in self._queue), length - 1)
+                count = min(max_count, length - first)
+                self._keep_only({first + (length - first) * (step + 1) // count - 1 for step in range(count)})
 
-    def take(self, most: int) -> tuple[list[float], list[StoredFrame]]:
-        """Remove up to `most` frames without waiting. Return when each arrived, and the frames."""
+    def take(self, max_count: int) -> tuple[list[float], list[StoredFrame]]:
+        """Remove up to `max_count` frames without waiting. Return when each arrived, and the frames."""
         with self._changed:
-            taken = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            taken = [self._queue.popleft() for _ in range(min(max_count, len(self._queue)))]
             if self.stopped and time.monotonic() < self._fast_until:  # The rest of a recording could take minutes.
                 self._queue.clear()
             self._changed.notify_all()

@@ -4,8 +4,8 @@ import math
 import time
 from collections import deque
 
-from torchsal.io.live.frame_queue import Backlog
-from torchsal.io.source import StoredFrame
+from torchsal.io.frames import StoredFrame
+from torchsal.io.live.frame_queue import FrameQueue
 
 
 class Pacer:
@@ -18,60 +18,62 @@ class Pacer:
         lag: the seconds from a frame's arrival within which it should be done.
     """
 
-    ROUND = 0.45  # The share of the lag that a round may take.
-    MARGIN = 0.1  # The share that is left for writing, and for a round that takes longer than the last.
-    FADING = 0.8  # A round is expected to take as long as the last, or this share of what was expected of that.
-    LEAST_FRAMES = 4  # In a round. With fewer, nothing can be followed.
-    CATCHING_UP = 4.0  # The reader has this many seconds to catch up with what came while it was starting.
+    ROUND_SHARE = 0.45  # The share of the lag that a round may take.
+    MARGIN_SHARE = 0.1  # The share of the lag that is left for writing, and for a round that is slower than the last.
+    ESTIMATE_DECAY = 0.8  # The estimate of a round's seconds falls to no less than this share of itself in one round.
+    MIN_ROUND_FRAMES = 4  # A round keeps at least this many frames, since nothing can be tracked in fewer.
+    STARTUP_SECONDS = 4.0  # The reader has this many seconds to catch up with what came while it was starting.
 
-    def __init__(self, backlog: Backlog, lag: float) -> None:
-        self.backlog, self.lag = backlog, lag
+    def __init__(self, queue: FrameQueue, lag: float) -> None:
+        self.queue, self.lag = queue, lag
         self.pending: deque[float] = deque()  # When each frame arrived that was given and is not done.
-        self.expected = lag / 3
-        self.began, self.given_at = math.inf, 0.0
-        self.fresh = self.finished = self.hurried = 0  # Frames given and done in this round, and hurries in a row.
+        self.round_estimate = lag / 3
+        self.start_time, self.given_at = math.inf, 0.0
+        self.given_count = self.done_count = 0  # The frames that were given in this round, and those that are done.
+        self.empty_calls = 0  # How many calls in a row gave no frames.
 
     def done(self, count: int) -> None:
-        self.finished += count
+        self.done_count += count
         for _ in range(count):
             self.pending.popleft()
 
-    def end_round(self, now: float) -> None:
+    def _end_round(self, now: float) -> None:
         """Learn from the round that has just ended, and skip what the next one has no time for."""
-        took, count, self.fresh = now - self.given_at, self.fresh, 0
-        self.expected, slack = max(took, self.FADING * self.expected), self.MARGIN * self.lag
-        if now - self.began < self.CATCHING_UP:
+        round_seconds, count, self.given_count = now - self.given_at, self.given_count, 0
+        self.round_estimate = max(round_seconds, self.ESTIMATE_DECAY * self.round_estimate)
+        slack = self.MARGIN_SHARE * self.lag
+        if now - self.start_time < self.STARTUP_SECONDS:
             return
-        room = max(int(count * self.ROUND * self.lag / max(took, 1e-6)), self.LEAST_FRAMES)
-        if self.backlog.oldest() < self.given_at - 2 * slack:  # The last round left frames behind.
-            room = min(room, count)
-        self.backlog.thin(room, since=now - max(self.lag - took, took) - slack)
+        affordable = max(int(count * self.ROUND_SHARE * self.lag / max(round_seconds, 1e-6)), self.MIN_ROUND_FRAMES)
+        if self.queue.oldest_arrival() < self.given_at - 2 * slack:  # The last round left frames behind.
+            affordable = min(affordable, count)
+        self.queue.thin(affordable, since=now - max(self.lag - round_seconds, round_seconds) - slack)
 
-    def patience(self) -> float:
+    def _spare_seconds(self) -> float:
         """Return the seconds for which the next round can still be put off."""
-        if self.backlog.is_recording():
-            return Backlog.POLL
+        if self.queue.is_recording():
+            return FrameQueue.POLL_SECONDS
         oldest = next((arrival for arrival in self.pending if arrival < math.inf), math.inf)
-        return oldest + (1 - self.MARGIN) * self.lag - self.expected - time.monotonic()
+        return oldest + (1 - self.MARGIN_SHARE) * self.lag - self.round_estimate - time.monotonic()
 
-    def next(self, most: int) -> list[StoredFrame] | None:
-        """Return up to `most` frames, or none to hurry the reader into a round, or None after the last frame.
+    def next_frames(self, max_count: int) -> list[StoredFrame] | None:
+        """Return up to `max_count` frames, or none to hurry the reader into a round, or None after the last frame.
 
-        A first hurry may leave the latest frames waiting for more. A second in a row asks for all.
+        After one empty list, the reader may still hold back its latest frames. A second in a row asks for all results.
         """
         now = time.monotonic()
-        self.began = min(self.began, now)
-        if self.hurried > 1:  # What is still not done waits for something else than time.
+        self.start_time = min(self.start_time, now)
+        if self.empty_calls > 1:  # What is still not done waits for something else than time.
             self.pending = deque([math.inf] * len(self.pending))
-        if self.finished and self.fresh:
-            self.end_round(now)
-            most *= self.patience() > 0  # What that round has left waiting cannot last through another.
-        while not self.backlog.is_over() and not self.backlog.peek(1, 0) and (seconds := self.patience()) > 0:
-            self.backlog.peek(1, seconds)
-        if self.backlog.is_over():
+        if self.done_count and self.given_count:
+            self._end_round(now)
+            max_count *= self._spare_seconds() > 0  # What that round has left waiting cannot last through another.
+        while not self.queue.is_over() and not self.queue.peek(1, 0) and (seconds := self._spare_seconds()) > 0:
+            self.queue.peek(1, seconds)
+        if self.queue.is_over():
             return None
-        arrivals, frames = self.backlog.take(most)
+        arrivals, frames = self.queue.take(max_count)
         self.pending += arrivals
-        self.hurried = 0 if frames else self.hurried + 1
-        self.fresh, self.finished, self.given_at = self.fresh + len(frames), 0, time.monotonic()
+        self.empty_calls = 0 if frames else self.empty_calls + 1
+        self.given_count, self.done_count, self.given_at = self.given_count + len(frames), 0, time.monotonic()
         return frames

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchsal.io.damage import Damage
 from torchsal.io.files.decoding import Clock
-from torchsal.io.source import LiveStamp
+from torchsal.io.frames import LiveStamp
 
 
 class ResumePoint(NamedTuple):
@@ -16,8 +16,8 @@ class ResumePoint(NamedTuple):
 
     Attributes:
         started: the moment from which its times count.
-        frame: a number that none of its frames has reached,
-        time: and likewise a time, in seconds.
+        frame: a number above those of all its frames.
+        time: a time after those of all its frames, in seconds.
         skipped: how many frames it skipped.
         damage: where it lost or patched frames.
     """
@@ -29,25 +29,25 @@ class ResumePoint(NamedTuple):
     damage: tuple[Damage, ...]
 
 
-class Stamper:
+class Timestamper:
     """Stamps frames as they arrive. After a `resumption`, the first time also counts the seconds since that run.
 
     Attributes:
         rate: the best guess so far at the frames a second. It says how long the latest frame lasts.
-        first: the first stamp,
-        last: and the latest.
+        first: the first frame's stamp.
+        last: the latest frame's stamp.
     """
 
-    DRIFT = 0.01  # The share by which a sender's clock may be slow.
-    TICK = Fraction(1, 1000)
+    MAX_DRIFT = 0.01  # The share by which a sender's clock may be slow.
+    TICK = Fraction(1, 1000)  # Times of arrival are rounded to this many seconds.
 
     def __init__(self, rate: Fraction, resumption: ResumePoint | None = None) -> None:
         self.rate, self.resumption = rate, resumption
         self.first: LiveStamp | None = None
         self.last: LiveStamp | None = None
         self.clock: Clock | None = None
-        self.broadcast, self.least_step = False, self.TICK
-        self.delay = math.inf  # From a frame's time to its arrival, where nothing holds it up.
+        self.broadcast, self.min_step = False, self.TICK
+        self.delay = math.inf  # The seconds from a frame's time to its arrival, where nothing holds it up.
 
     def begin_connection(self, broadcast: bool, stated_rate: Fraction | None) -> None:
         """Take the next frames' times as unrelated to those before. See `Clock` for `broadcast`.
@@ -55,10 +55,10 @@ class Stamper:
         Frames that are timed by their arrival are no faster than a `stated_rate`, since they may be a download.
         """
         self.clock, self.broadcast = None, broadcast
-        self.least_step = 1 / stated_rate if stated_rate else self.TICK
+        self.min_step = 1 / stated_rate if stated_rate else self.TICK
 
     @property
-    def expected(self) -> Fraction:
+    def next_time(self) -> Fraction:
         """The time of the next frame, if none is lost."""
         if self.last:
             return self.last.time + 1 / self.rate
@@ -79,14 +79,14 @@ class Stamper:
         """
         last, arrived, duration = self.last, self.time_now(), 1 / self.rate
         if self.clock is None:
-            begins = max(arrived, self.expected)
+            begins = max(arrived, self.next_time)
             self.clock = Clock((sent or 0) - begins, self.broadcast)
-            self.clock.next = begins
+            self.clock.next_time = begins
         if by_arrival and last:
-            shown = max(arrived, last.time + self.least_step)
+            shown = max(arrived, last.time + self.min_step)
         else:
             shown = self.clock(sent, duration, round(silence / self.TICK) * self.TICK)
-        drift = 0 if by_arrival else self.DRIFT * float(duration)
+        drift = 0 if by_arrival else self.MAX_DRIFT * float(duration)
         self.delay = min(self.delay + drift, time.monotonic() - float(shown))
         number = int(last.name) + 1 if last else self.resumption.frame if self.resumption else 0
         self.last = LiveStamp(f"{number:05d}", shown, duration)
