@@ -14,7 +14,7 @@ from torchsal.models import build_model
 from .clips import labelled, print_means
 
 
-def deepest(mask: Tensor) -> tuple[int, int]:
+def click_point(mask: Tensor) -> tuple[int, int]:
     """Return the x and y that lie farthest inside a mask, where a person would click."""
     y, x = divmod(int(cv2.distanceTransform(mask.byte().numpy(), cv2.DIST_L2, 3).argmax()), mask.shape[1])
     return x, y
@@ -26,24 +26,24 @@ def frozen_pan(frame: Tensor, mask: Tensor, frames: int = 48, step: int = 3) -> 
     if mask[:, : width // 2].sum() > mask[:, width // 2 :].sum():
         frame, mask = frame.flip(-1), mask.flip(-1)
     wide = torch.cat([frame, frame.flip(-1)], -1), torch.cat([mask, torch.zeros_like(mask)], -1)
-    video, masks = (torch.stack([one[..., step * t :][..., :width] for t in range(frames)]) for one in wide)
+    video, masks = (torch.stack([image[..., step * t :][..., :width] for t in range(frames)]) for image in wide)
     return video, masks
 
 
 def scores(model: LongTermSaliency, tests: list[str], every: int, device: str) -> Iterator[tuple[str, float]]:
-    def found(video: Tensor, *hints: Hint) -> Tensor:
+    def predict(video: Tensor, *hints: Hint) -> Tensor:
         return model.objects(video.to(device), hints).ids.cpu()
 
     for name, video, _, truth in labelled("composed", every) if "click" in tests else ():
         if name.startswith(("cross", "twins", "wait")):
-            ids = found(video, Hint(10, point=deepest(truth[10] == 1)))
+            ids = predict(video, Hint(10, point=click_point(truth[10] == 1)))
             yield "J, given one click", float(jaccard(ids == 1, truth == 1).mean())
     for number, (_, video, _, truth) in enumerate(labelled("davis-train", every) if "mask" in tests else ()):
-        ids = found(video, Hint(0, mask=truth[0]))
+        ids = predict(video, Hint(0, mask=truth[0]))
         yield "J, given the first mask", float(jaccard(ids == 1, truth == 1)[1:-1].mean())
         if number % 5 == 0:
             video, masks = frozen_pan(video[0], truth[0] == 1)
-            yield "last J of a frozen pan", float(jaccard(found(video, Hint(0, mask=masks[0]))[-1:] == 1, masks[-1:]))
+            yield "last J of a frozen pan", float(jaccard(predict(video, Hint(0, mask=masks[0]))[-1:] == 1, masks[-1:]))
 
 
 def main() -> None:

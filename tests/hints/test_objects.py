@@ -5,7 +5,7 @@ from tests.everyday import film, panning, pixel_f
 from tests.objects.scenes import Oracle, along, crossing, ids_in
 from torchsal import FrameResult, Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.errors import HintWarning
-from torchsal.hints.spool import Spool
+from torchsal.hints.spill import SpillBuffer
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip
 
@@ -19,7 +19,7 @@ def hint_on(truth, frame, number, form="point", id=1):
 @pytest.mark.parametrize("form", ["point", "box", "mask"])
 @pytest.mark.parametrize("frame", [0, 35])
 def test_one_of_twins_is_kept_forwards_and_backwards_across_windows(form, frame, device, monkeypatch):
-    monkeypatch.setattr(Spool, "IN_MEMORY", 1000)
+    monkeypatch.setattr(SpillBuffer, "CPU_BYTES", 1000)
     clip = crossing(coats=[0, 0])
     ids = ids_in(clip, device, hints=[hint_on(clip.truth, frame, 2, form, id=7)], window=16, overlap=4)
     assert ids.unique().tolist() == [0, 7]
@@ -147,7 +147,7 @@ def test_frames_that_wait_too_long_to_be_held_come_out_alike(monkeypatch):
         return torch.stack([result.ids for result in results])
 
     held = ids()
-    monkeypatch.setattr("torchsal.objects.hinted.MOST_HELD", 0)
+    monkeypatch.setattr("torchsal.objects.hinted.MAX_HELD", 0)
     assert held.any()
     assert torch.equal(ids(), held)
 

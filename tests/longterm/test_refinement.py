@@ -13,9 +13,9 @@ from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
 from torchsal.longterm.refinement import Refinement, with_sure_parts
-from torchsal.longterm.refinement.crops import snapped, spread_points
-from torchsal.longterm.refinement.prompting import Prompting
-from torchsal.vision.sam2 import SAM2, TOP_LEFT, Answers, Embedding
+from torchsal.longterm.refinement.crops import snap_to_edges
+from torchsal.longterm.refinement.prompting import MapPrompter, spread_points
+from torchsal.vision.sam2 import SAM2, TOP_LEFT, Embedding, MaskCandidates
 
 
 class SeesColours(torch.nn.Module):
@@ -32,18 +32,18 @@ class SeesColours(torch.nn.Module):
 
     def answer(self, image, colours):
         logits = image.fine[torch.arange(len(colours)), colours][:, None]
-        return Answers(logits, *[torch.ones_like(logits[:, :, 0, 0])] * 2)
+        return MaskCandidates(logits, *[torch.ones_like(logits[:, :, 0, 0])] * 2)
 
-    def prompt(self, image, points, kinds):
-        place = points[:, :2].mean(1) if kinds[0] == TOP_LEFT else points[:, 0]
+    def prompt(self, image, points, labels):
+        place = points[:, :2].mean(1) if labels[0] == TOP_LEFT else points[:, 0]
         return self.answer(
             image, F.grid_sample(image.fine, 2 * place[:, None, None] - 1, align_corners=False).flatten(1).argmax(1)
         )
 
-    def remember(self, image, logits):
+    def encode_memory(self, image, logits, hard):
         return ((image.fine > 0) & (logits[:, None] > 0)).sum([2, 3]).argmax(1)
 
-    def recall(self, image, memories):
+    def recall(self, image, memories, ages):
         return self.answer(image, memories[:, 0])
 
 
@@ -131,12 +131,14 @@ def test_an_undecided_answer_brings_no_specks():
     thing = boxes((10, 50, 20, 70))
     hazy = torch.where(thing > 0, 5, 0.1 * torch.randn_like(thing) - 0.16)
 
-    class Overrides(Prompting):
-        def answers(self, sam, image, maps):
-            return Answers(torch.stack([20 * thing - 10, hazy], 1), torch.tensor([[0.99, 0.85]]), torch.ones(1, 2))
+    class TwoCandidates(MapPrompter):
+        def candidates(self, sam, image, maps):
+            return MaskCandidates(
+                torch.stack([20 * thing - 10, hazy], 1), torch.tensor([[0.99, 0.85]]), torch.ones(1, 2)
+            )
 
     assert 0.85 < fit(hazy > 0, thing > 0) < 0.95
-    assert torch.equal(Overrides()(None, None, thing).logits > 0, thing > 0)
+    assert torch.equal(TwoCandidates()(None, None, thing).logits > 0, thing > 0)
 
 
 def test_a_sure_part_of_a_good_mask_stays_and_a_doubtful_one_or_a_poor_masks_goes():
@@ -237,40 +239,40 @@ def test_one_pass_gives_the_choice_and_the_rivals_of_transformers_two(small_sam)
     del plain.model.mask_decoder._dynamic_multimask_via_stability
     coarse = image.coarse + plain.model.no_memory_embedding.view(-1, 1, 1)
     both = [plain.decode(image, coarse, points, torch.ones(2, 1).long(), rivals) for rivals in (False, True)]
-    expected = Answers(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
+    expected = MaskCandidates(*(torch.cat(field, 1) for field in zip(*both, strict=True)))
     assert expected.quality.shape == (2, 4)
     torch.testing.assert_close(small_sam.prompt(image, points, [1]), expected)
 
 
 @pytest.mark.pretrained
 def test_a_batch_is_prompted_as_its_images_are_and_in_as_many_calls(small_sam):
-    (image, maps), prompting = two_images(small_sam), Prompting()
+    (image, maps), prompter = two_images(small_sam), MapPrompter()
     second = Embedding(*(field[1:] for field in image)), maps[1:]
-    together, alone = prompting.answers(small_sam, image, maps), prompting.answers(small_sam, *second)
+    together, alone = prompter.candidates(small_sam, image, maps), prompter.candidates(small_sam, *second)
     torch.testing.assert_close([field[1:] for field in together], list(alone), atol=1e-3, rtol=1e-3)
-    counts = count(lambda: prompting(small_sam, image, maps))
+    counts = count(lambda: prompter(small_sam, image, maps))
     assert counts.calls - counts.views < 1200
 
 
 @pytest.mark.pretrained
 def test_weights_that_are_halved_once_give_the_answers_of_autocast(small_sam):
     casting, halved, points = copy.deepcopy(small_sam), copy.deepcopy(small_sam), torch.full((2, 1, 2), 0.5)
-    casting.is_halved = halved.is_halved = lambda: True
-    vars(casting)["halved"] = casting.model
+    casting.uses_half = halved.uses_half = lambda: True
+    vars(casting)["half_model"] = casting.model
 
     def ask(sam):
         image, maps = two_images(sam)
-        return sam.prompt(image, points, [1]), sam.recall(image, sam.remember(image, maps - 0.5)[:, None])
+        return sam.prompt(image, points, [1]), sam.recall(image, sam.encode_memory(image, maps - 0.5)[:, None])
 
     torch.testing.assert_close(ask(halved), ask(casting), atol=0, rtol=0)
     assert all(weight.dtype == torch.float32 for weight in halved.state_dict().values())
-    assert "halved" not in vars(halved.to("cpu"))
+    assert "half_model" not in vars(halved.to("cpu"))
 
 
 def test_a_batch_is_snapped_as_its_frames_are():
     video, truth = moving(2)
     rough = F.avg_pool2d(truth.float(), 5, 1, 2)
-    torch.testing.assert_close(snapped(rough, video), torch.stack(list(map(snapped, rough, video))))
+    torch.testing.assert_close(snap_to_edges(rough, video), torch.stack(list(map(snap_to_edges, rough, video))))
 
 
 @pytest.mark.pretrained
@@ -287,7 +289,7 @@ def test_loading_the_models_prints_nothing_into_a_pipe():
 
 
 def test_objects_share_sams_batches_and_get_the_outlines_that_they_get_alone():
-    class RunCounter(SeesColours):
+    class CountsPasses(SeesColours):
         passes = 0
 
         def embed(self, images):
@@ -296,7 +298,7 @@ def test_objects_share_sams_batches_and_get_the_outlines_that_they_get_alone():
 
     def refined(places):
         red = sum(boxes(*[(top, top + 10, left + t, left + 12 + t) for t in range(3)]) for top, left in places)
-        stage = Refinement(RunCounter())
+        stage = Refinement(CountsPasses())
         stage.chunk_size = 16
         video = torch.stack([red, 0 * red, 0 * red], 1)
         return stage.refine(F.max_pool2d(red, 3, 1, 1), video, torch.tensor([0])), stage.sam.passes

@@ -1,4 +1,4 @@
-"""Following hinted targets along the flow, all at once and with no pretrained model."""
+"""Propagating targets along the flow, all at once and with no pretrained model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,211 +13,218 @@ from ..runtime.stage import Stage
 from ..runtime.transfer import send
 from ..vision.batched import ramp
 from ..vision.colour import colour_bins
-from .frames import Claims, SegmentedFrame
+from .frames import FloatFrames, TargetMaps
+from .grabcut import segment_box, segment_point
 from .hint import Hint
-from .keyframes import Imagery, Keyframe, keyframe_of, spread, traced
-from .marks import Mark
-from .outlines import around_box, around_point
+from .keyframes import Keyframe, matching_inputs, trace_to_keyframe
+from .prompts import PromptedFrame
 
 
-class Trace(NamedTuple):
+class FlowFrame(NamedTuple):
+    """What `FlowPropagator` reads of one frame. `image`, `saliency` and `flow` are as in `FloatFrames`.
+
+    Attributes:
+        full_flow: `(1, 2, h, w)`, the flow at the image's size.
+        features: the first of `matching_inputs`.
+        stiffness: the second of `matching_inputs`.
+        slots: `(1, 1, h, w)`, a number under `SLOTS` for each detected id, and 0 for none.
+        salient_slots: the slots, with 0 outside the model's mask.
+        bins: `(1, 1, h, w)`, the bin of each pixel's colour.
+    """
+
+    image: Tensor
+    saliency: Tensor
+    flow: Tensor
+    full_flow: Tensor
+    features: Tensor
+    stiffness: Tensor
+    slots: Tensor
+    salient_slots: Tensor
+    bins: Tensor
+
+
+class FlowMemory(NamedTuple):
     """What `FlowPropagator` knows after a frame, of `K` targets in `L` layers.
 
     Attributes:
-        chance: `(1, L, h, w)`, that a pixel belongs to its layer's target there,
-        targets: and that target's number.
-        key: the frame to which pixels are traced,
-        shift: the flow to it,
-        trust: `(1, 1, h, w)`, whether each has looked alike all the way,
-        age: and the frames since.
-        colours: `(K + 1, bins)`, each colour's log-odds for each target, from its hinted frame.
-        overlaps: `(K + 1, SLOTS, 2)`, the pixels of each found object that have lain outside a target, and inside.
+        maps: `(1, L, h, w)`, the targets in that frame.
+        keyframe: the frame to which pixels are traced.
+        trust: `(1, 1, h, w)` from 0 to 1, how far each pixel has looked alike all the way from the keyframe.
+        age: the frames since the keyframe.
+        colours: `(K + 1, bins)`, each colour's log-odds for each target, from its prompted frame.
+        overlaps: `(K + 1, SLOTS, 2)`, the pixels of each detected object that have lain outside a target, and inside.
     """
 
-    chance: Tensor
-    targets: Tensor
-    key: Keyframe
-    shift: Tensor
+    maps: TargetMaps
+    keyframe: Keyframe
     trust: Tensor
     age: int
     colours: Tensor
     overlaps: Tensor
 
 
-class Readings(NamedTuple):
-    """What `FlowPropagator` reads of a frame, apart from its `Imagery`. All but the flow is `(1, 1, h, w)`.
-
-    Attributes:
-        flow: `(1, 2, h, w)`, to the last frame.
-        saliency: the model's.
-        slots: a number under `SLOTS` for each found id, and 0 for none,
-        salient_slots: and the same on the mask alone.
-        bins: of the colours.
-    """
-
-    flow: Tensor
-    saliency: Tensor
-    slots: Tensor
-    salient_slots: Tensor
-    bins: Tensor
-
-
-class Agreements(NamedTuple):
-    """What the model's objects say of each pixel, as `(1, L, h, w)` from 0 to 1.
-
-    Attributes:
-        belongs: whether its object has lain within the target.
-        covers: its saliency, if its object has held a part of the target.
-        reliance: whether such objects have held all of the target.
-    """
-
-    belongs: Tensor
-    covers: Tensor
-    reliance: Tensor
-
-
-def _counted(targets: Tensor, values: Tensor, inside: Tensor, shape: Sequence[int]) -> Tensor:
+def _histogram(targets: Tensor, values: Tensor, inside: Tensor, shape: Sequence[int]) -> Tensor:
     """Count the pixels of each target and value that lie outside, and `inside`, in a table of `(*shape, 2)`."""
     cells = torch.add(inside, torch.add(values, targets, alpha=shape[1]), alpha=2).flatten()
     return cells.new_zeros(shape[0] * shape[1] * 2).scatter_add_(0, cells, torch.ones_like(cells)).view(*shape[:2], 2)
 
 
-class FlowPropagator(Stage):
-    """A `Follower` that sums log-odds for each pixel: from its trace, its place, its colour and the model's objects.
+def _fill_labels(labels: Tensor) -> Tensor:
+    """Fill the zeros of `(1, L, h, w)` labels, as floats, with a label that lies near."""
+    if max(labels.shape[2:]) == 1:
+        return labels
+    labels = torch.where(labels > 0, labels, dilate(labels))
+    coarse = _fill_labels(F.max_pool2d(labels, 2, ceil_mode=True))
+    return torch.where(labels > 0, labels, F.interpolate(coarse, labels.shape[2:]))
 
-    A pixel takes the side that it had on the hinted frame, as long as it still looks as it did. The model's objects
-    count as far as they have agreed with the hint. Targets share a few layers of maps, in which each pixel belongs to
+
+def _new_keyframe(frame: FlowFrame, maps: TargetMaps) -> Keyframe:
+    planes = torch.cat([frame.image, maps.probability], 1)
+    return Keyframe(planes, maps.targets.float(), frame.features, torch.zeros_like(frame.flow))
+
+
+class FlowPropagator(Stage):
+    """A `Propagator` that sums log-odds for each pixel: from the keyframe, the last frame, colour and detections.
+
+    A pixel keeps the label that it had on the prompted frame, as long as it still looks as it did. Detected objects
+    count as far as they have agreed with the target. Targets share a few layers of maps, in which each pixel belongs to
     the nearest, so a frame costs about the same for any number of them.
     """
 
-    TRACED = 6.0  # Log-odds between the sides that a pixel may be traced to, doubled where the model is no help,
-    STAYED = 3.2  # and between those that it had in the last frame.
-    FAR = 2.6  # Against a pixel that is not near the target.
-    DOUBT = 0.5  # Against any pixel, so that a target does not creep into what merely resembles it.
-    COLOUR = 0.8  # The weight of its colour's log-odds,
-    SURE_COLOUR = 2.5  # which count up to this.
-    FOUND = 3.5  # For a pixel of an object that has always lain within the hint.
-    FOUND_NEAR = 2.0  # For one of an object that holds a part of the target, if its pixels nearby were that part.
-    OTHER = 2.0  # Against one of an object that has held no part of the target.
-    NOT_FOUND = 2.5  # Against one outside the objects that have always covered the target.
+    KEYFRAME_ODDS = 6.0  # The log-odds between a keyframe's inside and outside. They double where detections fail.
+    PREVIOUS_ODDS = 3.2  # The log-odds between the last frame's inside and outside.
+    FAR_ODDS = 2.6  # The log-odds against a pixel that is not near the target.
+    PRIOR_ODDS = 0.5  # The log-odds against any pixel, so that a target does not creep into what merely resembles it.
+    MEMBER_ODDS = 3.5  # The log-odds for a pixel of a detected object that has always lain within the target.
+    NEARBY_ODDS = 2.0  # The log-odds for a pixel of an overlapping object, if its pixels nearby were the target's.
+    OTHER_ODDS = 2.0  # The log-odds against a pixel of a detected object that has never overlapped the target.
+    UNDETECTED_ODDS = 2.5  # The log-odds against a pixel outside the objects that have always covered the target.
 
-    BELONGS = (0.5, 0.85)  # The share of an object within the hint from which it counts as the target's, and fully.
-    COVERS = (0.05, 0.2)  # The share of either in the other from which it holds a part of the target, and surely.
-    STILL_FOUND = 0.6  # In a frame where such objects cover less of the target, the model has begun to miss it.
-    HINT_FRAMES = 20.0  # The hinted frame counts as this many in those shares,
-    MEMORY = 0.995  # and each frame by this much less than the next.
-    SLOTS = 1024  # Found ids that are this far apart share a count.
-    LEVELS = 16  # Bins along each of red, green and blue.
-    COLOUR_PRIOR = 2.0  # Votes for each side in a bin before any pixel's.
-    FAR_COLOURS = 0.1  # The vote of a pixel that is not near the target.
-    CELLS = 30  # Along the short side.
-    SMOOTHING = (0.02, 0.2)  # Of the log-odds: the width in short sides, and the change in colour that stops it.
-    RENEWAL = 64  # After this many frames, pixels are traced to a newer frame, since light and view change.
-    FAINT = 0.15  # A lower chance is 0, or a far thing of the target's colour would gain on it from frame to frame.
-    LAYERS = 4
+    MEMBER_SHARE = (0.5, 0.85)  # Over this range of its share within the target, an object becomes a member of it.
+    OVERLAP_SHARE = (0.05, 0.2)  # Over this range of the share of either within the other, an object overlaps a target.
+    DETECTED_SHARE = 0.6  # Where overlapping objects cover less than this share of a target, detections begin to fail.
+    PROMPT_FRAMES = 20.0  # In the overlaps, the prompted frame counts as this many frames.
+    DECAY = 0.995  # In the overlaps, each frame counts this many times as much as the next.
+    SLOTS = 1024  # The overlaps are counted for this many ids. Further ids share those slots.
 
-    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
+    COLOUR_WEIGHT = 0.8  # The factor on a colour's log-odds.
+    MAX_COLOUR_ODDS = 2.5  # A colour's log-odds are clamped to this, before their weight.
+    COLOUR_LEVELS = 16  # The bins along each of red, green and blue.
+    COLOUR_PRIOR = 2.0  # Each bin starts with this many pixels inside the target, and as many outside.
+    FAR_COLOUR_WEIGHT = 0.1  # A pixel that is not near the target counts as this share of a pixel in its bin.
+
+    CELLS = 30  # Nearness is measured on a grid of this many cells along the short side.
+    SMOOTHING = (0.02, 0.2)  # The log-odds are smoothed over this many short sides, up to this change in colour.
+    KEYFRAME_INTERVAL = 64  # A new keyframe is taken after this many frames, since light and view change.
+    MIN_PROBABILITY = 0.15  # A lower probability becomes 0, or a far object of the target's colour would slowly gain.
+    LAYERS = 4  # The targets share at most this many layers.
+
+    def segment(self, hint: Hint, frame: FloatFrames, region: Tensor, detected: Tensor | None) -> Tensor:
         if hint.box is not None:
-            return around_box(view.frame, region > 0.5).float()
-        return around_point(view.frame, region > 0.5, ((view.saliency <= 0.5) | (view.ids == 0))[0, 0]).float()
+            return segment_box(frame.images, region > 0.5).float()
+        return segment_point(frame.images, region > 0.5, ((frame.saliency <= 0.5) | (frame.ids == 0))[0, 0]).float()
 
-    def prepare(self, view: SegmentedFrame) -> list[tuple[Imagery, Readings]]:
-        slots = (view.ids > 0) * (1 + view.ids.long() % (self.SLOTS - 1))
-        flow, bins = resize_flow(view.flow, *view.frame.shape[2:]), colour_bins(view.frame, self.LEVELS)[:, None]
-        readings = Readings(flow, view.saliency, slots, slots * (view.saliency > 0.5), bins)
-        first, second = (
-            zip(*(maps.split(1) for maps in fields), strict=True) for fields in (Imagery.of(view), readings)
-        )
-        return [(Imagery(*one), Readings(*other)) for one, other in zip(first, second, strict=True)]
+    def prepare(self, frames: FloatFrames) -> list[FlowFrame]:
+        images, saliency, ids, flow = frames
+        slots = (ids > 0) * (1 + ids.long() % (self.SLOTS - 1))
+        full_flow, bins = resize_flow(flow, *images.shape[2:]), colour_bins(images, self.COLOUR_LEVELS)[:, None]
+        fields = images, saliency, flow, full_flow, *matching_inputs(frames), slots, slots * (saliency > 0.5), bins
+        return [FlowFrame(*row) for row in zip(*(field.split(1) for field in fields), strict=True)]
 
-    def pooled(self, maps: Tensor) -> Tensor:
+    def pool_cells(self, maps: Tensor) -> Tensor:
         return F.avg_pool2d(maps, max(min(maps.shape[2:]) // self.CELLS, 1), ceil_mode=True)
 
-    def near(self, chance: Tensor) -> Tensor:
+    def nearness(self, probability: Tensor) -> Tensor:
         """Return 1 within two cells of one that is half full, and less around emptier ones."""
-        return F.interpolate(
-            dilate(dilate(self.pooled(chance))).mul_(2).clamp_(max=1), chance.shape[2:], mode="bilinear"
-        )
+        cells = dilate(dilate(self.pool_cells(probability))).mul_(2).clamp_(max=1)
+        return F.interpolate(cells, probability.shape[2:], mode="bilinear")
 
-    def colour_odds(self, bins: Tensor, chance: Tensor, targets: Tensor, count: int) -> Tensor:
-        """Return each target's log-odds for each colour, mostly against what lies beside it."""
-        shape, inside = [count, self.LEVELS**3], chance > 0.5
-        votes, near = (_counted(own, bins, inside, shape) for own in (targets, targets * (self.near(chance) > 0.01)))
-        outside = torch.lerp(near[..., 0].float(), votes[..., 0].float(), self.FAR_COLOURS)
+    def colour_odds(self, bins: Tensor, maps: TargetMaps, count: int) -> Tensor:
+        """Return the log-odds of each colour for each of `count` targets, mostly against what lies beside it."""
+        shape, inside = [count, self.COLOUR_LEVELS**3], maps.probability > 0.5
+        votes = _histogram(maps.targets, bins, inside, shape)
+        near_votes = _histogram(maps.targets * (self.nearness(maps.probability) > 0.01), bins, inside, shape)
+        outside = torch.lerp(near_votes[..., 0].float(), votes[..., 0].float(), self.FAR_COLOUR_WEIGHT)
         # Both sides get as many votes in all, or no colour would speak for a small target.
         outside *= (votes[..., 1].sum(1) / (outside.sum(1) + 1)).clamp(max=1)[:, None]
         odds = ((votes[..., 1] + self.COLOUR_PRIOR) / (outside + self.COLOUR_PRIOR)).log()
-        return self.COLOUR * odds.clamp(-self.SURE_COLOUR, self.SURE_COLOUR)
+        return self.COLOUR_WEIGHT * odds.clamp(-self.MAX_COLOUR_ODDS, self.MAX_COLOUR_ODDS)
 
     def seed(
-        self, memory: Trace | None, frame: tuple[Imagery, Readings], mark: Mark, drawn: list[int]
-    ) -> tuple[Trace, Claims]:
-        (imagery, readings), count, layers = frame, max(drawn) + 1, min(len(drawn), self.LAYERS)
+        self, memory: FlowMemory | None, frame: FlowFrame, prompt: PromptedFrame, all_targets: list[int]
+    ) -> tuple[FlowMemory, TargetMaps]:
+        count, layers = max(all_targets) + 1, min(len(all_targets), self.LAYERS)
         by_layer = np.zeros((layers, count), np.int64)
-        by_layer[np.arange(len(drawn)) % layers, drawn] = drawn
-        chance = torch.zeros_like(readings.saliency).repeat(1, layers, 1, 1)
-        targets, renewed = chance.long(), send(np.isin(np.arange(count), list(mark.hints)), chance.device)
+        by_layer[np.arange(len(all_targets)) % layers, all_targets] = all_targets
+        probability = torch.zeros_like(frame.saliency).repeat(1, layers, 1, 1)
+        targets, is_prompted = probability.long(), send(np.isin(np.arange(count), [*prompt.hints]), probability.device)
         if memory is not None:
-            chance, targets = memory.chance * ~renewed[memory.targets], memory.targets
-        if mark.seeds is not None:
-            seeded = send(by_layer, chance.device)[None, :, mark.seeds.targets]
-            chance = torch.where(seeded > 0, mark.seeds.chance, chance * (1 - mark.seeds.chance))
+            probability, targets = memory.maps.probability * ~is_prompted[memory.maps.targets], memory.maps.targets
+        if (seeds := prompt.seeds) is not None:
+            seeded = send(by_layer, probability.device)[None, :, seeds.targets]
+            probability = torch.where(seeded > 0, seeds.probability, probability * (1 - seeds.probability))
             targets = torch.where(seeded > 0, seeded, targets)
-        targets = spread((targets * (chance > 0.5)).float()).long()
+        inside = probability > 0.5
+        maps = TargetMaps(probability, _fill_labels((targets * inside).float()).long())
 
-        colours = self.colour_odds(readings.bins, chance, targets, count)
-        overlaps = self.HINT_FRAMES * _counted(targets, readings.salient_slots, chance > 0.5, [count, self.SLOTS])
+        colours = self.colour_odds(frame.bins, maps, count)
+        overlaps = self.PROMPT_FRAMES * _histogram(maps.targets, frame.salient_slots, inside, [count, self.SLOTS])
         if memory is not None:
-            colours = torch.where(renewed[:, None], colours, memory.colours)
-            overlaps = torch.where(renewed[:, None, None], overlaps, memory.overlaps)
-        key, shift = keyframe_of(imagery, chance, targets), torch.zeros_like(imagery.flow)
-        trace = Trace(chance, targets, key, shift, torch.ones_like(readings.saliency), 0, colours, overlaps)
-        return trace, Claims(chance, targets)
+            colours = torch.where(is_prompted[:, None], colours, memory.colours)
+            overlaps = torch.where(is_prompted[:, None, None], overlaps, memory.overlaps)
+        return FlowMemory(maps, _new_keyframe(frame, maps), torch.ones_like(frame.saliency), 0, colours, overlaps), maps
 
-    def agreements(self, overlaps: Tensor, latest: Tensor, readings: Readings, targets: Tensor) -> Agreements:
-        """Weigh the model's objects by their `overlaps` with each target, of which `latest` are this frame's."""
+    def weigh_detections(
+        self, overlaps: Tensor, latest: Tensor, frame: FlowFrame, targets: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Weigh the detected objects by their `overlaps` with each target, of which `latest` are this frame's.
+
+        Returns three `(1, L, h, w)` maps from 0 to 1: whether a pixel's object is a member of its target; its saliency,
+        if its object overlaps that target; and whether such objects can be relied on to cover all of the target.
+        """
         outside, inside = overlaps.unbind(2)
         counts = torch.stack([inside, latest[..., 1]])
-        parts = counts / counts.sum(2, keepdim=True).add_(1)
-        shares = inside / (outside + inside).add_(1)
-        covers = ramp(torch.maximum(shares, parts[0]), *self.COVERS)
-        covers[:, 0].zero_()
-        always, now = (parts * covers).sum(2)
-        reliance = torch.minimum(always, now / self.STILL_FOUND).take(targets)
-        cells = torch.add(readings.slots, targets, alpha=self.SLOTS)
-        return Agreements(ramp(shares, *self.BELONGS).take(cells), covers.take(cells).mul_(readings.saliency), reliance)
+        target_shares = counts / counts.sum(2, keepdim=True).add_(1)
+        object_shares = inside / (outside + inside).add_(1)
+        overlapping = ramp(torch.maximum(object_shares, target_shares[0]), *self.OVERLAP_SHARE)
+        overlapping[:, 0].zero_()
+        always, now = (target_shares * overlapping).sum(2)
+        reliance = torch.minimum(always, now / self.DETECTED_SHARE).take(targets)
+        cells = torch.add(frame.slots, targets, alpha=self.SLOTS)
+        member = ramp(object_shares, *self.MEMBER_SHARE).take(cells)
+        return member, overlapping.take(cells).mul_(frame.saliency), reliance
 
-    def salient_share(self, expected: Tensor, saliency: Tensor) -> Tensor:
-        """Return the share of the salient pixels around each pixel that were the target's."""
-        sums = blur(blur(self.pooled(torch.cat([saliency * expected, saliency], 1))), 2)
-        ours, every = sums.split([expected.shape[1], 1], 1)
-        return F.interpolate(ours / (every + 1e-3), expected.shape[2:], mode="bilinear")
+    def salient_share(self, previous: Tensor, saliency: Tensor) -> Tensor:
+        """Return the share of the salient pixels around each pixel that were the target's in the `previous` frame."""
+        sums = blur(blur(self.pool_cells(torch.cat([saliency * previous, saliency], 1))), 2)
+        shared, total = sums.split([previous.shape[1], 1], 1)
+        return F.interpolate(shared / (total + 1e-3), previous.shape[2:], mode="bilinear")
 
-    def advance(self, memory: Trace, frame: tuple[Imagery, Readings]) -> tuple[Trace, Claims]:
-        imagery, readings = frame
-        expected, match = warp(memory.chance, readings.flow), traced(memory.key, memory.shift, imagery)
-        targets, trust = match.targets, torch.minimum(warp(memory.trust, readings.flow), match.alike)
-        latest = _counted(targets, readings.salient_slots, expected > 0.5, memory.overlaps.shape)
-        overlaps = torch.add(latest, memory.overlaps, alpha=self.MEMORY)
-        found = self.agreements(overlaps, latest, readings, targets)
-        side = (match.chance - 0.5).mul_(trust).mul_(2 - found.reliance)
-
-        odds = memory.colours.take(torch.add(readings.bins, targets, alpha=self.LEVELS**3))
-        odds.add_(side, alpha=self.TRACED / 2)
-        odds.add_(expected, alpha=self.STAYED).add_(self.near(expected), alpha=self.FAR).sub_(
-            self.STAYED / 2 + self.FAR + self.DOUBT
+    def advance(self, memory: FlowMemory, frame: FlowFrame) -> tuple[FlowMemory, TargetMaps]:
+        previous = warp(memory.maps.probability, frame.full_flow)
+        keyframe, (traced, targets), similarity = trace_to_keyframe(
+            memory.keyframe, frame.image, frame.flow, frame.features, frame.stiffness
         )
-        odds.addcmul_(found.reliance, found.covers - 1, value=self.NOT_FOUND)
-        odds = domain_transform(odds, imagery.frame, *self.SMOOTHING, passes=1)
-        # The model's outlines and a small target's trace are finer than the smoothing, so they come after it.
-        odds.add_(side, alpha=self.TRACED / 2)
-        odds.addcmul_(found.covers, found.belongs, value=self.FOUND)
-        odds.addcmul_(found.covers, self.salient_share(expected, readings.saliency), value=self.FOUND_NEAR)
-        odds.add_(found.covers - readings.saliency, alpha=self.OTHER)
-        chance = F.threshold(odds.sigmoid(), self.FAINT, 0.0).mul_(odds == odds.amax(1, keepdim=True))
+        trust = torch.minimum(warp(memory.trust, frame.full_flow), similarity)
+        latest = _histogram(targets, frame.salient_slots, previous > 0.5, memory.overlaps.shape)
+        overlaps = torch.add(latest, memory.overlaps, alpha=self.DECAY)
+        member, overlapping, reliance = self.weigh_detections(overlaps, latest, frame, targets)
+        keyframe_vote = (traced - 0.5).mul_(trust).mul_(2 - reliance)
 
-        trace = Trace(chance, targets, memory.key, match.shift, trust, memory.age + 1, memory.colours, overlaps)
-        if trace.age == self.RENEWAL:
-            key, shift = keyframe_of(imagery, chance, targets), torch.zeros_like(imagery.flow)
-            trace = trace._replace(key=key, shift=shift, trust=trust.clamp(min=0.5), age=0)
-        return trace, Claims(chance, targets)
+        odds = memory.colours.take(torch.add(frame.bins, targets, alpha=self.COLOUR_LEVELS**3))
+        odds.add_(keyframe_vote, alpha=self.KEYFRAME_ODDS / 2)
+        odds.add_(previous, alpha=self.PREVIOUS_ODDS).add_(self.nearness(previous), alpha=self.FAR_ODDS)
+        odds.sub_(self.PREVIOUS_ODDS / 2 + self.FAR_ODDS + self.PRIOR_ODDS)
+        odds.addcmul_(reliance, overlapping - 1, value=self.UNDETECTED_ODDS)
+        odds = domain_transform(odds, frame.image, *self.SMOOTHING, passes=1)
+        # The model's outlines and a small target's labels are finer than the smoothing, so they come after it.
+        odds.add_(keyframe_vote, alpha=self.KEYFRAME_ODDS / 2)
+        odds.addcmul_(overlapping, member, value=self.MEMBER_ODDS)
+        odds.addcmul_(overlapping, self.salient_share(previous, frame.saliency), value=self.NEARBY_ODDS)
+        odds.add_(overlapping - frame.saliency, alpha=self.OTHER_ODDS)
+        probability = F.threshold(odds.sigmoid(), self.MIN_PROBABILITY, 0.0).mul_(odds == odds.amax(1, keepdim=True))
+
+        maps, age = TargetMaps(probability, targets), memory.age + 1
+        if age == self.KEYFRAME_INTERVAL:
+            keyframe, trust, age = _new_keyframe(frame, maps), trust.clamp(min=0.5), 0
+        return FlowMemory(maps, keyframe, trust, age, memory.colours, overlaps), maps

@@ -1,4 +1,4 @@
-"""What a user says about a frame."""
+"""A hint, its checks, and the warnings about it."""
 
 import math
 import warnings
@@ -12,30 +12,32 @@ from torch import Tensor
 
 from ..errors import HintWarning
 
+MIN_UNIGNORED = 0.05  # At least this share of what a hint keeps or adds must lie outside the ignored area.
+
 
 class MissWarning(HintWarning):
-    """A `hint` names nothing."""
+    """Warns that a `hint` names nothing."""
 
     def __init__(self, text: str, hint: "Hint | None" = None) -> None:
         super().__init__(text)
         self.hint = hint
 
 
-def _numbers(name: str, given: Sequence[float], layout: str) -> tuple[float, ...]:
+def _as_numbers(name: str, raw: Sequence[float], layout: str) -> tuple[float, ...]:
     try:
-        values = () if isinstance(given, str | bytes) else tuple(float(value) for value in given)
+        values = () if isinstance(raw, str | bytes) else tuple(float(value) for value in raw)
     except (TypeError, ValueError, RuntimeError, OverflowError):
         values = ()
     if len(values) != len(layout.split()) or not all(map(math.isfinite, values)):
-        raise ValueError(f"expected a hint's {name} as ({layout}), got {given!r}")
+        raise ValueError(f"expected a hint's {name} as ({layout}), got {raw!r}")
     return values
 
 
-def _as_mask(given: Tensor) -> Tensor:
+def _as_mask(raw: Tensor) -> Tensor:
     try:
-        mask = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+        mask = raw if isinstance(raw, Tensor) else torch.from_numpy(np.array(raw))
     except (TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"expected a hint's mask as an (H, W) tensor or array, got {type(given).__name__}") from error
+        raise ValueError(f"expected a hint's mask as an (H, W) tensor or array, got {type(raw).__name__}") from error
     if mask.dim() != 2 or mask.is_complex():
         raise ValueError(f"expected a hint's mask as (H, W) real numbers, got {mask.dtype} of {list(mask.shape)}")
     return mask > 0.5 if mask.is_floating_point() else mask != 0
@@ -43,15 +45,15 @@ def _as_mask(given: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Hint:
-    """Names a thing on one frame, by exactly one of `point`, `box` and `mask`, in the frame's pixels.
+    """Names an object on one frame, by exactly one of `point`, `box` and `mask`, in the frame's pixels.
 
     Attributes:
         frame: the frame's index, from 0. With `None`, a box or a mask of id 0 holds for that part of every frame.
-        point: x and y, somewhere on the thing.
+        point: x and y, somewhere on the object.
         box: x1, y1, x2, y2 around it.
         mask: `(H, W)`, true or not 0 on all of it and on nothing else. A float mask is cut at one half.
         id: the id that it gets. 0 makes it background. The default is 1, or with `add` one that no found object has.
-        add: leave all else as it was found. With the id of a found object, the thing becomes a part of that.
+        add: leave all else as it was found. With the id of a found object, the named one becomes a part of that.
 
     Example:
         >>> Hint(12, point=(320, 180), id=2).frame
@@ -81,9 +83,9 @@ class Hint:
         if self.frame is not None and (not isinstance(self.frame, Integral) or self.frame < 0):
             raise ValueError(f"expected a hint's frame as an index from 0, got {self.frame!r}")
         if self.point is not None:
-            object.__setattr__(self, "point", _numbers("point", self.point, "x, y"))
+            object.__setattr__(self, "point", _as_numbers("point", self.point, "x, y"))
         if self.box is not None:
-            x1, y1, x2, y2 = box = _numbers("box", self.box, "x1, y1, x2, y2")
+            x1, y1, x2, y2 = box = _as_numbers("box", self.box, "x1, y1, x2, y2")
             if x2 <= x1 or y2 <= y1:
                 raise ValueError(f"expected a hint's box with x1 < x2 and y1 < y2, got {box}")
             object.__setattr__(self, "box", box)
@@ -92,7 +94,7 @@ class Hint:
 
     @property
     def skipped(self) -> int:
-        """What a message adds to a frame's index, if the user counts from an earlier frame."""
+        """The number that a message adds to a frame's index, if the user counts from an earlier frame."""
         return 0
 
     @property
@@ -105,13 +107,10 @@ class Hint:
         return not self.drops and not self.add
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """The point, box or mask, as a message names it."""
-        return (
-            "mask"
-            if self.mask is not None
-            else f"{'box' if self.box else 'point'} {_listed(self.box or self.point or ())}"
-        )
+        numbers = ",".join(f"{value:g}" for value in self.box or self.point or ())
+        return "mask" if self.mask is not None else f"{'box' if self.box else 'point'} {numbers}"
 
     @property
     def verb(self) -> str:
@@ -120,20 +119,20 @@ class Hint:
     def report_miss(self) -> None:
         """Warn that the hint names nothing."""
         text = (
-            f"the hint's {self.place} hits nothing, so it {self.verb} nothing: no object is found there, and none "
-            "stands out in colour; click on the object, or give a box or a mask"
+            f"the hint's {self.location} hits nothing, so it {self.verb} nothing: no object is found there, and "
+            "none stands out in colour; click on the object, or give a box or a mask"
         )
         warnings.warn(MissWarning(text, self), stacklevel=2)
 
-    def report_bare_box(self) -> None:
-        """Warn that the hint's box holds nothing but ground."""
-        text = f"no object is found in the hint's {self.place}, and none stands out, so it {self.verb} the whole box"
+    def report_empty_box(self) -> None:
+        """Warn that the hint's box holds nothing but background."""
+        text = f"no object is found in the hint's {self.location}, and none stands out, so it {self.verb} the whole box"
         warnings.warn(MissWarning(text, self), stacklevel=2)
 
-    def check_unignored(self, region: Tensor, kept: Tensor, least: float = 0.05) -> None:
-        """Raise if the hint keeps a `region` of which less than the share `least` is `kept`."""
-        if not self.drops and (region & kept).sum() < least * region.sum():
-            raise ValueError(f"what the hint's {self.place} {self.verb} lies in an ignored part of the frame")
+    def check_unignored(self, region: Tensor, allowed: Tensor) -> None:
+        """Raise if the hint keeps or adds a bool `region` that lies almost wholly outside the `allowed` pixels."""
+        if not self.drops and (region & allowed).sum() < MIN_UNIGNORED * region.sum():
+            raise ValueError(f"what the hint's {self.location} {self.verb} lies in an ignored part of the frame")
 
     def check_size(self, height: int, width: int) -> None:
         """Raise unless the hint lies within a frame of this size."""
@@ -144,9 +143,9 @@ class Hint:
             if not self.mask.any():
                 raise ValueError("the hint's mask is empty")
         if self.point is not None and not (0 <= self.point[0] < width and 0 <= self.point[1] < height):
-            raise ValueError(f"the hint's {self.place} lies outside the frame of {width}x{height}")
+            raise ValueError(f"the hint's {self.location} lies outside the frame of {width}x{height}")
         if self.box is not None and (min(self.box) < 0 or self.box[2] > width or self.box[3] > height):
-            raise ValueError(f"the hint's {self.place} reaches outside the frame of {width}x{height}")
+            raise ValueError(f"the hint's {self.location} reaches outside the frame of {width}x{height}")
 
     def check_length(self, count: int) -> None:
         """Raise unless the hint lies within a clip of `count` frames."""
@@ -180,9 +179,9 @@ def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None)
         hint.check_size(*size)
         if count is not None:
             hint.check_length(count)
-    if (kept := unignored(hints, size, cpu)) is not None:
+    if (allowed := unignored(hints, size, cpu)) is not None:
         for hint in hints:
-            hint.check_unignored(hint.region(size[0], size[1], cpu), kept)
+            hint.check_unignored(hint.region(size[0], size[1], cpu), allowed)
     return hints
 
 
@@ -194,8 +193,4 @@ def report_split(first: Hint, second: Hint) -> None:
     """Warn that two hints name one object as two."""
     how = "between them" if first.frame == second.frame else "in time, at a frame between theirs"
     advice = "" if first.drops or second.drops else "; give them one id if they mean one object"
-    warn(f"the hints' {first.place} and {second.place} name the same object, so it is divided {how}{advice}")
-
-
-def _listed(values: Sequence[float]) -> str:
-    return ",".join(f"{value:g}" for value in values)
+    warn(f"the hints' {first.location} and {second.location} name the same object, so it is divided {how}{advice}")

@@ -1,7 +1,8 @@
 """Which hint holds on which frames of a shot."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,113 +11,101 @@ import torch
 from torch import Tensor
 
 from ..runtime.transfer import send
-from .hint import report_split
-from .marks import Mark
+from .hint import Hint, report_split
+from .prompts import PromptedFrame
 
-ENDLESS = 2**62
-
-Presence = Callable[[list[int], range], np.ndarray]
-"""Takes found ids and frames. Returns for each frame whether any of those objects is seen in it."""
+Visibility = Callable[[list[int], range], np.ndarray]
+"""Takes detected ids and frames. Returns for each frame whether it shows any of those objects."""
 
 
-class Tenure(NamedTuple):
-    """The frames from `start` to `stop` on which the hint on `frame` holds for a `target`, or for a found id of it."""
+class HintSpan(NamedTuple):
+    """The frames from `start` up to `stop` on which a `target`'s `hint` holds, which was given on `frame`.
+
+    `object_id` is the detected object that the hint selects, or 0 if it gives a seed.
+    """
 
     target: int
-    found: int
+    hint: Hint
     frame: int
     start: int
     stop: int
+    object_id: int = 0
+
+    def rows(self, frames: range) -> slice:
+        """Return the rows that the span has in a batch of these `frames`."""
+        return slice(max(self.start - frames.start, 0), max(self.stop - frames.start, 0))
 
 
-def _handover(between: range, merits: np.ndarray | None = None) -> int:
-    """Return the first frame of the later of two hints: of those with the greatest `merits`, the nearest to half way.
+def _switch_frame(between: range, scores: np.ndarray | None = None) -> int:
+    """Return the first frame of the later of two hints: of those with the highest `scores`, the nearest to half way.
 
     `between` has the frames after the earlier hint, up to and with the later one's.
     """
-    frames = np.array(between) if merits is None else np.array(between)[merits == merits.max()]
+    frames = np.array(between) if scores is None else np.array(between)[scores == scores.max()]
     return int(frames[np.abs(frames - (between.start - 1 + between[-1]) // 2 - 1).argmin()])
 
 
-def _cuts(target: int, marks: list[Mark], presence: Presence) -> list[int]:
-    """Return the frames at which each of a target's `marks` takes over. Picks leave as few frames empty as may be."""
-    cuts = []
-    for earlier, later in pairwise(marks):
-        between, merits = range(earlier.frame + 1, later.frame + 1), None
-        if target not in earlier.drawn | later.drawn:
+def _target_spans(target: int, prompts: list[PromptedFrame], visibility: Visibility) -> dict[int, HintSpan]:
+    """Divide a shot among a target's `prompts`, by their frames. Selections leave as few frames empty as they can."""
+    switches = []
+    for earlier, later in pairwise(prompts):
+        between, scores = range(earlier.frame + 1, later.frame + 1), None
+        if target not in earlier.seeded | later.seeded:
             before, after = (
-                presence([found for found, own in mark.picks.items() if own == target], between).astype(int)
-                for mark in (earlier, later)
+                visibility([key for key, value in prompt.selections.items() if value == target], between).astype(int)
+                for prompt in (earlier, later)
             )
-            merits = np.cumsum(before - after) - (before - after)
-        cuts.append(_handover(between, merits))
-    return [0, *cuts, ENDLESS]
+            scores = np.cumsum(before - after) - (before - after)
+        switches.append(_switch_frame(between, scores))
+    pairs = zip(prompts, pairwise([0, *switches, sys.maxsize]), strict=True)
+    return {prompt.frame: HintSpan(target, prompt.hints[target], prompt.frame, *ends) for prompt, ends in pairs}
 
 
-def _settled(rivals: list[Tenure], marks: dict[int, Mark], presence: Presence) -> list[Tenure]:
-    """Divide the frames among the picks of one found id, where it is not seen if that can be."""
-    rivals = sorted(rivals, key=lambda tenure: tenure.frame)
-    for index in range(1, len(rivals)):
-        earlier, later = rivals[index - 1 : index + 1]
+def _separate_spans(spans: list[HintSpan], visibility: Visibility) -> list[HintSpan]:
+    """Shorten the overlapping `spans` of one detected id, in order. They meet where it is not seen, if they can."""
+    for index in range(1, len(spans)):
+        earlier, later = spans[index - 1 : index + 1]
         if earlier.stop <= later.start:
             continue
-        first, second = (marks[one.frame].hints[one.target] for one in (earlier, later))
-        if not (first.drops and second.drops):
-            report_split(first, second)
+        if not (earlier.hint.drops and later.hint.drops):
+            report_split(earlier.hint, later.hint)
         between = range(earlier.frame + 1, later.frame + 1)
-        cut = _handover(between, ~presence([later.found], between))
-        rivals[index - 1] = earlier._replace(stop=min(cut, earlier.stop))
-        rivals[index] = later._replace(start=max(cut, later.start))
-    return rivals
+        switch = _switch_frame(between, ~visibility([later.object_id], between))
+        spans[index - 1] = earlier._replace(stop=min(switch, earlier.stop))
+        spans[index] = later._replace(start=max(switch, later.start))
+    return spans
 
 
-class HintSchedule(NamedTuple):
-    """The tenures of a shot's `picks`, and of its seeds when they are followed `forwards` and `backwards`."""
+def schedule_hints(prompts: list[PromptedFrame], visibility: Visibility) -> tuple[list[HintSpan], list[HintSpan]]:
+    """Return the spans of the selections and of the seeds, given a shot's `prompts` in order.
 
-    picks: list[Tenure]
-    forwards: list[Tenure]
-    backwards: list[Tenure]
-
-    @staticmethod
-    def of(marks: Sequence[Mark], presence: Presence) -> "HintSchedule":
-        """Take a shot's `marks` in order. Of two for one target, the nearer holds."""
-        by_target, by_found, spans = defaultdict(list), defaultdict(list), {}
-        for mark in marks:
-            for target in mark.hints:
-                by_target[target].append(mark)
-        for target, own in by_target.items():
-            for mark, span in zip(own, pairwise(_cuts(target, own, presence)), strict=True):
-                spans[target, mark.frame] = span
-        drawn = []
-        for mark in marks:
-            drawn += [Tenure(target, 0, mark.frame, *spans[target, mark.frame]) for target in mark.drawn]
-            for found, target in mark.picks.items():
-                by_found[found].append(Tenure(target, found, mark.frame, *spans[target, mark.frame]))
-        by_frame = {mark.frame: mark for mark in marks}
-        return HintSchedule(
-            [tenure for rivals in by_found.values() for tenure in _settled(rivals, by_frame, presence)],
-            [tenure._replace(start=tenure.frame) for tenure in drawn],
-            [tenure._replace(stop=tenure.frame) for tenure in drawn],
-        )
+    Of two hints for one target, the nearer holds.
+    """
+    by_target, by_id = defaultdict(list), defaultdict(list)
+    for prompt in prompts:
+        for target in prompt.hints:
+            by_target[target].append(prompt)
+    spans = {target: _target_spans(target, its_prompts, visibility) for target, its_prompts in by_target.items()}
+    for prompt in prompts:
+        for object_id, target in prompt.selections.items():
+            by_id[object_id].append(spans[target][prompt.frame]._replace(object_id=object_id))
+    selections = [span for its_spans in by_id.values() for span in _separate_spans(its_spans, visibility)]
+    return selections, [spans[target][prompt.frame] for prompt in prompts for target in prompt.seeded]
 
 
-def _rows(tenure: Tenure, frames: range) -> slice:
-    return slice(*(min(max(edge - frames.start, 0), len(frames)) for edge in (tenure.start, tenure.stop)))
-
-
-def picked(picks: list[Tenure], frames: range, ids: Tensor) -> Tensor:
-    """Return the target that has picked each pixel of the `frames`' `(n, h, w)` found `ids`, or 0."""
-    beyond = max(tenure.found for tenure in picks) + 1
+def selected_targets(selections: list[HintSpan], frames: range, ids: Tensor) -> Tensor:
+    """Return the target that selects each pixel of the `frames`' `(n, h, w)` detected `ids`, or 0."""
+    beyond = max(span.object_id for span in selections) + 1
     table = np.zeros((len(frames), beyond + 1), np.int64)
-    for tenure in picks:
-        table[_rows(tenure, frames), tenure.found] = tenure.target
+    for span in selections:
+        table[span.rows(frames), span.object_id] = span.target
     return send(table, ids.device).gather(1, ids.flatten(1).long().clamp_(max=beyond)).view(ids.shape)
 
 
-def nearness(tenures: list[Tenure], frames: range, targets: int, device: torch.device) -> Tensor:
-    """Return `(n, targets + 1)`: 1 on a target's hinted frame, less farther from it, and 0 where it does not hold."""
-    table = np.zeros((len(frames), targets + 1), np.float32)
-    for tenure in tenures:
-        rows = _rows(tenure, frames)
-        table[rows, tenure.target] = 1 / (1 + np.abs(np.array(frames[rows]) - tenure.frame))
+def prompt_weights(spans: list[HintSpan], frames: range, target_count: int, device: torch.device) -> Tensor:
+    """Return `(n, target_count + 1)`: 1 on a target's prompted frame, less farther from it, and 0 outside its spans."""
+    table = np.zeros((len(frames), target_count + 1), np.float32)
+    for span in spans:
+        rows = span.rows(frames)
+        table[rows, span.target] = 1 / (1 + np.abs(np.array(frames[rows]) - span.frame))
     return send(table, device)

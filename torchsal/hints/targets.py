@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from .hint import Hint
 
-PALETTE_IDS = 254  # The highest id that a palette PNG holds.
-HEADROOM = 2  # New ids leave room for this many times the objects that have been found so far.
+MAX_PALETTE_ID = 254  # The highest id that a palette PNG holds.
+HEADROOM = 2  # New ids leave room for this many times the objects that have been detected so far.
 
 
 def number_targets(hints: Sequence[Hint]) -> dict[Hint, int]:
@@ -18,18 +18,18 @@ def number_targets(hints: Sequence[Hint]) -> dict[Hint, int]:
 
 
 class TargetIds(NamedTuple):
-    """`ids` has each target's id, after a 0 for none. Those of new objects are `reserved`: found ids skip them."""
+    """`ids` has each target's id, after a 0 for none. Those of new objects are `reserved`: detected ids skip them."""
 
     ids: list[int]
     reserved: range
 
 
-def choose_ids(targets: dict[Hint, int], highest_found: int) -> TargetIds:
-    """Give new objects the ids from 254 down, or from 999, 9999 and so on if found ids are likely to get that far."""
-    given = {target: hint.id for hint, target in targets.items()}
-    new = sum(number is None for number in given.values())
-    least = max(HEADROOM * highest_found, *(number or 0 for number in given.values())) + new
-    top = next(top for top in chain([PALETTE_IDS], (10**digits - 1 for digits in count(3))) if top >= least)
+def choose_ids(targets: dict[Hint, int], highest_detected: int) -> TargetIds:
+    """Give new objects the ids from 254 down, or from 999, 9999 and so on if detected ids may get that far."""
+    asked = {target: hint.id for hint, target in targets.items()}
+    new_count = sum(number is None for number in asked.values())
+    needed = max(HEADROOM * highest_detected, *(number or 0 for number in asked.values())) + new_count
+    top = next(top for top in chain([MAX_PALETTE_ID], (10**digits - 1 for digits in count(3))) if top >= needed)
     free = count(top, -1)
-    ids = [next(free) if given[target] is None else int(given[target] or 0) for target in sorted(given)]
-    return TargetIds([0, *ids], range(top - new + 1, top + 1))
+    ids = [next(free) if asked[target] is None else int(asked[target] or 0) for target in sorted(asked)]
+    return TargetIds([0, *ids], range(top - new_count + 1, top + 1))

@@ -1,4 +1,4 @@
-"""Walking through a shot, in either direction, with the targets that hints have drawn."""
+"""Propagating seeds through a shot, in either direction."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,114 +7,109 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
-from .frames import Claims, SegmentedFrame, SegmentedFrames
+from .frames import FloatFrames, SegmentedFrames, TargetMaps
 from .hint import Hint, report_split
-from .marks import Mark
-from .schedule import Tenure, nearness
+from .prompts import PromptedFrame
+from .schedule import HintSpan, prompt_weights
 
-CHUNK = 8  # Frames that are prepared at once.
-SAME = 0.7  # A followed target is the object that another hint names if they share this much of each.
+CHUNK = 8  # A propagator prepares this many frames at once.
+SAME_OBJECT = 0.7  # A propagated target is the object that another hint names if they have this share of each other.
 
 
-class Follower(Protocol):
-    """Follows targets from frame to frame. It has them in `L` layers, and its claims are `(1, L, h, w)`."""
+class Propagator(Protocol):
+    """Carries targets from frame to frame. It holds them in `L` layers, so its maps are `(1, L, h, w)`."""
 
-    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
-        """See `Outliner`."""
+    def segment(self, hint: Hint, frame: FloatFrames, region: Tensor, detected: Tensor | None) -> Tensor:
+        """Return the `(h, w)` seed of a point or a box, given its `region` and any object that it alone names."""
 
-    def prepare(self, view: SegmentedFrame) -> Sequence[Any]:
+    def prepare(self, frames: FloatFrames) -> Sequence[Any]:
         """Return what `seed` and `advance` take of each frame."""
 
-    def seed(self, memory: Any, frame: Any, mark: Mark, drawn: list[int]) -> tuple[Any, Claims]:
-        """Start afresh on the targets of `mark`. `drawn` are all of the shot, and `memory` is None at first."""
+    def seed(self, memory: Any, frame: Any, prompt: PromptedFrame, all_targets: list[int]) -> tuple[Any, TargetMaps]:
+        """Start afresh on the targets of `prompt`. `all_targets` are the shot's, and `memory` is None at first."""
 
-    def advance(self, memory: Any, frame: Any) -> tuple[Any, Claims]:
-        """Move on to the next frame of the walk."""
+    def advance(self, memory: Any, frame: Any) -> tuple[Any, TargetMaps]:
+        """Move on by one frame, and return the new memory and the maps."""
 
 
 @runtime_checkable
 class OffersPropagator(Protocol):
-    """A stage of a model that can follow hints better than the flow does."""
+    """A stage of a model that can propagate hints better than the flow does."""
 
-    def propagator(self, size: tuple[int, int]) -> Follower:
-        """Return a follower for hints on frames of this height and width."""
+    def propagator(self, size: tuple[int, int]) -> Propagator:
+        """Return a propagator for hints on frames of this height and width."""
+
+
+def _flatten_layers(maps: TargetMaps) -> TargetMaps:
+    """Reduce `(1, L, h, w)` maps to one layer, which has the likeliest target of each pixel."""
+    if maps.probability.shape[1] == 1:
+        return maps
+    probability, layer = maps.probability.max(1, keepdim=True)
+    return TargetMaps(probability, maps.targets.gather(1, layer))
 
 
 @dataclass
-class Walk:
-    """A walk through a shot with these `marks`, by their frames, for the targets that have `tenures`."""
+class SeedPropagation:
+    """One pass through a shot with these `prompts`, by their frames, for the seeds that hold on `spans`."""
 
-    marks: dict[int, Mark]
-    tenures: list[Tenure]
+    propagator: Propagator
+    prompts: dict[int, PromptedFrame]
+    spans: list[HintSpan]
+    target_count: int
     backwards: bool
     memory: Any = None
 
+    def report_splits(self, maps: TargetMaps, prompt: PromptedFrame, frame: FloatFrames) -> None:
+        """Warn of each target that arrives on what `prompt` names as another."""
+        arrived = (maps.targets * (maps.probability > 0.5))[0, 0]
+        named = torch.zeros_like(arrived)
+        for object_id, target in prompt.selections.items():
+            named.masked_fill_(((frame.ids == object_id) & (frame.saliency > 0.5))[0, 0], target)
+        if prompt.seeds is not None:
+            named = torch.where(prompt.seeds.probability > 0.5, prompt.seeds.targets, named)
+        both = torch.stack([arrived, named])[:, (arrived > 0) & (named > 0)]
+        if both.numel() == 0:
+            return
+        pairs, shared = both.unique(return_counts=True, dim=1)
+        larger = torch.maximum(arrived.flatten().bincount()[pairs[0]], named.flatten().bincount()[pairs[1]])
+        for old, new in pairs[:, shared > SAME_OBJECT * larger].T.tolist():
+            first, second = next(span.hint for span in self.spans if span.target == old), prompt.hints[new]
+            is_reported = self.backwards and new in prompt.seeded  # The pass forwards reports it.
+            if old not in prompt.hints and not is_reported and not (first.drops and second.drops):
+                report_split(first, second)
 
-def _report_splits(walk: Walk, claims: Claims, mark: Mark, view: SegmentedFrame) -> None:
-    """Warn of each target that arrives on what `mark` names as another."""
-    arrived = (claims.targets * (claims.chance > 0.5))[0, 0]
-    named = torch.zeros_like(arrived)
-    for found, target in mark.picks.items():
-        named.masked_fill_(((view.ids == found) & (view.saliency > 0.5))[0, 0], target)
-    if mark.seeds is not None:
-        named = torch.where(mark.seeds.chance > 0.5, mark.seeds.targets, named)
-    both = torch.stack([arrived, named])[:, (arrived > 0) & (named > 0)]
-    if both.numel() == 0:
-        return
-    pairs, shared = both.unique(return_counts=True, dim=1)
-    larger = torch.maximum(arrived.flatten().bincount()[pairs[0]], named.flatten().bincount()[pairs[1]])
-    for old, new in pairs[:, shared > SAME * larger].T.tolist():
-        first, second = next(one.hints[old] for one in walk.marks.values() if old in one.drawn), mark.hints[new]
-        is_told = walk.backwards and new in mark.drawn  # By the walk the other way.
-        if old not in mark.hints and not is_told and not (first.drops and second.drops):
-            report_split(first, second)
+    def prepared_frames(self, batch: SegmentedFrames, rows: range) -> Iterator[tuple[int, Any]]:
+        """Yield each of `rows` with its prepared frame, in the order of this pass."""
+        order = -1 if self.backwards else 1
+        for start in rows[::CHUNK][::order]:
+            frames = self.propagator.prepare(batch.to_float(start, min(CHUNK, rows.stop - start), self.backwards))
+            yield from list(enumerate(frames, start))[::order]
 
-
-def _prepared(follower: Follower, batch: SegmentedFrames, rows: range, backwards: bool) -> Iterator[tuple[int, Any]]:
-    """Yield each of `rows` with its prepared frame, in the walk's order."""
-    order = -1 if backwards else 1
-    for start in rows[::CHUNK][::order]:
-        frames = follower.prepare(SegmentedFrame.of(batch, start, min(CHUNK, rows.stop - start), backwards))
-        yield from list(enumerate(frames, start))[::order]
-
-
-def _strongest(claims: Claims) -> Claims:
-    """Reduce `(1, L, h, w)` claims to one layer."""
-    if claims.chance.shape[1] == 1:
-        return claims
-    chance, layer = claims.chance.max(1, keepdim=True)
-    return Claims(chance, claims.targets.gather(1, layer))
-
-
-def follow(
-    follower: Follower, walk: Walk, batch: SegmentedFrames, frames: range, targets: int
-) -> tuple[Claims, Tensor]:
-    """Walk through a `batch` of these `frames`. Returns `(n, h, w)` claims, and the `nearness` of their hints."""
-    near = nearness(walk.tenures, frames, targets, batch.frames.device)
-    holds, drawn = near.sign().unbind(), sorted({tenure.target for tenure in walk.tenures})
-    seeded = [tenure.frame - frames.start for tenure in walk.tenures]
-    rows = range(len(frames))
-    rows = rows[: max(0, max(seeded) + 1)] if walk.backwards else rows[max(0, min(seeded)) :]
-    nothing = torch.zeros_like(batch.ids[:1, None])
-    found = [Claims(nothing.float(), nothing.long())] * len(frames)
-    for row, frame in _prepared(follower, batch, rows, walk.backwards):
-        mark = walk.marks.get(frames[row])
-        if walk.memory is not None:
-            walk.memory, claims = follower.advance(walk.memory, frame)
-            if mark is not None:
-                _report_splits(walk, _strongest(claims), mark, SegmentedFrame.of(batch, row))
-        if mark is not None:
-            walk.memory, claims = follower.seed(walk.memory, frame, mark, drawn)
-        found[row] = _strongest(claims._replace(chance=claims.chance * holds[row].take(claims.targets)))
-    return Claims(*(torch.cat(maps)[:, 0] for maps in zip(*found, strict=True))), near
+    def propagate(self, batch: SegmentedFrames, frames: range) -> tuple[TargetMaps, Tensor]:
+        """Pass through the next `batch`, of these `frames`. Returns `(n, h, w)` maps, and their `prompt_weights`."""
+        weights = prompt_weights(self.spans, frames, self.target_count, batch.frames.device)
+        holds, all_targets = weights.sign().unbind(), sorted({span.target for span in self.spans})
+        seed_rows = [span.frame - frames.start for span in self.spans]
+        rows = range(len(frames))
+        rows = rows[: max(0, max(seed_rows) + 1)] if self.backwards else rows[max(0, min(seed_rows)) :]
+        zeros = torch.zeros_like(batch.ids[:1, None])
+        outputs = [TargetMaps(zeros.float(), zeros.long())] * len(frames)
+        for row, frame in self.prepared_frames(batch, rows):
+            prompt = self.prompts.get(frames[row])
+            if self.memory is not None:
+                self.memory, maps = self.propagator.advance(self.memory, frame)
+                if prompt is not None:
+                    self.report_splits(_flatten_layers(maps), prompt, batch.to_float(row))
+            if prompt is not None:
+                self.memory, maps = self.propagator.seed(self.memory, frame, prompt, all_targets)
+            outputs[row] = _flatten_layers(TargetMaps(maps.probability * holds[row].take(maps.targets), maps.targets))
+        return TargetMaps(*(torch.cat(field)[:, 0] for field in zip(*outputs, strict=True))), weights
 
 
-def merged(first: Claims, first_near: Tensor, second: Claims, second_near: Tensor) -> Claims:
-    """Join what two walks claim. Where both are sure, the nearer hint holds."""
-    one, other = (
-        torch.where(
-            claims.chance > 0.5, 1 + near.gather(1, claims.targets.flatten(1)).view_as(claims.chance), claims.chance
-        )
-        for claims, near in ((first, first_near), (second, second_near))
+def merge_passes(forward: tuple[TargetMaps, Tensor], backward: tuple[TargetMaps, Tensor]) -> TargetMaps:
+    """Merge what `propagate` returns in the two directions. Where both claim a pixel, the nearer prompt has it."""
+    first, second = (
+        torch.where(probability > 0.5, 1 + weights.gather(1, targets.flatten(1)).view_as(targets), probability)
+        for (probability, targets), weights in (forward, backward)
     )
-    return Claims(*(torch.where(one >= other, own, others) for own, others in zip(first, second, strict=True)))
+    return TargetMaps(*(torch.where(first >= second, *pair) for pair in zip(forward[0], backward[0], strict=True)))

@@ -16,25 +16,25 @@ from ..errors import optional
 from .pretrained import weights_folder
 
 DEFAULT = "facebook/sam2.1-hiera-tiny"
-NO_POINT, INSIDE, TOP_LEFT, BOTTOM_RIGHT = -1, 1, 2, 3
+NO_POINT, INSIDE, TOP_LEFT, BOTTOM_RIGHT = -1, 1, 2, 3  # SAM's labels for the points of a prompt.
 
 
 class Embedding(NamedTuple):
-    """`B` images at a quarter, an eighth and a sixteenth of SAM's size, and the `places` code of the last."""
+    """The features of `B` images at 1/4, 1/8 and 1/16 of SAM's size, and the positional encoding of the last."""
 
     fine: Tensor
     middle: Tensor
     coarse: Tensor
-    places: Tensor
+    positions: Tensor
 
 
-class Answers(NamedTuple):
-    """`K` rival masks in each of `B` images.
+class MaskCandidates(NamedTuple):
+    """`K` candidate masks in each of `B` images.
 
     Attributes:
         logits: `(B, K, size / 4, size / 4)`.
-        quality: `(B, K)`, the overlap with the truth that SAM expects of each.
-        presence: `(B, K)`, its log-odds that the thing is in the image at all.
+        quality: `(B, K)`, the IoU with the truth that SAM predicts for each.
+        presence: `(B, K)`, SAM's log-odds that the object is in the image at all.
     """
 
     logits: Tensor
@@ -56,14 +56,14 @@ def _quiet(logging: ModuleType) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _chosen_and_rivals(decoder: Any, logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
-    """Stands in for the decoder's choice of one mask, and adds the three rivals, which it has computed anyway."""
-    chosen, rating = type(decoder)._dynamic_multimask_via_stability(decoder, logits, quality)
-    return torch.cat([chosen, logits[:, :, 1:]], 2), torch.cat([rating, quality[:, :, 1:]], 2)
+def _all_masks(decoder: Any, logits: Tensor, quality: Tensor) -> tuple[Tensor, Tensor]:
+    """Replaces the decoder's choice of one mask, and adds the three alternatives that it has computed anyway."""
+    chosen, chosen_quality = type(decoder)._dynamic_multimask_via_stability(decoder, logits, quality)
+    return torch.cat([chosen, logits[:, :, 1:]], 2), torch.cat([chosen_quality, quality[:, :, 1:]], 2)
 
 
 class SAM2(nn.Module):
-    """The four steps of SAM 2 on batches of square images. On CUDA they run in float16.
+    """SAM 2's `embed`, `prompt`, `encode_memory` and `recall` on batches of square images, in float16 on CUDA.
 
     Args:
         source: a SAM 2 video model for transformers, as a name on the Hugging Face hub or a folder.
@@ -90,7 +90,7 @@ class SAM2(nn.Module):
                 raise ValueError("it is no SAM 2 video model")
         decoder = self.model.mask_decoder
         decoder.dynamic_multimask_via_stability = True
-        decoder._dynamic_multimask_via_stability = partial(_chosen_and_rivals, decoder)
+        decoder._dynamic_multimask_via_stability = partial(_all_masks, decoder)
         self.size = size
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1), persistent=False)
@@ -100,15 +100,15 @@ class SAM2(nn.Module):
         return super().train(False)  # Its dropout would make results random.
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
-        vars(self).pop("halved", None)
+        vars(self).pop("half_model", None)
         return super()._apply(*args, **kwargs)
 
     def _load_from_state_dict(self, *args: Any) -> None:
-        vars(self).pop("halved", None)
+        vars(self).pop("half_model", None)
         super()._load_from_state_dict(*args)
 
     @cached_property
-    def halved(self) -> Any:
+    def half_model(self) -> Any:
         """A copy of the model with the weights in float16 that autocast would otherwise convert in every call."""
         model = copy.deepcopy(self.model)
         for layer in model.modules():
@@ -116,14 +116,14 @@ class SAM2(nn.Module):
                 layer.half()
         return model
 
-    def is_halved(self) -> bool:
+    def uses_half(self) -> bool:
         return self.mean.is_cuda and self.mean.dtype != torch.float64
 
     @contextmanager
     def running(self) -> Iterator[Any]:
         """Yield the model to run, in the precision that suits its device."""
-        with torch.autocast(self.mean.device.type, torch.float16, enabled=self.is_halved()):
-            yield self.halved if self.is_halved() else self.model
+        with torch.autocast(self.mean.device.type, torch.float16, enabled=self.uses_half()):
+            yield self.half_model if self.uses_half() else self.model
 
     def embed(self, images: Tensor) -> Embedding:
         """Take `(B, 3, size, size)` RGB in [0, 1]."""
@@ -132,43 +132,47 @@ class SAM2(nn.Module):
             (fine, middle, coarse), decoder = out.fpn_hidden_states, model.mask_decoder
             return Embedding(decoder.conv_s0(fine), decoder.conv_s1(middle), coarse, out.fpn_position_encoding[-1])
 
-    def decode(self, image: Embedding, coarse: Tensor, points: Tensor, kinds: Tensor, only_rivals: bool) -> Answers:
+    def decode(
+        self, image: Embedding, coarse: Tensor, points: Tensor, labels: Tensor, multimask: bool
+    ) -> MaskCandidates:
         points, details = (points * self.size - 0.5).to(self.mean), [image.fine, image.middle]
         with self.running() as model:
-            sparse, dense = model.prompt_encoder(points[:, None], kinds[:, None], None, None)
-            places = model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
-            logits, quality, _, presence = model.mask_decoder(coarse, places, sparse, dense, only_rivals, details)
-        return Answers(logits[:, 0].float(), quality[:, 0].float(), presence.expand_as(quality)[:, 0].float())
+            sparse, dense = model.prompt_encoder(points[:, None], labels[:, None], None, None)
+            positions = model.get_image_wide_positional_embeddings().expand(len(coarse), -1, -1, -1)
+            logits, quality, _, presence = model.mask_decoder(coarse, positions, sparse, dense, multimask, details)
+        return MaskCandidates(logits[:, 0].float(), quality[:, 0].float(), presence.expand_as(quality)[:, 0].float())
 
-    def prompt(self, image: Embedding, points: Tensor, kinds: list[int]) -> Answers:
-        """Answer `(B, P, 2)` points, x and y in [0, 1], of `P` kinds such as `INSIDE`: one choice and three rivals."""
-        labels = torch.tensor(kinds, device=points.device).expand(len(points), -1)
-        return self.decode(image, image.coarse + self.model.no_memory_embedding.view(-1, 1, 1), points, labels, False)
+    def prompt(self, image: Embedding, points: Tensor, labels: list[int]) -> MaskCandidates:
+        """Return SAM's choice and three other masks for `(B, P, 2)` points, x and y in [0, 1], with `P` labels."""
+        coarse = image.coarse + self.model.no_memory_embedding.view(-1, 1, 1)
+        all_labels = torch.tensor(labels, device=points.device).expand(len(points), -1)
+        return self.decode(image, coarse, points, all_labels, False)
 
-    def remember(self, image: Embedding, logits: Tensor, hard: bool = True) -> Tensor:
-        """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its place code.
+    def encode_memory(self, image: Embedding, logits: Tensor, hard: bool = True) -> Tensor:
+        """Return `(B, 2, tokens, C)`: the memory of one `(B, h, w)` mask in each image, and its positional encoding.
 
-        SAM was trained on `hard` masks for the frames that were prompted, and on soft ones for its own answers.
+        SAM was trained on `hard` masks for the frames that were prompted, and on soft ones for its own predictions.
         """
         config, logits = self.model.config, F.interpolate(logits[:, None], [self.size] * 2, mode="bilinear")
         mask = logits > 0 if hard else logits.sigmoid()
         mask = mask.to(self.mean) * config.sigmoid_scale_for_mem_enc + config.sigmoid_bias_for_mem_enc
         with self.running() as model:
-            memory, places = model.memory_encoder(image.coarse, mask)
-        return torch.stack([memory.flatten(2).mT, places.flatten(2).mT], 1)
+            memory, positions = model.memory_encoder(image.coarse, mask)
+        return torch.stack([memory.flatten(2).mT, positions.flatten(2).mT], 1)
 
-    def recall(self, image: Embedding, memories: Tensor, ages: list[int] | None = None) -> Answers:
+    def recall(self, image: Embedding, memories: Tensor, ages: list[int] | None = None) -> MaskCandidates:
         """Find in each image the object of its `K` memories, `(B, K, 2, tokens, C)`.
 
         `ages` says how many frames before the image each was, up to 6. The default, 0, is a prompted frame.
         """
-        codes = self.model.memory_temporal_positional_encoding[[age - 1 for age in ages or [0] * memories.shape[1]], 0]
-        own, places = (grid.flatten(2).permute(2, 0, 1) for grid in (image.coarse, image.places))
-        memory, memory_places = (
-            part.flatten(1, 2).transpose(0, 1) for part in (memories[:, :, 0], memories[:, :, 1] + codes)
+        ages = ages or [0] * memories.shape[1]
+        age_encodings = self.model.memory_temporal_positional_encoding[[age - 1 for age in ages], 0]
+        queries, positions = (grid.flatten(2).permute(2, 0, 1) for grid in (image.coarse, image.positions))
+        memory, memory_positions = (
+            part.flatten(1, 2).transpose(0, 1) for part in (memories[:, :, 0], memories[:, :, 1] + age_encodings)
         )
-        nothing = torch.full([len(memories), 1], NO_POINT, device=own.device)
+        labels = torch.full([len(memories), 1], NO_POINT, device=queries.device)
         with self.running() as model:
-            tokens = model.memory_attention(own, memory, places, memory_places)[0]
+            tokens = model.memory_attention(queries, memory, positions, memory_positions)[0]
         coarse = tokens.mT.reshape(image.coarse.shape)
-        return self.decode(image, coarse, own.new_zeros(len(memories), 1, 2), nothing, True)
+        return self.decode(image, coarse, queries.new_zeros(len(memories), 1, 2), labels, True)

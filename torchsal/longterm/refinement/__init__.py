@@ -1,4 +1,7 @@
-"""Whole objects with sharp outlines, from SAM 2."""
+"""Whole objects with sharp outlines, from SAM 2.
+
+`tracker.py` runs SAM 2 on crops. `anchors.py` uses it for `Refinement`, and `propagator.py` for hints.
+"""
 
 from itertools import pairwise
 
@@ -14,51 +17,48 @@ from ...vision.estimates import estimate_from_result, working_copies
 from ...vision.frames import working_size
 from ...vision.output import result_of
 from ...vision.sam2 import SAM2
-from .canvas import Canvas
+from .anchors import AnchorSegmenter, RoughObject
+from .canvas import RefinementCanvas
 from .crops import unit_boxes
-from .occluders import Areas, looming, swept_past
-from .outlining import Answer, Outlining, RecallRules, Subject, in_batches
-from .prompting import Prompting
+from .occluders import FrameAreas, occluded_frames, passing_frames
+from .prompting import MapPrompter
 from .propagator import SAM2Propagator
+from .tracker import CropMask, SAM2Tracker
+
+SURE_LOGIT = 2.0  # A pixel of a good mask stays, whatever SAM says, from these log-odds on.
+GOOD_CONFIDENCE = (0.4, 0.6)  # Over this range of the model's confidence, a mask goes from poor to good.
 
 
-def with_sure_parts(
-    refined: Tensor, maps: Tensor, confidence: Tensor, sure: float = 2.0, good: tuple[float, float] = (0.4, 0.6)
-) -> Tensor:
-    """Let `(B, T, H, W)` refined maps add to a good mask and move its edge, but take no sure part away.
+def with_sure_parts(refined: Tensor, maps: Tensor, confidence: Tensor) -> Tensor:
+    """Put the sure pixels of the model's `(B, T, h, w)` `maps` back into `refined` ones of any size.
 
-    Args:
-        refined: of any size.
-        maps: the fusion's, from which they were made.
-        confidence: its `(B, T)` confidence in those.
-        sure: the log-odds from which a pixel stays.
-        good: the confidence from which that begins to hold, and holds in full.
+    That holds in the frames whose `(B, T)` `confidence` is good. SAM may add to those masks, and move their edges.
     """
-    kept = (maps.logit(1e-6) - sure).sigmoid() * ramp(confidence, *good)[..., None, None]
-    return torch.maximum(refined, resize(kept.detach(), refined.shape[2], refined.shape[3]))
+    sure = (maps.logit(1e-6) - SURE_LOGIT).sigmoid() * ramp(confidence, *GOOD_CONFIDENCE)[..., None, None]
+    return torch.maximum(refined, resize(sure.detach(), refined.shape[2], refined.shape[3]))
 
 
 class Refinement(Chunked):
-    """Divide our maps among their objects, and put SAM 2's outline of each in its place.
+    """Divides the model's maps into objects, and replaces each by SAM 2's mask of it.
 
-    That is the whole thing of which a part was marked, without the smoke or the shadow that was marked with it.
+    That is the whole object of which a part was marked, without the smoke or the shadow that was marked with it.
 
     Args:
         sam: in place of `SAM2()`.
-        memories: how many anchors each frame recalls.
-        fading: what an anchor's merit, up to 1, loses for each frame of distance.
-        remembered: the share of our map that an anchor's answer must cover to be remembered.
-        kept: the share at which a recalled answer takes over from it.
+        memories: the number of anchors that each frame recalls.
+        fading: what an anchor's score, from 0 to 1, loses for each frame of distance.
+        remembered: the share of the model's map that SAM's mask must cover for an anchor to be remembered.
+        kept: the share of the model's map that a recalled mask must cover to replace it.
     """
 
-    MOST_FRAMES = 16  # SAM keeps far more for a frame than our stages do.
-    SHORT_SIDE = 480  # Of the maps that it returns, unless the input's is less. Thin parts need more than ours have.
-    SPACING = 8  # The least frames between two anchors that are prompted.
-    LEAST_AREA = 2e-4  # The share of the frame below which an object has too few pixels for SAM, and stays as it is.
-    HALO = 8  # Pixels around an object in which our map gives way to SAM's.
-    LONGEST_GAP = 16  # SAM also looks where our map loses an object for up to this many frames,
-    SURE = 0.8  # and fills those in which it rates its answer above this.
-    TAKEOVER = 0.05  # The answer fades in from this far below `kept` or `SURE` to this far above.
+    MOST_FRAMES = 16  # The most crops in a batch. SAM needs far more memory for a frame than other stages do.
+    SHORT_SIDE = 480  # The refined maps' short side in pixels, unless the input's is less. Thin parts need that much.
+    ANCHOR_SPACING = 8  # The anchors that are prompted lie at least this many frames apart.
+    MIN_AREA = 2e-4  # An object under this share of the frame has too few pixels for SAM, and stays as it is.
+    HALO = 8  # The model's map gives way to SAM's mask within this many pixels of an object.
+    MAX_GAP = 16  # SAM also segments the gaps of up to this many frames in which the model's map loses an object.
+    GAP_QUALITY = 0.8  # A mask in a gap counts if its predicted IoU is above this.
+    FADE = 0.05  # A mask fades in from this far below its threshold, `kept` or `GAP_QUALITY`, to this far above.
 
     def __init__(
         self,
@@ -69,84 +69,76 @@ class Refinement(Chunked):
         kept: float = 0.2,
     ) -> None:
         super().__init__()
-        self.sam, self.prompting = sam or SAM2(), Prompting()
-        self.rules, self.kept = RecallRules(memories, fading, remembered), kept
+        self.sam, self.prompter = sam or SAM2(), MapPrompter()
+        self.memories, self.fading, self.remembered, self.kept = memories, fading, remembered, kept
 
     def propagator(self, size: tuple[int, int]) -> SAM2Propagator:
-        """Return the tracker that follows hints on frames of this height and width."""
-        return SAM2Propagator(self.sam, size)
+        """Return the propagator for hints on frames of this height and width."""
+        return SAM2Propagator(self.sam, self.prompter, size)
 
-    def objects(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
-        """Return `(T, h, w)` ids: on and around the objects of `maps`, and the same as far as their halo reaches."""
+    def object_ids(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the `(T, h, w)` ids of the objects in `maps`, and the same ids grown by `HALO`."""
         finder = ObjectFinder(self, [], maps.shape[1:], maps.device)
         frames = working_copies(video, maps.shape[1:], finder.short_side, finder.copying)
         estimate = estimate_from_result(result_of(maps, maps.new_ones(len(maps))))._replace(frames=frames)
         batches = finder.step(finder.start(), estimate, last=True)[1]
-        firm = wider = labels_at(torch.cat([batch.found.ids for batch in batches if batch.found]), *maps.shape[1:])
+        ids = grown = labels_at(torch.cat([batch.found.ids for batch in batches if batch.found]), *maps.shape[1:])
         for _ in range(self.HALO):
-            wider = torch.where(wider > 0, wider, grow(wider))
-        return firm, wider
+            grown = torch.where(grown > 0, grown, grow(grown))
+        return ids, grown
 
-    def anchors_of(self, areas: Areas, trusted: list[int]) -> list[int]:
-        """Return the frames to prompt an object on, given its `areas` in those that show it."""
-        chosen: list[int] = []
-        for frame in sorted(set(trusted) & areas.keys()):
-            if not chosen or frame - chosen[-1] >= self.SPACING:
-                chosen.append(frame)
-        return chosen or [max(areas, key=areas.__getitem__)]
-
-    def areas(self, maps: Tensor) -> Areas:
+    def frame_areas(self, maps: Tensor) -> FrameAreas:
         areas = (maps > 0.5).float().mean([1, 2]).tolist()
-        return {frame: area for frame, area in enumerate(areas) if area > self.LEAST_AREA}
+        return {frame: area for frame, area in enumerate(areas) if area > self.MIN_AREA}
 
-    def with_gaps(self, lit: list[int], dropped: list[bool]) -> dict[int, int]:
-        """Return the frames to outline, each with the nearest of those that are `lit`."""
-        frames = {frame: frame for frame in lit}
-        for before, after in pairwise(lit):
-            gap = range(before + 1, after) if after - before <= self.LONGEST_GAP + 1 else ()
-            frames |= {at: before if at - before <= after - at else after for at in gap if not dropped[at]}
-        return frames
+    def choose_anchors(self, areas: FrameAreas, trusted: list[int]) -> list[int]:
+        """Return the frames to prompt an object on: trusted ones that show it, or else the one where it is largest."""
+        anchors: list[int] = []
+        for frame in sorted(set(trusted) & areas.keys()):
+            if not anchors or frame - anchors[-1] >= self.ANCHOR_SPACING:
+                anchors.append(frame)
+        return anchors or [max(areas, key=areas.__getitem__)]
 
-    def subject(self, canvas: Canvas, number: int, seen: dict[int, Areas], trusted: list[int]) -> Subject | None:
-        """Plan the work on an object, unless it is dropped from all frames. `seen` has the areas of all objects."""
-        own, followed = canvas.own(number), max(seen.values(), key=len)
-        dropped = canvas.drop(number, swept_past(own, seen[number], followed, canvas.maps, canvas.video))
-        lit = {frame: area for frame, area in seen[number].items() if not dropped[frame]}
-        if not lit:
+    def plan_object(
+        self, canvas: RefinementCanvas, target: int, areas: dict[int, FrameAreas], trusted: list[int]
+    ) -> RoughObject | None:
+        """Choose the frames of an object, or return None if it is dropped from all. `areas` has those of every id."""
+        maps, followed = canvas.object_maps(target), max(areas.values(), key=len)
+        dropped = canvas.drop(target, passing_frames(maps, areas[target], followed, canvas.maps, canvas.video))
+        visible = {frame: area for frame, area in areas[target].items() if not dropped[frame]}
+        if not visible:
             return None
-        boxes, frames = unit_boxes(own).flatten(1).tolist(), self.with_gaps(list(lit), dropped)
-        return Subject(number, boxes, self.anchors_of(lit, trusted), frames, looming(own, lit))
+        frames = {frame: frame for frame in visible}
+        for before, after in pairwise(visible):
+            gap = range(before + 1, after) if after - before <= self.MAX_GAP + 1 else ()
+            frames |= {frame: before if 2 * frame <= before + after else after for frame in gap if not dropped[frame]}
+        anchors = self.choose_anchors(visible, trusted)
+        return RoughObject(unit_boxes(maps).tolist(), anchors, frames, occluded_frames(maps, visible))
 
-    def margin(self, answer: Answer) -> float:
-        """Return by how much an answer is good enough to take over from our map."""
-        subject, frame = answer.place.subject, answer.place.frame
-        margin = answer.covers - self.kept if subject.frames[frame] == frame else answer.quality - self.SURE
-        return margin + (frame in subject.looming)
-
-    def paste(self, canvas: Canvas, subject: Subject, answers: list[Answer], batch: int) -> None:
-        """Put in the `answers` for an object, except where it has turned out to be a part of a larger one."""
-        # What is no thing to SAM, and hangs on one that is, is that one's smoke or shadow.
-        dropped = canvas.drop(subject.number, [] if answers else canvas.attached(subject.number))
-        frames = {frame for frame, lit in subject.frames.items() if not dropped[frame] and not dropped[lit]}
-        for some in in_batches([answer for answer in answers if answer.place.frame in frames], batch):
-            margins = canvas.maps.new_tensor([self.margin(answer) for answer in some])
-            canvas.paste(subject.number, some, ramp(margins, -self.TAKEOVER, self.TAKEOVER))
+    def margin(self, rough: RoughObject, mask: CropMask) -> float:
+        """Return by how much a mask passes its threshold. On an occluded frame it always does."""
+        frame = mask.crop.frame
+        margin = mask.coverage - self.kept if rough.frames[frame] == frame else mask.quality - self.GAP_QUALITY
+        return margin + (frame in rough.occluded)
 
     def refine(self, maps: Tensor, video: Tensor, anchors: Tensor) -> Tensor:
-        """Refine `(T, h, w)` maps of `video`, given the numbers of its trusted frames."""
+        """Refine the `(T, h, w)` maps of a `video`, given the numbers of its trusted frames."""
         size = max(working_size(video.shape[2], video.shape[3], self.SHORT_SIDE), tuple(maps.shape[1:]))
-        firm, around = self.objects(maps, video)
-        canvas, batch = Canvas(maps, video, firm, around, size), self.frames_at_once(maps, 1, 0)
-        outlining, trusted = Outlining(self.sam, self.prompting, self.rules, maps, firm, video, batch), anchors.tolist()
-        numbers, counts = firm[maps > 0.5].unique(return_counts=True)
-        largest_first = list(filter(None, numbers[counts.argsort(descending=True, stable=True)].tolist()))
-        seen = {number: self.areas(canvas.own(number)) for number in largest_first}
-        # The largest goes ahead, since the others are often its parts, which SAM then need not see.
+        ids, halo_ids = self.object_ids(maps, video)
+        canvas, trusted = RefinementCanvas(maps, video, ids, halo_ids, size), anchors.tolist()
+        tracker = SAM2Tracker(self.sam, self.prompter, maps.shape[1:], self.frames_at_once(maps, 1, 0))
+        targets, counts = ids[maps > 0.5].unique(return_counts=True)
+        largest_first = list(filter(None, targets[counts.argsort(descending=True, stable=True)].tolist()))
+        areas = {target: self.frame_areas(canvas.object_maps(target)) for target in largest_first}
+        # The largest goes first, since the others are often its parts, which SAM then need not see.
         for group in (largest_first[:1], largest_first[1:]):
-            subjects = [subject for number in group if (subject := self.subject(canvas, number, seen, trusted))]
-            for subject, answers in outlining(subjects).items():
-                self.paste(canvas, subject, answers, batch)
-        return canvas.finished()
+            objects = {target: rough for target in group if (rough := self.plan_object(canvas, target, areas, trusted))}
+            segmenter = AnchorSegmenter(tracker, objects, video, maps, ids, self.memories, self.fading, self.remembered)
+            for target, masks in segmenter.segment().items():
+                for batch in tracker.batches(canvas.drop_parts(target, masks, objects[target].frames)):
+                    margins = maps.new_tensor([self.margin(objects[target], mask) for mask in batch])
+                    canvas.paste(target, batch, ramp(margins, -self.FADE, self.FADE))
+        return canvas.finish()
 
     @torch.no_grad()
     def forward(self, maps: Tensor, clips: Tensor, anchors: Tensor) -> Tensor:

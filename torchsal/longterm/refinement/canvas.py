@@ -1,54 +1,59 @@
-"""Our maps, while SAM 2's outlines take their place, one object after another."""
+"""The model's maps, while SAM 2's masks replace one object after another."""
 
 import torch
 from torch import Tensor
 
 from ...ops import resize
 from ...vision.batched import grow
-from .crops import placed, snapped
-from .outlining import Answer
+from .crops import paste_logits, snap_to_edges
+from .tracker import CropMask
 
 
-class Canvas:
-    """Holds the `rest` of the `(T, h, w)` `maps` of a `video`, and what has been `outlined`, in frames of `size`.
+class RefinementCanvas:
+    """Holds what `remains` of the `(T, h, w)` `maps` of a `video`, and SAM's `masks` so far, in frames of `size`.
 
-    `firm` has the ids on the objects, and `around` the same as far as our map gives way.
+    `ids` are those of the objects in the maps. `halo_ids` reach as far around each object as its map gives way to SAM.
     """
 
-    TAKEN = 0.7  # An object is a part of a larger one where that one's outline covers this share of it.
+    PART_COVERAGE = 0.7  # An object is a part of a larger one where SAM's mask of that covers this share of it.
 
-    def __init__(self, maps: Tensor, video: Tensor, firm: Tensor, around: Tensor, size: tuple[int, ...]) -> None:
-        self.maps, self.video, self.firm, self.around = maps, video, firm, around
-        self.rest, self.outlined = maps.clone(), maps.new_zeros(len(maps), *size)
-        self.covered = torch.zeros_like(maps)  # `outlined`, at the size of the maps.
+    def __init__(self, maps: Tensor, video: Tensor, ids: Tensor, halo_ids: Tensor, size: tuple[int, ...]) -> None:
+        self.maps, self.video, self.ids, self.halo_ids = maps, video, ids, halo_ids
+        self.remains, self.masks = maps.clone(), maps.new_zeros(len(maps), *size)
+        self.small_masks = torch.zeros_like(maps)
 
-    def own(self, number: int) -> Tensor:
-        return self.maps * (self.firm == number)
+    def object_maps(self, target: int) -> Tensor:
+        return self.maps * (self.ids == target)
 
-    def drop(self, number: int, frames: list[int]) -> list[bool]:
-        """Wipe an object from `frames`, and from those where the outlines so far take it in. Returns which were."""
-        own = self.own(number)
-        dropped = (own * self.covered).sum([1, 2]) > self.TAKEN * own.sum([1, 2])
+    def drop(self, target: int, frames: list[int]) -> list[bool]:
+        """Erase an object from `frames`, and from those where it is a part. Returns for each frame whether it was."""
+        maps = self.object_maps(target)
+        dropped = (maps * self.small_masks).sum([1, 2]) > self.PART_COVERAGE * maps.sum([1, 2])
         if frames:
             dropped[frames] = True
-        self.rest.masked_fill_((self.around == number) & dropped[:, None, None], 0)
+        self.remains.masked_fill_((self.halo_ids == target) & dropped[:, None, None], 0)
         return dropped.tolist()
 
-    def attached(self, number: int) -> list[int]:
-        """Return the frames in which an object touches one that has given way to its outline."""
-        touches = (grow(self.own(number)) > 0.5) & (self.maps - self.rest > 0.5)
-        return touches.flatten(1).any(1).nonzero().flatten().tolist()
+    def drop_parts(self, target: int, masks: list[CropMask], nearest: dict[int, int]) -> list[CropMask]:
+        """Erase an object where it is a part, and return its other `masks`. `nearest` is `RoughObject.frames`."""
+        touching = []
+        if not masks:  # It is no object to SAM. Where it touches one that is, it is the smoke or the shadow of that.
+            touches = (grow(self.object_maps(target)) > 0.5) & (self.maps - self.remains > 0.5)
+            touching = touches.flatten(1).any(1).nonzero().flatten().tolist()
+        dropped = self.drop(target, touching)
+        return [mask for mask in masks if not dropped[mask.crop.frame] and not dropped[nearest[mask.crop.frame]]]
 
-    def paste(self, number: int, answers: list[Answer], shares: Tensor) -> None:
-        """Let an object's `answers`, each for another frame, take over from our map by their `shares`."""
-        frames = torch.tensor([answer.place.frame for answer in answers], device=self.maps.device)
-        chances = torch.stack([placed(one.logits, one.place.window, self.outlined.shape[1:]) for one in answers])
-        shares = shares[:, None, None]
-        outlined = torch.maximum(self.outlined[frames], shares * snapped(chances, self.video[frames]))
-        self.outlined[frames] = outlined
-        self.covered[frames] = resize(outlined[:, None], *self.maps.shape[1:])[:, 0]
-        self.rest[frames] *= 1 - shares * (self.around[frames] == number)
+    def paste(self, target: int, masks: list[CropMask], weights: Tensor) -> None:
+        """Replace an object's maps by its `masks`, each of another frame, as far as their `weights` from 0 to 1 say."""
+        frames = torch.tensor([mask.crop.frame for mask in masks], device=self.maps.device)
+        pasted = torch.stack([paste_logits(mask.logits, mask.crop.window, self.masks.shape[1:]) for mask in masks])
+        weights = weights[:, None, None]
+        union = torch.maximum(self.masks[frames], weights * snap_to_edges(pasted, self.video[frames]))
+        self.masks[frames] = union
+        self.small_masks[frames] = resize(union[:, None], *self.maps.shape[1:])[:, 0]
+        self.remains[frames] *= 1 - weights * (self.halo_ids[frames] == target)
 
-    def finished(self) -> Tensor:
-        rest = resize(self.rest[:, None], *self.outlined.shape[1:])[:, 0]
-        return torch.maximum(self.outlined, rest, out=self.outlined)
+    def finish(self) -> Tensor:
+        """Return the refined maps: SAM's masks, and what remains of the model's."""
+        remains = resize(self.remains[:, None], *self.masks.shape[1:])[:, 0]
+        return torch.maximum(self.masks, remains, out=self.masks)

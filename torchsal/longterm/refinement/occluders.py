@@ -1,4 +1,4 @@
-"""What passes close before a camera that follows something else, such as a post or a bystander."""
+"""Finding what passes close before a camera that follows something else, such as a post or a bystander."""
 
 from itertools import groupby
 from statistics import median
@@ -9,53 +9,47 @@ from torch import Tensor
 from ...ops import resize
 from ...vision.frames import as_kernel_input
 
-LOOMING = 4.0  # What is close to the camera covers this many times the followed object's usual area.
-BRIEF = 0.5  # It is seen for at most this share of that object's time,
-CUT_OFF = 0.9  # and reaches the frame's edge in this share of its own frames.
-OTHER_GROUND = 0.08  # The camera has moved on if the ground's median pixel changes by this share of its mean.
+AREA_RATIO = 4.0  # An occluder covers more than this many times the followed object's median area.
+MAX_DURATION = 0.5  # A passing occluder is seen for at most this share of the followed object's frames.
+BORDER_FRAMES = 0.9  # A passing occluder touches the frame's border in at least this share of its frames.
+CAMERA_CHANGE = 0.08  # The camera has moved if the background's median pixel changes by this share of its mean.
 
-Areas = dict[int, float]
+FrameAreas = dict[int, float]
 """The share of the frame that an object covers, for each frame that shows it."""
 
 
-def _at_edge(maps: Tensor) -> list[bool]:
-    edges = torch.cat([maps[:, 0], maps[:, -1], maps[:, :, 0], maps[:, :, -1]], 1)
-    return (edges.amax(1) > 0.5).tolist()
+def _touches_border(maps: Tensor) -> list[bool]:
+    border = torch.cat([maps[:, 0], maps[:, -1], maps[:, :, 0], maps[:, :, -1]], 1)
+    return (border.amax(1) > 0.5).tolist()
 
 
-def looming(maps: Tensor, areas: Areas) -> set[int]:
+def occluded_frames(maps: Tensor, areas: FrameAreas) -> set[int]:
     """Return the frames in which an object's `(T, h, w)` maps may have passed to something that hides it."""
-    at_edge, usual = _at_edge(maps), median(areas.values())
-    return {frame for frame, area in areas.items() if at_edge[frame] and area > LOOMING * usual}
+    at_border, usual = _touches_border(maps), median(areas.values())
+    return {frame for frame, area in areas.items() if at_border[frame] and area > AREA_RATIO * usual}
 
 
-def _camera_moved(marked: Tensor, video: Tensor, first: int, last: int) -> bool:
-    """Whether two frames differ where neither is `marked`, beyond a change of exposure."""
-    pair = resize(as_kernel_input(video[[first, last]], marked), *marked.shape[1:]).mean(1)
-    ground = pair[:, marked[[first, last]].amax(0) < 0.5]
-    before, after = ground / ground.mean(1, keepdim=True)
-    return bool((before - after).abs().median() > OTHER_GROUND)
+def _camera_moved(all_maps: Tensor, video: Tensor, first: int, last: int) -> bool:
+    """Return whether the background differs between two frames, beyond a change of exposure."""
+    pair = resize(as_kernel_input(video[[first, last]], all_maps), *all_maps.shape[1:]).mean(1)
+    background = pair[:, all_maps[[first, last]].amax(0) < 0.5]
+    before, after = background / background.mean(1, keepdim=True)
+    return bool((before - after).abs().median() > CAMERA_CHANGE)
 
 
-def _stays(areas: Areas) -> list[list[int]]:
-    """Return each run of frames in which an object is seen without a break."""
-    runs = groupby(enumerate(areas), key=lambda pair: pair[1] - pair[0])
-    return [[frame for _, frame in run] for _, run in runs]
+def passing_frames(maps: Tensor, areas: FrameAreas, followed: FrameAreas, all_maps: Tensor, video: Tensor) -> list[int]:
+    """Return the frames in which the object in `maps` is an occluder that the camera passes while it follows another.
 
-
-def swept_past(maps: Tensor, areas: Areas, followed: Areas, marked: Tensor, video: Tensor) -> list[int]:
-    """Return the frames in which the camera sweeps past the thing in `maps`, while it keeps to `followed`.
-
-    `marked` holds every object. Before a fixed camera the same picture is a near thing that moves, and that stays.
+    `all_maps` has every object. Before a fixed camera the same picture is a near object that moves, and that stays.
     """
-    at_edge = _at_edge(maps)
-
-    def is_passed(stay: list[int]) -> bool:
-        return (
-            len(stay) <= BRIEF * len(followed)
-            and max(areas[frame] for frame in stay) > LOOMING * median(followed.values())
-            and sum(at_edge[frame] for frame in stay) >= CUT_OFF * len(stay)
-            and _camera_moved(marked, video, stay[0], stay[-1])
-        )
-
-    return [frame for stay in _stays(areas) if is_passed(stay) for frame in stay]
+    at_border, frames = _touches_border(maps), []
+    for _, pairs in groupby(enumerate(areas), key=lambda pair: pair[1] - pair[0]):
+        run = [frame for _, frame in pairs]  # Consecutive frames that show the object.
+        if (
+            len(run) <= MAX_DURATION * len(followed)
+            and max(areas[frame] for frame in run) > AREA_RATIO * median(followed.values())
+            and sum(at_border[frame] for frame in run) >= BORDER_FRAMES * len(run)
+            and _camera_moved(all_maps, video, run[0], run[-1])
+        ):
+            frames += run
+    return frames

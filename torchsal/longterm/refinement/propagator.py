@@ -1,4 +1,4 @@
-"""Following hinted targets with SAM 2's memory."""
+"""How hints use the tracker: each target is recalled frame by frame, from its prompted frame and the last few."""
 
 from collections import deque
 
@@ -6,127 +6,118 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...hints.frames import Claims, SegmentedFrame
+from ...hints.frames import FloatFrames, TargetMaps
 from ...hints.hint import Hint
-from ...hints.marks import Mark
+from ...hints.prompts import PromptedFrame
 from ...runtime.stage import Stage
 from ...runtime.transfer import send
-from ...vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Answers, Embedding
-from .crops import Window, around, close_up, extents, placed, snapped, unit_boxes
-from .prompting import Prompting
-
-WHOLE_FRAME = [0.0, 0.0, 1.0, 1.0]
-WIDENINGS = 2  # How often a window that cuts off its answer is made larger.
+from ...vision.sam2 import BOTTOM_RIGHT, INSIDE, SAM2, TOP_LEFT, Embedding, MaskCandidates
+from .crops import UnitBox, paste_logits, resized_crop, snap_to_edges, unit_boxes, window_around
+from .prompting import ChosenMasks, MapPrompter
+from .tracker import ObjectCrop, SAM2Tracker
 
 
-def _box(chance: Tensor) -> Window:
-    return unit_boxes(chance[None]).flatten().tolist()
+def _choose(candidates: MaskCandidates, scores: Tensor) -> ChosenMasks:
+    """Return the candidate with the highest of the `(1, K)` `scores`."""
+    best = scores.argmax(1)
+    quality = candidates.quality[0, best]
+    zero = torch.zeros_like(quality)
+    return ChosenMasks(candidates.logits[0, best], quality, zero, zero.bool())
 
 
-class Recollection:
-    """One target, recalled in each frame from the hinted one and the last few. `seed` is its map in `frame`."""
+class SAM2Target:
+    """One target, which starts from its `(h, w)` `seed` in a `(3, h, w)` `image`.
 
-    RECENT = 2  # Frames that are remembered beside the hinted one,
-    SURE = 0.6  # of those whose answer SAM rates above this.
-    SEARCH = 0.25  # A window grows by this share of the frame a side for each frame in which the thing is not seen.
+    Attributes:
+        probability: its `(h, w)` map in the latest frame.
+        box: its box in the latest frame that showed it.
+        velocity: the x and y by which that box last moved.
+        missed: the frames since it was last seen.
+    """
 
-    def __init__(self, sam: SAM2, frame: Tensor, seed: Tensor) -> None:
-        self.sam, self.box, self.step, self.unseen = sam, _box(seed), [0.0, 0.0], 0
-        self.chance, window = seed, around(self.box, seed.shape)
-        image = sam.embed(close_up(frame, window, sam.size))
-        self.hinted = sam.remember(image, close_up(seed[None], window, sam.size)[0] - 0.5)
-        self.recent: deque[Tensor] = deque(maxlen=self.RECENT)
+    RECENT = 2  # This many recent frames are remembered, beside the prompted one.
+    MIN_QUALITY = 0.6  # A frame is remembered only if the predicted IoU of its mask is above this.
+    SEARCH = 0.25  # Each side of the window moves out by this share of the frame for each frame that misses the target.
 
-    def expected(self, size: torch.Size) -> Window:
-        reach = self.SEARCH * self.unseen
-        return around(
-            [edge + self.step[index % 2] + (reach if index > 1 else -reach) for index, edge in enumerate(self.box)],
-            size,
-        )
+    def __init__(self, tracker: SAM2Tracker, image: Tensor, seed: Tensor) -> None:
+        self.tracker, self.probability = tracker, seed
+        self.box: UnitBox = unit_boxes(seed[None])[0].tolist()
+        self.velocity, self.missed = [0.0, 0.0], 0
+        crop = ObjectCrop(image, window_around(self.box, tracker.size))
+        logits = resized_crop(seed[None], crop.window, tracker.sam.size)[0] - 0.5
+        self.prompted_memory = tracker.sam.encode_memory(tracker.embed([crop]), logits)[0]
+        self.recent_memories: deque[Tensor] = deque(maxlen=self.RECENT)
 
-    def recall(self, image: Embedding) -> tuple[Tensor, float]:
-        """Return the best answer's `(1, h, w)` logits, and its rating, which is 0 if SAM finds the thing absent."""
-        memories = torch.cat([self.hinted, *self.recent])[None]
-        answers = self.sam.recall(image, memories, list(range(memories.shape[1])))
-        quality, best = answers.quality[0].max(0, keepdim=True)
-        return answers.logits[0, best], float(quality * (answers.presence[0, 0] > 0))
+    def recall(self, crops: list[ObjectCrop], embedding: Embedding) -> ChosenMasks:
+        memories = torch.stack([self.prompted_memory, *self.recent_memories])
+        candidates = self.tracker.recall(embedding, memories[None], [True], ages=list(range(len(memories))))
+        return _choose(candidates, candidates.quality)
 
-    def find(self, frame: Tensor) -> Tensor:
-        """Move on to a `(3, H, W)` frame, and return the thing's map in it."""
-        size = frame.shape[1:]
-        window = self.expected(size)
-        for attempt in range(WIDENINGS + 1):
-            image = self.sam.embed(close_up(frame, window, self.sam.size))
-            logits, quality = self.recall(image)
-            box, wider = extents(logits, [window], size)[0]
-            if quality == 0 or wider is None or attempt == WIDENINGS:
-                break
-            window = wider
-        if quality == 0 or box is None:
-            self.unseen, self.step = self.unseen + 1, [0.0, 0.0]
-            return frame.new_zeros(size)
-        if quality > self.SURE:
-            self.recent.appendleft(self.sam.remember(image, logits, hard=False))
-        moved = [(box[axis] + box[axis + 2] - self.box[axis] - self.box[axis + 2]) / 2 for axis in (0, 1)]
-        self.box, self.step, self.unseen = box, [0.0, 0.0] if self.unseen else moved, 0
-        return snapped(placed(logits[0], window, size), frame)
+    def advance(self, image: Tensor) -> None:
+        """Find the target in the next frame."""
+        reach, size = self.SEARCH * self.missed, self.tracker.size
+        box = [edge + self.velocity[side % 2] + (reach if side > 1 else -reach) for side, edge in enumerate(self.box)]
+        [mask] = self.tracker.segment([ObjectCrop(image, window_around(box, size))], self.recall)
+        if mask.box is None:
+            self.probability, self.velocity, self.missed = image.new_zeros(size), [0.0, 0.0], self.missed + 1
+            return
+        if mask.quality > self.MIN_QUALITY:
+            self.recent_memories.extendleft(self.tracker.encode_memories([mask], hard=False))
+        moved = [(mask.box[axis] + mask.box[axis + 2] - self.box[axis] - self.box[axis + 2]) / 2 for axis in (0, 1)]
+        self.box, self.velocity, self.missed = mask.box, [0.0, 0.0] if self.missed else moved, 0
+        self.probability = snap_to_edges(paste_logits(mask.logits, mask.crop.window, size), image)
 
 
-def _claims(memory: dict[int, Recollection], frame: Tensor) -> Claims:
-    """Give each target a layer. The first is empty, so that there is one."""
-    chance = torch.stack([torch.zeros_like(frame[0]), *(one.chance for one in memory.values())])
-    targets = send(np.array([0, *memory]), chance.device)[:, None, None].expand_as(chance)
-    return Claims(chance[None], targets[None])
+SAM2Targets = dict[int, SAM2Target]
+
+
+def _target_maps(memory: SAM2Targets, image: Tensor) -> TargetMaps:
+    """Give each target a layer. The first layer is empty, so that there always is one."""
+    probability = torch.stack([torch.zeros_like(image[0]), *(target.probability for target in memory.values())])
+    targets = send(np.array([0, *memory]), image.device)[:, None, None].expand_as(probability)
+    return TargetMaps(probability[None], targets[None])
 
 
 class SAM2Propagator(Stage):
-    """A `Follower` that asks `sam`. Hints speak of frames of `size`."""
+    """A `Propagator` that uses SAM 2, for hints on frames of `size`."""
 
-    AS_GOOD = 0.1  # A click names the largest answer whose rating is within this of the best.
+    QUALITY_SLACK = 0.1  # A point or a box means the largest mask whose predicted IoU is within this of the best.
 
-    def __init__(self, sam: SAM2, size: tuple[int, int]) -> None:
+    def __init__(self, sam: SAM2, prompter: MapPrompter, size: tuple[int, int]) -> None:
         super().__init__()
-        self.sam, self.size, self.prompting = sam, size, Prompting()
+        self.sam, self.prompter, self.size = sam, prompter, size
 
-    def ask(self, hint: Hint, found: Tensor | None, image: Embedding, window: Window) -> Tensor:
-        """Return the `(1, h, w)` logits of what a point or a box means. `found` is the model's object there, if any."""
-        if found is not None:
-            return self.prompting(self.sam, image, close_up(found[None], window, self.sam.size // 4)[0]).logits
-        corners = self.sam.mean.new_tensor(window).view(2, 2)
-        places = corners.new_tensor(hint.box or hint.point).view(1, -1, 2) / corners.new_tensor(self.size[::-1])
-        kinds = [TOP_LEFT, BOTTOM_RIGHT] if hint.box else [INSIDE]
-        answers: Answers = self.sam.prompt(image, (places - corners[0]) / (corners[1] - corners[0]), kinds)
-        good = answers.quality[0] >= answers.quality.max() - self.AS_GOOD
-        return answers.logits[0, ((answers.logits[0] > 0).sum([1, 2]) * good).argmax(0, keepdim=True)]
+    def segment(self, hint: Hint, frame: FloatFrames, region: Tensor, detected: Tensor | None) -> Tensor:
+        tracker, rough = SAM2Tracker(self.sam, self.prompter, region.shape), region if hint.box else detected
 
-    def outline(self, hint: Hint, view: SegmentedFrame, region: Tensor, found: Tensor | None) -> Tensor:
-        found, shape = None if hint.box else found, region.shape
-        window = WHOLE_FRAME
-        if hint.box or found is not None:
-            window = around(_box(region if found is None else found), shape)
-        for attempt in range(WIDENINGS + 1):
-            logits = self.ask(hint, found, self.sam.embed(close_up(view.frame[0], window, self.sam.size)), window)
-            box, wider = extents(logits, [window], shape)[0]
-            if wider is None or attempt == WIDENINGS:
-                break
-            window = wider
-        if box is None:
-            return torch.zeros_like(region)
-        return placed(logits[0], window, shape)
+        def prompt(crops: list[ObjectCrop], embedding: Embedding) -> ChosenMasks:
+            if hint.point and detected is not None:
+                return tracker.prompt(crops, embedding, [detected], allow_wholes=True)
+            corners = self.sam.mean.new_tensor(crops[0].window).view(2, 2)
+            points = corners.new_tensor(hint.box or hint.point).view(1, -1, 2) / corners.new_tensor(self.size[::-1])
+            labels = [TOP_LEFT, BOTTOM_RIGHT] if hint.box else [INSIDE]
+            candidates = self.sam.prompt(embedding, (points - corners[0]) / (corners[1] - corners[0]), labels)
+            is_good = candidates.quality >= candidates.quality.max() - self.QUALITY_SLACK
+            return _choose(candidates, (candidates.logits > 0).sum([2, 3]) * is_good)
 
-    def prepare(self, view: SegmentedFrame) -> tuple[Tensor, ...]:
-        return view.frame.unbind()
+        box = [0.0, 0.0, 1.0, 1.0] if rough is None else unit_boxes(rough[None])[0].tolist()
+        [mask] = tracker.segment([ObjectCrop(frame.images[0], window_around(box, region.shape))], prompt)
+        return paste_logits(mask.logits, mask.crop.window, region.shape) if mask.box else torch.zeros_like(region)
+
+    def prepare(self, frames: FloatFrames) -> tuple[Tensor, ...]:
+        return frames.images.unbind()
 
     def seed(
-        self, memory: dict[int, Recollection] | None, frame: Tensor, mark: Mark, drawn: list[int]
-    ) -> tuple[dict[int, Recollection], Claims]:
-        memory = {target: one for target, one in (memory or {}).items() if target not in mark.hints}
-        for target in sorted(mark.drawn):
-            if mark.seeds is not None and (seed := mark.seeds.chance * (mark.seeds.targets == target)).any():
-                memory[target] = Recollection(self.sam, frame, seed)
-        return memory, _claims(memory, frame)
+        self, memory: SAM2Targets | None, frame: Tensor, prompt: PromptedFrame, all_targets: list[int]
+    ) -> tuple[SAM2Targets, TargetMaps]:
+        memory = {number: target for number, target in (memory or {}).items() if number not in prompt.hints}
+        tracker, seeds = SAM2Tracker(self.sam, self.prompter, frame.shape[1:]), prompt.seeds
+        for number in sorted(prompt.seeded):
+            if seeds is not None and (seed := seeds.probability * (seeds.targets == number)).any():
+                memory[number] = SAM2Target(tracker, frame, seed)
+        return memory, _target_maps(memory, frame)
 
-    def advance(self, memory: dict[int, Recollection], frame: Tensor) -> tuple[dict[int, Recollection], Claims]:
-        for one in memory.values():
-            one.chance = one.find(frame)
-        return memory, _claims(memory, frame)
+    def advance(self, memory: SAM2Targets, frame: Tensor) -> tuple[SAM2Targets, TargetMaps]:
+        for target in memory.values():
+            target.advance(frame)
+        return memory, _target_maps(memory, frame)
