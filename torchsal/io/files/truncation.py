@@ -20,8 +20,8 @@ FILLER = b"\xa5\x3c"  # Bytes that are repeated after the end of some data, to s
 FILLER_REPEATS = {"asf": 32_768, "matroska": 0, "mpegts": 102, "ogg": 32_768}
 # What FFmpeg logs for a cut in Matroska, an Ogg page that `FILLER` has completed, a cut JPEG and a cut frame of a GIF.
 CUT_MESSAGES = "File ended prematurely", "CRC mismatch", "EOI missing", "LZW decode failed"
-# These formats do not state a frame's length in bytes, so only decoding shows whether the last frame is whole.
-UNFRAMED = {"h264", "hevc", "mjpeg", "jpeg_pipe", "mpegts", "mpeg", "gif"}
+# In these formats FFmpeg does not flag a cut packet, so only decoding shows whether the last frame is whole.
+UNFRAMED = {"h264", "hevc", "mjpeg", "jpeg_pipe", "mpegts", "mpeg", "gif", "nut"}
 # The start code of a slice of a frame, by codec.
 SLICE_STARTS = {"h264": rb"\0\0\x01[\x01\x05\x21\x25\x41\x45\x61\x65]", "hevc": rb"\0\0\x01[\0-\x3f]"}
 
