@@ -33,28 +33,35 @@ class PartnerWarp(Chunked):
         return self.over_clips(rows, {"masks": masks.flatten(0, 1)}, [], masks.shape[3] * masks.shape[4])
 
 
+class ColourOdds(Chunked):
+    """Return the `(B, T, 1, h, w)` log-odds that a pixel is the object, from its colour bin and each frame's counts."""
+
+    CLIP_WEIGHT = 8.0  # The weight of the clip's mean histograms, against 1 for the frame's own.
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        return {"odds": object_odds(chunk.rows["histograms"], chunk.rows["bins"].long(), 1.0).log()[:, None]}
+
+    def forward(self, histograms: Tensor, bins: Tensor) -> Tensor:
+        rows = {"histograms": histograms + self.CLIP_WEIGHT * histograms.mean(1, keepdim=True), "bins": bins}
+        return self.over_clips(rows, {}, [], bins.shape[2] * bins.shape[3])["odds"]
+
+
 class Propagation(Chunked):
     """Propagate soft masks to the other frames: along the flow, by colour histograms, and over similar superpixels."""
 
     COLOUR_LEVELS = 16  # The histograms' bins along each of red, green and blue.
-    CLIP_WEIGHT = 8.0  # The weight of the clip's mean histograms, against 1 for the frame's own.
     STILL_WEIGHT = 0.03  # The weight of a mask in a frame where nothing moves, against 1 where something clearly does.
 
     def __init__(self) -> None:
         super().__init__()
-        self.partner_warp = PartnerWarp()
+        self.partner_warp, self.colour_odds = PartnerWarp(), ColourOdds()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         """Average the masks over each superpixel, and count the colours in and near them."""
         masks, bins = chunk.rows["masks"], colour_bins(chunk.rows["half_frames"], self.COLOUR_LEVELS)
         pooled = region_means(resize(masks, bins.shape[1], bins.shape[2]), chunk.rows["labels"], chunk.sizes[0])[..., 0]
         histograms = local_histograms(masks, labels_at(bins, masks.shape[2], masks.shape[3]), self.COLOUR_LEVELS)
-        return {"pooled": pooled, "histograms": histograms, "bins": bins.int()}
-
-    def colour_log_odds(self, histograms: Tensor, bins: Tensor) -> Tensor:
-        """Return the `(B, T, 1, h, w)` log-odds that each pixel's colour is the object's, for `(B, T, h, w)` bins."""
-        histograms = histograms + self.CLIP_WEIGHT * histograms.mean(1, keepdim=True)
-        return object_odds(histograms.flatten(0, 1), bins.flatten(0, 1).long(), 1.0).log().view(bins.shape)[:, :, None]
+        return {"pooled": pooled, "histograms": histograms, "bins": bins.short()}
 
     def forward(self, scene: Scene, masks: Tensor, graph: Graph | None) -> tuple[Tensor, dict[str, Tensor]]:
         """Take `(B, T, 1, ., .)` masks in [0, 1]. Return their `(B, T, N)` mean on each superpixel, and the planes."""
@@ -65,7 +72,7 @@ class Propagation(Chunked):
         planes = {"partners": one_away["both"]}
         planes["two_away"] = self.partner_warp(one_away["mean"], scene.partners, one_away["flow"])["mean"]
         planes["three_away"] = self.partner_warp(planes["two_away"], scene.partners, one_away["flow"])["mean"]
-        planes["colour_odds"] = self.colour_log_odds(statistics["histograms"], statistics["bins"])
+        planes["colour_odds"] = self.colour_odds(statistics["histograms"], statistics["bins"])
 
         pooled = statistics["pooled"]
         area = (pooled * scene.regions.areas).sum(2) + 1e-4

@@ -94,6 +94,6 @@ class Alignment(Stage):
         guesses = path[:, others] @ inverse(path[:, keys, None])
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
         rows = as_rows(others.expand(clips, -1, -1), frames.shape[1])
-        homographies = self.registration(half_frames.flatten(0, 1), rows[:, :, 0], rows, guesses)
+        homographies = self.registration(half_frames, rows[:, :, 0], rows, guesses)
         to_samples, to_frames = homographies[:, :, :-size], homographies[:, :, -size:].flatten(1, 2)[:, blocks.slots]
         return AlignedFrames(frames, half_frames, samples, times, to_samples, blocks.slots // size, inverse(to_frames))

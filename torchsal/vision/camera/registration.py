@@ -18,6 +18,19 @@ def local_contrast(grey: Tensor, black: float = 0.1) -> Tensor:
     return (fine - brightness) / (brightness + black)
 
 
+class ContrastPyramid(Chunked):
+    """Return the `local_contrast` of `(B, M, 3, h, w)` frames as `B * M` grey images: `fine` and `coarse`."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        height, width = chunk.rows["frames"].shape[2:]
+        grey = resize(chunk.rows["frames"].mean(1, keepdim=True), height // 2, width // 2)
+        return {"fine": local_contrast(grey), "coarse": local_contrast(resize(grey, height // 4, width // 4))}
+
+    def forward(self, frames: Tensor) -> dict[str, Tensor]:
+        clips, _, _, height, width = frames.shape
+        return self.in_chunks(Chunk({"frames": frames.flatten(0, 1)}, {}, []), clips, height * width)
+
+
 class Registration(Chunked):
     """Refine the homographies from key frames to other frames, by reweighted Lucas-Kanade steps at two scales.
 
@@ -33,6 +46,10 @@ class Registration(Chunked):
     DAMPING = 1e-3  # The damping for each pixel. It holds back the parameters that the texture does not fix.
     MIN_TEXTURE_SPREAD = 0.4  # Edges of less `spatial_spread` than this are one object on a plain background.
     IDENTITY_BONUS = 1.02  # A factor on the identity's score. Resampling blurs noise, which would favour any motion.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pyramid = ContrastPyramid()
 
     def inliers(self, errors: Tensor, squared_tolerance: Tensor) -> Tensor:
         """Return 1 where the errors around a pixel are 0, and 0.5 where they reach the tolerance."""
@@ -82,10 +99,8 @@ class Registration(Chunked):
         return {"homographies": torch.where(is_plain, identity(guesses), homographies.view(guesses.shape))}
 
     def forward(self, frames: Tensor, keys: Tensor, others: Tensor, guesses: Tensor) -> Tensor:
-        """Refine `(B, R, P, 3, 3)` guesses from `(B, R)` keys to `(B, R, P)` others: rows of `(M, 3, h, w)` frames."""
-        height, width = frames.shape[2:]
-        grey = resize(frames.mean(1, keepdim=True), height // 2, width // 2)
-        whole = {"frames": frames, "fine": local_contrast(grey)}
-        whole["coarse"] = local_contrast(resize(grey, height // 4, width // 4))
+        """Refine `(B, R, P, 3, 3)` guesses from `(B, R)` keys to `(B, R, P)` others, which index all clips' frames."""
+        whole = self.pyramid(frames)
+        whole["frames"] = frames.flatten(0, 1)
         rows = {"keys": keys, "others": others, "guesses": guesses}
-        return self.over_clips(rows, whole, [], 2 * (height // 2) * (width // 2) * others.shape[2])["homographies"]
+        return self.over_clips(rows, whole, [], 2 * whole["fine"][0].numel() * others.shape[2])["homographies"]
