@@ -37,7 +37,7 @@ ZONES = [
 ]
 
 
-def counted(tracks: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def count_tracks(tracks: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return each line's crossings to the left and to the right, and each zone's seconds."""
     counter, totals, events = TrackCounter(SIZE, LINES, ZONES), Totals(LINES, ZONES), []
     for frame in range(int(tracks[:, 0].max()) + 1):
@@ -49,8 +49,8 @@ def counted(tracks: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return np.array(crossings), np.array([sums["seconds"] for sums in totals.zones.values()])
 
 
-def counted_plainly(tracks: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The same with no hysteresis: every step over a line, and every frame inside a zone."""
+def count_plainly(tracks: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `count_tracks` does, from every step over a line, and every frame inside a zone."""
     crossings, seconds = np.zeros((len(LINES), 2), int), np.zeros(len(ZONES))
     for number in tracks[:, 1].unique():
         rows = tracks[tracks[:, 1] == number]
@@ -77,14 +77,14 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which results are kept, and used again")
     with tempfile.TemporaryDirectory() as scratch:
         folder = parser.parse_args().keep or Path(scratch)
-        found = read_mot(run(SETS / "pedestrians/videos/campus.mp4", folder, "mot") / "mot.txt")
+        predicted = read_mot(run(SETS / "pedestrians/videos/campus.mp4", folder, "mot") / "mot.txt")
         with (run(SETS / "footage/bottles.mp4", folder, "activity") / "activity.csv").open() as file:
             spans = [f"{float(row['start']):.1f}-{float(row['end']):.1f}" for row in csv.DictReader(file)]
     truth = read_mot_truth(SETS / "pedestrians/tracks/campus.txt").objects
     pairs = {
-        "ours, against the same on the truth": (counted(found), counted(truth)),
-        "ours, against a plain count on the truth": (counted(found), counted_plainly(truth)),
-        "a plain count, against the same on the truth": (counted_plainly(found), counted_plainly(truth)),
+        "ours, against the same on the truth": (count_tracks(predicted), count_tracks(truth)),
+        "ours, against a plain count on the truth": (count_tracks(predicted), count_plainly(truth)),
+        "a plain count, against the same on the truth": (count_plainly(predicted), count_plainly(truth)),
     }
     table = {
         name: {

@@ -42,8 +42,15 @@ WAITING = [
 
 
 class Counts(NamedTuple):
-    """`calls` of torch's operators, views too, and of ours; the `launches` inside ours; `read_backs`; how many of the
-    calls are `views`; and `uploads` of Python's numbers or NumPy's arrays."""
+    """What one piece of work asks of a device.
+
+    Attributes:
+        calls: the calls of torch's operators and of ours.
+        launches: the kernel launches inside our operators.
+        read_backs: how often the host waits for the device.
+        views: how many of the calls only make a view.
+        uploads: the copies of Python's numbers or NumPy's arrays to the device.
+    """
 
     calls: int
     launches: int

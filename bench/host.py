@@ -40,8 +40,8 @@ from torchsal.streaming import stream_batches
 from torchsal.streaming.schedule import WINDOW
 
 CPU = torch.device("cpu")
-FRAMES = 48
-MOST_CALLS = 400
+FRAMES = 48  # How many frames each output is timed on.
+MAX_CALLS = 400  # The target for the Python calls of one frame.
 
 
 def milliseconds(work: Callable[[], Any], frames: int) -> float:
@@ -161,10 +161,12 @@ def main() -> None:
         python_calls(video[:8])  # This imports what a run needs.
         first, whole = python_calls(video[:WINDOW]), python_calls(video)
         later = len(video) - WINDOW  # What starting costs is in both.
-        each, own = (whole.total() - first.total()) / later, (whole["main"] - first["main"]) / later
-        verdict = "" if each <= MOST_CALLS else ", which is missed"
-        print(f"Python calls a frame after the first window: {each:.0f} (target {MOST_CALLS}{verdict})")
-        print(f"On the main thread: {own:.0f}. With the first window and the start: {whole.total() / len(video):.0f}")
+        per_frame, on_main = (whole.total() - first.total()) / later, (whole["main"] - first["main"]) / later
+        verdict = "" if per_frame <= MAX_CALLS else ", which is missed"
+        print(f"Python calls a frame after the first window: {per_frame:.0f} (target {MAX_CALLS}{verdict})")
+        print(
+            f"On the main thread: {on_main:.0f}. With the first window and the start: {whole.total() / len(video):.0f}"
+        )
 
 
 if __name__ == "__main__":

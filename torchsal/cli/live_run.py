@@ -86,7 +86,7 @@ class LiveRun(ClipRun):
             for batch, stamps in first:
                 outputs.add(batch, stamps)
             outputs.drain()
-        return chain((first.pop() for _ in range(len(first))), batches)  # A list would hold it for the whole run.
+        return chain((first.pop() for _ in range(len(first))), batches)  # Popping frees the batch once it is used.
 
     def _reserve_numbers(self, batches: Iterable[StampedBatch], recording: Recording) -> Iterator[StampedBatch]:
         """Yield each batch with the recording's ids and shots, once the manifest has reserved those and its frames."""

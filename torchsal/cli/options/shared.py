@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 from typer import Option
+from typer.core import TyperOption
 
-from torchsal.cli.command import changed_options
 from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save, parse_time
 from torchsal.counting.activity import GAP, PAD
 
@@ -18,6 +18,8 @@ OUTPUT_NAMES = (
     "maps, masks, boxes, objects, tracks, events, counts, activity, clips, mot, coco, overlay, cutout, rgba, prores, "
     "reframe and report"
 )
+# The options that the report's command leaves out, since they only say where the results go and who computes them.
+NOT_REPEATED = {"output", "overwrite", "append", "ray", "workers"}
 
 
 class Method(StrEnum):
@@ -126,6 +128,17 @@ def add_run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _changed_options(context: typer.Context) -> tuple[tuple[str, str | None], ...]:
+    """Return each option of `run` or `batch` that differs from its default, with its value unless it is a flag."""
+    changed = []
+    for option in context.command.params:
+        value = context.params.get(option.name or "")
+        if isinstance(option, TyperOption) and option.name not in NOT_REPEATED and value not in (None, option.default):
+            values = value if isinstance(value, list | tuple) else [value]
+            changed += [(option.opts[0], None if item is True else str(item)) for item in values]
+    return tuple(changed)
+
+
 def parse_settings(context: typer.Context) -> Settings:
     """Check and parse a command's `RunOptions`."""
     from torchsal.cli.options.hints import find_hint_files, parse_hints
@@ -148,5 +161,5 @@ def parse_settings(context: typer.Context) -> Settings:
         lines=lines,
         zones=zones,
         hint_files=find_hint_files(options),
-        typed_options=changed_options(context),
+        typed_options=_changed_options(context),
     )

@@ -1,4 +1,4 @@
-"""For how long objects covered each part of the picture."""
+"""The report's heat map: for how long objects covered each part of the picture."""
 
 import base64
 import math
