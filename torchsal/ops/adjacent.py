@@ -28,7 +28,7 @@ def _check_labels(name: str, labels: Tensor) -> None:
         raise ValueError(f"expected {name} as int32 of shape (B, H, W), got {labels.dtype} of {list(labels.shape)}")
 
 
-def _commonest(labels: Tensor, values: Tensor, regions: int, most: int) -> Adjacency:
+def _strongest_links(labels: Tensor, values: Tensor, regions: int, most: int) -> Adjacency:
     neighbours, counts = overlaps(labels, values, regions, min(most, regions))
     return Adjacency(neighbours.long(), counts)
 
@@ -47,7 +47,7 @@ def adjacency(labels: Tensor, regions: int, most: int = 8) -> Adjacency:
     _check_labels("labels", labels)
     wide = F.pad(labels, [1, 1, 1, 1], value=-1.0)
     around = torch.stack([wide[:, 1:-1, :-2], wide[:, 1:-1, 2:], wide[:, :-2, 1:-1], wide[:, 2:, 1:-1]], 1)
-    return _commonest(labels, around.masked_fill(around == labels[:, None], -1), regions, most)
+    return _strongest_links(labels, around.masked_fill(around == labels[:, None], -1), regions, most)
 
 
 def flow_adjacency(labels: Tensor, others: Tensor, flow: Tensor, regions: int, most: int = 4) -> Adjacency:
@@ -64,4 +64,4 @@ def flow_adjacency(labels: Tensor, others: Tensor, flow: Tensor, regions: int, m
     x, y = (pixel_grid(flow) + flow.detach()).round_().int().unbind(1)
     index = x.clamp(0, width - 1).add_(y.clamp(0, height - 1), alpha=width).long()
     landed = others.flatten(1).gather(1, index.flatten(1)).view(count, 1, height, width)
-    return _commonest(labels, landed.masked_fill(~stays_inside(flow), -1), regions, most)
+    return _strongest_links(labels, landed.masked_fill(~stays_inside(flow), -1), regions, most)

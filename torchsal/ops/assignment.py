@@ -15,9 +15,9 @@ class _Paths(NamedTuple):
 
     Attributes:
         reach: `(B, columns)` the length of the path to each column.
-        via: `(B, columns)` the last row on it.
-        settled: `(B, columns)` whether that is final.
-        length: `(B, 1)` that of the longest settled path.
+        via: `(B, columns)` the last row on the path to each column.
+        settled: `(B, columns)` whether the path to each column is final.
+        length: `(B, 1)` the length of the longest settled path.
         end: `(B, 1)` the free column, or -1 if none can be reached.
     """
 
@@ -29,31 +29,31 @@ class _Paths(NamedTuple):
 
 
 def _search(costs: Tensor, row_potential: Tensor, column_potential: Tensor, owner: Tensor, start: int) -> _Paths:
+    """Run Dijkstra's search from row `start` on the reduced costs. `owner` has each column's row so far, or -1."""
     reach, via = torch.full_like(column_potential, float("inf")), torch.zeros_like(owner)
     settled, length = torch.zeros_like(owner, dtype=torch.bool), torch.zeros_like(reach[:, :1])
     row, end = torch.full_like(owner[:, :1], start), torch.full_like(owner[:, :1], -1)
-    going = row >= 0
+    is_searching = row >= 0
     for _ in range(min(start + 1, costs.shape[2])):
         prices = costs.gather(1, row[:, :, None].expand(-1, -1, costs.shape[2]))[:, 0]
         through = length - row_potential.gather(1, row) + prices - column_potential
-        shorter = going & ~settled & (through < reach)
+        shorter = is_searching & ~settled & (through < reach)
         reach, via = torch.where(shorter, through, reach), torch.where(shorter, row, via)
         pending = reach.masked_fill(settled, float("inf"))
         nearest = pending.amin(1, keepdim=True)
         column = ((pending == nearest) * (1 + (owner < 0))).argmax(1, keepdim=True)  # A free column wins a tie.
-        going = going & nearest.isfinite()
-        length, settled = (
-            torch.where(going, nearest, length),
-            settled | torch.zeros_like(settled).scatter(1, column, going),
-        )
+        is_searching = is_searching & nearest.isfinite()
+        length = torch.where(is_searching, nearest, length)
+        settled = settled | torch.zeros_like(settled).scatter(1, column, is_searching)
         row = owner.gather(1, column)
-        end, going, row = torch.where(going & (row < 0), column, end), going & (row >= 0), row.clamp(min=0)
-        if can_read_back(costs) and not bool(going.any()):
+        end = torch.where(is_searching & (row < 0), column, end)
+        is_searching, row = is_searching & (row >= 0), row.clamp(min=0)
+        if can_read_back(costs) and not bool(is_searching.any()):
             break
     return _Paths(reach, via, settled, length, end)
 
 
-def _flipped(owner: Tensor, via: Tensor, column: Tensor, start: int) -> Tensor:
+def _augment(owner: Tensor, via: Tensor, column: Tensor, start: int) -> Tensor:
     """Give each column on the path that ends at `column`, if that is not -1, to the row before it."""
     before = owner
     for _ in range(start + 1):
@@ -77,13 +77,13 @@ def _owners(costs: Tensor) -> Tensor:
         passed, rivals = paths.settled & (owner >= 0), owner.clamp(min=0)
         # With no free column in reach, the new row takes another's place only where that lowers the total.
         change = (paths.reach - row_potential.gather(1, rivals)).masked_fill(~passed, float("inf"))
-        gain, ousted = change.min(1, keepdim=True)
-        end = torch.where(paths.end >= 0, paths.end, ousted.masked_fill(gain >= 0, -1))
+        gain, displaced = change.min(1, keepdim=True)
+        end = torch.where(paths.end >= 0, paths.end, displaced.masked_fill(gain >= 0, -1))
         slack = (paths.length - paths.reach).masked_fill(~passed, 0.0)
         row_potential = row_potential + costs.new_zeros(count, rows + 1).scatter(1, owner + 1, slack)[:, 1:]
         column_potential = column_potential - slack
         row_potential[:, start] = paths.length[:, 0]
-        owner = _flipped(owner, paths.via, end, start)
+        owner = _augment(owner, paths.via, end, start)
     return owner
 
 

@@ -15,12 +15,15 @@ from .switch import runs_kernels, scripts_use_kernels
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Shortcut = Callable[..., Sequence[Tensor | None] | None]
-"""From which inputs need a gradient, the inputs and the output's gradient to the first inputs' gradients."""
+"""A backward pass. It takes which inputs need a gradient, the inputs, and the output's gradient.
+
+It returns the gradients of the first few inputs, or `None` to decline.
+"""
 
 
 def pulled_back(function: Callable[..., Tensor], gradient: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
-    """Return the gradients of `inputs`, given that of `function` of them. It is a backward kernel's reference."""
-    return tuple(found.contiguous() for found in torch.func.vjp(function, *inputs)[1](gradient))
+    """Return the gradients of `inputs`, from the `gradient` of `function(*inputs)`, for a backward reference."""
+    return tuple(grad.contiguous() for grad in torch.func.vjp(function, *inputs)[1](gradient))
 
 
 def _register_backward(name: str, function: Callable[..., Any], shortcut: Shortcut | None) -> None:
@@ -33,17 +36,17 @@ def _register_backward(name: str, function: Callable[..., Any], shortcut: Shortc
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         inputs = [plain if saved is None else saved for saved, plain in zip(ctx.saved_tensors, ctx.plain, strict=True)]
         if shortcut is not None and runs_kernels(inputs[0]) and not torch.is_grad_enabled():
-            given = shortcut(ctx.needs_input_grad, *inputs, *gradients)
-            if given is not None:
-                pairs = zip_longest(given, ctx.needs_input_grad)
-                return tuple(one if needed else None for one, needed in pairs)
+            leading = shortcut(ctx.needs_input_grad, *inputs, *gradients)
+            if leading is not None:
+                pairs = zip_longest(leading, ctx.needs_input_grad)
+                return tuple(grad if needed else None for grad, needed in pairs)
 
         def call(wanted: dict[int, Tensor]) -> Any:
             return function(*(wanted.get(index, value) for index, value in enumerate(inputs)))
 
         _, pull = torch.func.vjp(call, {i: inputs[i] for i, needed in enumerate(ctx.needs_input_grad) if needed})[:2]
-        (found,) = pull(gradients if len(gradients) > 1 else gradients[0])
-        return tuple(found.get(index) for index in range(len(inputs)))
+        (grads,) = pull(gradients if len(gradients) > 1 else gradients[0])
+        return tuple(grads.get(index) for index in range(len(inputs)))
 
     torch.library.register_autograd(f"torchsal::{name}", backward, setup_context=keep)
 
@@ -83,8 +86,8 @@ def operator(
         fake: returns empty outputs of the right shape.
         differentiated: what the backward pass differentiates, if not `reference`.
         backward: a cheaper way to a first derivative, which may decline by returning `None`.
-        has_gradient: if not, none of its several outputs asks for one. `reference` must see to that itself.
-        rules: for the arguments, and then for the sizes that they name.
+        has_gradient: if false, the kernel's outputs are marked as not differentiable. `reference` must detach its own.
+        rules: the shape or range of each argument, and then the ranges of the sizes that those shapes name.
     """
 
     def decorate(kernel: Function) -> Function:
@@ -102,10 +105,10 @@ def operator(
         @functools.wraps(kernel)
         def call(*args: Any, **kwargs: Any) -> Any:
             if not torch.compiler.is_compiling():
-                given = defaults | dict(zip(names, args, strict=False)) | kwargs
-                if {*given} != {*names}:
+                arguments = defaults | dict(zip(names, args, strict=False)) | kwargs
+                if {*arguments} != {*names}:
                     signature.bind(*args, **kwargs)  # It raises Python's usual error.
-                check_arguments(given, rules)
+                check_arguments(arguments, rules)
             first = args[0] if args else kwargs[names[0]]
             return (kernel if runs_kernels(first) else reference)(*args, **kwargs)
 

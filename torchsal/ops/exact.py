@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 
-def _in_units(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+def _to_fixed_point(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """Return `values` as int64 multiples of a unit, and that unit: the finest in which a sum along `dim` fits."""
     values = values.detach()
     bits = 61 - int(math.log(max(values.shape[dim], 1)) / math.log(2))
@@ -28,7 +28,7 @@ def plain_scatter_sum(values: Tensor, index: Tensor, size: int) -> Tensor:
 
 def scatter_sum(values: Tensor, index: Tensor, size: int) -> Tensor:
     """Add `(B, C, n)` values into the `size` bins that the `(B, n)` int64 `index` names. Returns `(B, C, size)`."""
-    counts, unit = _in_units(values, 2)
+    counts, unit = _to_fixed_point(values, 2)
     sums = plain_scatter_sum(counts, index, size).to(values.dtype) * unit
     if values.requires_grad:
         sums = sums + plain_scatter_sum(values - values.detach(), index, size)  # Zeros that carry the gradient.
@@ -37,7 +37,7 @@ def scatter_sum(values: Tensor, index: Tensor, size: int) -> Tensor:
 
 def running_sum(values: Tensor, dim: int) -> Tensor:
     """Return `values.cumsum(dim)`."""
-    counts, unit = _in_units(values, dim)
+    counts, unit = _to_fixed_point(values, dim)
     sums = counts.cumsum(dim).to(values.dtype) * unit
     if values.requires_grad:
         sums = sums + (values - values.detach()).cumsum(dim)

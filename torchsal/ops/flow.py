@@ -43,8 +43,8 @@ def search_proposals(
     Args:
         toll: what any change must gain, so that noise changes nothing.
         near: the distance of the first four neighbours in pixels, and the size of a nudge.
-        middle: that of four diagonal ones.
-        far: that of the last four.
+        middle: the distance along each axis of four diagonal neighbours, in pixels.
+        far: the distance of the last four neighbours, in pixels.
         nudge_toll: what a nudge must gain. It is a guess, where a neighbour's flow has been tested.
     """
     straight = [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0)]
@@ -55,7 +55,7 @@ def search_proposals(
     return torch.tensor(rows + [[0.0, 0.0, 1.0, near * x, near * y, nudge_toll] for x, y in straight])
 
 
-def _ties(image: Tensor, scale: float, floor: float = 0.2, fading: float = 16.0) -> Tensor:
+def _smoothness_weights(image: Tensor, scale: float, floor: float = 0.2, fading: float = 16.0) -> Tensor:
     """Return how firmly neighbours' flow is tied: `scale` times a share that fades with their difference in colour."""
     return torch.rsub((-fading * stencils.steps(image)).exp_(), scale * floor, alpha=-scale)
 
@@ -94,10 +94,10 @@ def dense_flow(
 
     Args:
         first: `(B, 3, H, W)` RGB floats in [0, 1].
-        second: the same.
+        second: frames of the same shape and type.
         smoothness: the weight of total variation away from colour edges.
-        warps: linearisations at each level.
-        steps: solver steps for each, at the finest level.
+        warps: the number of linearisations at each level.
+        steps: the solver's steps for each linearisation, at the finest level.
         full_size: if false, return the finest level as it is, in its own pixels.
         proposals: `search_proposals()`. Pass one that is on the device to save its upload.
         loosening: scales `smoothness` for each coarser level, where an object has fewer pixels to hold its own.
@@ -116,20 +116,19 @@ def dense_flow(
         raise ValueError(f"expected first and second of one shape, got {list(first.shape)} and {list(second.shape)}")
     table = (search_proposals() if proposals is None else proposals).to(first)
     count, pyramid = first.shape[0], _pyramid(first, second, halved)
-    own, other = pyramid[-1].split(count)
-    flow = own.new_zeros(count, 2, own.shape[2], own.shape[3])
-    gain = exposure_ratio(own, other, stays_inside(flow))
+    coarse_first, coarse_second = pyramid[-1].split(count)
+    flow = coarse_first.new_zeros(count, 2, coarse_first.shape[2], coarse_first.shape[3])
+    gain = exposure_ratio(coarse_first, coarse_second, stays_inside(flow))
     for level in range(len(pyramid) - 1, -1, -1):
         image = pyramid[level]
         source, target = flow_features(image).split(count)
         target = target * gain
-        stiffness = _ties(image[:count], smoothness * loosening**level)
+        stiffness = _smoothness_weights(image[:count], smoothness * loosening**level)
         flow = resize_flow(flow, image.shape[2], image.shape[3])
-        flow = flow_search(
-            source, target, flow, table[:-8] if level == 0 else table, ceiling
-        )  # Nothing far at the last.
+        tried = table[:-8] if level == 0 else table  # The finest level tries no far neighbours and no nudges.
+        flow = flow_search(source, target, flow, tried, ceiling)
         for _ in range(warps):
             flow = flow_refine(source, target, flow, stiffness, texture, int(steps * effort ** min(level, 3)))
         if level == len(pyramid) - 1:
-            gain = exposure_ratio(own, warp(other, flow), stays_inside(flow))
+            gain = exposure_ratio(coarse_first, warp(coarse_second, flow), stays_inside(flow))
     return resize_flow(flow, first.shape[2], first.shape[3]) if full_size else flow

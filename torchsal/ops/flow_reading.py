@@ -1,4 +1,4 @@
-"""What flow reads of an image, and where it stays within one."""
+"""The features that flow matches, and whether a flow stays within the frame."""
 
 import torch
 from torch import Tensor

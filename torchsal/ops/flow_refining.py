@@ -15,12 +15,10 @@ from .sampling import warp_reference
 from .signature import Limit, floats
 
 
-def _linearised(
-    first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float
-) -> tuple[Tensor, Tensor]:
+def _linearise(first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float) -> tuple[Tensor, Tensor]:
     """Return the system and the ties, as csrc/flow_refine/kernel.h lays them out."""
     flat = 0.03  # A change of flow below this, in pixels, is penalised by its square and not by its length.
-    matched = 0.1  # The same for a mismatch.
+    matched = 0.1  # A mismatch below this is penalised by its square and not by its length.
     damping = 0.05  # Keeps the flow near where it was linearised.
     first = first.permute(0, 3, 1, 2).contiguous()
     second = warp_reference(second.permute(0, 3, 1, 2).contiguous(), flow)
@@ -36,23 +34,24 @@ def _linearised(
     across = F.pad((flow.diff(dim=3).square().sum(1) + flat * flat).rsqrt(), [0, 1])
     along = F.pad((flow.diff(dim=2).square().sum(1) + flat * flat).rsqrt(), [0, 0, 0, 1])
     ties = stiffness * torch.stack([across, along], 1)
-    to_left, to_right, to_above, to_below = _four_ways(ties)
+    to_left, to_right, to_above, to_below = _neighbour_ties(ties)
     pull = (to_left + to_right + to_above + to_below)[:, 0]
     xx, yy = xx + pull, yy + pull
     scale = 1 / (xx * yy - xy * xy)
     return torch.stack([yy * scale, -xy * scale, xx * scale] + target, 1), ties
 
 
-def _four_ways(ties: Tensor) -> list[Tensor]:
+def _neighbour_ties(ties: Tensor) -> list[Tensor]:
     """Return each pixel's tie to the one on its left, on its right, above and below."""
     across, along = ties.split(1, 1)
     return [F.pad(across, [1, -1]), across, F.pad(along, [0, 0, 1, -1]), along]
 
 
-def _relaxed(system: Tensor, ties: Tensor, flow: Tensor, steps: int) -> Tensor:
+def _relax(system: Tensor, ties: Tensor, flow: Tensor, steps: int) -> Tensor:
+    """Solve the system by `steps` accelerated Jacobi iterations, starting from `flow`."""
     contraction = 0.96  # The assumed square of the Jacobi iteration's spectral radius.
     from_u, from_v, target = system[:, :2], system[:, 1:3], system[:, 3:]
-    to_left, to_right, to_above, to_below = _four_ways(ties)
+    to_left, to_right, to_above, to_below = _neighbour_ties(ties)
     previous, momentum = flow, 1.0
     for step in range(steps):
         left, right, up, down = neighbours(flow)
@@ -66,17 +65,17 @@ def _relaxed(system: Tensor, ties: Tensor, flow: Tensor, steps: int) -> Tensor:
 def flow_refine_reference(
     first: Tensor, second: Tensor, flow: Tensor, stiffness: Tensor, texture: float, steps: int
 ) -> Tensor:
-    system, ties = _linearised(first, second, flow, stiffness, texture)
-    return _relaxed(system, ties, flow, steps)
+    system, ties = _linearise(first, second, flow, stiffness, texture)
+    return _relax(system, ties, flow, steps)
 
 
 def flow_relax_backward_reference(
     system: Tensor, ties: Tensor, flow: Tensor, steps: int, gradient: Tensor
 ) -> tuple[Tensor, ...]:
-    return pulled_back(partial(_relaxed, steps=steps), gradient, system, ties, flow)
+    return pulled_back(partial(_relax, steps=steps), gradient, system, ties, flow)
 
 
-@operator(flow_relax_backward_reference, lambda *given: tuple(one.new_empty(one.shape) for one in given[:3]))
+@operator(flow_relax_backward_reference, lambda *inputs: tuple(x.new_empty(x.shape) for x in inputs[:3]))
 def flow_relax_backward(
     system: Tensor, ties: Tensor, flow: Tensor, steps: int, gradient: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -86,7 +85,7 @@ def flow_relax_backward(
 
 def _backward(needed: Sequence[bool], *arguments: Any) -> list[Tensor]:
     first, second, flow, stiffness, texture, steps, gradient = arguments
-    (system, ties), pull = torch.func.vjp(partial(_linearised, texture=texture), first, second, flow, stiffness)[:2]
+    (system, ties), pull = torch.func.vjp(partial(_linearise, texture=texture), first, second, flow, stiffness)[:2]
     by_system, by_ties, by_start = flow_relax_backward(system, ties, flow, steps, gradient)
     by_first, by_second, by_flow, by_stiffness = pull((by_system, by_ties))
     return [by_first, by_second, by_flow + by_start, by_stiffness]

@@ -24,7 +24,7 @@ def _propose(flow: Tensor, proposals: Tensor) -> Tensor:
     return torch.addcmul(table[:, 3:5, None, None], moved, table[:, 2, None, None, None])
 
 
-def _taken(flow: Tensor, proposals: Tensor, choices: Tensor) -> Tensor:
+def _apply_choices(flow: Tensor, proposals: Tensor, choices: Tensor) -> Tensor:
     """Return the flow of each pixel's choice among the proposals."""
     height, width = flow.shape[2], flow.shape[3]
     table = F.pad(proposals.detach(), [0, 0, 1, 0])
@@ -38,14 +38,14 @@ def _taken(flow: Tensor, proposals: Tensor, choices: Tensor) -> Tensor:
 def flow_choices_reference(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
     first, second = first.detach().permute(0, 3, 1, 2).contiguous(), second.detach().permute(0, 3, 1, 2).contiguous()
     tried = _propose(flow.detach(), proposals).unbind(1)
-    costs = torch.stack([(warp_reference(second, one) - first).abs().sum(1) for one in tried], 3)
+    costs = torch.stack([(warp_reference(second, proposal) - first).abs().sum(1) for proposal in tried], 3)
     costs = F.pad(costs.clamp(max=ceiling).permute(0, 3, 1, 2), [2, 2, 2, 2], mode="replicate")
     costs = F.avg_pool2d(F.avg_pool2d(costs, [1, 5], [1, 1]), [5, 1], [1, 1]) + proposals.detach()[:, 5, None, None]
     return costs.min(1)[1].int().masked_fill(~stays_inside_reference(flow)[:, 0], -1)
 
 
 def flow_search_reference(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
-    return _taken(flow, proposals, flow_choices_reference(first, second, flow, proposals, ceiling))
+    return _apply_choices(flow, proposals, flow_choices_reference(first, second, flow, proposals, ceiling))
 
 
 _RULES: dict[str, Any] = {
@@ -65,12 +65,13 @@ def flow_choices(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor,
     return torch.ops.torchsal.flow_choices(first, second, flow, proposals, ceiling)
 
 
-def _through_choices(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
-    given = [tensor.detach() for tensor in (first, second, flow, proposals)]
-    return _taken(flow, proposals, torch.ops.torchsal.flow_choices(*given, ceiling))
+def _differentiable(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
+    """`flow_search` in a form that autograd can differentiate, with the kernel's choices held fixed."""
+    inputs = [tensor.detach() for tensor in (first, second, flow, proposals)]
+    return _apply_choices(flow, proposals, torch.ops.torchsal.flow_choices(*inputs, ceiling))
 
 
-@operator(flow_search_reference, lambda first, second, flow, *_: flow.new_empty(flow.shape), _through_choices, **_RULES)
+@operator(flow_search_reference, lambda first, second, flow, *_: flow.new_empty(flow.shape), _differentiable, **_RULES)
 def flow_search(first: Tensor, second: Tensor, flow: Tensor, proposals: Tensor, ceiling: float) -> Tensor:
     """Give each pixel the proposal whose 5 x 5 window matches best.
 

@@ -25,8 +25,8 @@ def factored_pca(
     Args:
         matrix: float32 or float64.
         rank: the width of the factors.
-        iterations: all of which run.
-        growth: of the penalty from one iteration to the next.
+        iterations: the number of iterations. None is skipped.
+        growth: the factor by which the penalty grows from one iteration to the next.
         least: the smallest threshold, as a share of the matrix's norm. It keeps the regressions well conditioned.
         stir: how much of the first factor each iteration adds back. A direction that a large threshold has shrunk
             away could otherwise never return.

@@ -10,7 +10,7 @@ from .exact import scatter_sum
 from .tracing import can_read_back
 
 
-def _largest(labels: Tensor, areas: Tensor, regions: int) -> Tensor:
+def _is_largest_piece(labels: Tensor, areas: Tensor, regions: int) -> Tensor:
     """Return which pieces are the largest of their label. All is `(B, H * W)`, with a piece at its first pixel."""
     pixels = labels.shape[1]
     score = areas * pixels - torch.arange(pixels, device=labels.device)  # The first wins a tie.
@@ -35,7 +35,7 @@ def merge_fragments(labels: Tensor, image: Tensor, regions: int) -> Tensor:
     pixels, never = labels.shape[1] * labels.shape[2], 1 << 62
     flat, groups = labels.flatten(1).long(), components(labels + 1, False).flatten(1).long()
     areas = torch.zeros_like(groups).scatter_add_(1, groups, torch.ones_like(groups))
-    kept = _largest(flat, areas, regions)
+    kept = _is_largest_piece(flat, areas, regions)
 
     means = scatter_sum(image.flatten(2), groups, pixels) / areas.clamp(min=1)[:, None]
     colours = means.gather(2, groups[:, None].expand_as(means))

@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 REMEDY = "reinstall torchsal here with `pip install --no-build-isolation .` and an nvcc that suits the GPU's driver"
 
 
-def _missing(name: str) -> str:
+def _build_fault(name: str) -> str:
     """Return why the library was not built, or nothing."""
     record = FOLDER / "_build.json"
     if (FOLDER / f"_{name}.so").exists():
@@ -32,7 +32,7 @@ def _load(name: str) -> str:
     return ""
 
 
-CPU_FAULT = _missing("cpu") or _load("cpu")
+CPU_FAULT = _build_fault("cpu") or _load("cpu")
 """Why there are no CPU kernels, or nothing. That library also defines the operators."""
 
 
@@ -55,7 +55,7 @@ def cuda_fault(gpu: int | None) -> str:
     """
     if CPU_FAULT:
         return f"they need the CPU kernels, and {CPU_FAULT}"
-    return _missing("cuda") or (_launch_fault(gpu) if gpu is not None else "") or _load("cuda")
+    return _build_fault("cuda") or (_launch_fault(gpu) if gpu is not None else "") or _load("cuda")
 
 
 def slow_gpu_notice(gpu: int) -> str:
@@ -64,14 +64,14 @@ def slow_gpu_notice(gpu: int) -> str:
     return fault and f"torchsal: the GPU runs without its CUDA kernels, and so more slowly: {fault}; {REMEDY}"
 
 
-_told: set[int] = set()
+_warned_gpus: set[int] = set()
 
 
 def gpu_has_kernels(gpu: int) -> bool:
-    """Whether GPU number `gpu` runs the kernels. The first that does not says so."""
+    """Whether GPU number `gpu` runs the kernels. For the first GPU that does not, this logs a warning."""
     notice = slow_gpu_notice(gpu)
-    if notice and not _told:
-        _told.add(gpu)
+    if notice and not _warned_gpus:
+        _warned_gpus.add(gpu)
         logging.getLogger("torchsal").warning(notice)
     return not notice
 

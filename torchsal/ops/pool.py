@@ -9,11 +9,16 @@ from .grids import pixel_grid
 from .signature import Limit, floats, int32
 
 
+def _bins(labels: Tensor, regions: int) -> Tensor:
+    """Return the `(B, H * W)` bin of each pixel. Bin `regions` takes the labels that are out of range."""
+    return torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)
+
+
 def _terms(values: Tensor, labels: Tensor, regions: int) -> tuple[Tensor, Tensor]:
-    """Return what each pixel adds, and the bin that it adds to. Bin `regions` takes what is left out."""
+    """Return what each pixel adds, and the bin that it adds to."""
     grid = pixel_grid(values).expand(values.shape[0], -1, -1, -1)
     columns = torch.cat([values, grid, torch.ones_like(values[:, :1])], 1).flatten(2)
-    return columns, torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)
+    return columns, _bins(labels, regions)
 
 
 def region_sums_reference(values: Tensor, labels: Tensor, regions: int) -> Tensor:
@@ -21,14 +26,15 @@ def region_sums_reference(values: Tensor, labels: Tensor, regions: int) -> Tenso
     return scatter_sum(columns, bins, regions + 1)[:, :, :regions].mT.contiguous()
 
 
-def _differentiated(values: Tensor, labels: Tensor, regions: int) -> Tensor:
+def _differentiable_sums(values: Tensor, labels: Tensor, regions: int) -> Tensor:
+    """`region_sums` in a form that is cheap to differentiate."""
     return plain_scatter_sum(*_terms(values, labels, regions), regions + 1)[:, :, :regions].mT
 
 
 @operator(
     region_sums_reference,
     lambda values, labels, regions: values.new_empty(values.shape[0], regions, values.shape[1] + 3),
-    _differentiated,
+    _differentiable_sums,
     values=floats("B C H W"),
     labels=int32("B H W"),
     regions=Limit(0),
@@ -44,9 +50,7 @@ def region_sums(values: Tensor, labels: Tensor, regions: int) -> Tensor:
 
 
 def region_bounds_reference(labels: Tensor, regions: int) -> Tensor:
-    bins = (
-        torch.where((labels >= 0) & (labels < regions), labels, regions).long().flatten(1)[..., None].expand(-1, -1, 2)
-    )
+    bins = _bins(labels, regions)[..., None].expand(-1, -1, 2)
     places = pixel_grid(labels).flatten(2).mT.expand(bins.shape)
     first = labels.new_full([labels.shape[0], regions + 1, 2], 2147483647).scatter_reduce(1, bins, places, "amin")
     last = torch.full_like(first, -1).scatter_reduce(1, bins, places, "amax")

@@ -15,8 +15,8 @@ def project_reference(images: Tensor, sources: Tensor, homographies: Tensor) -> 
     u, v = u / depth.clamp(min=0.05), v / depth.clamp(min=0.05)  # As in csrc/project/kernel.h.
     positions = torch.stack([(u + 1) * (width / 2), (v + 1) * (height / 2)], 1) - 0.5
     margin = torch.minimum((1 - u.abs()) * (width / 2), (1 - v.abs()) * (height / 2))
-    seen = sample_reference(images[sources.clamp(0, images.shape[0] - 1)], positions)
-    return seen, (margin[:, None] + 0.5).clamp(0, 1)
+    sampled = sample_reference(images[sources.clamp(0, images.shape[0] - 1)], positions)
+    return sampled, (margin[:, None] + 0.5).clamp(0, 1)
 
 
 def _fake(images: Tensor, sources: Tensor, homographies: Tensor) -> tuple[Tensor, Tensor]:

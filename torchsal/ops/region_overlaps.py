@@ -8,11 +8,11 @@ from .signature import Limit, int32
 
 
 def overlaps_reference(labels: Tensor, values: Tensor, regions: int, keep: int) -> tuple[Tensor, Tensor]:
-    own = labels[:, None].long()
-    counted = (own >= 0) & (own < regions) & (values >= 0) & (values < regions)
+    region = labels[:, None].long()
+    counted = (region >= 0) & (region < regions) & (values >= 0) & (values < regions)
     # Each entry starts from its value, which breaks ties, and counts in steps of `regions`.
     table = torch.arange(regions, device=labels.device).repeat(labels.shape[0], regions)
-    table = table.scatter_add_(1, ((own * regions + values) * counted).flatten(1), counted.flatten(1) * regions)
+    table = table.scatter_add_(1, ((region * regions + values) * counted).flatten(1), counted.flatten(1) * regions)
     best = table.unflatten(1, [regions, regions]).topk(keep, 2)[0]
     return (best % regions * (best >= regions)).int(), (best // regions).int()
 

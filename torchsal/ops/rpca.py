@@ -85,8 +85,8 @@ def shrink_factor(gram: Tensor, squares: Tensor, basis: Tensor, threshold: Tenso
     down, across, active = values[:, :, None], values[:, None], squares > threshold.square()
     both = threshold[:, :, None] / (down * across * (down + across))
     mixed = active[:, :, None] != active[:, None]
-    one = (kept[:, :, None] - kept[:, None]) / torch.where(mixed, squares[:, :, None] - squares[:, None], 1.0)
-    slopes = torch.where(mixed, one, both * active[:, None]).detach()
+    only_one = (kept[:, :, None] - kept[:, None]) / torch.where(mixed, squares[:, :, None] - squares[:, None], 1.0)
+    slopes = torch.where(mixed, only_one, both * active[:, None]).detach()
     return factor + basis.mT @ (slopes * (basis @ (gram - gram.detach()) @ basis.mT)) @ basis
 
 
@@ -114,7 +114,7 @@ def _solve(
             squares, basis = eigenvectors(gram.detach(), basis)
             low_rank = shifted @ shrink_factor(gram, squares, basis, threshold)
             threshold = threshold / growth
-        # A matrix keeps the answer with which it converged, so that its batch has no say in the result.
+        # A matrix keeps the answer with which it converged, so that its batch does not affect the result.
         best = Decomposition(torch.where(done, best.low_rank, low_rank), torch.where(done, best.sparse, sparse))
         gap = torch.linalg.vector_norm((matrix - low_rank - sparse).detach(), dim=[1, 2], keepdim=True)
         done = done | (gap <= tolerance)
@@ -127,11 +127,11 @@ def robust_pca(matrix: Tensor, tolerance: float = 1e-6, max_iterations: int = 80
     It works in float64 on the Gram matrix of the shorter side.
 
     Args:
-        matrix: of any floating type.
-        tolerance: it stops once the parts add up to the input within this share of its norm. Asking reads back, so
-            it asks once every ten iterations.
-        max_iterations: it also stops after this many.
-        growth: of the penalty from one iteration to the next. More converges sooner, and less exactly.
+        matrix: the matrices, of any floating type.
+        tolerance: it stops once the parts add up to the input within this share of its norm. That check reads back,
+            so it is made once every ten iterations.
+        max_iterations: the most iterations that run.
+        growth: the factor on the penalty in each iteration. A larger one converges sooner, and less exactly.
 
     Example:
         >>> robust_pca(torch.ones(20, 5)).sparse.abs().max() < 1e-4

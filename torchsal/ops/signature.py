@@ -54,10 +54,10 @@ def _check_tensor(name: str, value: Any, expected: Shaped, known: dict[int | str
     if sizes[0] == "...":
         sizes, shape = sizes[1:], shape[1 - len(sizes) :]
     fits = len(shape) == len(sizes)
-    for size, found in zip(sizes, shape, strict=False):
+    for size, actual in zip(sizes, shape, strict=False):
         if type(size) is str and size not in known:
-            known[size] = found
-        fits = fits and found == (known[size] if type(size) is str else size)
+            known[size] = actual
+        fits = fits and actual == (known[size] if type(size) is str else size)
     if not fits:
         layout = ", ".join(f"{size}={before[size]}" if size in before else str(size) for size in expected.sizes)
         raise ValueError(f"expected {name} of shape ({layout}), got {tuple(value.shape)}")
@@ -65,7 +65,7 @@ def _check_tensor(name: str, value: Any, expected: Shaped, known: dict[int | str
         raise ValueError(f"expected {name} of dtype {' or '.join(map(str, expected.dtypes))}, got {value.dtype}")
 
 
-def check_arguments(given: Mapping[str, Any], rules: Mapping[str, Shaped | Limit]) -> None:
+def check_arguments(arguments: Mapping[str, Any], rules: Mapping[str, Shaped | Limit]) -> None:
     """Raise a `ValueError` unless the arguments follow `rules`, on one device and with one floating type.
 
     It runs before every operator, so it makes few calls of its own.
@@ -76,21 +76,21 @@ def check_arguments(given: Mapping[str, Any], rules: Mapping[str, Shaped | Limit
     is_mixed = False
     for name, rule in rules.items():
         if type(rule) is Limit:
-            value = known[name] if name in known else given[name]
+            value = known[name] if name in known else arguments[name]
             if value < rule.least or (rule.most is not None and value > rule.most):
                 span = f"at least {rule.least}" if rule.most is None else f"from {rule.least} to {rule.most}"
                 raise ValueError(f"expected {name} to be {span}, got {value}")
         elif type(rule) is Shaped:
-            tensor = tensors[name] = given[name]
+            tensor = tensors[name] = arguments[name]
             _check_tensor(name, tensor, rule, known)
             is_float = tensor.dtype in FLOATS
             device, dtype = device or tensor.device, dtype or (tensor.dtype if is_float else None)
             is_mixed |= tensor.device != device or (is_float and tensor.dtype != dtype)
     if is_mixed:
-        _refuse_the_mix(tensors)
+        _raise_mismatch(tensors)
 
 
-def _refuse_the_mix(tensors: dict[str, Tensor]) -> NoReturn:
+def _raise_mismatch(tensors: dict[str, Tensor]) -> NoReturn:
     if len({tensor.device for tensor in tensors.values()}) > 1:
         places = ", ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"expected all tensors on one device, got {places}")

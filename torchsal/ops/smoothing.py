@@ -23,16 +23,16 @@ def _scan(values: Tensor, links: Tensor) -> Tensor:
     return total
 
 
-def _there_and_back(values: Tensor, links: Tensor) -> Tensor:
+def _scan_both_ways(values: Tensor, links: Tensor) -> Tensor:
     inner = links[..., 1:]
-    there = _scan(values, F.pad(inner, [1, 0]))
-    return _scan(there.flip(-1), F.pad(inner.flip(-1), [1, 0])).flip(-1)
+    forward = _scan(values, F.pad(inner, [1, 0]))
+    return _scan(forward.flip(-1), F.pad(inner.flip(-1), [1, 0])).flip(-1)
 
 
 def smooth_reference(image: Tensor, links: Tensor, passes: int) -> Tensor:
     for _ in range(passes):
-        image = _there_and_back(image, links[:, :1])
-        image = _there_and_back(image.mT.contiguous(), links[:, 1:].mT.contiguous()).mT.contiguous()
+        image = _scan_both_ways(image, links[:, :1])
+        image = _scan_both_ways(image.mT.contiguous(), links[:, 1:].mT.contiguous()).mT.contiguous()
         links = links * links
     return image
 
@@ -71,11 +71,11 @@ def domain_transform(
     """Smooth `image`, `(B, C, H, W)`, but not across edges.
 
     Args:
-        image: as floats.
+        image: float32 or float64.
         guide: `(B, ., H, W)`, whose edges count; `image` by default.
         spatial: the blur's standard deviation where the guide is flat, as a fraction of the short side.
         colour: the L1 change in the guide that counts as that distance.
-        passes: more passes leave fewer streaks.
+        passes: the number of passes. More passes leave fewer streaks.
 
     Example:
         >>> domain_transform(torch.rand(2, 3, 48, 64)).shape

@@ -76,11 +76,11 @@ def slic(
     All iterations but the last run at half size.
 
     Args:
-        frames: as floats.
-        count: how many to aim for.
+        frames: float32 or float64.
+        count: how many superpixels to aim for.
         compactness: the difference in colour that weighs as much as one cell of distance.
-        iterations: assignments of pixels to centres.
-        connected: whether each must be one 4-connected piece. It then keeps its largest, and the other pieces join
+        iterations: how often pixels are assigned to centres.
+        connected: whether each superpixel must be 4-connected. It then keeps its largest piece, and the others join
             neighbours of like colour. If not, each stays within the 3 x 3 grid cells around its seed.
 
     Example:

@@ -61,10 +61,10 @@ def fit_quadratic(
         places: `(B, N, 2)`, from about -1 to 1.
         values: `(B, N, C)`.
         weights: `(B, N)`.
-        iterations: of reweighting.
+        iterations: the rounds of reweighting.
         stiffness: holds the quadratic terms back. Cameras mostly shift, turn and zoom, and unchecked those terms
             would bend to a large object.
         noise: the error of the values, below which nothing is an outlier.
-        convex: the first iterations use a loss with one minimum. The later ones can then let outliers go.
+        convex: this many first iterations use a loss with one minimum. The later ones can then let outliers go.
     """
     return torch.ops.torchsal.fit_quadratic(places, values, weights, iterations, stiffness, noise, convex)

@@ -58,7 +58,8 @@ def topology_cost_reference(distances: Tensor, rings: Tensor, gates: Tensor, unm
     return best.view(frames, targets, patterns)
 
 
-def _through_assignment(distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
+def _differentiable_cost(distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
+    """`topology_cost` in a form that autograd can differentiate, with the kernel's matching held fixed."""
     columns = torch.ops.torchsal.topology_columns(distances.detach(), rings, gates.detach())
     return chosen_cost(distances, rings, gates, unmatched, columns)
 
@@ -102,7 +103,7 @@ def _backward(
     return None if needed[2] else [topology_backward(distances, rings, gates, gradient)]
 
 
-@operator(topology_cost_reference, _fake_cost, _through_assignment, _backward, **_RULES)
+@operator(topology_cost_reference, _fake_cost, _differentiable_cost, _backward, **_RULES)
 def topology_cost(distances: Tensor, rings: Tensor, gates: Tensor, unmatched: float) -> Tensor:
     """Return the `(B, N, P)` least cost of matching each of `P` patterns to each of `N` targets, in `B` frames.
 

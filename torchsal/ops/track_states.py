@@ -24,8 +24,8 @@ class State(NamedTuple):
         centre: x and y of its whole box.
         log_size: the logarithms of that box's width and height.
         ahead: its velocity, by the flow to the next frame and without the camera's motion.
-        behind: its velocity, by the flow to the last frame.
-        traits: what else is known of it, each about 1 in size. `objects/detections.py` lists them.
+        behind: its velocity, by the flow to the previous frame and without the camera's motion.
+        traits: its confidences, area and surroundings, each about 1 in size. `decode_states` lists them.
         embedding: its appearance, of length 1 or less.
         colours: three numbers for the colour of its top, three for its middle and three for its bottom.
         weight: how much all this rests on. A frame with a perfect box counts as 1.
@@ -67,7 +67,7 @@ def _velocities(state: State, by_flow: Tensor) -> Tensor:
     return torch.cat([moved * elapsed / (elapsed.square() + 0.1), by_flow[:, ::2]], 1)
 
 
-def _motion(first: State, second: State) -> list[Tensor]:
+def _motion_features(first: State, second: State) -> list[Tensor]:
     """How well each one's motion leads to the other. Lengths are in the two objects' own widths and heights."""
     size = torch.maximum(first.log_size, second.log_size)[:, 2:3].exp()
     elapsed, shift = second.time - first.time, (second.centre - first.centre) / size
@@ -88,7 +88,7 @@ def _motion(first: State, second: State) -> list[Tensor]:
     return [torch.cat(lengths, 1).log1p(), (headings[:, [0, 2, 8]] @ headings.mT).flatten(1)]
 
 
-def _overlap(first: State, second: State) -> list[Tensor]:
+def _overlap_features(first: State, second: State) -> list[Tensor]:
     """The share of each one's box that lies in the other's, and how much lower the second one's bottom is."""
     half, other = first.log_size[:, 0].exp() / 2, second.log_size[:, 0].exp() / 2
     shift = (second.centre - first.centre)[:, 0]
@@ -97,23 +97,24 @@ def _overlap(first: State, second: State) -> list[Tensor]:
     return [torch.stack([2 * shared / half.prod(1), 2 * shared / other.prod(1), (3 * lower).clamp(-2, 2)], 1)]
 
 
-def _looks(first: State, second: State) -> list[Tensor]:
-    """How unlike they are: average by average, and each one's own frame against the other's whole life."""
+def _appearance_features(first: State, second: State) -> list[Tensor]:
+    """How they differ in appearance: average by average, and each one's own frame against the other's whole life."""
     ours, theirs = [0, 1, 2, 3, 0, 3], [0, 1, 2, 3, 3, 0]
     one, other = F.normalize(first.embedding, dim=2, eps=1e-6), F.normalize(second.embedding, dim=2, eps=1e-6)
     unlike = [_length(one[:, ours] - other[:, theirs]), _length(first.colours[:, ours] - second.colours[:, theirs])]
     return [(torch.cat(unlike, 1) + 0.1).log() + 0.5, 3 * (second.log_size - first.log_size).flatten(1)]
 
 
-def _alone(state: State) -> list[Tensor]:
-    """What is known of one by itself."""
-    own = torch.cat([state.log_size / 2, state.traits], 2)[:, ::3].flatten(1)
-    return [own, 3 * _length(state.embedding[:, 3:]) - 2, state.weight[:, 1:, 0].log1p()]
+def _object_features(state: State) -> list[Tensor]:
+    """The features of one object by itself: its size, traits and weight, and how steady its embedding is."""
+    size_and_traits = torch.cat([state.log_size / 2, state.traits], 2)[:, ::3].flatten(1)
+    return [size_and_traits, 3 * _length(state.embedding[:, 3:]) - 2, state.weight[:, 1:, 0].log1p()]
 
 
 def relations_reference(states: Tensor, first: Tensor, second: Tensor) -> Tensor:
     one, other = as_state(states[first.clamp(0, len(states) - 1)]), as_state(states[second.clamp(0, len(states) - 1)])
-    features = _motion(one, other) + _overlap(one, other) + _looks(one, other) + _alone(one) + _alone(other)
+    features = _motion_features(one, other) + _overlap_features(one, other) + _appearance_features(one, other)
+    features += _object_features(one) + _object_features(other)
     return torch.cat(features, 1).clamp(-8, 8)
 
 
