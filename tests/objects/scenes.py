@@ -1,6 +1,8 @@
 """Rendered objects with exact masks, so that a test is about ids alone."""
 
+import numpy as np
 import torch
+from scipy import ndimage
 
 from tests.everyday import film
 from torchsal import stream
@@ -28,6 +30,16 @@ def ids_in(clip, device="cpu", **options):
 
 def id_j(ids, truth):
     return float(identity_scores(id_pairs(ids.cpu(), truth))["idJ"])
+
+
+def assert_ids_divide(masks, ids):
+    """Check docs/outputs.md: ids lie on the mask and cover each of its blobs, but a speck may have none at all."""
+    assert not ids[~masks].any()
+    for mask, frame_ids in zip(masks.cpu().numpy(), ids.cpu().numpy(), strict=True):
+        blobs, _ = ndimage.label(mask, np.ones((3, 3)))
+        for blob in np.unique(blobs[mask & (frame_ids == 0)]):
+            assert not frame_ids[blobs == blob].any()
+            assert (blobs == blob).mean() < 0.0005
 
 
 def along(*keys):

@@ -1,4 +1,8 @@
-"""Who is who, on exact masks and with the models."""
+"""Who is who, on exact masks and with the models.
+
+The shipped weights were fitted on scenes of these kinds: things that cross, hide, part and come back, look-alikes,
+swarms, posts and uneven frames. So the scores here guard against regressions, and say nothing of other footage.
+"""
 
 import cProfile
 import pstats
@@ -11,7 +15,7 @@ from torchvision.ops import box_iou
 
 from bench.counts import count
 from tests.everyday import film, panning
-from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
+from tests.objects.scenes import Oracle, along, assert_ids_divide, crossing, id_j, ids_in
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.objects.association.linker import topology_costs
 from torchsal.objects.association.memory import TrackMemory
@@ -63,7 +67,7 @@ CLIPS = {
 
 
 @pytest.mark.parametrize("name", CLIPS)
-def test_each_object_keeps_one_id_across_windows(name, device):
+def test_each_object_keeps_one_id_across_windows_in_scenes_of_the_kinds_fitted_on(name, device):
     clip = CLIPS[name]()
     ids = ids_in(clip, device, window=16, overlap=4)
     assert torch.equal(ids > 0, clip.truth > 0)
@@ -134,10 +138,12 @@ def boiling(frames=60):
 @pytest.mark.parametrize("lag", [None, 0, 9])
 def test_every_blob_but_a_speck_has_an_id_and_each_area_is_that_of_the_ids_pixels(lag, device):
     clip = boiling()
-    for result in stream(Oracle(clip).to(device), clip.video, objects=True, lag=lag):
+    results = stream(Oracle(clip).to(device), clip.video, objects=True, lag=lag)
+    for result, truth in zip(results, clip.truth, strict=True):
         assert result.seen.ids.tolist() == [number for number in result.ids.unique().tolist() if number]
         assert torch.equal(result.seen.areas, (result.ids == result.seen.ids.view(-1, 1, 1)).sum([1, 2]))
-        assert (result.mask & (result.ids == 0)).sum() <= 2
+        assert torch.equal(result.mask.cpu(), truth > 0)
+        assert_ids_divide(result.mask[None], result.ids[None])
 
 
 def test_a_box_is_that_of_the_pixels_in_plain_sight_and_holds_the_hidden_part_too():
@@ -275,14 +281,17 @@ def test_a_batch_gives_each_clip_its_own_objects(build, device):
     found = model.objects(clips, hints)
     assert all(one.ids.any() for one in found)
     for one, clip, own in zip(found, clips, hints, strict=True):
-        assert (one.ids != model.objects(clip, own).ids).float().mean() < 1e-3
+        differs = one.ids != model.objects(clip, own).ids
+        assert differs.float().mean() < 1e-3 if differs.is_cuda else not differs.any()  # A GPU rounds by batch size.
     with pytest.raises(ValueError, match="a list of hints for each of its 2 clips"):
         model.objects(clips, hints[1])
 
 
 def test_black_bars_change_no_id():
     video, truth = crossing()
-    ids = LongTermSaliency().objects(torch.nn.functional.pad(video, [0, 0, 20, 20])).ids
+    model, video = LongTermSaliency(), torch.nn.functional.pad(video, [0, 0, 20, 20])
+    ids = model.objects(video).ids
+    assert_ids_divide(model(video).mask, ids)
     assert id_j(ids[:, 20:-20], truth) > 0.8
 
 
@@ -292,13 +301,14 @@ def test_the_models_divide_their_own_mask(build, least, device):
     model, video = build().to(device), video.to(device)
     found = model.objects(video)
     mask = model(video).mask
-    assert not found.ids[~mask].any()
-    assert (found.ids > 0).sum() > 0.99 * mask.sum()
+    assert_ids_divide(mask, found.ids)
     assert id_j(found.ids, truth) > least
     assert found.boxes.shape == (len(video), found.ids.max(), 4)
     assert torch.equal(found.boxes[-3, 0], mask_boxes(found.ids[-3:-2] == 1)[0])
     assert torch.equal(found.confidence > 0, found.boxes[..., 2] > 0)
-    assert torch.equal(torch.stack([result.ids for result in stream(model, video, objects=True)]), found.ids)
+    results = list(stream(model, video, objects=True))
+    assert torch.equal(torch.stack([result.ids for result in results]), found.ids)
+    assert torch.equal(torch.stack([result.mask for result in results]), mask)
 
 
 def test_the_tracker_names_each_frame_before_it_reads_the_next():
