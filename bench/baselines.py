@@ -6,12 +6,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torchsal.online.segmentation import grown
+from torchsal.online.segmentation import box_window
 from torchsal.online.weights import otsu_threshold
 from torchsal.result import mask_boxes
 
 
 def as_image(frame: Tensor) -> NDArray:
+    """Return a `(3, H, W)` frame as the `(H, W, 3)` array that OpenCV takes."""
     return frame.permute(1, 2, 0).contiguous().cpu().numpy()
 
 
@@ -30,7 +31,7 @@ def mean_shift(video: Tensor, truth: Tensor) -> Tensor:
     return torch.tensor(boxes, dtype=torch.float32, device=video.device)
 
 
-def detection(saliency: Tensor) -> Tensor:
+def detect_box(saliency: Tensor) -> Tensor:
     """D2: the box of the most salient connected region above Otsu's threshold, as fractions of the map."""
     above = (saliency >= otsu_threshold(saliency[None])).to(torch.uint8).cpu().numpy()
     labels = torch.from_numpy(cv2.connectedComponents(above)[1]).long()
@@ -44,7 +45,7 @@ def otsu_masks(saliency: Tensor, boxes: Tensor) -> Tensor:
     masks = torch.zeros_like(saliency, dtype=torch.bool)
     for mask, values, box in zip(masks, saliency, boxes.cpu().numpy(), strict=True):
         if box.any():
-            window = grown(box, 0.15, *mask.shape)
+            window = box_window(box, 0.15, *mask.shape)
             mask[window] = values[window] >= otsu_threshold(values[window][None])
     return masks
 
@@ -53,7 +54,7 @@ def grab_cut(video: Tensor, saliency: Tensor, boxes: Tensor) -> Tensor:
     """S1: GrabCut from the grown box, in which what is under 70% of Otsu's threshold is background. At half size."""
     masks = torch.zeros_like(saliency, dtype=torch.bool)
     for mask, frame, values, box in zip(masks, video, saliency[:, ::2, ::2], boxes.cpu().numpy() / 2, strict=True):
-        window, around = grown(box, 0.15, *values.shape), grown(box, 0.5, *values.shape)
+        window, around = box_window(box, 0.15, *values.shape), box_window(box, 0.5, *values.shape)
         marks = np.full(values.shape, cv2.GC_BGD, np.uint8)
         marks[window][(values[window] >= 0.7 * otsu_threshold(values[window][None])).cpu().numpy()] = cv2.GC_PR_FGD
         if not box.any() or min((marks[around] == kind).sum() for kind in (cv2.GC_BGD, cv2.GC_PR_FGD)) < 10:

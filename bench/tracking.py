@@ -9,14 +9,16 @@ from torch import Tensor
 from torchsal import KeyObjectTracker, Result
 from torchsal.metrics import delta_fb, score_clip, summarize
 from torchsal.online.observer import Observation, Observer
-from torchsal.online.raw import stretch_map
+from torchsal.online.raw import stretch_maps
 from torchsal.online.segmentation import Segmenter
 from torchsal.online.weights import compactness_weights
 
-from .baselines import detection, grab_cut, mean_shift, otsu_masks
+from .baselines import detect_box, grab_cut, mean_shift, otsu_masks
 from .clips import Labelled, clips, parser, print_table
 
 DEFAULT, CUT = "tracker (C3)", "with the graph cut (S3)"
+KEYS = ["raw", "refined"]
+COLUMNS = ["boxF", "boxP", "boxR", "BDE", "J", "maskF", "maxF", "MAE"]
 
 
 class SharedObserver(Observer):
@@ -29,7 +31,7 @@ class SharedObserver(Observer):
         return self.cues
 
 
-def relit(video: Tensor) -> Tensor:
+def dim_middle(video: Tensor) -> Tensor:
     """Dim the middle third of the clip to 40%, all at once."""
     dimmed, third = video.clone(), len(video) // 3
     dimmed[third : 2 * third] = (0.4 * video[third : 2 * third]).round()
@@ -37,7 +39,8 @@ def relit(video: Tensor) -> Tensor:
 
 
 def separation(maps: list[Tensor], truth: Tensor) -> float:
-    large = F.interpolate(stretch_map(torch.stack(maps))[:, None], truth.shape[1:], mode="bilinear")[:, 0]
+    """Return the mean delta fb of some `(h, w)` maps: how far they set the object apart from the background."""
+    large = F.interpolate(stretch_maps(torch.stack(maps))[:, None], truth.shape[1:], mode="bilinear")[:, 0]
     return float(delta_fb(large, truth).nanmean())
 
 
@@ -50,36 +53,33 @@ def measure(clip: Labelled) -> tuple[dict, dict]:
         "static map only (C1)": KeyObjectTracker(observer=observer, segment=False, static_share=1.0),
         "dynamic map only (C2)": KeyObjectTracker(observer=observer, segment=False, static_share=0.0),
     }
-    steps, seen = defaultdict(list), []
+    steps, observed = defaultdict(list), []
     for frame in clip.video:
         observer.cues = None
         for name, tracker in trackers.items():
             steps[name].append(tracker.to(frame.device).step(frame))
-        seen.append(observer.cues or (seen[-1] if seen else None))
-    seen = [cues or next(filter(None, seen)) for cues in seen]
+        observed.append(observer.cues or (observed[-1] if observed else None))
+    observed = [cues or next(filter(None, observed)) for cues in observed]
     results = {name: Result(*map(torch.stack, zip(*rows, strict=True))) for name, rows in steps.items()}
     (saliency, mask, boxes, _), cut = results.pop(DEFAULT), results.pop(CUT)
     size = torch.tensor(clip.truth.shape[1:]).flip(0).repeat(2)
-    mixed = [(cues.refined[0] * compactness_weights(cues.refined[0])[:, None, None]).sum(0) for cues in seen]
+    mixed = [(cues.refined[0] * compactness_weights(cues.refined[0])[:, None, None]).sum(0) for cues in observed]
 
     boxed = {name: result.boxes for name, result in results.items()}
     boxed["mean shift from the true box (D1)"] = mean_shift(clip.video, clip.truth)
-    boxed["detection, static map (D2)"] = torch.stack([detection(cues.refined[0, 0]) * size for cues in seen])
-    boxed["detection, mixed map"] = torch.stack([detection(fused) * size for fused in mixed])
-    boxed["tracker, dimmed"] = KeyObjectTracker(segment=False).to(mask.device)(relit(clip.video)).boxes
-    boxed["mean shift, dimmed"] = mean_shift(relit(clip.video), clip.truth)
+    boxed["detection, static map (D2)"] = torch.stack([detect_box(cues.refined[0, 0]) * size for cues in observed])
+    boxed["detection, mixed map"] = torch.stack([detect_box(fused) * size for fused in mixed])
+    boxed["tracker, dimmed"] = KeyObjectTracker(segment=False).to(mask.device)(dim_middle(clip.video)).boxes
+    boxed["mean shift, dimmed"] = mean_shift(dim_middle(clip.video), clip.truth)
     scores = {DEFAULT: score_clip(saliency, mask, boxes, clip.truth), CUT: score_clip(None, cut.mask, None, clip.truth)}
-    scores |= {name: score_clip(None, None, found.to(mask.device), clip.truth) for name, found in boxed.items()}
+    scores |= {name: score_clip(None, None, rows.to(mask.device), clip.truth) for name, rows in boxed.items()}
     scores["GrabCut with saliency (S1)"] = score_clip(None, grab_cut(clip.video, saliency, boxes), None, clip.truth)
     scores["Otsu on the map (S2)"] = score_clip(None, otsu_masks(saliency, boxes), None, clip.truth)
+    inner, truth = observed[1:-1], clip.truth[1:-1]
     return scores, {
-        kind: {key: separation([getattr(c, key)[0, index] for c in seen[1:-1]], clip.truth[1:-1]) for key in KEYS}
+        kind: {key: separation([getattr(cues, key)[0, index] for cues in inner], truth) for key in KEYS}
         for index, kind in enumerate(("static", "dynamic"))
     }
-
-
-KEYS = ["raw", "refined"]
-COLUMNS = ["boxF", "boxP", "boxR", "BDE", "J", "maskF", "maxF", "MAE"]
 
 
 @torch.inference_mode()

@@ -1,4 +1,8 @@
-"""Flat ground, onto which flow spills, and ground that an object has uncovered, are no objects."""
+"""Flat ground, onto which flow spills, and ground that an object has uncovered, are no objects.
+
+The tracker's network was fitted on composed scenes of passers-by under a fixed camera, so the scores here guard against
+regressions, and say nothing of other footage.
+"""
 
 import pytest
 import torch
@@ -59,11 +63,11 @@ def test_a_pan_moves_the_camera_and_a_large_thing_on_a_bare_wall_does_not(pan, d
 def test_the_plate_keeps_the_ground_behind_what_is_marked_under_a_new_light(device):
     video, truth = film(2, (0.2, lambda t: (9.0 - 9 * t, 0.0)), noise=0)
     ground, covered = (video / 255).to(device).split(1)
-    marked, still = truth[1:, None].float().to(device), torch.zeros_like(ground[:, :2])
+    foreground, still = truth[1:, None].float().to(device), torch.zeros_like(ground[:, :2])
     stage = RunningPlate()
     plate = stage.start(ground)
     for _ in range(6):
-        view = stage(plate, 0.7 * covered, still, marked)
-        plate = stage.renewed(view, 0.7 * covered, marked)
+        change = stage(plate, 0.7 * covered, still, foreground)
+        plate = stage.update(change, 0.7 * covered, foreground)
     assert (plate[:, :3] - 0.7 * ground).abs().mean() < 0.01
-    assert pixel_f(view.excess[0] > 0.5, truth[1:]) > 0.9
+    assert pixel_f(change.excess[0] > 0.5, truth[1:]) > 0.9

@@ -16,7 +16,7 @@ from torchsal.ops import kernel_status, use_kernels
 
 @pytest.fixture
 def tapes(monkeypatch):
-    monkeypatch.setattr(KeyObjectTracker, "replays", lambda self, *_: self.capturable)
+    monkeypatch.setattr(KeyObjectTracker, "uses_graph", lambda self, *_: self.capturable)
     return use_tapes(monkeypatch)
 
 
@@ -37,7 +37,7 @@ def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
             results[index].append(result)
     assert [tape.replays for tape in tapes] == [13]
     for found, video in zip(results, videos, strict=True):
-        torch.testing.assert_close(tuple(map(torch.stack, zip(*found, strict=True))), tuple(plain()(video)))
+        assert all(map(torch.equal, map(torch.stack, zip(*found, strict=True)), plain()(video)))
     copy.deepcopy(tracker).double()(videos[0][:3])
     assert len(tapes) == 2
 

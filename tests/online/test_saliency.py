@@ -8,7 +8,7 @@ from scipy import ndimage
 from tests.scenes import moving
 from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
-from torchsal.online.boxes import tightened
+from torchsal.online.boxes import tighten_box
 from torchsal.online.particles import (
     ParticleFilter,
     box_sums,
@@ -19,6 +19,7 @@ from torchsal.online.particles import (
 )
 from torchsal.online.raw import RawSaliency
 from torchsal.online.weights import compactness_weights, otsu_threshold
+from torchsal.ops.colour import opponent
 
 
 def blob(*boxes):
@@ -52,7 +53,7 @@ def test_refinement_equals_scipys_eigenvectors(degree, tolerance, device):
     frame = (blob((4, 3, 13, 11)) / 2 + blob((16, 6, 22, 16)))[:16, :24] + 0.01 * torch.randn(1, 3, 16, 24)
     frame, saliency = (0.1 + 0.8 * frame).double().to(device), (frame[:, 0] / 2 + torch.rand(1, 16, 24) / 2).clamp(0, 1)
     refinement = SpectralRefinement(degree=degree).double().to(device)
-    expected = by_eigenvectors(saliency[0].numpy(), refinement.affinity(frame, None)[0].cpu().numpy())
+    expected = by_eigenvectors(saliency[0].numpy(), refinement.affinity(opponent(frame), None)[0].cpu().numpy())
     assert np.abs(refinement(saliency.to(frame), frame)[0].cpu().numpy() - expected).mean() < tolerance
 
 
@@ -106,14 +107,14 @@ def test_distances_to_edges(device):
 @pytest.mark.parametrize("edge", [0.0, 400.0])
 def test_the_filter_starts_on_the_stronger_of_two_objects_and_follows_it(edge, device):
     follow, still = ParticleFilter(edge=edge).to(device), torch.zeros(2, 40, 60, device=device)
-    particles, box = follow.none(still), torch.zeros(4, device=device)
+    particles, box = follow.start(still), torch.zeros(4, device=device)
     for shift in (0, 2, 4):
         saliency = blob((3 + shift, 4, 17 + shift, 20), (54, 35, 58, 39)).to(device)
         particles, box = follow(particles, box, saliency, still, saliency.expand(3, -1, -1))
         assert box.tolist() == pytest.approx([3 + shift, 4, 17 + shift, 20], abs=3)
-        box = tightened(box, saliency > 0)
+        box = tighten_box(box, saliency > 0)
         assert box.tolist() == [3 + shift, 4, 17 + shift, 20]
-    assert not tightened(box, saliency > 1).any()
+    assert not tighten_box(box, saliency > 1).any()
 
 
 def test_resampling_follows_the_weights():

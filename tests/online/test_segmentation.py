@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -21,11 +23,11 @@ def test_the_cut_equals_brute_force(nodes, edges, seed):
         random.random(edges),
     )
 
-    def worth(labels):
+    def total_gain(labels):
         return gains @ labels - costs @ (labels[pairs[:, 0]] != labels[pairs[:, 1]])
 
-    best = max(worth(np.array(labels)) for labels in itertools.product([False, True], repeat=nodes))
-    assert worth(minimum_cut(gains, pairs, costs)) == pytest.approx(best, abs=1e-6)
+    best = max(total_gain(np.array(labels)) for labels in itertools.product([False, True], repeat=nodes))
+    assert total_gain(minimum_cut(gains, pairs, costs)) == pytest.approx(best, abs=1e-6)
 
 
 def scattered():
@@ -85,6 +87,27 @@ def test_fragments_lie_on_the_edge():
     segments = edge_fragments(image)
     assert np.abs(np.abs(segments - 19.5).max(2) - 10).max() <= 1.5
     assert np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1).sum() == pytest.approx(78, abs=8)
+
+
+WITHOUT_CDT = """
+import sys
+sys.modules["pythoncdt"] = None
+from tests.scenes import moving
+from torchsal import KeyObjectTracker
+from torchsal.online.segmentation import Segmenter
+print(bool(KeyObjectTracker()(moving(3).video).mask.any()))
+Segmenter()
+"""
+
+
+def test_only_building_a_segmenter_needs_the_graph_cut_extra(request):
+    command = [sys.executable, "-c", WITHOUT_CDT]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=request.config.rootpath)
+    assert done.stdout == "True\n", done.stderr
+    assert done.stderr.splitlines()[-1] == (
+        "torchsal.errors.UnavailableError: "
+        "pythoncdt is missing: run `pip install '.[graph-cut]'` in torchsal's source folder"
+    )
 
 
 def test_the_cut_finds_the_outline_from_a_shifted_map():

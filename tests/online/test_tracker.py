@@ -1,3 +1,9 @@
+"""The tracker, end to end.
+
+Its network was fitted on composed scenes of these kinds: textured things that pass, pause and vanish, under a fixed or
+a panning camera. So the scores here guard against regressions, and say nothing of other footage.
+"""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +15,7 @@ from tests.scenes import SMALL, empty, fit, moving
 from torchsal import KeyObjectTracker, stream
 from torchsal.metrics import box_overlap
 from torchsal.online.segmentation import Segmenter
-from torchsal.ops import kernel_status
+from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
 
 
@@ -25,7 +31,7 @@ def test_steps_equal_the_whole_and_the_first_finds_nothing(tracker, device):
     for index, frame in enumerate(video):
         assert all(torch.equal(one, every[index]) for one, every in zip(tracker.step(frame), whole, strict=True))
     assert not any(field[0].any() for field in whole)
-    assert box_overlap(whole.boxes[1:], mask_boxes(truth[1:]))[2].mean() > 0.85
+    assert box_overlap(whole.boxes[1:], mask_boxes(truth[1:]))[2].min() > 0.85
     assert tracker.weights.sum().item() == pytest.approx(1)
 
 
@@ -126,12 +132,32 @@ def test_steps_and_streams_keep_full_precision_under_autocast(tracker, device):
         assert torch.equal(torch.stack([result.saliency for result in stream(tracker, video)]), expected)
 
 
-def test_a_scripted_tracker_advances_as_the_eager_one_does():
-    video, scripted, state = moving(3).video, torch.jit.script(KeyObjectTracker()), None
-    for frame in video:
-        state, result = scripted.advance(state, frame)
-    torch.testing.assert_close(result.saliency, KeyObjectTracker()(video).saliency[-1], atol=1e-3, rtol=0)
-    assert result.mask.any()
+def motion_rest_and_cut():
+    """A clip that takes each branch of a step: motion, still frames that are used, skipped ones, and a cut."""
+    return torch.cat([moving(4).video[[0, 1, 2, 2, 2, 2, 2, 3]], moving(3, seed=2).video])
+
+
+@pytest.mark.parametrize("prepare", [lambda tracker: tracker, torch.jit.script], ids=["eager", "scripted"])
+def test_each_step_equals_the_whole_clips_frame_exactly_and_counts_the_cuts(prepare):
+    video, tracker, state = motion_rest_and_cut(), prepare(KeyObjectTracker()), None
+    whole, shots = KeyObjectTracker()(video), []
+    for index, frame in enumerate(video):
+        state, advanced = tracker.advance(state, frame)
+        for result in (advanced, tracker.step(frame)):
+            assert all(torch.equal(field, fields[index]) for field, fields in zip(result, whole, strict=True))
+        shots.append(tracker.shot)
+    assert shots == [0] * 8 + [1] * 3
+    assert whole.mask.flatten(1).any(1).tolist() == [False] + [True] * 7 + [False] + [True] * 2
+
+
+def test_steps_on_the_kernels_give_the_masks_and_boxes_of_the_torch_references():
+    video, tracker = motion_rest_and_cut(), KeyObjectTracker()
+    expected = use_kernels(KeyObjectTracker(), False)(video)
+    saliency, mask, boxes, _ = map(torch.stack, zip(*map(tracker.step, video), strict=True))
+    assert torch.equal(boxes, expected.boxes)
+    torch.testing.assert_close(saliency, expected.saliency, atol=1e-3, rtol=0)
+    is_clear = (expected.saliency - 0.5).abs() > 1e-3
+    assert torch.equal(mask[is_clear], expected.mask[is_clear])
 
 
 @pytest.mark.skipif(not kernel_status()["cpu_kernels"], reason="no kernels are loaded")
@@ -148,15 +174,15 @@ def test_masks_are_replayed_as_a_graph(monkeypatch):
     video = moving(5).video
     expected = KeyObjectTracker()(video)
     tracker = KeyObjectTracker()
-    state, _ = tracker.start(video[:1], None)
+    state, _ = tracker.start_shot(video[:1], None)
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True))
-    assert not tracker.replays(state, video[:1])
+    assert not tracker.uses_graph(state, video[:1])
     tracker.capturable = True
-    assert tracker.replays(state, video[:1])
+    assert tracker.uses_graph(state, video[:1])
     monkeypatch.undo()
-    monkeypatch.setattr(KeyObjectTracker, "replays", lambda *_: True)
+    monkeypatch.setattr(KeyObjectTracker, "uses_graph", lambda *_: True)
     tapes = use_tapes(monkeypatch)
-    torch.testing.assert_close(tracker(video), expected)
+    torch.testing.assert_close(tracker(video), expected, atol=0, rtol=0)
     assert [tape.replays > 1 for tape in tapes] == [True]
 
 

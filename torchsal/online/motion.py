@@ -18,23 +18,26 @@ class PairMotion(NamedTuple):
     """`B` pairs of frames, on the flow's grid.
 
     Attributes:
-        camera: `(B, 2, h, w)`, the part of the flow that the camera explains.
-        mismatch: `(B, 3, h, w)`, the difference of the frames under the camera's motion, the flow, and no motion.
-        proof: `(B, 1, rows, columns)` in [0, 1], how much better the flow explains a cell than the camera does.
-        clarity: `(B,)` in [0, 1], how sure it is that anything moves by itself.
+        camera: `(B, 2, h, w)` the part of the flow that the camera explains.
+        mismatch: `(B, 3, h, w)` the difference of the frames under the camera's motion, the flow, and no motion.
+        evidence: `(B, 1, rows, columns)` in [0, 1], how much better the flow explains a cell than the camera does.
+        confidence: `(B,)` in [0, 1], how sure it is that anything moves by itself.
     """
 
     camera: Tensor
     mismatch: Tensor
-    proof: Tensor
-    clarity: Tensor
+    evidence: Tensor
+    confidence: Tensor
 
 
-class CellCompensation(Stage):
-    """What `CameraCompensation` measures for superpixels and several partners, for one partner and in a third of the
-    launches. That class explains the thresholds."""
+class GridCameraCompensation(Stage):
+    """Fits the camera's motion between two frames, and measures what moves against it in each cell of a grid.
 
-    CELL = 6  # In pixels of the flow's grid.
+    It is `CameraCompensation` for cells and one partner frame, in a third of the launches. That class explains the
+    thresholds, which TorchScript needs as attributes of this one.
+    """
+
+    CELL = 6  # The side of a cell, in pixels of the flow's grid.
     SHADING = CameraCompensation.SHADING
     MARGIN = CameraCompensation.MARGIN
     RESAMPLING_GAIN = CameraCompensation.RESAMPLING_GAIN
@@ -48,18 +51,15 @@ class CellCompensation(Stage):
         super().__init__()
         self.fit = CameraFit(iterations=5, rival=False)
 
-    def cells(self, maps: Tensor) -> Tensor:
-        return F.avg_pool2d(maps, self.CELL)
-
-    def mismatches(self, own: Tensor, other: Tensor, flows: Tensor, inside: Tensor) -> Tensor:
-        """Return `(B, 3, h, w)`: the differences under the two `(B, 2, 2, h, w)` flows, and under none."""
-        moved = warp(other.repeat_interleave(2, 0), flows.flatten(0, 1)).unflatten(0, [-1, 2])
-        aligned = torch.cat([moved, other[:, None]], 1)
-        brightness = (torch.stack([own[:, :1], moved[:, 0, :1]]) * inside).mean([2, 3, 4], True) + 1e-3
+    def mismatches(self, image: Tensor, partner: Tensor, flows: Tensor, inside: Tensor) -> Tensor:
+        """Return `(B, 3, h, w)`: the two images' differences under both `(B, 2, 2, h, w)` flows, and under none."""
+        warped = warp(partner.repeat_interleave(2, 0), flows.flatten(0, 1)).unflatten(0, [-1, 2])
+        aligned = torch.cat([warped, partner[:, None]], 1)
+        brightness = (torch.stack([image[:, :1], warped[:, 0, :1]]) * inside).mean([2, 3, 4], True) + 1e-3
         exposure = (brightness[0] / brightness[1])[:, None]
-        return torch.linalg.vector_norm(torch.addcmul(own[:, None], aligned, exposure, value=-1), 1, 2) * inside
+        return torch.linalg.vector_norm(torch.addcmul(image[:, None], aligned, exposure, value=-1), 1, 2) * inside
 
-    def has_moved(self, mismatch: Tensor, weights: Tensor) -> Tensor:
+    def camera_has_moved(self, mismatch: Tensor, weights: Tensor) -> Tensor:
         """Return whether more pixels, by their `weights`, match closely under the camera's motion than under none.
 
         Flow spills from an object over flat ground, and the fit follows it, which would smear a fixed camera's plate.
@@ -67,31 +67,40 @@ class CellCompensation(Stage):
         by_camera, at_rest = (weights / (mismatch[:, ::2] + self.PROOF_FLOOR)).sum([2, 3], keepdim=True).chunk(2, 1)
         return by_camera > at_rest
 
-    def proof(self, mismatch: Tensor, texture: Tensor, flow: Tensor, expected: Tensor, y: Tensor) -> Tensor:
-        """Take `(B, 3, N)` mismatches of cells, their `(B, N, 2)` flow and the camera's, and the rest as `(B, N)`."""
-        by_camera, by_flow, at_rest = mismatch.unbind(1)
-        is_stamp = (y.abs() > self.MARGIN) & (at_rest < by_flow + self.SHARE_FLOOR)
-        ground = torch.where(is_stamp, at_rest, by_camera)
-        chance = median(by_flow).add(by_flow, alpha=1 + self.NOISE_GAIN).add(texture, alpha=self.RESAMPLING_GAIN)
-        unexplained = (ground - chance).relu() / (ground + self.PROOF_FLOOR)
-        pan = torch.linalg.vector_norm(expected, dim=2).clamp(max=1)
-        moved = torch.linalg.vector_norm(flow - expected, dim=2).sub(pan, alpha=self.ROUNDING).relu()
-        return unexplained * moved / (moved + self.HALF_MOVING)
+    def motion_evidence(self, mismatch: Tensor, texture: Tensor, flow: Tensor, camera: Tensor, y: Tensor) -> Tensor:
+        """Return `(B, N)` in [0, 1]: how surely each of `N` cells moves by itself.
 
-    def forward(self, both: Tensor, flow: Tensor, places: Tensor) -> PairMotion:
-        """Take `(2 * B, 3, h, w)` opponent colours, the frames and then their partners; the `(B, 2, h, w)` flow; and
-        each pixel's place, `(B, 2, h, w)` from -1 to 1."""
-        own, other = both.sub(blur(both, 2), alpha=self.SHADING).chunk(2)
-        inside, edges = stays_inside(flow), gradient_norm(own)
-        cells = self.cells(torch.cat([places, flow, edges, inside], 1))
-        centres, mean_flow, rest = cells.flatten(2).mT.split(2, 2)
-        texture, visible = rest.unbind(2)
-        fit = self.fit(centres, mean_flow[:, None], torch.ones_like(texture), texture, visible)[:, 0]
-        camera = (fit.mT @ quadratic(places[0].flatten(1).T).T).view(flow.shape)
-        mismatch = self.mismatches(own, other, torch.stack([camera, flow], 1), inside & stays_inside(camera))
-        has_moved = self.has_moved(mismatch, edges * torch.hypot(places[:1, :1], places[:1, 1:]))
+        `mismatch` is `(B, 3, N)`. The `flow` and the `camera`'s are `(B, N, 2)`. `texture` and `y` are `(B, N)`.
+        """
+        by_camera, by_flow, at_rest = mismatch.unbind(1)
+        is_overlay = (y.abs() > self.MARGIN) & (at_rest < by_flow + self.SHARE_FLOOR)  # A time stamp or a logo.
+        as_background = torch.where(is_overlay, at_rest, by_camera)
+        noise = median(by_flow).add(by_flow, alpha=1 + self.NOISE_GAIN).add(texture, alpha=self.RESAMPLING_GAIN)
+        unexplained = (as_background - noise).relu() / (as_background + self.PROOF_FLOOR)
+        pan = torch.linalg.vector_norm(camera, dim=2).clamp(max=1)
+        speed = torch.linalg.vector_norm(flow - camera, dim=2).sub(pan, alpha=self.ROUNDING).relu()
+        return unexplained * speed / (speed + self.HALF_MOVING)
+
+    def forward(self, colours: Tensor, flow: Tensor, coordinates: Tensor) -> PairMotion:
+        """Measure `B` pairs of frames.
+
+        Args:
+            colours: `(2 * B, 3, h, w)` the opponent colours of the frames, and then of their partners.
+            flow: `(B, 2, h, w)` from the frames to their partners.
+            coordinates: `(B, 2, h, w)` each pixel's x and y, from -1 to 1.
+        """
+        image, partner = colours.sub(blur(colours, 2), alpha=self.SHADING).chunk(2)
+        inside, edges = stays_inside(flow), gradient_norm(image)
+        cells = F.avg_pool2d(torch.cat([coordinates, flow, edges, inside], 1), self.CELL)
+        centres, cell_flow, statistics = cells.flatten(2).mT.split(2, 2)
+        texture, visible = statistics.unbind(2)
+        fit = self.fit(centres, cell_flow[:, None], torch.ones_like(texture), texture, visible)[:, 0]
+        camera = (fit.mT @ quadratic(coordinates[0].flatten(1).T).T).view(flow.shape)
+
+        mismatch = self.mismatches(image, partner, torch.stack([camera, flow], 1), inside & stays_inside(camera))
+        has_moved = self.camera_has_moved(mismatch, edges * torch.hypot(coordinates[:1, :1], coordinates[:1, 1:]))
         camera = camera * has_moved
         mismatch[:, :1] = torch.where(has_moved, mismatch[:, :1], mismatch[:, 2:])
-        expected = self.cells(camera).flatten(2).mT
-        proof = self.proof(self.cells(mismatch).flatten(2), texture, mean_flow, expected, centres[..., 1])
-        return PairMotion(camera, mismatch, proof.view(cells[:, :1].shape), clarity_of(proof))
+        cell_camera, cell_mismatch = [F.avg_pool2d(maps, self.CELL).flatten(2) for maps in [camera, mismatch]]
+        evidence = self.motion_evidence(cell_mismatch, texture, cell_flow, cell_camera.mT, centres[..., 1])
+        return PairMotion(camera, mismatch, evidence.view(cells[:, :1].shape), clarity_of(evidence))

@@ -11,10 +11,10 @@ from ..runtime.stage import Stage, seeded_uniform
 
 
 class Particles(NamedTuple):
-    """`boxes`, `(P, 4)`, and the `turn` that the filter's draws have come to."""
+    """The `(P, 4)` `boxes`, and the `offset` of the next draws in the filter's table of random numbers."""
 
     boxes: Tensor
-    turn: Tensor
+    offset: Tensor
 
 
 def distance_transform(edges: Tensor, limit: float) -> Tensor:
@@ -48,36 +48,37 @@ def side_distances(distance: Tensor, boxes: Tensor, samples: int = 10) -> Tensor
     return sample(distance[None, None], points[None])[0, 0].amin(1).view(4, -1).mean(0)
 
 
-def resample(weights: Tensor, marks: Tensor) -> Tensor:
-    """Return an index for each of the `marks` in [0, 1), in proportion to `weights` in [0, 1]."""
+def resample(weights: Tensor, uniform: Tensor) -> Tensor:
+    """Return an index for each of the `uniform` draws in [0, 1), in proportion to `weights` in [0, 1]."""
     total = (weights * 2.0**30).long().cumsum(0)
-    return torch.searchsorted(total[:-1], marks * total[-1])
+    return torch.searchsorted(total[:-1], uniform * total[-1])
 
 
 class ParticleFilter(Stage):
     """Follows the box that holds the most saliency above a level.
 
     Args:
-        count: particles.
-        level: the mean saliency at which a strip is worth adding to a box.
-        sharpness: one over the paper's sigma F.
-        edge: one over its sigma D, for the distance of a box's sides to edges, in short sides. That suits rough maps.
+        count: the number of particles.
+        level: the mean saliency above which a strip raises the score of a box.
+        sharpness: the weight of that score, which is one over the paper's sigma F.
+        edge: the weight of the distance from a box's sides to edges, in short sides, which is one over the paper's
+            sigma D. It suits rough maps.
         loyalty: the weight of a box's likeness to the last one.
-        seed: for the draws.
+        seed: the seed of the random draws.
     """
 
-    SPREAD = 0.08  # How far sides move, as a share of the box.
-    LEAST_SIDE = 4.0  # Pixels added to a box's size for that, so that a tiny one can still grow.
-    FRESH = 3  # One box in this many is drawn anew. Those find the object again if the others have lost it.
-    HALF_SIDE = 0.6  # Of a new box, as a share of the root of the salient area.
-    SIDE_SPREAD = 1.65  # The factor on that side for one standard deviation.
-    EDGE = 0.08  # The gradient from which a pixel is an edge that a side may rest on.
-    FAR_EDGE = 0.08  # An edge farther than this, in short sides, is as good as none.
+    JITTER = 0.08  # The standard deviation of a side's move in one frame, as a share of the box's size.
+    SIZE_OFFSET = 4.0  # This many pixels are added to a box's size for its jitter, so that a tiny one can still grow.
+    REDRAW_EVERY = 3  # One particle in this many is drawn anew. Those find the object again if the others have lost it.
+    HALF_SIDE = 0.6  # The median half side of a new box, as a share of the square root of the salient area.
+    SIDE_FACTOR = 1.65  # One standard deviation multiplies the half side of a new box by this.
+    EDGE_GRADIENT = 0.08  # The gradient from which a pixel is an edge that a side may rest on.
+    MAX_EDGE_DISTANCE = 0.08  # An edge farther than this, in short sides, is as good as none.
 
     uniform: Tensor
     normal: Tensor
-    order: Tensor
-    stays: Tensor
+    indices: Tensor
+    is_kept: Tensor
     outwards: Tensor
 
     def __init__(
@@ -94,48 +95,53 @@ class ParticleFilter(Stage):
         draws = seeded_uniform(seed, 8 * count + 1021, 5)  # With a prime, so that frames differ.
         self.register_buffer("uniform", draws[:, 0].clone())
         self.register_buffer("normal", 2**0.5 * torch.erfinv(2 * draws[:, 1:] - 1))
-        self.register_buffer("order", torch.arange(count), persistent=False)
-        self.register_buffer("stays", self.order[:, None] % self.FRESH > 0, persistent=False)
+        self.register_buffer("indices", torch.arange(count), persistent=False)
+        self.register_buffer("is_kept", self.indices[:, None] % self.REDRAW_EVERY > 0, persistent=False)
         self.register_buffer("outwards", torch.tensor([-1.0, -1.0, 1.0, 1.0]), persistent=False)
 
-    def none(self, like: Tensor) -> Particles:
+    def start(self, like: Tensor) -> Particles:
+        """Return empty boxes, with the type and device of `like`."""
         return Particles(like.new_zeros(self.count, 4), like.new_zeros([], dtype=torch.long))
 
-    def proposals(self, saliency: Tensor, area: Tensor, uniform: Tensor, normal: Tensor) -> Tensor:
-        """Draw boxes around salient pixels, of about the salient `area`."""
+    def propose_boxes(self, saliency: Tensor, area: Tensor, uniform: Tensor, normal: Tensor) -> Tensor:
+        """Draw `(P, 4)` boxes around salient pixels, of about the salient `area`."""
         index = resample(saliency.flatten(), uniform)
         x, y = index % saliency.shape[1], index // saliency.shape[1]
-        sides = torch.pow(self.SIDE_SPREAD, normal) * self.outwards
+        sides = torch.pow(self.SIDE_FACTOR, normal) * self.outwards
         return torch.addcmul(torch.stack([x, y, x, y], 1), sides, area.sqrt(), value=self.HALF_SIDE)
 
     def forward(
-        self, particles: Particles, last: Tensor, saliency: Tensor, flow: Tensor, image: Tensor
+        self, particles: Particles, last_box: Tensor, saliency: Tensor, flow: Tensor, image: Tensor
     ) -> tuple[Particles, Tensor]:
         """Return the particles after a frame, and the likeliest box.
 
         Args:
-            particles: those before it.
-            last: `(4,)`, the object's box then; zeros if there was none.
+            particles: those before the frame.
+            last_box: `(4,)` the object's box before the frame, or zeros if there was none.
             saliency: `(H, W)` in [0, 1].
             flow: `(2, H, W)` to the last frame.
-            image: `(3, H, W)`.
+            image: `(3, H, W)` the frame.
         """
-        turns = (particles.turn + self.order) % len(self.uniform)
-        uniform, normal = self.uniform[turns], self.normal[turns]
-        integrals = integral_images(torch.cat([saliency[None], flow * saliency]))
-        area, inside = integrals[0, -1, -1] + 1e-3, box_sums(integrals, last[None])[:, 0]
-        carried = torch.addcdiv(particles.boxes.view(-1, 2, 2), inside[1:], inside[0] + 1e-3, value=-1)
-        size = last[2:] - last[:2] + self.LEAST_SIDE
-        moved = torch.addcmul(carried, normal.view(-1, 2, 2), size, value=self.SPREAD)
-        boxes = torch.where(self.stays & last.any(), moved.flatten(1), self.proposals(saliency, area, uniform, normal))
-        boxes = boxes.view(-1, 2, 2).sort(1)[0]
+        draws = (particles.offset + self.indices) % len(self.uniform)
+        uniform, normal = self.uniform[draws], self.normal[draws]
 
-        worth = box_sums(integrals[:1], boxes.flatten(1))[0].sub(boxes.diff(dim=1).prod(2)[:, 0], alpha=self.level)
-        strayed = torch.linalg.vector_norm((boxes - last.view(2, 2)) / size, dim=[1, 2])
-        score = torch.addcdiv(self.loyalty / (1 + strayed), worth, area, value=self.sharpness)
+        # Move the particles by the object's mean flow, jitter them, and draw some anew.
+        integrals = integral_images(torch.cat([saliency[None], flow * saliency]))
+        area, inside = integrals[0, -1, -1] + 1e-3, box_sums(integrals, last_box[None])[:, 0]
+        moved = torch.addcdiv(particles.boxes.view(-1, 2, 2), inside[1:], inside[0] + 1e-3, value=-1)
+        size = last_box[2:] - last_box[:2] + self.SIZE_OFFSET
+        moved = torch.addcmul(moved, normal.view(-1, 2, 2), size, value=self.JITTER)
+        proposals = self.propose_boxes(saliency, area, uniform, normal)
+        boxes = torch.where(self.is_kept & last_box.any(), moved.flatten(1), proposals).view(-1, 2, 2).sort(1)[0]
+
+        # Score them, and resample.
+        surplus = box_sums(integrals[:1], boxes.flatten(1))[0].sub(boxes.diff(dim=1).prod(2)[:, 0], alpha=self.level)
+        shift = torch.linalg.vector_norm((boxes - last_box.view(2, 2)) / size, dim=[1, 2])
+        score = torch.addcdiv(self.loyalty / (1 + shift), surplus, area, value=self.sharpness)
         boxes = boxes.flatten(1)
         if self.edge > 0:
-            side, edges = min(saliency.shape), (gradient_norm(image[None])[0, 0] > self.EDGE).to(score.dtype)
-            score = score - self.edge / side * side_distances(distance_transform(edges, self.FAR_EDGE * side), boxes)
-        kept = boxes.index_select(0, resample(score.softmax(0), uniform))
-        return Particles(kept, turns[-1]), boxes.index_select(0, score.argmax(0, True))[0]
+            side, edges = min(saliency.shape), gradient_norm(image[None])[0, 0] > self.EDGE_GRADIENT
+            distance = distance_transform(edges.to(score.dtype), self.MAX_EDGE_DISTANCE * side)
+            score = score - self.edge / side * side_distances(distance, boxes)
+        resampled = boxes.index_select(0, resample(score.softmax(0), uniform))
+        return Particles(resampled, draws[-1]), boxes.index_select(0, score.argmax(0, True))[0]

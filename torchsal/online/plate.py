@@ -1,4 +1,4 @@
-"""The background as last seen: a running plate, compared with each frame as `cues` compares a fitted one."""
+"""A running model of the background, called the plate. It is compared with each frame as `cues` compares its own."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ from ..ops import dilate, gradient_norm, smooth, stays_inside, steps, warp
 from ..runtime.stage import Stage
 
 
-class PlateView(NamedTuple):
-    """The plate as a new frame sees it, and how that frame differs. All are `(B, ., h, w)`.
+class PlateDifference(NamedTuple):
+    """How a new frame differs from the plate.
 
     Attributes:
-        plate: its five planes, under the frame's light.
-        distance: in colour.
-        excess: from 0 to 1, how far that exceeds the plate's spread.
-        edges: those of the plate, and those of the difference.
+        plate: `(B, 5, h, w)` the plate, aligned with the frame and under its light.
+        distance: `(B, 1, h, w)` the distance in colour.
+        excess: `(B, 1, h, w)` how far that distance exceeds the plate's spread, from 0 to 1.
+        edges: `(B, 2, h, w)` the gradient's norm of the plate, and of the difference.
     """
 
     plate: Tensor
@@ -28,7 +28,7 @@ class PlateView(NamedTuple):
     edges: Tensor
 
 
-class QuickLighting(Lighting):
+class SingleRoundLighting(Lighting):
     """One round of reweighting is enough, since the plate was under the last frame's light."""
 
     TOLERANCES = ()  # type: ignore[assignment]
@@ -42,45 +42,48 @@ class RunningPlate(Stage):
     the number of frames that they rest on.
     """
 
-    DEPTH = 12.0  # The most frames that a plate rests on, so that it follows a scene that changes.
-    FIRST = 0.5  # What a shot's first frame counts for. It may hold an object.
-    SAME = 0.25  # Below this excess, a frame shows a plate that rests on `DEPTH` frames. Half as many prove nothing.
-    OUTLINE = 0.04  # The L1 step in colour between neighbours that is an outline. Half of it is none.
-    REACH = 0.99  # How much of a mark passes from pixel to pixel where there is none,
-    ENCLOSED = 0.7  # and the share of it that an outline must keep in.
-    LEAST_SAY = PlateComparison.LEAST_SAY
+    MAX_FRAMES = 12.0  # The most frames that a plate rests on, so that it follows a scene that changes.
+    FIRST_WEIGHT = 0.5  # A shot's first frame counts for this many frames, since it may hold an object.
+    MAX_EXCESS = 0.25  # Below this excess, a frame matches a plate of `MAX_FRAMES`. One of half as many proves nothing.
+    EDGE_STEP = 0.04  # The L1 step in colour between neighbours that is a full edge. Half of it is no edge.
+    MAX_LINK = 0.99  # The share of the foreground that smoothing passes between two pixels with no edge between them.
+    ENCLOSED_SHARE = 0.7  # Foreground that keeps less than this share after smoothing has no outline, and is a ghost.
+    MIN_WEIGHT = PlateComparison.LEAST_SAY  # The weight of a foreground pixel in the fit of the light.
 
     def __init__(self) -> None:
         super().__init__()
-        self.lighting = QuickLighting()
+        self.lighting = SingleRoundLighting()
 
     def start(self, image: Tensor) -> Tensor:
-        return F.pad(F.pad(image, [0, 0, 0, 0, 0, 1]), [0, 0, 0, 0, 0, 1], value=self.FIRST)
+        """Return the plate of a shot's first `(B, 3, h, w)` image."""
+        return F.pad(F.pad(image, [0, 0, 0, 0, 0, 1]), [0, 0, 0, 0, 0, 1], value=self.FIRST_WEIGHT)
 
-    def forward(self, plate: Tensor, image: Tensor, camera: Tensor, marked: Tensor) -> PlateView:
-        """Take a `(B, 3, h, w)` image, the camera's flow to the last one, and where an object is expected."""
+    def forward(self, plate: Tensor, image: Tensor, camera: Tensor, foreground: Tensor) -> PlateDifference:
+        """Take a `(B, 3, h, w)` image, the camera's flow to the last one, and the expected `foreground` in [0, 1]."""
         inside = stays_inside(camera)
-        colours, rest = warp(plate, camera).split([3, 2], 1)
-        colours, rest = torch.where(inside, colours, image), rest * inside
-        gains = self.lighting(colours, image, torch.rsub(marked, 1 + self.LEAST_SAY))
+        colours, statistics = warp(plate, camera).split([3, 2], 1)
+        colours, statistics = torch.where(inside, colours, image), statistics * inside
+        gains = self.lighting(colours, image, torch.rsub(foreground, 1 + self.MIN_WEIGHT))
         colours = self.lighting.relit(colours, gains).clamp(0, 1)
-        apart = image - colours
-        distance = torch.linalg.vector_norm(apart, dim=1, keepdim=True) / 3**0.5
-        edges = torch.cat([gradient_norm(colours), gradient_norm(apart)], 1)
-        return PlateView(torch.cat([colours, rest], 1), distance, excess(distance, rest[:, :1]), edges)
+        difference = image - colours
+        distance = torch.linalg.vector_norm(difference, dim=1, keepdim=True) / 3**0.5
+        edges = torch.cat([gradient_norm(colours), gradient_norm(difference)], 1)
+        plate = torch.cat([colours, statistics], 1)
+        return PlateDifference(plate, distance, excess(distance, statistics[:, :1]), edges)
 
-    def is_ground(self, view: PlateView, image: Tensor, marked: Tensor) -> Tensor:
-        """Return where the frame shows a well-known plate, or where no outline parts what is `marked` from the rest.
+    def is_background(self, change: PlateDifference, image: Tensor, foreground: Tensor) -> Tensor:
+        """Return where the frame matches a well-known plate, or where no edge parts the `foreground` from the rest.
 
-        The second is a ghost: the plate is wrong there, and would stay so, since it takes in nothing that is marked.
+        The second is a ghost: the plate is wrong there, and would stay so, since it takes in no foreground.
         """
-        is_plate = view.plate[:, 4:].sub(dilate(view.excess), alpha=self.DEPTH / 2 / self.SAME) > self.DEPTH / 2
-        links = torch.rsub(steps(image, True), 2.0, alpha=2 / self.OUTLINE).clamp_(0, self.REACH)
-        return is_plate | (smooth(marked, links, 1) < self.ENCLOSED * marked)
+        half = self.MAX_FRAMES / 2
+        matches = change.plate[:, 4:].sub(dilate(change.excess), alpha=half / self.MAX_EXCESS) > half
+        links = torch.rsub(steps(image, True), 2.0, alpha=2 / self.EDGE_STEP).clamp_(0, self.MAX_LINK)
+        return matches | (smooth(foreground, links, 1) < self.ENCLOSED_SHARE * foreground)
 
-    def renewed(self, view: PlateView, image: Tensor, marked: Tensor) -> Tensor:
-        """Return the plate after it has taken in what is not `marked`, `(B, 1, h, w)` in [0, 1], nor next to that."""
-        free = (1 - dilate(marked)) ** 4
-        means, count = view.plate.split([4, 1], 1)
-        count = (count + free).clamp(1e-3, self.DEPTH)
-        return torch.cat([torch.lerp(means, torch.cat([image, view.distance], 1), free / count), count], 1)
+    def update(self, change: PlateDifference, image: Tensor, foreground: Tensor) -> Tensor:
+        """Return the plate after it has taken in what is neither `(B, 1, h, w)` `foreground` nor next to that."""
+        weight = (1 - dilate(foreground)) ** 4
+        means, count = change.plate.split([4, 1], 1)
+        count = (count + weight).clamp(1e-3, self.MAX_FRAMES)
+        return torch.cat([torch.lerp(means, torch.cat([image, change.distance], 1), weight / count), count], 1)

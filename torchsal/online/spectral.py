@@ -28,7 +28,7 @@ def low_pass_schedule(cutoff: float, degree: int) -> Tensor:
     return rows.to(torch.get_default_device(), torch.float32)
 
 
-def _window(image: Tensor, value: float) -> Tensor:
+def _windows(image: Tensor, value: float) -> Tensor:
     """Return `(B, C, 9, H, W)`: each pixel's 3 x 3 window, with `value` outside the image."""
     wide, height, width = F.pad(image, [1, 1, 1, 1], value=value), image.shape[2], image.shape[3]
     return torch.stack([wide[:, :, k // 3 : k // 3 + height, k % 3 : k % 3 + width] for k in range(9)], 2)
@@ -42,10 +42,10 @@ class SpectralRefinement(Stage):
 
     Args:
         colour: the difference in colour at which affinity falls to 1/e.
-        motion: the same for flow, as a share of its spread over the frame.
+        motion: the difference in flow at which affinity falls to 1/e, in units of the flow's spread over the frame.
         cutoff: the least eigenvalue kept.
-        degree: of the polynomial. The cut-off's width falls in proportion.
-        short_side: of the grid that it works on. Larger maps come back along the frames' edges.
+        degree: the polynomial's degree. The cut-off's width falls in proportion.
+        short_side: the short side of the grid that it works on. Larger maps are upsampled along the frames' edges.
 
     Example:
         >>> SpectralRefinement()(torch.rand(2, 90, 120), torch.rand(2, 3, 90, 120)).shape
@@ -61,26 +61,23 @@ class SpectralRefinement(Stage):
         self.colour, self.motion, self.short_side = weight(colour), weight(motion), short_side
         self.register_buffer("schedule", low_pass_schedule(cutoff, degree), persistent=False)
 
-    def affinity(self, frames: Tensor, flow: Tensor | None) -> Tensor:
-        """Return `(B, 9, H, W)`: each pixel's affinity to its 3 x 3 window, itself included."""
-        return self.affinity_of(opponent(frames), flow)
-
-    def affinity_of(self, colours: Tensor, flow: Tensor | None) -> Tensor:
-        """The same from opponent colours."""
+    def affinity(self, colours: Tensor, flow: Tensor | None) -> Tensor:
+        """Return `(B, 9, H, W)`: each pixel's affinity to its 3 x 3 window, from opponent colours and any flow."""
         cues = colours / self.colour
         if flow is not None:
             spread = (flow.var([2, 3], keepdim=True).sum(1, keepdim=True) + 1e-3).sqrt()
             cues = torch.cat([cues, flow / (spread * self.motion)], 1)
-        distances = (_window(cues, 1e9) - cues[:, :, None]).square().sum(1)  # Nothing is like what lies outside.
+        distances = (_windows(cues, 1e9) - cues[:, :, None]).square().sum(1)  # Nothing is like what lies outside.
         return F.threshold(-distances, -20.0, -math.inf).exp()  # Denormals are slow.
 
-    def filter(self, pair: Tensor, affinity: Tensor) -> Tensor:
+    def filter(self, maps: Tensor, affinity: Tensor) -> Tensor:
         """Filter `(B, 2, H, W)` maps. Negative values, which the cut-off can give, stay."""
-        pixels = torch.arange(pair.numel() // 2, dtype=torch.int32, device=pair.device)
-        links = _window(pixels.view(-1, 1, pair.shape[2], pair.shape[3]), -1.0)[:, 0].permute(0, 2, 3, 1).reshape(-1, 9)
+        pixels = torch.arange(maps.numel() // 2, dtype=torch.int32, device=maps.device)
+        links = _windows(pixels.view(-1, 1, maps.shape[2], maps.shape[3]), -1.0)
+        links = links[:, 0].permute(0, 2, 3, 1).reshape(-1, 9)
         walk = (affinity / affinity.sum(1, keepdim=True)).permute(0, 2, 3, 1).reshape(-1, 9)
-        source = pair.permute(0, 2, 3, 1)
-        filtered = diffuse(source.reshape(-1, 2), links, walk, self.schedule.to(pair))
+        source = maps.permute(0, 2, 3, 1)
+        filtered = diffuse(source.reshape(-1, 2), links, walk, self.schedule.to(maps))
         return filtered.view(source.shape).permute(0, 3, 1, 2)
 
     def forward(self, saliency: Tensor, frames: Tensor, flow: Tensor | None = None) -> Tensor:
@@ -98,6 +95,7 @@ class SpectralRefinement(Stage):
         frames = as_kernel_input(frames, saliency)
         guide = resize(frames, height, width)
         small = resize(saliency[:, None].to(guide.dtype), height, width)
-        affinity = self.affinity(guide, None if flow is None else resize_flow(flow.to(guide.dtype), height, width))
+        small_flow = None if flow is None else resize_flow(flow.to(guide.dtype), height, width)
+        affinity = self.affinity(opponent(guide), small_flow)
         refined = self.filter(small.expand(-1, 2, -1, -1), affinity)[:, 0].clamp(0, 1)
         return upsample(refined, guide, frames).to(saliency.dtype)

@@ -22,14 +22,14 @@ from ..vision.letterbox import CropRect, crop, find_crops, full_frame, spills
 from ..vision.output import by_name, from_rows, full_size, map_confidence
 from ..vision.shots import CutScore
 from .belief import BeliefFilter
-from .boxes import box_in_frame, tightened, within
+from .boxes import box_mask, box_to_frame, tighten_box
 from .observer import Observation, Observer, half_size
-from .particles import ParticleFilter, Particles
-from .state import Layer, Memory, TrackerState, either
+from .particles import ParticleFilter
+from .state import DeviceState, GraphLayer, TrackerState, select_state
 from .weights import compactness_weights, weighted
 
 if TYPE_CHECKING:
-    from .segmentation import Segmenter  # It alone needs OpenCV, scipy and PythonCDT.
+    from .segmentation import Segmenter  # It alone needs OpenCV and scipy.
 
 
 class KeyObjectTracker(Stage):
@@ -44,11 +44,11 @@ class KeyObjectTracker(Stage):
         segment: whether a mask holds all that moves. If false, it holds only what lies within the box.
         segmenter: a `Segmenter`, to have the paper's graph cut outline the key object, on the host.
         flow: a module from two `(1, 3, H, W)` frames to flow, in place of `DenseFlow`.
-        observer: from a frame and an earlier one to an `Observation`, in place of `Observer`, and so of `flow`.
-        particles: in place of `ParticleFilter`.
+        observer: a module from a frame and an earlier one to an `Observation`. It replaces `Observer` and its `flow`.
+        particles: a `ParticleFilter` with settings of your own.
         static_share: a fixed weight for the static map, in place of the compactness weights.
         short_side: the size at which frames are analysed.
-        seed: for the random draws of the default `particles`.
+        seed: the seed for the random draws of the default `particles`.
 
     Attributes:
         weights: `(2,)` the weights of the static and the dynamic map in the last step.
@@ -60,10 +60,10 @@ class KeyObjectTracker(Stage):
         tensor([0., 0., 0., 0.])
     """
 
-    ENOUGH = ENOUGH
-    SETTLING = 2  # The still frames that are taken in after a change. They tell what has stopped from what has gone.
+    MIN_ACTIVITY = ENOUGH  # A frame whose `activity` against the last one used is below this shows no change.
+    SETTLING = 2  # This many still frames are used after a change. They tell what has stopped from what has gone.
 
-    __constants__ = ("segment", "on_host")
+    __constants__ = ("segment", "has_segmenter")
     __jit_unused_properties__ = ("shot",)
     weights: Tensor
     cuts: Tensor
@@ -86,7 +86,7 @@ class KeyObjectTracker(Stage):
             raise ValueError("pass flow to the observer that you pass, not beside it")
         if segmenter is not None and not segment:
             raise ValueError("a segmenter needs segment=True")
-        self.segment, self.segmenter, self.on_host = segment, segmenter, segmenter is not None
+        self.segment, self.segmenter, self.has_segmenter = segment, segmenter, segmenter is not None
         self.short_side, self.static_share = short_side, None if static_share is None else float(static_share)
         self.observer, self.belief, self.cut_score = observer or Observer(flow), BeliefFilter(), CutScore()
         self.particles, self.level = particles or ParticleFilter(seed=seed), weight(0.35)
@@ -97,7 +97,7 @@ class KeyObjectTracker(Stage):
 
     @property
     def shot(self) -> int:
-        """Read back only when asked for. A scripted tracker has a plain attribute of this name."""
+        """The cuts so far, read back only when asked for. A scripted tracker has a plain attribute of this name."""
         return int(self.cuts)
 
     @torch.jit.export
@@ -121,109 +121,112 @@ class KeyObjectTracker(Stage):
             state.update(network)
         super()._load_from_state_dict(state, prefix, *args)
 
-    def shrink(self, frames: Tensor, rect: CropRect) -> Tensor:
+    def to_working_size(self, frames: Tensor, rect: CropRect) -> Tensor:
         height, width = working_size(rect.bottom - rect.top, rect.right - rect.left, self.short_side)
         return resize(as_kernel_input(crop(frames, rect), self.level), height, width)
 
-    def start(self, frames: Tensor, earlier: Memory | None) -> tuple[TrackerState, Tensor]:
-        """Look for bars, and begin a shot at this frame. The count of cuts goes on from any `earlier` memory."""
+    def start_shot(self, frames: Tensor, earlier: DeviceState | None) -> tuple[TrackerState, Tensor]:
+        """Look for bars, and begin a shot at this frame. Returns as `update`. Cuts are counted on from `earlier`."""
         rect = find_crops(frames[None])[0]
-        frame = self.shrink(frames, rect)
+        frame = self.to_working_size(frames, rect)
         if earlier is None:
             cuts, score = frame.new_zeros([], dtype=torch.long), frame.new_full([], self.cut_score.USUAL)
         else:
-            cuts, score = earlier.cuts, earlier.score
+            cuts, score = earlier.cuts, earlier.cut_score
         image, weights, box = half_size(frame), frame.new_full([2], 1 / 2), frame.new_zeros(4)
-        belief, particles = self.belief.start(image), self.particles.none(frame)
-        memory = Memory(cuts, torch.zeros_like(cuts), score, frame, weights, box, belief, particles)
-        return TrackerState(list(frames.shape[1:]), rect, memory, None, torch.jit.annotate(list[Layer], [])), image
+        belief, particles = self.belief.start(image), self.particles.start(frame)
+        memory = DeviceState(cuts, torch.zeros_like(cuts), score, frame, weights, box, belief, particles)
+        return TrackerState(list(frames.shape[1:]), rect, memory, None, torch.jit.annotate(list[GraphLayer], [])), image
 
-    def weigh(self, refined: Tensor) -> Tensor:
-        """Return the weights of the static and the dynamic map."""
+    def map_weights(self, refined: Tensor) -> Tensor:
+        """Return the `(2,)` weights of the static and the dynamic map, which are `(2, h, w)`."""
         if self.static_share is None:
             return compactness_weights(refined)
         else:
             return F.pad(refined.new_full([1], self.static_share), [0, 1], value=1 - self.static_share)
 
-    def follow(self, memory: Memory, belief: Tensor, seen: Observation) -> tuple[Particles, Tensor]:
-        """Find the key object's box in the `(1, 1, h, w)` belief. The filter picks it out, and its pixels bound it."""
-        particles, box = self.particles(memory.particles, memory.box, belief[0, 0], seen.flow[0], seen.image[0])
-        return particles, tightened(box, belief[0, 0] > self.level)
+    def track(self, memory: DeviceState, frame: Tensor, observation: Observation, countdown: Tensor) -> DeviceState:
+        """Return the state on the device after `frame`. Nothing here branches on a value."""
+        image, thumbnails, flow = observation.image, observation.thumbnails, observation.flow
+        score = self.cut_score.under(thumbnails[:, 0], thumbnails[:, 1], flow)[0]
+        is_cut, weights = self.cut_score.is_cut(score, memory.cut_score), self.map_weights(observation.refined[0])
+        belief, _ = self.belief(memory.belief, observation, weighted(observation.refined, weights[None]))
+        belief = self.belief.restart_at_cut(belief, image, is_cut)
 
-    def take_in(self, memory: Memory, frame: Tensor, seen: Observation, awake: Tensor) -> Memory:
-        """Return the memory after `frame`. Nothing here branches on a value."""
-        score = self.cut_score.under(seen.thumbnails[:, 0], seen.thumbnails[:, 1], seen.flow)[0]
-        is_cut, weights = self.cut_score.is_cut(score, memory.score), self.weigh(seen.refined[0])
-        fused = weighted(seen.refined, weights[None])
-        belief = self.belief.restarted(self.belief(memory.belief, seen, fused)[0], seen.image, is_cut)
-        particles, box = self.follow(memory, belief.maps[:, :1], seen)
-        return Memory(memory.cuts + is_cut, awake, score, frame, weights, box, belief, particles)
+        # The filter picks out the key object, and its pixels bound its box.
+        foreground = belief.maps[0, 0]
+        particles, box = self.particles(memory.particles, memory.box, foreground, flow[0], image[0])
+        box = tighten_box(box, foreground > self.level)
+        return DeviceState(memory.cuts + is_cut, countdown, score, frame, weights, box, belief, particles)
 
     @torch.jit.unused
-    def outlined(self, state: TrackerState, memory: Memory, seen: Observation) -> TrackerState:
+    def run_segmenter(self, state: TrackerState, memory: DeviceState, observation: Observation) -> TrackerState:
         """Add the frame to the graph cut, on the host."""
         assert self.segmenter is not None
         frame = memory.reference
         image = (255 * frame[0]).round().to(torch.uint8).permute(1, 2, 0)
-        field = resize_flow(seen.flow, frame.shape[2], frame.shape[3])[0].permute(1, 2, 0).float()
-        saliency, box = upsample(self.saliency(memory), seen.image, frame)[0], memory.box
-        on_host = read_back(image, saliency, field, box_in_frame(box, seen.image, full_frame(frame)))
-        if not on_host[3].any():
+        flow = resize_flow(observation.flow, frame.shape[2], frame.shape[3])[0].permute(1, 2, 0).float()
+        saliency = upsample(self.saliency(memory), observation.image, frame)[0]
+        arrays = read_back(image, saliency, flow, box_to_frame(memory.box, observation.image, full_frame(frame)))
+        if not arrays[3].any():
             return TrackerState(state.size, state.rect, memory, None, [])
-        layers, mask = self.segmenter(state.layers, *on_host)
+        layers, mask = self.segmenter(state.layers, *arrays)
         return TrackerState(state.size, state.rect, memory, torch.from_numpy(mask).to(frame)[None], layers)
 
     def update(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Tensor]:
-        """Bring the state up to the one frame in `frames`. Also returns that frame on the flow's grid."""
+        """Return the state after the one frame in `frames`, and that frame on the flow's grid."""
         if state is None:
-            return self.start(frames, None)
+            return self.start_shot(frames, None)
         if spills(frames, state.rect):
-            return self.start(frames, state.memory)
-        frame = self.shrink(frames, state.rect)
-        seen = self.observer(frame, state.memory.reference)
+            return self.start_shot(frames, state.memory)
+        frame = self.to_working_size(frames, state.rect)
+        observation = self.observer(frame, state.memory.reference)
         # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
-        changed = activity(seen.thumbnails[:, 0], seen.thumbnails[:, 1:])[0, 0] >= self.ENOUGH
-        awake = (state.memory.awake - 1).masked_fill(changed, self.SETTLING + 1)
-        is_taken = awake > 0
-        memory = either(is_taken, self.take_in(state.memory, frame, seen, awake), state.memory)
-        may_wait = self.on_host or state.rect != full_frame(frames)
-        if may_wait and bool(memory.cuts > state.memory.cuts):
-            return self.start(frames, memory)
-        if self.segment and self.on_host and bool(is_taken):
-            return self.outlined(state, memory, seen), seen.image
-        return TrackerState(state.size, state.rect, memory, state.outline, state.layers), seen.image
+        has_changed = activity(observation.thumbnails[:, 0], observation.thumbnails[:, 1:])[0, 0] >= self.MIN_ACTIVITY
+        countdown = (state.memory.countdown - 1).masked_fill(has_changed, self.SETTLING + 1)
+        is_used = countdown > 0
+        memory = select_state(is_used, self.track(state.memory, frame, observation, countdown), state.memory)
+        may_read_back = self.has_segmenter or state.rect != full_frame(frames)
+        if may_read_back and bool(memory.cuts > state.memory.cuts):
+            return self.start_shot(frames, memory)
+        if self.segment and self.has_segmenter and bool(is_used):
+            return self.run_segmenter(state, memory, observation), observation.image
+        return TrackerState(state.size, state.rect, memory, state.outline, state.layers), observation.image
 
-    def saliency(self, memory: Memory) -> Tensor:
+    def saliency(self, memory: DeviceState) -> Tensor:
         """Return the `(1, h, w)` belief, with `level` moved to one half. It is dark if there is no box."""
         return (memory.belief.maps[:, 0].logit() - self.level.logit()).sigmoid() * memory.box.any()
 
     def result(self, state: TrackerState, guide: Tensor, frames: Tensor) -> Result:
+        """Return the full-size result for the one frame in `frames`. `guide` is that frame on the flow's grid."""
         small, outline = self.saliency(state.memory), state.outline
-        box = box_in_frame(state.memory.box, guide, state.rect)
+        box = box_to_frame(state.memory.box, guide, state.rect)
         saliency = full_size(small, guide, frames, state.rect)[0]
         if outline is not None:
             mask = full_size(outline, state.memory.reference, frames, state.rect)[0] > 0.5
         elif self.segment:
             mask = saliency > 0.5
         else:
-            mask = (saliency > 0.5) & within(box, saliency)
+            mask = (saliency > 0.5) & box_mask(box, saliency)
         return Result(saliency, mask, box, map_confidence(small[0]))
 
-    def replays(self, state: TrackerState, frames: Tensor) -> bool:
-        """Whether a step is free of read-backs."""
-        return self.capturable and not self.on_host and state.rect == full_frame(frames) and frames.is_cuda
+    def uses_graph(self, state: TrackerState, frames: Tensor) -> bool:
+        """Return whether a step is replayed as a CUDA graph, for which it must be free of read-backs."""
+        return self.capturable and not self.has_segmenter and state.rect == full_frame(frames) and frames.is_cuda
 
-    def captured(self, state: TrackerState, memory: Memory, frames: Tensor) -> tuple[Memory, Result]:
-        after, guide = self.update(state._replace(memory=memory), frames)
-        return after.memory, self.result(after, guide, frames)
+    def graph_step(self, state: TrackerState, memory: DeviceState, frames: Tensor) -> tuple[DeviceState, Result]:
+        """The step that a graph records. `memory` and `frames` are its inputs, and the rest of `state` is constant."""
+        state, guide = self.update(state._replace(memory=memory), frames)
+        return state.memory, self.result(state, guide, frames)
 
     @torch.jit.unused
     def advance_eagerly(self, state: TrackerState | None, frames: Tensor) -> tuple[TrackerState, Result]:
+        """`advance` outside TorchScript."""
         with self.running(), torch.no_grad():
             if torch.compiler.is_compiling():
                 state, guide = self.update(state, frames)
-            elif state is not None and self.replays(state, frames):
-                memory, result = replayed(self, partial(self.captured, state), state.memory, frames)
+            elif state is not None and self.uses_graph(state, frames):
+                memory, result = replayed(self, partial(self.graph_step, state), state.memory, frames)
                 return state._replace(memory=memory), result
             else:
                 with torch.inference_mode():  # Autograd slows these many small operators.
@@ -250,10 +253,11 @@ class KeyObjectTracker(Stage):
     def step(self, frame: Tensor) -> Result:
         """`advance` the state that the tracker keeps."""
         state, result = self.advance(self.state, frame)
-        self.keep(state)
+        self.store(state)
         return result
 
-    def keep(self, state: TrackerState) -> None:
+    def store(self, state: TrackerState) -> None:
+        """Keep `state` for the next `step`, and show its `weights` and `shot`."""
         self.state, self.weights, self.cuts = state, state.memory.weights, state.memory.cuts
         if torch.jit.is_scripting():
             self.shot = int(state.memory.cuts)  # type: ignore[misc]
@@ -262,9 +266,8 @@ class KeyObjectTracker(Stage):
         """`advance` by the one frame in `frames`, for a stream."""
         state, result = self.advance(state, frames[0])
         self.weights, self.cuts = state.memory.weights, state.memory.cuts
-        return state, estimate_from_result(Result(*(field[None] for field in result)))._replace(
-            shot=int(state.memory.cuts)
-        )
+        estimate = estimate_from_result(Result(*(field[None] for field in result)))
+        return state, estimate._replace(shot=int(state.memory.cuts))
 
     @torch.no_grad()
     def objects(self, video: Tensor, hints: Iterable[Any] = (), *, min_size: float = 0, min_frames: int = 0) -> Any:
@@ -278,8 +281,8 @@ class KeyObjectTracker(Stage):
 
         clips = as_clips(video)
         finders = finders_for(self, video, hints, min_size, min_frames, None if min_size or min_frames else 0)
-        found = [objects_of(finder, estimates(clip), clip) for finder, clip in zip(finders, clips, strict=True)]
-        return found if video.dim() == 5 else found[0]
+        results = [objects_of(finder, estimates(clip), clip) for finder, clip in zip(finders, clips, strict=True)]
+        return results if video.dim() == 5 else results[0]
 
     def forward(self, video: Tensor) -> Result:
         """Start anew and go through `video`, `(T, 3, H, W)`, or through each of `(B, T, 3, H, W)` clips in turn."""
@@ -289,7 +292,7 @@ class KeyObjectTracker(Stage):
             state: TrackerState | None = None
             for index, frame in enumerate(clip.unbind(0)):
                 state, result = self.advance(state, frame)
-                self.keep(state)
+                self.store(state)
                 rows = {name: field[None] for name, field in by_name(result).items()}
                 write_rows(fields, rows, number * len(clip) + index, len(clips) * len(clip))
         return from_rows(fields, list(video.shape[:-3]))

@@ -9,24 +9,24 @@ from ..ops.grids import pixel_grid
 def otsu_threshold(maps: Tensor, bins: int = 32) -> Tensor:
     """Return the `(...)` thresholds that best part `(..., H, W)` maps in [0, 1] into two classes."""
     values = maps.detach().flatten(-2)[..., None]
-    tried = torch.linspace(1 / bins, 1, bins, dtype=maps.dtype, device=maps.device)
-    above = (values >= tried).to(maps.dtype)
+    thresholds = torch.linspace(1 / bins, 1, bins, dtype=maps.dtype, device=maps.device)
+    above = (values >= thresholds).to(maps.dtype)
     count, surplus = above.sum(-2, keepdim=True), (values - values.mean(-2, keepdim=True)).mT @ above
-    return tried.take((surplus.square() / (count * (values.shape[-2] - count)).clamp(min=1)).argmax(-1))[..., 0]
+    return thresholds.take((surplus.square() / (count * (values.shape[-2] - count)).clamp(min=1)).argmax(-1))[..., 0]
 
 
-def compactness_weights(maps: Tensor, least: float = 1e-3) -> Tensor:
+def compactness_weights(maps: Tensor, floor: float = 1e-3) -> Tensor:
     """Return `(..., K)` weights for `(..., K, H, W)` maps, which sum to 1.
 
-    They are inverse to `least` plus the variance in position, in short sides, of the pixels above Otsu's threshold. A
+    They are inverse to `floor` plus the variance in position, in short sides, of the pixels above Otsu's threshold. A
     map with no such pixel is as spread out as the whole frame.
     """
-    high = (maps >= otsu_threshold(maps)[..., None, None]).flatten(-2).to(maps.dtype)
-    shares = (high * 30).softmax(-1)  # Even among those pixels, or among all if there is none.
-    places = pixel_grid(maps)[0].flatten(1).T
-    middle, side = shares @ places, min(maps.shape[-2], maps.shape[-1])
-    variance = (shares @ places.square()).addcmul(middle, middle, value=-1).sum(-1)
-    inverse = (variance + least * side**2).reciprocal()
+    is_high = (maps >= otsu_threshold(maps)[..., None, None]).flatten(-2).to(maps.dtype)
+    shares = (is_high * 30).softmax(-1)  # Even among those pixels, or among all if there is none.
+    coordinates = pixel_grid(maps)[0].flatten(1).T
+    mean, side = shares @ coordinates, min(maps.shape[-2], maps.shape[-1])
+    variance = (shares @ coordinates.square()).addcmul(mean, mean, value=-1).sum(-1)
+    inverse = (variance + floor * side**2).reciprocal()
     return inverse / inverse.sum(-1, keepdim=True)
 
 
