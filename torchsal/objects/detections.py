@@ -90,6 +90,8 @@ def decode_states(sums: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
     low, high, blob_low, blob_high, ahead, behind, quality, blob_quality, embedding = means
     extent, (right, bottom) = (high - low).clamp_(min=1 / CELL), high.split(1, 2)
 
+    # The traits: both predicted IoUs and the mean saliency, the area, the distance to the frame's edge, and how far
+    # the blob reaches beyond each side of the box.
     confidences = torch.cat([quality, blob_quality, saliency / (area + 1e-9)], 2)
     to_edge = torch.cat([low, size[1] - right, size[0] - bottom], 2).amin(2, keepdim=True)
     blob_margins = torch.cat([(low - blob_low) / extent, (blob_high - high) / extent], 2)

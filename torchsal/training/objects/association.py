@@ -67,8 +67,7 @@ def fit_association(clips: Sequence[DetectedClip], steps: int, use_topology: boo
             parts.clear()
             cells.clear()
         for clip in clips[:: 3 if number == 0 else 1]:
-            augmented = augment_clip(rng, unpack_embeddings(clip))
-            recorder.record(augmented, *rng.pick(list(WINDOWINGS), list(WINDOWINGS.values())))
+            recorder.record(augment_clip(rng, unpack_embeddings(clip)), *rng.pick_key(WINDOWINGS))
         if not use_topology:  # The topology cost is the linker's last feature.
             for samples in links:
                 samples.features[:, -1] = 0

@@ -47,7 +47,7 @@ class CropSampler:
     """Draws pairs of crops from the labelled frames of `batches`, and augments them."""
 
     CROPS = ((24, 40), (40, 56), (60, 80), (60, 107))  # The heights and widths of crops, in cells.
-    CROP_ODDS = (0.2, 0.4, 0.25, 0.15)  # How often each size of crop is drawn.
+    CROP_ODDS = (0.2, 0.4, 0.25, 0.15)  # How often each of the `CROPS` is drawn.
     BATCHES_PER_STEP = 16  # The most batches from which one step draws.
 
     def __init__(self, batches: Sequence[ExampleBatch], rng: Rng) -> None:

@@ -17,7 +17,7 @@ from ...vision.estimates import estimate_from_result, whole
 from ...vision.output import result_of
 from ..fusion import HELD_OUT
 from ..scenes.assets import Library
-from ..scenes.rng import Choice, Rng
+from ..scenes.rng import Rng
 from .batch_specs import BATCH_SPECS
 from .filming import Filmed, ObjectSceneGenerator, uneven_times
 from .footage import InstanceClip, extract_sprites, read_instance_clip
@@ -114,18 +114,14 @@ class ObjectDataset(Dataset[RenderedBatch]):
 
     def __getitem__(self, number: int) -> RenderedBatch:
         rng, spec = Rng(31, number), BATCH_SPECS[number % len(BATCH_SPECS)]
-
-        def pick(odds: dict[Choice, float]) -> Choice:
-            return rng.pick(list(odds), list(odds.values()))
-
-        size, length = pick(spec.sizes), pick(spec.lengths)
+        size, length = rng.pick_key(spec.sizes), rng.pick_key(spec.lengths)
         fold = COMMON if rng.chance(spec.common) else rng.pick(list(FOLDS))
         is_real = rng.chance(spec.real[fold != COMMON]) and self.pick_real_clip(rng, fold) is not None
         clips = []
         for _ in range(max(self.FRAMES // length, 1)):
             generator = ObjectSceneGenerator(rng, self.libraries[fold], size, uneven_times(rng, length))
             real = self.pick_real_clip(rng, fold) if is_real else None
-            clips.append(generator.compose(pick(spec.kinds)) if real is None else generator.retake(real))
+            clips.append(generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.retake(real))
         uses_true_masks = not is_real and rng.chance(spec.true_masks)
         return RenderedBatch(Filmed(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks)
 
