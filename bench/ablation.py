@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from torchsal import LongTermSaliency
-from torchsal.fusion.planes import Encoding
+from torchsal.fusion.planes import PlaneEncoder
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Votes
 from torchsal.training.fusion import ClipSets, fit_on_sets, read_sets, select_clips
@@ -54,7 +54,7 @@ def remove_plate(model: Any) -> None:
         return {name: plane for name, plane in planes.items() if name.removeprefix("first_") not in hidden}, *rest
 
     for module in model.fusion.modules():
-        if isinstance(module, Encoding):
+        if isinstance(module, PlaneEncoder):
             module.register_forward_pre_hook(hide)
 
 

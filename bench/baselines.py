@@ -6,8 +6,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torchsal.online.map_weights import otsu_threshold
 from torchsal.online.segmentation import box_window
-from torchsal.online.weights import otsu_threshold
 from torchsal.result import mask_boxes
 
 

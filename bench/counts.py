@@ -59,7 +59,7 @@ class Counts(NamedTuple):
     uploads: int
 
 
-class Operators(TorchDispatchMode):
+class OperatorCounter(TorchDispatchMode):
     calls = waits = views = uploads = 0
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -70,7 +70,7 @@ class Operators(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
-class Exports(TorchFunctionMode):
+class ReadBackCounter(TorchFunctionMode):
     """These read a CPU tensor without dispatching."""
 
     waits = 0
@@ -84,7 +84,7 @@ def count(work: Callable[[], Any]) -> Counts:
     """Count one call of `work` on the CPU. No kernel of ours waits for the device."""
     launches = ctypes.CDLL(str(native.FOLDER / "_cpu.so")).torchsal_launches
     before = launches()
-    with Exports() as exports, Operators() as operators:
+    with ReadBackCounter() as exports, OperatorCounter() as operators:
         work()
     return Counts(
         operators.calls, launches() - before, operators.waits + exports.waits, operators.views, operators.uploads
@@ -120,7 +120,7 @@ def count_step(size: tuple[int, int], segment: bool = False) -> Counts:
     return count(lambda: tracker.step(video[-1]))
 
 
-class LiveBytes(TorchDispatchMode):
+class MemoryTracker(TorchDispatchMode):
     """Follows the storage that operators return, until it is freed."""
 
     def __init__(self) -> None:
@@ -145,7 +145,7 @@ class LiveBytes(TorchDispatchMode):
 def working_memory(frames: int, size: tuple[int, int], kernels: bool) -> int:
     """Return the default model's peak bytes beyond its input and output, chunked as on a GPU, on meta tensors."""
     model = use_kernels(LongTermSaliency(), kernels).to("meta")
-    with LiveBytes() as tracked:
+    with MemoryTracker() as tracked:
         video = torch.empty(frames, 3, *size, dtype=torch.uint8, device="meta")
         result = model(video)
     return tracked.peak - sum(field.nbytes for field in (video, *result))

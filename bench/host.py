@@ -31,7 +31,7 @@ from torchsal.cli.demo import encode_clip
 from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save
 from torchsal.cli.run import run_clip
 from torchsal.io import Source, Stamp, open_source
-from torchsal.io.reader import FrameUploader
+from torchsal.io.uploading import FrameUploader
 from torchsal.results.record import FrameRecord
 from torchsal.results.videos.encoder import ENCODINGS, VideoEncoding
 from torchsal.results.writers import OutputOptions, Outputs
@@ -59,9 +59,9 @@ def plain_decoding(clip: Path, convert: Callable[[av.VideoFrame], Any]) -> None:
 def our_decoding(source: Source, planar: bool) -> None:
     """Decode, and fill the buffers that go to the device."""
     with closing(FrameUploader(source.size, CPU)) as uploader:
-        uploader.planar, frames = planar, (frame.pixels for frame in source.stored())
+        uploader.sends_yuv, frames = planar, (frame.pixels for frame in source.stored_frames())
         while batch := list(islice(frames, 16)):
-            uploader.pack(batch, uploader.packing(batch))
+            uploader.pack(batch, uploader.upload_format(batch))
 
 
 def plain_pictures(records: list[FrameRecord], name: str, folder: Path) -> None:
@@ -105,7 +105,7 @@ def stages(clip: Path) -> Iterator[tuple[str, float, float | None]]:
         ("Decoding, to RGB for a CPU", False, lambda frame: frame.to_ndarray(format="rgb24")),
     ):
         yield name, timed(partial(our_decoding, source, planar)), timed(partial(plain_decoding, clip, convert))
-    yield "The scout's frames", timed(lambda: [source.rgb(pixels) for _, pixels in source.glimpses(32)]), None
+    yield "The scout's frames", timed(lambda: [source.to_rgb(pixels) for _, pixels in source.sample_frames(32)]), None
 
     source = open_source(clip, end=float(FRAMES / source.rate))
     batches = list(stream_batches(LongTermSaliency(), iter_frames(clip, end=source.part.end), objects=True))
@@ -115,7 +115,7 @@ def stages(clip: Path) -> Iterator[tuple[str, float, float | None]]:
             tempfile.TemporaryDirectory() as name,
             closing(Outputs(source, Path(name), OutputOptions([kind], CPU))) as outputs,
         ):
-            stamps: Iterator[Stamp] = (frame.stamp for frame in source.stored())
+            stamps: Iterator[Stamp] = (frame.stamp for frame in source.stored_frames())
             parts = [(batch, list(islice(stamps, len(batch.anchors)))) for batch in batches]
             records: list[FrameRecord] = []
             drawing = timed(lambda: [records.extend(outputs.renderer(*part)) for part in parts])  # noqa: B023

@@ -21,7 +21,7 @@ from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
 from torchsal.objects import weights
 from torchsal.objects.detections import Detections, concat_detections
-from torchsal.objects.tracking import WindowedTracker
+from torchsal.objects.tracker import WindowedTracker
 from torchsal.results.truth.track_files import read_mot_truth
 from torchsal.training.objects.examples import find_fold
 
@@ -36,7 +36,7 @@ def track(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> I
     masks, maps, rows, detections, forward = [], [], [], [], WindowedTracker.forward
 
     def record(stage: WindowedTracker, state: object, part: Detections | None, settled: int, *others: object) -> object:
-        detections.extend([] if part is None else [part.frames(0, settled)])
+        detections.extend([] if part is None else [part.slice_frames(0, settled)])
         return forward(stage, state, part, settled, *others)
 
     with patch.object(WindowedTracker, "forward", record):

@@ -20,7 +20,7 @@ STAGES = {
     "Pooling, links and camera fit": "front_end -front_end.flow -front_end.superpixels",
     "Motion cues and diffusion": "low_level diffusion residuals trajectories background.drift",
     "Alignment and samples": "background.alignment background.sampling",
-    "Plates, twice": "background.ground background.plates",
+    "Plates, twice": "background.weighting background.plates",
     "Comparison, twice": "background.comparison",
     "Fusion, first round": "fusion.first",
     "Propagation and painting": "propagation painting",

@@ -13,7 +13,7 @@ from torchsal.objects.detector import CELL, cells_to_pixels
 from torchsal.ops import dilate, region_bounds, region_sums
 from torchsal.ops.grids import labels_at
 from torchsal.ops.track_states import PLACE, as_state
-from torchsal.vision.blobs import numbered_blobs
+from torchsal.vision.blobs import label_components
 
 MAX_BLOBS = 256  # The most blobs in one frame.
 MIN_BLOB_AREA = 2e-4  # A blob under this share of the frame is a speck, and is not given to ByteTrack.
@@ -25,7 +25,7 @@ Boxes = tuple[Tensor, Tensor, Tensor]
 def blob_boxes(masks: Tensor) -> Iterator[Boxes]:
     """Yield the connected components of each of the `(T, H, W)` masks."""
     for mask in masks:
-        labels = numbered_blobs(mask[None], MAX_BLOBS)
+        labels = label_components(mask[None], MAX_BLOBS)
         first, last = region_bounds(labels, MAX_BLOBS)[0].chunk(2, 1)
         areas = region_sums(mask[None, None].float(), labels, MAX_BLOBS)[0, :, 0]
         yield labels[0], torch.cat([first, last + 1], 1).float(), (areas > MIN_BLOB_AREA * mask.numel()).float()

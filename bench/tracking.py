@@ -8,10 +8,10 @@ from torch import Tensor
 
 from torchsal import KeyObjectTracker, Result
 from torchsal.metrics import delta_fb, score_clip, summarize
+from torchsal.online.map_weights import compactness_weights
 from torchsal.online.observer import Observation, Observer
 from torchsal.online.raw import stretch_maps
 from torchsal.online.segmentation import Segmenter
-from torchsal.online.weights import compactness_weights
 
 from .baselines import detect_box, grab_cut, mean_shift, otsu_masks
 from .clips import Labelled, clips, parser, print_table

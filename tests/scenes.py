@@ -3,6 +3,8 @@
 import torch
 
 from torchsal.metrics import jaccard
+from torchsal.ops import Superpixels
+from torchsal.ops.grids import labels_at, pixel_grid
 from torchsal.synthetic import render_clip
 
 SMALL = (96, 144)
@@ -52,3 +54,13 @@ def assert_well_formed(out, video):
     assert out.mask.dtype == torch.bool
     assert out.boxes.isfinite().all()
     assert all(((field >= 0) & (field <= 1)).all() for field in (out.saliency, out.confidence))
+
+
+def grid_cells(frames, rows):
+    """Cut `(B, C, H, W)` frames into `rows` rows of about square cells."""
+    height, width, count = frames.shape[2], frames.shape[3], frames.shape[0]
+    columns = max(rows * width // height, 1)
+    cells = torch.arange(rows * columns, dtype=torch.int32, device=frames.device).view(1, rows, columns)
+    centres = (pixel_grid(frames[:1, :1, :rows, :columns]).flatten(2).mT + 0.5) * (height / rows / min(height, width))
+    areas = frames.new_full([count, rows * columns], 1 / (rows * columns))
+    return Superpixels(labels_at(cells, height, width).expand(count, -1, -1), centres.expand(count, -1, -1), areas)

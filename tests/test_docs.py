@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from torchsal.cli.app import OUTPUT_NAMES, app
+from torchsal.cli.app import app
+from torchsal.cli.options.shared import OUTPUT_NAMES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

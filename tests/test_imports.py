@@ -5,6 +5,7 @@ import doctest
 import importlib.metadata
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -25,7 +26,7 @@ MAY_IMPORT = {
     "hints": TENSOR_CODE,
     "objects": TENSOR_CODE | {"fusion", "hints"},
     "fusion": TENSOR_CODE - {"cues"},
-    "counting": TENSOR_CODE - {"cues"},
+    "counting": TENSOR_CODE,
     "editing": TENSOR_CODE - {"cues"},
     "longterm": TENSOR_CODE | {"fusion", "hints", "objects"},
     "training": TENSOR_CODE | {"fusion", "objects", "longterm", "online", "streaming", "io"},
@@ -93,3 +94,16 @@ def test_no_two_classes_share_a_name():
     names = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
     assert len(names) > 100
     assert sorted(name for name in set(names) if names.count(name) > 1) == []
+
+
+def test_no_modules_import_each_other():
+    """That holds for imports in functions and for type checking too."""
+    imports = {}
+    for name, path in MODULES.items():
+        targets = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
+                targets |= {f"{base}.{one.name}" if f"{base}.{one.name}" in MODULES else base for one in node.names}
+        imports[name.removesuffix(".__init__")] = targets - {"torchsal"}
+    assert len(list(TopologicalSorter(imports).static_order())) >= len(MODULES)

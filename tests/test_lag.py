@@ -6,8 +6,9 @@ import torch
 from tests.everyday import film, pixel_f
 from tests.objects.scenes import Oracle, along, crossing, id_j, ids_in
 from torchsal import LongTermSaliency, stream
+from torchsal.streaming.assembly import build_stream
 from torchsal.streaming.frame_buffer import open_frame_buffer
-from torchsal.streaming.pipeline import Stream, StreamOptions
+from torchsal.streaming.pipeline import StreamOptions
 from torchsal.synthetic import Clip
 
 
@@ -39,7 +40,7 @@ def test_one_who_stands_for_many_windows_stays_one_object(device):
 def test_a_pause_in_the_source_brings_all_results_and_keeps_the_ids():
     video, truth = crossing()
     buffer = open_frame_buffer(video, torch.device("cpu"))
-    pipeline = Stream(LongTermSaliency(), buffer, StreamOptions(objects=True, lag=20))
+    pipeline = build_stream(LongTermSaliency(), buffer, StreamOptions(objects=True, lag=20))
     state, ids = pipeline.start(), []
     for index, frames in enumerate(buffer.batches(5, 0), 1):
         for batch in [frames, frames[:0]] if index in (2, 5, 8) else [frames]:

@@ -21,8 +21,8 @@ SHARED = [
     *(f"front_end.{name}" for name in ("flow", "superpixels", "partners", "camera")),
     *(f"learning.{name}" for name in LEARNING.split()),
 ]
-OWN = ["diffusion", "front_end.flow_ties", "residuals", "resemblance", "propagation", "fusion.first", "fusion.second"]
-BACKGROUND = "alignment drift ground sampling plates comparison"
+OWN = ["diffusion", "front_end.flow_links", "residuals", "resemblance", "propagation", "fusion.first", "fusion.second"]
+BACKGROUND = "alignment drift weighting sampling plates comparison"
 MODELS = {
     "longterm": (LongTermSaliency, [*SHARED, *OWN, *(f"background.{name}" for name in BACKGROUND.split())]),
     "paper": (LongTermSaliency.paper, SHARED),

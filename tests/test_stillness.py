@@ -7,7 +7,7 @@ from tests.everyday import film, pixel_f
 from tests.io.footage import write_video
 from tests.objects.scenes import along
 from torchsal import Hint, LongTermSaliency, iter_frames, read_video, stream
-from torchsal.io.reader import FrameUploader
+from torchsal.io.uploading import FrameUploader
 from torchsal.streaming.stillness import StillnessTest
 
 SIZE = (64, 96)
@@ -50,7 +50,7 @@ def test_an_object_that_stands_through_whole_windows_stays(moves):
     ids=["brief", "slow"],
 )
 def test_the_least_that_the_model_finds_is_not_still(actor, gain):
-    assert not StillnessTest()((gain * film(64, actor, size=(240, 320)).video).round().byte())
+    assert not StillnessTest()([(gain * film(64, actor, size=(240, 320)).video).round().byte()])
 
 
 def test_previews_of_a_still_file_change_no_result(tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ def test_previews_of_a_still_file_change_no_result(tmp_path, monkeypatch):
 def test_a_black_first_frame_hides_nothing():
     video = film(64, (0.15, along((0, -0.4, 0), (64, 0.4, 0))), size=SIZE).video
     video[0] = 0
-    assert not StillnessTest()(video)
+    assert not StillnessTest()([video])
 
 
 def test_an_ignored_clock_wakes_nothing():

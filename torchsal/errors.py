@@ -28,7 +28,7 @@ def check_rate(fps: float) -> None:
         raise ValueError(f"expected fps as a positive number, got {fps!r}")
 
 
-def optional(package: str, extra: str) -> ModuleType:
+def import_optional(package: str, extra: str) -> ModuleType:
     """Import `package`, or say which extra brings it."""
     try:
         return import_module(package)

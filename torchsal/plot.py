@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 from torchvision.utils import flow_to_image
 
-from .errors import optional
+from .errors import import_optional
 from .longterm.analysis import Analysis
 from .ops import steps
 from .vision.superpixels import paint
@@ -36,7 +36,7 @@ def plot_frame(analysis: Analysis, index: int) -> "Figure":
         "Fused": to_pixels(learned.saliency),
         "Saliency": analysis.maps[index],
     }
-    figure = optional("matplotlib.figure", "plot").Figure(figsize=(14, 7), layout="constrained")
+    figure = import_optional("matplotlib.figure", "plot").Figure(figsize=(14, 7), layout="constrained")
     *cells, places, norms = figure.subplots(3, 4).flat
     for axes, (title, image) in zip(cells, panels.items(), strict=True):
         axes.imshow(image.detach().cpu(), cmap="gray", vmin=0, vmax=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import _register_namedtuple
 
 if TYPE_CHECKING:
-    from .io.source import Stamp
+    from .io.frames import Stamp
 
 
 class Result(NamedTuple):
@@ -53,7 +54,7 @@ class FrameResult(NamedTuple):
     anchor: bool
 
 
-class Seen(NamedTuple):
+class ObjectTable(NamedTuple):
     """The `k` objects that one frame shows, by rising id.
 
     Attributes:
@@ -74,7 +75,7 @@ class FrameObjects(NamedTuple):
 
     Attributes:
         ids: `(H, W)` int32, the mask divided among objects; 0 is background, or a speck.
-        seen: a row for each of them.
+        seen: a row for each object.
     """
 
     frame: Tensor
@@ -85,14 +86,33 @@ class FrameObjects(NamedTuple):
     shot: int
     anchor: bool
     ids: Tensor
-    seen: Seen
+    seen: ObjectTable
 
 
-class StampedObjects(FrameObjects):
-    """`FrameObjects` that were read from a source, with the frame's `stamp`. Its times assume this `rate`, if any."""
+class FrameMotion(NamedTuple):
+    """The motion of `n` whole frames since the frame before each, in pixels of the flow's grid.
 
-    stamp: "Stamp"
-    rate: Fraction | None
+    Attributes:
+        flow: `(n, 2, h, w)` from each frame to the previous one.
+        camera: `(n, 2)` how far the ground has moved.
+    """
+
+    flow: Tensor
+    camera: Tensor
+
+
+class StreamedObjects(FrameObjects):
+    """`FrameObjects` as a stream yields them, with what counting needs beside their fields.
+
+    Attributes:
+        motion: of this one frame, if it was measured.
+        stamp: its name and time, if it was read from a source.
+        rate: the frame rate that the stamp's times assume, or None if they are the source's own.
+    """
+
+    motion: FrameMotion | None = None
+    stamp: "Stamp | None" = None
+    rate: Fraction | None = None
 
 
 class Batch(NamedTuple):
@@ -103,13 +123,14 @@ class Batch(NamedTuple):
         frames: `(n, 3, H, W)`, the same on that device.
         result: their maps, masks, boxes and confidence.
         shot: as in `FrameResult`.
-        anchors: likewise, for each.
+        anchors: each frame's `FrameResult.anchor`.
         blank: whether nothing happens in them. Their maps, masks and ids are then views of one zero, and
             `frames` may be too.
         ids: `(n, H, W)` as in `FrameObjects`, if objects were asked for.
-        seen: likewise, with a leading `n`. A row of area 0 is padding.
-        before: the same for the frames that lead up to a part of a clip, in its first batch.
-        after: the same for the frames that follow a part, in its last batch.
+        seen: as in `FrameObjects`, with a leading `n`. A row of area 0 is padding.
+        before: the objects in the frames that lead up to a part of a clip, in its first batch.
+        after: the objects in the frames that follow a part, in its last batch.
+        motion: the flow and the camera motion, if they were measured on the way.
     """
 
     passed: Sequence[Tensor]
@@ -118,10 +139,11 @@ class Batch(NamedTuple):
     shot: int
     anchors: list[bool]
     blank: bool
-    ids: Tensor | None
-    seen: Seen | None
-    before: Seen | None = None
-    after: Seen | None = None
+    ids: Tensor | None = None
+    seen: ObjectTable | None = None
+    before: ObjectTable | None = None
+    after: ObjectTable | None = None
+    motion: FrameMotion | None = None
 
     def each_frame(self) -> Iterator[FrameResult | FrameObjects]:
         fields = [field.contiguous().unbind(0) for field in self.result]
@@ -129,11 +151,14 @@ class Batch(NamedTuple):
         if self.ids is None or self.seen is None:
             yield from map(FrameResult._make, rows)
             return
-        there = self.seen.areas > 0
-        shown, counts = there.nonzero(as_tuple=True), there.sum(1).tolist()
-        seen = map(Seen, *(field[shown].split(counts) for field in self.seen))
-        for row, ids, own in zip(rows, self.ids.contiguous().unbind(0), seen, strict=True):
-            yield FrameObjects._make((*row, ids, own))
+        is_shown = self.seen.areas > 0
+        shown, counts = is_shown.nonzero(as_tuple=True), is_shown.sum(1).tolist()
+        seen = map(ObjectTable, *(field[shown].split(counts) for field in self.seen))
+        motions = map(FrameMotion, *(field.split(1) for field in self.motion)) if self.motion else repeat(None)
+        for row, ids, objects, motion in zip(rows, self.ids.contiguous().unbind(0), seen, motions, strict=False):
+            frame = StreamedObjects._make((*row, ids, objects))
+            frame.motion = motion
+            yield frame
 
 
 class Objects(NamedTuple):

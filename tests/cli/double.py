@@ -13,7 +13,7 @@ import torch
 
 from torchsal.cli import cluster, main
 from torchsal.errors import UnavailableError
-from torchsal.result import Batch, Result, Seen, mask_boxes
+from torchsal.result import Batch, ObjectTable, Result, mask_boxes
 
 FIRST_ID = 1
 
@@ -38,7 +38,7 @@ def stream_batches(model, frames, objects, **_):
         mask = (frame[0] > frame[1])[None]
         box, confidence = mask_boxes(mask), torch.tensor([1 / (1 + index % 8)])
         result, number = Result(frame[:1] / 255, mask, box, confidence), FIRST_ID + index // 8
-        seen = Seen(torch.tensor([[number]]), box[None], mask.sum().view(1, 1), confidence[None])
+        seen = ObjectTable(torch.tensor([[number]]), box[None], mask.sum().view(1, 1), confidence[None])
         named = (number * mask.int(), seen) if objects else (None, None)
         yield Batch([frame], frame[None], result, index // 8, [index % 5 == 0], False, *named)
 

@@ -8,21 +8,21 @@ from tests.cli.support import scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
 from torchsal import LongTermSaliency
-from torchsal.fusion.fitting import COVERED, UNLABELLED, FitSchedule
-from torchsal.fusion.optimiser import Muon
 from torchsal.fusion.rounds import Fusion
 from torchsal.training import fusion as shipped
 from torchsal.training.fine_tuning import AugmentedBatches, hold_out
 from torchsal.training.fusion import GeneratedBatches
 from torchsal.training.fusion_loop import ReplayBuffer, fit_fusion
 from torchsal.training.labelled import LabelledClip, read_clip
+from torchsal.training.optimiser import Muon
 from torchsal.training.scenes.actors import followed_actor
-from torchsal.training.scenes.assets import Library
+from torchsal.training.scenes.assets import AssetLibrary
 from torchsal.training.scenes.augmentation import AugmentedClip
 from torchsal.training.scenes.camera import fixed_camera
 from torchsal.training.scenes.compositor import Compositor
 from torchsal.training.scenes.figures import random_figure
 from torchsal.training.scenes.rng import Rng
+from torchsal.training.schedule import COVERED, UNLABELLED, FitSchedule
 from torchsal.training.scoring import score_clip
 
 
@@ -83,7 +83,7 @@ def test_a_batch_follows_from_its_seed_and_number(small):
 @pytest.mark.parametrize("seed", range(6))
 def test_an_actors_truth_is_where_it_covers_the_picture(seed):
     rng, times = Rng(seed), np.arange(4.0)
-    figure = random_figure(rng, Library([[labelled()]]), 30)
+    figure = random_figure(rng, AssetLibrary([[labelled()]]), 30)
     actor = followed_actor(rng, figure, 30, fixed_camera(4), times, np.array([80, 60]))
     actor.trail, compositor = None, Compositor(rng, [actor], False)
     compositor.shadow_strength = 0
@@ -141,8 +141,8 @@ def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_cli
             (tmp_path / name / "videos").mkdir(exist_ok=True)
             write_video(tmp_path / name / f"videos/{clip}.mp4", scene(4)[0])
             write_folder(tmp_path / name / "masks" / clip, scene(4)[1])
-    seen, start = [], Library.__init__
-    monkeypatch.setattr(Library, "__init__", lambda self, sets: start(self, sets) or seen.append(self.clips))
+    seen, start = [], AssetLibrary.__init__
+    monkeypatch.setattr(AssetLibrary, "__init__", lambda self, sets: start(self, sets) or seen.append(self.clips))
     monkeypatch.setattr(shipped, "FitSchedule", lambda _, *rest: FitSchedule(1, 1, 2, *rest[2:]))
     options = ["--only", "default", "--device", "cpu", "--output", tmp_path / "all", "--held-out", tmp_path / "first"]
     shipped.main([str(word) for word in (tmp_path, *options)])

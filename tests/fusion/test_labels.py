@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from tests.io.footage import packets, write_folder, write_video
-from torchsal.fusion.fitting import COVERED
 from torchsal.io import FileError, open_source
 from torchsal.synthetic import render_clip
 from torchsal.training.labelled import read_set
+from torchsal.training.schedule import COVERED
 
 FRAMES = render_clip(8, (64, 96), pan=0).video.permute(0, 2, 3, 1).contiguous().numpy()
 LEFT, RIGHT = np.zeros((2, 64, 96, 1), bool)

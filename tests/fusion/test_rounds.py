@@ -9,7 +9,7 @@ from tests.scenes import empty, moving
 from torchsal import LongTermSaliency
 from torchsal.fusion import planes
 from torchsal.fusion.network import Stem
-from torchsal.fusion.planes import Encoding, Plane
+from torchsal.fusion.planes import Plane, PlaneEncoder
 from torchsal.fusion.weights import FILES, FOLDER
 from torchsal.metrics import jaccard
 
@@ -26,7 +26,7 @@ def test_the_cues_give_every_plane_that_the_network_reads():
 
 
 def test_planes_are_scaled_and_bent_and_a_missing_one_has_no_opinion():
-    encoding = Encoding([Plane("a", 1, 0.5, 1.0), Plane("b", 2, 0.1, 0.3)])
+    encoding = PlaneEncoder([Plane("a", 1, 0.5, 1.0), Plane("b", 2, 0.1, 0.3)])
     found = encoding({"a": torch.tensor([[[1.0, 3.0, -1.0, 1e9]]])}, 1, [4])
     torch.testing.assert_close(found, torch.tensor([[[0, 2, -2, 4.0], [0] * 4, [0] * 4]]))
 

@@ -147,7 +147,7 @@ def test_frames_that_wait_too_long_to_be_held_come_out_alike(monkeypatch):
         return torch.stack([result.ids for result in results])
 
     held = ids()
-    monkeypatch.setattr("torchsal.objects.hinted.MAX_HELD", 0)
+    monkeypatch.setattr("torchsal.objects.hinting.MAX_HELD", 0)
     assert held.any()
     assert torch.equal(ids(), held)
 

@@ -12,7 +12,7 @@ import pytest
 from tests.io.footage import NOISY, write_video
 from tests.io.servers import free_port, web_server
 from torchsal.io import FileError, iter_frames, open_source
-from torchsal.io.live.addresses import without_secrets
+from torchsal.io.live.addresses import redact_address
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from torchsal.io.live.addresses import without_secrets
     ],
 )
 def test_only_the_scheme_the_host_and_the_port_are_shown(address, shown):
-    assert without_secrets(address) == shown
+    assert redact_address(address) == shown
 
 
 @pytest.mark.parametrize(

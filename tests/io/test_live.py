@@ -44,13 +44,13 @@ def test_a_live_stream_has_a_lag_of_two_seconds_unless_told(tmp_path):
     frames = iter_frames(fifo_of(write_video(tmp_path / "a.ts", np.tile(NOISY[:1], (144, 1, 1, 1)))))
     with closing(frames):
         next(stream(LongTermSaliency(), frames))
-    assert 25 < frames.taken <= 51
+    assert 25 < frames.frames_read <= 51
 
 
 def test_a_recording_waits_for_a_slow_reader(tmp_path, monkeypatch):
     monkeypatch.setattr(LiveSource, "MAX_QUEUED_PIXELS", 24 * 48 * 64)
     source = LiveSource(str(fifo_of(write_video(tmp_path / "a.ts", NOISY))), Fraction(25), lag=0.01)
-    assert (sum(time.sleep(0.01) or 1 for _ in source.stored()), source.skipped) == (48, 0)
+    assert (sum(time.sleep(0.01) or 1 for _ in source.stored_frames()), source.skipped) == (48, 0)
 
 
 def test_a_file_on_a_server_is_read_once(tmp_path):
@@ -81,7 +81,7 @@ def test_a_camera_that_stalls_and_fails_is_retried_with_growing_pauses(monkeypat
     monkeypatch.setattr(Receiver, "_sleep", lambda _, seconds: pauses.append(seconds))
     with web_server(answer) as (address, asked), pytest.warns(DamageWarning) as told:
         source = open_source(address)
-        resumed = next(frame for frame in source.stored() if frame.glitch)
+        resumed = next(frame for frame in source.stored_frames() if frame.glitch)
         done.set()
     assert (pauses[:4], resumed.glitch) == ([0.25, 0.5, 1, 2], "resumed")
     gap = source.damage[0]
@@ -121,7 +121,7 @@ class Simulation:
                 self.spend(cost * (context + len(waiting)) * bool(fresh))
                 count = len(waiting) - len(waiting) // 3 * bool(fresh)
                 finished += [(frame, self.now - frame.stamp.time) for frame in waiting[:count]]
-                self.pacer.done(count)
+                self.pacer.mark_done(count)
                 waiting, fresh = waiting[count:], 0
         return finished
 

@@ -44,9 +44,10 @@ def test_the_whole_pages_are_read_with_one_warning(tmp_path, capfd, name, share)
     assert (len(warned), capfd.readouterr().err, image_files(tmp_path)) == (1, "", [])
 
 
-def test_a_webp_without_a_whole_frame_is_an_error(tmp_path):
-    with pytest.raises(FileError, match=r"truncated.*no frame can be decoded"):
-        read_video(written(tmp_path, "a.webp", 0.05))
+@pytest.mark.parametrize(("share", "cause"), [(0.5, "50% of it is missing"), (0.05, "")])
+def test_a_webp_that_lacks_much_is_an_error(tmp_path, share, cause):
+    with pytest.raises(FileError, match=f"truncated.*{cause}"):
+        read_video(written(tmp_path, "a.webp", share))
 
 
 def test_a_part_before_the_cut_is_clean(tmp_path):

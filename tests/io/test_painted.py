@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from torchsal.errors import HintWarning
 from torchsal.io import FileError
-from torchsal.io.labels.painted import read_painting
+from torchsal.io.labels.painted import read_painted_mask
 from torchsal.results.png_files import PALETTE
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -48,10 +48,12 @@ def overlap(mask, truth):
 
 
 def one_object(path, frame=FRAME, **options):
-    painting = read_painting(path, **options)
+    painting = read_painted_mask(path, **options)
     assert len(np.unique(painting.ids[painting.ids > 0])) == 1
     return (
-        painting.ids > 0 if painting.picture is None else painting.on_frame(frame.astype(np.uint8).transpose(2, 0, 1))
+        painting.ids > 0
+        if painting.possible_frame is None
+        else painting.compare_with_frame(frame.astype(np.uint8).transpose(2, 0, 1))
     )
 
 
@@ -103,7 +105,7 @@ def test_faint_strokes_that_overlap_are_one_object(tmp_path, name):
 def test_labels_stay_apart(tmp_path, ids):
     labels = np.where(DISC, ids[0], BESIDE * ids[1]).astype(np.uint8 if ids[1] < 256 else np.uint16)
     cv2.imwrite(str(tmp_path / "a.png"), labels)
-    assert (read_painting(tmp_path / "a.png").ids == labels).all()
+    assert (read_painted_mask(tmp_path / "a.png").ids == labels).all()
 
 
 def test_painting_within_the_palette_of_saved_objects(tmp_path):
@@ -123,7 +125,7 @@ def test_the_colours_of_a_palette_stay_apart(tmp_path):
     image = Image.fromarray(labels := (DISC + 2 * APART).astype(np.uint8))
     image.putpalette([*BLACK, *RED, *NAVY])
     image.save(tmp_path / "a.png")
-    assert (read_painting(tmp_path / "a.png").ids == labels).all()
+    assert (read_painted_mask(tmp_path / "a.png").ids == labels).all()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
@@ -183,4 +185,4 @@ def test_an_object_that_fills_most_of_the_picture(tmp_path, canvas, paint):
 
 def test_blue_paint_that_is_saved_in_grey(tmp_path):
     picture = painted(painted(BLACK, WHITE, DISC), (0, 0, 255), APART)
-    assert ((read_painting(saved(tmp_path, picture, "grey.png")).ids > 0) == DISC | APART).all()
+    assert ((read_painted_mask(saved(tmp_path, picture, "grey.png")).ids > 0) == DISC | APART).all()

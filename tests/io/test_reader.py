@@ -31,10 +31,10 @@ def tagged(**tags):
 def as_on_a_gpu(path, device):
     """Return the frames as a device converts them, and how many bytes of each it was sent."""
     source = open_source(path)
-    frames = [frame.pixels for frame in source.stored()]
+    frames = [frame.pixels for frame in source.stored_frames()]
     with closing(FrameUploader(source.size, torch.device(device))) as uploader:
-        uploader.planar = True
-        return uploader(frames).cpu(), np.prod(uploader.packing(frames).shape) / (48 * 64)
+        uploader.sends_yuv = True
+        return uploader(frames).cpu(), np.prod(uploader.upload_format(frames).shape) / (48 * 64)
 
 
 @pytest.mark.parametrize(
@@ -84,23 +84,23 @@ def long_clip(path, keyframes, **options):
 def test_glimpses_are_keyframes(tmp_path, decoded, name):
     source, video = open_source(long_clip(tmp_path / name, 25)), read_video(tmp_path / name)
     decoded.clear()
-    glimpses = dict(source.glimpses(32))
+    glimpses = dict(source.sample_frames(32))
     assert list(glimpses) == [25, 75, 125, 175, 225, 275, 325, 375]
-    assert all(torch.equal(source.rgb(pixels), video[place]) for place, pixels in glimpses.items())
+    assert all(torch.equal(source.to_rgb(pixels), video[place]) for place, pixels in glimpses.items())
     assert len(decoded) == len(glimpses)
 
 
 def test_glimpses_reach_the_end_without_a_keyframe(tmp_path):
     source = open_source(long_clip(tmp_path / "a.mp4", 1000))
-    places, frames = zip(*source.glimpses(32), strict=True)
+    places, frames = zip(*source.sample_frames(32), strict=True)
     assert places[-1] == 399
     assert np.diff(places).max() < 50
-    assert torch.equal(source.rgb(frames[-1]), read_video(source.path)[-1])
+    assert torch.equal(source.to_rgb(frames[-1]), read_video(source.path)[-1])
 
 
 def test_a_parts_glimpses_stay_within_it(tmp_path):
     source = open_source(long_clip(tmp_path / "a.mp4", 50), start=4.4, end=8.4)
-    assert [place for place, _ in source.glimpses(32)] == [40, 90]
+    assert [place for place, _ in source.sample_frames(32)] == [40, 90]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def opened(address, told=None, **options):
 
 
 def times_of(source):
-    return [float(frame.stamp.time) for frame in source.stored()]
+    return [float(frame.stamp.time) for frame in source.stored_frames()]
 
 
 def fifo_with(folder, write):
@@ -82,7 +82,7 @@ def test_a_pause_in_true_times_stays(tmp_path, encoded, kind):
 
 
 def test_a_leap_in_a_broadcast_is_a_join_unless_the_sender_was_silent(tmp_path, encoded, monkeypatch):
-    monkeypatch.setattr("torchsal.io.files.decoding.Clock.MAX_LEAP", 1)
+    monkeypatch.setattr("torchsal.io.files.decoding.PlaybackClock.MAX_LEAP", 1)
     before, after = encoded("ts", range(30)), encoded("ts", range(50, 60))
     (tmp_path / "paused").mkdir()
     joined = fifo_with(tmp_path, lambda file: file.write(before + after))
@@ -167,4 +167,4 @@ def test_the_end_comes_while_a_pipe_is_silent(tmp_path, encoded, monkeypatch):
 def test_every_frame_lasts_as_long_as_the_measured_rate_says(tmp_path, encoded):
     data = encoded("flv", range(0, 120, 4))
     source = opened(fifo_with(tmp_path, lambda file: file.write(data)))
-    assert {frame.stamp.duration for frame in source.stored()} == {Fraction(2, 5)}
+    assert {frame.stamp.duration for frame in source.stored_frames()} == {Fraction(2, 5)}

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.scenes import moving
+from tests.scenes import grid_cells, moving
 from torchsal import LongTermSaliency
 from torchsal.cues.diffusion import Diffusion
 from torchsal.cues.evidence import Evidence
@@ -18,7 +18,6 @@ from torchsal.vision.camera.compensation import CameraCompensation
 from torchsal.vision.contours import contours
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.scene import FrontEnd
-from torchsal.vision.superpixels import grid_cells
 
 MODELS = {
     "longterm": LongTermSaliency,
@@ -96,7 +95,7 @@ def stages(scene):
         return CameraCompensation()(frames, others, field, grid_cells(field[:, 0], 6)).residual
 
     def evidence(residual, share, gain, colours):
-        motion = scene.motion._replace(residual=residual, share=share, gain=gain)
+        motion = scene.motion._replace(residual=residual, relative_gain=share, gain=gain)
         return MotionSaliency().to(flow)(scene._replace(motion=motion, regions=scene.regions._replace(colours=colours)))
 
     return {

@@ -19,7 +19,7 @@ from bench.counts import count
 from tests.graphs import Tape, use_tapes
 from tests.scenes import moving
 from torchsal import KeyObjectTracker, LongTermSaliency, stream
-from torchsal.cli.warm_up import rehearse
+from torchsal.cli.warm_up import capture_graphs
 from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.overrides import Overrides
 from torchsal.longterm.painting import Painting
@@ -27,7 +27,7 @@ from torchsal.longterm.window_state import next_window_state
 from torchsal.models import with_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
-from torchsal.runtime.replay import replayed
+from torchsal.runtime.replay import run_with_graph
 from torchsal.runtime.stage import Stage, weight
 from torchsal.streaming.pipeline import StreamOptions
 from torchsal.vision.other_flows import DISFlow
@@ -77,7 +77,7 @@ def test_nothing_is_captured_unless_the_caller_asks(tapes):
 
 def test_a_rehearsal_captures_what_a_live_run_replays(tapes):
     model, options = with_graphs(LongTermSaliency()), StreamOptions(lag=14)
-    rehearse(model, (48, 64), options)
+    capture_graphs(model, (48, 64), options)
     before = replays(tapes)
     found = list(stream(model, iter(video := clip(frames=36)), lag=14))
     assert (len(tapes), sum(replays(tapes)) > sum(before)) == (len(before), True)
@@ -214,7 +214,7 @@ class Scaling(Stage):
         return values * self.factor
 
     def forward(self, values, cautious=False):
-        return replayed(self, self.scaled, values, cautious=cautious)
+        return run_with_graph(self, self.scaled, values, cautious=cautious)
 
 
 def test_shapes_in_turn_do_not_thrash_and_a_stale_graph_makes_way(tapes):

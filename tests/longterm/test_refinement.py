@@ -12,7 +12,7 @@ from tests.objects.scenes import along
 from tests.scenes import assert_same, assert_well_formed, empty, fit, moving
 from torchsal import Hint, LongTermSaliency, stream
 from torchsal.export import export_model
-from torchsal.longterm.refinement import Refinement, with_sure_parts
+from torchsal.longterm.refinement import Refinement, restore_sure_parts
 from torchsal.longterm.refinement.crops import snap_to_edges
 from torchsal.longterm.refinement.prompting import MapPrompter, spread_points
 from torchsal.vision.sam2 import SAM2, TOP_LEFT, Embedding, MaskCandidates
@@ -144,7 +144,7 @@ def test_an_undecided_answer_brings_no_specks():
 def test_a_sure_part_of_a_good_mask_stays_and_a_doubtful_one_or_a_poor_masks_goes():
     body, board, smoke = boxes((10, 50, 30, 45)), boxes((25, 35, 45, 70)), boxes((40, 50, 5, 30))
     maps = (0.99 * (body + board) + 0.7 * smoke).expand(1, 2, -1, -1)
-    good, poor = with_sure_parts(body.expand_as(maps), maps, torch.tensor([[0.9, 0.3]]))[0] > 0.5
+    good, poor = restore_sure_parts(body.expand_as(maps), maps, torch.tensor([[0.9, 0.3]]))[0] > 0.5
     assert torch.equal(good, (body + board)[0] > 0)
     assert torch.equal(poor, body[0] > 0)
 

@@ -5,7 +5,7 @@ import torch
 
 from tests.scenes import assert_same, empty, fit, moving
 from torchsal import LongTermSaliency, stream
-from torchsal.cues.classifier import Classifier
+from torchsal.cues.classifier import RidgeClassifier
 from torchsal.errors import UnavailableError
 from torchsal.models import build_model
 
@@ -29,7 +29,7 @@ def test_the_classifier_learns_an_object_that_few_frames_show(frames):
     labels = torch.zeros(20, 100)
     labels[:frames, :10] = 1
     features = 0.1 * torch.randn(20, 100, 8) + 0.6 * labels[..., None]
-    found = Classifier((1e-3,))(features[None], labels[None], torch.full_like(labels[None], 0.01))
+    found = RidgeClassifier((1e-3,))(features[None], labels[None], torch.full_like(labels[None], 0.01))
     assert found[0, :, 0][labels > 0].mean() > 0.85
 
 

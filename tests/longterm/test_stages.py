@@ -20,7 +20,7 @@ from torchsal.longterm.paper.shape import ShapePrior
 from torchsal.longterm.patterns import Patterns, Targets, Visit
 from torchsal.longterm.transfer import Transfer, Votes
 from torchsal.ops import region_means
-from torchsal.vision.blocks import frame_blocks, outward
+from torchsal.vision.blocks import order_from_anchors, split_into_blocks
 
 CPU = torch.device("cpu")
 
@@ -31,16 +31,16 @@ def seen(device):
     video, truth = (part.to(device) for part in moving(8, (160, 240)))
     scene = LongTermSaliency.paper().to(device).front_end(video[None] / 255)
     labels = region_means(truth[:, None].float(), scene.labels[0], scene.regions.areas.shape[2])[..., 0].round()
-    return scene, labels, ShapePrior()(scene, labels[None], frame_blocks(8, 8, device))
+    return scene, labels, ShapePrior()(scene, labels[None], split_into_blocks(8, 8, device))
 
 
 @given(st.integers(1, 200), st.integers(1, 12))
 def test_blocks_hold_each_frame_once_and_sweep_outward(count, longest):
-    blocks, distrust = frame_blocks(count, longest, CPU), torch.rand(2, count)
+    blocks, distrust = split_into_blocks(count, longest, CPU), torch.rand(2, count)
     lengths = blocks.valid.sum(1)
     assert lengths.max() <= min(longest, lengths.min() + 1)
-    assert blocks.members.flatten()[blocks.slots].tolist() == list(range(count))
-    visits, slots = outward(blocks, distrust)
+    assert blocks.members.flatten()[blocks.positions].tolist() == list(range(count))
+    visits, slots = order_from_anchors(blocks, distrust)
     assert visits.flatten()[slots].tolist() == list(range(2 * count))
     for frames, length in zip(visits, lengths.repeat(2), strict=True):
         assert distrust.flatten()[frames[0]] == distrust.flatten()[frames].min()

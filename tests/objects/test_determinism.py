@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.objects.scenes import crossing
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, Matting
-from torchsal.objects.inputs import median_outside
+from torchsal.vision.motion import median_outside
 
 # These raise on CUDA in that mode, and pass on the CPU.
 REFUSED = ("median.dim", "nanmedian.dim", "kthvalue", "histc", "put.", "put_.", "max_unpool")

@@ -17,9 +17,9 @@ from torchsal.training.objects import __main__ as fitting
 from torchsal.training.objects import detector, examples
 from torchsal.training.objects.batch_specs import BATCH_SPECS, BatchSpec
 from torchsal.training.objects.examples import ObjectDataset, find_fold
-from torchsal.training.objects.filming import ObjectSceneGenerator
-from torchsal.training.objects.footage import read_instance_clip
-from torchsal.training.scenes.assets import Library
+from torchsal.training.objects.generator import ObjectSceneGenerator
+from torchsal.training.objects.instance_clips import read_instance_clip
+from torchsal.training.scenes.assets import AssetLibrary
 from torchsal.training.scenes.rng import Rng
 
 SIZE = (96, 160)
@@ -47,7 +47,10 @@ def data(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", sorted({kind for spec in BATCH_SPECS for kind in spec.kinds}))
 def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
-    library, seen = Library([[read_instance_clip(data / "davis-train/videos/discs.mp4", data / "outlines").clip]]), 0
+    library, seen = (
+        AssetLibrary([[read_instance_clip(data / "davis-train/videos/discs.mp4", data / "outlines").clip]]),
+        0,
+    )
     for seed in range(3):
         generator = ObjectSceneGenerator(Rng(seed), library, SIZE, 6.0 * np.arange(6))
         boxes = CELL * torch.from_numpy(generator.compose(kind).boxes)
@@ -66,7 +69,7 @@ def test_a_retake_moves_boxes_as_it_moves_masks(data, seed):
     paths = "davis-train/videos/discs.mp4", "streets/videos/tud-discs.mp4"
     clips = [read_instance_clip(data / path, data / "outlines") for path in paths]
     by_masks, by_boxes = (
-        ObjectSceneGenerator(Rng(seed), Library([]), SIZE, np.arange(4.0)).retake(clip) for clip in clips
+        ObjectSceneGenerator(Rng(seed), AssetLibrary([]), SIZE, np.arange(4.0)).augment(clip) for clip in clips
     )
     is_clear = (by_masks.boxes[..., 2:] - by_masks.boxes[..., :2] > 6).all(2)
     assert np.median(np.abs(by_masks.boxes - by_boxes.boxes)[is_clear]) < 0.4

@@ -22,8 +22,8 @@ from torchsal.objects.association.memory import TrackMemory
 from torchsal.objects.association.model import Association
 from torchsal.objects.association.part_merger import PartMerger, TrackPairs, count_detections
 from torchsal.objects.detections import DetectionDecoder
-from torchsal.objects.identities import MinimumSize
-from torchsal.objects.weights import shipped_networks
+from torchsal.objects.id_maps import MinimumSize
+from torchsal.objects.weights import load_shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes
 from torchsal.synthetic import Clip, render_clip
@@ -263,7 +263,7 @@ def test_the_calls_are_few_and_do_not_grow_with_the_objects():
 def test_a_thousand_ids_leave_a_bounded_number_of_tracks():
     frames, saliency = torch.zeros(8, 3, 64, 64, dtype=torch.uint8), torch.zeros(8, 64, 64)
     saliency.view(8, 4, 16, 4, 16)[0, :, 4:9, :, 4:9] = 1
-    (detector, shipped), association = shipped_networks(torch.device("cpu")), Association()
+    (detector, shipped), association = load_shipped_networks(torch.device("cpu")), Association()
     association.load_state_dict(shipped.state_dict())
     association.linking.MAX_GAP = 4
     found = DetectionDecoder(detector)(frames, saliency, torch.zeros(8, 4, 16, 16), torch.zeros(8, 2), None)

@@ -70,4 +70,4 @@ def test_the_plate_keeps_the_ground_behind_what_is_marked_under_a_new_light(devi
         change = stage(plate, 0.7 * covered, still, foreground)
         plate = stage.update(change, 0.7 * covered, foreground)
     assert (plate[:, :3] - 0.7 * ground).abs().mean() < 0.01
-    assert pixel_f(change.excess[0] > 0.5, truth[1:]) > 0.9
+    assert pixel_f(change.score[0] > 0.5, truth[1:]) > 0.9

@@ -9,6 +9,7 @@ from tests.scenes import moving
 from torchsal import SpectralRefinement
 from torchsal.metrics import delta_fb
 from torchsal.online.boxes import tighten_box
+from torchsal.online.map_weights import compactness_weights, otsu_threshold
 from torchsal.online.particles import (
     ParticleFilter,
     box_sums,
@@ -18,7 +19,6 @@ from torchsal.online.particles import (
     side_distances,
 )
 from torchsal.online.raw import RawSaliency
-from torchsal.online.weights import compactness_weights, otsu_threshold
 from torchsal.ops.colour import opponent
 
 

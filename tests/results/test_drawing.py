@@ -8,17 +8,19 @@ import torch
 from av.video.reformatter import Interpolation
 
 from tests.io.footage import pictures
-from torchsal.io.colour.tone_mapping import planes_of
-from torchsal.results.overlay import Marks, draw_overlay, id_colour
+from torchsal.io.colour.tone_mapping import plane_views
+from torchsal.results.overlay import OverlayBoxes, draw_overlay, id_colour
 from torchsal.results.videos.reframing import crop_frames
-from torchsal.results.videos.yuv_planes import PlaneLayout, ToPlanes
+from torchsal.results.videos.yuv_planes import PlaneLayout, RGBToYUV
 
 FRAMES = torch.from_numpy(pictures(3, 96, 128)).permute(0, 3, 1, 2)
 
 
 def drawn(ids, marks, device):
     frames = FRAMES.to(device)
-    found = draw_overlay(frames, torch.from_numpy(ids).to(device), Marks(*map(np.array, marks)), int((ids > 0).sum()))
+    found = draw_overlay(
+        frames, torch.from_numpy(ids).to(device), OverlayBoxes(*map(np.array, marks)), int((ids > 0).sum())
+    )
     assert torch.equal(frames.cpu(), FRAMES)
     return found.permute(0, 2, 3, 1).cpu().numpy()
 
@@ -53,13 +55,13 @@ def test_a_label_reads_from_left_to_right_and_stays_in_the_frame(device):
 @pytest.mark.parametrize(("pixels", "bits"), [("yuv420p", 8), ("yuva420p", 8), ("yuva444p10le", 10)])
 def test_planes_are_ffmpegs(device, pixels, bits):
     frames = torch.cat([FRAMES, FRAMES[:, :1]], 1) if "a" in pixels else FRAMES
-    found = ToPlanes(PlaneLayout((96, 128), "420" in pixels, bits, False))(frames.to(device))
+    found = RGBToYUV(PlaneLayout((96, 128), "420" in pixels, bits, False))(frames.to(device))
     frame = av.VideoFrame.from_ndarray(
         frames[2].permute(1, 2, 0).contiguous().numpy(), "rgba" if "a" in pixels else "rgb24"
     )
     exact = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
     frame = frame.reformat(format=pixels, dst_colorspace="ITU709", dst_color_range="MPEG", interpolation=exact)
-    for ours, theirs in zip(found, planes_of(frame, np.uint8 if bits == 8 else np.uint16), strict=True):
+    for ours, theirs in zip(found, plane_views(frame, np.uint8 if bits == 8 else np.uint16), strict=True):
         assert np.abs(ours[2].cpu().numpy().astype(int) - theirs).max() <= 2 ** (bits - 8)
 
 

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from tests.everyday import film, panning
 from torchsal import LongTermSaliency, ops
-from torchsal.vision.blobs import numbered_blobs
+from torchsal.vision.blobs import label_components
 from torchsal.vision.camera.alignment import Alignment
 from torchsal.vision.scene import FrontEnd
 
@@ -15,7 +15,7 @@ from torchsal.vision.scene import FrontEnd
 def test_blobs_equal_scipys(density, kernels, device):
     masks = torch.rand(2, 37, 53) < density
     roots = (ops.components if kernels else ops.components.reference)(masks.int().to(device)).cpu()
-    for mask, root, numbers in zip(masks, roots, numbered_blobs(masks.to(device), 999).cpu(), strict=True):
+    for mask, root, numbers in zip(masks, roots, label_components(masks.to(device), 999).cpu(), strict=True):
         expected = ndimage.label(mask, np.ones((3, 3)))[0]
         assert np.array_equal(numbers + 1, expected)
         assert np.array_equal(root.unique(return_inverse=True)[1], expected)

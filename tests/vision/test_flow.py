@@ -3,14 +3,13 @@ import torch
 from torchvision.models.optical_flow import raft_small
 
 from bench.warps import end_point_error, known_warps
-from tests.scenes import moving
+from tests.scenes import grid_cells, moving
 from torchsal.ops import dense_flow, fit_quadratic, resize_flow, reverse_flow
 from torchsal.synthetic import render_clip
 from torchsal.vision.camera.fit import camera_flow, normalise_points
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.frame_pairs import FramePairing
 from torchsal.vision.other_flows import DISFlow, RAFTFlow
-from torchsal.vision.superpixels import grid_cells
 
 
 def test_is_as_accurate_as_dis_on_known_warps(device):

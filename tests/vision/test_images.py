@@ -3,11 +3,11 @@ import kornia
 import pytest
 import torch
 
-from tests.scenes import moving
+from tests.scenes import grid_cells, moving
 from torchsal.ops import domain_transform, gradient_norm, region_means, slic
-from torchsal.vision.adjacency import FlowLinks, geodesic, on_border, touching
-from torchsal.vision.colour import colour_bins, colour_counts, object_odds, rgb_with_chroma, soft_histograms
-from torchsal.vision.superpixels import grid_cells, paint
+from torchsal.vision.adjacency import FlowLinks, border_superpixels, geodesic_distance, link_neighbours
+from torchsal.vision.colour import colour_bins, colour_histograms, object_odds, rgb_with_chroma, soft_histograms
+from torchsal.vision.superpixels import paint
 
 
 def test_rgb_with_chroma_holds_opencvs_lab(device):
@@ -22,7 +22,7 @@ def test_histograms_equal_torchs(device):
     values, votes, expected = values.to(device), votes.to(device), expected.flatten(1).to(device)
     torch.testing.assert_close(soft_histograms(values, votes[:, 0], 4, 0.1)[0], expected[0])
     bins = colour_bins(values.mT, 4)
-    torch.testing.assert_close(colour_counts(bins, votes, 4)[0], expected)
+    torch.testing.assert_close(colour_histograms(bins, votes, 4)[0], expected)
     torch.testing.assert_close(object_odds(expected[None], bins, 1.0), ((expected[0] + 1) / (expected[1] + 1))[bins])
 
 
@@ -51,10 +51,10 @@ def test_superpixels_follow_the_object(device):
 
 def test_links_and_paths_on_a_grid(device):
     labels = grid_cells(torch.zeros(1, 1, 20, 20, device=device), 5).labels
-    links = touching(labels, 25)
-    assert links.others[0, 12, :4].tolist() == [17, 13, 11, 7]
+    links = link_neighbours(labels, 25)
+    assert links.indices[0, 12, :4].tolist() == [17, 13, 11, 7]
     assert links.strength[0, 12].tolist() == [1, 1, 1, 1, 0, 0, 0, 0]
-    hops = geodesic(on_border(labels, 25), links, torch.ones_like(links.strength), 5)
+    hops = geodesic_distance(border_superpixels(labels, 25), links, torch.ones_like(links.strength), 5)
     assert hops[0, 10:15].tolist() == [0, 1, 2, 1, 0]
     flow = torch.tensor([3.0, 0.0], device=device).view(2, 1, 1).expand(1, 1, 2, 2, 20, 20)
     index, overlap = FlowLinks()(labels[None], torch.zeros(1, 1, 2, dtype=torch.long, device=device), flow, 25)

@@ -16,9 +16,8 @@ from typer.core import TyperOption
 from torchsal.cli.options import shared
 from torchsal.cli.options.addresses import hide_addresses, resolve_input
 from torchsal.cli.options.settings import Settings
-from torchsal.cli.options.shared import OUTPUT_NAMES  # noqa: F401  The test of the docs reads it here.
 from torchsal.cli.signals import handle_signals
-from torchsal.cli.terminal import one_line_messages, printable, progress_bars, say
+from torchsal.cli.terminal import one_line_messages, print_message, printable, progress_bars
 
 app = typer.Typer(
     help="Find what moves in a video, with no prompt.",
@@ -82,8 +81,8 @@ def run(
 
             run_live(source, output, settings, bars, overwrite=overwrite, append=append)
         elif damage := run_clip(settings.open_source(Path(source)), output, settings, bars, overwrite=overwrite):
-            say(f"warning: {damage}")
-    say(f"Wrote {', '.join(settings.save)} to {output}")
+            print_message(f"warning: {damage}")
+    print_message(f"Wrote {', '.join(settings.save)} to {output}")
 
 
 @app.command()
@@ -150,7 +149,7 @@ def evaluate(
             evaluate.write_report(staged, results.resolve().name, scored)
     print(evaluate.format_json(scored) if as_json else evaluate.format_table(scored))
     if page:
-        say(f"Wrote {page}")
+        print_message(f"Wrote {page}")
 
 
 @app.command()
@@ -178,7 +177,7 @@ def fit(
     with staged_file(output, overwrite, inputs) as staged, progress_bars() as bars:
         table = fit_weights(settings.load_model(), data, staged, batches, bars)
     print(table)
-    say(f"Wrote {output}")
+    print_message(f"Wrote {output}")
 
 
 @app.command()

@@ -11,8 +11,8 @@ from torch import nn
 
 from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import run_clip
-from torchsal.cli.terminal import describe_error, printable, say
-from torchsal.io.files.images import folded, image_files
+from torchsal.cli.terminal import describe_error, print_message, printable
+from torchsal.io.files.images import fold_name, image_files
 from torchsal.results.collection import ListedClip
 from torchsal.results.folder import is_finished
 from torchsal.results.manifest import FORMAT, fingerprint, listed_files, read_manifest
@@ -75,7 +75,7 @@ def plan_jobs(clips: Iterable[ListedClip], output: Path, overwrite: bool) -> tup
     """Return the jobs, and a failure for each clip whose results would collide with another clip or its results."""
     by_name, subfolders = defaultdict(list), defaultdict(set)
     for clip in clips:
-        by_name[folded(clip.name.as_posix())].append(clip)
+        by_name[fold_name(clip.name.as_posix())].append(clip)
         for inner in (clip.name, *clip.name.parents[:-1]):
             subfolders[inner.parent].add(inner.name)
     inputs = {_real_path(clip.path) for group in by_name.values() for clip in group}
@@ -116,9 +116,9 @@ def collect_outcomes(outcomes: Iterable[Outcome], total: int, bars: Progress) ->
     task, collected = bars.add_task("Clips", total=total), []
     for outcome in outcomes:
         collected.append(outcome)
-        say(f"{outcome.state:8}{outcome.job.input}")
+        print_message(f"{outcome.state:8}{outcome.job.input}")
         if outcome.warning:
-            say(f"warning: {outcome.warning}")
+            print_message(f"warning: {outcome.warning}")
         bars.advance(task)
     return collected
 
@@ -130,9 +130,9 @@ def report_batch(outcomes: list[Outcome], table: BatchTable, other_files: int) -
     """
     for outcome in outcomes:
         if outcome.error:
-            say(f"error: {outcome.error}")
-    say(f"Wrote {table.write((outcome.job.name, outcome.state) for outcome in outcomes)}")
+            print_message(f"error: {outcome.error}")
+    print_message(f"Wrote {table.write((outcome.job.name, outcome.state) for outcome in outcomes)}")
     counts = Counter(outcome.state for outcome in outcomes)
     others = f"; {other_files} passed over as no footage" if other_files else ""
-    say(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")
+    print_message(f"{counts['done']} done, {counts['skipped']} skipped, {counts['failed']} failed{others}")
     return not counts["failed"]

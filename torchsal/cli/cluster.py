@@ -12,8 +12,8 @@ from rich.progress import Progress
 from torchsal.cli.batch import Job, Outcome, run_job
 from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.pool import WorkerPool
-from torchsal.cli.terminal import describe_error, is_user_error, say
-from torchsal.errors import UnavailableError, optional
+from torchsal.cli.terminal import describe_error, is_user_error, print_message
+from torchsal.errors import UnavailableError, import_optional
 from torchsal.ops.native import slow_gpu_notice
 from torchsal.results.manifest import MANIFEST
 
@@ -67,9 +67,9 @@ def run_on_ray(jobs: list[Job], settings: Settings, address: str, workers: int |
 
 
 def _connect(address: str) -> Any:
-    ray, is_client = optional("ray", "ray"), address.startswith("ray://")
+    ray, is_client = import_optional("ray", "ray"), address.startswith("ray://")
     if is_client:
-        optional("grpc", "ray")
+        import_optional("grpc", "ray")
     try:
         host, _, port = address.removeprefix("ray://").rpartition(":")
         if port.isdigit():  # Ray would keep trying a wrong address for many minutes.
@@ -105,14 +105,14 @@ def _dispatch(pool: WorkerPool, jobs: list[Job]) -> Iterator[Outcome]:
             if job and deaths[job] >= ATTEMPTS:
                 yield Outcome.failure(job, f"its worker died {ATTEMPTS} times")
             elif job:
-                say(f"retry   {job.input}: its worker died")
+                print_message(f"retry   {job.input}: its worker died")
                 waiting.append(job)
         elif job is None:
             if reply.error:
                 raise UnavailableError(reply.error)
             if reply.notice not in shown_notices:
                 shown_notices.add(reply.notice)
-                say(reply.notice)
+                print_message(reply.notice)
             deaths[None] = 0
         elif reply.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
             yield Outcome.failure(job, f"its results are not in {job.folder} here; all nodes must share that folder")

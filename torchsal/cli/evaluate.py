@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
-from torchsal.cli.terminal import printable, say
+from torchsal.cli.terminal import print_message, printable
 from torchsal.metrics import (
     Scores,
     average,
@@ -59,7 +59,9 @@ def score_clips(clips: Sequence[MaskClip | TrackClip], bars: Progress) -> list[S
 
 def _score_tracks(clip: TrackClip) -> ScoredClip:
     if clip.is_part():
-        say(f"warning: {clip.name} was run with --start or --end; true boxes outside that part count as missed")
+        print_message(
+            f"warning: {clip.name} was run with --start or --end; true boxes outside that part count as missed"
+        )
     return ScoredClip(clip, track_scores(clip.read_prediction(), *read_mot_truth(clip.truth)), "")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from torchsal.cli.options.settings import Settings
-from torchsal.cli.terminal import say
+from torchsal.cli.terminal import print_message
 from torchsal.results.folder import staged_file
 
 
@@ -38,6 +38,6 @@ def write_model(settings: Settings, output: Path, shape: str | None, native: boo
         else:
             from torchsal.export import export_onnx
 
-            say("Tracing the model. This takes a few minutes.")
+            print_message("Tracing the model. This takes a few minutes.")
             export_onnx(model, staged, sizes)
-    say(f"Wrote {output}")
+    print_message(f"Wrote {output}")

@@ -8,7 +8,7 @@ import torch
 from rich.progress import Progress
 from torch import nn
 
-from torchsal.cli.terminal import say
+from torchsal.cli.terminal import print_message
 from torchsal.longterm.model import LongTermSaliency
 from torchsal.models import own_state
 from torchsal.training.fine_tuning import fine_tune, hold_out
@@ -25,7 +25,9 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
     if not isinstance(model, LongTermSaliency) or model.fusion is None:
         raise ValueError("expected a model that has a fusion to fit")
     if model.classifier is None and model.confirmation is not None:
-        say("warning: the fusion reads the features of the default DINOv2 alone, so it is fitted without these")
+        print_message(
+            "warning: the fusion reads the features of the default DINOv2 alone, so it is fitted without these"
+        )
     fitted, scored = hold_out(read_set(data))
     before = _score(model, scored, "scoring", bars)
     for _ in bars.track(fine_tune(model, fitted, batches), batches, description="fitting"):
@@ -35,7 +37,9 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
     torch.save(own_state(model), archive := io.BytesIO())
     output.write_bytes(archive.getvalue())
     if after.jaccard < before.jaccard:
-        say("warning: the held-out frames score lower than before; label more frames, or keep the shipped weights")
+        print_message(
+            "warning: the held-out frames score lower than before; label more frames, or keep the shipped weights"
+        )
 
     counts = [sum(len(clip.masks) for clip in clips) for clips in (fitted, scored)]
     rows = [f"Labelled frames: {counts[0]} fitted, {counts[1]} held out and scored", f"{'':6}  {'J':>5}  {'F':>5}"]

@@ -13,13 +13,13 @@ from rich.progress import Progress
 from torchsal.cli.live_run import LiveRun
 from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.signals import HANG_UP, handle_signals
-from torchsal.cli.terminal import say
-from torchsal.cli.warm_up import rehearse
+from torchsal.cli.terminal import print_message
+from torchsal.cli.warm_up import capture_graphs
 from torchsal.io.damage import describe_damage
-from torchsal.io.live.addresses import scheme_of
-from torchsal.io.live.source import LAG, LiveSource
+from torchsal.io.live.addresses import address_scheme
+from torchsal.io.live.source import DEFAULT_LAG, LiveSource
+from torchsal.io.part import Part
 from torchsal.io.read import frame_rate
-from torchsal.io.source import Part
 from torchsal.results.appending import EarlierRun
 from torchsal.results.folder import ResultFolder
 from torchsal.results.manifest import MANIFEST, listed_files, read_manifest
@@ -39,7 +39,7 @@ def _check_settings(settings: Settings) -> None:
 def _source_files(address: str, folder: Path) -> list[Path]:
     """Return the files that a live source reads: its path, or for `-` any result in `folder` that is the input."""
     if address != "-":
-        return [] if scheme_of(address) else [Path(address)]
+        return [] if address_scheme(address) else [Path(address)]
     stdin, paths = os.fstat(STDIN), []
     for path in listed_files(folder):
         with suppress(OSError):
@@ -66,7 +66,7 @@ def _make_stop_handler(source: LiveSource) -> Callable[[int], None]:
 def run_live(address: str, folder: Path, settings: Settings, bars: Progress, *, overwrite: bool, append: bool) -> None:
     """Write the results of the source at `address` to `folder` as they come. Whatever happens, they stay there."""
     _check_settings(settings)
-    lag = settings.lag or LAG
+    lag = settings.lag or DEFAULT_LAG
     settings, inputs = settings._replace(lag=lag), [*settings.input_files(), *_source_files(address, folder)]
     may_hold_results = overwrite or (append and (folder / MANIFEST).exists())
     with ResultFolder(folder, output_names(settings.save), may_hold_results, inputs).lock() as scratch:
@@ -74,7 +74,7 @@ def run_live(address: str, folder: Path, settings: Settings, bars: Progress, *, 
         earlier = EarlierRun(folder, manifest, settings.to_manifest()) if manifest else None
         model = settings.load_model()  # Before the source opens, or frames would queue up meanwhile.
         part, resumption = Part(settings.start, settings.end), earlier.resumption if earlier else None
-        open_source = partial(LiveSource, address, frame_rate(settings.fps), part, lag, say, True, resumption)
+        open_source = partial(LiveSource, address, frame_rate(settings.fps), part, lag, print_message, True, resumption)
         source = open_source()
         if settings.graphs and choose_device(settings.device).type == "cuda":
             source = _capture_graphs(LiveRun(source, settings, model, folder, earlier), open_source)
@@ -82,11 +82,11 @@ def run_live(address: str, folder: Path, settings: Settings, bars: Progress, *, 
             run = LiveRun(source, settings, model, folder, earlier)
             run.record(scratch, bars)
     if source.damage:
-        say(f"warning: {describe_damage(source.path, source.damage)}")
+        print_message(f"warning: {describe_damage(source.path, source.damage)}")
     skipped = f", and skipped {source.skipped} to stay within the lag" if source.skipped else ""
-    say(f"Analysed {run.frame_count} frames{skipped}")
-    if (sentence := source.missed().sentence()) and run.saves_counts():
-        say(f"warning: {sentence}")
+    print_message(f"Analysed {run.frame_count} frames{skipped}")
+    if (sentence := source.missed().caveat()) and run.saves_counts():
+        print_message(f"warning: {sentence}")
     if source.failure:
         raise source.failure
 
@@ -98,5 +98,5 @@ def _capture_graphs(run: LiveRun, open_source: Callable[[], LiveSource]) -> Live
     """
     if not run.source.may_be_recording:
         run.source.close()
-    rehearse(run.model, run.source.size, run.stream_options)
+    capture_graphs(run.model, run.source.size, run.stream_options)
     return run.source if run.source.may_be_recording else open_source()

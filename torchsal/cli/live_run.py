@@ -13,9 +13,9 @@ from torch import nn
 
 from torchsal.cli.options.settings import Settings
 from torchsal.cli.run import ClipRun, StampedBatch
-from torchsal.cli.terminal import say
+from torchsal.cli.terminal import print_message
+from torchsal.io.frames import LiveStamp
 from torchsal.io.live.source import LiveSource
-from torchsal.io.source import LiveStamp
 from torchsal.result import Batch
 from torchsal.results.appending import EarlierRun
 from torchsal.results.manifest import FORMAT, Manifest
@@ -60,7 +60,7 @@ class LiveRun(ClipRun):
                 recording.resume(self.earlier.manifest, self.earlier.position, self.manifest())
             else:
                 recording.begin(self.manifest())
-            say(f"Reading {self.source.path}. Ctrl-C ends the run and keeps its results.")
+            print_message(f"Reading {self.source.path}. Ctrl-C ends the run and keeps its results.")
             try:
                 with (
                     closing(Outputs(self.source, self.folder, self.output_options, recording)) as outputs,

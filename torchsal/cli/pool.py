@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torchsal.cli.batch import Job
 from torchsal.cli.options.settings import Settings
-from torchsal.cli.terminal import say
+from torchsal.cli.terminal import print_message
 
 POLL_SECONDS = 2  # The longest wait for a worker, before the cluster's size is checked again.
 FIRST_NOTICE_SECONDS = 15  # The wait for a first worker after which the user is told of it.
@@ -115,4 +115,4 @@ class WorkerPool:
             self.next_notice = now + NOTICE_SECONDS
             needs = "a GPU" if plan.gpus else "a CPU"
             cause = "it is starting, or the nodes are busy" if plan.capacity else f"no node with {needs} is up yet"
-            say(f"Waiting for a Ray worker: {cause}")
+            print_message(f"Waiting for a Ray worker: {cause}")

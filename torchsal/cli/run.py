@@ -15,7 +15,7 @@ from torchsal.cli.command import repeating_command
 from torchsal.cli.options.hints import resolve_hints
 from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.terminal import intercept_warnings, printable
-from torchsal.hints.hint import Hint, MissWarning, unignored
+from torchsal.hints.hint import Hint, MissWarning, unignored_mask
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
 from torchsal.io.reader import FrameReader, lag_in_frames
@@ -63,7 +63,7 @@ class ClipRun:
             settings.size and (settings.size[1], settings.size[0]),
             CountingOptions(settings.lines, settings.zones, settings.gap, settings.pad),
             repeating_command(settings, source, folder),
-            unignored(self.hints, source.size, device),
+            unignored_mask(self.hints, source.size, device),
             settings.chunk_size,
         )
         self.frame_count, self.active_seconds = 0, 0.0

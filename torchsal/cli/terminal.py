@@ -48,7 +48,7 @@ def mute_stderr() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
 
 
-def say(text: str) -> None:
+def print_message(text: str) -> None:
     """Print one line. A terminal that was closed is no reason to give up a run."""
     try:
         print(printable(text), file=sys.stderr)
@@ -78,7 +78,7 @@ def one_line_messages() -> Iterator[None]:
 
     def print_warning(message: Warning | str) -> bool:
         if is_ours := type(message).__module__.startswith("torchsal."):
-            say(f"warning: {message}")
+            print_message(f"warning: {message}")
         return is_ours
 
     try:
@@ -87,7 +87,7 @@ def one_line_messages() -> Iterator[None]:
     except Exception as error:
         if not is_user_error(error):
             raise
-        say(f"error: {describe_error(error)}")
+        print_message(f"error: {describe_error(error)}")
         sys.exit(1)
 
 

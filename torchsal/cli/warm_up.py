@@ -25,7 +25,7 @@ def _square_on_noise(size: tuple[int, int], count: int) -> Iterator[Tensor]:
         yield frame
 
 
-def rehearse(model: nn.Module, size: tuple[int, int], options: StreamOptions) -> None:
+def capture_graphs(model: nn.Module, size: tuple[int, int], options: StreamOptions) -> None:
     """Stream frames of this height and width through `model`. Afterwards it captures nothing more."""
     window = max(min(options.lag or options.window, options.window), LEAST_WINDOW)
     deque(stream_batches(model, _square_on_noise(size, WINDOWS * window), **options._asdict()), 0)

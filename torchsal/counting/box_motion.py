@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 SECONDS = 0.5  # A box is compared with itself this much earlier and later.
-LEAST_PIXELS, LEAST_SHARE = 2.0, 0.03  # It travels if its corners shift by over this much, and this share of its size.
-SLOW_SECONDS, CREEP_PIXELS = 4.0, 0.5  # It may take this long for that, while it keeps shifting by more than this.
+LEAST_PIXELS, LEAST_SHARE = 2.0, 0.03  # A box travels if its corners shift by more, in pixels and of its size.
+SLOW_SECONDS = 4.0  # A creeping box may take this long to travel.
+CREEP_PIXELS = 0.5  # A box creeps while it shifts by more than this in `SECONDS`.
 
 
 def _shifts_around(boxes: Tensor, shown: Tensor, reach: int, least: Tensor | float) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import check_rate
-from ..result import FrameObjects, Objects, StampedObjects
+from ..result import FrameObjects, Objects, StreamedObjects
 from .activity import GAP, ActivitySpans
 from .box_motion import moving_boxes
 from .counter import TrackCounter
@@ -45,28 +45,28 @@ def _rows_of_objects(objects: Objects, video: Tensor | None, fps: float) -> Iter
     if video is None:
         motion = moving_boxes(objects.boxes, shown, fps).float()
     elif isinstance(video, Tensor) and video.shape == (length, 3, *size):
-        motion = MotionMeter(fps).measure(video, objects.ids, numbers, 0)
+        motion = MotionMeter(fps).measure(video, objects.ids, numbers, 0, None)
     else:
         raise ValueError(f"expected the video of these objects, as a tensor of shape {(length, 3, *size)}")
-    for ids, boxes, shares, there in zip(numbers.cpu(), objects.boxes.cpu(), motion.cpu(), shown.cpu(), strict=True):
-        yield _FrameRows(size, 0, ids[there].tolist(), boxes[there].tolist(), shares[there].tolist())
+    for ids, boxes, shares, is_shown in zip(numbers.cpu(), objects.boxes.cpu(), motion.cpu(), shown.cpu(), strict=True):
+        yield _FrameRows(size, 0, ids[is_shown].tolist(), boxes[is_shown].tolist(), shares[is_shown].tolist())
 
 
-def _rows_of_stream(frames: Iterable[FrameObjects], fps: float) -> Iterator[_FrameRows]:
+def _rows_of_stream(results: Iterable[FrameObjects], fps: float) -> Iterator[_FrameRows]:
     meter, origin = MotionMeter(fps), None
-    for one in frames:
-        if not isinstance(one, FrameObjects):
+    for item in results:
+        if not isinstance(item, FrameObjects):
             wanted = "the Objects of one clip, or what stream(..., objects=True) yields"
-            raise TypeError(f"expected {wanted}, got {type(one).__name__} items")
-        motion = meter.measure(one.frame[None], one.ids[None], one.seen.ids[None], one.shot)[0]
-        row = _FrameRows(one.ids.shape, one.shot, one.seen.ids.tolist(), one.seen.boxes.tolist(), motion.tolist())
-        if isinstance(one, StampedObjects):
-            stamp = one.stamp
+            raise TypeError(f"expected {wanted}, got {type(item).__name__} items")
+        result = item if isinstance(item, StreamedObjects) else StreamedObjects._make(item)
+        seen, span = result.seen, None
+        shares = meter.measure(result.frame[None], result.ids[None], seen.ids[None], result.shot, result.motion)[0]
+        if (stamp := result.stamp) is not None:
             origin = stamp.time if origin is None else origin
-            scale = one.rate / Fraction(fps) if one.rate else 1  # The caller's rate goes before an assumed one.
+            scale = result.rate / Fraction(fps) if result.rate else 1  # The caller's rate goes before an assumed one.
             start = (stamp.time - origin) * scale
-            row = row._replace(span=(float(start), float(start + stamp.duration * scale)))
-        yield row
+            span = float(start), float(start + stamp.duration * scale)
+        yield _FrameRows(result.ids.shape, result.shot, seen.ids.tolist(), seen.boxes.tolist(), shares.tolist(), span)
 
 
 def iter_events(

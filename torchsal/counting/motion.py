@@ -1,4 +1,4 @@
-"""Measures which objects move against the scene, whether or not the camera does."""
+"""Measures which objects move against the scene, given the camera motion that the model has measured."""
 
 import math
 
@@ -6,117 +6,116 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..cues.lighting import LightingFit
 from ..errors import check_rate
-from ..ops import blur, gradient_norm, region_sums, resize, warp
-from ..ops.flow import exposure_ratio, resize_flow
-from ..ops.flow_reading import stays_inside
-from ..ops.grids import labels_at, neighbours, unit_grid
-from ..result import Batch
-from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import grow, length
-from ..vision.camera.fit import CameraFit, camera_flow
-from ..vision.flow import DenseFlow
+from ..ops import blur, gradient_norm, region_sums, resize, stays_inside, warp
+from ..ops.flow import exposure_ratio
+from ..ops.grids import labels_at, neighbours
+from ..result import FrameMotion
+from ..runtime.chunks import Chunked, map_chunks
 from ..vision.frames import working_size
+from ..vision.motion import MotionEstimator
+from ..vision.tensors import dilate_maps, smooth_norm
 from .activity import UNKNOWN
 
 
-class ObjectMotion(Chunked):
-    """The share of each object that has moved since an earlier frame, once the camera's motion is undone."""
-
-    CAMERA_SHRINK = 4  # The camera is fitted to flow on a grid this much coarser.
-    CAMERA_GAIN = 0.9  # It is at rest unless its fit brings the background's difference down to this share.
-    LEAST_CHANGE = 0.025  # A pixel changes if it differs by this share of the frame's brightest,
-    TREMOR = 0.3  # plus what a shift by this many pixels explains,
-    RESTLESS = 2.5  # and this many times as much as the background's detail does, through noise or parallax.
-    SHADOW = 1.2  # A soft shadow changes the light by up to this factor,
-    SHADOW_CELL = 8  # evenly over about this many pixels.
-    LEAST_GRADIENT = 0.02
-    LEAST_DETAIL = 4.0  # In pixels. It is added to each object's, so that a speck cannot decide.
-    LEAST_SHIFT = 0.25  # An object creeps if it has shifted by this many pixels,
-    EXPLAINED = 0.6  # that explains this share of its squared difference,
-    LEAST_AREA = 100.0  # and it has this many pixels.
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.flow, self.camera = DenseFlow(warps=2, steps=8, full_size=False), CameraFit(rival=False)
-
-    def camera_motion(self, frames: Tensor, earlier: Tensor, background: Tensor) -> Tensor:
-        """Return the flow that the camera causes from `frames` to `earlier`."""
-        size = [side // self.CAMERA_SHRINK for side in frames.shape[2:]]
-        small = resize(frames, *size)
-        flow = self.flow(small, resize(earlier, *size), halved=True)
-        outside = 1 - grow(resize(1 - background, *size).gt(0).float())
-        known = (plane.flatten(1) for plane in (outside, gradient_norm(small), stays_inside(flow).float()))
-        places = unit_grid(flow)[:2].T.expand(len(flow), -1, -1)
-        fit = self.camera(places, flow.flatten(2).mT[:, None], *known)
-        return resize_flow(camera_flow(fit, flow), *frames.shape[2:])
-
-    def difference(self, frames: Tensor, earlier: Tensor, background: Tensor) -> Tensor:
-        """Return `frames` less `earlier`, but for the camera's motion and its exposure."""
-        motion = self.camera_motion(frames, earlier, background)
-        inside = stays_inside(motion)
-        shared = background * inside
-        at_rest, moved = (
-            torch.addcmul(frames, other, exposure_ratio(frames, other, shared), value=-1)
-            for other in (earlier, warp(earlier, motion))
-        )
-        moves = _mean(moved.abs(), shared) < self.CAMERA_GAIN * _mean(at_rest.abs(), shared)
-        return torch.where(moves, moved.mul_(inside), at_rest)
-
-    def unshaded(self, frames: Tensor, difference: Tensor) -> Tensor:
-        """Return `(n, 1, h, w)`: the size of `difference`, less what a soft shadow that comes or goes explains."""
-        earlier, size = frames - difference, frames.shape[2:]
-        cells = [side // self.SHADOW_CELL for side in size]
-        ratio = (resize(frames, *cells) + 1e-3) / (resize(earlier, *cells) + 1e-3)
-        light = F.interpolate(ratio.clamp(1 / self.SHADOW, self.SHADOW), size, mode="bilinear")
-        relit = torch.addcmul(frames, earlier, light, value=-1)
-        return relit.abs_().amax(1, keepdim=True).minimum(difference.abs().amax(1, keepdim=True))
-
-    def changed_share(self, frames: Tensor, difference: Tensor, rows: Tensor, count: int) -> Tensor:
-        """Return the share of each object's detail that has changed. Its plain parts would not show it."""
-        brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
-        gradient = grow(gradient_norm(frames)) / brightest
-        change = self.unshaded(frames, difference) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
-        textured = gradient > self.LEAST_GRADIENT
-        changed = change > (self.RESTLESS * _mean(change, textured & (rows == 0)[:, None])).clamp(min=1)
-        counts = region_sums(torch.cat([changed, changed | textured], 1).float(), rows, count + 1)[:, 1:]
-        return counts[..., 0] / (counts[..., 1] + self.LEAST_DETAIL)
-
-    def creeps(self, frames: Tensor, difference: Tensor, rows: Tensor, count: int) -> Tensor:
-        """Return whether each object has shifted as a whole, by too little to change a pixel (Lucas and Kanade)."""
-        left, right, above, below = neighbours(frames.mean(1, keepdim=True))
-        planes = torch.cat([(right - left) / 2, (below - above) / 2, difference.mean(1, keepdim=True)], 1)
-        sums = region_sums((planes[:, :, None] * planes[:, None]).flatten(1, 2), rows, count + 1)
-        products, areas = sums[..., :9].unflatten(2, [3, 3]), sums[:, 1:, -1]
-        structure = products[..., :2, :2] + 1e-3 * torch.eye(2, device=frames.device)
-        shifts = (torch.linalg.inv_ex(structure)[0] * products[..., 2:, :2]).sum(3)
-        explained = (shifts * products[..., 2, :2]).sum(2) / (products[..., 2, 2] + 1e-9)
-        unrest = (products[:, :1, 2, 2] / (structure[:, :1, 0, 0] + structure[:, :1, 1, 1])).sqrt()  # As a shift.
-        far = length(shifts[:, 1:]) > (self.RESTLESS * unrest).clamp(min=self.LEAST_SHIFT)
-        return far & (explained[:, 1:] > self.EXPLAINED) & (areas > self.LEAST_AREA)
-
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        frames, numbers = chunk.rows["frames"], chunk.rows["numbers"]
-        rows, count = _rows(chunk.rows["ids"], numbers), numbers.shape[1]
-        difference = self.difference(frames, chunk.rows["earlier"], (rows == 0)[:, None].float())
-        share = self.changed_share(frames, difference, rows, count)
-        return {"motion": share.masked_fill(self.creeps(frames, difference, rows, count), 1)}
-
-    def forward(self, frames: Tensor, earlier: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
-        """Take `(n, 3, h, w)` floats twice, `(n, h, w)` ids, and the `(n, K)` ids to measure. Returns `(n, K)`."""
-        rows = {"frames": frames, "earlier": earlier, "ids": ids, "numbers": numbers}
-        return self.in_chunks(Chunk(rows, {}, []), 1, ids[0].numel())["motion"]
-
-
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
+def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum([1, 2, 3], keepdim=True) / (weights.sum([1, 2, 3], keepdim=True) + 1)
 
 
-def _rows(ids: Tensor, numbers: Tensor) -> Tensor:
+def _region_labels(ids: Tensor, numbers: Tensor) -> Tensor:
     """Return the place of each pixel's id among its frame's `numbers`, from 1. The background has 0."""
     ordered, order = F.pad(numbers.int(), [1, 0]).sort(dim=1, stable=True)
     places = torch.searchsorted(ordered, ids.flatten(1)).clamp_(max=numbers.shape[1])
     return order.gather(1, places).view_as(ids).int()
+
+
+class LocalLighting(LightingFit):
+    """A field that is fine enough to follow a soft shadow as it comes or goes."""
+
+    FIELD_STRIDE = 1
+    TOLERANCES = ()  # type: ignore[assignment]
+    FIELD_TOLERANCES = (0.15,)  # type: ignore[assignment]
+
+
+class ObjectMotion(Chunked):
+    """The share of each object that has changed since an earlier frame, once the camera and the light are undone."""
+
+    CAMERA_GAIN = 0.9  # The camera is at rest unless its shift brings the background's difference down to this share.
+    LEAST_CHANGE = 0.025  # A pixel has changed if it differs by more than this share of the frame's brightest value.
+    TREMOR = 0.3  # That bound rises by the difference that a shift of this many pixels would cause.
+    NOISE_FACTOR = 2.5  # An object must also differ this many times as much as the background, as through parallax.
+    LEAST_GRADIENT = 0.02  # A pixel with a smaller gradient, as a share of the brightest value, cannot show motion.
+    LEAST_DETAIL = 4.0  # This many pixels are added to each object's textured area, so that a speck cannot decide.
+    CREEP_SHIFT = 0.25  # An object that creeps has shifted as a whole by this many pixels.
+    CREEP_EXPLAINED = 0.6  # Its shift explains this share of its squared difference.
+    CREEP_AREA = 100.0  # The fewest pixels on which creeping is measured.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lighting = LocalLighting()
+
+    def difference(self, frames: Tensor, earlier: Tensor, camera: Tensor, background: Tensor) -> Tensor:
+        """Return `frames` less `earlier`, but for the `(n, 2)` `camera` shift and a change of exposure."""
+        flow = -camera[..., None, None].expand(-1, -1, *frames.shape[2:])
+        inside = stays_inside(flow)
+        shared = background * inside
+        at_rest, moved = (
+            torch.addcmul(frames, other, exposure_ratio(frames, other, shared), value=-1)
+            for other in (earlier, warp(earlier, flow))
+        )
+        has_moved = _weighted_mean(moved.abs(), shared) < self.CAMERA_GAIN * _weighted_mean(at_rest.abs(), shared)
+        return torch.where(has_moved, moved.mul_(inside), at_rest)
+
+    def change_beyond_light(self, frames: Tensor, difference: Tensor) -> Tensor:
+        """Return `(n, 1, h, w)`: the size of `difference`, less what a local change of light explains."""
+        earlier = frames - difference
+        gains = self.lighting(earlier, frames, torch.ones_like(frames[:, :1]))
+        relit = frames - self.lighting.apply_gains(earlier, gains)
+        return relit.abs_().amax(1, keepdim=True).minimum(difference.abs().amax(1, keepdim=True))
+
+    def changed_share(self, frames: Tensor, difference: Tensor, labels: Tensor, count: int) -> Tensor:
+        """Return `(n, count)`: the share of each object's detail that has changed."""
+        brightest = frames.amax([1, 2, 3], keepdim=True).clamp(min=0.1)
+        gradient = dilate_maps(gradient_norm(frames)) / brightest
+        change = self.change_beyond_light(frames, difference) / brightest / (self.LEAST_CHANGE + self.TREMOR * gradient)
+        is_textured = gradient > self.LEAST_GRADIENT
+        noise = _weighted_mean(change, is_textured & (labels == 0)[:, None])
+        is_changed = change > (self.NOISE_FACTOR * noise).clamp(min=1)
+        counts = region_sums(torch.cat([is_changed, is_changed | is_textured], 1).float(), labels, count + 1)[:, 1:]
+        return counts[..., 0] / (counts[..., 1] + self.LEAST_DETAIL)
+
+    def creeps(self, frames: Tensor, difference: Tensor, labels: Tensor, count: int) -> Tensor:
+        """Return whether each object has shifted as a whole, by too little to change a pixel (Lucas and Kanade)."""
+        left, right, above, below = neighbours(frames.mean(1, keepdim=True))
+        planes = torch.cat([(right - left) / 2, (below - above) / 2, difference.mean(1, keepdim=True)], 1)
+        sums = region_sums((planes[:, :, None] * planes[:, None]).flatten(1, 2), labels, count + 1)
+        products, areas = sums[..., :9].unflatten(2, [3, 3]), sums[:, 1:, -1]
+        structure = products[..., :2, :2] + 1e-3 * torch.eye(2, device=frames.device)
+        shifts = (torch.linalg.inv_ex(structure)[0] * products[..., 2:, :2]).sum(3)
+        explained = (shifts * products[..., 2, :2]).sum(2) / (products[..., 2, 2] + 1e-9)
+        noise = (products[:, :1, 2, 2] / (structure[:, :1, 0, 0] + structure[:, :1, 1, 1])).sqrt()  # As a shift.
+        is_shifted = smooth_norm(shifts[:, 1:]) > (self.NOISE_FACTOR * noise).clamp(min=self.CREEP_SHIFT)
+        return is_shifted & (explained[:, 1:] > self.CREEP_EXPLAINED) & (areas > self.CREEP_AREA)
+
+    def measure(self, frames: Tensor, earlier: Tensor, camera: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
+        labels, count = _region_labels(ids, numbers), numbers.shape[1]
+        difference = self.difference(frames, earlier, camera, (labels == 0)[:, None].float())
+        share = self.changed_share(frames, difference, labels, count)
+        return share.masked_fill(self.creeps(frames, difference, labels, count), 1)
+
+    def forward(self, frames: Tensor, earlier: Tensor, camera: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
+        """Return `(n, K)` in [0, 1].
+
+        Args:
+            frames: `(n, 3, h, w)` floats.
+            earlier: the frames to compare them with.
+            camera: `(n, 2)` how far the ground has moved between the two, in pixels.
+            ids: `(n, h, w)`.
+            numbers: `(n, K)` the ids to measure, padded with 0.
+        """
+        size = self.frames_at_once(frames, 1, ids[0].numel())
+        return map_chunks(self.measure, frames, earlier, camera, ids, numbers, size=size)
 
 
 class MotionMeter:
@@ -125,46 +124,67 @@ class MotionMeter:
     A shot's first frame reads `UNKNOWN`, as do the frames that it skips.
     """
 
-    SHORT_SIDE = 240
+    SHORT_SIDE = 240  # The size at which frames are compared.
     RATE = 10  # It skips frames as long as this many a second are left.
     SECONDS = 0.2  # A frame is compared with one at least this long before.
 
     def __init__(self, fps: float) -> None:
         check_rate(fps)
-        self.stride, self.motion = max(1, int(fps / self.RATE + 0.05)), ObjectMotion()
-        self.lag = math.ceil(self.SECONDS * fps / self.stride - 1e-6)  # In the frames that it takes.
-        self.recent: Tensor | None = None
-        self.shot, self.seen = 0, 0
+        self.stride = max(1, int(fps / self.RATE + 0.05))
+        self.lag = math.ceil(self.SECONDS * fps / self.stride - 1e-6)  # In the frames that are not skipped.
+        self.object_motion, self.estimator = ObjectMotion(), MotionEstimator()
+        self.restart(0)
 
-    def __call__(self, batch: Batch) -> Tensor:
-        """Return `(n, K)`, for the rows of `batch.seen`."""
-        assert batch.ids is not None and batch.seen is not None
-        if batch.blank:
-            self.recent = None
-            return torch.zeros_like(batch.seen.confidence)
-        return self.measure(batch.frames, batch.ids, batch.seen.ids * (batch.seen.areas > 0), batch.shot)
+    def restart(self, shot: int) -> None:
+        """Forget the frames so far."""
+        self.shot, self.frame_count = shot, 0
+        self.recent: Tensor | None = None
+        self.recent_shifts: Tensor | None = None
+
+    def camera_shifts(self, motion: FrameMotion, height: int) -> Tensor:
+        """Return `(n, 2)`: how far the ground has moved since each frame's earlier one, on a grid of this `height`."""
+        window, shifts = self.lag * self.stride, motion.camera * (height / motion.flow.shape[2])
+        if self.recent_shifts is None:
+            shifts = F.pad(shifts[1:], [0, 0, window, 0])  # Nothing comes before the first frame.
+        else:
+            shifts = torch.cat([self.recent_shifts, shifts])
+        self.recent_shifts = shifts[len(motion.camera) :]
+        return shifts.unfold(0, window, 1).sum(2)
 
     @torch.no_grad()
-    def measure(self, frames: Tensor, ids: Tensor, numbers: Tensor, shot: int) -> Tensor:
-        """Take the next `(n, 3, H, W)` frames of a `shot`, their ids, and `(n, K)` ids to measure, padded with 0."""
-        if shot != self.shot or self.recent is None:
-            self.recent, self.shot, self.seen = None, shot, 0
-            self.motion.to(ids.device)
+    def measure(self, frames: Tensor, ids: Tensor, numbers: Tensor, shot: int, motion: FrameMotion | None) -> Tensor:
+        """Return the `(n, K)` readings for the next frames of a `shot`.
+
+        Args:
+            frames: `(n, 3, H, W)`.
+            ids: `(n, H, W)`.
+            numbers: `(n, K)` the ids to measure, padded with 0.
+            shot: as in `FrameResult`.
+            motion: the frames' motion. If no model has measured it, the camera's is measured here.
+        """
+        if shot != self.shot:
+            self.restart(shot)
+        size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
+        shifts = None if motion is None else self.camera_shifts(motion, size[0])
         readings = torch.full(numbers.shape, UNKNOWN, device=ids.device)
-        step = self.stride * self.motion.frames_at_once(ids, 1, 0)
-        for start in range(-self.seen % self.stride, len(frames), step):
-            taken = slice(start, start + step, self.stride)
-            readings[taken] = self.compare(frames[taken], ids[taken], numbers[taken])
-        self.seen += len(frames)
+        step = self.stride * self.object_motion.frames_at_once(ids)
+        for start in range(-self.frame_count % self.stride, len(frames), step):
+            rows = slice(start, start + step, self.stride)
+            small = resize(frames[rows].to(ids.device, torch.float32 if frames.is_floating_point() else None), *size)
+            camera = None if shifts is None else shifts[rows]
+            readings[rows] = self.compare(blur(small), labels_at(ids[rows], *size).int(), numbers[rows], camera)
+        self.frame_count += len(frames)
         return readings
 
-    def compare(self, frames: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
-        size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
-        small = blur(resize(frames.to(ids.device, torch.float32 if frames.is_floating_point() else None), *size))
-        known = small if self.recent is None else torch.cat([self.recent, small])
+    def compare(self, frames: Tensor, ids: Tensor, numbers: Tensor, camera: Tensor | None) -> Tensor:
+        """Return the readings for the next small `frames` that are not skipped."""
+        known = frames if self.recent is None else torch.cat([self.recent, frames])
         self.recent = known[-self.lag :].clone()
         if not numbers.shape[1]:
-            return small.new_zeros(numbers.shape)
-        own = torch.arange(len(known) - len(small), len(known), device=small.device)
-        motion = self.motion(small, known[(own - self.lag).clamp(min=0)], labels_at(ids, *size).int(), numbers)
-        return motion.masked_fill((own == 0)[:, None], UNKNOWN)
+            return frames.new_zeros(numbers.shape)
+        places = torch.arange(len(known) - len(frames), len(known), device=frames.device)
+        earlier = known[(places - self.lag).clamp(min=0)]
+        if camera is None:
+            flow, camera = self.estimator.to(frames.device).measure(frames, earlier, (ids > 0).float())
+            camera = camera * (frames.shape[2] / flow.shape[2])
+        return self.object_motion(frames, earlier, camera, ids, numbers).masked_fill((places == 0)[:, None], UNKNOWN)

@@ -8,10 +8,10 @@ from torch import Tensor
 from ..ops import resize
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
-from ..vision.batched import grow, ramp
 from ..vision.camera.alignment import AlignedFrames, Alignment, ContextFrames
-from ..vision.scene import Scene, coarse_size
+from ..vision.scene import Scene, fusion_size
 from ..vision.superpixels import paint
+from ..vision.tensors import dilate_maps, ramp
 from .change import Change, PlateComparison
 from .drift import Drift
 from .plates import PlateFit, Plates
@@ -47,12 +47,12 @@ class BackgroundWeights(Chunked):
         height, width = labels.shape[1:]
         saliency = paint(saliency, labels)[:, None] if saliency.dim() == 2 else resize(saliency, height, width)
         penalty = paint(self.LIKENESS_PENALTY * chunk.rows["likeness"], labels)[:, None]
-        return {"weights": 1 - grow(torch.cat([ramp(saliency, *self.OBJECT_SALIENCY), penalty], 1))}
+        return {"weights": 1 - dilate_maps(torch.cat([ramp(saliency, *self.OBJECT_SALIENCY), penalty], 1))}
 
     def forward(self, scene: Scene, saliency: Tensor, likeness: Tensor, context: ContextFrames | None) -> Tensor:
         """Return `(B, M, 2, h, w)` for a clip's frames and then its `context`. `Background` describes the inputs."""
-        rows = {"saliency": saliency, "likeness": likeness, "labels": scene.coarse}
-        weights = self.over_clips(rows, {}, [], scene.coarse.shape[2] * scene.coarse.shape[3])["weights"]
+        rows = {"saliency": saliency, "likeness": likeness, "labels": scene.half_labels}
+        weights = self.over_clips(rows, {}, [], scene.half_labels.shape[2] * scene.half_labels.shape[3])["weights"]
         if context is None:
             return weights
         # An object in the window's last frame may still be there in the later frames.
@@ -70,15 +70,15 @@ class Background(Stage):
 
     def __init__(self) -> None:
         super().__init__()
-        self.alignment, self.drift, self.ground = Alignment(), Drift(), BackgroundWeights()
+        self.alignment, self.drift, self.weighting = Alignment(), Drift(), BackgroundWeights()
         self.sampling, self.plates, self.comparison = BackgroundSampler(), PlateFit(), PlateComparison()
 
     def survey(
         self, scene: Scene, saliency: Tensor, likeness: Tensor, context: ContextFrames | None
     ) -> tuple[Survey, Change]:
         """Run the first pass: align the frames, measure their `Drift`, and compare them with half-size plates."""
-        aligned, size = self.alignment(scene, context), coarse_size(scene)
-        weights = self.ground(scene, saliency, likeness, context)
+        aligned, size = self.alignment(scene, context), fusion_size(scene)
+        weights = self.weighting(scene, saliency, likeness, context)
         # No saliency excludes the objects in context frames, so those need a second round of the ghost test.
         samples = self.sampling(aligned, weights, 1 if context is None else 2)
         plates = self.plates(aligned, samples, weights, size, False)
@@ -87,8 +87,8 @@ class Background(Stage):
 
     def forward(self, scene: Scene, survey: Survey, saliency: Tensor, likeness: Tensor) -> tuple[Plates, Change]:
         """Run the second pass: fit plates at the working size to the same samples, and compare the frames with them."""
-        weights = self.ground(scene, saliency, likeness, survey.context)
-        plates = self.plates(survey.aligned, survey.samples, weights, coarse_size(scene), True)
+        weights = self.weighting(scene, saliency, likeness, survey.context)
+        plates = self.plates(survey.aligned, survey.samples, weights, fusion_size(scene), True)
         return plates, self.comparison(survey.aligned, plates, weights[:, : saliency.shape[1], :1], None)
 
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..ops import gradient_norm, project, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import as_rows
 from ..vision.camera.alignment import AlignedFrames
-from .lighting import Lighting
+from ..vision.tensors import flat_index
+from .lighting import LightingFit
 from .plates import Plates
 
 
@@ -41,10 +41,10 @@ class Change(NamedTuple):
         """A score in the shape of `distance`: -1 for surely background, 1 for surely not, and 0 for unknown."""
         fields = torch.stack([self.noise.select(-3, 0), self.trust.select(-3, 0)], -3).flatten(0, -4)
         spread, confidence = resize(fields, self.distance.shape[-2], self.distance.shape[-1]).unbind(1)
-        return (confidence * (2 * excess(self.distance.flatten(0, -3), spread) - 1)).view(self.distance.shape)
+        return (confidence * (2 * change_score(self.distance.flatten(0, -3), spread) - 1)).view(self.distance.shape)
 
 
-def excess(distance: Tensor, spread: Tensor, noise: float = 0.01) -> Tensor:
+def change_score(distance: Tensor, spread: Tensor, noise: float = 0.01) -> Tensor:
     """Score a distance in colour from 0 to 1 against the usual one, `spread + noise`. Three times that scores 0.5."""
     squares = distance.square()
     return squares / (squares + (3 * (spread + noise)).square())
@@ -53,11 +53,11 @@ def excess(distance: Tensor, spread: Tensor, noise: float = 0.01) -> Tensor:
 class PlateComparison(Chunked):
     """Warp each key frame's plate onto the frames of its block, match its lighting to theirs, and compare them."""
 
-    LEAST_SAY = 0.03  # The least weight of a pixel in the fit of the lighting: on an object, or on an unknown plate.
+    MIN_WEIGHT = 0.03  # The least weight of a pixel in the fit of the lighting: on an object, or on an unknown plate.
 
     def __init__(self) -> None:
         super().__init__()
-        self.lighting = Lighting()
+        self.lighting = LightingFit()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, half_frames = chunk.rows, chunk.rows["half_frames"]
@@ -68,13 +68,15 @@ class PlateComparison(Chunked):
         is_sharp = plate.shape[2] != half_frames.shape[2]
         half_plate = resize(plate, half_frames.shape[2], half_frames.shape[3]) if is_sharp else plate
 
-        weights = inside * (resize(rows["background"], height, width) + self.LEAST_SAY) * (confidence + self.LEAST_SAY)
+        weights = (
+            inside * (resize(rows["background"], height, width) + self.MIN_WEIGHT) * (confidence + self.MIN_WEIGHT)
+        )
         gains = self.lighting(half_plate, half_frames, weights)
-        half_plate = self.lighting.relit(half_plate, gains)
+        half_plate = self.lighting.apply_gains(half_plate, gains)
         difference = half_frames - half_plate
         ratio = difference / half_plate.clamp(min=0).add_(half_frames).add_(2 * self.lighting.BLACK_OFFSET)
         if is_sharp:
-            difference = self.lighting.relit(plate, gains).sub_(rows["frames"])
+            difference = self.lighting.apply_gains(plate, gains).sub_(rows["frames"])
         distance = (difference * difference).mean(1, keepdim=True).add_(1e-9).sqrt_()
         log_gain = gains.log().mean(1, keepdim=True) / 4
         contrast = [distance, gradient_norm(half_plate), gradient_norm(ratio), log_gain]
@@ -84,7 +86,7 @@ class PlateComparison(Chunked):
             "ratio": ratio if is_sharp else resize(ratio, height, width),
             "contrast": torch.cat(contrast, 1),
             "noise": noise,
-            "trust": torch.cat([confidence, object_share, excess(contrast[0], noise[:, :1])], 1),
+            "trust": torch.cat([confidence, object_share, change_score(contrast[0], noise[:, :1])], 1),
             "drift": drift,
         }
 
@@ -95,7 +97,7 @@ class PlateComparison(Chunked):
             "frames": aligned.frames[:, :count],
             "half_frames": aligned.half_frames[:, :count],
             "background": background,
-            "keys": as_rows(aligned.blocks.expand(clips, -1), aligned.samples.shape[0]),
+            "keys": flat_index(aligned.blocks.expand(clips, -1), aligned.samples.shape[0]),
             "homographies": aligned.to_keys,
         }
         fields = [plates.spread, plates.scatter, plates.known, plates.object_share]

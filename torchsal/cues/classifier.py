@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..runtime.stage import Stage
-from ..vision.batched import median
+from ..vision.tensors import median
 
 
-class Classifier(Stage):
+class RidgeClassifier(Stage):
     """Fit labels by weighted ridge regression on the features of a whole clip, and return the predictions.
 
     Args:

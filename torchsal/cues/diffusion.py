@@ -5,8 +5,8 @@ from torch import Tensor
 
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
-from ..vision.batched import min_max_scale
 from ..vision.scene import Scene
+from ..vision.tensors import min_max_scale
 from .evidence import Evidence
 from .walks import Graph, random_walk
 
@@ -46,8 +46,8 @@ class Diffusion(Stage):
         """Link the superpixels that touch or that the flow connects, more strongly the closer their colours are."""
         _, count, regions = scene.regions.areas.shape
         starts = torch.arange(0, count * regions, regions, device=scene.labels.device)[:, None, None]
-        links = torch.cat([scene.neighbours.others + starts, scene.successors.others], 3).flatten(1, 2)
-        strength = [self.space.abs() * scene.neighbours.strength, self.time.abs() * scene.successors.strength]
+        links = torch.cat([scene.neighbours.indices + starts, scene.flow_neighbours.indices], 3).flatten(1, 2)
+        strength = [self.space.abs() * scene.neighbours.strength, self.time.abs() * scene.flow_neighbours.strength]
         affinity = torch.exp(-self.colour.abs() * link_distances(scene.regions.colours.flatten(1, 2), links))
         return Graph(links, torch.cat(strength, 3).flatten(1, 2) * affinity, self.steps, self.momentum)
 

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import as_rows, length, quantile
 from ..vision.camera.alignment import AlignedFrames
 from ..vision.flow import DenseFlow
+from ..vision.tensors import flat_index, quantile, smooth_norm
 
 
 class Drift(Chunked):
@@ -25,14 +25,14 @@ class Drift(Chunked):
         keys = half_frames[samples[:, 0]].repeat_interleave(2, 0)
         warped, inside = project(half_frames, samples[:, 1:].flatten(), chunk.rows["homographies"].flatten(0, 1))
         flow = self.flow(keys, torch.lerp(keys, warped, inside), True)
-        shift = length(resize(flow, height, width), 1).unflatten(0, [-1, 2]).amin(1, keepdim=True)
+        shift = smooth_norm(resize(flow, height, width), 1).unflatten(0, [-1, 2]).amin(1, keepdim=True)
         background = quantile(shift[:, :, ::2, ::2].flatten(1), self.BACKGROUND_QUANTILE)[..., None, None]
         return {"drift": torch.cat([shift / (shift + 1), shift / (shift + 4 * background + self.NOISE)], 1)}
 
     def forward(self, aligned: AlignedFrames, size: list[int]) -> Tensor:
         """Return `(B, R, 2, *size)` in [0, 1): the shorter flow against one pixel, and against the background's."""
         clips, count, _, height, width = aligned.half_frames.shape
-        samples = as_rows(aligned.samples[:, :3].expand(clips, -1, -1), count)
+        samples = flat_index(aligned.samples[:, :3].expand(clips, -1, -1), count)
         rows = {"samples": samples, "homographies": aligned.to_samples[:, :, 1:3]}
         whole = {"half_frames": aligned.half_frames.flatten(0, 1)}
         return self.over_clips(rows, whole, size, 4 * height * width)["drift"]

@@ -18,6 +18,6 @@ class Evidence(NamedTuple):
     weight: Tensor
 
 
-def by_frame(values: list[Tensor], regions: int) -> Tensor:
+def broadcast_to_regions(values: list[Tensor], regions: int) -> Tensor:
     """Stack `C` values for each frame, each `(B, T, 1)`, and repeat them for its superpixels as `(B, T, C, N)`."""
     return torch.stack(values, 2).expand(-1, -1, -1, regions)

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from ..ops import link_distances, region_means, resize
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
-from ..vision.batched import as_rows
-from ..vision.frames import as_kernel_input, input_cost, working_size
+from ..vision.frames import as_kernel_input, chunk_cost, working_size
 from ..vision.scene import Scene
+from ..vision.tensors import flat_index
 
 
 class ColourFeatures(Stage):
@@ -24,7 +24,7 @@ class ColourFeatures(Stage):
         return torch.cat([colours[..., :3] - 0.5, self.chroma * colours[..., 3:]], 3)
 
 
-def fold(features: Tensor, width: int) -> Tensor:
+def fold_channels(features: Tensor, width: int) -> Tensor:
     """Narrow the last dimension to `width` by adding up its slices, which keeps distances about as they were."""
     if features.shape[-1] <= width:
         return features
@@ -56,16 +56,16 @@ class LearnedFeatures(Chunked):
         frames, labels = chunk.whole["frames"][keys], chunk.whole["labels"][keys]
         height, width = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
         maps = self.backbone(resize(as_kernel_input(frames, like), height, width)).to(like.dtype)
-        maps = fold(F.normalize(maps, dim=1).permute(0, 2, 3, 1), self.width).permute(0, 3, 1, 2).contiguous()
+        maps = fold_channels(F.normalize(maps, dim=1).permute(0, 2, 3, 1), self.width).permute(0, 3, 1, 2).contiguous()
         maps = F.interpolate(maps, labels.shape[1:], mode="bilinear")
         return {"features": region_means(maps, labels, chunk.sizes[0])}
 
     def key_features(self, scene: Scene, clips: Tensor, keys: Tensor) -> Tensor:
         """Return the `(B, keys, N, F)` features of the frames numbered `keys`."""
         areas = scene.regions.areas
-        rows = {"keys": as_rows(keys.expand(clips.shape[0], -1), clips.shape[1])}
-        whole = {"frames": clips.flatten(0, 1), "labels": scene.coarse.flatten(0, 1), "like": areas}
-        features = self.over_clips(rows, whole, [areas.shape[2]], input_cost(clips))["features"]
+        rows = {"keys": flat_index(keys.expand(clips.shape[0], -1), clips.shape[1])}
+        whole = {"frames": clips.flatten(0, 1), "labels": scene.half_labels.flatten(0, 1), "like": areas}
+        features = self.over_clips(rows, whole, [areas.shape[2]], chunk_cost(clips))["features"]
         return features * (self.DEVIATION / (features.var([1, 2], keepdim=True).sum(3, keepdim=True) + 1e-4).sqrt())
 
     def forward(self, scene: Scene, clips: Tensor) -> Tensor:
@@ -78,10 +78,12 @@ class LearnedFeatures(Chunked):
         start = F.pad(self.key_features(scene, clips, keys)[:, nearest].flatten(0, 2), [0, 1], value=1.0)
         start = start * (is_key + self.FALLBACK_WEIGHT)
 
-        links = scene.successors.others.flatten(1, 2)
+        links = scene.flow_neighbours.indices.flatten(1, 2)
         distances = link_distances(scene.regions.colours.flatten(1, 2), links).flatten(0, 1)
-        weights = (scene.successors.strength.flatten(0, 2) + self.MIN_OVERLAP) * (-self.COLOUR_DECAY * distances).exp()
-        weights, links = weights / weights.sum(1, keepdim=True), as_rows(links, count * regions).flatten(0, 1)
+        weights = (scene.flow_neighbours.strength.flatten(0, 2) + self.MIN_OVERLAP) * (
+            -self.COLOUR_DECAY * distances
+        ).exp()
+        weights, links = weights / weights.sum(1, keepdim=True), flat_index(links, count * regions).flatten(0, 1)
         sums = start
         for _ in range(self.stride - 1):
             from_partners = F.embedding_bag(links, sums, mode="sum", per_sample_weights=weights)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..ops import blur, gradient_norm, smooth
 from ..runtime.stage import Stage
-from ..vision.batched import ramp
+from ..vision.tensors import ramp
 
 
 class GhostTest(Stage):

@@ -7,7 +7,7 @@ from ..ops import blur, resize
 from ..runtime.stage import Stage
 
 
-class Lighting(Stage):
+class LightingFit(Stage):
     """Fit robustly the gains that take one image to another: one for each colour, times a smooth field."""
 
     BLACK_OFFSET = 0.05  # This is added to colours before a gain acts on them, so that the darkest do not decide it.
@@ -43,7 +43,7 @@ class Lighting(Stage):
             field = sums / (total + self.FIELD_PRIOR)
         return (log_gain + field).exp()
 
-    def relit(self, images: Tensor, gains: Tensor) -> Tensor:
+    def apply_gains(self, images: Tensor, gains: Tensor) -> Tensor:
         """Return `gains * (images + BLACK_OFFSET) - BLACK_OFFSET`, which `lerp` computes in one pass."""
         gains = resize(gains, images.shape[2], images.shape[3])
         return torch.lerp(images.new_full([1], -self.BLACK_OFFSET), images, gains)

@@ -5,9 +5,9 @@ from torch import Tensor
 
 from ..ops import link_distances
 from ..runtime.stage import Stage, weight
-from ..vision.adjacency import geodesic
-from ..vision.batched import median, quantile
+from ..vision.adjacency import geodesic_distance
 from ..vision.scene import Scene, normalised_centres
+from ..vision.tensors import median, quantile
 from .evidence import Evidence
 
 
@@ -44,14 +44,14 @@ class MotionSaliency(Stage):
     def distance_to_border(self, scene: Scene) -> Tensor:
         """Return `(B, T, N)` in [0, 1]: how much the colour changes on the easiest path to the frame's edge."""
         links, contact = scene.neighbours, scene.neighbours.strength
-        steps = link_distances(scene.regions.colours.flatten(0, 1), links.others.flatten(0, 1)).view(contact.shape)
+        steps = link_distances(scene.regions.colours.flatten(0, 1), links.indices.flatten(0, 1)).view(contact.shape)
         mean_step = (steps * contact).sum([2, 3], keepdim=True) / (contact.sum([2, 3], keepdim=True) + 1e-6)
         costs = (steps - self.FREE_STEP * mean_step).clamp(min=0)
-        return _scale_by_quantile(geodesic(scene.regions.border, links, costs, self.HOPS), self.PEAK_QUANTILE)
+        return _scale_by_quantile(geodesic_distance(scene.regions.border, links, costs, self.HOPS), self.PEAK_QUANTILE)
 
     def evidence_weights(self, scene: Scene) -> Tensor:
         """Return `(B, T, N)`: high in frames where the object stands out, and low where the flow is unfounded."""
-        residual, gain, certainty = scene.motion.residual, scene.motion.gain, scene.motion.clarity[..., None]
+        residual, gain, certainty = scene.motion.residual, scene.motion.gain, scene.motion.certainty[..., None]
         # Flow spills from an object onto flat background. Motion without gain there is no evidence either way.
         moving = _scale_by_quantile(residual, self.PEAK_QUANTILE)
         unexplained = moving * (1 - _scale_by_quantile(gain, self.GAIN_QUANTILE))
@@ -60,7 +60,7 @@ class MotionSaliency(Stage):
         return (1 - self.UNEXPLAINED_PENALTY * unexplained) * contrast / mean_contrast
 
     def forward(self, scene: Scene) -> Evidence:
-        log_share = torch.log(self.SHARE_FLOOR + scene.motion.share)
+        log_share = torch.log(self.SHARE_FLOOR + scene.motion.relative_gain)
         off_centre = normalised_centres(scene).square().sum(-1)
         score = scene.motion.residual * torch.exp(self.share * log_share - self.centrality * off_centre)
         score = score * (self.ENCLOSURE_FLOOR + self.distance_to_border(scene)) ** self.enclosure

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..ops import project, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import ramp
 from ..vision.camera.alignment import AlignedFrames
-from .lighting import Lighting
+from ..vision.tensors import ramp
+from .lighting import LightingFit
 from .samples import BackgroundSamples, ghost_weights, sample_rows, sample_weights, squared_errors, weighted_mode
 
 
@@ -37,7 +37,7 @@ class PlateFit(Chunked):
     TOLERANCE = 0.04  # The difference in colour up to which a sample agrees with the plate.
     SURE_GHOST_SCORE = 0.15  # From this score of the `GhostTest` on, one sample is enough to know the background.
     SUPPORT_SCALE = 1.5  # The doubt in a plate falls by a factor of e with this many samples that agree with it.
-    BLACK_OFFSET = Lighting.BLACK_OFFSET
+    BLACK_OFFSET = LightingFit.BLACK_OFFSET
 
     def sharp_plate(self, chunk: Chunk, weights: Tensor) -> Tensor:
         """Return `(n, 3, H, W)`: the mean of the relit samples at the working size, by `(n, S, 1, h, w)` weights."""

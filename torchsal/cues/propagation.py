@@ -6,10 +6,10 @@ from torch import Tensor
 from ..ops import region_means, resize, resize_flow, warp
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import as_rows, median
 from ..vision.colour import colour_bins, local_histograms, object_odds
 from ..vision.scene import Scene
-from .evidence import Evidence, by_frame
+from ..vision.tensors import flat_index, median
+from .evidence import Evidence, broadcast_to_regions
 from .walks import Graph, random_walk
 
 
@@ -29,7 +29,7 @@ class PartnerWarp(Chunked):
         return warped
 
     def forward(self, masks: Tensor, partners: Tensor, flow: Tensor) -> dict[str, Tensor]:
-        rows = {"partners": as_rows(partners, masks.shape[1]), "flow": flow}
+        rows = {"partners": flat_index(partners, masks.shape[1]), "flow": flow}
         return self.over_clips(rows, {"masks": masks.flatten(0, 1)}, [], masks.shape[3] * masks.shape[4])
 
 
@@ -46,7 +46,7 @@ class ColourOdds(Chunked):
         return self.over_clips(rows, {}, [], bins.shape[2] * bins.shape[3])["odds"]
 
 
-class Propagation(Chunked):
+class MaskPropagation(Chunked):
     """Propagate soft masks to the other frames: along the flow, by colour histograms, and over similar superpixels."""
 
     COLOUR_LEVELS = 16  # The histograms' bins along each of red, green and blue.
@@ -65,8 +65,8 @@ class Propagation(Chunked):
 
     def forward(self, scene: Scene, masks: Tensor, graph: Graph | None) -> tuple[Tensor, dict[str, Tensor]]:
         """Take `(B, T, 1, ., .)` masks in [0, 1]. Return their `(B, T, N)` mean on each superpixel, and the planes."""
-        regions, (height, width) = scene.regions.areas.shape[2], scene.coarse.shape[2:]
-        rows = {"masks": masks, "labels": scene.coarse, "half_frames": scene.halves}
+        regions, (height, width) = scene.regions.areas.shape[2], scene.half_labels.shape[2:]
+        rows = {"masks": masks, "labels": scene.half_labels, "half_frames": scene.half_frames}
         statistics = self.over_clips(rows, {}, [regions], height * width)
         one_away = self.partner_warp(masks, scene.partners, scene.flow)
         planes = {"partners": one_away["both"]}
@@ -77,8 +77,10 @@ class Propagation(Chunked):
         pooled = statistics["pooled"]
         area = (pooled * scene.regions.areas).sum(2) + 1e-4
         usual_area = median(area).expand_as(area)
-        planes["area"] = by_frame([(area / usual_area).log()[..., None], usual_area.log()[..., None] / 4 + 1], regions)
+        planes["area"] = broadcast_to_regions(
+            [(area / usual_area).log()[..., None], usual_area.log()[..., None] / 4 + 1], regions
+        )
         if graph is not None:
-            weight = (scene.motion.clarity[..., None] + self.STILL_WEIGHT) * (0.2 + (2 * pooled - 1).square())
+            weight = (scene.motion.certainty[..., None] + self.STILL_WEIGHT) * (0.2 + (2 * pooled - 1).square())
             planes["spread_labels"] = torch.stack([pooled, random_walk(Evidence(pooled, weight), graph)], 2)
         return pooled, planes

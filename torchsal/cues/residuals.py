@@ -5,10 +5,10 @@ from torch import Tensor
 
 from ..ops import gradient_norm, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import length, median, quantile
 from ..vision.camera.fit import camera_flow
-from ..vision.scene import Scene, coarse_size, normalised_centres
-from .evidence import by_frame
+from ..vision.scene import Scene, fusion_size, normalised_centres
+from ..vision.tensors import median, quantile, smooth_norm
+from .evidence import broadcast_to_regions
 
 
 class ResidualMotion(Chunked):
@@ -31,24 +31,28 @@ class ResidualMotion(Chunked):
 
     def variation(self, scene: Scene, samples: int = 6) -> Tensor:
         """Return `(B, T, 1, ., .)`: how much each pixel changes over the clip. A logo does not, even in a pan."""
-        count, (height, width) = scene.halves.shape[1], coarse_size(scene)
-        frames = scene.halves[:, torch.arange(samples, device=scene.halves.device) * (count - 1) // (samples - 1)]
+        count, (height, width) = scene.half_frames.shape[1], fusion_size(scene)
+        frames = scene.half_frames[
+            :, torch.arange(samples, device=scene.half_frames.device) * (count - 1) // (samples - 1)
+        ]
         variation = (frames - frames.mean(1, keepdim=True)).abs().mean([1, 2])
         return resize(variation[:, None], height, width)[:, None].expand(-1, count, -1, -1, -1)
 
     def forward(self, scene: Scene) -> dict[str, Tensor]:
         motion, (_, count, regions) = scene.motion, scene.regions.areas.shape
         gaps = (scene.partners - torch.arange(count, device=scene.partners.device)[:, None]).to(motion.residual.dtype)
-        peak, screen_speed = quantile(motion.residual, self.PEAK_QUANTILE), length(motion.flow).amin(3)
-        rows = {"flow": scene.flow, "camera": motion.camera, "half_frames": scene.halves}
+        peak, screen_speed = quantile(motion.residual, self.PEAK_QUANTILE), smooth_norm(motion.flow).amin(3)
+        rows = {"flow": scene.flow, "camera": motion.camera, "half_frames": scene.half_frames}
         rows["scale"] = gaps.sign() / (peak + self.MIN_PEAK)  # The sign makes both flows point forward in time.
-        planes = self.over_clips(rows, {}, coarse_size(scene), scene.coarse.shape[2] * scene.coarse.shape[3])
+        planes = self.over_clips(rows, {}, fusion_size(scene), scene.half_labels.shape[2] * scene.half_labels.shape[3])
 
-        certainty, mean_gap = motion.clarity[..., None], gaps.abs().mean(2, keepdim=True)
+        certainty, mean_gap = motion.certainty[..., None], gaps.abs().mean(2, keepdim=True)
         statistics = [peak, median(motion.residual), median(screen_speed), mean_gap / 8, certainty]
-        planes["frame_motion"] = by_frame(statistics + [certainty.mean(1, keepdim=True).expand_as(certainty)], regions)
+        planes["frame_motion"] = broadcast_to_regions(
+            statistics + [certainty.mean(1, keepdim=True).expand_as(certainty)], regions
+        )
         planes["motion"] = torch.stack([motion.residual, screen_speed], 2)
-        planes["support"] = torch.stack([motion.gain * 10, motion.share, motion.proof], 2)
+        planes["support"] = torch.stack([motion.gain * 10, motion.relative_gain, motion.significance], 2)
         planes["place"], planes["variation"] = normalised_centres(scene).mT, self.variation(scene)
-        planes["colours"], planes["mismatch"] = scene.halves, motion.mismatch
+        planes["colours"], planes["mismatch"] = scene.half_frames, motion.mismatch
         return planes

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from ..ops import mean_shift, project
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import as_rows
 from ..vision.camera.alignment import AlignedFrames
+from ..vision.tensors import flat_index
 from .ghosts import GhostTest
-from .lighting import Lighting
+from .lighting import LightingFit
 
 
 class BackgroundSamples(NamedTuple):
@@ -18,7 +18,7 @@ class BackgroundSamples(NamedTuple):
 
     Attributes:
         colours: `(B, R, S, 3, h, w)` RGB, under the key's lighting.
-        gains: `(B, R, S, 3, ., .)`, the `Lighting`'s gains that were applied.
+        gains: `(B, R, S, 3, ., .)`, the `LightingFit`'s gains that were applied.
         quality: `(B, R, S, 1, h, w)`: 0 where a sample does not cover the key, and low if it fits badly all over.
         ghost_score: `(B, R, S, 1, h, w)`, positive where the `GhostTest` finds that this sample shows the background
             and most others show an object.
@@ -56,7 +56,7 @@ def ghost_weights(score: Tensor, limit: float = 0.25, steepness: float = 20.0) -
 def sample_rows(aligned: AlignedFrames) -> dict[str, Tensor]:
     """Return each key's `(B, R, S)` samples, as indices among all clips' frames, and the homographies to them."""
     clips, count = aligned.frames.shape[:2]
-    return {"samples": as_rows(aligned.samples.expand(clips, -1, -1), count), "homographies": aligned.to_samples}
+    return {"samples": flat_index(aligned.samples.expand(clips, -1, -1), count), "homographies": aligned.to_samples}
 
 
 class BackgroundSampler(Chunked):
@@ -71,7 +71,7 @@ class BackgroundSampler(Chunked):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lighting, self.ghosts = Lighting(), GhostTest()
+        self.lighting, self.ghosts = LightingFit(), GhostTest()
 
     def quality(self, errors: Tensor, weights: Tensor) -> Tensor:
         """Return `(n, S, 1, 1, 1)`: how well each whole sample agrees with the plate, against the best sample."""
@@ -88,9 +88,9 @@ class BackgroundSampler(Chunked):
 
         # Match the lighting first to the key frame, and then to the plate that this gives.
         gains = self.lighting(warped, warped.unflatten(0, sizes)[:, 0], weights)
-        plate = weighted_mode(self.lighting.relit(warped, gains).unflatten(0, sizes), weights.unflatten(0, sizes))
+        plate = weighted_mode(self.lighting.apply_gains(warped, gains).unflatten(0, sizes), weights.unflatten(0, sizes))
         gains = self.lighting(warped, plate, weights)
-        colours = self.lighting.relit(warped, gains)
+        colours = self.lighting.apply_gains(warped, gains)
         colours, gains, background, inside, weights = [
             maps.unflatten(0, sizes) for maps in [colours, gains, background, inside, weights]
         ]

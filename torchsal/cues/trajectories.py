@@ -6,9 +6,9 @@ from torch import Tensor
 from ..ops.surfaces import fit_quadratic, quadratic
 from ..runtime.stage import Stage
 from ..vision.adjacency import NeighbourLinks, reconstruct_by_dilation
-from ..vision.batched import length, quantile, take
 from ..vision.camera.fit import border_prior
 from ..vision.scene import Scene, normalised_centres
+from ..vision.tensors import batch_index, quantile, smooth_norm
 
 
 class Trajectories(Stage):
@@ -33,14 +33,14 @@ class Trajectories(Stage):
         clips, count, regions = scene.regions.areas.shape
         # Each superpixel has a node for ahead and one for behind. Each node leads on by its strongest link that way.
         sides = torch.arange(2, device=scene.labels.device)
-        next_node = (2 * scene.successors.others[..., ::4] + sides).flatten(1)
-        continues = (scene.successors.strength[..., ::4] > self.MIN_OVERLAP).flatten(1)
+        next_node = (2 * scene.flow_neighbours.indices[..., ::4] + sides).flatten(1)
+        continues = (scene.flow_neighbours.strength[..., ::4] > self.MIN_OVERLAP).flatten(1)
         nodes = [torch.arange(2 * count * regions, device=sides.device).expand(clips, -1)]
         for _ in range(self.STEPS - 1):
             nodes.append(next_node.gather(1, nodes[-1]))
         path = torch.stack(nodes, 2)
-        flow = take(scene.motion.flow.flatten(1, 3), path).view(clips * count, regions, -1)
-        valid = take(continues, path).int().cumprod(2).repeat_interleave(2, 2)
+        flow = batch_index(scene.motion.flow.flatten(1, 3), path).view(clips * count, regions, -1)
+        valid = batch_index(continues, path).int().cumprod(2).repeat_interleave(2, 2)
         return flow, valid.view(flow.shape).to(flow.dtype)
 
     def shear(self, surface: Tensor, aspect: float) -> Tensor:
@@ -69,18 +69,23 @@ class Trajectories(Stage):
         deviation = (flow - quadratic(points) @ surface) * valid
 
         shear = self.shear(surface, height / width)
-        direction, size = shear * valid, length(deviation)
+        direction, size = shear * valid, smooth_norm(deviation)
         depth = (deviation * direction).sum(2, keepdim=True) / (direction.square().sum(2, keepdim=True) + 1e-6)
         steps = self.forward_steps(deviation)
         camera_sway, sway = self.sway(self.forward_steps(shear)), self.sway(steps)
-        links = NeighbourLinks(scene.neighbours.others.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
+        links = NeighbourLinks(scene.neighbours.indices.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
         from_border = reconstruct_by_dilation(residual, scene.regions.border.flatten(0, 1), links, self.HOPS)
-        lengths = [size, length(steps.sum(2)) / self.STEPS, residual - from_border, length(shear).expand_as(size)]
+        lengths = [
+            size,
+            smooth_norm(steps.sum(2)) / self.STEPS,
+            residual - from_border,
+            smooth_norm(shear).expand_as(size),
+        ]
         ratios = [
-            length(deviation - depth * direction) / (size + self.NOISE),  # What depth leaves unexplained.
-            length(sway) / (size + self.NOISE),
-            (camera_sway * sway * depth.sign()).sum(2) / (length(camera_sway) * length(sway) + self.NOISE**2),
-            (length(camera_sway) / (length(shear) + self.NOISE)).expand_as(size),
+            smooth_norm(deviation - depth * direction) / (size + self.NOISE),  # What depth leaves unexplained.
+            smooth_norm(sway) / (size + self.NOISE),
+            (camera_sway * sway * depth.sign()).sum(2) / (smooth_norm(camera_sway) * smooth_norm(sway) + self.NOISE**2),
+            (smooth_norm(camera_sway) / (smooth_norm(shear) + self.NOISE)).expand_as(size),
             valid_share,
         ]
         return {

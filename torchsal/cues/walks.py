@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import diffuse
-from ..vision.batched import as_rows
+from ..vision.tensors import flat_index
 from .evidence import Evidence
 
 
@@ -33,7 +33,7 @@ def random_walk(evidence: Evidence, graph: Graph, min_weight: float = 1e-3) -> T
     It diffuses the weighted saliency and the weight, and divides, so it need not converge to be right in scale. The
     result fades to 0 where less than `min_weight` arrives.
     """
-    links = as_rows(graph.links, graph.links.shape[1]).flatten(0, 1)
+    links = flat_index(graph.links, graph.links.shape[1]).flatten(0, 1)
     link_weights, node_weights = graph.weights.flatten(0, 1), evidence.weight.reshape(-1, 1)
     total = node_weights + link_weights.sum(1, keepdim=True) + 1e-6
     source = torch.cat([node_weights * evidence.saliency.reshape(-1, 1), node_weights], 1) / total

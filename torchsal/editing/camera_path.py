@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Wishes(NamedTuple):
+class CropRanges(NamedTuple):
     """Where a crop may start in each of `T` frames, in its own widths.
 
     Attributes:
-        needed: `(T, 2)` the range that keeps the subject; NaN in a frame without one.
-        liked: `(T, 2)` the part of it that leaves the subject some room, and more of that ahead.
+        required: `(T, 2)` the range that keeps the subject; NaN in a frame without one.
+        preferred: `(T, 2)` the part of it that leaves the subject some room, and more of that ahead.
         weights: `(T,)` how much each frame's ranges count, from 0 to 1.
     """
 
-    needed: np.ndarray
-    liked: np.ndarray
+    required: np.ndarray
+    preferred: np.ndarray
     weights: np.ndarray
 
 
@@ -25,22 +25,22 @@ class CameraPath:
     The costs are for lengths in crop widths, at 24 frames a second.
     """
 
-    SPEED = 1.0
+    SPEED = 1.0  # The cost of a unit of speed. The next two are those of acceleration and of jerk.
     ACCELERATION = 32.0
     JERK = 4.0
-    NEEDED = 10.0  # For each frame and width outside that range,
-    LIKED = 0.15  # and outside that one.
+    REQUIRED = 10.0  # The cost of each frame and crop width outside the required range.
+    PREFERRED = 0.15  # The cost of each frame and crop width outside the preferred range.
     HOLD = 1e3  # The cost of speed in a frame without a subject.
-    MOST_ACCELERATION = 0.025
-    WINDOW = 360  # Frames that are decided at once,
-    LOOK_AHEAD = 120  # in view of this many more.
+    MOST_ACCELERATION = 0.025  # In crop widths for each squared frame.
+    WINDOW = 360  # The frames that are decided at once.
+    LOOK_AHEAD = 120  # The later frames that each decision takes into account.
 
-    def solve(self, wishes: Wishes, before: np.ndarray, room: float, rate: float) -> np.ndarray:
+    def solve(self, crop_ranges: CropRanges, before: np.ndarray, room: float, rate: float) -> np.ndarray:
         """Return the path from 0 to `room` whose first values are `before`."""
         from scipy import sparse
         from scipy.optimize import linprog
 
-        count, pace, empty = len(wishes.needed), rate / 24, np.isnan(wishes.needed[:, 0])
+        count, pace, empty = len(crop_ranges.required), rate / 24, np.isnan(crop_ranges.required[:, 0])
         places = differences = sparse.identity(count, format="csr")
         # Each term costs `weight` for each unit by which `rows @ path` passes `limit`, up to `most` units.
         terms: list[tuple[sparse.csr_matrix, np.ndarray | float, np.ndarray | float, float]] = []
@@ -52,8 +52,8 @@ class CameraPath:
         for weight, most in zip(weights, (np.inf, self.MOST_ACCELERATION / pace**2, np.inf), strict=True):
             differences = differences[1:] - differences[:-1]
             terms += [(differences, 0.0, weight, most), (-differences, 0.0, weight, most)]
-        for ranges, cost in ((wishes.needed, self.NEEDED), (wishes.liked, self.LIKED)):
-            weight = cost / pace * wishes.weights[~empty]
+        for ranges, cost in ((crop_ranges.required, self.REQUIRED), (crop_ranges.preferred, self.PREFERRED)):
+            weight = cost / pace * crop_ranges.weights[~empty]
             terms += [
                 (-places[~empty], -ranges[~empty, 0], weight, np.inf),
                 (places[~empty], ranges[~empty, 1], weight, np.inf),
@@ -66,15 +66,20 @@ class CameraPath:
         bounds[: len(before)] = before[:, None]
         return linprog(np.append(np.zeros(count), costs), rows, limits, bounds=bounds).x[:count]
 
-    def __call__(self, wishes: Wishes, room: float, rate: float) -> np.ndarray:
+    def __call__(self, crop_ranges: CropRanges, room: float, rate: float) -> np.ndarray:
         """Return the `(T,)` starts of the crop, from 0 to `room`, in one shot of `rate` frames a second."""
-        path, shown = np.full(len(wishes.needed), room / 2), np.flatnonzero(~np.isnan(wishes.needed[:, 0]))
+        path, shown = (
+            np.full(len(crop_ranges.required), room / 2),
+            np.flatnonzero(~np.isnan(crop_ranges.required[:, 0])),
+        )
         if len(shown) == 0 or room == 0:
             return path
         first = shown[0]
         for start in range(first, len(path), self.WINDOW):
             known = min(start - first, 3)  # As many as a jerk takes.
             span = slice(start - known, start + self.WINDOW + self.LOOK_AHEAD)
-            path[span] = self.solve(Wishes(*(one[span] for one in wishes)), path[start - known : start], room, rate)
+            path[span] = self.solve(
+                CropRanges(*(field[span] for field in crop_ranges)), path[start - known : start], room, rate
+            )
         path[:first] = path[first]
         return path.clip(0, room)

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ..ops import blur, resize
 from ..runtime.chunks import Chunked, write_rows
-from ..vision.batched import grow, ramp
 from ..vision.frames import as_kernel_input, check_video
-from .smoothing import FrameMatching, Partial, running_mean
+from ..vision.tensors import dilate_maps, ramp
+from .smoothing import FrameMatching, RunningMean, running_mean
 
 
 class Cutout(NamedTuple):
@@ -23,11 +23,11 @@ class MattingState(NamedTuple):
     """What `Matting` keeps of a shot: its last `frame`, and the running means of `masks` and `alpha`."""
 
     frame: Tensor
-    masks: list[Partial]
-    alpha: list[Partial]
+    masks: list[RunningMean]
+    alpha: list[RunningMean]
 
 
-class _Side(NamedTuple):
+class _ColourModel(NamedTuple):
     """The object's or the background's colours near each cell: their `mean`, and `spread` as `_products` orders it."""
 
     mean: Tensor
@@ -39,7 +39,7 @@ def _products(colours: Tensor) -> Tensor:
     return torch.cat([colours * colours[:, :1], colours[:, 1:] * colours[:, 1:2], colours[:, 2:].square()], 1)
 
 
-def _solved(spread: Tensor, ridge: Tensor, vectors: Tensor) -> Tensor:
+def _solve_symmetric(spread: Tensor, ridge: Tensor, vectors: Tensor) -> Tensor:
     """Solve `(spread + ridge * identity) x = vectors` at each cell."""
     rr, rg, rb, gg, gb, bb = spread.unbind(1)
     rr, gg, bb = rr + ridge, gg + ridge, bb + ridge
@@ -59,11 +59,11 @@ def _coverage(masks: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(top > 1.5, (levels / torch.where(top > 127, top, 1.0)).clamp(0, 1), levels)
 
 
-def _reached(share: Tensor, cells: int) -> Tensor:
+def _near_cells(share: Tensor, cells: int) -> Tensor:
     """Return `(n, 2, h, w)`: the cells within some `cells` of the object, and of the background, by its `share`."""
     reached = torch.cat([share > 0.05, share < 0.95], 1).to(share.dtype)
     for _ in range(cells):
-        reached = grow(reached)
+        reached = dilate_maps(reached)
     return reached
 
 
@@ -81,20 +81,20 @@ class Matting(Chunked):
         torch.Size([2, 48, 64])
     """
 
-    CELLS = 120  # Of the grid, along the short side.
-    LEAST_CELL = 2  # In pixels. Motion blur is a few wide in a small frame too.
+    CELLS = 120  # The cells of the grid along the short side.
+    LEAST_CELL = 2  # A cell's least side in pixels. Motion blur is a few wide in a small frame too.
     BAND = 3  # Cells on either side of the edge that are in doubt.
-    LEVELS = 3  # Colours are carried over this many halvings of the grid,
-    FARTHER = 0.05  # each of which counts for this share of the last.
-    THIN = 1e-3  # The say of a marked cell in the band, which is all that a thin part has.
-    NOISE = 1e-4  # The variance of a colour that nothing explains,
-    UNFORESEEN = 0.01  # and the share of its nearby variance that may lie in any direction.
+    LEVELS = 3  # Colours are carried over this many halvings of the grid.
+    FARTHER = 0.05  # The weight of each halving, as a share of the finer one's.
+    THIN = 1e-3  # The weight of a marked cell in the band, which is all that a thin part has.
+    NOISE = 1e-4  # The variance of a colour that nothing explains.
+    UNFORESEEN = 0.01  # The share of a colour's nearby variance that may lie in any direction.
     MASK = 40.0  # The precision of the mask as a guess at alpha, on its edge.
-    AWAY = 6.0  # Away from that it is larger by this factor, or stray colours would be specks.
-    SURE = 0.85  # In a second round, a cell with this much of a side's colour speaks for that side.
+    AWAY = 6.0  # Away from the edge that precision is larger by this factor, or stray colours would be specks.
+    SURE = 0.85  # In a second round, a cell with this much of one side's colour is a sample of that side.
     SNAP = 0.06  # Alpha within this of 0 or 1 is noise.
-    STEADIED = 4  # Cells on either side of the edge in which earlier frames count.
-    ROUNDS = 3  # Of `running_mean`, which then spans 8 frames.
+    SMOOTHED_BAND = 4  # Cells on either side of the edge in which earlier frames count.
+    ROUNDS = 3  # The rounds of `running_mean`, which then spans 8 frames.
     MASK_MEMORY = 0.8  # The weight of a mask, as a share of the next one's. Errors of the flow add up.
 
     def __init__(self) -> None:
@@ -105,9 +105,9 @@ class Matting(Chunked):
         """Return the side of a cell in pixels."""
         return max(min(frames.shape[2], frames.shape[3]) // self.CELLS, self.LEAST_CELL)
 
-    def side(self, terms: Tensor, say: Tensor) -> _Side:
-        """Carry the colours and their products in `terms` from the cells that have a `say` to all."""
-        levels = [blur(terms * say)]
+    def colour_model(self, terms: Tensor, weight: Tensor) -> _ColourModel:
+        """Carry the colours and their products in `terms` from the cells that have a `weight` to all."""
+        levels = [blur(terms * weight)]
         for _ in range(self.LEVELS):
             levels.append(blur(resize(levels[-1], (levels[-1].shape[2] + 1) // 2, (levels[-1].shape[3] + 1) // 2)))
         sums = levels.pop()
@@ -115,24 +115,26 @@ class Matting(Chunked):
             finer = levels.pop()
             sums = finer.add(resize(sums, finer.shape[2], finer.shape[3]), alpha=self.FARTHER)
         means = sums[:, 1:] / (sums[:, :1] + 1e-12)
-        return _Side(means[:, :3], means[:, 3:] - _products(means[:, :3]))
+        return _ColourModel(means[:, :3], means[:, 3:] - _products(means[:, :3]))
 
-    def rule(self, front: _Side, back: _Side, alpha: Tensor, firmness: Tensor) -> Tensor:
+    def fit_coefficients(
+        self, front: _ColourModel, back: _ColourModel, alpha: Tensor, mask_precision: Tensor
+    ) -> Tensor:
         """Return five weights that give a pixel's alpha: of its red, green and blue, of the mask, and a constant."""
         spread = front.spread * alpha.square() + back.spread * (1 - alpha).square()
         ridge = self.NOISE + self.UNFORESEEN * (spread[:, 0] + spread[:, 3] + spread[:, 5]).abs()
-        towards = _solved(spread, ridge, front.mean - back.mean)
-        precision = (towards * (front.mean - back.mean)).sum(1, keepdim=True).clamp(min=0) + firmness
-        constant = -(towards * back.mean).sum(1, keepdim=True)
-        return torch.cat([towards, firmness, constant], 1) / precision
+        direction = _solve_symmetric(spread, ridge, front.mean - back.mean)
+        precision = (direction * (front.mean - back.mean)).sum(1, keepdim=True).clamp(min=0) + mask_precision
+        constant = -(direction * back.mean).sum(1, keepdim=True)
+        return torch.cat([direction, mask_precision, constant], 1) / precision
 
-    def applied(self, rule: Tensor, frames: Tensor, guess: Tensor) -> Tensor:
-        alpha = torch.addcmul(rule[:, 4:], rule[:, 3:4], guess)
+    def apply_coefficients(self, coefficients: Tensor, frames: Tensor, guess: Tensor) -> Tensor:
+        alpha = torch.addcmul(coefficients[:, 4:], coefficients[:, 3:4], guess)
         for channel in range(3):
-            alpha = alpha.addcmul(rule[:, channel, None], frames[:, channel, None])
+            alpha = alpha.addcmul(coefficients[:, channel, None], frames[:, channel, None])
         return ramp(alpha, self.SNAP, 1 - self.SNAP)
 
-    def matted(self, frames: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    def estimate_alpha(self, frames: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """Return each frame's own `(n, 1, H, W)` alpha, and the object's and the background's colours on the grid."""
         step = self.cell(frames)
         samples, alpha = (
@@ -140,48 +142,54 @@ class Matting(Chunked):
             masks[:, :, step // 2 :: step, step // 2 :: step],
         )
         share = resize(masks, alpha.shape[2], alpha.shape[3])
-        outside, inside = (1 - _reached(share, self.BAND - 1)).split(1, 1)
+        outside, inside = (1 - _near_cells(share, self.BAND - 1)).split(1, 1)
         band, guess = 1 - inside - outside, blur(alpha)
 
-        firmness = self.MASK * (1 + self.AWAY * (2 * blur(blur(share), 2) - 1) ** 8)
+        mask_precision = self.MASK * (1 + self.AWAY * (2 * blur(blur(share), 2) - 1) ** 8)
         terms = torch.cat([torch.ones_like(alpha), samples, _products(samples)], 1)
-        says = [inside + self.THIN * (alpha + self.THIN * share), outside + self.THIN * (1 - alpha * share)]
-        rule = self.rule(self.side(terms, says[0]), self.side(terms, says[1]), guess, firmness)
-        alpha = self.applied(rule, samples, guess)
-        front = self.side(terms, says[0] + band * ramp(alpha, self.SURE, 1.0))
-        back = self.side(terms, says[1] + band * ramp(1 - alpha, self.SURE, 1.0))
-        rule = self.rule(front, back, alpha, firmness) * band
-        rule = torch.cat([rule[:, :3], rule[:, 3:4] + 1 - band, rule[:, 4:]], 1)
+        weights = [inside + self.THIN * (alpha + self.THIN * share), outside + self.THIN * (1 - alpha * share)]
+        coefficients = self.fit_coefficients(
+            self.colour_model(terms, weights[0]), self.colour_model(terms, weights[1]), guess, mask_precision
+        )
+        alpha = self.apply_coefficients(coefficients, samples, guess)
+        front = self.colour_model(terms, weights[0] + band * ramp(alpha, self.SURE, 1.0))
+        back = self.colour_model(terms, weights[1] + band * ramp(1 - alpha, self.SURE, 1.0))
+        coefficients = self.fit_coefficients(front, back, alpha, mask_precision) * band
+        coefficients = torch.cat([coefficients[:, :3], coefficients[:, 3:4] + 1 - band, coefficients[:, 4:]], 1)
 
-        alpha = self.applied(resize(rule, frames.shape[2], frames.shape[3]), frames, blur(masks))
+        alpha = self.apply_coefficients(resize(coefficients, frames.shape[2], frames.shape[3]), frames, blur(masks))
         return alpha, torch.cat([front.mean, back.mean], 1)
 
     def near_edge(self, masks: Tensor, like: Tensor) -> Tensor:
         """Return 1 near the edge of `masks`, and 0 far from it, at the size of `like`."""
         step = self.cell(masks)
-        reached = _reached(resize(masks, masks.shape[2] // step, masks.shape[3] // step), self.STEADIED)
+        reached = _near_cells(resize(masks, masks.shape[2] // step, masks.shape[3] // step), self.SMOOTHED_BAND)
         return resize(blur(reached[:, :1] * reached[:, 1:]), like.shape[2], like.shape[3])
 
-    def advance(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState, Cutout]:
-        """Do `step` for one chunk."""
+    def advance(
+        self, state: MattingState | None, frames: Tensor, masks: Tensor, flow: Tensor | None = None
+    ) -> tuple[MattingState, Cutout]:
+        """Do `step` for one chunk, without checks. `flow` is as in `FrameMatching`."""
         frames = as_kernel_input(frames, frames)
         frames = frames / 255 if frames.dtype == torch.uint8 else frames
         masks = _coverage(masks[:, None], frames.dtype)
-        last, motion = self.matching(None if state is None else state.frame, frames)
-        near, nothing = self.near_edge(masks, motion.flow), torch.jit.annotate(list[Partial], [])
+        last, motion = self.matching(None if state is None else state.frame, frames, flow)
+        near, no_history = self.near_edge(masks, motion.flow), torch.jit.annotate(list[RunningMean], [])
 
-        followed = Partial(masks, self.MASK_MEMORY * near * motion.followed, motion.flow)
-        of_masks, masks = running_mean(nothing if state is None else state.masks, followed, self.ROUNDS)
-        alpha, sides = self.matted(frames, masks)
-        still = Partial(alpha, near * motion.still, None)
-        of_alpha, alpha = running_mean(nothing if state is None else state.alpha, still, self.ROUNDS)
+        aligned = RunningMean(masks, self.MASK_MEMORY * near * motion.aligned, motion.flow)
+        mask_history, masks = running_mean(no_history if state is None else state.masks, aligned, self.ROUNDS)
+        alpha, sides = self.estimate_alpha(frames, masks)
+        still = RunningMean(alpha, near * motion.still, None)
+        alpha_history, alpha = running_mean(no_history if state is None else state.alpha, still, self.ROUNDS)
 
         # The two sides' colours, with what they leave unexplained of the pixel given to the object as far as it covers.
         front, back = resize(sides, frames.shape[2], frames.shape[3]).chunk(2, 1)
         colours = front.addcmul(alpha, frames - torch.lerp(back, front, alpha))
-        return MattingState(last, of_masks, of_alpha), Cutout(colours.clamp(0, 1), alpha[:, 0])
+        return MattingState(last, mask_history, alpha_history), Cutout(colours.clamp(0, 1), alpha[:, 0])
 
-    def in_order(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState | None, Cutout]:
+    def run_chunks(
+        self, state: MattingState | None, frames: Tensor, masks: Tensor
+    ) -> tuple[MattingState | None, Cutout]:
         """Check the arguments of `step`, and take them a chunk at a time."""
         check_video(frames)
         if list(masks.shape) != [frames.shape[0], frames.shape[2], frames.shape[3]]:
@@ -192,20 +200,20 @@ class Matting(Chunked):
             raise ValueError(
                 f"expected frames of one size, got {list(frames.shape[2:])} after {list(state.frame.shape[2:])}"
             )
-        count, most = frames.shape[0], self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
-        found: dict[str, Tensor] = {}
-        for start in range(0, count, most):
-            state, part = self.advance(state, frames[start : start + most], masks[start : start + most])
-            if count <= most:
+        count, chunk_length = frames.shape[0], self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
+        fields: dict[str, Tensor] = {}
+        for start in range(0, count, chunk_length):
+            state, part = self.advance(state, frames[start : start + chunk_length], masks[start : start + chunk_length])
+            if count <= chunk_length:
                 return state, part
-            write_rows(found, {"colours": part.colours, "alpha": part.alpha}, start, count)
-        return state, Cutout(found["colours"], found["alpha"])
+            write_rows(fields, {"colours": part.colours, "alpha": part.alpha}, start, count)
+        return state, Cutout(fields["colours"], fields["alpha"])
 
     def step(self, state: MattingState | None, frames: Tensor, masks: Tensor) -> tuple[MattingState | None, Cutout]:
         """Do `forward` for a shot's next frames. Pass None with its first, and then the state that was returned."""
         with self.running():
-            return self.in_order(state, frames, masks)
+            return self.run_chunks(state, frames, masks)
 
     def forward(self, frames: Tensor, masks: Tensor) -> Cutout:
         """Take `(T, 3, H, W)` frames, uint8 or float, and their `(T, H, W)` masks: bool, ids, 0 to 255 or 0 to 1."""
-        return self.in_order(None, frames, masks)[1]
+        return self.run_chunks(None, frames, masks)[1]

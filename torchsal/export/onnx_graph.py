@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..errors import optional
+from ..errors import import_optional
 from ..longterm.base import ClipModel
 from ..ops import use_kernels
 from ..result import Result
@@ -29,7 +29,7 @@ def export_onnx(model: nn.Module, path: str | Path, shape: Sequence[int]) -> Non
         raise ValueError(f"expected a shape of three positive sizes, (T, H, W), got {tuple(shape)}")
     count, height, width = shape
     check_video(torch.empty(count, 3, height, width, dtype=torch.uint8, device="meta"))
-    optional("onnxscript", "onnx")
+    import_optional("onnxscript", "onnx")
     from .onnx_operators import OPSET, TRANSLATIONS
 
     model = use_kernels(copy.deepcopy(model), False).to("cpu", torch.float32).requires_grad_(False).eval()

@@ -56,7 +56,7 @@ class Stem(Convolution):
         return maps.unflatten(1, parts[0].shape[2:]).permute(0, 3, 1, 2)
 
 
-class Context(nn.Module):
+class GlobalContext(nn.Module):
     """The bottom of a `UNet`: it tells each place of the whole frame."""
 
     def __init__(self, width: int) -> None:
@@ -67,7 +67,7 @@ class Context(nn.Module):
         return self.summary(torch.cat([maps.mean([2, 3], keepdim=True), maps.amax([2, 3], keepdim=True)], 1))
 
 
-class Level(nn.Module):
+class UNetLevel(nn.Module):
     """Halve the size, look at that and at all smaller `widths`, and return what to add to the maps.
 
     `mode` is that of `interpolate`, on the way back.
@@ -77,7 +77,7 @@ class Level(nn.Module):
         super().__init__()
         width, self.mode = widths[0], mode
         self.down, self.look = Convolution(inputs, width, stride=2), Convolution(width, width)
-        self.below = Level(width, widths[1:], mode) if len(widths) > 1 else Context(width)
+        self.below = UNetLevel(width, widths[1:], mode) if len(widths) > 1 else GlobalContext(width)
         self.merge, self.up = Convolution(width, width, 3 if len(widths) > 1 else 1), Convolution(width, inputs, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -91,13 +91,13 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, widths: list[int], outputs: int, mode: str = "nearest") -> None:
         super().__init__()
-        self.stem, self.below = Stem(inputs, widths[0]), Level(widths[0], widths[1:], mode)
+        self.stem, self.below = Stem(inputs, widths[0]), UNetLevel(widths[0], widths[1:], mode)
         self.merge = Convolution(widths[0], outputs)
 
-    def forward(self, planes: list[Tensor], more: Tensor | None) -> Tensor:
-        """`more` is added to the first layer's output."""
+    def forward(self, planes: list[Tensor], extra: Tensor | None) -> Tensor:
+        """`extra` is added to the first layer's output."""
         maps = self.stem(planes)
-        maps = (maps if more is None else maps + more).relu_()
+        maps = (maps if extra is None else maps + extra).relu_()
         return self.merge(self.below(maps).add_(maps).relu_()).relu_()
 
 

@@ -26,7 +26,7 @@ class Plane(NamedTuple):
     centre: float = 0.0
 
 
-def _against_the_plate(prefix: str) -> list[Plane]:
+def _change_planes(prefix: str) -> list[Plane]:
     """See `Change`."""
     sizes = [("ratio", 3, 0.04), ("contrast", 4, 0.02), ("noise", 2, 0.015), ("trust", 3, 0.5)]
     return [Plane(prefix + name, channels, unit) for name, channels, unit in sizes]
@@ -39,14 +39,14 @@ PAINTED = Plane("painted", 1, 0.5)
 COLOUR_ODDS = Plane("colour_odds", 1, 1.5)
 
 FIRST_REGIONS = [
-    Plane("motion", 2, 0.3),  # These four are from `ResidualMotion`,
+    Plane("motion", 2, 0.3),  # This and the next three are from `ResidualMotion`.
     Plane("support", 3, 0.15),
     Plane("frame_motion", 6, 0.5),
     Plane("place", 2, 1.0),
-    Plane("trajectory", 4, 0.6),  # and these two from `Trajectories`.
+    Plane("trajectory", 4, 0.6),  # This and the next are from `Trajectories`.
     Plane("parallax", 5, 0.5),
     Plane("low_level", 3, 0.4),  # The evidence, its weight, and the two diffused.
-    Plane("first_likeness", 1, 0.4),  # `Resemblance` to that.
+    Plane("first_likeness", 1, 0.4),  # `Resemblance` to the diffused evidence.
 ]
 FIRST_PIXELS = [
     COLOURS,
@@ -56,13 +56,13 @@ FIRST_PIXELS = [
     Plane("texture", 1, 0.03),
     Plane("variation", 1, 0.03),
     Plane("drift", 2, 0.3),
-    *_against_the_plate("first_"),
+    *_change_planes("first_"),
 ]
 SECOND_REGIONS = [
-    Plane("learned", 2, 0.4),  # The self-learning's transferred and blended maps,
-    Plane("sparse", 1, 0.5),  # and the frame's sparse norm over the usual one, as a logarithm.
+    Plane("learned", 2, 0.4),  # The self-learning's transferred and blended maps.
+    Plane("sparse", 1, 0.5),  # The log of the frame's sparse norm over the clip's median.
     Plane("likeness", 1, 0.4),
-    Plane("spread_labels", 2, 0.4),  # These and the next three are from `Propagation`.
+    Plane("spread_labels", 2, 0.4),  # This, the next and the first four below are from `MaskPropagation`.
     Plane("area", 2, 1.0),
 ]
 SECOND_PIXELS = [
@@ -71,14 +71,14 @@ SECOND_PIXELS = [
     Plane("three_away", 1, 0.4),
     COLOUR_ODDS,
     PAINTED,
-    *_against_the_plate(""),
+    *_change_planes(""),
 ]
 FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04)]
 SHARP_PIXELS = [Plane("detail", 4, 0.02), Plane("distance", 4, 0.025)]
 """One channel at the working size each, which is four on the flow's grid."""
 
 
-class Encoding(Stage):
+class PlaneEncoder(Stage):
     """Stack some planes at one size, and scale them. One that no cue gave has no opinion."""
 
     LARGEST = 4.0  # In units. Larger values bend towards this.
@@ -90,11 +90,13 @@ class Encoding(Stage):
         super().__init__()
         self.names, self.widths = [plane.name for plane in planes], [plane.channels for plane in planes]
         self.centres, self.channels = [plane.centre for plane in planes], sum(self.widths)
-        each = [plane for plane in planes for _ in range(plane.channels)]
-        self.register_buffer("scales", torch.tensor([[1 / plane.unit] for plane in each]), persistent=False)
-        self.register_buffer("offsets", torch.tensor([[-one.centre / one.unit] for one in each]), persistent=False)
+        by_channel = [plane for plane in planes for _ in range(plane.channels)]
+        self.register_buffer("scales", torch.tensor([[1 / plane.unit] for plane in by_channel]), persistent=False)
+        self.register_buffer(
+            "offsets", torch.tensor([[-plane.centre / plane.unit] for plane in by_channel]), persistent=False
+        )
 
-    def sized(self, plane: Tensor, channels: int, size: list[int]) -> Tensor:
+    def to_size(self, plane: Tensor, channels: int, size: list[int]) -> Tensor:
         if plane.shape[1] != channels:
             return F.pixel_unshuffle(plane, 2)
         return plane if list(plane.shape[2:]) == size else resize(plane, size[0], size[1])
@@ -104,7 +106,7 @@ class Encoding(Stage):
         stack: list[Tensor] = []
         for name, width, centre in zip(self.names, self.widths, self.centres):  # noqa: B905  TorchScript lacks it.
             if name in planes:
-                stack.append(self.sized(planes[name], width, size))
+                stack.append(self.to_size(planes[name], width, size))
             else:
                 stack.append(self.scales.new_full([count, width] + size, centre))
         values = torch.cat(stack, 1).flatten(2)

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
-from ..vision.scene import Scene, coarse_size
+from ..vision.scene import Scene, fusion_size
 from ..vision.superpixels import paint
 from .network import Convolution, OutlineNetwork, UNet
 from .planes import (
@@ -19,10 +19,10 @@ from .planes import (
     SECOND_PIXELS,
     SECOND_REGIONS,
     SHARP_PIXELS,
-    Encoding,
     Plane,
+    PlaneEncoder,
 )
-from .steadying import Decision, TemporalSmoothing, bounded
+from .steadying import Decision, TemporalSmoothing, soft_clip_logits
 
 WIDTH = 32
 """The channels of both U-Nets at the coarse size."""
@@ -37,7 +37,7 @@ class FirstGuess(NamedTuple):
     state: Tensor
 
 
-def painted(values: Tensor, superpixels: Tensor) -> Tensor:
+def paint_channels(values: Tensor, superpixels: Tensor) -> Tensor:
     """Spread `(n, C, N)` values over `(n, h, w)` superpixels."""
     return paint(values, superpixels[:, None].expand(-1, values.shape[1], -1, -1))
 
@@ -57,18 +57,18 @@ class FeatureHead(Stage):
 
 
 class Round(Chunked):
-    """What both rounds share. Fitting keeps a round's `inputs`, and lets it `decide` on them again and again.
+    """What both rounds share. Fitting keeps a round's `inputs`, and lets it `decide` on them many times.
 
     Args:
         regions: the planes that it reads on superpixels.
-        pixels: and on pixels.
+        pixels: the planes that it reads on pixels.
         fits: the name of the classifier's plane.
         features: the channels of a backbone that it reads too, or 0.
     """
 
     def __init__(self, regions: list[Plane], pixels: list[Plane], fits: str, features: int) -> None:
         super().__init__()
-        self.regions, self.pixels, self.fits = Encoding(regions), Encoding(pixels), fits
+        self.regions, self.pixels, self.fits = PlaneEncoder(regions), PlaneEncoder(pixels), fits
         self.channels = self.regions.channels + self.pixels.channels
         self.names = [plane.name for plane in regions + pixels] + ["superpixels", "features", fits]
         self.head = FeatureHead(features) if features else None
@@ -76,11 +76,11 @@ class Round(Chunked):
     def coarse_inputs(self, rows: dict[str, Tensor], regions: int, size: list[int]) -> dict[str, Tensor]:
         superpixels = labels_at(rows["superpixels"], size[0], size[1])
         count = superpixels.shape[0]
-        on_regions = painted(self.regions(rows, count, [regions]), superpixels)
-        found = {"planes": torch.cat([on_regions, self.pixels(rows, count, size)], 1)}
+        on_regions = paint_channels(self.regions(rows, count, [regions]), superpixels)
+        output = {"planes": torch.cat([on_regions, self.pixels(rows, count, size)], 1)}
         if "features" in rows:
-            found["superpixels"], found["features"], found["fits"] = superpixels, rows["features"], rows[self.fits]
-        return found
+            output["superpixels"], output["features"], output["fits"] = superpixels, rows["features"], rows[self.fits]
+        return output
 
     def from_features(self, inputs: dict[str, Tensor]) -> Tensor | None:
         if self.head is not None and "features" in inputs:
@@ -88,7 +88,7 @@ class Round(Chunked):
         return None
 
     def run(self, scene: Scene, planes: dict[str, Tensor]) -> dict[str, Tensor]:
-        sizes = [scene.regions.areas.shape[2]] + coarse_size(scene)
+        sizes = [scene.regions.areas.shape[2]] + fusion_size(scene)
         needed: dict[str, Tensor] = {}
         for name in self.names:
             if name in planes:
@@ -113,11 +113,11 @@ class FirstRound(Round):
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         logits, state = self.decide(self.inputs(chunk))
-        return {"labels": bounded(logits).sigmoid(), "state": state.permute(0, 2, 3, 1)}
+        return {"labels": soft_clip_logits(logits).sigmoid(), "state": state.permute(0, 2, 3, 1)}
 
     def forward(self, scene: Scene, planes: dict[str, Tensor]) -> FirstGuess:
-        found = self.run(scene, planes)
-        return FirstGuess(found["labels"], found["state"])
+        output = self.run(scene, planes)
+        return FirstGuess(output["labels"], output["state"])
 
 
 class SecondRound(Round):
@@ -125,19 +125,19 @@ class SecondRound(Round):
 
     def __init__(self, features: int) -> None:
         super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
-        self.fine = Encoding(FINE_PIXELS + SHARP_PIXELS)
+        self.fine = PlaneEncoder(FINE_PIXELS + SHARP_PIXELS)
         self.names += [*self.fine.names, "frames", "state"]
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)
-        self.steadying = TemporalSmoothing()
+        self.smoothing = TemporalSmoothing()
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows.copy()
-        found, superpixels = self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:]), rows["superpixels"]
+        output, superpixels = self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:]), rows["superpixels"]
         brightness = F.pixel_unshuffle(rows["frames"].mean(1, keepdim=True), 2)
         rows["detail"] = brightness - brightness.mean(1, keepdim=True)
-        found["fine"] = self.fine(rows, superpixels.shape[0], list(superpixels.shape[1:]))
-        return found
+        output["fine"] = self.fine(rows, superpixels.shape[0], list(superpixels.shape[1:]))
+        return output
 
     def decide(self, inputs: dict[str, Tensor], state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `(n, H, W)` log-odds, and the maps from which they were drawn."""
@@ -149,8 +149,8 @@ class SecondRound(Round):
         mass = probabilities.sum([1, 2], keepdim=True)[:, None] + 1e-3
         area = torch.linalg.vector_norm(probabilities, dim=[1, 2], keepdim=True)[:, None].square()
         weights = F.avg_pool2d(probabilities[:, None], 4, ceil_mode=True)
-        seen = (maps * weights).sum([2, 3], keepdim=True) * (16 / mass)
-        summary = torch.cat([seen, torch.logit(area / mass, 1e-3), mass.log() / 4], 1)
+        pooled = (maps * weights).sum([2, 3], keepdim=True) * (16 / mass)
+        summary = torch.cat([pooled, torch.logit(area / mass, 1e-3), mass.log() / 4], 1)
         return self.rating(summary).flatten(), area.flatten()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -158,10 +158,10 @@ class SecondRound(Round):
         return {"logits": logits, "rating": self.rate(logits.sigmoid(), maps)[0]}
 
     def forward(self, scene: Scene, planes: dict[str, Tensor], guess: FirstGuess) -> Decision:
-        given = planes.copy()
-        given["state"] = guess.state
-        found = self.run(scene, given)
-        return self.steadying(scene, found["logits"], found["rating"])
+        with_state = planes.copy()
+        with_state["state"] = guess.state
+        output = self.run(scene, with_state)
+        return self.smoothing(scene, output["logits"], output["rating"])
 
 
 class Fusion(Stage):

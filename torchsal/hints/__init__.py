@@ -5,7 +5,7 @@ map of the target on the hint's frame, which a propagator carries forwards and b
 """
 
 from .frames import SegmentedFrames
-from .hint import Hint, checked_hints, unignored
+from .hint import Hint, check_hints, unignored_mask
 from .processor import HintProcessor, HintProcessorState
 
-__all__ = ["Hint", "HintProcessor", "HintProcessorState", "SegmentedFrames", "checked_hints", "unignored"]
+__all__ = ["Hint", "HintProcessor", "HintProcessorState", "SegmentedFrames", "check_hints", "unignored_mask"]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..vision.batched import grow, ramp
+from ..vision.tensors import dilate_maps, ramp
 from .frames import TargetMaps
 
 MIN_PROBABILITY = 0.05  # A target's probability counts as 0 under this, and as 1 within this of 1.
@@ -11,7 +11,7 @@ MIN_PROBABILITY = 0.05  # A target's probability counts as 0 under this, and as 
 
 def _add_rim(maps: Tensor) -> Tensor:
     """Grow maps by the 2 pixels that an id reaches around its object."""
-    return grow(grow(maps))
+    return dilate_maps(dilate_maps(maps))
 
 
 def apply_selections(

@@ -12,9 +12,9 @@ from .compositing import apply_selections, draw_targets, erase_targets
 from .frames import SegmentedFrames, TargetMaps
 from .gaps import GapFiller, fill_gaps
 from .prompts import PromptedFrame
+from .propagation import Propagator, SeedPropagation, merge_passes
 from .schedule import Visibility, schedule_hints, selected_targets
 from .targets import TargetIds
-from .walks import Propagator, SeedPropagation, merge_passes
 
 
 class BackwardMaps(NamedTuple):

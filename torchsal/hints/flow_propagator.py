@@ -11,8 +11,8 @@ from torch import Tensor
 from ..ops import blur, dilate, domain_transform, resize_flow, warp
 from ..runtime.stage import Stage
 from ..runtime.transfer import send
-from ..vision.batched import ramp
 from ..vision.colour import colour_bins
+from ..vision.tensors import ramp
 from .frames import FloatFrames, TargetMaps
 from .grabcut import segment_box, segment_point
 from .hint import Hint

@@ -10,7 +10,7 @@ from torch import Tensor
 from .frames import FloatFrames, SegmentedFrames, TargetMaps
 from .hint import Hint
 from .prompts import PromptedFrame
-from .walks import Propagator
+from .propagation import Propagator
 
 MIN_AREA = 0.5  # An object is missed where it has less than this share of its usual area.
 AREA_RATE = 0.1  # The usual area moves this share of the way to the area in each frame that shows the object.

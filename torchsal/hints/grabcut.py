@@ -8,7 +8,7 @@ from torch import Tensor
 from ..ops import components, link_distances, region_means, slic
 from ..ops.grids import pixel_grid
 from ..result import mask_boxes
-from ..vision.adjacency import geodesic, on_border, touching
+from ..vision.adjacency import border_superpixels, geodesic_distance, link_neighbours
 from ..vision.superpixels import paint
 
 SURE_RADIUS = 0.01  # All within this many short sides of a point belongs to its object.
@@ -50,11 +50,14 @@ def _segment_object(frame: Tensor, point: Tensor, sure: Tensor, free: Tensor) ->
     """Segment the pixels that are geodesically nearer to the point than to the frame's border."""
     superpixels = slic(frame)
     labels, regions = superpixels.labels, superpixels.areas.shape[1]
-    graph, clicked = touching(labels, regions), region_means(point[None, None].float(), labels, regions)[..., 0] > 0
-    steps = link_distances(region_means(frame, labels, regions), graph.others)
+    graph, clicked = (
+        link_neighbours(labels, regions),
+        region_means(point[None, None].float(), labels, regions)[..., 0] > 0,
+    )
+    steps = link_distances(region_means(frame, labels, regions), graph.indices)
     steps = (steps - TEXTURE_STEP).clamp(min=0) + TEXTURE_STEP / 10
-    from_border = geodesic(on_border(labels, regions), graph, steps, regions // 8)
-    from_point = geodesic(clicked, graph, steps, regions // 8)
+    from_border = geodesic_distance(border_superpixels(labels, regions), graph, steps, regions // 8)
+    from_point = geodesic_distance(clicked, graph, steps, regions // 8)
     likely = paint(clicked | (from_point < from_border), labels)[0] & free | sure
     return _component_at(_grabcut(frame, free | sure, likely, sure), point)
 
@@ -67,11 +70,11 @@ def _segment_detail(frame: Tensor, point: Tensor, sure: Tensor, free: Tensor) ->
     cells = F.avg_pool2d(planes, cell, ceil_mode=True)
     count, clicked, taken = cells[0].numel(), cells[3].view(1, -1) > 0, cells[4].flatten() > 0.5
     labels = torch.arange(count, dtype=torch.int32, device=frame.device).view(1, *cells.shape[1:])
-    graph, hops = touching(labels, count, 4), 3 * reach // cell
-    steps = link_distances(cells[None, :3].flatten(2).mT.contiguous(), graph.others)
-    steps = (steps - steps.median()).clamp(min=0) + taken[graph.others]
-    from_border = geodesic(on_border(labels, count), graph, steps, hops)
-    from_point = geodesic(clicked, graph, steps + TEXTURE_STEP / 10, hops)
+    graph, hops = link_neighbours(labels, count, 4), 3 * reach // cell
+    steps = link_distances(cells[None, :3].flatten(2).mT.contiguous(), graph.indices)
+    steps = (steps - steps.median()).clamp(min=0) + taken[graph.indices]
+    from_border = geodesic_distance(border_superpixels(labels, count), graph, steps, hops)
+    from_point = geodesic_distance(clicked, graph, steps + TEXTURE_STEP / 10, hops)
     depth = from_border[clicked].median()
     enclosed = (from_border > DETAIL_DEPTH * depth) & (from_point < from_border + depth) | taken
     rounded = F.avg_pool2d(enclosed.view(1, *labels.shape).float(), 3, 1, 1)

@@ -162,13 +162,13 @@ class Hint:
         return region
 
 
-def unignored(hints: Sequence[Hint], size: Sequence[int], device: torch.device) -> Tensor | None:
+def unignored_mask(hints: Sequence[Hint], size: Sequence[int], device: torch.device) -> Tensor | None:
     """Return `(H, W)` bool, the part of frames of `size` that no hint ignores, or None if no hint ignores any."""
     ignored = [hint.region(size[0], size[1], device) for hint in hints if hint.frame is None]
     return ~torch.stack(ignored).any(0) if ignored else None
 
 
-def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
+def check_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None) -> list[Hint]:
     """Return `hints`, if they fit frames of `size`, and a clip of `count` frames where that is known."""
     if not isinstance(hints, Iterable):
         raise ValueError(f"expected hints as a list of torchsal.Hint, got {type(hints).__name__}")
@@ -179,7 +179,7 @@ def checked_hints(hints: Iterable[Hint], size: Sequence[int], count: int | None)
         hint.check_size(*size)
         if count is not None:
             hint.check_length(count)
-    if (allowed := unignored(hints, size, cpu)) is not None:
+    if (allowed := unignored_mask(hints, size, cpu)) is not None:
         for hint in hints:
             hint.check_unignored(hint.region(size[0], size[1], cpu), allowed)
     return hints

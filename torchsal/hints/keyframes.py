@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..ops import blur, flow_features, flow_refine, resize, resize_flow, stays_inside, steps, warp
-from ..vision.batched import ramp
+from ..vision.tensors import ramp
 from .frames import FloatFrames, TargetMaps
 
 MISMATCH = (0.15, 0.35)  # Over this range of difference in colour, summed over RGB, a match goes from sure to lost.

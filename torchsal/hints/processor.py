@@ -15,9 +15,9 @@ from .flow_propagator import FlowPropagator
 from .frames import SegmentedFrames
 from .hint import Hint, warn
 from .prompts import PromptedFrame, PromptReader
+from .propagation import Propagator
 from .spill import SpillBuffer
 from .targets import TargetIds, choose_ids, number_targets
-from .walks import Propagator
 
 
 @dataclass
@@ -82,7 +82,7 @@ class HintProcessor(Stage):
     Attributes:
         short_side: the working size that it wants, or None if the model's serves.
         keeps: whether only what the hints name is returned.
-        redraws: whether `sam` draws all that is returned, so that the model's own refinement is not needed.
+        replaces_refinement: whether `sam` draws all that is returned, so that the model's own refinement is not needed.
     """
 
     SAM_SIDE = 480  # The short side in pixels of the frames that `sam` works on.
@@ -98,7 +98,7 @@ class HintProcessor(Stage):
         self.propagator = sam or FlowPropagator()
         self.short_side = None if sam is None else self.SAM_SIDE
         self.keeps = any(hint.keeps for hint in hints)
-        self.redraws = self.keeps and sam is not None
+        self.replaces_refinement = self.keeps and sam is not None
 
     def release(self, state: HintProcessorState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
         """End a shot's wait: propagate backwards from its last hint, and yield the results of its batches so far."""
@@ -161,7 +161,7 @@ class HintProcessor(Stage):
         with self.running():
             if shot.editor is not None:
                 return state, [shot.editor.edit(batch, frames, BackwardMaps())]
-            reader = PromptReader(self.targets, self.size, self.propagator.segment, self.redraws)
+            reader = PromptReader(self.targets, self.size, self.propagator.segment, self.replaces_refinement)
             for row, frame in enumerate(frames):
                 if frame in self.by_frame:
                     shot.prompts.append(reader.read(self.by_frame[frame], batch.to_float(row), state.unignored))

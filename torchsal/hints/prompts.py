@@ -83,13 +83,13 @@ class PromptReader(NamedTuple):
         targets: the number of each hint's target.
         size: the height and width of the frames that the hints refer to.
         segment: `Propagator.segment`, which gives the seed of a point or a box that selects nothing.
-        redraws: whether a detected object that is kept gets such a seed too, and is not selected.
+        replaces_refinement: whether a detected object that is kept gets such a seed too, and is not selected.
     """
 
     targets: dict[Hint, int]
     size: tuple[int, int]
     segment: Callable[[Hint, FloatFrames, Tensor, Tensor | None], Tensor]
-    redraws: bool
+    replaces_refinement: bool
 
     def region(self, hint: Hint, frame: FloatFrames) -> Tensor:
         """Return the hint's own pixels as an `(h, w)` map that reaches 1."""
@@ -111,13 +111,13 @@ class PromptReader(NamedTuple):
         canvas, selections, seeded = _SeedCanvas(frame), dict[int, int](), dict[int, Hint]()
         for hint, object_ids in named.items():
             target, is_shared = self.targets[hint], any(len(targets_by_id[number]) > 1 for number in object_ids)
-            if object_ids and not is_shared and not (self.redraws and hint.keeps):
+            if object_ids and not is_shared and not (self.replaces_refinement and hint.keeps):
                 selections |= dict.fromkeys(object_ids, target)
                 continue
             seed = region = self.region(hint, frame)
             if hint.mask is None:
                 detected = torch.isin(masked_ids, ids.new_tensor(object_ids)).float() if object_ids else None
-                if detected is not None and not self.redraws:
+                if detected is not None and not self.replaces_refinement:
                     seed = detected
                 else:
                     seed = self.segment(hint, frame, region, None if is_shared else detected)

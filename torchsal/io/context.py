@@ -17,7 +17,7 @@ READ_ERRORS = FileError, OSError
 def _is_readable(source: Source, frame: StoredFrame) -> bool:
     """An image file is read, and may fail, only when its pixels are needed."""
     with suppress(*READ_ERRORS):
-        source.rgb(frame.pixels)
+        source.to_rgb(frame.pixels)
         return True
     return False
 
@@ -27,7 +27,7 @@ def frames_before(source: Source, count: int) -> list[Pixels]:
     frames: list[StoredFrame] = []
     if not source.live and (start := source.part.start):
         with suppress(*READ_ERRORS):
-            frames = list(source.other_part(Part(max(start - float(count / source.rate), 0), start)).stored())
+            frames = list(source.select_part(Part(max(start - float(count / source.rate), 0), start)).stored_frames())
     clean = takewhile(lambda frame: not frame.glitch and _is_readable(source, frame), reversed(frames))
     return [frame.pixels for frame in clean][::-1]
 
@@ -35,13 +35,13 @@ def frames_before(source: Source, count: int) -> list[Pixels]:
 def frames_after(source: Source) -> Generator[StoredFrame, None, None]:
     """Yield the frames that follow the part, up to the first that cannot be read."""
     if not source.live and source.part.end is not None:
-        with suppress(*READ_ERRORS), closing(source.other_part(Part(source.part.end)).stored()) as frames:
+        with suppress(*READ_ERRORS), closing(source.select_part(Part(source.part.end)).stored_frames()) as frames:
             yield from takewhile(lambda frame: _is_readable(source, frame), frames)
 
 
 def sample_frames_ahead(source: Source, stride: int) -> Generator[tuple[int, Tensor], None, None]:
-    """Yield `Source.glimpses` as RGB, up to the clip's end or the first error, which reading the part reports."""
-    rest_of_clip = source if source.live else source.other_part(Part(source.part.start))
-    with suppress(*READ_ERRORS), closing(rest_of_clip.glimpses(stride)) as glimpses:
+    """Yield `Source.sample_frames` as RGB, up to the clip's end or the first error, which reading the part reports."""
+    rest_of_clip = source if source.live else source.select_part(Part(source.part.start))
+    with suppress(*READ_ERRORS), closing(rest_of_clip.sample_frames(stride)) as glimpses:
         for index, pixels in glimpses:
-            yield index, source.rgb(pixels)
+            yield index, source.to_rgb(pixels)

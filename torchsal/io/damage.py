@@ -46,14 +46,14 @@ class MissedFootage(NamedTuple):
         lengths = [float(end - start) for kind, start, end in spans if kind == "lost"]
         return cls(skipped_frames, len(lengths), round(sum(lengths), 6))
 
-    def sentence(self) -> str:
+    def caveat(self) -> str:
         """Return a caveat for the counts, or an empty string if nothing was missed."""
         causes = [f"{self.skipped_frames} frames were skipped"] if self.skipped_frames else []
         causes += [f"{self.lost_seconds:.2f} s of footage were lost"] if self.lost_spans else []
         return f"{' and '.join(causes)}, so the counts may be too low" if causes else ""
 
 
-def note(spans: list[Damage], damage: Damage) -> None:
+def add_damage(spans: list[Damage], damage: Damage) -> None:
     """Add `damage` to `spans`, or merge it with the last span if that is of its kind and ends just before."""
     slack = min(damage.end - damage.start, MAX_MERGED_GAP)
     if spans and spans[-1].kind == damage.kind and damage.start - spans[-1].end < slack:

@@ -10,7 +10,7 @@ class FileError(ValueError):
 
 
 @contextmanager
-def blaming(path: Path, cause: str, *kinds: type[Exception]) -> Iterator[None]:
+def as_file_error(path: Path, cause: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn an `OSError` or one of these `kinds`, which often names no file, into a `FileError` about `path`."""
     caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:

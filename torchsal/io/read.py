@@ -14,7 +14,7 @@ from torchsal.io.files.folder import FolderSource
 from torchsal.io.files.multipage import MultiPageSource
 from torchsal.io.files.page_counts import count_pages
 from torchsal.io.frame_size import describe_size
-from torchsal.io.live.addresses import is_live, refuse_mistyped, without_secrets
+from torchsal.io.live.addresses import is_live, redact_address, refuse_mistyped
 from torchsal.io.memory import available_memory
 from torchsal.io.part import Part
 from torchsal.io.reader import FrameReader
@@ -31,7 +31,7 @@ def refuse_live(path: str | os.PathLike[str], advice: str) -> None:
     """Raise if `path` is a live source."""
     if isinstance(path, str | os.PathLike) and is_live(path):
         raise FileError(
-            f"{without_secrets(os.fspath(path))}: a pipe, a device or an address, not a video file; {advice}"
+            f"{redact_address(os.fspath(path))}: a pipe, a device or an address, not a video file; {advice}"
         )
 
 
@@ -105,7 +105,7 @@ def read_video(
         )
     video = np.empty((source.count, 3, *source.size), np.uint8)
     count = 0
-    for count, frame in enumerate(source.stored(), 1):
+    for count, frame in enumerate(source.stored_frames(), 1):
         if count > len(video):  # A packet can hold more than one frame.
             video.resize((2 * count, 3, *source.size), refcheck=False)
         frame.pixels.write_rgb(video[count - 1])

@@ -9,8 +9,6 @@ from torch import Tensor
 
 from torchsal.io.frames import Pixels, Stamp, StoredFrame
 from torchsal.io.source import Source
-from torchsal.io.threads import batched_ahead  # noqa: F401
-from torchsal.io.uploading import FrameUploader  # noqa: F401
 
 
 class FrameReader(Iterator[Tensor]):
@@ -19,22 +17,22 @@ class FrameReader(Iterator[Tensor]):
     Args:
         source: what to read.
         on_read: called with the stamps of the frames, as they are read.
-        shows_blanks: whether a stream must give back the pixels of the frames in which nothing happens.
+        needs_idle_pixels: whether a stream must give back the pixels of the frames in which nothing happens.
 
     Attributes:
-        taken: how many frames have been read.
+        frames_read: how many frames have been read.
         listeners: the functions that are called with those stamps, `on_read` among them.
     """
 
     def __init__(
         self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None, shows_blanks: bool = True
     ) -> None:
-        self.shows_blanks = shows_blanks
-        self.source, self.listeners, self.taken = source, [on_read] if on_read else [], 0
-        self._frames = source.stored()
+        self.needs_idle_pixels = shows_blanks
+        self.source, self.listeners, self.frames_read = source, [on_read] if on_read else [], 0
+        self._frames = source.stored_frames()
 
     def _record_read(self, frames: list[StoredFrame]) -> list[StoredFrame]:
-        self.taken += len(frames)
+        self.frames_read += len(frames)
         for listener in self.listeners:
             listener([frame.stamp for frame in frames])
         return frames
@@ -45,7 +43,7 @@ class FrameReader(Iterator[Tensor]):
             yield from map(self._record_read, batches)
 
     def __next__(self) -> Tensor:
-        return self.source.rgb(self._record_read([next(self._frames)])[0].pixels)
+        return self.source.to_rgb(self._record_read([next(self._frames)])[0].pixels)
 
     def close(self) -> None:
         self._frames.close()

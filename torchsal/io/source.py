@@ -14,10 +14,9 @@ import torch
 from torch import Tensor
 
 from torchsal.io.damage import Damage, DamageWarning, MissedFootage, describe_damage
-from torchsal.io.frame_size import describe_size  # noqa: F401
-from torchsal.io.frames import LiveStamp, Pixels, Stamp, StoredFrame  # noqa: F401
+from torchsal.io.frames import Pixels, Stamp, StoredFrame
 from torchsal.io.part import Part
-from torchsal.io.threads import batched_ahead
+from torchsal.io.threads import prefetch_batches
 
 T = TypeVar("T")
 
@@ -27,7 +26,7 @@ class LagControl(Protocol):
 
     lag: float
 
-    def done(self, count: int) -> None:
+    def mark_done(self, count: int) -> None:
         """Record that the reader has finished `count` more frames."""
 
 
@@ -65,18 +64,18 @@ class Source(ABC):
         return self.pacer is not None
 
     @abstractmethod
-    def stored(self) -> Generator[StoredFrame, None, None]:
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
         """Yield each frame of the part, not yet converted to RGB."""
 
     def batch_frames(self, frames: Iterator[StoredFrame], length: int) -> Generator[list[StoredFrame], None, None]:
-        """Yield the rest of `frames`, which `stored` has returned, up to `length` at a time."""
-        return batched_ahead(frames, length)
+        """Yield the rest of `frames`, which `stored_frames` has returned, up to `length` at a time."""
+        return prefetch_batches(frames, length)
 
     def _select(self, part: Part) -> None:
         """Read only this `part` from now on. Raises a `FileError` if it has no frame."""
         raise NotImplementedError
 
-    def other_part(self, part: Part) -> Self:
+    def select_part(self, part: Part) -> Self:
         """Return a source for another `part` of this clip, which must not be live. It warns of no damage."""
         other = copy.copy(self)
         other.damage, other._warns_of_damage = [], False
@@ -98,21 +97,21 @@ class Source(ABC):
         """Return how much footage has been skipped or lost so far."""
         return MissedFootage.of(0, self.damage)
 
-    def number(self, stamp: Stamp) -> int:
+    def frame_index(self, stamp: Stamp) -> int:
         """Return a frame's index in the whole clip."""
         return int(stamp.name)
 
-    def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
+    def sample_frames(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
         """Yield a few clean frames from all through the part, for far less than it costs to read them all.
 
-        Each follows its approximate index in `stored`. They are `stride` apart or more, and one is near the end.
+        Each follows its approximate index in `stored_frames`. They are `stride` apart or more, and one is near the end.
         """
-        yield from ((index, frame.pixels) for index, frame in thinned(self.stored(), stride))
+        yield from ((index, frame.pixels) for index, frame in subsample(self.stored_frames(), stride))
 
     def close(self) -> None:  # noqa: B027
         """Stop receiving, if it is live."""
 
-    def rgb(self, pixels: Pixels) -> Tensor:
+    def to_rgb(self, pixels: Pixels) -> Tensor:
         """Return a frame as `(3, H, W)` uint8 RGB."""
         pixels.write_rgb(image := np.empty((3, *self.size), np.uint8))
         return torch.from_numpy(image)
@@ -122,14 +121,14 @@ class Source(ABC):
 
         Only one frame in `every` has its own pixels. The others repeat the one before.
         """
-        with closing(self.stored()) as frames:
+        with closing(self.stored_frames()) as frames:
             for index, frame in enumerate(frames):
                 if index % every == 0:
-                    image = self.rgb(frame.pixels)
+                    image = self.to_rgb(frame.pixels)
                 yield frame.stamp, image
 
 
-def thinned(items: Iterable[T], stride: int) -> Iterator[tuple[int, T]]:
+def subsample(items: Iterable[T], stride: int) -> Iterator[tuple[int, T]]:
     """Yield `(index, item)` for one item in `stride`, and for the last."""
     last = None
     for last in enumerate(items):

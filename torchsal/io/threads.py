@@ -17,13 +17,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def shares(count: int, max_slices: int) -> list[slice]:
+def split_evenly(count: int, max_slices: int) -> list[slice]:
     """Divide `count` items into at most `max_slices` slices of about equal length."""
     slice_count = min(count, max_slices)
     return [slice(count * index // slice_count, count * (index + 1) // slice_count) for index in range(slice_count)]
 
 
-class WorkerThread(ThreadPoolExecutor):
+class BoundedThreadPool(ThreadPoolExecutor):
     """A thread pool with at most `depth` unfinished calls.
 
     With one thread, calls run in order. Leaving its `with` block drops the calls that still wait.
@@ -48,10 +48,10 @@ class WorkerThread(ThreadPoolExecutor):
         self.shutdown(cancel_futures=True)
 
 
-def batched_ahead(frames: Iterator[T], length: int) -> Generator[list[T], None, None]:
+def prefetch_batches(frames: Iterator[T], length: int) -> Generator[list[T], None, None]:
     """Yield `length` frames at a time, while a thread reads ahead by two batches, or by `READ_AHEAD` frames if more."""
     depth, batches = max(2, READ_AHEAD // length), iter(lambda: list(islice(frames, length)), [])
-    with WorkerThread(depth) as reader:
+    with BoundedThreadPool(depth) as reader:
         futures = deque(reader.submit(next, batches, None) for _ in range(depth))
         while (batch := futures.popleft().result()) is not None:
             futures.append(reader.submit(next, batches, None))

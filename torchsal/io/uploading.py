@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.io.frames import Pixels, UploadFormat
-from torchsal.io.threads import shares, usable_cores
+from torchsal.io.threads import split_evenly, usable_cores
 from torchsal.runtime.transfer import staging, upload
 
 
@@ -32,18 +32,18 @@ class FrameUploader:
     """
 
     def __init__(self, size: tuple[int, int], device: torch.device) -> None:
-        self.size, self.device, self.planar = size, device, device.type != "cpu"
+        self.size, self.device, self.sends_yuv = size, device, device.type != "cpu"
         self.cores = usable_cores()
         self.threads = ThreadPoolExecutor(self.cores)
         self.close = self.threads.shutdown
 
-    def packing(self, frames: Sequence[Pixels]) -> UploadFormat:
-        """Return the frames' YUV format, if `planar` is set and they share one, or else RGB."""
-        formats = {frame.planar_format() for frame in frames} if self.planar else set()
+    def upload_format(self, frames: Sequence[Pixels]) -> UploadFormat:
+        """Return the frames' YUV format, if `sends_yuv` is set and they share one, or else RGB."""
+        formats = {frame.planar_format() for frame in frames} if self.sends_yuv else set()
         return (formats.pop() if len(formats) == 1 else None) or _RgbFormat((3, *self.size))
 
     def pack(self, frames: Sequence[Pixels], packing: UploadFormat) -> Tensor:
-        """Return the frames in that format as `(n, *packing.shape)` uint8, on the host."""
+        """Return the frames in that format as `(n, *upload_format.shape)` uint8, on the host."""
         first_index = {frame: index for index, frame in reversed(list(enumerate(frames)))}
         packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
 
@@ -52,7 +52,7 @@ class FrameUploader:
                 if first_index[frames[index]] == index:  # FFmpeg lets only one thread at a time convert a frame.
                     packing.write(frames[index], row)
 
-        list(self.threads.map(write, shares(len(frames), self.cores)))
+        list(self.threads.map(write, split_evenly(len(frames), self.cores)))
         for index, frame in enumerate(frames):
             if first_index[frame] != index:
                 packed[index] = packed[first_index[frame]]
@@ -63,5 +63,5 @@ class FrameUploader:
         return upload(self.pack(frames, _RgbFormat((3, *size))), self.device)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
-        packing = self.packing(frames)
+        packing = self.upload_format(frames)
         return packing.unpack(upload(self.pack(frames, packing), self.device))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage, seeded_uniform
-from ..vision.batched import min_max_scale
-from .patterns import Patterns, combine, pick
+from ..vision.tensors import min_max_scale
+from .patterns import Patterns, concatenate_patterns, select_patterns
 from .transfer import Votes
 
 
@@ -24,11 +24,11 @@ class AppearanceModel(Stage):
 
     Args:
         capacity: patterns in the model.
-        buffer: the paper's delta: how many more strikes than reprieves a pattern survives. `None` never updates.
+        buffer: the paper's delta: a pattern is replaced after this many more bad frames than good. `None` keeps all.
         seed: for the draws.
     """
 
-    LEAST_USE = 1e-2  # A pattern with less say than this in a frame matched nothing, and counts as wholly wrong.
+    LEAST_SHARE = 1e-2  # A pattern with a smaller share of a frame's votes matched nothing, and counts as wholly wrong.
     LEAST_RANGE = 1e-3  # Residuals that differ by less are all alike.
 
     draws: Tensor
@@ -39,38 +39,41 @@ class AppearanceModel(Stage):
         self.register_buffer("draws", seeded_uniform(seed + 1, 32, capacity))
 
     def build(self, anchors: Patterns, copies: int) -> Appearance:
-        """Make a copy for each of the last `copies` anchors: a third each from it, those beside it, and any.
+        """Make a copy for each of the last `copies` anchors: a third each from itself, its neighbours and any.
 
         `anchors` has the leading sizes `(G, A, P)`, for `G` clips. The result has `G * copies` rows.
         """
         count, size = anchors.weight.shape[1], anchors.weight.shape[2]
         slots = torch.arange(self.capacity, device=anchors.weight.device)
-        own = torch.arange(count - copies, count, device=slots.device)[:, None]
-        beside = (own + 2 * (slots % 2) - 1).clamp(0, count - 1)
-        anywhere = (self.draws[0] * count).long().clamp(max=count - 1)
-        source = torch.where(slots % 3 == 0, own, torch.where(slots % 3 == 1, beside, anywhere))
+        own_anchor = torch.arange(count - copies, count, device=slots.device)[:, None]
+        next_anchor = (own_anchor + 2 * (slots % 2) - 1).clamp(0, count - 1)
+        random_anchor = (self.draws[0] * count).long().clamp(max=count - 1)
+        source = torch.where(slots % 3 == 0, own_anchor, torch.where(slots % 3 == 1, next_anchor, random_anchor))
         index = source * size + (slots // 3 + slots % 3 * (size // 3)) % size
         features, places, saliency, weight = [field.flatten(1, 2)[:, index].flatten(0, 1) for field in list(anchors)]
         buffers = torch.full_like(weight, self.buffer, dtype=torch.long)
         return Appearance(Patterns(features, places, saliency, weight), buffers)
 
-    def chances(self, residuals: Tensor, fresh: int) -> Tensor:
-        """Eq. 11: the largest `fresh / log(fresh)` residuals map to [0.5, 1], and the others to [0, 0.5]."""
-        worst = min(int(fresh / math.log(max(fresh, 3))), residuals.shape[1])
+    def strike_probabilities(self, residuals: Tensor, recent: int) -> Tensor:
+        """Eq. 11: the largest `recent / log(recent)` residuals map to [0.5, 1], and the others to [0, 0.5]."""
+        worst = min(int(recent / math.log(max(recent, 3))), residuals.shape[1])
         flagged = torch.zeros_like(residuals).scatter(1, residuals.topk(worst, 1)[1], 1.0)
         return (min_max_scale(residuals, self.LEAST_RANGE) + flagged) / 2
 
-    def forward(self, model: Appearance, votes: Votes, before: Tensor, fresh: Patterns, step: int) -> Appearance:
-        """Update `model`, whose patterns cast the first of `votes`, against the `(V, N)` saliency `before` them."""
+    def forward(self, model: Appearance, votes: Votes, low_level: Tensor, recent: Patterns, step: int) -> Appearance:
+        """Update `model`, whose patterns cast the first of `votes`, against the `(V, N)` `low_level` saliency."""
         if self.buffer == 0:
             return model
         shares = votes.shares.detach().narrow(2, 0, self.capacity)
-        errors = (before - votes.saliency).detach().abs()
-        residuals = (errors[:, None].bmm(shares)[:, 0] + self.LEAST_USE) / (shares.sum(1) + self.LEAST_USE)
-        count = fresh.weight.shape[1]
-        struck = self.chances(residuals, count) > self.draws[1 + step % (self.draws.shape[0] - 1)]
-        buffers = torch.where(struck, model.buffers - 1, (model.buffers + 1).clamp(max=self.buffer))
-        spent = buffers <= 0
-        slots = torch.arange(self.capacity, device=spent.device)
-        index = torch.where(spent, self.capacity + (spent.cumsum(1) - 1) % count, slots)
-        return Appearance(pick(combine([model.patterns, fresh]), index), buffers.masked_fill(spent, self.buffer))
+        errors = (low_level - votes.saliency).detach().abs()
+        residuals = (errors[:, None].bmm(shares)[:, 0] + self.LEAST_SHARE) / (shares.sum(1) + self.LEAST_SHARE)
+        count = recent.weight.shape[1]
+        is_struck = self.strike_probabilities(residuals, count) > self.draws[1 + step % (self.draws.shape[0] - 1)]
+        buffers = torch.where(is_struck, model.buffers - 1, (model.buffers + 1).clamp(max=self.buffer))
+        is_spent = buffers <= 0
+        slots = torch.arange(self.capacity, device=is_spent.device)
+        index = torch.where(is_spent, self.capacity + (is_spent.cumsum(1) - 1) % count, slots)
+        return Appearance(
+            select_patterns(concatenate_patterns([model.patterns, recent]), index),
+            buffers.masked_fill(is_spent, self.buffer),
+        )

@@ -8,25 +8,25 @@ import torch
 from torch import Tensor, nn
 
 from ..cues.evidence import Evidence
-from ..objects.clips import finders_for, objects_of
+from ..objects.clips import build_finders, find_objects
 from ..ops import resize
 from ..result import Result
 from ..runtime.chunks import set_chunk_size, write_rows
-from ..runtime.replay import forget_graphs, replayed
+from ..runtime.replay import forget_graphs, run_with_graph
 from ..runtime.stage import Stage
-from ..vision.batched import min_max_scale
 from ..vision.estimates import Estimate
-from ..vision.frames import Brighten, ResizeClips, as_clips, check_video, working_size
+from ..vision.frames import ExposureGain, ResizeClips, as_clips, check_video, working_size
 from ..vision.letterbox import CropRect, crop, find_crops, full_frame
-from ..vision.output import ResultUpsampler, from_rows, map_confidence
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling
+from ..vision.tensors import min_max_scale
+from ..vision.upsampling import ResultUpsampler, map_confidence, result_from_dict
 from . import contracts
 from .analysis import Analysis, Measurements, first_clip, replace_maps
 from .learning import Learned
 from .overrides import Overrides, check_overrides, flow_both_ways
 from .presence import motion_presence
-from .refinement import with_sure_parts
+from .refinement import restore_sure_parts
 from .window_state import WindowMaps, WindowState, blend_previous_maps, next_window_state, window_estimate, window_maps
 
 
@@ -56,7 +56,7 @@ class ClipModel(Stage):
         self.front_end, self.features, self.low_level = front_end, features, low_level
         self.learning, self.painting = learning, painting
         self.confirmation, self.refinement = confirmation, refinement
-        self.resize, self.brighten = ResizeClips(), Brighten()
+        self.resize, self.brighten = ResizeClips(), ExposureGain()
         self.pooling, self.upsampler = MapPooling(), ResultUpsampler()
         self.short_side, self.capturable = short_side, False
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
@@ -182,7 +182,7 @@ class ClipModel(Stage):
         """Do `run_and_confirm`, by a CUDA graph where that pays."""
         if not self.capturable or torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
             return self.run_and_confirm(clips, overrides, state, ahead)
-        return replayed(self, self.run_and_confirm, clips, overrides, state, ahead, cautious=True)
+        return run_with_graph(self, self.run_and_confirm, clips, overrides, state, ahead, cautious=True)
 
     def analyse_clips(
         self,
@@ -210,7 +210,7 @@ class ClipModel(Stage):
             finest = self.refinement(maps, clips, analysis.learned.anchors)
             contracts.check_maps("refinement", finest, analysis.scene)
             if len(analysis.planes) > 0:  # Only the fusion's confidence says whether a mask is good.
-                finest = with_sure_parts(finest, maps, confidence)
+                finest = restore_sure_parts(finest, maps, confidence)
             maps = resize(finest, maps.shape[2], maps.shape[3])
             confidence = map_confidence(maps) * confidence.clamp(min=0.5)  # It may have found what the fusion missed.
             return replace_maps(analysis, maps, confidence, finest)
@@ -247,12 +247,12 @@ class ClipModel(Stage):
         overrides, leading = check_overrides(video, flow, low_level, features), list(video.shape[:-3])
         rects = self.crop_rects(clips, overrides)
         if all([rect == rects[0] for rect in rects]):
-            return from_rows(self.result_rows(clips, overrides, rects[0]), leading)
+            return result_from_dict(self.result_rows(clips, overrides, rects[0]), leading)
         fields: dict[str, Tensor] = {}
         for index, rect in enumerate(rects):  # Their working sizes differ.
             rows = self.result_rows(clips[index : index + 1], overrides, rect)
             write_rows(fields, rows, index * clips.shape[1], clips.shape[0] * clips.shape[1])
-        return from_rows(fields, leading)
+        return result_from_dict(fields, leading)
 
     def logits(
         self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
@@ -289,10 +289,10 @@ class ClipModel(Stage):
             min_frames: an object is dropped if it lasts fewer frames than this.
         """
         clips = as_clips(video)
-        finders = finders_for(self, video, hints, min_size, min_frames)
+        finders = build_finders(self, video, hints, min_size, min_frames)
         with self.running():
-            estimates = self.estimates(clips, any(finder.refined for finder in finders))
-        objects = [objects_of(finder, [estimates.pop(0)], clip) for finder, clip in zip(finders, clips, strict=True)]
+            estimates = self.estimates(clips, any(finder.needs_refinement for finder in finders))
+        objects = [find_objects(finder, [estimates.pop(0)], clip) for finder, clip in zip(finders, clips, strict=True)]
         return objects if video.dim() == 5 else objects[0]
 
     @torch.jit.export

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage, weight
-from ..vision.batched import median, min_max_scale
+from ..vision.tensors import median, min_max_scale
 
 
 class Blending(Stage):

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..cues.features import fold
+from ..cues.features import fold_channels
 from ..ops import factored_pca
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.blocks import frame_blocks
+from ..vision.blocks import split_into_blocks
 from ..vision.colour import soft_histograms
 from ..vision.scene import Scene
 
@@ -21,10 +21,10 @@ class LowRankCoherency(Chunked):
         learned: count three sums of the features in place of the colours.
     """
 
-    UNLABELLED = 1e-4  # Where nothing is labelled, the whole frame's colours stand out; a zero column would not.
-    RANK = 16  # The most ways in which the histogram may vary without being sparse.
-    ITERATIONS = 8  # Enough to rank the frames.
-    GROWTH = 2.4  # Fast enough to converge in those.
+    UNLABELLED = 1e-4  # The weight of background. A frame without labels then stands out, as zeros would not.
+    RANK = 16  # The highest rank of the low-rank part.
+    ITERATIONS = 8  # The rounds of robust PCA. They are enough to rank the frames.
+    GROWTH = 2.4  # The factor on robust PCA's penalty in each round. It converges within `ITERATIONS`.
 
     def __init__(self, bins: int = 10, width: float = 1.0, span: int = 128, learned: bool = False) -> None:
         super().__init__()
@@ -37,13 +37,13 @@ class LowRankCoherency(Chunked):
         """Take `(B, T, N, F)` features and `(B, T, N)` labels. Returns `(B, T)`."""
         values = scene.regions.colours[..., :3]
         if self.learned:
-            values = fold(features, 3)
+            values = fold_channels(features, 3)
             spread = (values.var([1, 2], keepdim=True) + 1e-6).sqrt()
             values = torch.sigmoid((values - values.mean([1, 2], keepdim=True)) / spread)
         weights = (labels + self.UNLABELLED) * scene.regions.areas
-        given = {"values": values, "weights": weights / weights.sum(2, keepdim=True)}
-        histograms = self.over_clips(given, {}, [])["histograms"]
+        rows = {"values": values, "weights": weights / weights.sum(2, keepdim=True)}
+        histograms = self.over_clips(rows, {}, [])["histograms"]
         columns = (histograms + 1e-8).sqrt()  # Otherwise the few full bins cost less as sparse than as low-rank.
-        spans = frame_blocks(labels.shape[1], self.span, columns.device)
+        spans = split_into_blocks(labels.shape[1], self.span, columns.device)
         sparse = factored_pca(columns[:, spans.members].mT, self.RANK, self.ITERATIONS, self.GROWTH).sparse
-        return sparse.abs().sum(2).flatten(1)[:, spans.slots] / columns.sum(2)
+        return sparse.abs().sum(2).flatten(1)[:, spans.positions] / columns.sum(2)

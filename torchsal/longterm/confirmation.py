@@ -4,43 +4,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..cues.classifier import Classifier
+from ..cues.classifier import RidgeClassifier
 from ..ops import blur, domain_transform, region_sums, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import grow, ramp
-from ..vision.blobs import numbered_blobs
-from ..vision.colour import local_odds
+from ..vision.blobs import label_components
+from ..vision.colour import local_colour_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling, paint
+from ..vision.tensors import dilate_maps, ramp
 
 
 class Confirmation(Chunked):
     """Trim from each marked thing what looks like the ground, and add the parts beside it that look like the thing.
 
     A shadow, a reflection or a wake moves with its object, so motion and the background both mark it. A classifier
-    that is held back hard cannot learn such a minority, whose features are mostly the ground's. Nor does it know of
+    that is strongly regularised cannot learn such a minority, whose features are the ground's. Nor does it know of
     motion, so it marks a part that holds still like any other.
     """
 
-    RIDGE = 0.015
-    KEPT = (0.4, 0.8)  # The fit from which a marked superpixel teaches the second classifier as object.
-    MOST_BLOBS = 512
-    LEAST_FIT = 0.05  # A blob is judged against its own mean fit, so that it is never trimmed away whole.
-    SIZEABLE = (3.0, 12.0)  # One of fewer superpixels is too small for the features to show its parts.
-    TRIMMED_BELOW = 0.67  # A pixel loses log-odds from this fit down,
-    TRIMMING = 12.0  # by this much for each unit.
-    ADDED_ABOVE = 0.45  # It gains them from this fit up,
-    ADDING = 6.0  # by this much,
-    REACH = (0.15, 1.0)  # if a blur of this width, which such a change in colour stops,
-    REACHED = (0.1, 0.35)  # brings it this much of the map. A look-alike apart gets none.
-    COLOUR = 1.0  # The weight of its colour's log-odds,
-    SURE_COLOUR = 3.0  # which count up to this.
-    DOUBT = 0.03  # The map is never surer than this.
-    SMOOTHING = (0.01, 0.3)  # Of the log-odds: the width in short sides, and the change in colour that stops it.
+    RIDGE = 0.015  # The classifier's regularisation.
+    KEPT = (0.4, 0.8)  # The range of fits over which a marked superpixel becomes a positive of the second classifier.
+    MOST_BLOBS = 512  # The most connected parts of a frame's mask that are told apart.
+    LEAST_FIT = 0.05  # The floor of a blob's mean fit, against which its pixels are judged so that it never goes whole.
+    SIZEABLE = (3.0, 12.0)  # The range of blob sizes, in superpixels, over which features begin to show a blob's parts.
+    TRIMMED_BELOW = 0.67  # A pixel loses log-odds if its relative fit is below this.
+    TRIMMING = 12.0  # The log-odds that it loses for each unit of fit below `TRIMMED_BELOW`.
+    ADDED_ABOVE = 0.45  # A pixel near the mask gains log-odds if its fit is above this.
+    ADDING = 6.0  # The log-odds that it gains for each unit of fit above `ADDED_ABOVE`.
+    REACH = (0.15, 1.0)  # The blur that says what is near: its width in short sides, and the colour step that stops it.
+    REACHED = (0.1, 0.35)  # The range of the blurred map over which a pixel becomes near. A look-alike apart is not.
+    COLOUR = 1.0  # The weight of the log-odds of a pixel's colour.
+    SURE_COLOUR = 3.0  # The largest log-odds that a colour can give.
+    DOUBT = 0.03  # The map is kept this far from 0 and 1.
+    SMOOTHING = (0.01, 0.3)  # The last blur: its width in short sides, and the colour step that stops it.
 
     def __init__(self) -> None:
         super().__init__()
-        self.pooling, self.classifier = MapPooling(), Classifier((self.RIDGE,))
+        self.pooling, self.classifier = MapPooling(), RidgeClassifier((self.RIDGE,))
 
     def fit(self, features: Tensor, labels: Tensor, areas: Tensor) -> Tensor:
         """Return the classifier's `(B, T, N)` fit, scaled to a mean of 1 on the object and 0 on the rest."""
@@ -55,28 +55,36 @@ class Confirmation(Chunked):
         maps, frames, labels = chunk.rows["maps"], chunk.rows["frames"], chunk.rows["labels"]
         height, width, regions = labels.shape[1], labels.shape[2], chunk.rows["fit"].shape[1]
         small, fit = resize(maps, height, width), blur(paint(chunk.rows["fit"], labels)[:, None])
-        blobs = numbered_blobs(grow(small)[:, 0] > 0.5, self.MOST_BLOBS)
+        blobs = label_components(dilate_maps(small)[:, 0] > 0.5, self.MOST_BLOBS)
         sums = region_sums(torch.cat([small * fit, small], 1), blobs, self.MOST_BLOBS)
-        usual = (sums[..., 0] / (sums[..., 1] + 1e-6)).clamp(self.LEAST_FIT, 1)
+        blob_fit = (sums[..., 0] / (sums[..., 1] + 1e-6)).clamp(self.LEAST_FIT, 1)
         sizeable = ramp(sums[..., 1] * (regions / (height * width)), *self.SIZEABLE)
         slots = blobs + 1
-        usual, sizeable = [paint(F.pad(one, [1, 0], value=1.0), slots)[:, None] for one in [usual, sizeable]]
-        trimmed = self.TRIMMING * (self.TRIMMED_BELOW - fit / usual).clamp(min=0)
+        blob_fit, sizeable = [
+            paint(F.pad(values, [1, 0], value=1.0), slots)[:, None] for values in [blob_fit, sizeable]
+        ]
+        trimmed = self.TRIMMING * (self.TRIMMED_BELOW - fit / blob_fit).clamp(min=0)
 
-        unlike = grow((1 - fit).clamp(min=0))  # Features blur past an outline.
+        unlike = dilate_maps((1 - fit).clamp(min=0))  # Features blur past an outline.
         reached = ramp(domain_transform(small, chunk.rows["halves"], *self.REACH), *self.REACHED)
         added = self.ADDING * (1 - unlike - self.ADDED_ABOVE).clamp(min=0) * reached
 
         change, sizeable = resize(torch.cat([added - trimmed, sizeable], 1), maps.shape[2], maps.shape[3]).split(1, 1)
         odds = torch.logit(maps, self.DOUBT) + change
-        colour = local_odds(odds.sigmoid(), frames).log().clamp(-self.SURE_COLOUR, self.SURE_COLOUR)
+        colour = local_colour_odds(odds.sigmoid(), frames).log().clamp(-self.SURE_COLOUR, self.SURE_COLOUR)
         odds = domain_transform(odds + self.COLOUR * colour, frames, *self.SMOOTHING, passes=1)
         return {"maps": torch.lerp(maps, ramp(odds.sigmoid(), self.DOUBT, 1 - self.DOUBT), sizeable)}
 
     def forward(self, maps: Tensor, scene: Scene, features: Tensor) -> Tensor:
         """Take `(B, T, H, W)` maps and `(B, T, N, F)` features."""
         areas, maps = scene.regions.areas, maps[:, :, None]
-        labels = self.pooling(maps, scene.coarse, areas.shape[2])[..., 0]
+        labels = self.pooling(maps, scene.half_labels, areas.shape[2])[..., 0]
         fit = self.fit(features, labels * ramp(self.fit(features, labels, areas), *self.KEPT), areas)
-        given = {"maps": maps, "frames": scene.frames, "halves": scene.halves, "labels": scene.coarse, "fit": fit}
-        return self.over_clips(given, {}, [], maps.shape[3] * maps.shape[4])["maps"][:, :, 0]
+        rows = {
+            "maps": maps,
+            "frames": scene.frames,
+            "halves": scene.half_frames,
+            "labels": scene.half_labels,
+            "fit": fit,
+        }
+        return self.over_clips(rows, {}, [], maps.shape[3] * maps.shape[4])["maps"][:, :, 0]

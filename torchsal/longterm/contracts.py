@@ -11,7 +11,7 @@ from ..cues.walks import Graph
 from ..fusion.rounds import FirstGuess
 from ..fusion.steadying import Decision
 from ..runtime.contracts import check_output, check_type
-from ..vision.scene import Scene, coarse_size
+from ..vision.scene import Scene, fusion_size
 from .learning import Learned
 
 
@@ -35,9 +35,9 @@ def check_scene(scene: Scene, frames: Tensor) -> None:
     clips, count, _, height, width = frames.shape
     stage, rows, grid, floats = "front_end", [clips, count], [(height + 1) // 2, (width + 1) // 2], frames.dtype
     check_output(stage, "frames (B, T, 3, H, W)", scene.frames, list(frames.shape), frames, floats)
-    check_output(stage, "halves (B, T, 3, h, w)", scene.halves, rows + [3] + grid, frames, floats)
+    check_output(stage, "half_frames (B, T, 3, h, w)", scene.half_frames, rows + [3] + grid, frames, floats)
     check_output(stage, "labels (B, T, H, W)", scene.labels, rows + [height, width], frames, torch.int32)
-    check_output(stage, "coarse (B, T, h, w)", scene.coarse, rows + grid, frames, torch.int32)
+    check_output(stage, "half_labels (B, T, h, w)", scene.half_labels, rows + grid, frames, torch.int32)
     check_output(stage, "flow (B, T, 2, 2, h, w)", scene.flow, rows + [2, 2] + grid, frames, floats)
     check_output(stage, "partners (B, T, 2)", scene.partners, rows + [2], frames, torch.int64)
     check_output(stage, "regions.areas (B, T, N)", scene.regions.areas, rows + [-1], frames, floats)
@@ -94,7 +94,7 @@ def check_background(output: tuple[Plates, Change], scene: Scene) -> None:
 def check_guess(guess: FirstGuess, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("fusion.first", guess, FirstGuess)
-    _check_frames("fusion.first", "labels (B, T, 1, H / 4, W / 4)", guess.labels, [1] + coarse_size(scene), scene)
+    _check_frames("fusion.first", "labels (B, T, 1, H / 4, W / 4)", guess.labels, [1] + fusion_size(scene), scene)
 
 
 def check_decision(decision: Decision, scene: Scene) -> None:

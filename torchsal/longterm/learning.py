@@ -6,16 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..vision.blocks import Blocks, Schedule, frame_blocks, outward
+from ..vision.blocks import FrameBlocks, VisitOrder, order_from_anchors, split_into_blocks
 from ..vision.scene import Scene
 from .appearance import Appearance, AppearanceModel
 from .blending import Blending, MedianBlending
 from .coherency import LowRankCoherency
 from .labelling import SoftLabelling
-from .patterns import Patterns, PatternSampler, Targets, Visit, combine, regroup
+from .patterns import Patterns, PatternSampler, Targets, Visit, concatenate_patterns, reshape_patterns
 from .rings import TouchingRings
 from .shape import SaliencyShape
-from .transfer import Transfer, Voting
+from .transfer import Transfer, VotingStage
 
 
 class Learned(NamedTuple):
@@ -38,17 +38,22 @@ class Learned(NamedTuple):
     patterns: Patterns
 
 
-def _at(every: Visit, rows: Tensor) -> Visit:
-    """Return the `rows` of a visit to every frame."""
-    features, places, rings, gates = [field[rows] for field in list(every.targets)]
-    return Visit(every.frames[rows], Targets(features, places, rings, gates), every.areas[rows], every.radius[rows])
+def _select_frames(all_frames: Visit, rows: Tensor) -> Visit:
+    """Return the frames at `rows`, of a `Visit` that holds all frames."""
+    features, places, rings, gates = [field[rows] for field in list(all_frames.targets)]
+    return Visit(
+        all_frames.frames[rows],
+        Targets(features, places, rings, gates),
+        all_frames.areas[rows],
+        all_frames.radius[rows],
+    )
 
 
-class SelfLearning(Voting):
+class SelfLearning(VotingStage):
     """Sec. IV and V: learn the object's patterns from its trusted frames, and transfer them to the others.
 
     Args:
-        shape: from the scene, `(B, T, N)` saliency and the `Blocks` to a `Shape`.
+        shape: from the scene, `(B, T, N)` saliency and the `FrameBlocks` to a `Shape`.
         labelling: from `(V, N)` saliency and areas, and the `(V,)` area of the shape, to `(V, N)` labels.
         rings: from the scene and the shape to `Rings`.
         patterns: from the scene, a `Visit`, and its `(V, N)` labels and saliency to `Patterns`.
@@ -59,9 +64,9 @@ class SelfLearning(Voting):
         block_length: the most frames that share an anchor, and so the number of sequential steps.
     """
 
-    OFF_MIDDLE = 1e-3  # Between equals, an anchor nearer its block's middle wins by this much a frame.
-    MOVING = 0.5  # A frame of less clarity is an anchor only if its block has no other.
-    RECENT = 2  # The last frames of a block, whose patterns vote beside the model's.
+    OFF_MIDDLE_COST = 1e-3  # An anchor's cost for each frame from its block's middle. It only breaks ties.
+    MIN_CERTAINTY = 0.5  # A frame whose motion is less certain is an anchor only if its block has no other.
+    RECENT_FRAMES = 2  # The patterns of this many of the latest frames vote beside the model's.
 
     def __init__(
         self,
@@ -85,8 +90,8 @@ class SelfLearning(Voting):
         self.appearance = appearance or AppearanceModel()
         self.block_length = block_length
 
-    def every_frame(self, scene: Scene, features: Tensor, low_level: Tensor, blocks: Blocks) -> Visit:
-        """Return a visit to all `B * T` frames, for the steps to pick from."""
+    def describe_frames(self, scene: Scene, features: Tensor, low_level: Tensor, blocks: FrameBlocks) -> Visit:
+        """Return a visit to all `B * T` frames, from which each step selects its own."""
         shape = self.shape(scene, low_level, blocks)
         rings = self.rings(scene, shape)
         places = (scene.regions.centres - shape.centre[:, :, None]) / shape.radius[..., None, None]
@@ -95,61 +100,68 @@ class SelfLearning(Voting):
         return Visit(frames, targets, scene.regions.areas.flatten(0, 1), shape.radius.flatten())
 
     def label(self, scene: Scene, visit: Visit, saliency: Tensor) -> Tensor:
+        """Return `(V, N)` labels for the visited frames' `(V, N)` saliency."""
         height, width = scene.labels.shape[2], scene.labels.shape[3]
         disc = math.pi * min(height, width) / max(height, width)  # Of radius 1, as a fraction of the frame.
         return self.labelling(saliency, visit.areas, disc * visit.radius.square())
 
-    def plan(self, scene: Scene, sparse: Tensor, blocks: Blocks) -> Schedule:
+    def order_visits(self, scene: Scene, sparse: Tensor, blocks: FrameBlocks) -> VisitOrder:
+        """Make each block's most trusted frame its anchor, and order the others outward from it."""
         size = blocks.members.shape[1]
-        off_middle = (blocks.slots % size - size // 2).abs()
-        distrust = sparse.detach() + self.OFF_MIDDLE * off_middle + (scene.motion.clarity < self.MOVING)
-        return outward(blocks, distrust)
+        off_middle = (blocks.positions % size - size // 2).abs()
+        distrust = sparse.detach() + self.OFF_MIDDLE_COST * off_middle + (scene.motion.certainty < self.MIN_CERTAINTY)
+        return order_from_anchors(blocks, distrust)
 
     def sweep(
         self,
         scene: Scene,
-        every: Visit,
+        all_frames: Visit,
         low_level: Tensor,
         blend: Tensor,
-        schedule: Schedule,
+        schedule: VisitOrder,
         model: Appearance,
         anchors: Patterns,
     ) -> tuple[Tensor, Tensor]:
-        """Visit the frames in turn. Returns the fused and the transferred maps, with the rows of `every`."""
+        """Visit the frames in turn. Returns the fused and the transferred maps, with the rows of `all_frames`."""
         recent, steps = [anchors], schedule.visits.shape[1]
         fused: list[Tensor] = []
         transferred: list[Tensor] = []
         for step, rows in enumerate(schedule.visits.unbind(1)):
-            visit, before = _at(every, rows), low_level[rows]
-            renews = step > 0 and step < steps - self.RECENT  # Later frames' patterns vote as recent ones to the end.
-            voters, judged = combine([model.patterns] + recent[-self.RECENT :]), model.buffers.shape[1] if renews else 0
-            votes = self.vote(visit.targets, voters, scene.labels.shape[0], judged)
+            visit, initial = _select_frames(all_frames, rows), low_level[rows]
+            renews = (
+                step > 0 and step < steps - self.RECENT_FRAMES
+            )  # Later frames' patterns vote as recent ones to the end.
+            voting_patterns, scored_count = (
+                concatenate_patterns([model.patterns] + recent[-self.RECENT_FRAMES :]),
+                model.buffers.shape[1] if renews else 0,
+            )
+            votes = self.vote(visit.targets, voting_patterns, scene.labels.shape[0], scored_count)
             transferred.append(votes.saliency)
-            fused.append(self.fusion(before, votes.saliency, blend[rows]))
+            fused.append(self.fusion(initial, votes.saliency, blend[rows]))
             if step > 0 and step < steps - 1:
                 recent.append(self.patterns(scene, visit, self.label(scene, visit, fused[-1]), fused[-1]))
             if renews:
-                model = self.appearance(model, votes, before, recent[-1], step)
-        slots = schedule.slots
-        return torch.stack(fused, 1).flatten(0, 1)[slots], torch.stack(transferred, 1).flatten(0, 1)[slots]
+                model = self.appearance(model, votes, initial, recent[-1], step)
+        positions = schedule.positions
+        return torch.stack(fused, 1).flatten(0, 1)[positions], torch.stack(transferred, 1).flatten(0, 1)[positions]
 
     def forward(self, scene: Scene, features: Tensor, low_level: Tensor, carried: Patterns | None = None) -> Learned:
         """Improve `low_level`, `(B, T, N)`, by `(B, T, N, F)` features. `carried` is from earlier anchors."""
         clips, count, _ = low_level.shape
-        blocks, before = frame_blocks(count, self.block_length, low_level.device), low_level.flatten(0, 1)
-        every = self.every_frame(scene, features, low_level, blocks)
-        labels = self.label(scene, every, before)
+        blocks, initial = split_into_blocks(count, self.block_length, low_level.device), low_level.flatten(0, 1)
+        all_frames = self.describe_frames(scene, features, low_level, blocks)
+        labels = self.label(scene, all_frames, initial)
         sparse = self.coherency(scene, features, labels.view_as(low_level))
 
-        schedule = self.plan(scene, sparse, blocks)
+        schedule = self.order_visits(scene, sparse, blocks)
         anchors = schedule.visits[:, 0]
-        first = self.patterns(scene, _at(every, anchors), labels[anchors], before[anchors])
-        by_clip = regroup(first, 1, [clips, -1])
-        known = by_clip if carried is None else combine([carried, by_clip])
-        model = self.appearance.build(known, blocks.members.shape[0])
+        anchor_patterns = self.patterns(scene, _select_frames(all_frames, anchors), labels[anchors], initial[anchors])
+        by_clip = reshape_patterns(anchor_patterns, 1, [clips, -1])
+        anchor_pool = by_clip if carried is None else concatenate_patterns([carried, by_clip])
+        model = self.appearance.build(anchor_pool, blocks.members.shape[0])
 
         blend = self.fusion.blend(sparse).flatten(0, 1)
-        fused, transferred = self.sweep(scene, every, before, blend, schedule, model, first)
+        fused, transferred = self.sweep(scene, all_frames, initial, blend, schedule, model, anchor_patterns)
         return Learned(
             saliency=fused.view_as(low_level),
             transferred=transferred.view_as(low_level),

@@ -6,20 +6,20 @@ import torch
 from torch import Tensor, nn
 
 from ..cues.background import Background, change_planes
-from ..cues.classifier import Classifier
+from ..cues.classifier import RidgeClassifier
 from ..cues.diffusion import Diffusion
-from ..cues.evidence import by_frame
-from ..cues.features import ColourFeatures, fold
+from ..cues.evidence import broadcast_to_regions
+from ..cues.features import ColourFeatures, fold_channels
 from ..cues.motion import MotionSaliency
-from ..cues.propagation import Propagation
+from ..cues.propagation import MaskPropagation
 from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
 from ..fusion.weights import shipped_fusion
-from ..vision.batched import median, ramp
 from ..vision.frames import even_working_size, working_size
-from ..vision.scene import FrontEnd, Scene, at_half_size
+from ..vision.scene import FrontEnd, Scene, half_size_scene
+from ..vision.tensors import median, ramp
 from . import contracts
 from .analysis import Analysis, FirstPassCues, Measurements, SecondPassCues, SuperpixelCues
 from .appearance import AppearanceModel
@@ -102,8 +102,8 @@ class LongTermSaliency(ClipModel):
         )
         self.diffusion, self.resemblance = diffusion or Diffusion(), resemblance or Resemblance()
         self.background, self.fusion = background or Background(), fusion or shipped_fusion()
-        self.classifier = Classifier() if self.fusion.features else None
-        self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), Propagation()
+        self.classifier = RidgeClassifier() if self.fusion.features else None
+        self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), MaskPropagation()
         self.still_objects = StillObjectMemory()
         self.chunk_size = chunk_size
 
@@ -176,7 +176,9 @@ class LongTermSaliency(ClipModel):
     def diffuse(self, measured: Measurements) -> SuperpixelCues:
         """Link alike superpixels, and spread the low-level saliency along the links."""
         scene, evidence = measured.scene, measured.evidence
-        features = measured.features if self.classifier is None else fold(measured.features, self.PATTERN_WIDTH)
+        features = (
+            measured.features if self.classifier is None else fold_channels(measured.features, self.PATTERN_WIDTH)
+        )
         if self.diffusion is None:
             return SuperpixelCues(features, torch.jit.annotate(Graph | None, None), evidence.saliency)
         graph = self.diffusion.weaken(self.diffusion.graph(scene), features)
@@ -202,7 +204,7 @@ class LongTermSaliency(ClipModel):
         scene, evidence, low_level = measured.scene, measured.evidence, superpixels.saliency
         labels = ramp(low_level, 0.3, 0.7)
         likeness = self.likeness(scene, superpixels.features, labels)
-        planes = {"frames": scene.frames, "superpixels": scene.coarse, "first_likeness": likeness[:, :, None]}
+        planes = {"frames": scene.frames, "superpixels": scene.half_labels, "first_likeness": likeness[:, :, None]}
         planes["low_level"] = torch.stack([evidence.saliency, evidence.weight / 2, low_level], 2)
         planes.update(self.residuals(scene))
         planes.update(self.trajectories(scene))
@@ -242,8 +244,8 @@ class LongTermSaliency(ClipModel):
         learned = self.learn(scene, superpixels.features, superpixel_labels, state)
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
         distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
-        planes["sparse"] = by_frame([distrust[..., None]], superpixel_labels.shape[2])
-        planes["painted"] = self.paint(learned.saliency, at_half_size(scene))[:, :, None]
+        planes["sparse"] = broadcast_to_regions([distrust[..., None]], superpixel_labels.shape[2])
+        planes["painted"] = self.paint(learned.saliency, half_size_scene(scene))[:, :, None]
 
         compared = self.background(scene, first_cues.survey, labels, likeness)
         contracts.check_background(compared, scene)

@@ -6,11 +6,11 @@ from torch import Tensor
 from ..ops import domain_transform, resize, warp
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import weight
-from ..vision.batched import as_rows
-from ..vision.colour import local_odds
-from ..vision.output import s_curve
+from ..vision.colour import local_colour_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import paint
+from ..vision.tensors import flat_index
+from ..vision.upsampling import s_curve
 
 
 class Painting(Chunked):
@@ -21,14 +21,14 @@ class Painting(Chunked):
     Args:
         level: the saliency that becomes one half, and so the mask's edge.
         width: of the contrast curve.
-        colour: the exponent of each pixel's `local_odds`, which finds parts thinner than a superpixel. `None`
+        colour: the exponent of each pixel's `local_colour_odds`, which finds parts thinner than a superpixel. `None`
             leaves them out.
     """
 
-    PARTNERS_SHARE = 0.6  # Of the two partner frames together, a little less than the frame's own each.
-    SHARPNESS = 15.0  # Of the threshold at `level` that says which side a pixel votes for.
+    PARTNERS_SHARE = 0.6  # The weight of the two partner frames together, against 0.4 for the frame itself.
+    SHARPNESS = 15.0  # The slope of the sigmoid at `level` that divides object from background colours.
     SMOOTHING = 0.03  # The blur's width on flat ground, in short sides: about one superpixel.
-    SMOOTHING_EDGE = 0.6  # The change in colour that stops it. Only strong edges should.
+    SMOOTHING_EDGE = 0.6  # The change in colour that stops the blur. Only strong edges should.
 
     def __init__(self, level: float = 0.4, width: float = 0.1, colour: float | None = 0.5) -> None:
         super().__init__()
@@ -38,12 +38,12 @@ class Painting(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, whole = chunk.rows, chunk.whole
         frames, pairs = rows["frames"], rows["partner_rows"].flatten()
-        own = paint(rows["saliency"], rows["labels"])[:, None]
+        painted = paint(rows["saliency"], rows["labels"])[:, None]
         others = paint(whole["saliency"][pairs], whole["coarse"][pairs])[:, None]
         others = warp(others, rows["flow"].flatten(0, 1)).unflatten(0, [-1, 2]).mean(1)
-        maps = torch.lerp(own, resize(others, own.shape[2], own.shape[3]), self.PARTNERS_SHARE)
+        maps = torch.lerp(painted, resize(others, painted.shape[2], painted.shape[3]), self.PARTNERS_SHARE)
         if self.colour is not None:
-            odds = local_odds(torch.sigmoid((maps - self.level) * self.SHARPNESS), frames)
+            odds = local_colour_odds(torch.sigmoid((maps - self.level) * self.SHARPNESS), frames)
             raised = maps * torch.exp(self.colour * odds.log())
             maps = raised / (raised + 1 - maps)
         maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
@@ -51,7 +51,7 @@ class Painting(Chunked):
 
     def forward(self, saliency: Tensor, scene: Scene) -> Tensor:
         """Return `(B, T, H, W)` maps of the size of the scene's frames, for `(B, T, N)` saliency."""
-        given = {"saliency": saliency, "frames": scene.frames, "labels": scene.labels, "flow": scene.flow}
-        given["partner_rows"] = as_rows(scene.partners, saliency.shape[1])
-        whole = {"saliency": saliency.flatten(0, 1), "coarse": scene.coarse.flatten(0, 1)}
-        return self.over_clips(given, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
+        rows = {"saliency": saliency, "frames": scene.frames, "labels": scene.labels, "flow": scene.flow}
+        rows["partner_rows"] = flat_index(scene.partners, saliency.shape[1])
+        whole = {"saliency": saliency.flatten(0, 1), "coarse": scene.half_labels.flatten(0, 1)}
+        return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.stage import Stage, seeded_uniform
-from ..vision.batched import take
 from ..vision.scene import Scene
+from ..vision.tensors import batch_index
 
 
 class Targets(NamedTuple):
@@ -16,8 +16,8 @@ class Targets(NamedTuple):
     Attributes:
         features: `(V, N, F)` of any width.
         places: `(V, N, 2)` from the object's centre, in units of its radius.
-        rings: `(V, N, M)` int32, padded with -1.
-        gates: `(V, N, M)`.
+        rings: `(V, N, M)` int32, the superpixels around each, padded with -1.
+        gates: `(V, N, M)` factors on the distances to those, as in `Rings`.
     """
 
     features: Tensor
@@ -27,7 +27,7 @@ class Targets(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """`V` frames that the learning is at.
+    """The `V` frames that the learning works on in one step, one from each block.
 
     Attributes:
         frames: `(V,)` their rows among the scene's `B * T` frames.
@@ -49,7 +49,7 @@ class Patterns(NamedTuple):
         features: `(V, P, 1 + C, F)`, the superpixel's own and then those of its `C` constraints.
         places: `(V, P, 2)` as in `Targets`.
         saliency: `(V, P)` what each votes for.
-        weight: `(V, P)` how loud its vote is; 0 for padding.
+        weight: `(V, P)` the weight of its vote; 0 for padding.
     """
 
     features: Tensor
@@ -58,14 +58,14 @@ class Patterns(NamedTuple):
     weight: Tensor
 
 
-def pick(patterns: Patterns, index: Tensor) -> Patterns:
+def select_patterns(patterns: Patterns, index: Tensor) -> Patterns:
     """Return the patterns at `index`, `(V, n)`."""
     rows = torch.arange(index.shape[0], device=index.device)[:, None]
     features, places, saliency, weight = [field[rows, index] for field in list(patterns)]
     return Patterns(features, places, saliency, weight)
 
 
-def regroup(patterns: Patterns, merged: int, leading: list[int]) -> Patterns:
+def reshape_patterns(patterns: Patterns, merged: int, leading: list[int]) -> Patterns:
     """Give `patterns` the `leading` sizes in place of its first `merged` dimensions."""
     features, places, saliency, weight = [
         field.reshape(leading + list(field.shape[merged:])) for field in list(patterns)
@@ -73,7 +73,7 @@ def regroup(patterns: Patterns, merged: int, leading: list[int]) -> Patterns:
     return Patterns(features, places, saliency, weight)
 
 
-def combine(groups: list[Patterns], dim: int = 1) -> Patterns:
+def concatenate_patterns(groups: list[Patterns], dim: int = 1) -> Patterns:
     return Patterns(
         torch.cat([group.features for group in groups], dim),
         torch.cat([group.places for group in groups], dim),
@@ -90,7 +90,7 @@ class NeighbourConstraints(Stage):
         self.count = count
 
     def forward(self, scene: Scene, visit: Visit, chosen: Tensor, labels: Tensor) -> Tensor:
-        return scene.neighbours.others.flatten(0, 1)[visit.frames[:, None], chosen][:, :, : self.count]
+        return scene.neighbours.indices.flatten(0, 1)[visit.frames[:, None], chosen][:, :, : self.count]
 
 
 class PatternSampler(Stage):
@@ -105,7 +105,7 @@ class PatternSampler(Stage):
     """
 
     NEAR = 2.0  # The distance from the object's centre, in its radii, at which background is drawn half as often.
-    FAR_ODDS = 0.01  # What is left of those odds far away.
+    FAR_ODDS = 0.01  # The odds of drawing background far from the object, against 1 near it.
     LEAST_AREA = 1e-4  # An object or background smaller than this share of the frame gets less than its half.
 
     draws: Tensor
@@ -124,11 +124,13 @@ class PatternSampler(Stage):
         nearness = self.NEAR**4 / (self.NEAR**4 + targets.places.square().sum(2).square()) + self.FAR_ODDS
         odds = torch.stack([labels, (1 - labels) * nearness]) * visit.areas
         odds = (odds / (odds.sum(2, keepdim=True) + self.LEAST_AREA)).sum(0)
-        numbers = visit.frames[:, None] % scene.labels.shape[1]  # Within the clip, so that its batch has no say.
-        turns = torch.arange(regions, device=labels.device).add(numbers, alpha=regions) % self.draws.shape[0]
-        priority, chosen = (odds * self.draws[turns]).topk(min(self.count, regions), 1)
-        parts = torch.cat([chosen[..., None], self.constraints(scene, visit, chosen, labels)], 2)
-        # A pattern speaks for the area that it was drawn from, or the oversampled object would grow at each step.
-        voice = (priority > 0) * (visit.areas / (odds + 1e-9)).gather(1, chosen)
+        frame_index = (
+            visit.frames[:, None] % scene.labels.shape[1]
+        )  # Within the clip, so that the batch changes nothing.
+        draw_index = torch.arange(regions, device=labels.device).add(frame_index, alpha=regions) % self.draws.shape[0]
+        priority, chosen = (odds * self.draws[draw_index]).topk(min(self.count, regions), 1)
+        members = torch.cat([chosen[..., None], self.constraints(scene, visit, chosen, labels)], 2)
+        # A pattern weighs as much as the area that it stands for, or the oversampled object would grow at each step.
+        weights = (priority > 0) * (visit.areas / (odds + 1e-9)).gather(1, chosen)
         votes = (labels if self.vote_labels else saliency).gather(1, chosen)
-        return Patterns(take(targets.features, parts), take(targets.places, chosen), votes, voice)
+        return Patterns(batch_index(targets.features, members), batch_index(targets.places, chosen), votes, weights)

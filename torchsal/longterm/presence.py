@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..vision.batched import ramp
 from ..vision.scene import Scene
+from ..vision.tensors import ramp
 
 
 def motion_presence(
@@ -16,11 +16,11 @@ def motion_presence(
         scene: of `B` clips.
         previous_maps: the `(B, S, H, W)` maps that a stream's previous window passed on.
         frames: how many of the clearest frames are averaged. One or two may seem to move by a compression fault.
-        absent: the mean clarity up to which nothing moves.
-        present: the mean clarity from which something surely moves.
+        absent: the mean certainty up to which nothing moves.
+        present: the mean certainty from which something surely moves.
     """
-    clarity = scene.motion.clarity
-    presence = ramp(clarity.topk(min(clarity.shape[1], frames), 1)[0].mean(1), absent, present)
+    certainty = scene.motion.certainty
+    presence = ramp(certainty.topk(min(certainty.shape[1], frames), 1)[0].mean(1), absent, present)
     if previous_maps is not None:
         presence = torch.maximum(presence, (2 * previous_maps.amax([1, 2, 3])).clamp(max=1))
     return presence.view(-1, 1, 1)

@@ -19,7 +19,7 @@ class Rings(NamedTuple):
 
 def touching_rings(scene: Scene) -> Rings:
     touching = scene.neighbours
-    members = touching.others.masked_fill(touching.strength == 0, -1).int().flatten(0, 1)
+    members = touching.indices.masked_fill(touching.strength == 0, -1).int().flatten(0, 1)
     return Rings(members, torch.ones_like(members, dtype=touching.strength.dtype))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage
-from ..vision.blocks import Blocks
+from ..vision.blocks import FrameBlocks
 from ..vision.scene import Scene
 
 
@@ -20,14 +20,14 @@ class Shape(NamedTuple):
 class SaliencyShape(Stage):
     """The centre and the root-mean-square radius of what is salient above `level`."""
 
-    SOFTNESS = 0.04  # The width of that threshold: narrow, or the wide background would outweigh the object.
-    LEAST_VARIANCE = 1e-3  # About that of one superpixel.
+    SOFTNESS = 0.04  # The width of the sigmoid at `level`: narrow, or the wide background would outweigh the object.
+    LEAST_VARIANCE = 1e-3  # The variance that is added, about that of one superpixel.
 
     def __init__(self, level: float = 0.5) -> None:
         super().__init__()
         self.level = level
 
-    def forward(self, scene: Scene, saliency: Tensor, blocks: Blocks) -> Shape:
+    def forward(self, scene: Scene, saliency: Tensor, blocks: FrameBlocks) -> Shape:
         places = scene.regions.centres
         mass = (torch.sigmoid((saliency - self.level) / self.SOFTNESS) + 1e-6) * scene.regions.areas
         mass = mass / mass.sum(2, keepdim=True)

@@ -23,7 +23,7 @@ class Transfer(Stage):
 
     Args:
         appearance: the paper's omega 1, on the distance between features.
-        topology: its omega 2, on the cost of matching the pattern's constraints to the ring. `None` leaves it out.
+        topology: the paper's omega 2, on the cost of matching a pattern's constraints to a ring. `None` leaves it out.
         spatial: on the distance between places, in the object's radii. `None` leaves it out.
         unmatched: what a constraint costs when the ring has no member left for it.
     """
@@ -47,14 +47,16 @@ class Transfer(Stage):
             score = score.addcmul_(distances(targets.places, patterns.places), self.spatial, value=-1)
         if self.topology is not None:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
-            apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
-            costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
+            constraint_distances = distances(targets.features, constraints.flatten(1, 2)).unflatten(
+                2, [constraints.shape[1], -1]
+            )
+            costs = topology_cost(constraint_distances, targets.rings, targets.gates, self.unmatched)
             score = score.addcmul_(costs, self.topology, value=-1)
         shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
         return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)
 
 
-class Voting(Chunked):
+class VotingStage(Chunked):
     """The base of a stage that lets patterns vote on many frames, by its `transfer`."""
 
     def __init__(self, transfer: nn.Module) -> None:
@@ -64,12 +66,14 @@ class Voting(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows
         targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
-        votes = self.transfer(targets, Patterns(rows["voters"], rows["voter_places"], rows["votes"], rows["voices"]))
+        votes = self.transfer(
+            targets, Patterns(rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"])
+        )
         return {"saliency": votes.saliency, "shares": votes.shares[:, :, : chunk.sizes[0]]}
 
-    def vote(self, targets: Targets, patterns: Patterns, clips: int, kept: int) -> Votes:
-        """The result has the shares of the first `kept` patterns only."""
+    def vote(self, targets: Targets, patterns: Patterns, clips: int, share_count: int) -> Votes:
+        """Run the transfer on the frames of `clips` clips. Only the first `share_count` patterns' shares are kept."""
         rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
-        rows["voters"], rows["voter_places"], rows["votes"], rows["voices"] = patterns
-        found = self.in_chunks(Chunk(rows, {}, [kept]), clips)
-        return Votes(found["saliency"], found["shares"])
+        rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"] = patterns
+        output = self.in_chunks(Chunk(rows, {}, [share_count]), clips)
+        return Votes(output["saliency"], output["shares"])

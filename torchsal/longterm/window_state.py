@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..cues.change import excess
+from ..cues.change import change_score
 from ..cues.evidence import Evidence
 from ..ops import blur, resize
 from ..runtime.chunks import Chunk, Chunked
-from ..vision.batched import grow, ramp
 from ..vision.camera.alignment import ContextFrames
 from ..vision.estimates import Estimate
 from ..vision.letterbox import CropRect
 from ..vision.scene import Scene
+from ..vision.tensors import dilate_maps, ramp
 from .analysis import Analysis
 from .patterns import Patterns
 
@@ -87,9 +87,9 @@ def next_window_state(analysis: Analysis, shared: int, anchors: int = 4) -> Wind
 def blend_previous_maps(evidence: Evidence, scene: Scene, previous: Tensor) -> Evidence:
     """Mix the `previous` window's `(B, S, N)` saliency into the first `S` frames, the more the less moves in them."""
     shared = previous.shape[1]
-    clarity = scene.motion.clarity[:, :shared, None]
-    saliency = torch.lerp(previous, evidence.saliency[:, :shared], clarity)
-    weight = evidence.weight[:, :shared] + 1 - clarity
+    certainty = scene.motion.certainty[:, :shared, None]
+    saliency = torch.lerp(previous, evidence.saliency[:, :shared], certainty)
+    weight = evidence.weight[:, :shared] + 1 - certainty
     return Evidence(
         torch.cat([saliency, evidence.saliency[:, shared:]], 1),
         torch.cat([weight, evidence.weight[:, shared:]], 1),
@@ -110,7 +110,7 @@ class StillObjectMemory(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         maps, clips = chunk.rows["maps"], chunk.rows["clips"]
         difference = (chunk.rows["halves"] - chunk.whole["reference"][clips]).abs().mean(1, keepdim=True)
-        unchanged = 1 - ramp(excess(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)
+        unchanged = 1 - ramp(change_score(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)
         kept = resize(unchanged, maps.shape[2], maps.shape[3]) * chunk.whole["marked"][clips]
         return {"maps": torch.maximum(maps, kept)}
 
@@ -122,10 +122,10 @@ class StillObjectMemory(Chunked):
         middle, known = state.maps.shape[1] // 2, state.known
         marked = resize(state.maps[:, middle, None], height, width)
         if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
-            marked = marked * resize(grow(grow(1 - _sharpen_known(known))), height, width)
-        rows = {"maps": maps, "halves": scene.halves}
+            marked = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
+        rows = {"maps": maps, "halves": scene.half_frames}
         rows["clips"] = torch.arange(clips, device=maps.device)[:, None].expand(-1, count)
-        whole = {"reference": scene.halves[:, middle], "marked": marked}
+        whole = {"reference": scene.half_frames[:, middle], "marked": marked}
         return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
 
 
@@ -133,7 +133,7 @@ def context_frames(
     scene: Scene, state: WindowState | None, ahead: Tensor | None, plate_weight: float = 3.0
 ) -> ContextFrames | None:
     """Return further samples of the background: the previous window's plate, and `(B, E, 3, H, W)` frames `ahead`."""
-    clips, count, height, width = scene.coarse.shape
+    clips, count, height, width = scene.half_labels.shape
     frames: list[Tensor] = []
     weights: list[Tensor] = []
     nearest_frames: list[Tensor] = []

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..vision.estimates import Estimate, can_join, concatenated, spans
-from .identities import IdMaps
+from ..vision.estimates import Estimate, can_join, concatenate
+from .id_maps import IdMaps
 
 
 class TrackedBatch(NamedTuple):
@@ -15,27 +15,22 @@ class TrackedBatch(NamedTuple):
 
     Attributes:
         estimate: the model's.
-        saliency: `(n, h, w)` over the whole frame. It is None, like `found`, if the estimate is blank.
-        found: the ids.
-        steered: `(n, h, w)` bool, where hints have changed the saliency, if they have a say.
+        saliency: `(n, h, w)` over the whole frame. It is None if the batch gets no ids.
+        id_maps: the ids, once they are known.
+        changed: `(n, h, w)` bool, where hints have changed the saliency, if there are any.
     """
 
     estimate: Estimate
     saliency: Tensor | None
-    found: IdMaps | None
-    steered: Tensor | None = None
+    id_maps: IdMaps | None
+    changed: Tensor | None = None
 
 
-def without_ids(estimate: Estimate, longest: int) -> list[TrackedBatch]:
-    """Return the settled frames of an estimate that needs no ids, in batches of up to `longest`."""
-    return [TrackedBatch(estimate.rows(*span), None, None) for span in spans(estimate.settled, longest)]
-
-
-def rows_of(some: TrackedBatch, start: int, stop: int, copied: bool = False) -> TrackedBatch:
+def slice_batch(batch: TrackedBatch, start: int, stop: int, copied: bool = False) -> TrackedBatch:
     """Return some of the frames of a batch that has no ids yet."""
-    assert some.saliency is not None
-    saliency = some.saliency if stop - start == len(some.saliency) else some.saliency[start:stop]
-    return TrackedBatch(some.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
+    assert batch.saliency is not None
+    saliency = batch.saliency if stop - start == len(batch.saliency) else batch.saliency[start:stop]
+    return TrackedBatch(batch.estimate.rows(start, stop, copied), saliency.clone() if copied else saliency, None)
 
 
 def take_oldest(queue: deque[TrackedBatch], most: int) -> TrackedBatch:
@@ -45,10 +40,10 @@ def take_oldest(queue: deque[TrackedBatch], most: int) -> TrackedBatch:
         oldest = queue.popleft()
         length = min(oldest.estimate.length, most)
         if length < oldest.estimate.length:
-            queue.appendleft(rows_of(oldest, length, oldest.estimate.length, copied=True))
-        parts.append(rows_of(oldest, 0, length))
+            queue.appendleft(slice_batch(oldest, length, oldest.estimate.length, copied=True))
+        parts.append(slice_batch(oldest, 0, length))
         most -= length
     if len(parts) == 1:
         return parts[0]
     saliency = torch.cat([part.saliency for part in parts if part.saliency is not None])
-    return TrackedBatch(concatenated([part.estimate for part in parts]), saliency, None)
+    return TrackedBatch(concatenate([part.estimate for part in parts]), saliency, None)

@@ -6,37 +6,37 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..hints import Hint, checked_hints
-from ..result import Objects, Seen
+from ..hints import Hint, check_hints
+from ..result import Objects, ObjectTable
 from ..runtime.chunks import write_rows
-from ..vision.estimates import Estimate, working_copies
+from ..vision.estimates import Estimate
 from .finder import ObjectFinder
 
 
-def finders_for(
+def build_finders(
     model: nn.Module, video: Tensor, hints: Iterable[Any], min_size: float, min_frames: int, delay: int | None = None
 ) -> list[ObjectFinder]:
     """Return a finder for each clip of a checked `video`, or batch, from the arguments of a model's `objects`."""
-    size, count, each = video.shape[-2:], video.shape[-4], [hints]
+    size, count, hints_by_clip = video.shape[-2:], video.shape[-4], [hints]
     if video.dim() == 5:
-        each = (list(hints) or [()] * len(video)) if isinstance(hints, Iterable) else []
-        if len(each) != len(video) or any(isinstance(one, Hint) for one in each):
+        hints_by_clip = (list(hints) or [()] * len(video)) if isinstance(hints, Iterable) else []
+        if len(hints_by_clip) != len(video) or any(isinstance(item, Hint) for item in hints_by_clip):
             raise ValueError(f"expected the hints for a batch as a list of hints for each of its {len(video)} clips")
-    checked = [checked_hints(own, size, count) for own in each]
-    return [ObjectFinder(model, own, size, video.device, min_size, min_frames, delay) for own in checked]
+    checked = [check_hints(clip_hints, size, count) for clip_hints in hints_by_clip]
+    return [ObjectFinder(model, clip_hints, size, video.device, min_size, min_frames, delay) for clip_hints in checked]
 
 
-def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tensor) -> Objects:
+def find_objects(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tensor) -> Objects:
     """Divide `video`, `(T, 3, H, W)`, by its `estimates`."""
-    least = max((hint.id or 0 for hint in finder.steering.hints), default=0) if finder.steering else 0
-    finder.longest = len(video)  # The ids of all frames are held anyway.
+    hints = finder.hint_processor.hints if finder.hint_processor else []
+    last_id = max((hint.id or 0 for hint in hints), default=0)
+    finder.batch_size = len(video)  # The ids of all frames are held anyway.
     state, estimated, done = finder.start(), 0, 0
     pixels: dict[str, Tensor] = {}
-    tables: list[Seen] = []
+    tables: list[ObjectTable] = []
     for estimate in estimates:
         with finder.running():
-            frames = video[estimated : estimated + estimate.length]
-            copies = working_copies(frames, video.shape[2:], finder.short_side, finder.copying)
+            copies = finder.copies(video[estimated : estimated + estimate.length])
         estimated += estimate.length
         state, batches = finder.step(state, estimate._replace(frames=copies), last=estimated == len(video))
         for batch in batches:
@@ -46,11 +46,12 @@ def objects_of(finder: ObjectFinder, estimates: Iterable[Estimate], video: Tenso
             else:
                 write_rows(pixels, {"ids": ids}, done, len(video))
             tables.append(seen)
-            done, least = done + len(ids), max([least, *(batch.found.numbers[-1:] if batch.found else [])])
+            done += len(ids)
+            last_id = max([last_id, *(batch.id_maps.unique_ids[-1:] if batch.id_maps else [])])
 
-    def spread(seen: Seen) -> Tensor:
+    def by_id(seen: ObjectTable) -> Tensor:
         values = torch.cat([seen.boxes, seen.confidence[..., None]], 2)
-        return values.new_zeros(len(values), least, 5).index_copy_(1, seen.ids[0].long() - 1, values)
+        return values.new_zeros(len(values), last_id, 5).index_copy_(1, seen.ids[0].long() - 1, values)
 
-    boxes, confidence = torch.cat([spread(seen) for seen in tables]).split([4, 1], 2)
+    boxes, confidence = torch.cat([by_id(seen) for seen in tables]).split([4, 1], 2)
     return Objects(pixels["ids"], boxes.contiguous(), confidence.squeeze(2).contiguous())

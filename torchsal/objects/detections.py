@@ -39,7 +39,7 @@ class Detections(NamedTuple):
     camera: Tensor
     is_repeat: Tensor
 
-    def frames(self, start: int, stop: int) -> "Detections":
+    def slice_frames(self, start: int, stop: int) -> "Detections":
         return Detections(*(field[start:stop] for field in self))
 
 

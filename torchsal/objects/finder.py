@@ -4,29 +4,28 @@ import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 
 import torch
 from torch import Tensor, nn
 
-from ..hints import Hint, HintProcessor, unignored
-from ..hints.walks import OffersPropagator
+from ..errors import is_number
+from ..hints import Hint, HintProcessor
+from ..hints.propagation import PropagatorProvider
 from ..ops import resize
-from ..result import Result, Seen
-from ..runtime.helpers import configured_like
-from ..runtime.stage import Stage
-from ..vision.estimates import Estimate, at_full_size, batch_length, spans, whole
-from ..vision.frames import ResizeToBytes, even_working_size
-from ..vision.output import ResultUpsampler
-from .batches import TrackedBatch, rows_of, take_oldest, without_ids
+from ..result import ObjectTable, Result
+from ..runtime.settings import ModelSettings
+from ..vision.estimates import Estimate, WorkingCopies, even_spans
+from ..vision.frames import ResizeToBytes
+from .batches import TrackedBatch, slice_batch, take_oldest
 from .detections import DetectionDecoder, Detections
 from .detector import CELL, cell_flow
-from .dividing import InstanceMasks
-from .hinted import HintQueue, outside_ignored, redrawn, with_hints, with_mask, without_ignored
-from .identities import IdMaps, MinimumSize
-from .inputs import DetectorInputs, InputResampler, shrunk_maps
-from .tracking import TrackingState, WindowedTracker
-from .weights import shipped_networks
+from .hinting import HintQueue, apply_hints, clear_ignored_saliency, merge_hinted, replace_mask
+from .id_maps import IdMaps, MinimumSize
+from .inputs import DetectorInputs, InputResampler, resample_saliency
+from .instance_masks import InstanceMasks
+from .results import ResultBuilder
+from .tracker import TrackingState, WindowedTracker
+from .weights import load_shipped_networks
 
 
 @dataclass
@@ -34,44 +33,41 @@ class FinderState:
     """What `ObjectFinder` carries from one estimate to the next.
 
     Attributes:
-        tracking: that stage's.
-        shot: the latest.
-        last: the copy of its latest frame.
-        unnamed: the frames that wait for their ids, each with its `saliency` over the whole frame.
-        hints: the frames that wait for one.
+        tracking: the state of `WindowedTracker`.
+        shot: the latest estimate's.
+        last_frame: the latest frame, at the working size.
+        waiting: the frames that wait for their ids, each with its `saliency` over the whole frame.
+        hints: the frames that wait for a hint.
     """
 
     tracking: TrackingState
     shot: int = 0
-    last: Tensor | None = None
-    unnamed: deque[TrackedBatch] = field(default_factory=deque)
+    last_frame: Tensor | None = None
+    waiting: deque[TrackedBatch] = field(default_factory=deque)
     hints: HintQueue = field(default_factory=HintQueue)
 
 
-class ObjectFinder(Stage):
-    """Gives the objects in one clip's estimates their ids, and applies its hints.
+class ObjectFinder(ResultBuilder):
+    """Detects and tracks the objects in one clip's estimates, and applies its hints.
 
     Args:
-        model: whose choice of kernels holds, and whose SAM 2, if it has one, follows the hints.
+        model: whose settings hold, and whose SAM 2, if it has one, follows the hints.
         hints: checked against `size`.
         size: the height and width of the frames.
         device: the model's.
         min_size: the length in pixels that a side of an object's box must reach.
         min_frames: the frames that an object must last.
         most_delay: the most frames that may wait for later ones, if there is a limit.
-        waits_for_min_frames: whether that many wait all the same. If not, an object may lack its first frames.
+        waits_for_min_frames: whether `min_frames` frames wait all the same. If not, an object may lack its first ones.
 
     Attributes:
-        kept: `(H, W)` bool, the part of the frames that is not ignored, if any is.
-        short_side: the one that the estimates' `frames` must have.
-        refined: whether the model's refinement has any say. Where SAM follows the kept objects, it has none.
-        delay: the frames that wait for later ones.
-        least_delay: those that wait even when the source pauses.
+        least_delay: the number of frames that wait even when the source pauses.
     """
 
-    WORKING_SIDE = 240  # For a model that has none.
-    DELAY = 40  # With a window's overlap, enough to see whether two things that came in together part.
+    DELAY = 40  # The frames that wait. They show whether two things that came in together will part.
     TIME_TO_GROW = 256  # An object is dropped from the frames that come more than this before it reaches `min_size`.
+
+    copies: WorkingCopies
 
     def __init__(
         self,
@@ -84,120 +80,115 @@ class ObjectFinder(Stage):
         most_delay: int | None = None,
         waits_for_min_frames: bool = False,
     ) -> None:
-        super().__init__()
-        for name, least in (("min_size", min_size), ("min_frames", min_frames)):
-            if not isinstance(least, Real) or not 0 <= float(least) < float("inf"):
-                raise ValueError(f"expected {name} as a number from 0, got {least!r}")
-        self.screen, self.device, self.kept = whole(size), device, unignored(hints, size, device)
-        self.longest = batch_length(getattr(model, "chunk_size", None), size, device)
+        for name, minimum in (("min_size", min_size), ("min_frames", min_frames)):
+            if not is_number(minimum, 0):
+                raise ValueError(f"expected {name} as a number from 0, got {minimum!r}")
+        settings = ModelSettings.of(model)
+        super().__init__(settings, hints, size, device)
+        self.device, self.has_minimums = device, bool(min_size or min_frames)
         delay = max(self.DELAY, math.ceil(min_frames), self.TIME_TO_GROW if min_size else 0)
         self.least_delay = math.ceil(min_frames) * waits_for_min_frames
         self.delay = max(delay if most_delay is None else min(delay, most_delay), self.least_delay)
-        self.short_side = getattr(model, "short_side", self.WORKING_SIDE)
-        self.grid = torch.Size(even_working_size(size[0], size[1], self.short_side))
 
-        detector, identities = shipped_networks(device)
-        limits = MinimumSize(min_size * self.grid[0] / size[0] / CELL, min_frames)
-        self.filters = bool(min_size or min_frames)
-        self.screening, self.copying, self.detecting = InputResampler(), ResizeToBytes(), DetectionDecoder(detector)
-        self.tracking, self.full_size, self.dividing = (
-            WindowedTracker(identities, self.delay, limits),
-            ResultUpsampler(),
-            InstanceMasks(),
-        )
-        configured_like(model, self).to(device)
-
-        self.steering, self.refined = None, True
+        self.hint_processor, short_side = None, settings.short_side
         if any(hint.frame is not None for hint in hints):
-            offers = (part for part in model.modules() if isinstance(part, OffersPropagator))
-            sam = next((part.propagator((size[0], size[1])) for part in offers), None)
-            self.steering = configured_like(model, HintProcessor(hints, size, sam)).to(device)
-            self.short_side, self.refined = self.steering.short_side or self.short_side, not self.steering.redraws
+            offers = (part for part in model.modules() if isinstance(part, PropagatorProvider))
+            sam = next((part.propagator(self.size) for part in offers), None)
+            self.hint_processor = HintProcessor(hints, size, sam)
+            short_side = self.hint_processor.short_side or short_side
+            self.needs_refinement = not self.hint_processor.replaces_refinement
+
+        detector, association = load_shipped_networks(device)
+        minimum_size = MinimumSize(min_size * self.grid[0] / size[0] / CELL, min_frames)
+        self.copies, self.resize_frames = WorkingCopies(size, short_side), ResizeToBytes()
+        self.resampler, self.decoder = InputResampler(), DetectionDecoder(detector)
+        self.tracker, self.instance_masks = WindowedTracker(association, self.delay, minimum_size), InstanceMasks()
+        settings.apply(self).to(device)
 
     def start(self) -> FinderState:
-        return FinderState(self.tracking.start(self.device))
+        return FinderState(self.tracker.start(self.device))
 
-    def detected(self, seen: DetectorInputs, last: Tensor | None) -> Detections:
-        """The ids are found on one grid, whatever size the hints want. `last` is as in `InputResampler`."""
-        frames, saliency, flow, camera = seen
+    def detect(self, inputs: DetectorInputs, last_frame: Tensor | None) -> Detections:
+        """Run the detector. It works on `grid`, also when the hints want larger frames."""
+        frames, saliency, flow, camera = inputs
         if saliency.shape[1:] != self.grid:
-            frames, last = self.copying(frames, *self.grid), None if last is None else self.copying(last, *self.grid)
-            saliency = shrunk_maps(saliency, None, self.screen, self.screen, self.grid)
+            frames = self.resize_frames(frames, *self.grid)
+            last_frame = None if last_frame is None else self.resize_frames(last_frame, *self.grid)
+            saliency = resample_saliency(saliency, None, self.frame_rect, self.frame_rect, self.grid)
             scale = self.grid[0] / 2 / flow.shape[3]
             flow = resize(flow.flatten(1, 2), self.grid[0] // 2, self.grid[1] // 2).unflatten(1, [2, 2]) * scale
             camera = camera * scale
-        return self.detecting(frames, saliency, cell_flow(flow, camera), camera / (CELL // 2), last)
+        return self.decoder(frames, saliency, cell_flow(flow, camera), camera / (CELL // 2), last_frame)
 
-    def paired(self, state: FinderState, due: list[IdMaps]) -> list[TrackedBatch]:
-        """Take the frames whose ids are `due` off the queue, in batches."""
+    def attach_ids(self, state: FinderState, id_maps: list[IdMaps]) -> list[TrackedBatch]:
+        """Take the oldest frames off the queue, and return them in batches with their `id_maps`."""
         batches = []
-        for found in due:
+        for maps in id_maps:
             done = 0
-            while done < len(found.ids):
-                some = take_oldest(state.unnamed, len(found.ids) - done)
-                for start, stop in spans(some.estimate.length, self.longest):
-                    batches.append(rows_of(some, start, stop)._replace(found=found.frames(done + start, done + stop)))
-                done += some.estimate.length
+            while done < len(maps.ids):
+                oldest = take_oldest(state.waiting, len(maps.ids) - done)
+                for start, stop in even_spans(oldest.estimate.length, self.batch_size):
+                    batch = slice_batch(oldest, start, stop)
+                    batches.append(batch._replace(id_maps=maps.slice_frames(done + start, done + stop)))
+                done += oldest.estimate.length
         return batches
 
-    def identified(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[TrackedBatch]:
+    def track(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[TrackedBatch]:
         """Return the batches that get their ids once this estimate is taken in."""
         batches = []
         if estimate is None or estimate.blank or estimate.shot != state.shot:
             is_pause = estimate is None and not last
-            batches += self.paired(state, self.tracking(state.tracking, None, 0, self.least_delay * is_pause))
-            state.last = None
+            batches += self.attach_ids(state, self.tracker(state.tracking, None, 0, self.least_delay * is_pause))
+            state.last_frame = None
         if estimate is None:
             return batches
         if estimate.shot != state.shot:
             state.shot = estimate.shot
-            self.tracking.cut(state.tracking)
+            self.tracker.cut(state.tracking)
         settled = estimate.settled
         if estimate.blank:
-            self.tracking.pause(state.tracking, settled)
-            return batches + without_ids(estimate, self.longest)
+            self.tracker.pause(state.tracking, settled)
+            return batches + self.split(estimate)
 
-        seen = self.screening(estimate, self.screen, state.last)
-        seen = seen._replace(saliency=outside_ignored(seen.saliency, self.kept))
-        found = self.detected(seen, state.last)
-        state.last = None if last else seen.frames[settled - 1 : settled].clone()
-        frames, flow = (None, None) if self.steering is None else (seen.frames, seen.flow)
-        waiting = TrackedBatch(estimate._replace(frames=frames, flow=flow, camera=None), seen.saliency, None)
-        state.unnamed.append(rows_of(waiting, 0, settled))
-        due = self.tracking(state.tracking, found, settled, 0 if last else self.delay, last)
-        return batches + self.paired(state, due)
+        inputs = self.resampler(estimate, self.frame_rect, state.last_frame)
+        inputs = inputs._replace(saliency=clear_ignored_saliency(inputs.saliency, self.unignored))
+        detections = self.detect(inputs, state.last_frame)
+        state.last_frame = None if last else inputs.frames[settled - 1 : settled].clone()
+        frames, flow = (None, None) if self.hint_processor is None else (inputs.frames, inputs.flow)
+        backward_flow = inputs.flow[:, 1].clone()  # A view would keep the other half alive.
+        estimate = estimate._replace(frames=frames, flow=flow, backward_flow=backward_flow, camera=inputs.camera)
+        state.waiting.append(slice_batch(TrackedBatch(estimate, inputs.saliency, None), 0, settled))
+        id_maps = self.tracker(state.tracking, detections, settled, 0 if last else self.delay, last)
+        return batches + self.attach_ids(state, id_maps)
 
     def step(
         self, state: FinderState, estimate: Estimate | None, last: bool = False
     ) -> tuple[FinderState, Iterable[TrackedBatch]]:
-        """Take the next estimate, which has its `frames`. With None, no frame waits for later ones but for a hint.
-
-        With `last`, the clip ends here.
-
-        Returns the state, and the batches that are due. Read them all before the next step.
-        """
+        """The estimate must have its `frames`. After None, no frame waits for later ones but for a hint."""
         with self.running():
-            batches = self.identified(state, estimate, last)
-        if self.steering is None:
+            batches = self.track(state, estimate, last)
+        if self.hint_processor is None:
             return state, batches
-        return state, with_hints(self.steering, state.hints, [*batches, None] if last else batches, self.kept)
+        return state, apply_hints(
+            self.hint_processor, state.hints, [*batches, None] if last else batches, self.unignored
+        )
 
-    def forward(self, batch: TrackedBatch, frames: Tensor) -> tuple[Result, Tensor, Seen]:
-        """Return the result for the full-size `frames`, their ids, and `Seen` as `InstanceMasks` gives it.
+    def upsample(self, batch: TrackedBatch, frames: Tensor) -> Result:
+        result = super().upsample(batch, frames)
+        return result if batch.changed is None else merge_hinted(result, batch, frames, self.upsampler)
 
-        The result is the model's own, but for what the hints and the least sizes change.
+    def forward(self, batch: TrackedBatch, frames: Tensor) -> tuple[Result, Tensor, ObjectTable]:
+        """Return the result for the full-size `frames`, their `(n, H, W)` ids, and the objects in them.
+
+        The result is the model's own, but for what the hints, `min_size` and `min_frames` change.
         """
-        estimate, saliency, found, steered = batch
-        with self.running():
-            result = at_full_size(estimate, frames, self.full_size)
-            if steered is not None:
-                result = redrawn(result, batch, frames, self.full_size)
-            if self.kept is not None and not estimate.blank:
-                result = without_ignored(result, self.kept)
-        if saliency is not None and found is not None and found.numbers:
-            ids, seen = self.dividing(found, saliency, result.mask)
+        result = super().forward(batch, frames)[0]
+        if batch.saliency is not None and batch.id_maps is not None and batch.id_maps.unique_ids:
+            ids, seen = self.instance_masks(batch.id_maps, batch.saliency, result.mask)
         else:
-            none = result.boxes[:, :0]
-            ids = none.new_zeros([], dtype=torch.int32).expand_as(result.mask)
-            seen = Seen(none.int(), none[..., None].expand(-1, -1, 4), none.long(), none)
-        return with_mask(result, ids > 0) if self.filters and not estimate.blank else result, ids, seen
+            empty = result.boxes[:, :0]
+            ids = empty.new_zeros([], dtype=torch.int32).expand_as(result.mask)
+            seen = ObjectTable(empty.int(), empty[..., None].expand(-1, -1, 4), empty.long(), empty)
+        if self.has_minimums and not batch.estimate.blank:
+            result = replace_mask(result, ids > 0)
+        return result, ids, seen

@@ -27,7 +27,7 @@ def load_networks(path: Path, device: torch.device) -> tuple[Detector, Associati
     return detector, association
 
 
-def shipped_networks(device: torch.device) -> tuple[Detector, Association]:
+def load_shipped_networks(device: torch.device) -> tuple[Detector, Association]:
     return load_networks(WEIGHTS_FILE, device)
 
 

@@ -14,7 +14,7 @@ from ..vision.colour import colour_bins
 from .observer import Observation
 from .plate import RunningPlate
 
-WEIGHTS = FOLDER / "tracker.pt"
+WEIGHTS_FILE = FOLDER / "tracker.pt"
 
 
 class BeliefState(NamedTuple):
@@ -91,7 +91,7 @@ class BeliefFilter(Stage):
         super().__init__()
         self.network, self.plate, self.prior = network or BeliefNetwork(), RunningPlate(), prior
         if network is None:
-            self.network.load_state_dict(torch.load(WEIGHTS, map_location="cpu", weights_only=True))
+            self.network.load_state_dict(torch.load(WEIGHTS_FILE, map_location="cpu", weights_only=True))
 
     def start(self, image: Tensor) -> BeliefState:
         """Return the belief at a shot's first `(B, 3, h, w)` image."""
@@ -137,7 +137,7 @@ class BeliefFilter(Stage):
         # Correct: the network decides, and the plate clears what rests and looks like the background.
         logits = self.network(
             [fine, change.distance, change.edges, change.plate[:, 3:], motion[:, :3], mean_speed],
-            [predicted, peaks, change.excess, colour_log_odds(state.histograms, bins)],
+            [predicted, peaks, change.score, colour_log_odds(state.histograms, bins)],
             [observation.coarse, observation.raw, observation.refined, fused, confidence.expand_as(fused)],
         )
         is_panning = camera[:, :1, :1, :1] != 0  # A fixed camera's flow is exactly zero.

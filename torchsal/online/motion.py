@@ -9,9 +9,9 @@ from torch import Tensor
 from ..ops import blur, gradient_norm, stays_inside, warp
 from ..ops.surfaces import quadratic
 from ..runtime.stage import Stage
-from ..vision.batched import median
-from ..vision.camera.compensation import CameraCompensation, clarity_of
+from ..vision.camera.compensation import CameraCompensation, motion_certainty
 from ..vision.camera.fit import CameraFit
+from ..vision.tensors import median
 
 
 class PairMotion(NamedTuple):
@@ -39,17 +39,17 @@ class GridCameraCompensation(Stage):
 
     CELL = 6  # The side of a cell, in pixels of the flow's grid.
     SHADING = CameraCompensation.SHADING
-    MARGIN = CameraCompensation.MARGIN
+    LOGO_MARGIN = CameraCompensation.LOGO_MARGIN
     RESAMPLING_GAIN = CameraCompensation.RESAMPLING_GAIN
     NOISE_GAIN = CameraCompensation.NOISE_GAIN
-    SHARE_FLOOR = CameraCompensation.SHARE_FLOOR
-    PROOF_FLOOR = CameraCompensation.PROOF_FLOOR
-    ROUNDING = 1.4 * CameraCompensation.ROUNDING
-    HALF_MOVING = CameraCompensation.HALF_MOVING
+    MISMATCH_FLOOR = CameraCompensation.MISMATCH_FLOOR
+    SIGNIFICANCE_FLOOR = CameraCompensation.SIGNIFICANCE_FLOOR
+    ENCODER_ERROR = 1.4 * CameraCompensation.ENCODER_ERROR
+    SPEED_MIDPOINT = CameraCompensation.SPEED_MIDPOINT
 
     def __init__(self) -> None:
         super().__init__()
-        self.fit = CameraFit(iterations=5, rival=False)
+        self.fit = CameraFit(iterations=5, second_fit=False)
 
     def mismatches(self, image: Tensor, partner: Tensor, flows: Tensor, inside: Tensor) -> Tensor:
         """Return `(B, 3, h, w)`: the two images' differences under both `(B, 2, 2, h, w)` flows, and under none."""
@@ -64,7 +64,9 @@ class GridCameraCompensation(Stage):
 
         Flow spills from an object over flat ground, and the fit follows it, which would smear a fixed camera's plate.
         """
-        by_camera, at_rest = (weights / (mismatch[:, ::2] + self.PROOF_FLOOR)).sum([2, 3], keepdim=True).chunk(2, 1)
+        by_camera, at_rest = (
+            (weights / (mismatch[:, ::2] + self.SIGNIFICANCE_FLOOR)).sum([2, 3], keepdim=True).chunk(2, 1)
+        )
         return by_camera > at_rest
 
     def motion_evidence(self, mismatch: Tensor, texture: Tensor, flow: Tensor, camera: Tensor, y: Tensor) -> Tensor:
@@ -73,13 +75,13 @@ class GridCameraCompensation(Stage):
         `mismatch` is `(B, 3, N)`. The `flow` and the `camera`'s are `(B, N, 2)`. `texture` and `y` are `(B, N)`.
         """
         by_camera, by_flow, at_rest = mismatch.unbind(1)
-        is_overlay = (y.abs() > self.MARGIN) & (at_rest < by_flow + self.SHARE_FLOOR)  # A time stamp or a logo.
+        is_overlay = (y.abs() > self.LOGO_MARGIN) & (at_rest < by_flow + self.MISMATCH_FLOOR)  # A time stamp or a logo.
         as_background = torch.where(is_overlay, at_rest, by_camera)
         noise = median(by_flow).add(by_flow, alpha=1 + self.NOISE_GAIN).add(texture, alpha=self.RESAMPLING_GAIN)
-        unexplained = (as_background - noise).relu() / (as_background + self.PROOF_FLOOR)
+        unexplained = (as_background - noise).relu() / (as_background + self.SIGNIFICANCE_FLOOR)
         pan = torch.linalg.vector_norm(camera, dim=2).clamp(max=1)
-        speed = torch.linalg.vector_norm(flow - camera, dim=2).sub(pan, alpha=self.ROUNDING).relu()
-        return unexplained * speed / (speed + self.HALF_MOVING)
+        speed = torch.linalg.vector_norm(flow - camera, dim=2).sub(pan, alpha=self.ENCODER_ERROR).relu()
+        return unexplained * speed / (speed + self.SPEED_MIDPOINT)
 
     def forward(self, colours: Tensor, flow: Tensor, coordinates: Tensor) -> PairMotion:
         """Measure `B` pairs of frames.
@@ -103,4 +105,4 @@ class GridCameraCompensation(Stage):
         mismatch[:, :1] = torch.where(has_moved, mismatch[:, :1], mismatch[:, 2:])
         cell_camera, cell_mismatch = [F.avg_pool2d(maps, self.CELL).flatten(2) for maps in [camera, mismatch]]
         evidence = self.motion_evidence(cell_mismatch, texture, cell_flow, cell_camera.mT, centres[..., 1])
-        return PairMotion(camera, mismatch, evidence.view(cells[:, :1].shape), clarity_of(evidence))
+        return PairMotion(camera, mismatch, evidence.view(cells[:, :1].shape), motion_certainty(evidence))

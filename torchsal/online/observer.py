@@ -43,7 +43,7 @@ class Observation(NamedTuple):
     motion_confidence: Tensor
 
 
-def half_size(frames: Tensor) -> Tensor:
+def to_flow_grid(frames: Tensor) -> Tensor:
     """Resize frames at the working size to the flow's grid."""
     height, width = quarter_size(frames)
     return resize(frames, 2 * height, 2 * width)
@@ -75,7 +75,7 @@ class Observer(Stage):
         return stretch_maps(torch.cat([static, dynamic], 1), self.MIN_RANGE)
 
     def forward(self, frames: Tensor, earlier: Tensor) -> Observation:
-        halves = half_size(torch.cat([frames, earlier]))
+        halves = to_flow_grid(torch.cat([frames, earlier]))
         image, before = halves.chunk(2)
         if hasattr(self.flow, "TAKES_HALVES"):
             flow = self.flow(image, before, True)

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..cues.change import PlateComparison, excess
-from ..cues.lighting import Lighting
+from ..cues.change import PlateComparison, change_score
+from ..cues.lighting import LightingFit
 from ..ops import dilate, gradient_norm, smooth, stays_inside, steps, warp
 from ..runtime.stage import Stage
 
@@ -18,17 +18,17 @@ class PlateDifference(NamedTuple):
     Attributes:
         plate: `(B, 5, h, w)` the plate, aligned with the frame and under its light.
         distance: `(B, 1, h, w)` the distance in colour.
-        excess: `(B, 1, h, w)` how far that distance exceeds the plate's spread, from 0 to 1.
+        score: `(B, 1, h, w)` how far that distance exceeds the plate's spread, from 0 to 1.
         edges: `(B, 2, h, w)` the gradient's norm of the plate, and of the difference.
     """
 
     plate: Tensor
     distance: Tensor
-    excess: Tensor
+    score: Tensor
     edges: Tensor
 
 
-class SingleRoundLighting(Lighting):
+class SingleRoundLighting(LightingFit):
     """One round of reweighting is enough, since the plate was under the last frame's light."""
 
     TOLERANCES = ()  # type: ignore[assignment]
@@ -48,7 +48,7 @@ class RunningPlate(Stage):
     EDGE_STEP = 0.04  # The L1 step in colour between neighbours that is a full edge. Half of it is no edge.
     MAX_LINK = 0.99  # The share of the foreground that smoothing passes between two pixels with no edge between them.
     ENCLOSED_SHARE = 0.7  # Foreground that keeps less than this share after smoothing has no outline, and is a ghost.
-    MIN_WEIGHT = PlateComparison.LEAST_SAY  # The weight of a foreground pixel in the fit of the light.
+    MIN_WEIGHT = PlateComparison.MIN_WEIGHT  # The weight of a foreground pixel in the fit of the light.
 
     def __init__(self) -> None:
         super().__init__()
@@ -64,12 +64,12 @@ class RunningPlate(Stage):
         colours, statistics = warp(plate, camera).split([3, 2], 1)
         colours, statistics = torch.where(inside, colours, image), statistics * inside
         gains = self.lighting(colours, image, torch.rsub(foreground, 1 + self.MIN_WEIGHT))
-        colours = self.lighting.relit(colours, gains).clamp(0, 1)
+        colours = self.lighting.apply_gains(colours, gains).clamp(0, 1)
         difference = image - colours
         distance = torch.linalg.vector_norm(difference, dim=1, keepdim=True) / 3**0.5
         edges = torch.cat([gradient_norm(colours), gradient_norm(difference)], 1)
         plate = torch.cat([colours, statistics], 1)
-        return PlateDifference(plate, distance, excess(distance, statistics[:, :1]), edges)
+        return PlateDifference(plate, distance, change_score(distance, statistics[:, :1]), edges)
 
     def is_background(self, change: PlateDifference, image: Tensor, foreground: Tensor) -> Tensor:
         """Return where the frame matches a well-known plate, or where no edge parts the `foreground` from the rest.
@@ -77,7 +77,7 @@ class RunningPlate(Stage):
         The second is a ghost: the plate is wrong there, and would stay so, since it takes in no foreground.
         """
         half = self.MAX_FRAMES / 2
-        matches = change.plate[:, 4:].sub(dilate(change.excess), alpha=half / self.MAX_EXCESS) > half
+        matches = change.plate[:, 4:].sub(dilate(change.score), alpha=half / self.MAX_EXCESS) > half
         links = torch.rsub(steps(image, True), 2.0, alpha=2 / self.EDGE_STEP).clamp_(0, self.MAX_LINK)
         return matches | (smooth(foreground, links, 1) < self.ENCLOSED_SHARE * foreground)
 

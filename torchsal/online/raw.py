@@ -7,7 +7,7 @@ from torch import Tensor
 from ..ops import blur
 from ..ops.grids import unit_grid
 from ..runtime.stage import Stage
-from ..vision.batched import min_max_scale
+from ..vision.tensors import min_max_scale
 
 
 def stretch_maps(maps: Tensor, floor: float = 1e-6) -> Tensor:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..errors import optional
+from ..errors import import_optional
 
 EDGE_CONTRAST = 1.5  # An edge is at least this many times as strong as the frame's mean gradient.
 MIN_EDGE_STRENGTH = 10.0  # The least Sobel response of an edge, so that noise on flat ground is none.
@@ -50,7 +50,7 @@ class MergedTriangles(NamedTuple):
 
 def import_cdt() -> ModuleType:
     """Import PythonCDT, or raise an `UnavailableError` that says how to install it."""
-    return optional("pythoncdt", "graph-cut")
+    return import_optional("pythoncdt", "graph-cut")
 
 
 def edge_fragments(image: NDArray) -> NDArray:

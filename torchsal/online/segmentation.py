@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..vision.colour import colour_bins, colour_counts, object_odds
+from ..vision.colour import colour_bins, colour_histograms, object_odds
 from .graph_cut import minimum_cut
 from .regions import MergedTriangles, edge_fragments, gabriel_regions, import_cdt
 from .state import GraphLayer
@@ -50,7 +50,7 @@ class Segmenter:
         """Return how much each pixel gains by being the object, from -1 to 1."""
         bins = colour_bins(torch.from_numpy(image / 256).permute(2, 0, 1)[None], self.COLOUR_LEVELS)
         votes = torch.from_numpy(np.stack([saliency, 1 - saliency]))[None]
-        odds = object_odds(colour_counts(bins, votes, self.COLOUR_LEVELS), bins, self.COLOUR_PRIOR)[0].numpy()
+        odds = object_odds(colour_histograms(bins, votes, self.COLOUR_LEVELS), bins, self.COLOUR_PRIOR)[0].numpy()
         return 2 * ((1 - self.colour) * saliency + self.colour * odds / (odds + 1)) - 1
 
     def border_costs(self, regions: MergedTriangles, image: NDArray) -> tuple[NDArray, NDArray]:

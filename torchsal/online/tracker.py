@@ -8,25 +8,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..objects.clips import finders_for, objects_of
+from ..objects.clips import build_finders, find_objects
 from ..ops import resize, resize_flow, upsample
 from ..result import Result
 from ..runtime.chunks import write_rows
-from ..runtime.replay import forget_graphs, replayed
+from ..runtime.replay import forget_graphs, run_with_graph
 from ..runtime.stage import Stage, weight
 from ..runtime.transfer import read_back
 from ..vision.estimates import Estimate, estimate_from_result
-from ..vision.frame_pairs import ENOUGH, activity
+from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
 from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
-from ..vision.letterbox import CropRect, crop, find_crops, full_frame, spills
-from ..vision.output import by_name, from_rows, full_size, map_confidence
+from ..vision.letterbox import CropRect, crop, find_crops, full_frame, is_lit_outside
 from ..vision.shots import CutScore
+from ..vision.upsampling import map_confidence, result_from_dict, result_to_dict, upsample_to_frames
 from .belief import BeliefFilter
 from .boxes import box_mask, box_to_frame, tighten_box
-from .observer import Observation, Observer, half_size
+from .map_weights import compactness_weights, weighted_sum
+from .observer import Observation, Observer, to_flow_grid
 from .particles import ParticleFilter
 from .state import DeviceState, GraphLayer, TrackerState, select_state
-from .weights import compactness_weights, weighted
 
 if TYPE_CHECKING:
     from .segmentation import Segmenter  # It alone needs OpenCV and scipy.
@@ -60,8 +60,12 @@ class KeyObjectTracker(Stage):
         tensor([0., 0., 0., 0.])
     """
 
-    MIN_ACTIVITY = ENOUGH  # A frame whose `activity` against the last one used is below this shows no change.
-    SETTLING = 2  # This many still frames are used after a change. They tell what has stopped from what has gone.
+    MIN_ACTIVITY = (
+        MIN_DISPLACEMENT  # A frame whose `max_displacement` against the last one used is below this shows no change.
+    )
+    SETTLING_FRAMES = (
+        2  # This many still frames are used after a change. They tell what has stopped from what has gone.
+    )
 
     __constants__ = ("segment", "has_segmenter")
     __jit_unused_properties__ = ("shot",)
@@ -133,7 +137,7 @@ class KeyObjectTracker(Stage):
             cuts, score = frame.new_zeros([], dtype=torch.long), frame.new_full([], self.cut_score.USUAL)
         else:
             cuts, score = earlier.cuts, earlier.cut_score
-        image, weights, box = half_size(frame), frame.new_full([2], 1 / 2), frame.new_zeros(4)
+        image, weights, box = to_flow_grid(frame), frame.new_full([2], 1 / 2), frame.new_zeros(4)
         belief, particles = self.belief.start(image), self.particles.start(frame)
         memory = DeviceState(cuts, torch.zeros_like(cuts), score, frame, weights, box, belief, particles)
         return TrackerState(list(frames.shape[1:]), rect, memory, None, torch.jit.annotate(list[GraphLayer], [])), image
@@ -150,7 +154,7 @@ class KeyObjectTracker(Stage):
         image, thumbnails, flow = observation.image, observation.thumbnails, observation.flow
         score = self.cut_score.under(thumbnails[:, 0], thumbnails[:, 1], flow)[0]
         is_cut, weights = self.cut_score.is_cut(score, memory.cut_score), self.map_weights(observation.refined[0])
-        belief, _ = self.belief(memory.belief, observation, weighted(observation.refined, weights[None]))
+        belief, _ = self.belief(memory.belief, observation, weighted_sum(observation.refined, weights[None]))
         belief = self.belief.restart_at_cut(belief, image, is_cut)
 
         # The filter picks out the key object, and its pixels bound its box.
@@ -177,13 +181,15 @@ class KeyObjectTracker(Stage):
         """Return the state after the one frame in `frames`, and that frame on the flow's grid."""
         if state is None:
             return self.start_shot(frames, None)
-        if spills(frames, state.rect):
+        if is_lit_outside(frames, state.rect):
             return self.start_shot(frames, state.memory)
         frame = self.to_working_size(frames, state.rect)
         observation = self.observer(frame, state.memory.reference)
         # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
-        has_changed = activity(observation.thumbnails[:, 0], observation.thumbnails[:, 1:])[0, 0] >= self.MIN_ACTIVITY
-        countdown = (state.memory.countdown - 1).masked_fill(has_changed, self.SETTLING + 1)
+        has_changed = (
+            max_displacement(observation.thumbnails[:, 0], observation.thumbnails[:, 1:])[0, 0] >= self.MIN_ACTIVITY
+        )
+        countdown = (state.memory.countdown - 1).masked_fill(has_changed, self.SETTLING_FRAMES + 1)
         is_used = countdown > 0
         memory = select_state(is_used, self.track(state.memory, frame, observation, countdown), state.memory)
         may_read_back = self.has_segmenter or state.rect != full_frame(frames)
@@ -201,9 +207,9 @@ class KeyObjectTracker(Stage):
         """Return the full-size result for the one frame in `frames`. `guide` is that frame on the flow's grid."""
         small, outline = self.saliency(state.memory), state.outline
         box = box_to_frame(state.memory.box, guide, state.rect)
-        saliency = full_size(small, guide, frames, state.rect)[0]
+        saliency = upsample_to_frames(small, guide, frames, state.rect)[0]
         if outline is not None:
-            mask = full_size(outline, state.memory.reference, frames, state.rect)[0] > 0.5
+            mask = upsample_to_frames(outline, state.memory.reference, frames, state.rect)[0] > 0.5
         elif self.segment:
             mask = saliency > 0.5
         else:
@@ -226,7 +232,7 @@ class KeyObjectTracker(Stage):
             if torch.compiler.is_compiling():
                 state, guide = self.update(state, frames)
             elif state is not None and self.uses_graph(state, frames):
-                memory, result = replayed(self, partial(self.graph_step, state), state.memory, frames)
+                memory, result = run_with_graph(self, partial(self.graph_step, state), state.memory, frames)
                 return state._replace(memory=memory), result
             else:
                 with torch.inference_mode():  # Autograd slows these many small operators.
@@ -280,8 +286,8 @@ class KeyObjectTracker(Stage):
                 yield estimate
 
         clips = as_clips(video)
-        finders = finders_for(self, video, hints, min_size, min_frames, None if min_size or min_frames else 0)
-        results = [objects_of(finder, estimates(clip), clip) for finder, clip in zip(finders, clips, strict=True)]
+        finders = build_finders(self, video, hints, min_size, min_frames, None if min_size or min_frames else 0)
+        results = [find_objects(finder, estimates(clip), clip) for finder, clip in zip(finders, clips, strict=True)]
         return results if video.dim() == 5 else results[0]
 
     def forward(self, video: Tensor) -> Result:
@@ -293,6 +299,6 @@ class KeyObjectTracker(Stage):
             for index, frame in enumerate(clip.unbind(0)):
                 state, result = self.advance(state, frame)
                 self.store(state)
-                rows = {name: field[None] for name, field in by_name(result).items()}
+                rows = {name: field[None] for name, field in result_to_dict(result).items()}
                 write_rows(fields, rows, number * len(clip) + index, len(clips) * len(clip))
-        return from_rows(fields, list(video.shape[:-3]))
+        return result_from_dict(fields, list(video.shape[:-3]))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from torchsal.counting.events import Activity, Crossing, Totals, ZoneVisit
-from torchsal.io.damage import Damage, note
+from torchsal.io.damage import Damage, add_damage
 from torchsal.io.errors import FileError
+from torchsal.io.frame_size import describe_size
 from torchsal.io.live.timestamps import ResumePoint
-from torchsal.io.source import describe_size
 from torchsal.results.manifest import Manifest, find_live_pictures
 from torchsal.results.recording import Position
 from torchsal.results.tables.csv_files import end_last_row, last_rows, read_table, unescape_cell
@@ -97,7 +97,7 @@ class EarlierRun:
         spans = self.manifest.damage or ()
         damage = [Damage(span["kind"], _to_fraction(span["start"]), _to_fraction(span["end"])) for span in spans]
         if seconds_written < self.position.time:  # It was killed before it had used all that it had reserved.
-            note(damage, Damage("lost", _to_fraction(seconds_written), _to_fraction(self.position.time)))
+            add_damage(damage, Damage("lost", _to_fraction(seconds_written), _to_fraction(self.position.time)))
         started, time = datetime.fromisoformat(self.live["started"]), _to_fraction(self.position.time)
         return ResumePoint(started, self.position.frame, time, self.live["skipped"], tuple(damage))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchsal.io.files.file_types import is_footage
-from torchsal.io.files.images import folded, image_files, visible_entries
+from torchsal.io.files.images import fold_name, image_files, visible_entries
 from torchsal.results.manifest import listed_files
 from torchsal.results.tables.batch import BATCH_TABLE
 
@@ -39,7 +39,7 @@ def find_clips(inputs: Iterable[Path], output: Path) -> tuple[list[ListedClip], 
             clips.setdefault(_canonical_path(clip), (root, ListedClip(clip, name)))
     roots = defaultdict(set)
     for root, listed in clips.values():
-        roots[folded(listed.name.as_posix())].add(root)
+        roots[fold_name(listed.name.as_posix())].add(root)
     clashing = {root for group in roots.values() if len(group) > 1 for root in group}
     above = os.path.commonpath(clashing) if clashing else ""
     named = [

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import filelock
 
-from torchsal.io.errors import FileError, blaming
+from torchsal.io.errors import FileError, as_file_error
 from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, lowest_format, read_manifest
 
 PARTIAL_FOLDER = ".torchsal-partial"  # Holds the lock and the unfinished results, within a result folder.
@@ -44,7 +44,7 @@ class ResultFolder(NamedTuple):
             raise FileError(f"{self.path}: is a file; the output must be a folder")
         # What a killed run left in the hidden folder is about to be cleared.
         _refuse_inputs([self.path / PARTIAL_FOLDER], self.inputs, "folder")
-        with blaming(self.path, "cannot write the results"), _lock_folder(self.path) as staging:
+        with as_file_error(self.path, "cannot write the results"), _lock_folder(self.path) as staging:
             self.check_replaceable()
             yield staging
 
@@ -143,7 +143,7 @@ def staged_file(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> Ite
     _refuse_inputs([path], inputs, "file")
     if os.path.lexists(path) and not overwrite:
         raise FileError(f"{path}: exists already; pass --overwrite to replace it")
-    with blaming(path, "cannot be written"):
+    with as_file_error(path, "cannot be written"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".torchsal-", dir=path.parent) as staging:
             yield Path(staging, path.name)

@@ -24,7 +24,7 @@ def id_colour(number: int) -> tuple[int, ...]:
     return tuple(map(round, colorsys.hsv_to_rgb((hue + (number - 1) * HUE_STEP) % 1, saturation, value)))
 
 
-class Marks(NamedTuple):
+class OverlayBoxes(NamedTuple):
     """The `m` objects to draw in a batch, on the host: the indices of their `frames`, `ids`, and `(m, 4)` `boxes`."""
 
     frames: np.ndarray
@@ -88,7 +88,7 @@ class _Canvas:
         for channel, levels in zip(self.channels, values.unbind(1), strict=True):
             channel.scatter_reduce_(0, offsets, levels, "amin", include_self=False)
 
-    def draw_boxes(self, marks: Marks, colours: np.ndarray) -> None:
+    def draw_boxes(self, marks: OverlayBoxes, colours: np.ndarray) -> None:
         x1, y1, x2, y2 = marks.boxes.T
         sides = (
             (x1, y1, x2, np.minimum(y1 + self.thickness, y2)),
@@ -98,7 +98,7 @@ class _Canvas:
         )
         self.fill(np.tile(marks.frames, 4), np.hstack(sides).T, np.tile(colours, (4, 1)), None)
 
-    def draw_labels(self, marks: Marks, colours: np.ndarray) -> None:
+    def draw_labels(self, marks: OverlayBoxes, colours: np.ndarray) -> None:
         """Write each id above its box, or as near to there as the frame allows."""
         height, width = _digit_glyphs(min(self.height, self.width), self.thickness).shape[1:]
         shifted = marks.ids[:, None] // 10 ** np.arange(MAX_DIGITS)
@@ -109,14 +109,14 @@ class _Canvas:
         self.fill(marks.frames[objects], corners, colours[objects], shifted[objects, powers] % 10)
 
 
-def draw_overlay(frames: Tensor, ids: Tensor, marks: Marks, object_pixels: int) -> Tensor:
+def draw_overlay(frames: Tensor, ids: Tensor, marks: OverlayBoxes, object_pixels: int) -> Tensor:
     """Return `(n, 3, H, W)` uint8 `frames` with each object tinted, outlined and boxed in its colour, under its id.
 
     `object_pixels` is how many of the `(n, H, W)` `ids` are not 0. With that, nothing here waits for the device.
     """
     if not len(marks.ids):
         return frames
-    marks = Marks(marks.frames, marks.ids.astype(np.int64), marks.boxes.round().astype(np.int64))
+    marks = OverlayBoxes(marks.frames, marks.ids.astype(np.int64), marks.boxes.round().astype(np.int64))
     sorted_ids, entries = np.unique(marks.ids, return_inverse=True)
     canvas, palette = _Canvas(frames), np.array(list(map(id_colour, sorted_ids.tolist())))
     canvas.tint(ids, sorted_ids, palette, object_pixels)

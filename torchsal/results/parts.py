@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 
-from torchsal.io.source import Stamp
+from torchsal.io.frames import Stamp
 from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.recording import Recording
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from torchsal.io.source import Stamp
+from torchsal.io.frames import Stamp
 
 
 class Detection(NamedTuple):
-    """One object in one frame: a row of `Seen`, and its `MotionMeter` reading if an output needs that."""
+    """One object in one frame: a row of `ObjectTable`, and its `MotionMeter` reading if an output needs that."""
 
     id: int
     box: list[float]

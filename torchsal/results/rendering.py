@@ -9,38 +9,26 @@ from torch import Tensor
 
 from torchsal.counting.motion import MotionMeter
 from torchsal.editing.matting import Matting, MattingState
-from torchsal.io.source import Source, Stamp
-from torchsal.ops import resize
-from torchsal.result import Batch, Seen
-from torchsal.results.overlay import Marks, draw_overlay
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
+from torchsal.result import Batch, ObjectTable
+from torchsal.results.overlay import OverlayBoxes, draw_overlay
 from torchsal.results.record import Detection, FrameRecord
-from torchsal.results.report.thumbnails import PREVIEW_SIDE, fitted
-from torchsal.results.videos.yuv_planes import PlaneLayout, ToPlanes, as_bytes
-from torchsal.runtime.chunks import Chunk, Chunked, set_chunk_size
+from torchsal.results.report.thumbnails import PREVIEW_SIDE, fit_size
+from torchsal.results.videos.yuv_planes import PlaneLayout, RGBToYUV, round_to_uint8
+from torchsal.runtime.chunks import Chunked, map_chunks, set_chunk_size
 from torchsal.runtime.transfer import read_back
-from torchsal.vision.batched import grow
+from torchsal.vision.frames import ResizeToBytes
+from torchsal.vision.tensors import dilate_maps
 
 DRAWN = {"overlay", "report"}
-
-
-class _Levels(Chunked):
-    """Turns floats in [0, 1] into bytes, or with a `size`, resizes bytes."""
-
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        values = chunk.rows["values"]
-        return {"levels": as_bytes((resize(values, *chunk.sizes) if chunk.sizes else values.float()) * 255)}
-
-    def forward(self, values: Tensor, size: Sequence[int] = ()) -> Tensor:
-        return self.in_chunks(Chunk({"values": values}, {}, list(size)), 1, values.shape[-2] * values.shape[-1])[
-            "levels"
-        ]
 
 
 class _CutoutRenderer(Chunked):
     """Returns `(n, 4, H, W)` uint8 RGB and straight alpha, which is 0 outside the `(H, W)` pixels that are `kept`.
 
     The background is blanked, or a player that ignores alpha would show it. A thin rim in the object's own colours
-    stays, against dark fringes. Frames must come in order, since each is steadied by those before it.
+    stays, against dark fringes. Frames must come in order, since each is smoothed with those before it.
     """
 
     def __init__(self, kept: Tensor | None) -> None:
@@ -49,10 +37,12 @@ class _CutoutRenderer(Chunked):
         self.state: MattingState | None = None
         self.shot = 0
 
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        self.state, (colours, alpha) = self.matting.step(self.state, chunk.rows["frames"], chunk.rows["masks"])
+    def render(self, frames: Tensor, masks: Tensor, flow: Tensor | None = None) -> Tensor:
+        self.state, (colours, alpha) = self.matting.advance(self.state, frames, masks, flow)
         alpha = (alpha if self.kept is None else alpha * self.kept.to(alpha.device))[:, None].mul(255).round_()
-        return {"cutouts": as_bytes(torch.cat([colours.mul_(grow(grow(alpha)).clamp_(max=1).mul_(255)), alpha], 1))}
+        return round_to_uint8(
+            torch.cat([colours.mul_(dilate_maps(dilate_maps(alpha)).clamp_(max=1).mul_(255)), alpha], 1)
+        )
 
     def forward(self, batch: Batch) -> Tensor:
         """Return a row for each frame, or one for all those of a blank `batch`."""
@@ -61,15 +51,16 @@ class _CutoutRenderer(Chunked):
             self.state, self.shot = None, batch.shot
         if batch.blank:
             return frames.new_zeros(1, 4, *frames.shape[2:])
-        everything = Chunk({"frames": frames, "masks": batch.result.mask}, {}, [])
-        return self.in_chunks(everything, 1, frames.shape[2] * frames.shape[3])["cutouts"]
+        flows = [] if batch.motion is None else [batch.motion.flow]
+        size = self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
+        return map_chunks(self.render, frames, batch.result.mask, *flows, size=size)
 
 
 class _Layers:
     """What several of a batch's pictures share. `tables` has its small fields, on the host."""
 
-    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutting: _CutoutRenderer) -> None:
-        self.batch, self.tables, self.cutting = batch, tables, cutting
+    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutout_renderer: _CutoutRenderer) -> None:
+        self.batch, self.tables, self.cutout_renderer = batch, tables, cutout_renderer
 
     @cached_property
     def overlay(self) -> Tensor:
@@ -77,27 +68,27 @@ class _Layers:
         if batch.blank or batch.ids is None:
             return batch.frames
         shown = tables["areas"].nonzero()
-        marks = Marks(shown[0], tables["ids"][shown], tables["boxes"][shown])
+        marks = OverlayBoxes(shown[0], tables["ids"][shown], tables["boxes"][shown])
         return draw_overlay(batch.frames, batch.ids, marks, int(tables["marked"]))
 
     @cached_property
     def cutouts(self) -> Tensor:
-        return self.cutting(self.batch)
+        return self.cutout_renderer(self.batch)
 
 
-def _sightings(tables: dict[str, np.ndarray]) -> list[list[Detection]]:
-    """Return each frame's objects, from the fields of `Seen` and any `motion`."""
+def _detections(tables: dict[str, np.ndarray]) -> list[list[Detection]]:
+    """Return each frame's objects, from the fields of `ObjectTable` and any `motion`."""
     objects: list[list[Detection]] = [[] for _ in tables["areas"]]
     shown, names = tables["areas"].nonzero(), ("ids", "boxes", "areas", "confidence", "motion")
     columns = [tables[name][shown].tolist() for name in names if name in tables]
-    for row, sighting in zip(shown[0].tolist(), map(Detection, *columns), strict=True):
-        objects[row].append(sighting)
+    for row, detection in zip(shown[0].tolist(), map(Detection, *columns), strict=True):
+        objects[row].append(detection)
     return objects
 
 
-def _beyond(seen: Seen | None) -> list[list[Detection]]:
+def _detections_beyond(seen: ObjectTable | None) -> list[list[Detection]]:
     """Return the objects of each frame beyond one end of a part."""
-    return [] if seen is None else _sightings(dict(zip(seen._fields, read_back(*seen), strict=True)))
+    return [] if seen is None else _detections(dict(zip(seen._fields, read_back(*seen), strict=True)))
 
 
 class Renderer(torch.nn.Module):
@@ -125,14 +116,20 @@ class Renderer(torch.nn.Module):
         super().__init__()
         self.source, self.names = source, [*pictures, *videos]
         self.meter = MotionMeter(float(source.rate)) if motion else None
-        self.levels, self.cutting = _Levels(), _CutoutRenderer(kept)
-        self.to_planes = torch.nn.ModuleDict({name: ToPlanes(layout) for name, layout in videos.items()})
+        self.resize, self.cutout_renderer = ResizeToBytes(), _CutoutRenderer(kept)
+        self.to_planes = torch.nn.ModuleDict({name: RGBToYUV(layout) for name, layout in videos.items()})
         set_chunk_size(self, chunk_size)
 
     def tables(self, batch: Batch) -> dict[str, np.ndarray]:
         fields = {"box": batch.result.boxes, "frame_confidence": batch.result.confidence}
         if batch.seen is not None and batch.ids is not None:
-            fields |= batch.seen._asdict() | ({"motion": self.meter(batch)} if self.meter else {})
+            fields |= batch.seen._asdict()
+            if self.meter is not None and batch.blank:
+                self.meter.restart(batch.shot)
+                fields["motion"] = torch.zeros_like(batch.seen.confidence)
+            elif self.meter is not None:
+                numbers = batch.seen.ids * (batch.seen.areas > 0)
+                fields["motion"] = self.meter.measure(batch.frames, batch.ids, numbers, batch.shot, batch.motion)
             if not batch.blank and not DRAWN.isdisjoint(self.names):
                 fields["marked"] = batch.ids.count_nonzero()
         return dict(zip(fields, read_back(*fields.values()), strict=True))
@@ -143,7 +140,9 @@ class Renderer(torch.nn.Module):
         rows = slice(1 if batch.blank else None)
         match name:
             case "maps":
-                return [self.levels(batch.result.saliency[rows])]
+                maps = batch.result.saliency[rows]
+                length = self.resize.frames_at_once(maps, 1, maps[0].numel())
+                return [map_chunks(lambda chunk: round_to_uint8(chunk.float() * 255), maps, size=length)]
             case "masks":
                 return [batch.result.mask[rows].to(torch.uint8).mul_(255)]
             case "ids":
@@ -152,10 +151,9 @@ class Renderer(torch.nn.Module):
             case "frame":
                 return batch.frames.unbind(1)
             case "report":
-                size = fitted(self.source.size, PREVIEW_SIDE)
-                return self.to_planes[name](
-                    layers.overlay if size == self.source.size else self.levels(layers.overlay, size)
-                )
+                size = fit_size(self.source.size, PREVIEW_SIDE)
+                preview = layers.overlay if size == self.source.size else self.resize(layers.overlay, *size)
+                return self.to_planes[name](preview)
             case "rgba":
                 red, green, blue, alpha = layers.cutouts.unbind(1)
                 return [torch.stack([blue, green, red, alpha], 3)]
@@ -167,24 +165,26 @@ class Renderer(torch.nn.Module):
 
     def pictures(self, batch: Batch, tables: dict[str, np.ndarray]) -> list[dict[str, list[np.ndarray]]]:
         """Return each frame's pictures. Frames whose picture is the same share its list."""
-        layers, count = _Layers(batch, tables, self.cutting), len(batch.anchors)
-        made = {name: self.picture(name, layers) for name in self.names}
-        arrived = iter(read_back(*(plane for planes in made.values() for plane in planes)) if made else ())
-        found: list[dict[str, list[np.ndarray]]] = [{} for _ in range(count)]
-        for name, planes in made.items():
-            rows = list(map(list, zip(*[next(arrived) for _ in planes], strict=True)))
-            for own, row in zip(found, rows * (count // len(rows)), strict=True):
-                own[name] = row
-        return found
+        layers, count = _Layers(batch, tables, self.cutout_renderer), len(batch.anchors)
+        planes_by_name = {name: self.picture(name, layers) for name in self.names}
+        on_host = iter(
+            read_back(*(plane for planes in planes_by_name.values() for plane in planes)) if planes_by_name else ()
+        )
+        by_frame: list[dict[str, list[np.ndarray]]] = [{} for _ in range(count)]
+        for name, planes in planes_by_name.items():
+            rows = list(map(list, zip(*[next(on_host) for _ in planes], strict=True)))
+            for frame_pictures, row in zip(by_frame, rows * (count // len(rows)), strict=True):
+                frame_pictures[name] = row
+        return by_frame
 
     @torch.no_grad()
     def forward(self, batch: Batch, stamps: Sequence[Stamp]) -> list[FrameRecord]:
         tables = self.tables(batch)
-        objects = _sightings(tables) if "areas" in tables else [[] for _ in stamps]
+        objects = _detections(tables) if "areas" in tables else [[] for _ in stamps]
         boxes = [box if any(box) else None for box in tables["box"].tolist()]
-        numbers, shots = map(self.source.number, stamps), [batch.shot] * len(stamps)
+        numbers, shots = map(self.source.frame_index, stamps), [batch.shot] * len(stamps)
         confidence, pictures = tables["frame_confidence"].tolist(), self.pictures(batch, tables)
         records = list(map(FrameRecord, numbers, stamps, boxes, confidence, shots, batch.anchors, objects, pictures))
-        records[0] = records[0]._replace(before=_beyond(batch.before))
-        records[-1] = records[-1]._replace(after=_beyond(batch.after))
+        records[0] = records[0]._replace(before=_detections_beyond(batch.before))
+        records[-1] = records[-1]._replace(after=_detections_beyond(batch.after))
         return records

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from torchsal.io.source import Source, Stamp
-from torchsal.io.threads import WorkerThread, shares, usable_cores
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
+from torchsal.io.threads import BoundedThreadPool, split_evenly, usable_cores
 from torchsal.result import Batch
 from torchsal.results.parts import PartWriter
 from torchsal.results.png_files import PngWriter
@@ -159,7 +160,7 @@ class Outputs:
             writers: list[Writer] = [self.counter] if counted and "report" not in counted else []
             writers += [stack.enter_context(closing(self.make_writer(kind))) for kind in others]
             threads = [usable_cores() if isinstance(writer, PngWriter) else 1 for writer in writers]
-            workers = [stack.enter_context(WorkerThread(self.QUEUE_DEPTH * count, count)) for count in threads]
+            workers = [stack.enter_context(BoundedThreadPool(self.QUEUE_DEPTH * count, count)) for count in threads]
             self.writers = list(zip(workers, writers, strict=True))
             pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
             layouts = {kind: self.layout(kind) for kind in others if kind in ENCODED}
@@ -219,7 +220,7 @@ class Outputs:
         """Hand a batch to the writers, and return its records."""
         records = self.renderer(batch, stamps)
         for worker, writer in self.writers:
-            for share in shares(len(records), worker.threads):
+            for share in split_evenly(len(records), worker.threads):
                 worker.put(_write_all, writer, records[share])
         return records
 

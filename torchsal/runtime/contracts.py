@@ -1,5 +1,7 @@
 """Checks on what a stage returns. They look at types and shapes alone, so nothing is read back from the device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -8,14 +10,14 @@ def _expected(stage: str, wanted: str, got: str) -> str:
     return f"expected the {stage} stage to return {wanted}, got {got}; see docs/stages.md"
 
 
-def check_type(stage: str, value: object, *kinds: type) -> None:
+def check_type(stage: str, value: object, *kinds: Any) -> None:
     """Raise unless `value` is a named tuple with the fields of its kind, or for several `kinds` a tuple of those.
 
     TorchScript checks types as it compiles, so this is for eager code only.
     """
     parts = value if len(kinds) > 1 and isinstance(value, tuple) else (value,)
     fits = len(parts) == len(kinds) and all(
-        hasattr(part, field) for part, kind in zip(parts, kinds, strict=True) for field in getattr(kind, "_fields", ())
+        set(kind._fields) <= set(getattr(part, "_fields", ())) for part, kind in zip(parts, kinds, strict=True)
     )
     if not fits:
         wanted = " and ".join(f"{kind.__module__}.{kind.__name__}" for kind in kinds)

@@ -23,10 +23,10 @@ from .capture import CapturedStep
 
 Outputs = TypeVar("Outputs")
 
-MOST_GRAPHS = 4  # For each model.
-MOST_SHAPES = 64  # That are remembered, in case they recur.
-STALE_AFTER = 32  # Calls. Only a graph that was not used for this many makes way, so shapes in turn do not thrash.
-FREE_SHARE = 0.5  # Of the device's memory. A graph that leaves less is not kept.
+MOST_GRAPHS = 4  # The graphs that each model keeps.
+MOST_SHAPES = 64  # The input shapes that each model remembers, in case they recur.
+STALE_AFTER = 32  # Only a graph that was unused for this many calls makes way, so shapes in turn do not thrash.
+FREE_SHARE = 0.5  # A graph that leaves a smaller share of the device's memory free is not kept.
 
 _ON_THE_HOST = "torchsal.vision.other_flows"
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Identity)
@@ -49,8 +49,8 @@ def _is_capturable(module: nn.Module, is_vouched_for: bool) -> bool:
     kind = type(module)
     is_ours = kind.__module__.startswith("torchsal.") and kind.__module__ != _ON_THE_HOST
     is_layer = is_vouched_for and kind.__module__.startswith("torch.nn.")
-    said = vars(module).get("capturable", getattr(kind, "capturable", is_ours or is_layer or kind in _CONTAINERS))
-    return bool(said) and not module._forward_hooks and not module._forward_pre_hooks
+    declared = vars(module).get("capturable", getattr(kind, "capturable", is_ours or is_layer or kind in _CONTAINERS))
+    return bool(declared) and not module._forward_hooks and not module._forward_pre_hooks
 
 
 def fingerprint(owner: nn.Module) -> Fingerprint | None:
@@ -119,7 +119,7 @@ class _GraphCache:
         self.settings, self.calls, self.is_closed = settings, 0, False
         self.shapes: OrderedDict[Hashable, _Shape] = OrderedDict()
 
-    def meet(self, key: Hashable) -> _Shape | None:
+    def count_call(self, key: Hashable) -> _Shape | None:
         """Count a call, and return its shape if that has been met before."""
         if self.is_closed:
             return self.shapes.get(key)
@@ -205,11 +205,11 @@ def _graph_for(
     device = tensors[0].device
     if not on_a_gpu(tensors[0]) or _is_watched() or any([type(t) is not Tensor or t.device != device for t in tensors]):
         return None, tensors
-    known, kernels = fingerprint(owner), runs_kernels(tensors[0])
-    if known is None:
+    current, kernels = fingerprint(owner), runs_kernels(tensors[0])
+    if current is None:
         forget_graphs(owner)
         return None, tensors
-    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + known.tensors]):
+    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + current.tensors]):
         return None, tensors
 
     kinds = tuple([(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
@@ -217,9 +217,9 @@ def _graph_for(
     with _lock:
         _callers.add(threading.current_thread())
         cache = _caches.get(owner)
-        if cache is None or cache.settings != known.settings:
-            cache = _caches[owner] = _GraphCache(known.settings)
-        shape = cache.meet(key)
+        if cache is None or cache.settings != current.settings:
+            cache = _caches[owner] = _GraphCache(current.settings)
+        shape = cache.count_call(key)
         if shape is None:
             return None, tensors
         is_safe = not cautious or (kernels and uses_kernels(owner) and _is_alone())
@@ -229,7 +229,7 @@ def _graph_for(
         return shape.graph, tensors
 
 
-def replayed(owner: nn.Module, step: Callable[..., Outputs], *inputs: Any, cautious: bool = False) -> Outputs:
+def run_with_graph(owner: nn.Module, step: Callable[..., Outputs], *inputs: Any, cautious: bool = False) -> Outputs:
     """Return `step(*inputs)`. From the second call with inputs of the same shapes, a GPU replays a graph of it.
 
     If the capture fails, a warning says why, once, and the step runs as it is.

@@ -12,26 +12,14 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 
 from ..hints import Hint
+from ..io.frames import Stamp
 from ..io.reader import FrameReader
-from ..io.source import Stamp
-from ..result import Batch, StampedObjects
+from ..result import Batch, StreamedObjects
+from .adapter import unwrap
+from .assembly import build_stream
 from .frame_buffer import open_frame_buffer
-from .pipeline import Stream, StreamOptions
+from .pipeline import StreamOptions
 from .schedule import OVERLAP, WINDOW
-
-
-def _unwrapped(model: nn.Module | ExportedProgram) -> nn.Module:
-    """Take off the wrappers that are known to change no result."""
-    if isinstance(model, ExportedProgram):
-        return model.module()
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"expected a model, got {type(model).__name__}")
-    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return _unwrapped(model.module)
-    if type(model) is nn.Sequential and len(model) == 1:
-        return _unwrapped(model[0])
-    compiled = dict(model.named_children()).get("_orig_mod")
-    return model if compiled is None else _unwrapped(compiled)
 
 
 def stream_batches(
@@ -44,14 +32,14 @@ def stream_batches(
     **options: Any,
 ) -> Generator[Batch, None, None]:
     """Yield what `stream` does, for several frames at a time. It takes the same arguments."""
-    model = _unwrapped(model)
+    model = unwrap(model)
     device = next(chain(model.parameters(), model.buffers(), [torch.zeros(0, device="cpu")])).device
     with closing(open_frame_buffer(frames, device, replay, scout, seams)) as buffer:
         if buffer.size is None:
             return
-        pipeline = Stream(model, buffer, StreamOptions(**options))
+        pipeline = build_stream(model, buffer, StreamOptions(**options))
         state = pipeline.start()
-        for batch in chain(buffer.batches(pipeline.batch, pipeline.waiting), [None]):
+        for batch in chain(buffer.batches(pipeline.batch_size, pipeline.waiting), [None]):
             state, results = pipeline.step(state, batch)
             # A loop, or `no_grad` around this generator, would keep a full-size batch alive through the next window.
             yield from iter(torch.no_grad()(partial(next, results, None)), None)
@@ -93,21 +81,21 @@ def stream(
             there, and the shot and its ids go on.
         lag: the most frames that are read after a frame before its result comes, unless it waits for a hint.
             The windows are then short, and there is no scout.
-        min_size: objects whose box never has a side of this many pixels are dropped,
-        min_frames: and so are those that last fewer frames. Results wait for that, unless you give a shorter `lag`.
+        min_size: objects whose box never has a side of this many pixels are dropped.
+        min_frames: objects that last fewer frames are dropped. Results wait that long, unless you give a shorter `lag`.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
     """
     options = StreamOptions(objects, hints, lag, min_size, min_frames, window, overlap)
     batches = stream_batches(model, frames, replay, scout=scout, seams=seams, **options._asdict())
     results = chain.from_iterable(map(Batch.each_frame, batches))
-    yield from _stamped(results, frames) if objects and isinstance(frames, FrameReader) else results
+    yield from _add_stamps(results, frames) if objects and isinstance(frames, FrameReader) else results
 
 
-def _stamped(results: Iterator[Any], reader: FrameReader) -> Iterator[StampedObjects]:
+def _add_stamps(results: Iterator[Any], reader: FrameReader) -> Iterator[StreamedObjects]:
     """Give each of the `results` its frame's stamp, so that counting knows the true times. None is read yet."""
     stamps: deque[Stamp] = deque()
     reader.listeners.append(stamps.extend)
-    for result in map(StampedObjects._make, results):
+    for result in results:
         result.stamp, result.rate = stamps.popleft(), None if reader.source.has_true_times else reader.source.rate
         yield result

@@ -21,18 +21,18 @@ class LastFrame(NamedTuple):
 class CutFinder(Stage):
     """Tell which frames follow a cut."""
 
-    SAME = 0.015  # Where nothing happens, frames that differ by less than this on average are not tested,
-    SPARSE = 16  # going by one row and column in this many.
+    SAME = 0.015  # While nothing happens, frames that differ by less than this on average are not tested.
+    SPARSE = 16  # That difference is measured on one row and one column in this many.
 
     def __init__(self) -> None:
         super().__init__()
         self.cut_score = CutScore()
 
-    def forward(self, last: LastFrame | None, frames: Tensor, resting: bool) -> tuple[LastFrame, list[bool]]:
-        """Take the next `(n, 3, H, W)` frames. `resting` says that nothing has happened of late."""
+    def forward(self, last: LastFrame | None, frames: Tensor, is_idle: bool) -> tuple[LastFrame, list[bool]]:
+        """Take the next `(n, 3, H, W)` frames. `is_idle` says that nothing has happened of late."""
         frames = as_kernel_input(frames, frames)
         sparse = frames[:, :, :: self.SPARSE, :: self.SPARSE] / (255 if frames.dtype == torch.uint8 else 1)
-        if resting and last is not None and last.sparse.shape[2:] == sparse.shape[2:]:
+        if is_idle and last is not None and last.sparse.shape[2:] == sparse.shape[2:]:
             steps = sparse.diff(dim=0, prepend=last.sparse).abs_().mean([1, 2, 3])
             if float(steps.amax()) < self.SAME:
                 return LastFrame(self.cut_score.thumbnail(frames[-1:]), sparse[-1:], last.score), [False] * len(frames)

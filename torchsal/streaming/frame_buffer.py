@@ -12,17 +12,20 @@ import torch
 from torch import Tensor
 
 from ..io.context import frames_after, frames_before, sample_frames_ahead
+from ..io.frames import Pixels
 from ..io.memory import available_memory
-from ..io.reader import FrameReader, FrameUploader, GlitchConcealer, batched_ahead, lag_in_frames
-from ..io.source import Pixels, thinned
+from ..io.reader import FrameReader, GlitchConcealer, lag_in_frames
+from ..io.source import subsample
+from ..io.threads import prefetch_batches
+from ..io.uploading import FrameUploader
 from ..runtime.transfer import staging, upload
 from ..vision.frames import check_tensor
 
-GLIMPSE_STRIDE = 32  # A scout gets at most one frame in this many.
+LOOKAHEAD_STRIDE = 32  # `Lookahead` gets at most one frame in this many.
 LEAD_IN = 48  # The frames before a part that are analysed with it.
 
 
-def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
+def _check_frames(frames: Iterable[Tensor]) -> Iterator[Tensor]:
     first: tuple[list[int], torch.dtype] | None = None
     for frame in frames:
         check_tensor("frames", frame)
@@ -36,7 +39,7 @@ def checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
         yield frame
 
 
-def _stacked(frames: Iterator[Tensor], count: int, device: torch.device) -> Tensor | None:
+def _stack_next(frames: Iterator[Tensor], count: int, device: torch.device) -> Tensor | None:
     """Return up to `count` of the next frames on `device`. Each is copied at once: a camera may fill it again."""
     if (first := next(frames, None)) is None:
         return None
@@ -48,7 +51,7 @@ def _stacked(frames: Iterator[Tensor], count: int, device: torch.device) -> Tens
     return upload(rows[:filled], device)
 
 
-class _AsPassed(Sequence[Tensor]):
+class _FramesAtHome(Sequence[Tensor]):
     """A batch's frames on the device that they came from. They go back there only if someone looks."""
 
     def __init__(self, batch: Tensor, home: torch.device) -> None:
@@ -73,8 +76,8 @@ class FrameBuffer(ABC):
         size: their height and width, or None if there is no frame.
         count: how many there are, if that is sure.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
-        preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `again`.
-        lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `glimpses` and `again`
+        preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `peek`.
+        lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `sample_ahead` and `peek`
             count them too.
         stop: the number of the first later frame that gets none. It is known by the time that `batches` gives that.
     """
@@ -94,9 +97,9 @@ class FrameBuffer(ABC):
         seams: Container[int],
     ) -> None:
         self.device, self.scout, self.seams = device, scout, seams
-        self.replay = None if replay is None else checked(replay)
+        self.replay = None if replay is None else _check_frames(replay)
         self.held: deque[Any] = deque()
-        self.given_back = 0
+        self.taken_count = 0
         self.resources = ExitStack()
 
     @abstractmethod
@@ -110,14 +113,14 @@ class FrameBuffer(ABC):
     def take(self, count: int, blank: bool = False) -> Tensor:
         """Return the next frames whose results are due. `blank` says that nothing happens in them."""
         if self.replay is not None:
-            if (found := _stacked(self.replay, count, self.device)) is None or len(found) < count:
+            if (frames := _stack_next(self.replay, count, self.device)) is None or len(frames) < count:
                 raise ValueError("replay has fewer frames than the stream")
-            return found
-        return self.joined(self.released(count))
+            return frames
+        return self.join(self.release(count))
 
-    def released(self, count: int) -> list[Any]:
+    def release(self, count: int) -> list[Any]:
         """Remove the first frames that are held, and return them in parts."""
-        parts, self.given_back = [], self.given_back + count
+        parts, self.taken_count = [], self.taken_count + count
         while count > 0:
             part = self.held.popleft()
             if len(part) > count:
@@ -126,21 +129,21 @@ class FrameBuffer(ABC):
             count -= len(part)
         return parts
 
-    def joined(self, parts: list[Any]) -> Tensor:
+    def join(self, parts: list[Any]) -> Tensor:
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
-    def again(self, start: int, stop: int) -> Tensor:
+    def peek(self, start: int, stop: int) -> Tensor:
         """Return the frames of these numbers, which have not been taken, in the place of their previews."""
-        parts, first = [], self.given_back
+        parts, first = [], self.taken_count
         for part in self.held:
             parts.append(part[max(start - first, 0) : max(stop - first, 0)])
             first += len(part)
-        return self.joined([part for part in parts if len(part)])
+        return self.join([part for part in parts if len(part)])
 
-    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+    def sample_ahead(self) -> Iterator[tuple[int, Tensor]]:
         """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""
-        found = thinned(checked(() if self.scout is None else self.scout), GLIMPSE_STRIDE)
-        return ((self.lead_in + place, frame) for place, frame in found)
+        samples = subsample(_check_frames(() if self.scout is None else self.scout), LOOKAHEAD_STRIDE)
+        return ((self.lead_in + place, frame) for place, frame in samples)
 
     def settle_lag(self, lag: int | None) -> int | None:
         """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
@@ -148,7 +151,7 @@ class FrameBuffer(ABC):
 
     def as_passed(self, batch: Tensor) -> Sequence[Tensor]:
         """Return a batch as `Batch.passed`."""
-        return _AsPassed(batch, self.home)
+        return _FramesAtHome(batch, self.home)
 
     def close(self) -> None:
         self.resources.close()
@@ -157,12 +160,12 @@ class FrameBuffer(ABC):
 class _TensorBuffer(FrameBuffer):
     """Takes any tensors. Those that are in memory are their own scout, and their own replay after a long wait."""
 
-    LONG_WAIT = 256
+    LONG_WAIT = 256  # If more frames wait for their results, they are read again and not held.
 
     def __init__(self, frames: Iterable[Tensor], *others: Any) -> None:
         super().__init__(*others)
         self.in_memory = frames if isinstance(frames, Tensor | Sequence) else None
-        self.frames, self.size = checked(frames), None
+        self.frames, self.size = _check_frames(frames), None
         if self.in_memory is not None:
             self.count, self.scout = len(self.in_memory), self.in_memory if self.scout is None else self.scout
         if (first := next(self.frames, None)) is not None:
@@ -171,39 +174,39 @@ class _TensorBuffer(FrameBuffer):
 
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
         if self.replay is None and self.in_memory is not None and waiting > self.LONG_WAIT:
-            self.replay = checked(self.in_memory)
-        while (batch := _stacked(self.frames, length, self.device)) is not None:
+            self.replay = _check_frames(self.in_memory)
+        while (batch := _stack_next(self.frames, length, self.device)) is not None:
             if self.replay is None:
                 self.held.append(batch)
             yield batch
 
 
 class _Seams(Container[int]):
-    """The seams that were `given`, and those `found` in the reading. Both count from the end of the `lead_in`."""
+    """The seams that were `given`, and those `id_maps` in the reading. Both count from the end of the `lead_in`."""
 
     def __init__(self, given: Container[int], found: Container[int], lead_in: int) -> None:
-        self.given, self.found, self.lead_in = given, found, lead_in
+        self.given, self.id_maps, self.lead_in = given, found, lead_in
 
     def __contains__(self, number: Any) -> bool:
-        return number - self.lead_in in self.found or number - self.lead_in in self.given
+        return number - self.lead_in in self.id_maps or number - self.lead_in in self.given
 
 
 class _SourceBuffer(FrameBuffer):
     """Takes a source's frames as they are stored, from a thread that decodes ahead, and those around its part."""
 
-    ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded,
-    MEMORY_SHARE = 0.25  # unless they would take this much of the free memory. Then they are decoded a second time.
+    ON_DEVICE = 300_000_000  # The pixels that may wait as RGB on the device. More wait on the host, as decoded.
+    MEMORY_SHARE = 0.25  # Frames that would take more of the host's free memory are decoded a second time.
 
     size: tuple[int, int]
 
     def __init__(self, reader: FrameReader, *others: Any) -> None:
         super().__init__(*others)
-        self.reader, self.source, self.skipped = reader, reader.source, reader.taken
-        self.steadying, self.before = GlitchConcealer(), [] if self.skipped else frames_before(self.source, LEAD_IN)
+        self.reader, self.source, self.skipped = reader, reader.source, reader.frames_read
+        self.concealer, self.before = GlitchConcealer(), [] if self.skipped else frames_before(self.source, LEAD_IN)
         self.lead_in = len(self.before)
-        self.size, self.seams = self.source.size, _Seams(self.seams, self.steadying.seams, self.lead_in)
-        self.converted = self.resources.enter_context(closing(FrameUploader(self.size, self.device)))
-        self.later: Iterator[Pixels] | None = None
+        self.size, self.seams = self.source.size, _Seams(self.seams, self.concealer.seams, self.lead_in)
+        self.uploader = self.resources.enter_context(closing(FrameUploader(self.size, self.device)))
+        self.second_decoding: Iterator[Pixels] | None = None
 
     def groups(self, length: int) -> Iterator[list[Pixels]]:
         """Yield what the model sees of the frames before the part, in it, and after it for as long as it asks."""
@@ -211,32 +214,28 @@ class _SourceBuffer(FrameBuffer):
             group, self.before = self.before[:length], self.before[length:]
             yield group
         for frames in self.resources.enter_context(closing(self.reader.batches(length))):
-            yield list(map(self.steadying, frames))
-        self.stop = self.lead_in + self.steadying.count
-        if self.steadying.count:
+            yield list(map(self.concealer, frames))
+        self.stop = self.lead_in + self.concealer.count
+        if self.concealer.count:
             after = self.resources.enter_context(closing(frames_after(self.source)))
-            for frames in self.resources.enter_context(closing(batched_ahead(after, length))):
-                yield list(map(self.steadying, frames))
+            for frames in self.resources.enter_context(closing(prefetch_batches(after, length))):
+                yield list(map(self.concealer, frames))
 
     def batches(self, length: int, waiting: int) -> Iterator[Tensor]:
         pixels = self.size[0] * self.size[1] * (waiting + length)
         on_host = pixels > self.ON_DEVICE
-        if (
-            on_host
-            and self.replay is None
-            and not self.source.live
-            and 3 * pixels > self.MEMORY_SHARE * available_memory()
-        ):
-            again = self.resources.enter_context(closing(self.source.stored()))
-            self.later = map(GlitchConcealer(), islice(again, self.skipped, None))
-        holds = self.replay is None and self.later is None
-        previews = holds and self.source.has_previews and not self.converted.planar
+        can_decode_twice = self.replay is None and not self.source.live
+        if on_host and can_decode_twice and 3 * pixels > self.MEMORY_SHARE * available_memory():
+            stored = self.resources.enter_context(closing(self.source.stored_frames()))
+            self.second_decoding = map(GlitchConcealer(), islice(stored, self.skipped, None))
+        holds = self.replay is None and self.second_decoding is None
+        previews = holds and self.source.has_previews and not self.uploader.sends_yuv
         for frames in self.groups(length):
             if not frames:
                 yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
             small = self.preview_size if previews else None
-            batch = self.converted.previews(frames, small) if small else self.converted(frames)
+            batch = self.uploader.previews(frames, small) if small else self.uploader(frames)
             if holds:
                 self.held.append(frames if on_host or small else batch)
             del frames
@@ -251,28 +250,28 @@ class _SourceBuffer(FrameBuffer):
             pacer.lag = float(max(lag, 1) / self.source.rate)
         return lag
 
-    def joined(self, parts: list[Any]) -> Tensor:
+    def join(self, parts: list[Any]) -> Tensor:
         if all(isinstance(part, list) for part in parts):
-            return self.converted(list(chain.from_iterable(parts)))
-        return super().joined([self.converted(part) if isinstance(part, list) else part for part in parts])
+            return self.uploader(list(chain.from_iterable(parts)))
+        return super().join([self.uploader(part) if isinstance(part, list) else part for part in parts])
 
     def take(self, count: int, blank: bool = False) -> Tensor:
         if self.source.pacer:
-            self.source.pacer.done(count)
+            self.source.pacer.mark_done(count)
         if self.replay is not None:
             return super().take(count)
-        if self.later is None and self.given_back < self.lead_in:
-            self.released(self.lead_in)
-        parts = self.released(count) if self.later is None else [list(islice(self.later, count))]
-        if blank and not self.reader.shows_blanks:
+        if self.second_decoding is None and self.taken_count < self.lead_in:
+            self.release(self.lead_in)
+        parts = self.release(count) if self.second_decoding is None else [list(islice(self.second_decoding, count))]
+        if blank and not self.reader.needs_idle_pixels:
             return torch.zeros([], dtype=torch.uint8, device=self.device).expand(count, 3, *self.size)
-        return self.joined(parts)
+        return self.join(parts)
 
-    def glimpses(self) -> Iterator[tuple[int, Tensor]]:
+    def sample_ahead(self) -> Iterator[tuple[int, Tensor]]:
         if self.scout is not None:
-            yield from super().glimpses()
+            yield from super().sample_ahead()
             return
-        for place, frame in self.resources.enter_context(closing(sample_frames_ahead(self.source, GLIMPSE_STRIDE))):
+        for place, frame in self.resources.enter_context(closing(sample_frames_ahead(self.source, LOOKAHEAD_STRIDE))):
             yield self.lead_in + place - self.skipped, frame
 
 
@@ -283,6 +282,6 @@ def open_frame_buffer(
     scout: Iterable[Tensor] | None = None,
     seams: Container[int] = (),
 ) -> FrameBuffer:
-    """Return the intake for these arguments of `stream`. Close it afterwards."""
+    """Return the buffer for these arguments of `stream`. Close it afterwards."""
     kind = _SourceBuffer if isinstance(frames, FrameReader) else _TensorBuffer
     return kind(frames, device, replay, scout, seams)  # type: ignore[arg-type]

@@ -7,38 +7,40 @@ from torch import nn
 
 from ..objects.finder import ObjectFinder
 from ..ops import resize
-from ..result import Seen
-from ..vision.boxes import box_overlaps
-from ..vision.estimates import Estimate, can_join, concatenated
+from ..result import ObjectTable
+from ..vision.boxes import box_ious
+from ..vision.estimates import Estimate, can_join, concatenate
 
-SAME = 0.5  # The IoU from which two boxes in one frame are of one object.
+SAME_OBJECT = 0.5  # The IoU from which two boxes in one frame are of one object.
 
 
-def seen_beyond(
-    model: nn.Module, size: Sequence[int], estimates: list[Estimate], within: Seen, is_before: bool
-) -> Seen | None:
-    """Return the objects of a part's first or last frame, as the frames beyond that show them.
+def objects_beyond(
+    model: nn.Module, size: Sequence[int], estimates: list[Estimate], within: ObjectTable, is_before: bool
+) -> ObjectTable | None:
+    """Return the objects of a part's first or last frame, as the frames beyond that end show them.
 
     Args:
         model: the stream's.
         size: the height and width of the frames.
-        estimates: of that frame and of those beyond it, in the order of time.
-        within: what is seen in the part's batch that has that frame. The result has these ids.
-        is_before: whether it is the first.
+        estimates: of the frame at that end and of those beyond it, in the order of time.
+        within: the objects of the part's batch at that end. The result has these ids.
+        is_before: whether that end is the part's start.
     """
-    edge = Seen(*(field[0 if is_before else -1] for field in within))
+    at_end = ObjectTable(*(field[0 if is_before else -1] for field in within))
     nearest = estimates[-1 if is_before else 0]
-    own = [one for one in estimates if one.shot == nearest.shot and not one.blank and can_join(one, nearest)]
-    if nearest.blank or sum(one.length for one in own) < 2 or not edge.areas.any():
+    usable = [
+        other for other in estimates if other.shot == nearest.shot and not other.blank and can_join(other, nearest)
+    ]
+    if nearest.blank or sum(other.length for other in usable) < 2 or not at_end.areas.any():
         return None
-    finder = ObjectFinder(model, [], size, edge.ids.device)
-    rows = []
-    for batch in finder.step(finder.start(), concatenated(own), last=True)[1]:
-        if batch.saliency is None or batch.found is None or not batch.found.numbers:
+    finder = ObjectFinder(model, [], size, at_end.ids.device)
+    tables = []
+    for batch in finder.step(finder.start(), concatenate(usable), last=True)[1]:
+        if batch.saliency is None or batch.id_maps is None or not batch.id_maps.unique_ids:
             return None
         masks = resize(batch.saliency[:, None], size[0], size[1])[:, 0] > 0.5
-        rows.append(finder.dividing(batch.found, batch.saliency, masks)[1])
-    seen = Seen(*map(torch.cat, zip(*rows, strict=True)))
-    overlaps, columns = box_overlaps(edge.boxes[:, None], seen.boxes[-1 if is_before else 0]).max(1)
+        tables.append(finder.instance_masks(batch.id_maps, batch.saliency, masks)[1])
+    seen = ObjectTable(*map(torch.cat, zip(*tables, strict=True)))
+    overlaps, columns = box_ious(at_end.boxes[:, None], seen.boxes[-1 if is_before else 0]).max(1)
     _, boxes, areas, confidence = (field[slice(-1) if is_before else slice(1, None), columns] for field in seen)
-    return Seen(edge.ids.expand(len(boxes), -1), boxes, areas * (overlaps > SAME), confidence)
+    return ObjectTable(at_end.ids.expand(len(boxes), -1), boxes, areas * (overlaps > SAME_OBJECT), confidence)

@@ -7,24 +7,24 @@ from torch import Tensor
 
 from ..ops import gradient_norm, resize
 from ..runtime.chunks import Chunked
-from ..vision.batched import grow, median
-from ..vision.frames import Brighten, input_cost, working_size
+from ..vision.frames import ExposureGain, chunk_cost, working_size
+from ..vision.tensors import dilate_maps, median
 
 
 class StillnessTest(Chunked):
     """Whether every pixel stays as it is, but for noise, a change of exposure and a slight tremor.
 
-    Its bound lies at about the least change that the models mark. A wrong no costs only time.
+    Its bound lies at about the least change that the models mark. A false alarm costs only time.
 
     Args:
         kept: `(H, W)` bool, the part of the frames that counts, if not all does.
     """
 
     SHORT_SIDE = 120  # The size at which the models compare a frame with its background.
-    LEAST_RANGE = 0.035  # A pixel's colours may range over this in a bright picture,
-    NOISE = 1.8  # plus this many times the median pixel's range,
-    NOISIEST = 0.05  # of which more than this is no noise,
-    TREMOR = 0.15  # plus this for each unit of the gradient beside it.
+    LEAST_RANGE = 0.035  # The range of colours that any pixel of a bright picture is allowed.
+    NOISE = 1.8  # The allowed range grows by this many times the median pixel's range.
+    NOISIEST = 0.05  # The largest median range that counts as noise.
+    TREMOR = 0.15  # The allowed range grows by this much for each unit of the gradient beside the pixel.
     STRIDE = 2  # One frame in this many is looked at. What shows in a single frame is a glitch.
     LEAST_FRAMES = 64  # Over fewer, a slow object may not have moved yet.
 
@@ -33,29 +33,29 @@ class StillnessTest(Chunked):
         self.kept = kept
 
     def extremes(self, frames: Tensor, size: tuple[int, int], counted: Tensor) -> Tensor:
-        """Return `(3, 3, h, w)`: each colour's most under one light, its least negated, and the most light."""
+        """Return `(3, 3, h, w)`: each colour's maximum and negated minimum at equal exposure, and the top exposure."""
         small = resize(frames, *size)
         light = (small * counted).mean([2, 3], keepdim=True) + 1e-3
         small = small / light
         return torch.stack([small.amax(0), -small.amin(0), light.amax(0).expand(-1, *size)])
 
-    def excess(self, batches: list[Tensor]) -> Tensor:
+    def largest_excess(self, batches: list[Tensor]) -> Tensor:
         """Return the largest range of any pixel over what is allowed there."""
         video = batches[0]
         size = working_size(video.shape[2], video.shape[3], self.SHORT_SIDE)
-        first, step = resize(video[:1], *size), self.frames_at_once(video, 1, input_cost(video))
+        first, step = resize(video[:1], *size), self.frames_at_once(video, 1, chunk_cost(video))
         counted = torch.ones_like(first[:, :1])
         if self.kept is not None:
-            counted = 1 - grow(resize((~self.kept)[None, None].to(first), *size) > 0).to(first)
+            counted = 1 - dilate_maps(resize((~self.kept)[None, None].to(first), *size) > 0).to(first)
         chunks = (self.extremes(chunk, size, counted) for batch in batches for chunk in batch.split(step))
         most, least, light = reduce(torch.maximum, chunks).split(1)
         ranges = (most + least) * light
-        darkness = (first.amax() / Brighten.BRIGHT).clamp(1 / Brighten.MOST, 1)
+        darkness = (first.amax() / ExposureGain.TARGET_BRIGHTNESS).clamp(1 / ExposureGain.MAX_GAIN, 1)
         ranges = ranges.square().mean(1, keepdim=True).sqrt() * counted
         noise = median(ranges.flatten()).clamp(max=self.NOISIEST * darkness)
-        allowed = self.LEAST_RANGE * darkness + self.NOISE * noise + self.TREMOR * grow(gradient_norm(first))
+        allowed = self.LEAST_RANGE * darkness + self.NOISE * noise + self.TREMOR * dilate_maps(gradient_norm(first))
         return (ranges / allowed).amax()
 
-    def forward(self, *batches: Tensor) -> bool:
-        """Take `(n, 3, H, W)` frames of one place, in a type that kernels read."""
-        return bool(self.excess(list(batches)) < 1)
+    def forward(self, batches: list[Tensor]) -> bool:
+        """Take batches of `(n, 3, H, W)` frames of one place, in a type that kernels read."""
+        return bool(self.largest_excess(batches) < 1)

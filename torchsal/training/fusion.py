@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from ..fusion.fitting import FitSchedule
 from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.model import LongTermSaliency
-from ..vision.dinov2 import DEFAULT, DINOv2
+from ..vision.dinov2 import DEFAULT_MODEL, DINOv2
 from .fusion_loop import LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip, read_set
-from .scenes.assets import Library
+from .scenes.assets import AssetLibrary
 from .scenes.generator import SceneGenerator, pick_source
 from .scenes.rng import Rng
+from .schedule import FitSchedule
 from .scoring import mean_scores, score_clip
 
 ClipSets = dict[str, list[LabelledClip]]
@@ -51,7 +51,7 @@ class GeneratedBatches(Dataset[LabelledBatch]):
 
     def __init__(self, sets: list[list[LabelledClip]], shares: list[float], frames: int, seed: int) -> None:
         self.sets, self.shares, self.frames, self.seed = sets, shares, frames, seed
-        self.library = Library(sets)
+        self.library = AssetLibrary(sets)
 
     def __getitem__(self, number: int) -> LabelledBatch:
         rng = Rng(self.seed, number)
@@ -124,7 +124,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--held-out", type=Path, default=Path("out/held-out"), help="the folder for the first fits")
     parser.add_argument("--only", choices=["default", "dinov2"], help="dinov2 starts from the default's first fit")
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of batches")
-    parser.add_argument("--features-from", default=DEFAULT, help="a folder that holds DINOv2")
+    parser.add_argument("--features-from", default=DEFAULT_MODEL, help="a folder that holds DINOv2")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
     sets = read_sets(options.data)

@@ -16,13 +16,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from ..fusion.fitting import UNLABELLED, FitSchedule, has_fast_bfloat16, randomise
-from ..fusion.optimiser import Muon
 from ..fusion.rounds import Fusion
 from ..longterm.model import LongTermSaliency
 from ..longterm.overrides import Overrides
 from ..runtime.chunks import Chunk
 from .losses import decode_masks, mask_loss, soft_iou, stray_loss
+from .optimiser import Muon
+from .schedule import UNLABELLED, FitSchedule, has_fast_bfloat16, initialise_weights
 
 Samples = dict[str, Tensor]
 """The `masks` of some frames and both rounds' inputs, whose names start with `first.` and `second.`."""
@@ -152,7 +152,7 @@ def fit_fusion(
     """
     assert model.fusion is not None
     fusion, generator = model.fusion, torch.Generator().manual_seed(seed)
-    randomise(fusion, generator)
+    initialise_weights(fusion, generator)
     optimiser, buffer = Muon(fusion.requires_grad_()), ReplayBuffer(schedule.buffer_bytes, generator)
     for number, batch in enumerate(load_batches(dataset, schedule.batches, model.precision.is_cuda)):
         labelled = (batch.masks.flatten(0, 1)[:, ::8, ::8].flatten(1).amin(1) != UNLABELLED).nonzero()[:, 0]
@@ -165,7 +165,7 @@ def fit_fusion(
             loss = fusion_loss(fusion, drop_features(buffer.sample(schedule.frames), generator))
             loss.backward()
             nn.utils.clip_grad_norm_(fusion.parameters(), 3.0)
-            optimiser.step(schedule.rate_at(number * schedule.steps + step))
+            optimiser.step(schedule.learning_rate(number * schedule.steps + step))
         yield loss.detach()
     fusion.zero_grad()
     fusion.requires_grad_(False)

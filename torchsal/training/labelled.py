@@ -7,12 +7,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..fusion.fitting import COVERED, UNLABELLED
 from ..io import FileError, open_source
 from ..io.files.file_types import is_footage
-from ..io.files.images import folded, image_files, images_by_stem, visible_entries
-from ..io.labels.masks import mask_levels
-from ..io.labels.painted import EmptyMaskError, PaintedMask, read_painting
+from ..io.files.images import fold_name, image_files, images_by_stem, visible_entries
+from ..io.labels.masks import read_mask_levels
+from ..io.labels.painted import EmptyMaskError, PaintedMask, read_painted_mask
+from .schedule import COVERED, UNLABELLED
 
 
 class LabelledClip(NamedTuple):
@@ -23,7 +23,7 @@ class LabelledClip(NamedTuple):
     masks: dict[int, np.ndarray]
 
 
-def shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
+def downscale(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
     """Return `image` with a short side of at most `short_side`."""
     scale = short_side / min(image.shape[:2])
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if scale < 1 else image
@@ -32,13 +32,13 @@ def shrunk(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray
 def read_label(path: Path, frame: np.ndarray) -> np.ndarray:
     """Return the `(H, W)` mask that a picture gives for a `(3, H, W)` frame. It is read as a painted hint is."""
     try:
-        painting = read_painting(path, expects_void=True)
+        painting = read_painted_mask(path, expects_void=True)
     except EmptyMaskError:  # Nothing is to be found in this frame.
-        painting = PaintedMask(path, np.zeros_like(mask_levels(path)))
+        painting = PaintedMask(path, np.zeros_like(read_mask_levels(path)))
     if painting.ids.shape != frame.shape[1:]:
         sizes = ["{1} x {0}".format(*shape) for shape in (painting.ids.shape, frame.shape[1:])]
         raise FileError(f"{path}: the mask is {sizes[0]}, but its frame is {sizes[1]}")
-    ids = painting.ids if painting.picture is None else painting.on_frame(frame)
+    ids = painting.ids if painting.possible_frame is None else painting.compare_with_frame(frame)
     return np.where(ids < 0, UNLABELLED, COVERED * (ids > 0)).astype(np.uint8)
 
 
@@ -46,7 +46,7 @@ def _label_paths(masks: Path, by_number: bool) -> dict[str, Path]:
     """Return the pictures in `masks` by their folded stems, or `by_number` without leading zeros."""
     labels: dict[str, Path] = {}
     for stem, path in images_by_stem(masks).items():
-        name = str(int(stem)) if by_number and stem.isdecimal() else folded(stem)
+        name = str(int(stem)) if by_number and stem.isdecimal() else fold_name(stem)
         if (other := labels.setdefault(name, path)) != path:
             raise FileError(f"{path}: is for the same frame as {other.name}; keep one of them")
     return labels
@@ -60,11 +60,11 @@ def read_clip(video: Path, masks: Path, short_side: int, context: int) -> Labell
     labels: dict[int, np.ndarray] = {}
     unlabelled_run = context  # The frames since the last labelled one.
     for stamp, frame in source.frames():
-        frames.append(shrunk(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
-        path = paths.pop(str(source.number(stamp)) if by_number else folded(stamp.name), None)
+        frames.append(downscale(frame.permute(1, 2, 0).contiguous().numpy(), short_side, cv2.INTER_AREA))
+        path = paths.pop(str(source.frame_index(stamp)) if by_number else fold_name(stamp.name), None)
         unlabelled_run = unlabelled_run + 1 if path is None else 0
         if path is not None:
-            labels[len(frames) - 1] = shrunk(read_label(path, frame.numpy()), short_side, cv2.INTER_NEAREST_EXACT)
+            labels[len(frames) - 1] = downscale(read_label(path, frame.numpy()), short_side, cv2.INTER_NEAREST_EXACT)
         elif unlabelled_run > context and not paths:
             break
         elif unlabelled_run > 2 * context:
@@ -77,7 +77,7 @@ def read_clip(video: Path, masks: Path, short_side: int, context: int) -> Labell
 def _namesakes(masks: Path, videos: Path) -> list[Path]:
     """Return the entries of `videos` that have the name of the folder `masks`."""
     entries = visible_entries(videos) if videos.is_dir() else []
-    return [path for path in entries if folded(path.name if path.is_dir() else path.stem) == folded(masks.name)]
+    return [path for path in entries if fold_name(path.name if path.is_dir() else path.stem) == fold_name(masks.name)]
 
 
 def _find_video(masks: Path, videos: Path) -> Path:

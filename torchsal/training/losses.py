@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fusion.fitting import COVERED, UNLABELLED
+from .schedule import COVERED, UNLABELLED
 
 
 def decode_masks(masks: Tensor) -> tuple[Tensor, Tensor]:

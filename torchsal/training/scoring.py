@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..fusion.fitting import COVERED, UNLABELLED
 from ..longterm.model import LongTermSaliency
 from ..streaming import stream_batches
 from .labelled import LabelledClip
+from .schedule import COVERED, UNLABELLED
 
 
 class ClipScores(NamedTuple):

@@ -15,20 +15,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fusion.fitting import FitSchedule, randomise
-from ..fusion.optimiser import Muon
-from ..online.belief import WEIGHTS, BeliefFilter, BeliefNetwork, BeliefState
-from ..online.observer import Observation, Observer, half_size
+from ..online.belief import WEIGHTS_FILE, BeliefFilter, BeliefNetwork, BeliefState
+from ..online.map_weights import compactness_weights, weighted_sum
+from ..online.observer import Observation, Observer, to_flow_grid
 from ..online.tracker import KeyObjectTracker
-from ..online.weights import compactness_weights, weighted
-from ..vision.frame_pairs import ENOUGH, activity
+from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
 from .fusion import ClipSets, read_sets, select_clips
 from .losses import decode_masks, mask_loss, stray_loss
+from .optimiser import Muon
 from .scenes.actors import OFF_SCREEN, Actor
-from .scenes.assets import Library
+from .scenes.assets import AssetLibrary
 from .scenes.camera import Camera
 from .scenes.generator import SceneGenerator, pick_source
 from .scenes.rng import Rng
+from .schedule import FitSchedule, initialise_weights
 
 SET_SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}
 """The share of the generated clips that are augmented from each set. The rest are composed."""
@@ -78,10 +78,10 @@ class Playback:
 
 def changed_frames(frames: Tensor) -> list[int]:
     """Return the frames that a tracker takes in: the first, each that has changed, and a few after those."""
-    small, taken, until = F.avg_pool2d(half_size(frames), 2), [0], 0
+    small, taken, until = F.avg_pool2d(to_flow_grid(frames), 2), [0], 0
     for number in range(1, len(frames)):
-        if activity(small[number, None], small[taken[-1], None, None]) >= ENOUGH:
-            until = number + KeyObjectTracker.SETTLING
+        if max_displacement(small[number, None], small[taken[-1], None, None]) >= MIN_DISPLACEMENT:
+            until = number + KeyObjectTracker.SETTLING_FRAMES
         if number <= until:
             taken.append(number)
     return taken
@@ -94,14 +94,14 @@ class VanishingSceneGenerator(SceneGenerator):
         actors = super().passers_by(count, camera, disparity)
         for actor in actors:
             if self.rng.chance(0.3):
-                actor.positions[3 + self.rng.below(self.window - 3) :] = OFF_SCREEN
+                actor.positions[3 + self.rng.integer(self.window - 3) :] = OFF_SCREEN
         return actors
 
 
 class ClipCache:
     """Generates and observes clips of one `size`, and keeps the latest."""
 
-    def __init__(self, sets: ClipSets, library: Library, size: tuple[int, int], rng: Rng) -> None:
+    def __init__(self, sets: ClipSets, library: AssetLibrary, size: tuple[int, int], rng: Rng) -> None:
         self.sets, self.shares = list(sets.values()), [SET_SHARES[name] for name in sets]
         self.library, self.size, self.rng, self.observer = library, size, rng, Observer()
         self.clips: list[ObservedClip] = []
@@ -117,10 +117,10 @@ class ClipCache:
         frames, masks = frames[taken], masks[taken[1:]]
         parts = [self.observer(*pair) for pair in zip(frames[1:].split(4), frames[:-1].split(4), strict=True)]
         observations = Observation(*map(torch.cat, zip(*parts, strict=True)))
-        fused = weighted(observations.refined, compactness_weights(observations.refined))
+        fused = weighted_sum(observations.refined, compactness_weights(observations.refined))
         labels = F.avg_pool2d(torch.stack(decode_masks(masks), 1), 2)
         observations = Observation(*(field.half() for field in observations))
-        return ObservedClip(half_size(frames[:1]).half(), observations, fused.half(), labels.half())
+        return ObservedClip(to_flow_grid(frames[:1]).half(), observations, fused.half(), labels.half())
 
     def play(self, belief: BeliefFilter) -> Playback:
         """Start a clip at its first frame, or at a later one, which gives another plate."""
@@ -129,7 +129,7 @@ class ClipCache:
             clip = self.clips[0]
         else:
             clip = self.rng.pick(self.clips)
-        start = self.rng.below(len(clip.fused) // 2) if self.rng.chance(0.5) else 0
+        start = self.rng.integer(len(clip.fused) // 2) if self.rng.chance(0.5) else 0
         return Playback(clip, start, clip.start_state(belief, start))
 
 
@@ -157,10 +157,10 @@ def advance(belief: BeliefFilter, playbacks: list[Playback]) -> Tensor:
 
 def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float, seed: int, output: Path) -> None:
     """Fit `network`, and write it to `output` now and then and at the end."""
-    randomise(network, torch.Generator().manual_seed(seed))
+    initialise_weights(network, torch.Generator().manual_seed(seed))
     belief = BeliefFilter(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
     optimiser, rng = Muon(network), Rng(seed, 0)
-    library, schedule = Library(list(sets.values())), FitSchedule(steps, 1, STEP_FRAMES, 0, 0, rate)
+    library, schedule = AssetLibrary(list(sets.values())), FitSchedule(steps, 1, STEP_FRAMES, 0, 0, rate)
     caches = [ClipCache(sets, library, size, rng) for size in SIZES]
     groups = [(cache, [cache.play(belief) for _ in range(CLIPS_PLAYING)]) for cache in caches]
     losses = []
@@ -174,7 +174,7 @@ def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float,
         loss = advance(belief, [playbacks[number] for number in chosen])
         network.zero_grad()
         loss.backward()
-        optimiser.step(schedule.rate_at(step - 1))
+        optimiser.step(schedule.learning_rate(step - 1))
         losses.append(loss.item())
         for number in chosen:
             if playbacks[number].frame == len(playbacks[number].clip.fused):
@@ -187,7 +187,7 @@ def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float,
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}.")
-    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
     parser.add_argument("--held-out", type=Path, default=Path("out/held-out/tracker.pt"), help="the first fit's file")
     parser.add_argument("--start", type=Path, help="weights to go on from")
     parser.add_argument("--steps", type=int, default=16000, help="of the first fit. The second takes a fifth as many.")

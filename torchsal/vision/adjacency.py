@@ -8,22 +8,22 @@ from torch import Tensor
 
 from ..ops import adjacency, flow_adjacency
 from ..runtime.chunks import Chunk, Chunked
-from .batched import as_rows
+from .tensors import flat_index
 
 
 class NeighbourLinks(NamedTuple):
     """The `K` strongest links of each of `N` superpixels, the strongest first.
 
     Attributes:
-        others: `(..., N, K)` int64, the indices of the linked superpixels.
+        indices: `(..., N, K)` int64, the indices of the linked superpixels.
         strength: `(..., N, K)`, the strength of each link. It is 0 for padding.
     """
 
-    others: Tensor
+    indices: Tensor
     strength: Tensor
 
 
-def touching(labels: Tensor, regions: int, max_links: int = 8) -> NeighbourLinks:
+def link_neighbours(labels: Tensor, regions: int, max_links: int = 8) -> NeighbourLinks:
     """Link the superpixels of `(B, H, W)` labels that touch. The strength is the shared border in superpixel widths."""
     links = adjacency(labels, regions, max_links)
     return NeighbourLinks(links.neighbours, links.counts * (regions / (labels.shape[1] * labels.shape[2])) ** 0.5)
@@ -46,12 +46,12 @@ class FlowLinks(Chunked):
         The `(B, T, N, 8)` links index a clip's `T * N` superpixels. Their strength is the overlap in superpixel areas.
         """
         rows = {"labels": labels, "flow": flow, "partners": partners}
-        rows["partner_rows"] = as_rows(partners, labels.shape[1])
+        rows["partner_rows"] = flat_index(partners, labels.shape[1])
         links = self.over_clips(rows, {"labels": labels.flatten(0, 1)}, [regions])
         return NeighbourLinks(links["index"], links["overlap"])
 
 
-def on_border(labels: Tensor, regions: int) -> Tensor:
+def border_superpixels(labels: Tensor, regions: int) -> Tensor:
     """Return `(B, N)` bool: which superpixels of `(B, H, W)` labels touch the frame's edge."""
     edge = torch.cat([labels[:, 0], labels[:, -1], labels[:, :, 0], labels[:, :, -1]], 1).long()
     return torch.zeros(labels.shape[0], regions, dtype=torch.bool, device=labels.device).scatter(1, edge, True)
@@ -59,12 +59,12 @@ def on_border(labels: Tensor, regions: int) -> Tensor:
 
 def _flat_neighbours(links: NeighbourLinks) -> Tensor:
     """Return `(..., N, K + 1)` indices among all frames' superpixels: each one's neighbours, padded with itself."""
-    first_links = links.others[..., :1]
+    first_links = links.indices[..., :1]
     itself = torch.arange(first_links.numel(), device=first_links.device).view(first_links.shape)
-    return torch.cat([torch.where(links.strength > 0, links.others + itself[..., :1, :], itself), itself], -1)
+    return torch.cat([torch.where(links.strength > 0, links.indices + itself[..., :1, :], itself), itself], -1)
 
 
-def geodesic(seeds: Tensor, links: NeighbourLinks, costs: Tensor, hops: int) -> Tensor:
+def geodesic_distance(seeds: Tensor, links: NeighbourLinks, costs: Tensor, hops: int) -> Tensor:
     """Return each superpixel's geodesic distance to the nearest of the `(..., N)` bool `seeds`.
 
     `costs`, `(..., N, K)`, are the lengths of the `links`. The distance is 0 where no seed lies within `hops` links.

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..ops import components
 
 
-def numbered_blobs(classes: Tensor, max_count: int) -> Tensor:
+def label_components(classes: Tensor, max_count: int) -> Tensor:
     """Number the connected components of `(B, H, W)` masks or positive classes from 0, as int32.
 
     The background is -1. Components past the first `max_count` share the last number.

@@ -12,13 +12,13 @@ def box_areas(boxes: Tensor) -> Tensor:
     return _areas(*boxes.chunk(2, -1))
 
 
-def shared_areas(first: Tensor, second: Tensor) -> Tensor:
+def intersection_areas(first: Tensor, second: Tensor) -> Tensor:
     """Return the area of each pair's intersection."""
     (low, high), (other_low, other_high) = first.chunk(2, -1), second.chunk(2, -1)
     return _areas(torch.maximum(low, other_low), torch.minimum(high, other_high))
 
 
-def box_overlaps(first: Tensor, second: Tensor) -> Tensor:
+def box_ious(first: Tensor, second: Tensor) -> Tensor:
     """Return the IoU of each pair."""
-    intersection = shared_areas(first, second)
+    intersection = intersection_areas(first, second)
     return intersection / (box_areas(first) + box_areas(second) - intersection).clamp(min=1e-9)

@@ -34,7 +34,7 @@ def colour_bins(images: Tensor, levels: int) -> Tensor:
     return blue.add(green, alpha=levels).add_(red, alpha=levels * levels).long()
 
 
-def colour_counts(bins: Tensor, weights: Tensor, levels: int) -> Tensor:
+def colour_histograms(bins: Tensor, weights: Tensor, levels: int) -> Tensor:
     """Return the `(B, 2, levels ** 3)` histograms of `(B, ...)` bins, by `(B, 2, ...)` weights: object, background."""
     return scatter_sum(weights.flatten(2), bins.flatten(1), levels * levels * levels)
 
@@ -53,10 +53,10 @@ def local_histograms(mask: Tensor, bins: Tensor, levels: int, cells: int = 30) -
     """
     cell = max(min(mask.shape[2], mask.shape[3]) // cells, 1)
     near = F.interpolate(dilate(dilate(dilate(F.avg_pool2d(mask, cell)))), mask.shape[2:])
-    return colour_counts(bins, torch.cat([mask, 1 - mask], 1) * near, levels)
+    return colour_histograms(bins, torch.cat([mask, 1 - mask], 1) * near, levels)
 
 
-def local_odds(mask: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0) -> Tensor:
+def local_colour_odds(mask: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.0) -> Tensor:
     """Return how much more often each pixel's colour lies in a `(B, 1, H, W)` mask than near it, in the same shape."""
     bins = colour_bins(frames, levels)
     return object_odds(local_histograms(mask[:, :, ::2, ::2], bins[:, ::2, ::2], levels), bins, prior)[:, None]
@@ -65,7 +65,7 @@ def local_odds(mask: Tensor, frames: Tensor, levels: int = 16, prior: float = 1.
 def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
     """Return the `(B, levels ** 3)` histograms of `(B, N, 3)` values in [0, 1], blurred by `width` bins.
 
-    Unlike `colour_counts`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
+    Unlike `colour_histograms`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
     """
     centres = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
     logits = -0.5 * ((values[..., None] - centres) * (levels / width)).square()

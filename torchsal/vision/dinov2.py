@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import optional
+from ..errors import import_optional
 from ..ops import resize
 from .pretrained import weights_folder
 
-DEFAULT = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
+DEFAULT_MODEL = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
 DEFAULT_CHECKSUM = 721.48
 """The sum of the weights of the default model's last layer norm."""
 
@@ -27,9 +27,9 @@ class DINOv2(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, source: str | Path = DEFAULT, patches: int = 1032) -> None:
+    def __init__(self, source: str | Path = DEFAULT_MODEL, patches: int = 1032) -> None:
         super().__init__()
-        timm = optional("timm", "semantic")
+        timm = import_optional("timm", "semantic")
         with weights_folder(source, "--features-from") as folder:
             model = timm.create_model(f"local-dir:{folder}", pretrained=True)
             prefix = torch.cat([model.cls_token, model.reg_token], 1)
@@ -42,7 +42,7 @@ class DINOv2(nn.Module):
         self.requires_grad_(False).eval()
 
     def is_default(self) -> bool:
-        """Whether these are the weights of `DEFAULT`, wherever they were loaded from."""
+        """Whether these are the weights of `DEFAULT_MODEL`, wherever they were loaded from."""
         return abs(float(self.norm.weight.sum()) - DEFAULT_CHECKSUM) < 0.05
 
     def encode(self, image: Tensor) -> Tensor:

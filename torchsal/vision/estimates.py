@@ -1,4 +1,4 @@
-"""What a model says about some frames, before that is brought to their full size."""
+"""A model's output for some frames, before it is brought to their full size."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,15 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import resize
-from ..result import Result
+from ..result import FrameMotion, Result
 from .frames import ResizeToBytes, even_working_size
 from .letterbox import CropRect
-from .output import ResultUpsampler, from_rows, result_of
+from .upsampling import ResultUpsampler, result_from_dict, result_from_saliency
 
-BATCH_PIXELS = 480 * 854
-CPU_BATCH, GPU_BATCH = 56, 160
-"""A stream takes this many frames of up to `BATCH_PIXELS` at once, and larger ones fewer in proportion."""
-CPU_THRIFT = 1.5  # A CPU gains nothing from large batches, so there they shrink by this power of the proportion.
+BATCH_PIXELS = 480 * 854  # Larger frames go fewer at a time, in proportion.
+CPU_BATCH = 56  # The frames of `BATCH_PIXELS` that a stream takes at once on a CPU.
+GPU_BATCH = 160  # The frames of `BATCH_PIXELS` that a stream takes at once on a GPU.
+CPU_EXPONENT = 1.5  # A CPU gains nothing from large batches, so its batches shrink by this power of the frames' size.
 
 
 class Estimate(NamedTuple):
@@ -30,11 +30,12 @@ class Estimate(NamedTuple):
         shot: as in `FrameResult`.
         provisional: how many of the last frames will be estimated again, with the next ones.
         blank: whether it is known that they show nothing. `saliency` is then a view of one zero.
-        mask: `(n, H, W)`, from a model that gives its own result at full size. `saliency` then has that size too,
-        boxes: and these are its `(n, 4)` boxes.
+        mask: `(n, H, W)`, from a model that gives its own result at full size. `saliency` then has that size too.
+        boxes: `(n, 4)`, from such a model.
         frames: `(n, 3, ., .)` uint8 copies of the whole frames at the working size, if objects are wanted.
-        flow: `(n, 2, 2, ., .)` over the picture, to the next frame and to the last, if the model has measured it.
-        camera: `(n, 2)` how far the ground has moved since the last frame. Both are in pixels of the flow's grid.
+        flow: `(n, 2, 2, ., .)` over the `rect`, to the next and to the previous frame, if the model has measured it.
+        camera: `(n, 2)` as in `FrameMotion`, if there is any flow.
+        backward_flow: `FrameMotion.flow`, once a `ResultBuilder` has brought the flow onto the whole frame.
     """
 
     saliency: Tensor
@@ -49,6 +50,7 @@ class Estimate(NamedTuple):
     frames: Tensor | None = None
     flow: Tensor | None = None
     camera: Tensor | None = None
+    backward_flow: Tensor | None = None
 
     @property
     def length(self) -> int:
@@ -58,10 +60,16 @@ class Estimate(NamedTuple):
         """Return some of the frames, as final. Unless `copied`, they keep the memory of all alive."""
         if (start, stop) == (0, self.length):
             return self._replace(provisional=0)
-        tensors = {name: one[start:stop] for name, one in self._asdict().items() if isinstance(one, Tensor)}
+        tensors = {name: field[start:stop] for name, field in self._asdict().items() if isinstance(field, Tensor)}
         if copied and not self.blank:
-            tensors = {name: one.clone() for name, one in tensors.items()}
+            tensors = {name: field.clone() for name, field in tensors.items()}
         return self._replace(provisional=0, **tensors)  # type: ignore[arg-type]
+
+    @property
+    def motion(self) -> FrameMotion | None:
+        if self.backward_flow is None or self.camera is None:
+            return None
+        return FrameMotion(self.backward_flow, self.camera)
 
     @property
     def settled(self) -> int:
@@ -73,25 +81,27 @@ def can_join(first: Estimate, second: Estimate) -> bool:
     return first.rect == second.rect and first.saliency.shape[1:] == second.saliency.shape[1:]
 
 
-def concatenated(parts: Sequence[Estimate]) -> Estimate:
+def concatenate(parts: Sequence[Estimate]) -> Estimate:
     """Join consecutive estimates of one shot, if they `can_join`."""
-    return Estimate._make(torch.cat(own) if isinstance(own[0], Tensor) else own[0] for own in zip(*parts, strict=True))
+    return Estimate._make(
+        torch.cat(fields) if isinstance(fields[0], Tensor) else fields[0] for fields in zip(*parts, strict=True)
+    )
 
 
 def batch_length(chunk_size: int | None, size: Sequence[int], device: torch.device) -> int:
     """Return how many frames of `size` are brought to that size at once."""
     usual = chunk_size or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
     larger = max(size[0] * size[1] / BATCH_PIXELS, 1)
-    return max(int(usual / larger ** (CPU_THRIFT if device.type == "cpu" and not chunk_size else 1)), 1)
+    return max(int(usual / larger ** (CPU_EXPONENT if device.type == "cpu" and not chunk_size else 1)), 1)
 
 
-def spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
+def even_spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
     """Divide `length` frames into as few batches as may be, of about equal length."""
     count = -(-length // longest)
     return ((length * index // count, length * (index + 1) // count) for index in range(count))
 
 
-def whole(size: Sequence[int]) -> CropRect:
+def frame_rect_of(size: Sequence[int]) -> CropRect:
     return CropRect(0, size[0], 0, size[1])
 
 
@@ -99,21 +109,27 @@ def estimate_from_result(result: Result) -> Estimate:
     """Return the estimate of a model that gives its own `result`."""
     saliency, mask, boxes, confidence = result
     anchors = torch.zeros_like(confidence, dtype=torch.bool)
-    return Estimate(saliency, confidence, anchors, whole(mask.shape[1:]), mask=mask, boxes=boxes)
+    return Estimate(saliency, confidence, anchors, frame_rect_of(mask.shape[1:]), mask=mask, boxes=boxes)
 
 
 def empty_estimate(count: int, size: Sequence[int], like: Tensor) -> Estimate:
     """Return the estimate of `count` frames of `size` that show nothing."""
     zeros = like.new_zeros(count)
-    return Estimate(like.new_zeros([]).expand(count, *size), zeros, zeros > 0, whole(size), blank=True)
+    return Estimate(like.new_zeros([]).expand(count, *size), zeros, zeros > 0, frame_rect_of(size), blank=True)
 
 
-def working_copies(frames: Tensor, size: Sequence[int], short_side: int, stage: ResizeToBytes) -> Tensor:
-    """Return an estimate's `frames`, for footage of `size`, of which `frames` may be copies already."""
-    return stage(frames.detach(), *even_working_size(size[0], size[1], short_side))
+class WorkingCopies(ResizeToBytes):
+    """Makes an estimate's `frames` for footage of `size`, from its frames or from smaller copies of them."""
+
+    def __init__(self, size: Sequence[int], short_side: int) -> None:
+        super().__init__()
+        self.size = even_working_size(size[0], size[1], short_side)
+
+    def forward(self, frames: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(frames.detach(), *self.size)
 
 
-def placed(maps: Tensor, rect: CropRect, onto: CropRect, height: int, width: int) -> Tensor:
+def resample_onto(maps: Tensor, rect: CropRect, onto: CropRect, height: int, width: int) -> Tensor:
     """Resample `(n, C, ., .)` maps of one `rect` to `height x width` over another, with zeros beyond the first."""
     if rect == onto:
         return maps if maps.shape[2:] == (height, width) else resize(maps, height, width)
@@ -122,30 +138,28 @@ def placed(maps: Tensor, rect: CropRect, onto: CropRect, height: int, width: int
     return F.pad(resize(maps, max(bottom - top, 1), max(right - left, 1)), [left, width - right, top, height - bottom])
 
 
-def faded(earlier: Estimate, later: Estimate) -> Estimate:
+def cross_fade(earlier: Estimate, later: Estimate) -> Estimate:
     """Let the first frames of `later` fade in from an `earlier` estimate of those."""
     if earlier.blank or later.blank:  # Nothing was marked in the earlier one, or the later would have been analysed.
         return later
     count, (_, height, width) = earlier.length, later.saliency.shape
     shares = (torch.arange(1, later.length + 1, device=later.confidence.device) / (count + 1))[:count]
 
-    def mixed(first: Tensor, second: Tensor) -> Tensor:
+    def mix(first: Tensor, second: Tensor) -> Tensor:
         weights = shares.to(second.dtype).view(-1, *[1] * (second.dim() - 1))
         return torch.cat([torch.lerp(first, second[:count], weights), second[count:]])
 
-    before = placed(earlier.saliency[:, None], earlier.rect, later.rect, height, width)[:, 0]
-    later = later._replace(
-        saliency=mixed(before, later.saliency), confidence=mixed(earlier.confidence, later.confidence)
-    )
+    before = resample_onto(earlier.saliency[:, None], earlier.rect, later.rect, height, width)[:, 0]
+    later = later._replace(saliency=mix(before, later.saliency), confidence=mix(earlier.confidence, later.confidence))
     if later.mask is None or later.boxes is None:
         return later
-    shared = result_of(later.saliency[:count], later.confidence[:count])
+    shared = result_from_saliency(later.saliency[:count], later.confidence[:count])
     return later._replace(
         mask=torch.cat([shared.mask, later.mask[count:]]), boxes=torch.cat([shared.boxes, later.boxes[count:]])
     )
 
 
-def at_full_size(estimate: Estimate, frames: Tensor, stage: ResultUpsampler) -> Result:
+def upsample_estimate(estimate: Estimate, frames: Tensor, stage: ResultUpsampler) -> Result:
     """Return the result for the `(n, 3, H, W)` frames. A blank one takes no memory, and cannot be written to."""
     saliency, confidence = estimate.saliency, estimate.confidence
     if estimate.mask is not None and estimate.boxes is not None:
@@ -155,4 +169,4 @@ def at_full_size(estimate: Estimate, frames: Tensor, stage: ResultUpsampler) -> 
             saliency, saliency[0, 0, 0].bool().expand_as(saliency), saliency.new_zeros(len(frames), 4), confidence
         )
     maps = saliency.double() if frames.dtype == torch.float64 else saliency
-    return from_rows(stage(maps[None], confidence[None], None, frames[None], estimate.rect), [len(maps)])
+    return result_from_dict(stage(maps[None], confidence[None], None, frames[None], estimate.rect), [len(maps)])

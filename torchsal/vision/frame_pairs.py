@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ..ops import gradient_norm
 from ..runtime.chunks import Chunk, Chunked
-from .batched import as_rows
 from .frames import ResizeClips
+from .tensors import flat_index
 
-ENOUGH = 0.25
+MIN_DISPLACEMENT = 0.25
 """The displacement from which flow stands out from noise, in quarter-size pixels: one pixel at the working size."""
 
 
@@ -28,7 +28,7 @@ def quarter_size(frames: Tensor) -> tuple[int, int]:
     return frames.shape[-2] // 4, frames.shape[-1] // 4
 
 
-def activity(frames: Tensor, others: Tensor, cell: int = 4, noise: float = 0.03) -> Tensor:
+def max_displacement(frames: Tensor, others: Tensor, cell: int = 4, noise: float = 0.03) -> Tensor:
     """Estimate cheaply the `(B, P)` greatest displacement, in pixels, from `(B, 3, h, w)` frames to `P` others each.
 
     It is the change of colour over the gradient, in squares of `cell` pixels. A gradient under `noise` shows no motion.
@@ -47,18 +47,18 @@ class FramePairing(Chunked):
 
     STILL_SHARE = 0.25  # A side whose displacement is under this share of `min_displacement` is still.
 
-    def __init__(self, min_displacement: float = ENOUGH, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
+    def __init__(self, min_displacement: float = MIN_DISPLACEMENT, gaps: tuple[int, ...] = (1, 2, 4, 8)) -> None:
         super().__init__()
         self.min_displacement, self.gaps, self.shrink = min_displacement, list(gaps), ResizeClips()
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        return {"displacement": activity(chunk.rows["frames"], chunk.whole["frames"][chunk.rows["later"]])}
+        return {"displacement": max_displacement(chunk.rows["frames"], chunk.whole["frames"][chunk.rows["later"]])}
 
     def displacements(self, frames: Tensor) -> Tensor:
         """Return the `(B, T, gaps)` displacement from each frame to the one a gap later, or to its clip's last."""
         clips, count = frames.shape[0], frames.shape[1]
         index = torch.arange(count, device=frames.device).expand(clips, -1)
-        later = as_rows(torch.stack([index + gap for gap in self.gaps], 2).clamp(max=count - 1), count)
+        later = flat_index(torch.stack([index + gap for gap in self.gaps], 2).clamp(max=count - 1), count)
         height, width = quarter_size(frames)
         small = self.shrink(frames.detach(), height, width, frames)
         return self.over_clips({"frames": small, "later": later}, {"frames": small.flatten(0, 1)}, [])["displacement"]

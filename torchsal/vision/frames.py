@@ -87,7 +87,7 @@ def even_working_size(height: int, width: int, short_side: int) -> tuple[int, in
     return height + height % 2, width + width % 2
 
 
-def input_cost(frames: Tensor) -> int:
+def chunk_cost(frames: Tensor) -> int:
     """Return what a full-size frame costs when choosing a chunk size: its pixels count a fifth of analysed ones."""
     return frames.shape[-2] * frames.shape[-1] // 5
 
@@ -100,7 +100,7 @@ class ResizeClips(Chunked):
         return {"frames": resize(as_kernel_input(chunk.rows["frames"], chunk.whole["like"]), height, width)}
 
     def forward(self, clips: Tensor, height: int, width: int, like: Tensor) -> Tensor:
-        return self.over_clips({"frames": clips}, {"like": like}, [height, width], input_cost(clips))["frames"]
+        return self.over_clips({"frames": clips}, {"like": like}, [height, width], chunk_cost(clips))["frames"]
 
 
 class ResizeToBytes(Chunked):
@@ -110,14 +110,14 @@ class ResizeToBytes(Chunked):
         def to_bytes(chunk: Tensor) -> Tensor:
             return resize(as_kernel_input(chunk, chunk), height, width).mul_(255).round_().clamp_(0, 255).byte()
 
-        return map_chunks(to_bytes, frames, size=self.frames_at_once(frames, 1, input_cost(frames)))
+        return map_chunks(to_bytes, frames, size=self.frames_at_once(frames, 1, chunk_cost(frames)))
 
 
-class Brighten(Chunked):
+class ExposureGain(Chunked):
     """Brighten dark `(B, T, 3, H, W)` float clips, so that the same thresholds on colours suit every clip."""
 
-    BRIGHT = 0.5  # A clip's brightest cell is raised to this value, in [0, 1].
-    MOST = 4.0  # The greatest gain. A greater one would only amplify noise.
+    TARGET_BRIGHTNESS = 0.5  # A clip's brightest cell is raised to this value, in [0, 1].
+    MAX_GAIN = 4.0  # The greatest gain. A greater one would only amplify noise.
     CELL = 8  # The side of the cells over which brightness is averaged, in pixels.
 
     def __init__(self) -> None:
@@ -127,7 +127,9 @@ class Brighten(Chunked):
     def gains(self, clips: Tensor) -> Tensor:
         """Return the `(B,)` factors by which `forward` should multiply the clips."""
         cells = self.shrink(clips, clips.shape[3] // self.CELL, clips.shape[4] // self.CELL, clips)
-        return self.BRIGHT / cells.flatten(1).amax(1).clamp(self.BRIGHT / self.MOST, self.BRIGHT)
+        return self.TARGET_BRIGHTNESS / cells.flatten(1).amax(1).clamp(
+            self.TARGET_BRIGHTNESS / self.MAX_GAIN, self.TARGET_BRIGHTNESS
+        )
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         return {"frames": (chunk.rows["frames"] * chunk.rows["gains"].view(-1, 1, 1, 1)).clamp_(max=1)}

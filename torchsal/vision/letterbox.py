@@ -76,7 +76,7 @@ def find_crops(clips: Tensor, samples: int = 8) -> list[CropRect]:
     return [CropRect(rect[0], rect[1], rect[2], rect[3]) for rect in rects]
 
 
-def spills(frames: Tensor, rect: CropRect, ringing: int = 8) -> bool:
+def is_lit_outside(frames: Tensor, rect: CropRect, ringing: int = 8) -> bool:
     """Return whether `(T, 3, H, W)` frames are clearly lit anywhere over `ringing` pixels outside `rect`."""
     if rect == full_frame(frames):
         return False

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import optional
+from ..errors import import_optional
 from .pretrained import weights_folder
 
 DEFAULT = "facebook/sam2.1-hiera-tiny"
@@ -77,7 +77,7 @@ class SAM2(nn.Module):
         super().__init__()
         if size < 32 or size % 32:
             raise ValueError(f"expected a size that is a multiple of 32, got {size}")
-        transformers = optional("transformers", "sam")
+        transformers = import_optional("transformers", "sam")
         with weights_folder(source, "--refine-from") as folder, _quiet(transformers.utils.logging):
             config = transformers.Sam2VideoConfig.from_pretrained(folder)
             config.image_size = config.prompt_encoder_config.image_size = size

@@ -9,8 +9,7 @@ from ..ops import Superpixels, region_means, resize_flow
 from ..ops.grids import labels_at
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.contracts import check_output, check_type
-from .adjacency import FlowLinks, NeighbourLinks, on_border, touching
-from .batched import as_rows
+from .adjacency import FlowLinks, NeighbourLinks, border_superpixels, link_neighbours
 from .camera.compensation import CameraCompensation, Motion
 from .camera.fit import normalise_points
 from .colour import rgb_with_chroma
@@ -19,6 +18,7 @@ from .flow import DenseFlow
 from .frame_pairs import FramePairing, adjacent_frames
 from .frames import ResizeClips
 from .superpixels import SLIC
+from .tensors import flat_index
 
 
 class Regions(NamedTuple):
@@ -44,44 +44,44 @@ class Scene(NamedTuple):
 
     Attributes:
         frames: `(B, T, 3, H, W)` RGB in [0, 1].
-        halves: `(B, T, 3, h, w)`, the frames at half size.
+        half_frames: `(B, T, 3, h, w)`, the frames at half size.
         labels: `(B, T, H, W)` int32, the superpixel of each pixel.
-        coarse: `(B, T, h, w)` int32, the labels at half size.
+        half_labels: `(B, T, h, w)` int32, the labels at half size.
         flow: `(B, T, 2, 2, h, w)`: for the partner frame ahead and the one behind, x and y in half-size pixels.
         partners: `(B, T, 2)`, the numbers of the frames to which the flow points.
         regions: the position, size and colour of each superpixel.
         motion: the camera's motion, and each superpixel's motion against it.
         neighbours: `(B, T, N, 8)` links to the superpixels that each one touches, the longest shared border first.
-        successors: `(B, T, N, 8)` links to those that the flow moves it onto, four in each partner frame. They index
-            the clip's `T * N` superpixels.
+        flow_neighbours: `(B, T, N, 8)` links to those that the flow moves it onto, four in each partner frame. They
+            index the clip's `T * N` superpixels.
     """
 
     frames: Tensor
-    halves: Tensor
+    half_frames: Tensor
     labels: Tensor
-    coarse: Tensor
+    half_labels: Tensor
     flow: Tensor
     partners: Tensor
     regions: Regions
     motion: Motion
     neighbours: NeighbourLinks
-    successors: NeighbourLinks
+    flow_neighbours: NeighbourLinks
 
     @property
     def gradient(self) -> Tensor:
         """`(B, T, h, w)`, the spatial-temporal gradient of Eq. A3. Few stages read it, so it is computed when asked."""
-        return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.coarse.shape)
+        return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.half_labels.shape)
 
 
-def at_half_size(scene: Scene) -> Scene:
+def half_size_scene(scene: Scene) -> Scene:
     """Return the scene with its half-size frames and labels in place of those at the working size."""
     _, frames, _, labels, flow, partners, regions, motion, neighbours, flow_neighbours = scene
     return Scene(frames, frames, labels, labels, flow, partners, regions, motion, neighbours, flow_neighbours)
 
 
-def coarse_size(scene: Scene) -> list[int]:
+def fusion_size(scene: Scene) -> list[int]:
     """Return a quarter of the working size, rounded up. The fusion does most of its work at this size."""
-    return [(scene.coarse.shape[2] + 1) // 2, (scene.coarse.shape[3] + 1) // 2]
+    return [(scene.half_labels.shape[2] + 1) // 2, (scene.half_labels.shape[3] + 1) // 2]
 
 
 def normalised_centres(scene: Scene) -> Tensor:
@@ -115,7 +115,7 @@ class FrontEnd(Chunked):
         self.flow = flow or DenseFlow(full_size=False)
         self.superpixels = superpixels or SLIC()
         self.partners = partners or FramePairing()
-        self.shrink, self.camera, self.flow_ties = ResizeClips(), CameraCompensation(), FlowLinks()
+        self.shrink, self.camera, self.flow_links = ResizeClips(), CameraCompensation(), FlowLinks()
 
     def measure_flow(self, chunk: Chunk, half_partners: Tensor) -> Tensor:
         """Return the `(2 * n, 2, ., .)` flow from a chunk's `n` frames to their partners, unless it was given."""
@@ -139,7 +139,7 @@ class FrontEnd(Chunked):
         _check_superpixels(superpixels, frames)
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         half_labels = labels_at(labels, height, width)
-        neighbours = touching(half_labels, regions)
+        neighbours = link_neighbours(half_labels, regions)
         motion = self.camera(half_frames, half_partners, flow, superpixels)
         return {
             "labels": labels,
@@ -148,15 +148,15 @@ class FrontEnd(Chunked):
             "centres": superpixels.centres,
             "areas": superpixels.areas,
             "rgb": region_means(frames, labels, regions),
-            "border": on_border(labels, regions),
-            "neighbours": neighbours.others,
+            "border": border_superpixels(labels, regions),
+            "neighbours": neighbours.indices,
             "shared_border": neighbours.strength.to(frames.dtype),
             "mean_flow": motion.flow,
             "residual": motion.residual,
             "gain": motion.gain,
-            "relative_gain": motion.share,
-            "significance": motion.proof,
-            "certainty": motion.clarity,
+            "relative_gain": motion.relative_gain,
+            "significance": motion.significance,
+            "certainty": motion.certainty,
             "camera": motion.camera,
             "mismatch": motion.mismatch,
         }
@@ -169,16 +169,16 @@ class FrontEnd(Chunked):
         half_frames = self.shrink(frames, (height + 1) // 2, (width + 1) // 2, frames)
         whole = {"frames": frames.flatten(0, 1), "half_frames": half_frames.flatten(0, 1)}
         rows = whole.copy()
-        rows["partner_rows"] = as_rows(partners, count).flatten(0, 1)
+        rows["partner_rows"] = flat_index(partners, count).flatten(0, 1)
         if flow is not None:
             rows["flow"] = flow.flatten(0, 1)
         fields = self.in_chunks(Chunk(rows, whole, []), clips, height * width)
         fields = {name: values.unflatten(0, [clips, count]) for name, values in fields.items()}
         return Scene(
             frames=frames,
-            halves=half_frames,
+            half_frames=half_frames,
             labels=fields["labels"],
-            coarse=fields["half_labels"],
+            half_labels=fields["half_labels"],
             flow=fields["flow"],
             partners=partners,
             regions=Regions(fields["centres"], fields["areas"], rgb_with_chroma(fields["rgb"]), fields["border"]),
@@ -186,12 +186,12 @@ class FrontEnd(Chunked):
                 flow=fields["mean_flow"],
                 residual=fields["residual"],
                 gain=fields["gain"],
-                share=fields["relative_gain"],
-                proof=fields["significance"],
-                clarity=fields["certainty"],
+                relative_gain=fields["relative_gain"],
+                significance=fields["significance"],
+                certainty=fields["certainty"],
                 camera=fields["camera"],
                 mismatch=fields["mismatch"],
             ),
             neighbours=NeighbourLinks(fields["neighbours"], fields["shared_border"]),
-            successors=self.flow_ties(fields["half_labels"], partners, fields["flow"], fields["areas"].shape[2]),
+            flow_neighbours=self.flow_links(fields["half_labels"], partners, fields["flow"], fields["areas"].shape[2]),
         )

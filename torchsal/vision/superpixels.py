@@ -1,10 +1,8 @@
 """Superpixels as a stage, and moving values between pixels and superpixels."""
 
-import torch
 from torch import Tensor
 
 from ..ops import Superpixels, domain_transform, region_means, resize, slic
-from ..ops.grids import labels_at, pixel_grid
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
 
@@ -12,16 +10,6 @@ from ..runtime.stage import Stage
 def paint(values: Tensor, labels: Tensor) -> Tensor:
     """Return a `(..., H, W)` map in which each pixel has the one of `(..., N)` values that its label indexes."""
     return values.gather(-1, labels.flatten(-2).long()).view(labels.shape)
-
-
-def grid_cells(frames: Tensor, rows: int) -> Superpixels:
-    """Cut `(B, C, H, W)` frames into `rows` rows of about square cells."""
-    height, width, count = frames.shape[2], frames.shape[3], frames.shape[0]
-    columns = max(rows * width // height, 1)
-    cells = torch.arange(rows * columns, dtype=torch.int32, device=frames.device).view(1, rows, columns)
-    centres = (pixel_grid(frames[:1, :1, :rows, :columns]).flatten(2).mT + 0.5) * (height / rows / min(height, width))
-    areas = frames.new_full([count, rows * columns], 1 / (rows * columns))
-    return Superpixels(labels_at(cells, height, width).expand(count, -1, -1), centres.expand(count, -1, -1), areas)
 
 
 class SLIC(Stage):

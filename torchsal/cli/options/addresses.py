@@ -25,7 +25,7 @@ class RunInput(NamedTuple):
 
 def resolve_input(typed: str) -> RunInput:
     """Look up the address that `env:NAME` or `@FILE` stands for. An existing path of that name takes precedence."""
-    from torchsal.io.live.addresses import EXPECTED, scheme_of
+    from torchsal.io.live.addresses import EXPECTED_ADDRESS, address_scheme
 
     if os.path.lexists(typed) or not typed.startswith((VARIABLE_PREFIX, FILE_PREFIX)):
         return RunInput(typed)
@@ -35,9 +35,9 @@ def resolve_input(typed: str) -> RunInput:
     else:
         name = typed.removeprefix(VARIABLE_PREFIX)
         resolved = RunInput(os.environ.get(name, "").strip(), variable=name)
-    if not scheme_of(resolved.source) or "\n" in resolved.source:
+    if not address_scheme(resolved.source) or "\n" in resolved.source:
         holder = "file to hold, as one line of UTF-8," if resolved.file else "environment variable to be set to"
-        raise ValueError(f"{typed}: expected this {holder} {EXPECTED}")
+        raise ValueError(f"{typed}: expected this {holder} {EXPECTED_ADDRESS}")
     return resolved
 
 
@@ -56,13 +56,13 @@ def hide_addresses(words: Sequence[str], flags: Collection[str]) -> tuple[list[s
             safe_words[index] = "..."
         elif set(word) & set(":/@=") and (":/" in word or not is_value):
             from torchsal.io.live.addresses import (  # The help needs no torch.
+                address_scheme,
+                redact_address,
                 refuse_mistyped,
-                scheme_of,
-                without_secrets,
             )
 
-            if scheme_of(word):
-                safe_words[index] = without_secrets(word)
+            if address_scheme(word):
+                safe_words[index] = redact_address(word)
                 addresses[safe_words[index]] = word
             elif not word.startswith(FILE_PREFIX) or ":" in word:
                 refuse_mistyped(word)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from torchsal.hints.hint import Hint, checked_hints
+from torchsal.hints.hint import Hint, check_hints
 from torchsal.io import FileError, Source
 
 if TYPE_CHECKING:
@@ -45,13 +45,13 @@ def _parse_place(frame: int | None, text: str, typed_id: int | None) -> Iterator
         point, box = (numbers, None) if len(numbers) <= 2 else (None, numbers)
         yield typed_id, Hint(frame, point, box, id=object_id)
         return
-    from torchsal.io.labels.painted import read_painting  # Only a mask needs SciPy.
+    from torchsal.io.labels.painted import read_painted_mask  # Only a mask needs SciPy.
 
-    painting = read_painting(Path(text).expanduser(), is_object=frame is not None)
+    painting = read_painted_mask(Path(text).expanduser(), is_object=frame is not None)
     labels, mask = np.unique(painting.ids[painting.ids > 0]).tolist(), torch.from_numpy(painting.ids > 0)
     if typed_id is None and len(labels) > 1:
         yield from ((label, Hint(frame, mask=torch.from_numpy(painting.ids == label))) for label in labels)
-    elif painting.picture is None:
+    elif painting.possible_frame is None:
         yield typed_id, Hint(frame, mask=mask, id=object_id)
     else:
         yield typed_id, _PaintedHint(frame, mask=mask, id=object_id, painting=painting)
@@ -99,7 +99,7 @@ def hint_to_manifest(hint: Hint) -> dict[str, Any]:
     if hint.mask is None:
         place: dict[str, Any] = {"point": list(hint.point)} if hint.point else {"box": list(hint.box or ())}
     else:
-        picture = hint.painting.picture if isinstance(hint, _PaintedHint) else None
+        picture = hint.painting.possible_frame if isinstance(hint, _PaintedHint) else None
         pixels = hint.mask.numpy() if picture is None else picture.colours
         place = {"mask": hashlib.sha256(pixels.tobytes()).hexdigest()}
     return {"id": hint.id, "frame": hint.frame} | place | ({"add": True} if hint.add else {})
@@ -112,7 +112,7 @@ def _find_frames(hints: Sequence[Hint], source: Source) -> tuple[dict[int, int],
     # Only a reading tells which frames a damaged file has.
     with closing(source.frames(every=1 if painted else sys.maxsize)) as frames:
         for index, (stamp, image) in enumerate(frames if hinted else ()):
-            indices[number := source.number(stamp)] = index
+            indices[number := source.frame_index(stamp)] = index
             if number in painted:
                 images[number] = image.numpy()
             if number >= max(hinted):
@@ -143,14 +143,14 @@ def resolve_hints(hints: Sequence[Hint], source: Source) -> list[Hint]:
             return hint
         mask = hint.mask
         if isinstance(hint, _PaintedHint):
-            mask = torch.from_numpy(hint.painting.on_frame(images[hint.frame]))
+            mask = torch.from_numpy(hint.painting.compare_with_frame(images[hint.frame]))
         return PartHint(indices[hint.frame], hint.point, hint.box, mask, hint.id, hint.add, hint.frame)
 
     try:
         for hint in hints:
             hint.check_size(*source.size)
         indices, images = _find_frames(hints, source)
-        return checked_hints(map(resolve, hints), source.size, None)
+        return check_hints(map(resolve, hints), source.size, None)
     except FileError:
         raise
     except ValueError as error:

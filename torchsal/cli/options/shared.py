@@ -144,7 +144,7 @@ def parse_settings(context: typer.Context) -> Settings:
     from torchsal.cli.options.hints import find_hint_files, parse_hints
     from torchsal.cli.options.reframing import parse_reframing
     from torchsal.cli.options.shapes import parse_shapes
-    from torchsal.io.source import Part
+    from torchsal.io.part import Part
 
     options = context.params
     Part(options["start"], options["end"]).check()

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from torchsal.io.colour.aperture import Margins
 from torchsal.io.colour.bit_depth import over_black
-from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, is_hdr, planes_of, to_bt709, tone_map
+from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, is_hdr, plane_views, to_bt709, tone_map
 from torchsal.io.colour.yuv import LUMA_WEIGHTS, YuvFormat, yuv_to_rgb
 
 # The full-range level of each 8-bit level in video's limited range.
 FULL_RANGE = np.interp(np.arange(256), (16, 235), (0, 255)).round().astype(np.uint8)
 # The flags with which FFmpeg converts frames. Without accurate rounding, its RGB is over one level too dark.
-ACCURATE = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
+ACCURATE_BILINEAR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND
 # The names of the pixel formats that `yuv_to_rgb` converts.
 PLANAR_YUV = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?")
 PROBE_SIDE = 16  # The side, in pixels, of the frame of noise that shows where chroma samples lie.
@@ -42,12 +42,14 @@ def _has_alpha(frame: av.VideoFrame) -> bool:
 
 
 def _convert_planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
-    converted = _REFORMATTERS.reformatter.reformat(frame, width, height, layout, interpolation=ACCURATE, threads=1)
-    return planes_of(converted, np.uint8)
+    converted = _REFORMATTERS.reformatter.reformat(
+        frame, width, height, layout, interpolation=ACCURATE_BILINEAR, threads=1
+    )
+    return plane_views(converted, np.uint8)
 
 
 def _sample_planes(frame: av.VideoFrame, yuv: YuvFormat) -> list[np.ndarray]:
-    return planes_of(frame, np.uint8 if yuv.bits == 8 else np.uint16)
+    return plane_views(frame, np.uint8 if yuv.bits == 8 else np.uint16)
 
 
 def _pack_planes(frame: av.VideoFrame, yuv: YuvFormat, row: np.ndarray) -> None:

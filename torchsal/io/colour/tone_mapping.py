@@ -45,7 +45,7 @@ def is_hdr(frame: av.VideoFrame) -> bool:
     return frame.color_trc in TO_ICTCP or frame.colorspace == ICTCP
 
 
-def planes_of(frame: av.VideoFrame, dtype: type[np.generic]) -> list[np.ndarray]:
+def plane_views(frame: av.VideoFrame, dtype: type[np.generic]) -> list[np.ndarray]:
     """Return views of a planar frame's samples."""
     step = np.dtype(dtype).itemsize
     planes: Any = frame.planes  # PyAV's types do not say that a plane is a buffer.
@@ -64,10 +64,10 @@ def _encoded_signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray
     """Return `(3, H, W)` floats in about [0, 1], before any transfer curve: RGB, or LMS for ICtCp."""
     matrix = frame.colorspace
     if matrix not in (YCGCO, ICTCP):
-        green, blue, red = planes_of(frame.reformat(width, height, "gbrp16le"), np.uint16)
+        green, blue, red = plane_views(frame.reformat(width, height, "gbrp16le"), np.uint16)
         return np.stack([red, green, blue]) / np.float32(65535)
     frame.colorspace = BT709  # Any that FFmpeg knows, since it only has to scale the planes.
-    planes = np.stack(planes_of(frame.reformat(width, height, "yuv444p16le"), np.uint16)) / np.float32(256)
+    planes = np.stack(plane_views(frame.reformat(width, height, "yuv444p16le"), np.uint16)) / np.float32(256)
     frame.colorspace = matrix
     black, luma, chroma = (
         (0, 256, 256) if frame.color_range == ColorRange.JPEG else (16, 219, 224 if matrix == ICTCP else 219)

@@ -23,7 +23,7 @@ SELF_CONTAINED = {"format_whitelist": ",".join(sorted(av.formats_available - IND
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
-def exact(ratio: Any) -> Fraction:
+def to_fraction(ratio: Any) -> Fraction:
     """Return one of PyAV's rates, units or aspects, whose type differs between its releases. An unknown one is 0."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
@@ -37,7 +37,7 @@ def open_container(file: Path | io.FileIO, **options: str) -> InputContainer:
 
 
 @contextmanager
-def opened_stream(path: Path, index: int) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_stream(path: Path, index: int) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Open a file, and the video stream of this `index` in it."""
     with open_container(path) as container:
         stream = container.streams[index]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import av
 
 from torchsal.io.colour.tone_mapping import BT709, BT2020
-from torchsal.io.files.containers import opened_stream, stream_packets
+from torchsal.io.files.containers import open_stream, stream_packets
 
 # The decoders for VP8 and VP9 with alpha, which FFmpeg's own ones drop.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
@@ -70,13 +70,13 @@ def decode_packets(
 
 def decode(path: Path, index: int, threads: bool, seek: int | None = None) -> Generator[DecodedFrame, None, int]:
     """Run `decode_packets` on a file's stream of this `index`, from its start or a keyframe near the tick `seek`."""
-    with opened_stream(path, index) as (container, stream):
+    with open_stream(path, index) as (container, stream):
         if seek is not None:
             container.seek(seek, stream=stream)
         return (yield from decode_packets(stream, make_decoder(stream, threads), stream_packets(container, stream)))
 
 
-class Clock:
+class PlaybackClock:
     """Turns a file's times into a player's, which start from `origin` and only go forward.
 
     In a `broadcast`, a leap of over `MAX_LEAP` seconds is a join of two streams, and no pause. The seconds for which a

@@ -50,11 +50,11 @@ class FolderSource(Source):
                 self._white = find_white_level(map(read_image, self.files))
         return planes_to_rgb(image, self._white)
 
-    def stored(self) -> Generator[StoredFrame, None, None]:
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
         duration = 1 / self.rate
         for number in self._numbers:
             path = self.files[number]
             yield StoredFrame(Stamp(path.stem, duration * number, duration), ImagePixels(partial(self._read_rgb, path)))
 
-    def number(self, stamp: Stamp) -> int:
+    def frame_index(self, stamp: Stamp) -> int:
         return round(stamp.time * self.rate)

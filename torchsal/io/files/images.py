@@ -20,7 +20,7 @@ DECIMAL_NUMBER = r"(?<![\d.])\d+\.\d+(?!\.?\d)"
 
 def natural_key(name: str, decimals: bool = False) -> list[str | Decimal]:
     """Sort `frame_2` before `frame_10`, whatever the letter case, and with `decimals` 1.05 before 1.1."""
-    parts = re.split(rf"({DECIMAL_NUMBER}|\d+)" if decimals else r"(\d+)", folded(name))
+    parts = re.split(rf"({DECIMAL_NUMBER}|\d+)" if decimals else r"(\d+)", fold_name(name))
     return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
@@ -30,7 +30,7 @@ def _has_decimals(names: Iterable[str]) -> bool:
     return not any(len(digits) > 1 and digits[0] != "0" and digits[-1] == "0" for digits in fractions)
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """Return `name` as file systems that ignore case and Unicode form compare it."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -53,7 +53,7 @@ def images_by_stem(folder: Path) -> dict[str, Path]:
     """Return `image_files` by name without the extension, which must tell them apart."""
     paths: dict[str, Path] = {}
     for path in image_files(folder):
-        if (other := paths.setdefault(folded(path.stem), path)) != path:
+        if (other := paths.setdefault(fold_name(path.stem), path)) != path:
             raise FileError(f"{path}: has the same stem as {other.name}, so the two frames would share one name")
     return {path.stem: path for path in paths.values()}
 

@@ -65,8 +65,8 @@ class MultiPageSource(Source):
         except FileError as error:
             raise FileError(str(error).replace(str(self._file), str(self.path))) from error
 
-    def stored(self) -> Generator[StoredFrame, None, None]:
-        for stamp, (image, _) in zip(self._stamps, self._read_from(self.number(self._stamps[0])), strict=False):
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
+        for stamp, (image, _) in zip(self._stamps, self._read_from(self.frame_index(self._stamps[0])), strict=False):
             yield StoredFrame(stamp, ImagePixels(partial(planes_to_rgb, image, self._white)))
         if self._pages.is_truncated and self._seconds < self.part.bounds()[1]:
             self._report_damage([Truncation("lost", self._seconds, self._seconds + 1 / self.rate)])

@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from torchsal.io.files import truncation
-from torchsal.io.files.containers import exact, main_stream, open_container, stream_packets  # noqa: F401
+from torchsal.io.files.containers import open_container, stream_packets, to_fraction
 
 NO_TIME = np.iinfo(np.int64).min  # The tick of a packet that has no time.
 MAX_UNREAD_SHARE = 0.2  # A file ends abruptly if more than this share of its bytes follows its last packet.
@@ -84,7 +84,7 @@ def index_packets(container: InputContainer, stream: av.VideoStream, file: trunc
     except av.FFmpegError:  # A player, too, shows what comes before.
         # Zeros after a whole file are no damage. In NUT they follow the index, and not the last packet.
         has_failed = file.has_data_at(file.size - 1 if kind == "nut" else end_offset)
-    ends = (float(tick * exact(container.streams[index].time_base)) for index, tick in end_ticks.items())
+    ends = (float(tick * to_fraction(container.streams[index].time_base)) for index, tick in end_ticks.items())
     seconds, declared = max(ends, default=0.0), truncation.declared_seconds(container, stream, file)
     is_short = seconds > 0 and declared - seconds > 0.5 / (stream.guessed_rate or 25)
     is_truncated = is_short and truncation.declares_more_bytes(container, stream, file)

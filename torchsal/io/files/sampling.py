@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from torchsal.io.files.containers import opened_stream, stream_packets
+from torchsal.io.files.containers import open_stream, stream_packets
 from torchsal.io.files.decoding import decode_packets, make_decoder
 from torchsal.io.files.packets import PacketIndex
 
@@ -40,7 +40,7 @@ def sample_video_frames(
 
     `wanted` and the positions count the stream's `packets`, so a position is only near the frame's index.
     """
-    with opened_stream(path, index) as (container, stream):
+    with open_stream(path, index) as (container, stream):
         numbered_packets = enumerate(filterfalse(attrgetter("is_discard"), stream_packets(container, stream)))
         decoder, fed_count = make_decoder(stream, threads=True), 0
 

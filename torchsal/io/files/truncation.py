@@ -51,6 +51,11 @@ class ProbedFile(io.FileIO):
             data, self.filler = self.filler[:size], self.filler[size:]
         return data
 
+    def riff_size(self) -> int:
+        """Return the size in bytes that an AVI or a WebP declares in its first chunk. No library passes it on."""
+        with Path(self.name).open("rb") as file:
+            return int.from_bytes(file.read(8)[4:], "little") + 8
+
     def has_data_at(self, offset: int) -> bool:
         """Return whether anything but padding with zeros starts at this byte `offset`."""
         with Path(self.name).open("rb") as file:
@@ -85,10 +90,9 @@ def declares_more_bytes(container: InputContainer, stream: av.VideoStream, file:
     """Return whether the header or the index refers to bytes past the file's end."""
     with suppress(av.FFmpegError):
         container.seek(av.time_base)  # Matroska and ASF look for their index only now, and ASF not for a seek to 0.
-    if container.format.name == "avi":  # Its index ends the outer chunk, to which FFmpeg may read without seeking.
-        file.seek(4)
-        file.seek(int.from_bytes(file.read(4), "little"))
     size = file.size
+    if container.format.name == "avi" and file.riff_size() - 8 > size:  # FFmpeg may read to its index without seeking.
+        return True
     return file.farthest_seek > size or any(entry.pos + entry.size > size for entry in stream.index_entries)
 
 

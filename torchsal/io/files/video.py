@@ -14,10 +14,10 @@ from av.format import Flags
 from torchsal.io.colour.aperture import declared_margins
 from torchsal.io.colour.display import DisplayTransform, VideoPixels
 from torchsal.io.colour.tone_mapping import is_hdr, peak_light
-from torchsal.io.damage import Damage, Glitch, Truncation, check_missing, note
-from torchsal.io.errors import FileError, blaming
-from torchsal.io.files.containers import exact, main_stream, open_container
-from torchsal.io.files.decoding import Clock, DecodedFrame, decode
+from torchsal.io.damage import Damage, Glitch, Truncation, add_damage, check_missing
+from torchsal.io.errors import FileError, as_file_error
+from torchsal.io.files.containers import main_stream, open_container, to_fraction
+from torchsal.io.files.decoding import DecodedFrame, PlaybackClock, decode
 from torchsal.io.files.glitches import StampedFrame, mark_glitches
 from torchsal.io.files.packets import NO_TIME, index_packets
 from torchsal.io.files.sampling import sample_video_frames
@@ -49,7 +49,7 @@ class VideoSource(Source):
     def __init__(self, path: Path, part: Part, partial: bool) -> None:
         self.path, self.files, self.damage = path, [path], []
         self._failed_at_end = 0
-        with blaming(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
+        with as_file_error(path, "not a video, or its header is damaged or truncated", av.FFmpegError):
             self._read_container()
             self._check_complete(partial)
             with closing(decode(path, self._stream_index, threads=False)) as decoded:
@@ -72,20 +72,21 @@ class VideoSource(Source):
         with ProbedFile(str(self.path.absolute())) as file, open_container(file) as container:
             stream, self._format = main_stream(self.path, container), container.format.name
             check_size(self.path, stream.codec_context.height, stream.codec_context.width)
-            self.rate = exact(stream.guessed_rate or stream.average_rate or 25)
-            self._stream_index, self._pixel_aspect = stream.index, exact(stream.sample_aspect_ratio)
+            self.rate = to_fraction(stream.guessed_rate or stream.average_rate or 25)
+            self._stream_index, self._pixel_aspect = stream.index, to_fraction(stream.sample_aspect_ratio)
             self.margins = declared_margins(container, stream)
-            self._codec, self._time_base = stream.codec_context.name, exact(stream.time_base) or 1 / self.rate
+            self._codec, self._time_base = stream.codec_context.name, to_fraction(stream.time_base) or 1 / self.rate
             # Broadcast streams carry a running clock, of which players show only the time elapsed.
             self._is_broadcast = Flags.ts_discont in Flags(container.format.flags)
             self.origin = Fraction(container.start_time or 0, av.time_base) if self._is_broadcast else Fraction(0)
             self._packets = index_packets(container, stream, file)
+            self._missing_bytes = 1 - file.size / file.riff_size() if self._format == "webp_anim" else 0  # A share.
 
     def _check_complete(self, partial: bool) -> None:
         packets = self._packets
         missing = packets.missing_seconds / max(packets.seconds + packets.missing_seconds, 1e-3)
         missing += packets.zeroed_count / max(len(packets.ticks), self.PROBED_FRAMES)
-        check_missing(self.path, missing, partial)
+        check_missing(self.path, max(missing, self._missing_bytes), partial)
 
     def _find_leading_ticks(self, first: DecodedFrame) -> list[int]:
         """Return the ticks of the frames that players show before the first keyframe, though their references are gone.
@@ -107,7 +108,7 @@ class VideoSource(Source):
             return None
         if not len(ticks) or ticks[0] == NO_TIME or not np.diff(ticks).all():
             return None
-        if self._is_broadcast and (np.diff(ticks) > Clock.MAX_LEAP / float(self._time_base)).any():
+        if self._is_broadcast and (np.diff(ticks) > PlaybackClock.MAX_LEAP / float(self._time_base)).any():
             return None
         ticks = ticks[ticks >= int(times[0] / self._time_base)]
         paired = [tick * self._time_base for tick in ticks[: len(times)].tolist()] == times
@@ -156,14 +157,14 @@ class VideoSource(Source):
 
     def _stamp_frames(self, start: Fraction) -> Iterator[StampedFrame]:
         """Yield the frames from about `start` on, with their stamps."""
-        clock, last, corrupt_ticks = Clock(self.origin, self._is_broadcast), None, self._packets.corrupt_ticks
+        clock, last, corrupt_ticks = PlaybackClock(self.origin, self._is_broadcast), None, self._packets.corrupt_ticks
         leading = [DecodedFrame(self._first_frame, tick * self._time_base, 0) for tick in self._leading_ticks]
         length, duration = 0, 1 / self.rate
         for frame, time, failed_packets in chain(leading, self._decode_from(start)):
             if frame.duration != length:
                 length = frame.duration
                 duration = length * self._time_base if length > 0 else 1 / self.rate
-            expected, next_index = clock.next_time, 0 if last is None else self.number(last.stamp) + 1
+            expected, next_index = clock.next_time, 0 if last is None else self.frame_index(last.stamp) + 1
             time = clock(time, duration)
             is_next = self._ticks is None or (next_index < self._ticks.size and frame.pts == self._ticks[next_index])
             index = next_index if is_next else max(self._index_at(time), next_index)
@@ -191,27 +192,27 @@ class VideoSource(Source):
 
     def _add_lost_end(self, damage: list[Damage], last: Stamp) -> None:
         """Add to `damage` what should have followed the `last` frame."""
-        undecoded = 0 if self._ticks is None else len(self._ticks) - 1 - self.number(last)
+        undecoded = 0 if self._ticks is None else len(self._ticks) - 1 - self.frame_index(last)
         since, undelivered = last.time + last.duration, Fraction(self._packets.missing_seconds)
         if undelivered > self.LENGTH_TOLERANCE / self.rate:
-            note(damage, Damage("lost", since, since + undecoded / self.rate + undelivered))
+            add_damage(damage, Damage("lost", since, since + undecoded / self.rate + undelivered))
         elif self._packets.is_truncated or (self._failed_at_end and self._ticks is None):
             damage.append(Truncation("lost", since, since + 1 / self.rate))
         elif undecoded:
-            note(damage, Damage("lost", since, since + undecoded / self.rate))
+            add_damage(damage, Damage("lost", since, since + undecoded / self.rate))
 
-    def stored(self) -> Generator[StoredFrame, None, None]:
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
         start, end = self.part.bounds()
         damage: list[Damage] = []
         last = None
-        with blaming(self.path, "cannot be decoded", av.FFmpegError):
+        with as_file_error(self.path, "cannot be decoded", av.FFmpegError):
             for (stamp, frame, _, lost_since), glitch in self._read_from(start):
                 if lost_since is not None and lost_since < end:
-                    note(damage, Damage("lost", max(start, lost_since), min(stamp.time, end)))
+                    add_damage(damage, Damage("lost", max(start, lost_since), min(stamp.time, end)))
                 if self.part.end is not None and stamp.time >= end:
                     break
                 if glitch in ("patched", "unsteady"):
-                    note(damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
+                    add_damage(damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 check_size(self.path, frame.height, frame.width)
                 yield StoredFrame(last := stamp, VideoPixels(frame, self._display), glitch)
             else:
@@ -221,7 +222,7 @@ class VideoSource(Source):
             raise self.part.no_frames_error(self.path, len(self._packets.ticks) / self.rate)
         self._report_damage(damage)
 
-    def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
+    def sample_frames(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
         start = self.part.bounds()[0]
         first = round(start * self.rate) if self._ticks is None else self._index_at(start)
         if self._ticks is not None:  # Packets from before the first frame that can be decoded count too.

@@ -41,7 +41,7 @@ def mask_threshold(paths: Iterable[Path]) -> int:
 
     It is half of white, which suits soft edges. In a clip that never gets that bright, the levels are labels.
     """
-    return 127 if any(mask_levels(path).max() > 127 for path in paths) else 0
+    return 127 if any(read_mask_levels(path).max() > 127 for path in paths) else 0
 
 
 def read_ids(path: Path) -> np.ndarray:
@@ -49,7 +49,7 @@ def read_ids(path: Path) -> np.ndarray:
 
     A palette of colours, or grey that is nowhere near white, holds ids. Any other mask shows one object.
     """
-    levels = mask_levels(path)
+    levels = read_mask_levels(path)
     with open_upright(path) as image:
         stored = np.array(image).astype(np.int32)
         if image.mode[0] == "I" and stored.max() < 2**15:
@@ -59,7 +59,7 @@ def read_ids(path: Path) -> np.ndarray:
     return (levels > 127 if levels.max() > 127 else levels).astype(np.int32)
 
 
-def mask_levels(path: Path) -> np.ndarray:
+def read_mask_levels(path: Path) -> np.ndarray:
     """Return a mask as `(H, W)` uint8: grey levels or small labels as they are, and coloured objects as 255."""
     with open_upright(path) as image:
         stored = np.array(image)

@@ -137,17 +137,17 @@ class PaintedMask(NamedTuple):
     Attributes:
         path: its file.
         ids: `(H, W)`, above 0 on what is marked. Only a map of labels has several.
-        picture: the file's pixels, if it could be a frame with paint on top. `on_frame` then decides.
+        possible_frame: the file's pixels, if it could be a frame with paint on top. `compare_with_frame` then decides.
     """
 
     path: Path
     ids: np.ndarray
-    picture: PossibleFrame | None = None
+    possible_frame: PossibleFrame | None = None
 
-    def on_frame(self, frame: np.ndarray) -> np.ndarray:
+    def compare_with_frame(self, frame: np.ndarray) -> np.ndarray:
         """Return the `(H, W)` bool mask, given the `(3, H, W)` frame that it is for."""
-        assert self.picture is not None
-        colours, opaque, detail, min_match, has_canvas = self.picture
+        assert self.possible_frame is not None
+        colours, opaque, detail, min_match, has_canvas = self.possible_frame
         change = _colour_distance(colours, frame) * opaque
         if np.median(change[opaque]) > NOISE_LEVELS or (change[detail] <= NOISE_LEVELS).mean() < min_match:
             if not has_canvas:
@@ -208,7 +208,7 @@ def _possible_frame(
     return PossibleFrame(colours, opaque, shades, 0.5, has_canvas) if shades.any() else None
 
 
-def read_painting(path: Path, is_object: bool = True, expects_void: bool = False) -> PaintedMask:
+def read_painted_mask(path: Path, is_object: bool = True, expects_void: bool = False) -> PaintedMask:
     """Read a painted mask. Unless it `is_object`, it marks an area of the frame, which may surround all the rest.
 
     DAVIS's void colour gives the id -1, with a warning unless the caller `expects_void`.

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchsal.io.errors import FileError
 
 SCHEMES = "rtsp", "rtsps", "http", "https"
-EXPECTED = f"an address that starts with {'://, '.join(SCHEMES)}://"
+EXPECTED_ADDRESS = f"an address that starts with {'://, '.join(SCHEMES)}://"
 # An address, with one slash after its scheme or two, since a `Path` keeps only one.
 ADDRESS = re.compile(r"(?P<scheme>(?:rtsp|http)s?(?=:/)|[a-z][a-z0-9+.-]+(?=://))://?(?P<rest>.*)", re.I | re.DOTALL)
 HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(?=[/?#;]|$)", re.IGNORECASE)
@@ -33,7 +33,7 @@ def _match_address(source: str | os.PathLike[str]) -> re.Match[str] | None:
     return ADDRESS.fullmatch(text.strip(STRAY_CHARACTERS) if is_wrapped else text.rstrip())
 
 
-def scheme_of(source: str | os.PathLike[str]) -> str | None:
+def address_scheme(source: str | os.PathLike[str]) -> str | None:
     """Return an address's scheme in lower case, or None for a path."""
     match = _match_address(source)
     return match["scheme"].lower() if match else None
@@ -47,12 +47,12 @@ def normalise_address(address: str) -> str:
 
 def is_live(source: str | os.PathLike[str]) -> bool:
     """Return whether `source` is `-`, an address, a FIFO or a device."""
-    return source == "-" or bool(scheme_of(source)) or Path(source).is_fifo() or Path(source).is_char_device()
+    return source == "-" or bool(address_scheme(source)) or Path(source).is_fifo() or Path(source).is_char_device()
 
 
 def is_mistyped(source: str | os.PathLike[str]) -> bool:
     """Return whether `source` is neither an address nor a file, and may hold the secrets of an address."""
-    if scheme_of(source) or os.path.lexists(source):
+    if address_scheme(source) or os.path.lexists(source):
         return False
     text = os.fspath(source).strip(STRAY_CHARACTERS)
     start = HOST_AND_PATH.match(text)
@@ -61,7 +61,9 @@ def is_mistyped(source: str | os.PathLike[str]) -> bool:
 
 def refuse_mistyped(source: str | os.PathLike[str]) -> None:
     if is_mistyped(source):
-        raise FileError(f"the input is neither a file nor {EXPECTED}; it is not shown, since it may hold a password")
+        raise FileError(
+            f"the input is neither a file nor {EXPECTED_ADDRESS}; it is not shown, since it may hold a password"
+        )
 
 
 def has_unclear_host(address: str) -> bool:
@@ -70,7 +72,7 @@ def has_unclear_host(address: str) -> bool:
     return bool(match and re.search("[/?#;].*@", match["rest"], re.DOTALL))
 
 
-def without_secrets(text: str) -> str:
+def redact_address(text: str) -> str:
     """Return only an address's scheme, host and port, since all else can grant access. Other text is unchanged."""
     if not (match := _match_address(text)):
         return text

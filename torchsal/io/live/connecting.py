@@ -13,7 +13,7 @@ import av
 from av.container import InputContainer
 
 from torchsal.io.files.containers import LENIENT_TAGS, SELF_CONTAINED
-from torchsal.io.live.addresses import has_unclear_host, normalise_address, scheme_of, without_secrets
+from torchsal.io.live.addresses import address_scheme, has_unclear_host, normalise_address, redact_address
 from torchsal.io.live.certificates import fetch_certificate
 
 # What each kind of address needs of FFmpeg's protocols. RTSP's frames come over its own connection.
@@ -37,7 +37,7 @@ def connect(source: str, rate: Fraction, read_timeout: float) -> InputContainer:
     `rate` is for a stream that says nothing of its own. FFmpeg's errors quote the address, with any password.
     """
     options = {"analyzeduration": str(round(PROBED_SECONDS * av.time_base)), "fpsprobesize": "0"}
-    if scheme_of(source):
+    if address_scheme(source):
         return _connect_to_server(source, options, read_timeout)
     if source != "-" and Path(source).is_char_device():
         return av.open(str(Path(source).absolute()), "r", CAMERA_FORMAT, container_options=options, **LENIENT_TAGS)
@@ -49,7 +49,7 @@ def connect(source: str, rate: Fraction, read_timeout: float) -> InputContainer:
 
 def _connect_to_server(address: str, options: dict[str, str], read_timeout: float) -> InputContainer:
     """Open an address. A camera's own certificate seldom names that, so one that is pinned holds for any address."""
-    scheme, ca_file = scheme_of(address) or "", ssl.get_default_verify_paths().cafile
+    scheme, ca_file = address_scheme(address) or "", ssl.get_default_verify_paths().cafile
     kind = "rtsp" if scheme.startswith("rtsp") else None
     options = options | {"protocol_whitelist": PROTOCOLS[scheme]}
     options |= {"rtsp_transport": "tcp", "allowed_media_types": "video"} if kind else SELF_CONTAINED | HTTP
@@ -65,7 +65,7 @@ def _connect_to_server(address: str, options: dict[str, str], read_timeout: floa
     except av.FFmpegError as error:
         if error.errno != errno.EIO or scheme not in TLS_PORTS or has_unclear_host(address) or _uses_proxy(address):
             raise
-        server = urlsplit(without_secrets(address))
+        server = urlsplit(redact_address(address))
         certificate = fetch_certificate(server.hostname or "", server.port or TLS_PORTS[scheme], ca_file, read_timeout)
         if certificate is None:
             raise
@@ -83,13 +83,13 @@ def _connect_to_server(address: str, options: dict[str, str], read_timeout: floa
 
 def _uses_proxy(address: str) -> bool:
     """Return whether FFmpeg goes through `http_proxy`, which it does for all but plain RTSP."""
-    host = urlsplit(without_secrets(address)).hostname or ""
+    host = urlsplit(redact_address(address)).hostname or ""
     is_set = os.environ.get("http_proxy", "").startswith("http://")
-    return is_set and scheme_of(address) != "rtsp" and not proxy_bypass(host)
+    return is_set and address_scheme(address) != "rtsp" and not proxy_bypass(host)
 
 
 def _describe_cause(error: Exception, source: str) -> str:
-    cause, scheme = getattr(error, "strerror", None) or type(error).__name__, scheme_of(source)
+    cause, scheme = getattr(error, "strerror", None) or type(error).__name__, address_scheme(source)
     if isinstance(error, av.error.ExitError):
         return "the server is silent"
     if isinstance(error, av.error.HTTPUnauthorizedError | av.error.HTTPForbiddenError):
@@ -113,7 +113,7 @@ def explain_open_error(error: Exception, source: str) -> str:
     if has_unclear_host(source):
         advice = "in a user or a password, write / as %2F, ? as %3F, # as %23 and ; as %3B"
         return f"cannot be opened ({getattr(error, 'strerror', None) or type(error).__name__}); {advice}"
-    if scheme_of(source) and _uses_proxy(source):
+    if address_scheme(source) and _uses_proxy(source):
         advice = "to go without it, list the host in no_proxy"
         return f"cannot be read through the proxy that http_proxy names ({_describe_cause(error, source)}); {advice}"
     return _describe_cause(error, source)

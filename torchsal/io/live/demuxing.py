@@ -12,7 +12,7 @@ import av
 from av.container import InputContainer
 from av.format import Flags
 
-from torchsal.io.files.containers import exact, main_stream
+from torchsal.io.files.containers import main_stream, to_fraction
 
 FORMATS_WITH_LENGTH = ("mov", "matroska", "flv", "avi")  # These state their length. For others, FFmpeg guesses it.
 DEFAULT_RATE = 25  # The frames a second of a stream that states no rate.
@@ -51,7 +51,7 @@ class Connection:
         # A fragmented MP4 states only the length of its first fragment.
         states_length = self.is_indexed if kind == "mov" else kind in FORMATS_WITH_LENGTH
         self.stated_seconds = (container.duration or 0) / av.time_base if states_length else 0.0
-        self.stated_rate = exact(self.stream.codec_context.framerate)
+        self.stated_rate = to_fraction(self.stream.codec_context.framerate)
         self.failure: av.FFmpegError | None = None
         self.count, self.ends_mid_packet = 0, False
         self.end_seconds, self._start_seconds, self._waited_seconds = 0.0, math.inf, 0.0

@@ -9,7 +9,7 @@ from torchsal.io.live.frame_queue import FrameQueue
 
 
 class Pacer:
-    """Gives frames to a reader that gathers some, works on them, and then says how many are `done`.
+    """Gives frames to a reader that gathers some, works on them, and then says how many are `mark_done`.
 
     A frame may come just as such a round of work begins. It waits for that round and then for its own, so a round may
     take about half the lag. A recording is neither hurried nor skipped.
@@ -32,7 +32,7 @@ class Pacer:
         self.given_count = self.done_count = 0  # The frames that were given in this round, and those that are done.
         self.empty_calls = 0  # How many calls in a row gave no frames.
 
-    def done(self, count: int) -> None:
+    def mark_done(self, count: int) -> None:
         self.done_count += count
         for _ in range(count):
             self.pending.popleft()

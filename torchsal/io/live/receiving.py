@@ -12,11 +12,11 @@ from torchsal.io.colour.aperture import Margins
 from torchsal.io.colour.display import DisplayTransform
 from torchsal.io.colour.tone_mapping import is_hdr, peak_light
 from torchsal.io.errors import FileError
-from torchsal.io.files.containers import exact
+from torchsal.io.files.containers import to_fraction
 from torchsal.io.files.decoding import decode_packets, make_decoder
 from torchsal.io.files.glitches import StampedFrame
 from torchsal.io.frame_size import check_size
-from torchsal.io.live.addresses import scheme_of
+from torchsal.io.live.addresses import address_scheme
 from torchsal.io.live.connecting import connect, explain_open_error, explain_read_error
 from torchsal.io.live.demuxing import Connection
 from torchsal.io.live.timestamps import Timestamper
@@ -55,7 +55,7 @@ class Receiver:
         notify: Callable[[str], None],
         is_stopped: Callable[[], bool],
     ) -> None:
-        self._source, self._is_remote = source, bool(scheme_of(source))
+        self._source, self._is_remote = source, bool(address_scheme(source))
         self.path, self.stamper, self._notify, self._is_stopped = path, stamper, notify, is_stopped
         self.display: DisplayTransform | None = None
         self.is_disconnected = self.has_true_times = False
@@ -127,8 +127,8 @@ class Receiver:
     def _set_size_and_rate(self, stream: av.VideoStream, first: av.VideoFrame) -> None:
         """Take the size and the rate from the very first frame."""
         peak = peak_light(first) if is_hdr(first) else 0
-        self.display = DisplayTransform(first, exact(stream.sample_aspect_ratio), Margins(), peak)
-        self.stamper.rate = min(exact(stream.guessed_rate) or self.stamper.rate, Fraction(1000))
+        self.display = DisplayTransform(first, to_fraction(stream.sample_aspect_ratio), Margins(), peak)
+        self.stamper.rate = min(to_fraction(stream.guessed_rate) or self.stamper.rate, Fraction(1000))
         check_size(self.path, *self.display.size)
 
     def _decode_connection(self, connection: Connection) -> Iterator[StampedFrame]:

@@ -13,11 +13,11 @@ from statistics import median
 from threading import Thread
 
 from torchsal.io.colour.display import VideoPixels
-from torchsal.io.damage import Damage, DamageWarning, MissedFootage, note
+from torchsal.io.damage import Damage, DamageWarning, MissedFootage, add_damage
 from torchsal.io.errors import FileError
 from torchsal.io.files.glitches import mark_glitches
 from torchsal.io.frames import LiveStamp, Pixels, StoredFrame
-from torchsal.io.live.addresses import EXPECTED, SCHEMES, AddressPath, scheme_of, without_secrets
+from torchsal.io.live.addresses import EXPECTED_ADDRESS, SCHEMES, AddressPath, address_scheme, redact_address
 from torchsal.io.live.frame_queue import FrameQueue
 from torchsal.io.live.pacing import Pacer
 from torchsal.io.live.receiving import Receiver
@@ -26,7 +26,7 @@ from torchsal.io.part import Part
 from torchsal.io.source import Source
 
 WHOLE_CLIP = Part()
-LAG = 2.0
+DEFAULT_LAG = 2.0
 """The default for the seconds by which a live source's results may be late."""
 
 
@@ -67,15 +67,15 @@ class LiveSource(Source):
         source: str,
         rate: Fraction,
         part: Part = WHOLE_CLIP,
-        lag: float = LAG,
+        lag: float = DEFAULT_LAG,
         notify: Callable[[str], None] = _warn,
         keeps_failure: bool = False,
         resumption: ResumePoint | None = None,
     ) -> None:
-        scheme = scheme_of(source)
-        self.path: Path = AddressPath(without_secrets(source)) if scheme else Path(source)
+        scheme = address_scheme(source)
+        self.path: Path = AddressPath(redact_address(source)) if scheme else Path(source)
         if scheme and scheme not in SCHEMES:
-            raise FileError(f"{self.path}: expected {EXPECTED}")
+            raise FileError(f"{self.path}: expected {EXPECTED_ADDRESS}")
         self.files, self.part, self._notify, self._keeps_failure = [], part, notify, keeps_failure
         self.damage, self._skipped_before = ([*resumption.damage], resumption.skipped) if resumption else ([], 0)
         self.failure: Exception | None = None
@@ -109,7 +109,7 @@ class LiveSource(Source):
         if not self._is_closed and (self._receiver.is_disconnected or self._is_overdue()):
             since, until = self._stamper.next_time, min(self._stamper.time_now(), self._bounds()[1])
             if until > since:
-                note(spans, Damage("lost", since, until))
+                add_damage(spans, Damage("lost", since, until))
         return spans
 
     def missed(self) -> MissedFootage:
@@ -149,11 +149,11 @@ class LiveSource(Source):
                 start, end = self._bounds()
                 if lost_since is not None and lost_since < end:
                     gaps += 1
-                    note(self.damage, Damage("lost", lost_since, min(stamp.time, end)))
+                    add_damage(self.damage, Damage("lost", lost_since, min(stamp.time, end)))
                 if stamp.time >= end:
                     break
                 if glitch in ("patched", "unsteady"):
-                    note(self.damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
+                    add_damage(self.damage, Damage("patched", stamp.time, stamp.time + stamp.duration))
                 if stamp.time >= start:
                     frames_in_limit = int(self.MAX_QUEUED_SECONDS * self._stamper.rate)
                     capacity = min(self.MAX_QUEUED_PIXELS // (frame.width * frame.height), frames_in_limit)
@@ -190,11 +190,11 @@ class LiveSource(Source):
         if self.failure and not self._keeps_failure:
             raise self.failure
 
-    def stored(self) -> Generator[StoredFrame, None, None]:
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
         with closing(self._paced_batches(1)) as batches:
             for frame in chain.from_iterable(batches):
-                self.pacer.done(1)
+                self.pacer.mark_done(1)
                 yield frame
 
-    def glimpses(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
+    def sample_frames(self, stride: int) -> Generator[tuple[int, Pixels], None, None]:
         yield from ()

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from torchsal.io.damage import Damage
-from torchsal.io.files.decoding import Clock
+from torchsal.io.files.decoding import PlaybackClock
 from torchsal.io.frames import LiveStamp
 
 
@@ -45,12 +45,12 @@ class Timestamper:
         self.rate, self.resumption = rate, resumption
         self.first: LiveStamp | None = None
         self.last: LiveStamp | None = None
-        self.clock: Clock | None = None
+        self.clock: PlaybackClock | None = None
         self.broadcast, self.min_step = False, self.TICK
         self.delay = math.inf  # The seconds from a frame's time to its arrival, where nothing holds it up.
 
     def begin_connection(self, broadcast: bool, stated_rate: Fraction | None) -> None:
-        """Take the next frames' times as unrelated to those before. See `Clock` for `broadcast`.
+        """Take the next frames' times as unrelated to those before. See `PlaybackClock` for `broadcast`.
 
         Frames that are timed by their arrival are no faster than a `stated_rate`, since they may be a download.
         """
@@ -80,7 +80,7 @@ class Timestamper:
         last, arrived, duration = self.last, self.time_now(), 1 / self.rate
         if self.clock is None:
             begins = max(arrived, self.next_time)
-            self.clock = Clock((sent or 0) - begins, self.broadcast)
+            self.clock = PlaybackClock((sent or 0) - begins, self.broadcast)
             self.clock.next_time = begins
         if by_arrival and last:
             shown = max(arrived, last.time + self.min_step)

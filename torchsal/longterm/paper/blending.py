@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...vision.batched import min_max_scale
+from ...vision.tensors import min_max_scale
 from ..blending import Blending
 
 
@@ -12,7 +12,7 @@ class MinMaxBlending(Blending):
 
     LEAST_RANGE = 0.1  # Sparse norms that differ by less do not span the whole rise.
     OUTLYING = 2.0  # Eq. 9: a frame whose sparse norm is this many times the mean.
-    LOWERED = 0.7  # Eq. 9: what is left of eta 2 there.
+    LOWERED = 0.7  # Eq. 9: the factor on eta 2 in such an outlying frame.
 
     def __init__(self, eta1: float = 0.7, eta2: float = 0.7) -> None:
         super().__init__(eta1, eta2)

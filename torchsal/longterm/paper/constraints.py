@@ -7,8 +7,8 @@ from torch import Tensor
 
 from ...ops import distances
 from ...runtime.stage import Stage
-from ...vision.batched import length, take
 from ...vision.scene import Scene
+from ...vision.tensors import batch_index, smooth_norm
 from ..patterns import Visit
 from .gradient import strongest_points
 
@@ -31,16 +31,16 @@ class SectorConstraints(Stage):
         directions, rays = 2 * self.count, outline[:, None] - origins[:, :, None]
         sector = ((torch.atan2(rays[..., 1], rays[..., 0]) / math.tau + 0.5) * directions).long() % directions
         elsewhere = sector[:, :, None] != torch.arange(directions, device=origins.device)[:, None]
-        reach, nearest = length(rays)[:, :, None].masked_fill(elsewhere, float("inf")).min(3)
+        reach, nearest = smooth_norm(rays)[:, :, None].masked_fill(elsewhere, float("inf")).min(3)
         return reach, rays.gather(2, nearest[..., None].expand(-1, -1, -1, 2))
 
     def forward(self, scene: Scene, visit: Visit, chosen: Tensor, labels: Tensor) -> Tensor:
         """Return the `(V, P, count)` constraints of the superpixels `chosen`, `(V, P)`."""
         places, limit = scene.regions.centres.flatten(0, 1)[visit.frames], self.reach * visit.radius[:, None, None]
         frames, flow = [field.detach().flatten(0, 1)[visit.frames] for field in [scene.frames, scene.flow]]
-        origins = take(places, chosen)
+        origins = batch_index(places, chosen)
         reach, ray = self.nearest_contours(origins, strongest_points(frames, flow).places)
-        exits, heading = (origins[:, :, None] + ray).flatten(1, 2), (ray / length(ray)[..., None]).flatten(1, 2)
+        exits, heading = (origins[:, :, None] + ray).flatten(1, 2), (ray / smooth_norm(ray)[..., None]).flatten(1, 2)
 
         background = ((labels < 0.5) & (visit.areas > 0))[:, None]
         beyond = distances(exits, places)

@@ -5,9 +5,9 @@ from torch import Tensor
 from ...cues.evidence import Evidence
 from ...ops import distances
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.batched import min_max_scale
-from ...vision.camera.compensation import clarity_of
+from ...vision.camera.compensation import motion_certainty
 from ...vision.scene import Scene
+from ...vision.tensors import min_max_scale
 from .gradient import inner_range, strongest_points
 
 
@@ -19,7 +19,10 @@ class ContrastSaliency(Chunked):
             draw a halo around the object.
     """
 
-    MOVING = (0.002, 0.02)  # The proof from which a frame counts. It is low, since no other cue finds a slow object.
+    MOVING = (
+        0.002,
+        0.02,
+    )  # The significance from which a frame counts. No other cue finds a slow object.
     NO_DISTANCE = 0.01  # What `distances` gives for equal points.
 
     def __init__(self, reach: float = 0.2) -> None:
@@ -29,15 +32,15 @@ class ContrastSaliency(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         centres, colours, filled = chunk.rows["centres"], chunk.rows["colours"], chunk.rows["areas"] > 0
         points = strongest_points(chunk.rows["frames"], chunk.rows["flow"])
-        apart, inner = distances(centres, centres), inner_range(distances(centres, points.places), points, self.reach)
-        nearness = ((apart >= inner[:, :, None]) & filled[:, None]) / apart
+        spatial, inner = distances(centres, centres), inner_range(distances(centres, points.places), points, self.reach)
+        nearness = ((spatial >= inner[:, :, None]) & filled[:, None]) / spatial
         motion = chunk.rows["motion"] - chunk.rows["motion"].mean(1, keepdim=True)
         moving = (nearness * (distances(motion, motion) - self.NO_DISTANCE)).sum(2).clamp(min=0)
         return {"contrast": moving * (nearness * distances(colours, colours)).sum(2) * filled}
 
     def forward(self, scene: Scene) -> Evidence:
         regions = scene.regions
-        given = {
+        fields = {
             "frames": scene.frames,
             "flow": scene.flow,
             "centres": regions.centres,
@@ -45,8 +48,8 @@ class ContrastSaliency(Chunked):
             "colours": regions.colours[..., :3],
             "motion": scene.motion.flow[:, :, :, 0],
         }
-        rows = {name: values.flatten(0, 1) for name, values in given.items()}
+        rows = {name: values.flatten(0, 1) for name, values in fields.items()}
         contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
-        clarity = clarity_of(scene.motion.proof, 2, *self.MOVING)[..., None]
-        saliency = min_max_scale(contrast, 1e-6) * clarity
-        return Evidence(saliency, clarity.expand_as(saliency))
+        certainty = motion_certainty(scene.motion.significance, 2, *self.MOVING)[..., None]
+        saliency = min_max_scale(contrast, 1e-6) * certainty
+        return Evidence(saliency, certainty.expand_as(saliency))

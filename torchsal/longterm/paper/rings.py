@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ...ops import distances, sample
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.batched import take
 from ...vision.contours import contours
 from ...vision.scene import Scene
+from ...vision.tensors import batch_index
 from ..rings import Rings
 from ..shape import Shape
 from .gradient import inner_range, strongest_points
@@ -17,7 +17,7 @@ from .gradient import inner_range, strongest_points
 def _gates(strength: Tensor, centres: Tensor, members: Tensor, samples: int = 4) -> Tensor:
     """Return `exp(-G)`, with G the strongest contour near the line from each target to each member."""
     along = (torch.arange(samples, dtype=centres.dtype, device=centres.device)[:, None] + 0.5) / samples
-    places = torch.lerp(centres[:, :, None, None], take(centres, members)[:, :, :, None], along)
+    places = torch.lerp(centres[:, :, None, None], batch_index(centres, members)[:, :, :, None], along)
     places = places.flatten(2, 3).permute(0, 3, 1, 2) * min(strength.shape[1], strength.shape[2]) - 0.5
     return torch.exp(
         -sample(F.max_pool2d(strength[:, None], 3, 1, 1), places)[:, 0].unflatten(2, [-1, samples]).amax(3)
@@ -33,7 +33,7 @@ class RangeRings(Chunked):
         reach: the `l` of Eq. A2.
     """
 
-    KAPPAS = 1.1  # Eq. 5.
+    KAPPAS = 1.1  # Eq. 5: a ring's radius, in kappas.
 
     def __init__(self, size: int = 32, theta: float = 2.0, reach: float = 0.2) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class RangeRings(Chunked):
 
     def forward(self, scene: Scene, shape: Shape) -> Rings:
         regions = scene.regions
-        given = {"frames": scene.frames, "flow": scene.flow, "centres": regions.centres, "areas": regions.areas}
-        given["prior"] = shape.radius
-        found = self.over_clips(given, {}, [])
-        return Rings(found["members"].flatten(0, 1), found["gates"].flatten(0, 1))
+        rows = {"frames": scene.frames, "flow": scene.flow, "centres": regions.centres, "areas": regions.areas}
+        rows["prior"] = shape.radius
+        output = self.over_clips(rows, {}, [])
+        return Rings(output["members"].flatten(0, 1), output["gates"].flatten(0, 1))

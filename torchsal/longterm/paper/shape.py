@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ...ops.exact import running_sum
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.batched import length, take
-from ...vision.blocks import Blocks, block_means
+from ...vision.blocks import FrameBlocks, block_means
 from ...vision.scene import Scene
+from ...vision.tensors import batch_index, smooth_norm
 from ..shape import Shape
 from .gradient import strongest_points
 
@@ -22,10 +22,10 @@ def _trimmed_mean(values: Tensor, weights: Tensor, trim: float = 0.05) -> Tensor
 
 def _two_means(points: Tensor, weights: Tensor, middle: Tensor, iterations: int = 4) -> Tensor:
     """Return the `(V, 2, 2)` centres of two clusters, started from an outlying point and its mirror image."""
-    outlier = take(points, (weights * length(points - middle)).argmax(1, keepdim=True))
+    outlier = batch_index(points, (weights * smooth_norm(points - middle)).argmax(1, keepdim=True))
     centres = torch.cat([outlier, 2 * middle - outlier], 1)
     for _ in range(iterations):
-        nearest = length(points[:, None] - centres[:, :, None]).argmin(1)
+        nearest = smooth_norm(points[:, None] - centres[:, :, None]).argmin(1)
         members = torch.stack([1 - nearest, nearest], 1) * weights[:, None]
         centres = (members @ points + 1e-6 * middle) / (members.sum(2, keepdim=True) + 1e-6)
     return centres
@@ -39,33 +39,35 @@ class ShapePrior(Chunked):
         inertia: one minus the paper's beta, the share of the previous block's prior.
     """
 
-    LEAST_RADIUS = 0.03  # About one superpixel.
+    LEAST_RADIUS = 0.03  # The smallest prior, in short sides: about one superpixel.
     OWN_DISTANCE = 0.1  # A frame's squared distance from itself, which lets it outweigh its neighbours 100 to 1.
 
     def __init__(self, split: float = 0.25, inertia: float = 0.3) -> None:
         super().__init__()
-        self.parting, self.inertia = split, inertia
+        self.split_distance, self.inertia = split, inertia
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         points, weights = strongest_points(chunk.rows["frames"], chunk.rows["flow"])
         middle = weights[:, None] @ points
         pair = _two_means(points, weights, middle)
-        apart = length(points[:, None] - pair[:, :, None])
-        one = _trimmed_mean(length(points - middle), weights)
-        two = (_trimmed_mean(apart[:, 0], weights) + _trimmed_mean(apart[:, 1], weights)) / 2
-        return {"radius": torch.where(length(pair - middle).sum(1) <= self.parting, one, two)}
+        apart = smooth_norm(points[:, None] - pair[:, :, None])
+        single_radius = _trimmed_mean(smooth_norm(points - middle), weights)
+        pair_radius = (_trimmed_mean(apart[:, 0], weights) + _trimmed_mean(apart[:, 1], weights)) / 2
+        return {
+            "radius": torch.where(smooth_norm(pair - middle).sum(1) <= self.split_distance, single_radius, pair_radius)
+        }
 
-    def radius(self, scene: Scene, blocks: Blocks) -> Tensor:
+    def radius(self, scene: Scene, blocks: FrameBlocks) -> Tensor:
         """Return the `(B, T)` prior, averaged over each block and, fading, over the blocks before it."""
         clips, rows = scene.frames.shape[0], {"frames": scene.frames.flatten(0, 1), "flow": scene.flow.flatten(0, 1)}
         radius = self.in_chunks(Chunk(rows, {}, []), clips)["radius"].view(clips, -1)
         order = torch.arange(blocks.members.shape[0], device=radius.device)
         behind = (order[:, None] - order).to(radius.dtype)
-        memory = self.inertia ** behind.clamp(0, 30) * (behind >= 0)  # Denormals are slow.
-        radius = (block_means(radius, scene.motion.clarity, blocks)[:, None] * memory).sum(2) / memory.sum(1)
-        return radius[:, blocks.slots // blocks.members.shape[1]].clamp(min=self.LEAST_RADIUS)
+        decay = self.inertia ** behind.clamp(0, 30) * (behind >= 0)  # Denormals are slow.
+        radius = (block_means(radius, scene.motion.certainty, blocks)[:, None] * decay).sum(2) / decay.sum(1)
+        return radius[:, blocks.positions // blocks.members.shape[1]].clamp(min=self.LEAST_RADIUS)
 
-    def forward(self, scene: Scene, saliency: Tensor, blocks: Blocks) -> Shape:
+    def forward(self, scene: Scene, saliency: Tensor, blocks: FrameBlocks) -> Shape:
         # A frame in which nothing moves takes its centre from the nearest frames in which something does.
         mass = (saliency.square() * scene.regions.areas)[..., None]
         frames = torch.arange(mass.shape[1], device=mass.device)

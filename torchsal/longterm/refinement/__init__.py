@@ -12,11 +12,11 @@ from ...objects.finder import ObjectFinder
 from ...ops import resize
 from ...ops.grids import labels_at
 from ...runtime.chunks import Chunked
-from ...vision.batched import grow, ramp
-from ...vision.estimates import estimate_from_result, working_copies
+from ...vision.estimates import estimate_from_result
 from ...vision.frames import working_size
-from ...vision.output import result_of
 from ...vision.sam2 import SAM2
+from ...vision.tensors import dilate_maps, ramp
+from ...vision.upsampling import result_from_saliency
 from .anchors import AnchorSegmenter, RoughObject
 from .canvas import RefinementCanvas
 from .crops import unit_boxes
@@ -29,7 +29,7 @@ SURE_LOGIT = 2.0  # A pixel of a good mask stays, whatever SAM says, from these 
 GOOD_CONFIDENCE = (0.4, 0.6)  # Over this range of the model's confidence, a mask goes from poor to good.
 
 
-def with_sure_parts(refined: Tensor, maps: Tensor, confidence: Tensor) -> Tensor:
+def restore_sure_parts(refined: Tensor, maps: Tensor, confidence: Tensor) -> Tensor:
     """Put the sure pixels of the model's `(B, T, h, w)` `maps` back into `refined` ones of any size.
 
     That holds in the frames whose `(B, T)` `confidence` is good. SAM may add to those masks, and move their edges.
@@ -79,12 +79,12 @@ class Refinement(Chunked):
     def object_ids(self, maps: Tensor, video: Tensor) -> tuple[Tensor, Tensor]:
         """Return the `(T, h, w)` ids of the objects in `maps`, and the same ids grown by `HALO`."""
         finder = ObjectFinder(self, [], maps.shape[1:], maps.device)
-        frames = working_copies(video, maps.shape[1:], finder.short_side, finder.copying)
-        estimate = estimate_from_result(result_of(maps, maps.new_ones(len(maps))))._replace(frames=frames)
+        frames = finder.copies(video)
+        estimate = estimate_from_result(result_from_saliency(maps, maps.new_ones(len(maps))))._replace(frames=frames)
         batches = finder.step(finder.start(), estimate, last=True)[1]
-        ids = grown = labels_at(torch.cat([batch.found.ids for batch in batches if batch.found]), *maps.shape[1:])
+        ids = grown = labels_at(torch.cat([batch.id_maps.ids for batch in batches if batch.id_maps]), *maps.shape[1:])
         for _ in range(self.HALO):
-            grown = torch.where(grown > 0, grown, grow(grown))
+            grown = torch.where(grown > 0, grown, dilate_maps(grown))
         return ids, grown
 
     def frame_areas(self, maps: Tensor) -> FrameAreas:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ...ops import resize
-from ...vision.batched import grow
+from ...vision.tensors import dilate_maps
 from .crops import paste_logits, snap_to_edges
 from .tracker import CropMask
 
@@ -38,7 +38,7 @@ class RefinementCanvas:
         """Erase an object where it is a part, and return its other `masks`. `nearest` is `RoughObject.frames`."""
         touching = []
         if not masks:  # It is no object to SAM. Where it touches one that is, it is the smoke or the shadow of that.
-            touches = (grow(self.object_maps(target)) > 0.5) & (self.maps - self.remains > 0.5)
+            touches = (dilate_maps(self.object_maps(target)) > 0.5) & (self.maps - self.remains > 0.5)
             touching = touches.flatten(1).any(1).nonzero().flatten().tolist()
         dropped = self.drop(target, touching)
         return [mask for mask in masks if not dropped[mask.crop.frame] and not dropped[nearest[mask.crop.frame]]]

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ...ops import domain_transform, resize
 from ...result import mask_boxes
-from ...vision.batched import ramp
 from ...vision.frames import as_kernel_input
+from ...vision.tensors import ramp
 
 UnitBox = list[float]
 """Left, top, right and bottom, from 0 to 1 across the frame."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ...ops import relations
 from ...ops.track_states import PLACE, RELATIONS, as_state
-from ...vision.boxes import box_overlaps
+from ...vision.boxes import box_ious
 from ..detections import Detections
 from .layers import mlp
 from .occlusion import INTERPOLATED, TrackPositions, as_boxes
@@ -89,7 +89,7 @@ class CellAssignment(nn.Module):
         margin = (located.positions[..., 2:].amax(2, keepdim=True).exp_() / 4).clamp_(max=self.MAX_MARGIN)
         (length, count), boxes = located.tracks.shape, as_boxes(located.positions, margin)
         priorities = weights.log1p().mT * located.is_valid[:, None]
-        priorities = box_overlaps(boxes[:, :slots, None], boxes[:, None]) * priorities
+        priorities = box_ious(boxes[:, :slots, None], boxes[:, None]) * priorities
         priorities.mul_(located.is_valid[:, :slots, None]).diagonal(0, 1, 2).fill_(torch.inf)
         priorities, chosen = priorities.topk(self.MAX_CLAIMS)
         return chosen + torch.arange(0, length * count, count, device=chosen.device).view(-1, 1, 1), priorities > 0

@@ -10,7 +10,7 @@ from ...ops import dilate, region_bounds
 from ...ops.track_states import COLUMNS, as_state
 from ..detections import Detections
 from ..detector import CELL, cells_to_pixels
-from ..identities import IdMaps, MinimumSize
+from ..id_maps import IdMaps, MinimumSize
 from .amodal_boxes import amodal_boxes
 from .cell_assignment import CellAssignment, TrackClaims
 from .linker import TrackLinker, TrackLinks

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.track_states import PLACE, as_state
-from ...vision.boxes import box_areas, shared_areas
+from ...vision.boxes import box_areas, intersection_areas
 from .linker import TrackLinks
 from .tracklets import TrackRows
 
@@ -76,7 +76,9 @@ def find_occluders(states: Tensor, frame: Tensor, direction: Tensor, visible: Vi
     beyond = (frame + direction).clamp_(0, len(visible.positions) - 1)
     predicted = states[:, 0, PLACE] + F.pad(as_state(states[:, 2]).ahead * (beyond - frame)[:, None], [0, 2])
     boxes = as_boxes(predicted)
-    shared, slot = (shared_areas(boxes[:, None], as_boxes(visible.positions[beyond])) * visible.is_valid[beyond]).max(1)
+    shared, slot = (
+        intersection_areas(boxes[:, None], as_boxes(visible.positions[beyond])) * visible.is_valid[beyond]
+    ).max(1)
     coverage = shared / box_areas(boxes)
     return Occluders(predicted, coverage, visible.tracks[beyond, slot], visible.positions[beyond, slot])
 

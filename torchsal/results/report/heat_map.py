@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from torchsal.results.record import Detection
-from torchsal.results.report.thumbnails import fitted
+from torchsal.results.report.thumbnails import fit_size
 
 
 class HeatMap:
@@ -16,7 +16,7 @@ class HeatMap:
     SIDE = 192  # The most cells on the grid's long side.
 
     def __init__(self, size: tuple[int, int]) -> None:
-        self.size, self.sums = size, np.zeros(fitted(size, self.SIDE))
+        self.size, self.sums = size, np.zeros(fit_size(size, self.SIDE))
 
     def add(self, objects: list[Detection], seconds: float) -> None:
         """Take the objects of a frame that is shown for `seconds`. A cell counts once, however many cover it."""

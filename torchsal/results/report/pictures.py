@@ -10,7 +10,7 @@ from torchsal.io.source import Source
 from torchsal.results.parts import PART_SECONDS
 from torchsal.results.record import FrameRecord
 from torchsal.results.report.html import picture_uri
-from torchsal.results.report.thumbnails import PREVIEW_SIDE, fitted, shrink
+from torchsal.results.report.thumbnails import PREVIEW_SIDE, fit_size, shrink
 from torchsal.results.videos.encoder import H264, VideoWriter, plane_layout
 from torchsal.results.videos.interlacing import PROGRESSIVE
 from torchsal.results.videos.timing import Timing
@@ -24,7 +24,7 @@ def _preview_timing(timing: Timing) -> Timing:
 
 def preview_layout(size: tuple[int, int], timing: Timing) -> PlaneLayout:
     """Return the layout of a record's picture `report`, for a source of `size`."""
-    return plane_layout(fitted(size, PREVIEW_SIDE), _preview_timing(timing), H264)
+    return plane_layout(fit_size(size, PREVIEW_SIDE), _preview_timing(timing), H264)
 
 
 class ReportPictures:
@@ -48,7 +48,7 @@ class ReportPictures:
         seconds = min(source.count / source.rate, PART_SECONDS if source.live else math.inf)
         rate = str(min(4_000_000, round(self.VIDEO_BITS / seconds)))
         encoding = H264._replace(options=H264.options | {"crf": "27", "maxrate": rate, "bufsize": rate})
-        self.size, sound = fitted(source.size, PREVIEW_SIDE), source if seconds <= self.SOUND_SECONDS else None
+        self.size, sound = fit_size(source.size, PREVIEW_SIDE), source if seconds <= self.SOUND_SECONDS else None
         self.video = VideoWriter(path, self.size, _preview_timing(timing), encoding, sound, "report")
         self.backdrop, self.max_objects = "", max_objects
         self.thumbnails: dict[int, str] = {}

@@ -9,7 +9,8 @@ import numpy as np
 
 from torchsal.counting.events import Event, Totals
 from torchsal.io.damage import MissedFootage
-from torchsal.io.source import Source, describe_size
+from torchsal.io.frame_size import describe_size
+from torchsal.io.source import Source
 from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.report.command import Argument, Command
 from torchsal.results.report.events import ReportEvents
@@ -130,7 +131,7 @@ class ReportWriter(Writer):
             timeline=self.timeline,
             heat=self.heat,
             totals=self.totals,
-            notices=[f"{sentence[0].upper()}{sentence[1:]}."] if (sentence := self.missed().sentence()) else [],
+            notices=[f"{sentence[0].upper()}{sentence[1:]}."] if (sentence := self.missed().caveat()) else [],
             other_pages=self.other_pages,
             crossings=crossings,
             visits=visits,

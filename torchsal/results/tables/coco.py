@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from torchsal.errors import optional
+from torchsal.errors import import_optional
 from torchsal.io.source import Source
 from torchsal.results.record import FrameRecord, Writer
 
@@ -22,7 +22,7 @@ class CocoWriter(Writer):
 
     def __init__(self, path: Path, source: Source) -> None:
         self.names = {file.stem: file.name for file in source.files} if source.path.is_dir() else {}
-        self.mask_api = optional("pycocotools.mask", "coco")
+        self.mask_api = import_optional("pycocotools.mask", "coco")
         self.file, self.images = path.open("w"), tempfile.TemporaryFile("w+", dir=path.parent)  # noqa: SIM115
         self.file.write(OPENING)
         self.annotation_count = 0

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torchsal.io.errors import FileError
-from torchsal.io.source import Stamp
+from torchsal.io.frames import Stamp
 from torchsal.results.record import Writer
 
 # A spreadsheet runs a cell that starts like this as a formula. An apostrophe in front makes it text.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from torchsal.counting.events import Activity, Crossing, Event, ZoneVisit
-from torchsal.io.source import Stamp
+from torchsal.io.frames import Stamp
 from torchsal.results.record import FrameRecord
 from torchsal.results.tables.csv_files import Table, escape_cell, read_table, write_table
 

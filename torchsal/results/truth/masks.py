@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from torchsal.io.errors import FileError
-from torchsal.io.files.images import folded, image_files, images_by_stem, visible_entries
-from torchsal.io.labels.masks import mask_levels, mask_threshold, read_ids, read_map, read_void
-from torchsal.io.source import describe_size
+from torchsal.io.files.images import fold_name, image_files, images_by_stem, visible_entries
+from torchsal.io.frame_size import describe_size
+from torchsal.io.labels.masks import mask_threshold, read_ids, read_map, read_mask_levels, read_void
 from torchsal.results.collection import clip_name
 from torchsal.results.manifest import MANIFEST
 from torchsal.results.truth.box_files import read_boxes
@@ -59,9 +59,9 @@ class MaskClip:
 
     def read(self, frame: str) -> EvaluationFrame:
         """Read one of `frames`."""
-        truth = mask_levels(self._truth[frame]) > self._truth_level
+        truth = read_mask_levels(self._truth[frame]) > self._truth_level
         saliency = self._read_image(self._maps, frame, read_map, truth) if self._maps else None
-        levels = self._read_image(self._masks, frame, mask_levels, truth) if self._masks else None
+        levels = self._read_image(self._masks, frame, read_mask_levels, truth) if self._masks else None
         mask = None if levels is None else levels > self._mask_level
         return EvaluationFrame(
             levels if "images" in self.outputs else saliency,
@@ -85,11 +85,11 @@ class MaskClip:
         return torch.from_numpy(image)[None]
 
     def _match_frames(self, folder: Path) -> dict[str, Path]:
-        by_stem = {folded(name): path for name, path in images_by_stem(folder).items()}
+        by_stem = {fold_name(name): path for name, path in images_by_stem(folder).items()}
         for name in self.frames:
-            if folded(name) not in by_stem:
+            if fold_name(name) not in by_stem:
                 raise FileError(f"{folder / name}.png: missing; there is no prediction for {self._truth[name]}")
-        return {name: by_stem[folded(name)] for name in self.frames}
+        return {name: by_stem[fold_name(name)] for name in self.frames}
 
 
 def _mask_folders(folder: Path) -> list[Path]:

@@ -11,9 +11,9 @@ from av.container import InputContainer, OutputContainer
 from av.format import Flags
 from av.stream import Disposition
 
-from torchsal.io.errors import blaming
-from torchsal.io.files.decoding import Clock
-from torchsal.io.files.packets import open_container
+from torchsal.io.errors import as_file_error
+from torchsal.io.files.containers import open_container
+from torchsal.io.files.decoding import PlaybackClock
 from torchsal.io.files.video import VideoSource
 
 # The codecs that browsers or editors play from each output format.
@@ -32,7 +32,7 @@ class Soundtrack:
 
     def __init__(self, source: VideoSource, output: OutputContainer, zero: Fraction, every_track: bool) -> None:
         self.source, self.tracks = source, dict[int, _CopiedTrack | _EncodedTrack]()
-        with ExitStack() as stack, blaming(source.path, "its audio is damaged", av.FFmpegError):
+        with ExitStack() as stack, as_file_error(source.path, "its audio is damaged", av.FFmpegError):
             container = stack.enter_context(open_container(source.path))
             tracks = [track for track in container.streams.audio if track.codec_context and track.codec_context.rate]
             defaults = _choose_default_tracks(source, tracks, zero)
@@ -177,7 +177,7 @@ def _retime_packets(
     container: InputContainer, tracks: list[av.AudioStream], origin: Fraction, zero: Fraction
 ) -> Iterator[av.Packet]:
     """Yield the tracks' packets on the output's clock, from a little before its start, for the decoders to settle."""
-    clocks = {track.index: Clock(origin, _is_broadcast(container)) for track in tracks}
+    clocks = {track.index: PlaybackClock(origin, _is_broadcast(container)) for track in tracks}
     with suppress(av.FFmpegError):  # As far as the container can be read.
         for packet in container.demux(*tracks) if tracks else ():
             if packet.size:

@@ -12,8 +12,9 @@ import av
 from torchsal.counting.activity import ActivitySpans
 from torchsal.counting.events import Activity, FrameTime
 from torchsal.io import open_source
-from torchsal.io.files.decoding import opened_stream, stream_packets
-from torchsal.io.source import Source, Stamp
+from torchsal.io.files.containers import open_stream, stream_packets
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
 from torchsal.results.manifest import CLIPS
 from torchsal.results.parts import PART_SECONDS
 from torchsal.results.record import FrameRecord, Writer
@@ -57,7 +58,7 @@ class _OpenClip:
         if not wanted:
             return recording.release_file(self.path)
         shorter = recording.scratch / "clip.mp4"
-        with opened_stream(self.path, 0) as (whole, stream), av.open(str(shorter.absolute()), "w", "mp4") as part:
+        with open_stream(self.path, 0) as (whole, stream), av.open(str(shorter.absolute()), "w", "mp4") as part:
             copy = part.add_stream_from_template(stream)
             for packet in islice(stream_packets(whole, stream), wanted):
                 packet.stream = copy

@@ -13,10 +13,11 @@ from av.codec.context import Flags
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from torch import Tensor
 
-from torchsal.io.colour.display import ACCURATE
-from torchsal.io.colour.tone_mapping import planes_of
+from torchsal.io.colour.display import ACCURATE_BILINEAR
+from torchsal.io.colour.tone_mapping import plane_views
 from torchsal.io.files.video import VideoSource
-from torchsal.io.source import Source, Stamp
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
 from torchsal.io.threads import usable_cores
 from torchsal.results.record import FrameRecord, Writer
 from torchsal.results.videos.audio import Soundtrack
@@ -136,7 +137,7 @@ class VideoWriter(Writer):
 
     def write_rgb(self, frames: Iterable[tuple[Stamp, Tensor]]) -> None:
         """Add `(3, H, W)` uint8 RGB frames from the host, each after its stamp."""
-        options: dict[str, Any] = {"format": self.encoding.pixels, "interpolation": ACCURATE, "threads": 1}
+        options: dict[str, Any] = {"format": self.encoding.pixels, "interpolation": ACCURATE_BILINEAR, "threads": 1}
         options |= {"dst_colorspace": Colorspace.ITU709, "dst_color_range": ColorRange.MPEG}
         for stamp, pixels in frames:
             image = pixels.permute(1, 2, 0).contiguous().numpy()
@@ -146,12 +147,12 @@ class VideoWriter(Writer):
             self._add(stamp, self.reformatter.reformat(rgb, **options))
 
     def write_planes(self, stamp: Stamp, planes: Sequence[np.ndarray]) -> None:
-        """Add a frame as `ToPlanes` gives it."""
+        """Add a frame as `RGBToYUV` gives it."""
         self._add(stamp, self._mark_fields(self.make_frame(planes)))
 
     def make_frame(self, planes: Sequence[np.ndarray]) -> av.VideoFrame:
         frame = av.VideoFrame(self.layout.size[1], self.layout.size[0], self.encoding.pixels)
-        for target, plane in zip(planes_of(frame, planes[0].dtype.type), planes, strict=True):
+        for target, plane in zip(plane_views(frame, planes[0].dtype.type), planes, strict=True):
             target[:] = plane
         frame.colorspace, frame.color_range = BT709_MATRIX, ColorRange.MPEG
         return frame

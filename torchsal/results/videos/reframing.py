@@ -12,15 +12,17 @@ from torch import Tensor
 
 from torchsal.editing.framing import Reframer
 from torchsal.io.errors import FileError
-from torchsal.io.reader import FrameUploader, batched_ahead
-from torchsal.io.source import Source, Stamp, describe_size
-from torchsal.io.threads import WorkerThread
+from torchsal.io.frame_size import describe_size
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
+from torchsal.io.threads import BoundedThreadPool, prefetch_batches
+from torchsal.io.uploading import FrameUploader
 from torchsal.results.record import FrameRecord
 from torchsal.results.tables.csv_files import Table, frame_cells, pixel_cells
 from torchsal.results.videos.encoder import H264, VideoWriter
 from torchsal.results.videos.interlacing import PROGRESSIVE
 from torchsal.results.videos.timing import Timing
-from torchsal.results.videos.yuv_planes import ToPlanes, as_bytes
+from torchsal.results.videos.yuv_planes import RGBToYUV, round_to_uint8
 from torchsal.runtime.transfer import read_back, send
 
 REFRAME_ENCODING = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "17"})
@@ -51,7 +53,7 @@ def _crop_axis(frames: Tensor, starts: np.ndarray, axis: int, length: int) -> Te
 def crop_frames(frames: Tensor, corners: np.ndarray, size: Sequence[int]) -> Tensor:
     """Return the crops of `size` whose top left `corners` are `(n, 2)` x and y, as uint8."""
     crops = _crop_axis(_crop_axis(frames, corners[:, 0], 3, size[1]), corners[:, 1], 2, size[0])
-    return as_bytes(crops.clamp_(0, 255)) if crops.is_floating_point() else crops
+    return round_to_uint8(crops.clamp_(0, 255)) if crops.is_floating_point() else crops
 
 
 def resize_fields(pictures: Tensor, size: tuple[int, int], fields: int) -> Tensor:
@@ -60,7 +62,7 @@ def resize_fields(pictures: Tensor, size: tuple[int, int], fields: int) -> Tenso
         return pictures
     separated = pictures.unflatten(2, [-1, fields]).transpose(2, 3).flatten(1, 2).float()
     separated = F.interpolate(separated, [size[0] // fields, size[1]], mode="bicubic", antialias=True)
-    return as_bytes(separated.clamp_(0, 255)).unflatten(1, [3, fields]).transpose(2, 3).flatten(2, 3)
+    return round_to_uint8(separated.clamp_(0, 255)).unflatten(1, [3, fields]).transpose(2, 3).flatten(2, 3)
 
 
 class ReframeWriter(Table):
@@ -99,8 +101,8 @@ class ReframeWriter(Table):
         with (
             closing(VideoWriter(self.video_path, self.size, self.timing, REFRAME_ENCODING, source)) as video,
             closing(FrameUploader(source.size, self.device)) as upload,
-            closing(source.stored()) as stored,
-            WorkerThread(2) as worker,
+            closing(source.stored_frames()) as stored,
+            BoundedThreadPool(2) as worker,
         ):
 
             def encode(stamps: list[Stamp], crops: np.ndarray, planes: list[np.ndarray]) -> None:
@@ -108,10 +110,10 @@ class ReframeWriter(Table):
                     self.add_row(stamp, *frame_cells(stamp), *pixel_cells(crop))
                     video.write_planes(stamp, frame_planes)
 
-            to_planes, remaining = ToPlanes(video.layout), iter(planned)
+            to_planes, remaining = RGBToYUV(video.layout), iter(planned)
             pixels = max(height * width for height, width in (source.size, self.size))
             length = to_planes.frames_at_once(torch.empty(0, device=self.device), 1, pixels)
-            with closing(batched_ahead(stored, length)) as batches:
+            with closing(prefetch_batches(stored, length)) as batches:
                 for batch in batches:
                     crops, frames = np.stack(list(islice(remaining, len(batch)))), [frame.pixels for frame in batch]
                     pictures = crop_frames(upload(frames), crops[:, :2], self.reframer.size)

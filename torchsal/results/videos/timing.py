@@ -11,10 +11,10 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from torchsal.io.files.decoding import stream_packets
-from torchsal.io.files.packets import exact, main_stream, open_container
+from torchsal.io.files.containers import main_stream, open_container, stream_packets, to_fraction
 from torchsal.io.files.video import VideoSource
-from torchsal.io.source import Source, Stamp
+from torchsal.io.frames import Stamp
+from torchsal.io.source import Source
 from torchsal.results.videos.interlacing import PROGRESSIVE, field_order
 from torchsal.results.videos.timecode import advance_timecode
 
@@ -80,12 +80,12 @@ def read_timing(source: Source) -> Timing:
     if source.live:
         return Timing(source.rate, constant=False, is_part=is_part)
     if not isinstance(source, VideoSource):
-        steps = (frame.stamp.time * source.rate for frame in source.stored())
+        steps = (frame.stamp.time * source.rate for frame in source.stored_frames())
         constant = source.path.is_dir() or all(step.denominator == 1 for step in steps)
         return Timing(_snap_rate(source.rate), constant, is_part)
     with open_container(source.path) as container:
         stream = main_stream(source.path, container)
-        unit, packets = exact(stream.time_base) or 1 / source.rate, stream_packets(container, stream)
+        unit, packets = to_fraction(stream.time_base) or 1 / source.rate, stream_packets(container, stream)
         opening = list(islice(packets, PROBED_PACKETS))
         shown = (packet.pts for packet in chain(opening, packets) if packet.pts is not None and not packet.is_discard)
         ticks = array("q", shown)
@@ -93,7 +93,7 @@ def read_timing(source: Source) -> Timing:
         # A raw stream has no times, and its rate is only in its pictures.
         stated = [stream.average_rate, source.rate] if ticks else [stream.codec_context.framerate or source.rate]
         times = np.unique(ticks) * float(unit)
-        rate, constant = _find_rate(times, unit, [exact(guess) for guess in stated if guess])
+        rate, constant = _find_rate(times, unit, [to_fraction(guess) for guess in stated if guess])
         start = max((stream.start_time or 0) * unit - source.origin, Fraction(0))
         order = PROGRESSIVE if frame is None else field_order(stream, frame, source.margins)
         longest = float(np.diff(times).max(initial=0))

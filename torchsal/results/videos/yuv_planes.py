@@ -35,7 +35,7 @@ class PlaneLayout(NamedTuple):
     interlaced: bool
 
 
-def as_bytes(levels: Tensor) -> Tensor:
+def round_to_uint8(levels: Tensor) -> Tensor:
     """Round floats from 0 to 255, which it may overwrite."""
     return levels.round_().to(torch.int16).to(torch.uint8)  # A CPU is slow to go from floats straight to bytes.
 
@@ -47,7 +47,7 @@ def _pad_edges(pictures: Tensor, height: int, width: int) -> Tensor:
     return pictures
 
 
-class ToPlanes(Chunked):
+class RGBToYUV(Chunked):
     """Converts pictures for an encoder that takes this `layout`."""
 
     def __init__(self, layout: PlaneLayout) -> None:
@@ -60,7 +60,7 @@ class ToPlanes(Chunked):
         red, green, blue = (weight * level / summed for weight in weights)
         mixed = colours[:, 0].mul(red).add_(colours[:, 1], alpha=green).add_(colours[:, 2], alpha=blue)
         mixed += black * level
-        return as_bytes(mixed) if level == 1 else mixed.round_().to(torch.int16)
+        return round_to_uint8(mixed) if level == 1 else mixed.round_().to(torch.int16)
 
     def convert(self, pictures: Tensor) -> list[Tensor]:
         pictures, (height, width) = _pad_edges(pictures, *self.layout.size), self.layout.size

@@ -20,7 +20,7 @@ from .association import fit_association
 from .detected_clips import detect_clip
 from .detector import fit_detector
 from .examples import COMMON, FOLDS, make_examples
-from .filming import UNKNOWN
+from .generator import UNKNOWN
 
 BATCHES = 2300  # How many batches of clips are rendered. Each has about 60 frames.
 FIRST_STEPS, FIRST_RATE = 16_000, 0.005  # The steps and the learning rate of the detector's fit on the common clips.

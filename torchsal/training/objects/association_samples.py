@@ -14,11 +14,11 @@ from ...objects.association.occlusion import as_boxes
 from ...objects.association.part_merger import PartMerger, TrackPairs
 from ...objects.association.tracklets import DECAY_RATES, TrackRows
 from ...objects.detections import Detections
-from ...objects.identities import MinimumSize
+from ...objects.id_maps import MinimumSize
 from ...ops.track_states import PLACE, as_state
-from ...vision.boxes import box_overlaps
+from ...vision.boxes import box_ious
 from .detected_clips import DetectedClip
-from .filming import UNKNOWN
+from .generator import UNKNOWN
 
 SAMPLED_CELLS = 24  # How many cells of each detection are recorded.
 CONSECUTIVE_RATE = 0.12  # The share of the pairs in consecutive frames that are recorded. Most of those are easy.
@@ -134,7 +134,7 @@ class RecordingLinker(TrackLinker):
         # A false positive that stays where it is goes on, or each of its frames would be a new object.
         boxes, is_false = as_boxes(self.rows.states[:, 0, PLACE]), (start[..., 0] > 0.5) & (end[..., 0] > 0.5)
         is_soon = frames[start_rows] - frames[end_rows] < 12
-        targets = torch.where(is_false, box_overlaps(boxes[start_rows], boxes[end_rows]).sqrt() * is_soon, targets)
+        targets = torch.where(is_false, box_ious(boxes[start_rows], boxes[end_rows]).sqrt() * is_soon, targets)
 
         is_labelled = ~is_padding & ((masses.amax(0) > 0.05) | is_false)
         rates = CONSECUTIVE_RATE if tracks is None else self.importance(tracks, pairs)
@@ -204,7 +204,7 @@ class RecordingAssociation(Association):
         starts = sorted({0, *range(length)[::stride][-windows:]})
         for start, stop in zip(starts, [*starts[1:], length], strict=True):
             end = stop + lookahead
-            detections = clip.detections.frames(start, end)
+            detections = clip.detections.slice_frames(start, end)
             self.clip = DetectedClip(detections, clip.owners[start:end], clip.overlaps[start:end])
             self.linking.overlaps = torch.cat([self.memory_overlaps, self.clip.overlaps.flatten(0, 1)])
             memory = self(memory, detections, stop - start, stop < length, MinimumSize())[0]

@@ -10,7 +10,7 @@ from ...objects.detections import DetectionDecoder, Detections, concat_detection
 from ...ops.track_states import as_state
 from ..scenes.rng import Rng
 from .examples import ExampleBatch
-from .filming import MOST_ACTORS, UNKNOWN, uneven_times
+from .generator import MAX_ACTORS, UNKNOWN, uneven_times
 
 
 class DetectedClip(NamedTuple):
@@ -19,7 +19,7 @@ class DetectedClip(NamedTuple):
     Attributes:
         detections: without their masks. While the clip is stored, only the `M` foreground cells have their `(M, .)`
             embeddings, and `unpack_embeddings` restores the rest.
-        owners: `(T, h * w)` each cell's true object, as in `Filmed`.
+        owners: `(T, h * w)` each cell's true object, as in `GeneratedClip`.
         overlaps: `(T, D, 1 + K)` the share of each detection that is background, and its IoU with each true object.
     """
 
@@ -33,7 +33,7 @@ def detect_clip(decoder: DetectionDecoder, batch: ExampleBatch, index: int) -> D
     """Run the detector on the clip at `index` in a `batch`, and return it in the form in which it is stored."""
     frames, saliency, flow = batch.frames[index], batch.saliency[index] / 255, batch.flow[index].float()
     detections = decoder(frames, saliency, flow, batch.camera[index] / 2, None)
-    labels, columns = detections.labels.flatten(1).long(), MOST_ACTORS + 2
+    labels, columns = detections.labels.flatten(1).long(), MAX_ACTORS + 2
     owners = batch.owners[index].flatten(1).long().masked_fill(labels < 0, UNKNOWN)
     shared = flow.new_zeros(len(flow), (detections.states.shape[1] + 1) * columns)
     shared = shared.scatter_add_(1, (labels + 1) * columns + owners + 1, torch.ones_like(owners).float())

@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...fusion.fitting import FitSchedule, has_fast_bfloat16, randomise
-from ...fusion.optimiser import Muon
 from ...objects.detector import CELL, Detector
-from ...vision.boxes import box_areas, box_overlaps
+from ...vision.boxes import box_areas, box_ious
+from ..optimiser import Muon
 from ..scenes.rng import Rng
+from ..schedule import FitSchedule, has_fast_bfloat16, initialise_weights
 from .examples import ExampleBatch
-from .filming import NOTHING, UNKNOWN
+from .generator import NO_OBJECT, UNKNOWN
 
 SAMPLED_SHARE = 0.14  # The greatest share of a frame's cells on which the loss is computed.
 SIZE_EXPONENT = 0.55  # A cell's weight is its object's number of cells to minus this power, so that small ones count.
@@ -96,7 +96,7 @@ class CropSampler:
     def augment(self, frames: Tensor, saliency: Tensor, flow: Tensor, owners: Tensor, boxes: Tensor) -> CropPairs:
         """Roll the colour channels, perhaps reverse time or mirror, and convert to the detector's types."""
         rng = self.rng
-        frames, flow = frames.roll(rng.below(3), 1), flow.float()
+        frames, flow = frames.roll(rng.integer(3), 1), flow.float()
         if rng.chance(0.5):  # Backwards in time.
             flow = flow.roll(2, 1)
         if rng.chance(0.1):  # As the online tracker's flow, which has not seen the next frame.
@@ -160,13 +160,13 @@ def detector_losses(detector: Detector, pairs: CropPairs) -> Tensor:
     in_box = ((centres > boxes[:, None, :, :2] - 1) & (centres < boxes[:, None, :, 2:] + 1)).all(3)
 
     targets = boxes.take_along_dim((owners - 1).clamp(min=0)[..., None], 1)
-    owners = owners.masked_fill((owners > 0) & (targets[..., 2] == 0), NOTHING)  # A shadow of something outside.
+    owners = owners.masked_fill((owners > 0) & (targets[..., 2] == 0), NO_OBJECT)  # A shadow of something outside.
     members = (owners[..., None] == torch.arange(boxes.shape[1] + 1, device=owners.device)).float()
     weights = (members @ members.sum(1).clamp(min=3).pow(-SIZE_EXPONENT)[..., None])[..., 0]
     weights, is_object = weights / weights.sum().clamp(min=1e-6), owners > 0
-    iou = box_overlaps(regressed, targets) * is_object
+    iou = box_ious(regressed, targets) * is_object
     box_loss = ((1 - _generalised_iou(regressed, targets, iou)) * weights * is_object).sum()
-    true_quality = torch.stack([iou.detach(), box_overlaps(blob_boxes, targets) * is_object], 2)
+    true_quality = torch.stack([iou.detach(), box_ious(blob_boxes, targets) * is_object], 2)
     quality_loss = F.binary_cross_entropy_with_logits(quality, true_quality, weights[..., None], reduction="sum")
     return torch.stack([3 * box_loss, quality_loss, embedding_loss(embeddings, members[..., 1:], in_box, weights)])
 
@@ -179,7 +179,7 @@ def fit_detector(
     done, state = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else (0, start.state_dict())
     detector = Detector().to(device)
     detector.load_state_dict(state)
-    randomise(detector, torch.Generator().manual_seed(0))
+    initialise_weights(detector, torch.Generator().manual_seed(0))
     schedule = FitSchedule(epochs, max(steps // epochs, 1), FRAMES_PER_STEP[device.type], 0, 0, rate)
     optimiser, sampler = Muon(detector.requires_grad_()), CropSampler(batches, Rng(len(batches), done))
     for epoch in range(done, epochs):
@@ -189,7 +189,7 @@ def fit_detector(
             losses = detector_losses(detector, sampler.sample(schedule.frames))
             losses.sum().backward()
             nn.utils.clip_grad_norm_(detector.parameters(), 3.0)
-            optimiser.step(schedule.rate_at(epoch * schedule.steps + step))
+            optimiser.step(schedule.learning_rate(epoch * schedule.steps + step))
             detector.zero_grad()
             history.append(losses.detach())
         torch.save((epoch + 1, detector.state_dict()), checkpoint.with_suffix(".partial"))

@@ -13,14 +13,14 @@ from torch.utils.data import DataLoader, Dataset
 from ...longterm.model import LongTermSaliency
 from ...objects.detector import cell_flow
 from ...objects.inputs import InputResampler
-from ...vision.estimates import estimate_from_result, whole
-from ...vision.output import result_of
+from ...vision.estimates import estimate_from_result, frame_rect_of
+from ...vision.upsampling import result_from_saliency
 from ..fusion import HELD_OUT
-from ..scenes.assets import Library
+from ..scenes.assets import AssetLibrary
 from ..scenes.rng import Rng
 from .batch_specs import BATCH_SPECS
-from .filming import Filmed, ObjectSceneGenerator, uneven_times
-from .footage import InstanceClip, extract_sprites, read_instance_clip
+from .generator import GeneratedClip, ObjectSceneGenerator, uneven_times
+from .instance_clips import InstanceClip, extract_sprites, read_instance_clip
 
 COMMON = "common"
 """Stands for the fold of the clips that every fit may use."""
@@ -53,8 +53,8 @@ class ExampleBatch(NamedTuple):
         saliency: `(B, T, H, W)` uint8, from 0 to 255.
         flow: `(B, T, 4, h, w)` float16, as the detector takes it.
         camera: `(B, T, 2)` as in `DetectorInputs`.
-        owners: `(B, T, h, w)` each cell's true object, as in `Filmed`.
-        boxes: `(B, T, ., 4)` the true boxes, as in `Filmed`.
+        owners: `(B, T, h, w)` each cell's true object, as in `GeneratedClip`.
+        boxes: `(B, T, ., 4)` the true boxes, as in `GeneratedClip`.
         fold: the fold whose clips they are made from.
         is_real: whether they are augmented real footage, and not composed scenes.
     """
@@ -77,7 +77,7 @@ def find_fold(path: Path) -> str:
 class RenderedBatch(NamedTuple):
     """The `clips` of an `ExampleBatch`, with a leading `B`, before the model has run on them."""
 
-    clips: Filmed
+    clips: GeneratedClip
     fold: str
     is_real: bool
     uses_true_masks: bool
@@ -95,10 +95,12 @@ class ObjectDataset(Dataset[RenderedBatch]):
         if not self.libraries[COMMON].clips:
             raise SystemExit(f"{data} holds no clips of {', '.join(SET_ODDS)}: see docs/training.md")
 
-    def build_library(self, fold: str) -> Library:
+    def build_library(self, fold: str) -> AssetLibrary:
         """Return the backgrounds and cutouts from the common clips and those of `fold`."""
         allowed = {path: labelled for path, labelled in self.clips.items() if find_fold(path) in (COMMON, fold)}
-        library = Library([[labelled.clip for path, labelled in allowed.items() if path.parts[-3] == "davis-train"]])
+        library = AssetLibrary(
+            [[labelled.clip for path, labelled in allowed.items() if path.parts[-3] == "davis-train"]]
+        )
         others = [labelled for path, labelled in allowed.items() if path.parts[-3] != "davis-train"]
         library.clips += [labelled.clip for labelled in others]
         for sprites in map(extract_sprites, others):  # A clip with many objects is drawn as often as several clips.
@@ -121,9 +123,9 @@ class ObjectDataset(Dataset[RenderedBatch]):
         for _ in range(max(self.FRAMES // length, 1)):
             generator = ObjectSceneGenerator(rng, self.libraries[fold], size, uneven_times(rng, length))
             real = self.pick_real_clip(rng, fold) if is_real else None
-            clips.append(generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.retake(real))
+            clips.append(generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.augment(real))
         uses_true_masks = not is_real and rng.chance(spec.true_masks)
-        return RenderedBatch(Filmed(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks)
+        return RenderedBatch(GeneratedClip(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks)
 
 
 @torch.no_grad()
@@ -133,11 +135,13 @@ def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
     frames, resampler = frames.permute(0, 1, 4, 2, 3).contiguous(), InputResampler().to(frames.device)
     with model.running():
         if batch.uses_true_masks:
-            estimates = [estimate_from_result(result_of(mask.float(), mask.new_ones(len(mask)))) for mask in masks]
+            estimates = [
+                estimate_from_result(result_from_saliency(mask.float(), mask.new_ones(len(mask)))) for mask in masks
+            ]
         else:
             estimates = model.estimates(frames, False)
         inputs = [
-            resampler(estimate._replace(frames=clip), whole(clip.shape[2:]), None)
+            resampler(estimate._replace(frames=clip), frame_rect_of(clip.shape[2:]), None)
             for estimate, clip in zip(estimates, frames, strict=True)
         ]
     saliency = torch.stack([(255 * clip.saliency).round().byte() for clip in inputs])

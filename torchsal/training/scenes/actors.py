@@ -88,7 +88,7 @@ def moving_actor(
     if style != "passing":
         speed = rng.log_uniform(2, 10) / max(np.ptp(clock[:window]), 0.2 * length)
     heading = rng.heading(0.7, 0.35)
-    visible_frame = rng.below(window)
+    visible_frame = rng.integer(window)
     elapsed = clock - clock[visible_frame]
     path = np.outer(elapsed, unit_vector(heading)) * speed
     if style == "on the spot" or rng.chance(0.4):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ...fusion.fitting import COVERED
 from ..labelled import LabelledClip
+from ..schedule import COVERED
 from .arrays import to_float
 from .rng import Rng
 
 
-class Sprite(NamedTuple):
+class ObjectSprite(NamedTuple):
     """An object in consecutive frames: its `(h, w, 4)` uint8 `poses`, with alpha last, and the `centres` of those."""
 
     poses: list[np.ndarray]
@@ -32,7 +32,7 @@ def colour_jitter(rng: Rng, strength: float) -> np.ndarray:
     return np.column_stack([contrast * mix, offset]).astype(np.float32)
 
 
-def add_pose(sprite: Sprite, frame: np.ndarray, mask: np.ndarray) -> None:
+def add_pose(sprite: ObjectSprite, frame: np.ndarray, mask: np.ndarray) -> None:
     """Cut what a uint8 `mask` of zeros and ones shows out of `frame`, as the sprite's next pose."""
     left, top, width, height = cv2.boundingRect(mask)
     box = np.s_[top : top + height, left : left + width]
@@ -41,31 +41,31 @@ def add_pose(sprite: Sprite, frame: np.ndarray, mask: np.ndarray) -> None:
     sprite.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
 
 
-def extract_cutouts(clip: LabelledClip, length: int = 16) -> list[Sprite]:
+def extract_cutouts(clip: LabelledClip, length: int = 16) -> list[ObjectSprite]:
     """Return the runs of `length` frames in which the object is large enough, in one piece and clear of the edges."""
-    cutouts, run = [], Sprite([], [])
+    cutouts, run = [], ObjectSprite([], [])
     for number, frame in enumerate(clip.frames):
         mask = (clip.masks.get(number, np.zeros((1, 1))) == COVERED).astype(np.uint8)
         left, top, width, height = cv2.boundingRect(mask)
         edges = sum([left == 0, top == 0, left + width == mask.shape[1], top + height == mask.shape[0]])
         if edges or mask.sum() < max(0.004 * mask.size, 0.15 * width * height):
-            run = Sprite([], [])
+            run = ObjectSprite([], [])
             continue
         add_pose(run, frame, mask)
         if len(run.poses) == length:
             cutouts.append(run)
-            run = Sprite([], [])
+            run = ObjectSprite([], [])
     return cutouts
 
 
-class Library:
+class AssetLibrary:
     """A source of random cutouts, photographs and textures, from `sets` of labelled clips."""
 
     def __init__(self, sets: list[list[LabelledClip]]) -> None:
         self.clips = [clip for clips in sets for clip in clips]
         self.cutouts = [runs for runs in map(extract_cutouts, self.clips) if runs]
 
-    def cutout(self, rng: Rng, is_upright: bool | None = None) -> Sprite:
+    def cutout(self, rng: Rng, is_upright: bool | None = None) -> ObjectSprite:
         """Return a random cutout. It matches `is_upright` if any cutout does."""
         matching = ([run for run in runs if run.is_upright == is_upright] for runs in self.cutouts)
         return rng.pick(rng.pick(list(filter(None, matching)) or self.cutouts))
@@ -75,7 +75,7 @@ class Library:
         frame = rng.pick(rng.pick(self.clips).frames)
         scale = min(frame.shape[0] / height, frame.shape[1] / width) * rng.log_uniform(min_scale, 1)
         rows, columns = max(int(scale * height), 2), max(int(scale * width), 2)
-        top, left = rng.below(frame.shape[0] - rows + 1), rng.below(frame.shape[1] - columns + 1)
+        top, left = rng.integer(frame.shape[0] - rows + 1), rng.integer(frame.shape[1] - columns + 1)
         crop = frame[top : top + rows, left : left + columns][:: -1 if rng.chance(0.1) else 1, :: rng.sign()]
         crop = cv2.resize(crop, (width, height), interpolation=cv2.INTER_AREA if scale > 1 else cv2.INTER_CUBIC)
         return cv2.transform(to_float(crop), colour_jitter(rng, rng.uniform(0, 1))).clip(0, 1)
@@ -85,7 +85,7 @@ class Library:
         return self.photograph(rng, height, width, 0.15) if rng.chance(0.5) else drawn_texture(rng, height, width)
 
 
-class PlainLibrary(Library):
+class FlatColourLibrary(AssetLibrary):
     """Flat colours alone, as in animation, charts and screen recordings."""
 
     def __init__(self) -> None:
@@ -120,8 +120,8 @@ def drawn_texture(rng: Rng, height: int, width: int) -> np.ndarray:
         if rng.chance(0.7):
             cv2.fillPoly(layer, [corners.astype(np.int32)], shade)
         else:
-            cv2.polylines(layer, [corners.astype(np.int32)], False, shade, 1 + rng.below(3))
+            cv2.polylines(layer, [corners.astype(np.int32)], False, shade, 1 + rng.integer(3))
         image += rng.uniform(0.3, 1) * (layer - image)
     for x, y in (rng.generator.random((rng.pick([0, 0, 10, 60]), 2)) * (width, height)).astype(int).tolist():
-        cv2.circle(image, (x, y), rng.below(2), [rng.uniform(0, 1)] * 3, -1)  # Grit and litter.
+        cv2.circle(image, (x, y), rng.integer(2), [rng.uniform(0, 1)] * 3, -1)  # Grit and litter.
     return cv2.GaussianBlur(image, (3, 3), rng.uniform(0.3, 0.8)).clip(0, 1)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ...fusion.fitting import COVERED, UNLABELLED
 from ..labelled import LabelledClip
+from ..schedule import COVERED, UNLABELLED
 from .arrays import RenderedFrame, Size, extent, rotation, to_float
 from .assets import colour_jitter
 from .camera import fixed_camera, random_camera
@@ -38,8 +38,8 @@ class AugmentedClip:
         """Play the clip either way, through a labelled frame. It turns back at its ends, and may freeze for a while."""
         pace = rng.pick([1, 2, 3, 0.5], [0.65, 0.2, 0.08, 0.07]) if rng.chance(strength) else 1
         if len(times) > 12 and rng.chance(0.1 * strength):
-            times = times - (times - rng.below(len(times))).clip(0, rng.uniform(0.1, 0.5) * len(times))
-        steps = (rng.sign() * pace * (times - times[rng.below(max(len(times) - 2, 1))])).round().astype(int)
+            times = times - (times - rng.integer(len(times))).clip(0, rng.uniform(0.1, 0.5) * len(times))
+        steps = (rng.sign() * pace * (times - times[rng.integer(max(len(times) - 2, 1))])).round().astype(int)
         last = max(len(clip.frames) - 1, 1)
         numbers = rng.pick(list(clip.masks)) + steps
         return np.minimum(last - np.abs(numbers % (2 * last) - last), len(clip.frames) - 1)

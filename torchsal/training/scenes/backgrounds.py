@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from .arrays import Size, extent, float32
-from .assets import Library, lower_contrast
+from .assets import AssetLibrary, lower_contrast
 from .camera import Camera
 from .rng import Rng
 
@@ -24,7 +24,7 @@ class Backdrop:
         ripple_mask: where in `image` water flows or leaves sway, in [0, 1], or `None` if nothing does.
     """
 
-    def __init__(self, rng: Rng, library: Library, camera: Camera, times: np.ndarray, size: Size) -> None:
+    def __init__(self, rng: Rng, library: AssetLibrary, camera: Camera, times: np.ndarray, size: Size) -> None:
         self.camera, self.times, (height, width) = camera, times, size
         self.xs, self.ys = np.meshgrid(*(np.arange(side, dtype=np.float32) - side // 2 for side in (width, height)))
         oversize = 1.0 if camera.is_fixed() else rng.uniform(1.1, 1.6)
@@ -94,7 +94,7 @@ class Backdrop:
 class RoadBackdrop(Backdrop):
     """A floor between two walls of uneven height, in perspective, from a camera that drives or walks along it."""
 
-    def __init__(self, rng: Rng, library: Library, camera: Camera, times: np.ndarray, size: Size) -> None:
+    def __init__(self, rng: Rng, library: AssetLibrary, camera: Camera, times: np.ndarray, size: Size) -> None:
         super().__init__(rng, library, camera, times, size)
         self.is_water, self.ripple_mask, height = False, None, size[0]
         across, down = self.xs / height - rng.normal(0.25), self.ys / height - rng.uniform(-0.3, 0.15)

@@ -136,7 +136,7 @@ def caption(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     scale, font = size[0] * rng.uniform(0.0011, 0.003) + 0.05, rng.pick([0, 1, 2, 3])
     top = rng.uniform(0.07, 0.16) if rng.chance(0.5) else rng.uniform(0.86, 0.98)
     origin, period = (int(size[1] * rng.uniform(0, 0.7)), int(size[0] * top)), rng.pick([1, 8, 24, 9999])
-    start, letters = rng.below(10**6), "".join(rng.pick("0123456789:- ABCEMSTV") for _ in range(2 + rng.below(14)))
+    start, letters = rng.integer(10**6), "".join(rng.pick("0123456789:- ABCEMSTV") for _ in range(2 + rng.integer(14)))
     inks = [(0.0, 3), (1.0, 1)] if rng.chance(0.5) else [(rng.pick([1.0, 1.0, 0.0, 0.7]), rng.pick([1, 2]))]
 
     logo_height = max(int(size[0] * rng.uniform(0.04, 0.13)), 3)

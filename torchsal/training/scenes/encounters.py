@@ -4,7 +4,7 @@ import numpy as np
 
 from .actors import Actor, place_actor, place_scenery
 from .arrays import extent, unit_vector
-from .assets import Library
+from .assets import AssetLibrary
 from .camera import Camera
 from .figures import Figure, FigureLayer, cutout_figure, drawn_figure, plain_figure, premultiply, random_figure
 from .rng import Rng
@@ -16,7 +16,7 @@ class Encounters:
 
     RIGID_SHARE = 0.25  # The share of scenes whose figures are all rigid shapes.
 
-    def __init__(self, rng: Rng, library: Library, camera: Camera, times: np.ndarray, screen: np.ndarray) -> None:
+    def __init__(self, rng: Rng, library: AssetLibrary, camera: Camera, times: np.ndarray, screen: np.ndarray) -> None:
         self.rng, self.library, self.camera, self.times, self.screen = rng, library, camera, times, screen
         self.side, self.length = screen.min(), max(times[-1], 24)
         self.make_figure = plain_figure if rng.chance(self.RIGID_SHARE) else random_figure
@@ -33,7 +33,7 @@ class Encounters:
     def actor(self, figure: Figure, size: float, path: np.ndarray) -> Actor:
         """Return an actor whose limbs rest when it does."""
         moves = np.append(False, np.diff(path, axis=0).any(1))
-        clock = (np.diff(self.times, prepend=0) * moves).cumsum() * self.rng.chance(0.8) + self.rng.below(50)
+        clock = (np.diff(self.times, prepend=0) * moves).cumsum() * self.rng.chance(0.8) + self.rng.integer(50)
         return place_actor(figure, size, self.camera, path, clock)
 
     def random_position(self) -> np.ndarray:

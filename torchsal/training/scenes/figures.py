@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from .arrays import extent, float32, to_float, unit_vector
-from .assets import Library, colour_jitter
+from .assets import AssetLibrary, colour_jitter
 from .rng import Rng
 
 
@@ -40,7 +40,7 @@ def rigid_figure(colours: np.ndarray, alpha: np.ndarray, angle: float) -> Figure
     return lambda _: layers
 
 
-def cutout_figure(rng: Rng, library: Library, size: float, is_upright: bool | None = None) -> Figure:
+def cutout_figure(rng: Rng, library: AssetLibrary, size: float, is_upright: bool | None = None) -> Figure:
     """Return a real object, whose box has about the area `size` squared, with its own movement played to and fro.
 
     `is_upright` asks for one that is as slender as a person, or for one that is not.
@@ -49,7 +49,7 @@ def cutout_figure(rng: Rng, library: Library, size: float, is_upright: bool | No
     colour_matrix[:3], colour_matrix[3, 3] = colour_jitter(rng, rng.uniform(0, 1.2)), 1
     stretch = rng.log_uniform(0.8, 1.25)
     scale = size / np.sqrt(cutout.poses[0][..., 3].size) * np.array([stretch, 1 / stretch])
-    facing, pace, start, last = rng.sign(), rng.pick([1, 1, 1, 2, 3]), rng.below(30), len(cutout.poses) - 1
+    facing, pace, start, last = rng.sign(), rng.pick([1, 1, 1, 2, 3]), rng.integer(30), len(cutout.poses) - 1
     angle = rng.uniform(-3, 3) if rng.chance(0.15) and is_upright is None else rng.normal(0.05)
 
     @cache
@@ -70,13 +70,13 @@ def _blob_sprite(rng: Rng, texture: np.ndarray, length: float, width: float) -> 
     columns, rows = 2 * int(1.2 * length) + 5, 2 * int(1.2 * width) + 5
     xs, ys = np.meshgrid((np.arange(columns) - columns // 2) / length, (np.arange(rows) - rows // 2) / width)
     power, angles = rng.pick([2, 2, 3, 8, 40]), np.arctan2(ys, xs)
-    outline = 1 + rng.uniform(0, 0.15) * rng.chance(0.6) * np.cos((2 + rng.below(4)) * angles + rng.angle())
+    outline = 1 + rng.uniform(0, 0.15) * rng.chance(0.6) * np.cos((2 + rng.integer(4)) * angles + rng.angle())
     inside = (outline - (np.abs(xs) ** power + np.abs(ys) ** power) ** (1 / power)) * min(length, width)
     colours = cv2.resize(texture, (columns, rows), interpolation=cv2.INTER_AREA)
     return premultiply(colours, (inside + 0.5).clip(0, 1))
 
 
-def drawn_figure(rng: Rng, library: Library, size: float) -> Figure:
+def drawn_figure(rng: Rng, library: AssetLibrary, size: float) -> Figure:
     """Return a body with up to five limbs of two joints each, which swing."""
     side = int(np.clip(size * rng.log_uniform(0.4, 1.5), 8, 128))
     textures = [library.texture(rng, side, side) for _ in range(rng.pick([1, 2, 3]))]
@@ -107,7 +107,7 @@ def drawn_figure(rng: Rng, library: Library, size: float) -> Figure:
     return parts
 
 
-def plain_figure(rng: Rng, library: Library, size: float) -> Figure:
+def plain_figure(rng: Rng, library: AssetLibrary, size: float) -> Figure:
     """Return a rigid ball or block in one tint, such as a puck, a cell or a parcel."""
     columns, rows = np.maximum(size * np.array([1, rng.pick([1, rng.uniform(0.5, 1)])]), 3).astype(int).tolist()
     xs, ys = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
@@ -117,11 +117,11 @@ def plain_figure(rng: Rng, library: Library, size: float) -> Figure:
     return rigid_figure(texture, alpha, rng.normal(0.2))
 
 
-def random_figure(rng: Rng, library: Library, size: float) -> Figure:
+def random_figure(rng: Rng, library: AssetLibrary, size: float) -> Figure:
     return (cutout_figure if library.cutouts and rng.chance(0.6) else drawn_figure)(rng, library, size)
 
 
-def scenery_figure(rng: Rng, library: Library, ground: np.ndarray, side: int) -> Figure:
+def scenery_figure(rng: Rng, library: AssetLibrary, ground: np.ndarray, side: int) -> Figure:
     """Return a post, a fence or a bush, at times much like the `ground`, for a frame whose short side is `side`."""
     if rng.chance(0.55):
         rows, columns = int(side * rng.uniform(0.8, 2.6)), max(int(side * rng.log_uniform(0.015, 0.3)), 2)

@@ -7,7 +7,7 @@ import numpy as np
 from ..labelled import LabelledClip
 from .actors import OFF_SCREEN, Actor, camouflage, followed_actor, moving_actor, place_actor, place_scenery
 from .arrays import RenderedFrame, Size, encode_mask, float32, to_bytes, unit_vector
-from .assets import Library, PlainLibrary
+from .assets import AssetLibrary, FlatColourLibrary
 from .augmentation import AugmentedClip
 from .backgrounds import Backdrop, RoadBackdrop
 from .camera import Camera, fixed_camera, random_camera
@@ -35,7 +35,7 @@ class SceneGenerator:
 
     GRAPHICS_SHARE = 0.08  # The share of composed clips that are flat shapes.
 
-    def __init__(self, rng: Rng, library: Library, size: Size, times: np.ndarray, window: int) -> None:
+    def __init__(self, rng: Rng, library: AssetLibrary, size: Size, times: np.ndarray, window: int) -> None:
         self.rng, self.library, self.size, self.times, self.window = rng, library, size, times, window
         self.screen, self.side = np.array(size[::-1]), min(size)
         self.has_tiny_objects = False  # Snow would look like them, so it is then left out.
@@ -51,8 +51,8 @@ class SceneGenerator:
             figure = actors[-1].figure if actors and rng.chance(0.15) else random_figure(rng, self.library, size)
             actor = moving_actor(rng, figure, size, camera, self.times, self.window, self.screen, disparity)
             if size > 0.1 * self.side and self.window > 6 and rng.chance(0.08):  # It shows for a moment.
-                start = rng.below(self.window - 2)
-                actor.positions[:start] = actor.positions[start + 2 + rng.below(4) :] = OFF_SCREEN
+                start = rng.integer(self.window - 2)
+                actor.positions[:start] = actor.positions[start + 2 + rng.integer(4) :] = OFF_SCREEN
             actors.append(actor)
         return actors
 
@@ -92,7 +92,7 @@ class SceneGenerator:
     def scenery(self, background: Backdrop, disparity: float | None) -> Actor:
         """Return a post or a bush at `disparity`, or for `None` a figure that stands on the ground and never moves."""
         rng, camera = self.rng, background.camera
-        visible_frame = rng.below(self.window)
+        visible_frame = rng.integer(self.window)
         position, size = self.screen * rng.offset(), self.side * rng.log_uniform(0.08, 0.6)
         if disparity is None:
             figure = random_figure(rng, self.library, size)
@@ -137,7 +137,7 @@ class SceneGenerator:
         compositor = self.make_compositor(actors, background.image, background.is_water)
         dissolves = is_empty and rng.chance(0.3)
         next_background = Backdrop(rng, self.library, camera, times, self.size) if dissolves else None
-        dissolve = float32((times - rng.below(self.window)) / rng.log_uniform(4, 30) + 0.5).clip(0, 1)
+        dissolve = float32((times - rng.integer(self.window)) / rng.log_uniform(4, 30) + 0.5).clip(0, 1)
 
         def render(frame: int) -> RenderedFrame:
             image, coverage, _ = compositor.draw(frame, background.render(frame))
@@ -149,7 +149,7 @@ class SceneGenerator:
 
     def flat_graphics(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the frames and masks of shapes that move over one flat colour, with little or no noise."""
-        rng, plain, camera = self.rng, PlainLibrary(), fixed_camera(len(self.times))
+        rng, plain, camera = self.rng, FlatColourLibrary(), fixed_camera(len(self.times))
         background, actors = plain.texture(rng, *self.size), []
         for number in range(rng.pick([1, 1, 1, 2, 3])):
             size, library = max(self.side * rng.log_uniform(0.08, 0.55), 6), rng.pick([plain, plain, self.library])

@@ -31,7 +31,7 @@ class Rng:
     def normals(self, *shape: int) -> np.ndarray:
         return self.generator.standard_normal(shape, np.float32)
 
-    def below(self, count: int) -> int:
+    def integer(self, count: int) -> int:
         return int(self.generator.integers(max(count, 1)))
 
     def sign(self) -> int:
@@ -51,7 +51,7 @@ class Rng:
 
     def pick(self, choices: Sequence[Choice], odds: Sequence[float] | None = None) -> Choice:
         if odds is None:
-            return choices[self.below(len(choices))]
+            return choices[self.integer(len(choices))]
         return choices[self.generator.choice(len(choices), p=np.divide(odds, sum(odds)))]
 
     def pick_key(self, odds: Mapping[Choice, float]) -> Choice:

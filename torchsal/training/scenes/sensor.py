@@ -31,7 +31,7 @@ class Sensor:
             image = cv2.transform(image, np.full((3, 3), 1 / 3))
         if self.blur:
             image = cv2.GaussianBlur(image, (5, 5), self.blur)
-        top, left = self.rng.below(self.MARGIN), self.rng.below(self.MARGIN)
+        top, left = self.rng.integer(self.MARGIN), self.rng.integer(self.MARGIN)
         grain = self.grain[top : top + self.size[0], left : left + self.size[1]]
         return cv2.addWeighted(image, 255 * self.gain, grain, 255 * self.rng.sign(), 0, dtype=cv2.CV_8U)
 

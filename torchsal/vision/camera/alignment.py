@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from ...runtime.stage import Stage
-from ..batched import as_rows
-from ..blocks import frame_blocks
+from ..blocks import split_into_blocks
 from ..frames import ResizeClips
 from ..scene import Scene
+from ..tensors import flat_index
 from .homography import chain_camera_motion, inverse
 from .registration import Registration
 
@@ -76,8 +76,8 @@ class Alignment(Stage):
         return torch.cat([near, far.expand(keys.shape[0], -1)], 1)
 
     def forward(self, scene: Scene, context: ContextFrames | None = None) -> AlignedFrames:
-        frames, half_frames, (clips, count, height, width) = scene.frames, scene.halves, scene.coarse.shape
-        blocks = frame_blocks(count, self.BLOCK_LENGTH, frames.device)
+        frames, half_frames, (clips, count, height, width) = scene.frames, scene.half_frames, scene.half_labels.shape
+        blocks = split_into_blocks(count, self.BLOCK_LENGTH, frames.device)
         size = blocks.members.shape[1]
         keys = blocks.members[:, size // 2]
         samples = self.choose_samples(keys, count)
@@ -93,7 +93,12 @@ class Alignment(Stage):
         others = torch.cat([samples, blocks.members], 1)
         guesses = path[:, others] @ inverse(path[:, keys, None])
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
-        rows = as_rows(others.expand(clips, -1, -1), frames.shape[1])
+        rows = flat_index(others.expand(clips, -1, -1), frames.shape[1])
         homographies = self.registration(half_frames, rows[:, :, 0], rows, guesses)
-        to_samples, to_frames = homographies[:, :, :-size], homographies[:, :, -size:].flatten(1, 2)[:, blocks.slots]
-        return AlignedFrames(frames, half_frames, samples, times, to_samples, blocks.slots // size, inverse(to_frames))
+        to_samples, to_frames = (
+            homographies[:, :, :-size],
+            homographies[:, :, -size:].flatten(1, 2)[:, blocks.positions],
+        )
+        return AlignedFrames(
+            frames, half_frames, samples, times, to_samples, blocks.positions // size, inverse(to_frames)
+        )

@@ -11,7 +11,7 @@ from ...ops.flow import exposure_ratio
 from ...ops.grids import labels_at
 from ...ops.surfaces import quadratic
 from ...runtime.stage import Stage
-from ..batched import length, median, ramp
+from ..tensors import median, ramp, smooth_norm
 from .fit import CameraFit, border_prior, camera_flow, normalise_points
 
 
@@ -25,9 +25,9 @@ class Motion(NamedTuple):
         flow: `(..., N, P, 2)`, each superpixel's mean flow.
         residual: `(..., N)`, the length of the flow that is left after the camera's is subtracted.
         gain: `(..., N)`, how much lower the mismatch is under the flow than under the camera's motion.
-        share: `(..., N)`, the gain divided by the mismatch under the camera's motion.
-        proof: `(..., N)` in [0, 1], the part of that ratio which noise cannot explain, where the superpixel moves.
-        clarity: `(...)` in [0, 1], how sure it is that anything in the frame moves by itself.
+        relative_gain: `(..., N)`, the gain divided by the mismatch under the camera's motion.
+        significance: `(..., N)` in [0, 1], the part of that ratio which noise cannot explain, where there is motion.
+        certainty: `(...)` in [0, 1], how sure it is that anything in the frame moves by itself.
         camera: `(..., P, 6, 2)`, the camera's motion, for `camera_flow`.
         mismatch: `(..., 3, h, w)`, each pixel's least mismatch under the camera's motion, its least under the flow,
             and its greatest under the camera's motion.
@@ -36,14 +36,14 @@ class Motion(NamedTuple):
     flow: Tensor
     residual: Tensor
     gain: Tensor
-    share: Tensor
-    proof: Tensor
-    clarity: Tensor
+    relative_gain: Tensor
+    significance: Tensor
+    certainty: Tensor
     camera: Tensor
     mismatch: Tensor
 
 
-def clarity_of(significance: Tensor, count: int = 2, low: float = 0.05, high: float = 0.15) -> Tensor:
+def motion_certainty(significance: Tensor, count: int = 2, low: float = 0.05, high: float = 0.15) -> Tensor:
     """Return how sure it is that anything moves, in [0, 1], from the `(..., N)` significance of each region's motion.
 
     It ramps the mean of the best `count` regions from `low`, which still scenes stay under, to `high`. All of those
@@ -61,14 +61,18 @@ class CameraCompensation(Stage):
     """
 
     SHADING = 0.7  # The share of the local mean, which lighting changes, that is subtracted before frames are compared.
-    MARGIN = 0.55  # Time stamps and logos lie farther than this from the middle row, where the frame's edge is 1.
+    LOGO_MARGIN = 0.55  # Time stamps and logos lie farther than this from the middle row, where the frame's edge is 1.
     RESAMPLING_GAIN = 0.1  # The gain that resampling alone can give, for each unit of texture.
     NOISE_GAIN = 0.5  # The gain that fitting noise can give, for each unit of the mismatch under the flow.
     FLASH_GAIN = 1.0  # The gain that a flash or a dissolve can give, for each unit of the frame's median mismatch.
-    SHARE_FLOOR = 0.003  # A mismatch under this is noise. It is added to the divisor of the relative gain.
-    PROOF_FLOOR = 0.01  # The mismatch that is added to the divisor of the significance, which must be more cautious.
-    ROUNDING = 0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if that is less.
-    HALF_MOVING = 0.15  # The residual beyond an encoder's error, in pixels, at which the significance is halved.
+    MISMATCH_FLOOR = 0.003  # A mismatch under this is noise. It is added to the divisor of the relative gain.
+    SIGNIFICANCE_FLOOR = (
+        0.01  # The mismatch that is added to the divisor of the significance, which must be more cautious.
+    )
+    ENCODER_ERROR = (
+        0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if that is less.
+    )
+    SPEED_MIDPOINT = 0.15  # The residual beyond an encoder's error, in pixels, at which the significance is halved.
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,8 +99,8 @@ class CameraCompensation(Stage):
             negated.addcmul(aligned, exposure).abs_().sum(1, keepdim=True).mul_(valid)
             for aligned in [warped, partners, warp(partners, flow)]
         ]
-        in_margins = torch.arange(1 - height, height, 2, device=images.device).abs() > self.MARGIN * height
-        is_logo = in_margins[:, None] & (blur(at_rest) < blur(by_flow) + self.SHARE_FLOOR)
+        in_margins = torch.arange(1 - height, height, 2, device=images.device).abs() > self.LOGO_MARGIN * height
+        is_logo = in_margins[:, None] & (blur(at_rest) < blur(by_flow) + self.MISMATCH_FLOOR)
         errors = [by_camera, torch.minimum(torch.where(is_logo, at_rest, by_camera), by_camera), by_flow]
         return torch.cat([error.view(batch, -1, height, width) for error in errors], 1)
 
@@ -119,18 +123,20 @@ class CameraCompensation(Stage):
         errors = self.mismatches(images, partners, camera_flow(fit, flow), pair_flow, inside)
         camera_error, background_error, flow_error = region_means(errors, labels, regions).chunk(3, 2)
         gain, mismatch = (background_error - flow_error).amin(2).clamp(min=0), background_error.amin(2)
-        not_logo = (mismatch + self.PROOF_FLOOR) / (camera_error.amin(2) + self.PROOF_FLOOR)
-        residual = length(region_flow - expected_flow).amin(1) * (texture > 0) * not_logo.square()
+        not_logo = (mismatch + self.SIGNIFICANCE_FLOOR) / (camera_error.amin(2) + self.SIGNIFICANCE_FLOOR)
+        residual = smooth_norm(region_flow - expected_flow).amin(1) * (texture > 0) * not_logo.square()
 
         flow_error = flow_error.amin(2)
         chance_gain = flow_error.mul(self.NOISE_GAIN).add(median(flow_error), alpha=self.FLASH_GAIN)
         chance_gain = chance_gain.add(texture, alpha=self.RESAMPLING_GAIN)
-        excess_gain = (gain - chance_gain).clamp(min=0) / (mismatch + self.PROOF_FLOOR)
-        rounding = self.ROUNDING * (1 + border_prior(points))  # At the frame's edge, the fit itself is less sure.
-        speed = (residual - rounding * length(expected_flow).amin(1).clamp(max=1)).clamp(min=0)
+        excess_gain = (gain - chance_gain).clamp(min=0) / (mismatch + self.SIGNIFICANCE_FLOOR)
+        rounding = self.ENCODER_ERROR * (1 + border_prior(points))  # At the frame's edge, the fit itself is less sure.
+        speed = (residual - rounding * smooth_norm(expected_flow).amin(1).clamp(max=1)).clamp(min=0)
         size = (superpixels.areas * regions).clamp(max=1)  # A sliver of a superpixel proves little.
-        significance = excess_gain * size * speed / (speed + self.HALF_MOVING)
+        significance = excess_gain * size * speed / (speed + self.SPEED_MIDPOINT)
         errors = errors.view(batch, 3, count, height, width)
         by_pixel = torch.cat([errors[:, ::2].amin(2), errors[:, :1].amax(2)], 1)
-        relative_gain = gain / (mismatch + self.SHARE_FLOOR)
-        return Motion(mean_flow, residual, gain, relative_gain, significance, clarity_of(significance), fit, by_pixel)
+        relative_gain = gain / (mismatch + self.MISMATCH_FLOOR)
+        return Motion(
+            mean_flow, residual, gain, relative_gain, significance, motion_certainty(significance), fit, by_pixel
+        )

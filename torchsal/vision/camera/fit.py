@@ -7,7 +7,7 @@ from torch import Tensor
 from ...ops.grids import unit_grid
 from ...ops.surfaces import fit_quadratic, quadratic
 from ...runtime.stage import Stage
-from ..batched import evenly, length, median, ramp, take
+from ..tensors import batch_index, median, ramp, smooth_norm, systematic_sample
 
 
 def normalise_points(points: Tensor, height: int, width: int) -> Tensor:
@@ -41,7 +41,7 @@ class CameraFit(Stage):
 
     Args:
         iterations: the rounds of reweighting in each fit.
-        rival: whether to try the second fit. Frames that are aligned already do not need it.
+        second_fit: whether to try the second fit. Frames that are aligned already do not need it.
     """
 
     OUTSIDE_WEIGHT = 0.01  # The weight of a region whose flow leaves the frame, where it cannot be checked.
@@ -53,9 +53,9 @@ class CameraFit(Stage):
     TOLERANCE_BY_SPEED = 0.05  # The share of the flow's length that is added to the tolerance.
     WINNING_MARGIN = 1.2  # The factor by which the second fit must beat the first.
 
-    def __init__(self, iterations: int = 6, rival: bool = True) -> None:
+    def __init__(self, iterations: int = 6, second_fit: bool = True) -> None:
         super().__init__()
-        self.iterations, self.second_fit = iterations, rival
+        self.iterations, self.second_fit = iterations, second_fit
 
     def agreement(self, flow: Tensor, other: Tensor, squared_tolerance: Tensor) -> Tensor:
         """Return 1 where two `(..., 2)` flows are equal, and 0.5 where they differ by the tolerance."""
@@ -63,15 +63,17 @@ class CameraFit(Stage):
 
     def dominant_shift(self, flow: Tensor, weights: Tensor, squared_tolerance: Tensor) -> Tensor:
         """Return the `(B, 1, 2)` shift that most of the `(B, N, 2)` flow agrees with, by `(B, N)` weights."""
-        shifts = take(flow, evenly(weights, self.CANDIDATE_SHIFTS))
+        shifts = batch_index(flow, systematic_sample(weights, self.CANDIDATE_SHIFTS))
         x_errors, y_errors = (shifts.mT[:, :, :, None] - flow.mT.contiguous()[:, :, None]).square().unbind(1)
         votes = (weights[:, None] / (squared_tolerance[:, None] + x_errors + y_errors)).sum(2)
-        return take(shifts, votes.argmax(1, keepdim=True))
+        return batch_index(shifts, votes.argmax(1, keepdim=True))
 
     def fit_twice(self, points: Tensor, flow: Tensor, weights: Tensor) -> Tensor:
         """Return the `(B, 6, 2)` better of two fits: one to all regions, and one to those of the dominant shift."""
         border_weights = weights * border_prior(points, self.BORDER_DECAY)
-        tolerance = (self.TOLERANCE[0] + self.TOLERANCE_BY_SPEED * median(length(flow))).clamp(max=self.TOLERANCE[1])
+        tolerance = (self.TOLERANCE[0] + self.TOLERANCE_BY_SPEED * median(smooth_norm(flow))).clamp(
+            max=self.TOLERANCE[1]
+        )
         squared_tolerance = tolerance.square()
         shift = self.dominant_shift(flow, border_weights, squared_tolerance)
         both_weights = torch.cat([weights, weights * self.agreement(flow, shift, squared_tolerance).square()])

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..arrays import float32
-from ..assets import Library
+from ..assets import AssetLibrary
 from ..figures import Figure, FigureLayer
 from ..rng import Rng
 
@@ -85,7 +85,7 @@ def _draw(canvas: np.ndarray, shape: Primitive, matrix: np.ndarray, origin: np.n
         _draw(canvas, detail, matrix, origin, scale)
 
 
-def solid_figure(rng: Rng, library: Library, solid: Solid, views: SolidViews) -> Figure:
+def solid_figure(rng: Rng, library: AssetLibrary, solid: Solid, views: SolidViews) -> Figure:
     """Return a figure whose time is the frame's number, and whose pixels are metres from half the solid's height."""
     photograph = library.photograph(rng, 48, 48, 0.1)
     grain = (photograph - photograph.mean((0, 1))) / (photograph.std() + 0.02)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..actors import OFF_SCREEN, Actor, place_actor
 from ..arrays import unit_vector
-from ..assets import Library
+from ..assets import AssetLibrary
 from ..camera import Camera
 from ..figures import cutout_figure
 from ..rng import Rng
@@ -67,7 +67,9 @@ def random_viewpoint(rng: Rng, side: int, pixels_per_metre: float, at_eye_level:
 class Street:
     """Makes the actors of one scene on a `screen` of that width and height, whose frames are at these `seconds`."""
 
-    def __init__(self, rng: Rng, library: Library, camera: Camera, seconds: np.ndarray, screen: np.ndarray) -> None:
+    def __init__(
+        self, rng: Rng, library: AssetLibrary, camera: Camera, seconds: np.ndarray, screen: np.ndarray
+    ) -> None:
         self.rng, self.library, self.camera, self.seconds, self.screen = rng, library, camera, seconds, screen
         self.cutout_share = rng.pick([0, 0.3, 0.6, 1], [3, 3, 2, 2])
 
@@ -114,7 +116,7 @@ class Street:
         speed = rng.uniform(0.9, 1.7) * rng.pick([1, 0.4, 2.3], [0.82, 0.12, 0.06])
         steps = speed * np.diff(clock, prepend=clock[0])[:, None] * unit_vector(bends)
         path = steps.cumsum(0)
-        return start + path - path[rng.below(len(path))]
+        return start + path - path[rng.integer(len(path))]
 
     def crowd(self) -> list[Actor]:
         """Return people who walk alone, side by side or in a queue."""

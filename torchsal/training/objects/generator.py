@@ -10,7 +10,7 @@ from ...objects.detector import CELL
 from ...result import mask_boxes
 from ..scenes.actors import Actor
 from ..scenes.arrays import Size, unit_vector
-from ..scenes.assets import Library, lower_contrast
+from ..scenes.assets import AssetLibrary, lower_contrast
 from ..scenes.augmentation import AugmentedClip
 from ..scenes.backgrounds import Backdrop
 from ..scenes.camera import fixed_camera, random_camera
@@ -20,21 +20,21 @@ from ..scenes.generator import Renderer, SceneGenerator
 from ..scenes.instances import InstanceLabels
 from ..scenes.rng import Rng
 from ..scenes.streets.street import STREET_SCENES, Street
-from .footage import InstanceClip
+from .instance_clips import InstanceClip
 
-MOST_ACTORS = 64  # The most objects and pieces of scenery in a clip.
-NOTHING = 0  # The owner of a cell that shows no object.
+MAX_ACTORS = 64  # The most objects and pieces of scenery in a clip.
+NO_OBJECT = 0  # The owner of a cell that shows no object.
 UNKNOWN = -1  # The owner of a cell that is not labelled.
 
 
-class Filmed(NamedTuple):
+class GeneratedClip(NamedTuple):
     """A clip of `T` frames with its truth.
 
     Attributes:
         frames: `(T, H, W, 3)` uint8.
         masks: `(T, H, W)` bool, the true mask. It is empty unless it is known in every frame.
-        owners: `(T, h, w)` int8, the number from 1 of the object to which each cell belongs, `NOTHING` or `UNKNOWN`.
-        boxes: `(T, MOST_ACTORS, 4)` around each whole object, in cells. Zeros where it is not there.
+        owners: `(T, h, w)` int8, the number from 1 of the object to which each cell belongs, `NO_OBJECT` or `UNKNOWN`.
+        boxes: `(T, MAX_ACTORS, 4)` around each whole object, in cells. Zeros where it is not there.
     """
 
     frames: np.ndarray
@@ -51,7 +51,7 @@ def uneven_times(rng: Rng, count: int) -> np.ndarray:
         hold = rng.pick([1.25, 2, 3])
         return np.floor(times / hold) * hold
     if fault == "freeze":
-        start = rng.below(count)
+        start = rng.integer(count)
         times[start : start + rng.pick([3, 8, 14, 24])] = start
     if fault == "skips":
         times += (rng.generator.integers(1, rng.pick([3, 6, 12]), count) * (rng.normals(count) > 1.3)).cumsum()
@@ -77,14 +77,16 @@ def _box_owners(boxes: np.ndarray, size: Size) -> np.ndarray:
     return numbers * (counts == 1)
 
 
-def _pad_clip(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> Filmed:
-    return Filmed(frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MOST_ACTORS - boxes.shape[1]), (0, 0)]))
+def _pad_clip(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> GeneratedClip:
+    return GeneratedClip(
+        frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MAX_ACTORS - boxes.shape[1]), (0, 0)])
+    )
 
 
 class ObjectSceneGenerator(SceneGenerator):
     """Generates one clip of `size` with many objects, with a frame at each of the `times`."""
 
-    def __init__(self, rng: Rng, library: Library, size: Size, times: np.ndarray) -> None:
+    def __init__(self, rng: Rng, library: AssetLibrary, size: Size, times: np.ndarray) -> None:
         super().__init__(rng, library, size, times, len(times))
 
     def make_compositor(self, actors: list[Actor], background: np.ndarray, is_water: bool) -> Compositor:
@@ -110,21 +112,21 @@ class ObjectSceneGenerator(SceneGenerator):
         if kind in ("arena", "traffic", "abreast") and rng.chance(0.6):  # A plain floor.
             background.image = lower_contrast(background.image, rng.uniform(0.5, 0.95))
         posts = [self.scenery(background, 0) for _ in range(rng.pick([0, 1, 2], [0.72, 0.2, 0.08]))]
-        compositor = self.make_compositor(actors[: MOST_ACTORS - len(posts)] + posts, background.image, False)
+        compositor = self.make_compositor(actors[: MAX_ACTORS - len(posts)] + posts, background.image, False)
         if kind == "abreast" or (kind == "traffic" and rng.chance(0.3)):  # A hard sun.
             angle = rng.angle() if rng.chance(0.4) else rng.pick([0, np.pi]) + rng.normal(0.3)
             compositor.shadow_sweep = rng.uniform(0.2, 1.7) * unit_vector(angle)
             compositor.shadow_strength, compositor.shadow_blur = rng.uniform(0.3, 0.75), rng.log_uniform(0.5, 2.5)
         return lambda frame: compositor.draw(frame, background.render(frame)), is_fixed
 
-    def compose(self, kind: str) -> Filmed:
+    def compose(self, kind: str) -> GeneratedClip:
         """Return a clip of a `kind` in `STREET_SCENES` or `ENCOUNTERS`, or for "lone" one like the fusion's."""
         frames, _ = self.record(*(self.composed_scene() if kind == "lone" else self.object_scene(kind)), 0.6)
         labels = self.labels
         owners = np.stack(list(map(cell_owners, labels.bodies, labels.shadows)))
         return _pad_clip(frames, labels.bodies > 0, owners, labels.boxes)
 
-    def retake(self, tracked: InstanceClip) -> Filmed:
+    def augment(self, tracked: InstanceClip) -> GeneratedClip:
         """Return a real clip, augmented. What its labels leave out may move too, so that is not known."""
         augmented = AugmentedClip(self.rng, tracked.clip, self.times, self.size, 1.0)
         height, width = self.size
@@ -133,7 +135,7 @@ class ObjectSceneGenerator(SceneGenerator):
         frames, _ = self.record(augmented.render, False, 0.15)
         to_frame = cv2.invertAffineTransform(augmented.to_source(0))
         owners = np.full((len(frames), -(-height // CELL), -(-width // CELL)), UNKNOWN, np.int8)
-        boxes = np.zeros((len(frames), MOST_ACTORS, 4), np.float32)
+        boxes = np.zeros((len(frames), MAX_ACTORS, 4), np.float32)
         for frame, number in enumerate(augmented.numbers):
             if number not in tracked.ids:
                 continue

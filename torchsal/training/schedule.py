@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from .network import Convolution
+from ..fusion.network import Convolution
 
 COVERED = 254
 """The value in a uint8 mask of a pixel that an object covers wholly. A lower one is a share of that."""
@@ -32,12 +32,12 @@ class FitSchedule(NamedTuple):
     buffer_bytes: float
     rate: float
 
-    def rate_at(self, step: int) -> float:
+    def learning_rate(self, step: int) -> float:
         total = self.batches * self.steps
         return self.rate * min((step + 1) / min(100, 0.1 * total), 1, (total - step) / (0.6 * total))
 
 
-def randomise(network: nn.Module, generator: torch.Generator) -> None:
+def initialise_weights(network: nn.Module, generator: torch.Generator) -> None:
     """Give the layers that are still zero their initial weights. Those that add to other layers' maps start small."""
     for name, layer in network.named_modules():
         if isinstance(layer, Convolution) and not layer.weight.any():

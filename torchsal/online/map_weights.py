@@ -30,6 +30,6 @@ def compactness_weights(maps: Tensor, floor: float = 1e-3) -> Tensor:
     return inverse / inverse.sum(-1, keepdim=True)
 
 
-def weighted(maps: Tensor, weights: Tensor) -> Tensor:
+def weighted_sum(maps: Tensor, weights: Tensor) -> Tensor:
     """Return the `(B, 1, H, W)` sums of `(B, K, H, W)` maps by `(B, K)` weights."""
     return (weights[:, None] @ maps.flatten(2)).unflatten(2, maps.shape[2:])

@@ -8,7 +8,7 @@ from ..runtime.stage import Stage
 from .association.memory import TrackMemory
 from .association.model import Association
 from .detections import Detections, concat_detections
-from .identities import IdMaps, MinimumSize
+from .id_maps import IdMaps, MinimumSize
 
 
 @dataclass
@@ -53,18 +53,18 @@ class WindowedTracker(Stage):
         final = sum(len(part.labels) for part in state.waiting) + settled
         ready = max(final - held, 0)
         if ready == 0:
-            state.waiting = parts if detections is None else [*state.waiting, detections.frames(0, settled)]
+            state.waiting = parts if detections is None else [*state.waiting, detections.slice_frames(0, settled)]
             return []
         pending, id_maps = concat_detections(parts), []
         total = len(pending.labels)
         for start in range(0, ready, self.MAX_STRIDE):
             stride = min(self.MAX_STRIDE, ready - start)
             stop = min(start + stride + max(self.delay, total - ready), total)
-            window = pending if stop - start == total else pending.frames(start, stop)
+            window = pending if stop - start == total else pending.slice_frames(start, stop)
             has_more = start + stride < total or not is_last
             state.memory, ids = self.association(state.memory, window, stride, has_more, self.minimum)
             id_maps.append(ids)
-        state.waiting = [Detections(*map(torch.clone, pending.frames(ready, final)))] if ready < final else []
+        state.waiting = [Detections(*map(torch.clone, pending.slice_frames(ready, final)))] if ready < final else []
         return id_maps
 
     def pause(self, state: TrackingState, frames: int) -> None:

@@ -7,11 +7,11 @@ from torch import Tensor
 from ..ops import resize, upsample
 from ..result import Result, mask_boxes
 from ..runtime.chunks import Chunk, Chunked
-from .frames import as_kernel_input, input_cost
+from .frames import as_kernel_input, chunk_cost
 from .letterbox import CropRect, crop, full_frame
 
 
-def full_size(maps: Tensor, guide: Tensor, frames: Tensor, rect: CropRect) -> Tensor:
+def upsample_to_frames(maps: Tensor, guide: Tensor, frames: Tensor, rect: CropRect) -> Tensor:
     """Upsample `(B, h, w)` maps along the edges of `(B, 3, H, W)` frames, to `(B, H, W)` with zeros on any bars.
 
     The maps cover `rect`, and `guide`, `(B, 3, h, w)`, is that part of the frames at the size of the maps.
@@ -24,7 +24,7 @@ def full_size(maps: Tensor, guide: Tensor, frames: Tensor, rect: CropRect) -> Te
     return F.pad(large, [rect.left, frames.shape[3] - rect.right, rect.top, frames.shape[2] - rect.bottom])
 
 
-def result_of(saliency: Tensor, confidence: Tensor) -> Result:
+def result_from_saliency(saliency: Tensor, confidence: Tensor) -> Result:
     """Return the `Result` for `(T, H, W)` saliency: its masks are where it exceeds 0.5, with their bounding boxes."""
     mask = saliency > 0.5
     return Result(saliency, mask, mask_boxes(mask).to(saliency.dtype), confidence)
@@ -35,12 +35,12 @@ def map_confidence(maps: Tensor, min_area: float = 4.0) -> Tensor:
     return torch.linalg.vector_norm(maps, dim=[-2, -1]).square() / (maps.sum([-2, -1]) + min_area)
 
 
-def by_name(result: Result) -> dict[str, Tensor]:
+def result_to_dict(result: Result) -> dict[str, Tensor]:
     """Return `result._asdict()`, which TorchScript lacks."""
     return {"saliency": result.saliency, "mask": result.mask, "boxes": result.boxes, "confidence": result.confidence}
 
 
-def from_rows(fields: dict[str, Tensor], leading: list[int]) -> Result:
+def result_from_dict(fields: dict[str, Tensor], leading: list[int]) -> Result:
     """Return the `Result` of these `fields`, with the first dimension of each split into the sizes `leading`."""
     fields = {name: values.unflatten(0, leading) for name, values in fields.items()}
     return Result(fields["saliency"], fields["mask"], fields["boxes"], fields["confidence"])
@@ -56,7 +56,9 @@ class ResultUpsampler(Chunked):
             guide = rows["guide"]
         else:
             guide = resize(as_kernel_input(crop(rows["frames"], rect), maps), maps.shape[1], maps.shape[2])
-        return by_name(result_of(full_size(maps, guide, rows["frames"], rect), rows["confidence"]))
+        return result_to_dict(
+            result_from_saliency(upsample_to_frames(maps, guide, rows["frames"], rect), rows["confidence"])
+        )
 
     def forward(
         self, maps: Tensor, confidence: Tensor, guide: Tensor | None, clips: Tensor, rect: CropRect
@@ -70,7 +72,7 @@ class ResultUpsampler(Chunked):
         if guide is not None:
             inputs["guide"] = guide
         rows = {name: values.flatten(0, 1) for name, values in inputs.items()}
-        return self.in_chunks(Chunk(rows, {}, list(rect)), clips.shape[0], input_cost(clips))
+        return self.in_chunks(Chunk(rows, {}, list(rect)), clips.shape[0], chunk_cost(clips))
 
 
 def s_curve(values: Tensor, level: Tensor, width: float) -> Tensor:

@@ -13,11 +13,11 @@ from ..hints.targets import TargetIds
 from ..ops import resize
 from ..ops.grids import labels_at
 from ..result import Result, mask_boxes
-from ..vision.batched import grow
-from ..vision.estimates import Estimate, at_full_size, empty_estimate, whole
-from ..vision.output import ResultUpsampler, map_confidence
+from ..vision.estimates import Estimate, empty_estimate, frame_rect_of, upsample_estimate
+from ..vision.tensors import dilate_maps
+from ..vision.upsampling import ResultUpsampler, map_confidence
 from .batches import TrackedBatch
-from .identities import IdMaps
+from .id_maps import IdMaps
 
 MAX_HELD = 512  # This many frames that wait for a hint keep the model's estimate. Later ones keep only what can spill.
 
@@ -35,21 +35,21 @@ def shrink_mask(mask: Tensor, size: Sequence[int]) -> Tensor:
     return mask if mask.shape == tuple(size) else resize(mask[None, None].float(), size[0], size[1])[0, 0] > 0
 
 
-def outside_ignored(saliency: Tensor, unignored: Tensor | None) -> Tensor:
+def clear_ignored_saliency(saliency: Tensor, unignored: Tensor | None) -> Tensor:
     """Return `(n, h, w)` maps with nothing where the mask `unignored` is false."""
     return saliency if unignored is None else saliency * shrink_mask(unignored, saliency.shape[1:])
 
 
-def with_mask(result: Result, mask: Tensor) -> Result:
+def replace_mask(result: Result, mask: Tensor) -> Result:
     """Return `result` with another `mask`, and a box around that in the frames where it differs."""
     unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
     boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
     return Result(result.saliency, mask, boxes, result.confidence * mask.flatten(1).any(1))
 
 
-def without_ignored(result: Result, unignored: Tensor) -> Result:
+def clear_ignored(result: Result, unignored: Tensor) -> Result:
     """Return `result` with nothing where `unignored`, `(H, W)`, is false."""
-    return with_mask(result._replace(saliency=result.saliency * unignored), result.mask & unignored)
+    return replace_mask(result._replace(saliency=result.saliency * unignored), result.mask & unignored)
 
 
 def _enqueue(queue: HintQueue, batch: TrackedBatch, size: tuple[int, int]) -> SegmentedFrames:
@@ -72,13 +72,13 @@ def _renumber(objects: IdMaps, ids: Tensor, numbering: TargetIds) -> IdMaps:
     numbers = (ids.flatten().bincount()[1:].nonzero()[:, 0] + 1).tolist()
     reserved, named = numbering.reserved, set(numbering.ids)
     columns = {
-        number + len(reserved) * (number >= reserved.start): column for column, number in enumerate(objects.numbers)
+        number + len(reserved) * (number >= reserved.start): column for column, number in enumerate(objects.unique_ids)
     }
     chosen = [-1 if number in named else columns.get(number, -1) for number in numbers]
     return IdMaps(ids, numbers, F.pad(objects.boxes, [0, 0, 0, 0, 0, 1])[:, chosen])
 
 
-def with_hints(
+def apply_hints(
     processor: HintProcessor, queue: HintQueue, batches: Iterable[TrackedBatch | None], unignored: Tensor | None
 ) -> Iterator[TrackedBatch]:
     """Yield the batches that are due after these, with the hints applied. None ends the clip."""
@@ -88,19 +88,19 @@ def with_hints(
             queue.state.unignored = shrink_mask(unignored, segmented.ids.shape[1:])
         queue.state, due = processor.step(queue.state, segmented)
         for saliency, ids in due:
-            held, saliency = queue.waiting.popleft(), outside_ignored(saliency, queue.state.unignored)
+            held, saliency = queue.waiting.popleft(), clear_ignored_saliency(saliency, queue.state.unignored)
             changed = torch.ones_like(ids, dtype=torch.bool) if held.saliency is None else saliency != held.saliency
-            assert held.found is not None and queue.state.numbering is not None
-            yield TrackedBatch(held.estimate, saliency, _renumber(held.found, ids, queue.state.numbering), changed)
+            assert held.id_maps is not None and queue.state.numbering is not None
+            yield TrackedBatch(held.estimate, saliency, _renumber(held.id_maps, ids, queue.state.numbering), changed)
 
 
-def redrawn(result: Result, batch: TrackedBatch, frames: Tensor, upsampler: ResultUpsampler) -> Result:
+def merge_hinted(result: Result, batch: TrackedBatch, frames: Tensor, upsampler: ResultUpsampler) -> Result:
     """Return the model's full-size `result`, replaced by the batch's saliency around where hints have changed that."""
     estimate, saliency, _, changed = batch
     assert saliency is not None and changed is not None
-    edited = Estimate(saliency, map_confidence(saliency), estimate.anchors, whole(frames.shape[2:]))
-    hinted = at_full_size(edited, frames, upsampler)
-    near = labels_at(grow(grow(changed.float())), *frames.shape[2:]) > 0
+    edited = Estimate(saliency, map_confidence(saliency), estimate.anchors, frame_rect_of(frames.shape[2:]))
+    hinted = upsample_estimate(edited, frames, upsampler)
+    near = labels_at(dilate_maps(dilate_maps(changed.float())), *frames.shape[2:]) > 0
     confidence = torch.where(changed.flatten(1).any(1), hinted.confidence, result.confidence)
     result = result._replace(saliency=torch.where(near, hinted.saliency, result.saliency), confidence=confidence)
-    return with_mask(result, torch.where(near, hinted.mask, result.mask))
+    return replace_mask(result, torch.where(near, hinted.mask, result.mask))

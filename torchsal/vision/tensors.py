@@ -6,7 +6,7 @@ from torch import Tensor
 from ..ops import dilate
 
 
-def take(values: Tensor, index: Tensor) -> Tensor:
+def batch_index(values: Tensor, index: Tensor) -> Tensor:
     """Return `values[b, index[b]]` for each `b`: `(B, N, ...)` values and a `(B, *K)` index give `(B, *K, ...)`."""
     if values.shape[0] == 1:
         return values[0][index]
@@ -14,7 +14,7 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values[batch, index]
 
 
-def evenly(weights: Tensor, count: int) -> Tensor:
+def systematic_sample(weights: Tensor, count: int) -> Tensor:
     """Draw `(..., count)` indices in proportion to `(..., N)` weights, by systematic sampling without randomness."""
     weights = weights.detach()
     # A sum of integers is the same in any order, and so on any device.
@@ -23,7 +23,7 @@ def evenly(weights: Tensor, count: int) -> Tensor:
     return torch.searchsorted(totals, positions).clamp(max=weights.shape[-1] - 1)
 
 
-def as_rows(index: Tensor, count: int) -> Tensor:
+def flat_index(index: Tensor, count: int) -> Tensor:
     """Turn a `(B, ...)` index into the second axis of a `(B, count, ...)` tensor into one into its `flatten(0, 1)`."""
     if index.shape[0] == 1:
         return index
@@ -31,7 +31,7 @@ def as_rows(index: Tensor, count: int) -> Tensor:
     return index + starts.view([-1] + [1] * (index.dim() - 1))
 
 
-def length(vectors: Tensor, dim: int = -1) -> Tensor:
+def smooth_norm(vectors: Tensor, dim: int = -1) -> Tensor:
     """Return the Euclidean norm along `dim`, smoothed at zero so that the gradient stays finite."""
     return (vectors.square().sum(dim) + 1e-10).sqrt()
 
@@ -41,7 +41,7 @@ def ramp(values: Tensor, low: float, high: float) -> Tensor:
     return torch.rsub(values, low / (low - high), alpha=1 / (low - high)).clamp_(0, 1)
 
 
-def grow(maps: Tensor) -> Tensor:
+def dilate_maps(maps: Tensor) -> Tensor:
     """Dilate `(..., H, W)` maps by a 3 x 3 square. Unlike `ops.dilate`, it takes bools and integers below 2 ** 24."""
     if maps.dim() == 4 and maps.is_floating_point():
         return dilate(maps)

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from ..ops import region_bounds, region_sums
 from ..ops.grids import labels_at
-from ..result import Seen
+from ..result import ObjectTable
 from ..runtime.chunks import Chunked, map_chunks
 from ..runtime.transfer import send
-from ..vision.boxes import box_overlaps
-from ..vision.frames import input_cost
-from .identities import IdMaps
+from ..vision.boxes import box_ious
+from ..vision.frames import chunk_cost
+from .id_maps import IdMaps
 
 
 class InstanceMasks(Chunked):
@@ -43,22 +43,22 @@ class InstanceMasks(Chunked):
         The first are exact for an object in plain sight. They are far off where it is partly hidden or has a shadow.
         """
         detected, smoothed = amodal.unbind(2)
-        visible_iou, smoothed_iou = box_overlaps(torch.stack([visible, smoothed]), detected)
+        visible_iou, smoothed_iou = box_ious(torch.stack([visible, smoothed]), detected)
         use_visible = (visible_iou > self.VISIBLE_IOU) | (detected[..., 2] == 0)
         amodal = torch.where((smoothed_iou > self.SMOOTHED_IOU)[..., None], smoothed, detected).round()
         return torch.where(use_visible[..., None], visible, amodal)
 
-    def forward(self, id_maps: IdMaps, saliency: Tensor, masks: Tensor) -> tuple[Tensor, Seen]:
-        """Return the ids for `(n, H, W)` masks, and `Seen` with a leading `n`, where a row of area 0 is padding.
+    def forward(self, id_maps: IdMaps, saliency: Tensor, masks: Tensor) -> tuple[Tensor, ObjectTable]:
+        """Return the ids for `(n, H, W)` masks, and `ObjectTable` with a leading `n`, where a row of area 0 is padding.
 
         `id_maps` must hold at least one object, and `saliency` has their size.
         """
-        count, largest = len(id_maps.numbers), id_maps.numbers[-1]
+        count, largest = len(id_maps.unique_ids), id_maps.unique_ids[-1]
         table = np.full(largest + 1 + count, -1, np.int32)  # One upload holds each id's column, and each column's id.
-        table[id_maps.numbers], table[largest + 1 :] = range(count), id_maps.numbers
+        table[id_maps.unique_ids], table[largest + 1 :] = range(count), id_maps.unique_ids
         id_columns, numbers = send(table, masks.device).split([largest + 1, count])
         columns = id_columns.index_select(0, id_maps.ids.flatten()).view(id_maps.ids.shape)
-        labels, size = torch.stack([id_maps.ids, columns], 1), self.frames_at_once(masks, 1, input_cost(masks))
+        labels, size = torch.stack([id_maps.ids, columns], 1), self.frames_at_once(masks, 1, chunk_cost(masks))
         ids, bounds, areas = map_chunks(partial(self.divide, count=count), masks, labels, size=size)
 
         areas, (first, last) = areas.sum(1, dtype=torch.long), bounds.chunk(2, 2)
@@ -68,4 +68,4 @@ class InstanceMasks(Chunked):
         sides[1] = masks.shape[1]
         boxes = self.choose_boxes(torch.cat([first, last + 1], 2).float(), id_maps.boxes * sides.repeat(2))
         confidence = squares / (sums + self.MIN_AREA) * is_present
-        return ids, Seen(numbers.expand(len(masks), -1), boxes * is_present[..., None], areas, confidence)
+        return ids, ObjectTable(numbers.expand(len(masks), -1), boxes * is_present[..., None], areas, confidence)

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import torch
 
-from ...fusion.fitting import COVERED
 from ...io import open_source
 from ...io.labels.masks import read_ids
 from ...vision.sam2 import SAM2
-from ..labelled import LabelledClip, shrunk
-from ..scenes.assets import Sprite, add_pose
+from ..labelled import LabelledClip, downscale
+from ..scenes.assets import ObjectSprite, add_pose
+from ..schedule import COVERED
 from .box_masks import masks_from_boxes
 
 SHORT_SIDE = 400  # Larger frames are shrunk to this many pixels on their short side.
@@ -61,7 +61,7 @@ def read_instance_clip(video: Path, mask_cache: Path) -> InstanceClip:
     """
     source, folder, name = open_source(video), video.parents[1], video.stem
     frames = [
-        shrunk(rgb.permute(1, 2, 0).contiguous().numpy(), SHORT_SIDE, cv2.INTER_AREA) for _, rgb in source.frames()
+        downscale(rgb.permute(1, 2, 0).contiguous().numpy(), SHORT_SIDE, cv2.INTER_AREA) for _, rgb in source.frames()
     ]
     boxes, labels = None, folder / "masks" / name
     if not labels.exists():
@@ -69,7 +69,7 @@ def read_instance_clip(video: Path, mask_cache: Path) -> InstanceClip:
         labels = mask_cache / folder.name / name
         _write_masks(frames, boxes, labels)
     ids = {
-        int(path.stem): shrunk(read_ids(path).clip(0).astype(np.uint8), SHORT_SIDE, cv2.INTER_NEAREST_EXACT)
+        int(path.stem): downscale(read_ids(path).clip(0).astype(np.uint8), SHORT_SIDE, cv2.INTER_NEAREST_EXACT)
         for path in sorted(labels.glob("[0-9]*.png"))
     }
     masks = {number: np.uint8(COVERED) * (frame_ids > 0) for number, frame_ids in ids.items()}
@@ -92,17 +92,17 @@ def _isolated_masks(ids: np.ndarray, boxes: np.ndarray | None) -> Iterator[np.nd
                 yield (blobs == blob).view(np.uint8)
 
 
-def extract_sprites(labelled: InstanceClip) -> list[Sprite]:
+def extract_sprites(labelled: InstanceClip) -> list[ObjectSprite]:
     """Return cutouts from a clip of several objects: runs of frames in which one object touches no other."""
     hold = min(int(np.median(np.diff([-1, *labelled.ids]))), 3)  # A pose is held until the next labelled frame.
-    sprites: list[Sprite] = []
-    active: list[tuple[Sprite, np.ndarray]] = []
+    sprites: list[ObjectSprite] = []
+    active: list[tuple[ObjectSprite, np.ndarray]] = []
     for number, ids in labelled.ids.items():
         previous, active = active, []
         for mask in _isolated_masks(ids, None if labelled.boxes is None else labelled.boxes[number]):
             matches = (sprite for sprite, last in previous if (last & mask).sum() > 0.4 * max(last.sum(), mask.sum()))
             if (sprite := next(matches, None)) is None or len(sprite.poses) >= SPRITE_POSES:
-                sprites.append(sprite := Sprite([], []))
+                sprites.append(sprite := ObjectSprite([], []))
             for _ in range(hold):
                 add_pose(sprite, labelled.clip.frames[number], mask)
             active.append((sprite, mask))

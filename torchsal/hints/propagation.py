@@ -33,7 +33,7 @@ class Propagator(Protocol):
 
 
 @runtime_checkable
-class OffersPropagator(Protocol):
+class PropagatorProvider(Protocol):
     """A stage of a model that can propagate hints better than the flow does."""
 
     def propagator(self, size: tuple[int, int]) -> Propagator:

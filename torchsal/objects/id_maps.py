@@ -10,18 +10,18 @@ class IdMaps(NamedTuple):
 
     Attributes:
         ids: `(n, H, W)` int32 at the working size, on each object and just around it.
-        numbers: the `k` ids that occur, in rising order.
+        unique_ids: the `k` ids that occur, in rising order.
         boxes: `(n, k, 2, 4)` as `amodal_boxes` gives them, in shares of the frame's width and height.
     """
 
     ids: Tensor
-    numbers: list[int]
+    unique_ids: list[int]
     boxes: Tensor
 
-    def frames(self, start: int, stop: int) -> "IdMaps":
+    def slice_frames(self, start: int, stop: int) -> "IdMaps":
         if stop - start == len(self.ids):
             return self
-        return IdMaps(self.ids[start:stop], self.numbers, self.boxes[start:stop])
+        return IdMaps(self.ids[start:stop], self.unique_ids, self.boxes[start:stop])
 
 
 class MinimumSize(NamedTuple):

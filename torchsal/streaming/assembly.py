@@ -1,0 +1,77 @@
+"""Choosing a stream's stages, by its model and its options."""
+
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from ..hints import check_hints
+from ..objects.finder import ObjectFinder
+from ..objects.results import ResultBuilder
+from ..runtime.settings import ModelSettings
+from ..vision.estimates import even_spans
+from ..vision.shots import CutScore
+from .adapter import fixed_length, tracker_step, window_step
+from .analysers import LongTermAnalyser, StatelessAnalyser, reduce_frames
+from .causal import CausalEstimator
+from .cuts import CutFinder
+from .frame_buffer import FrameBuffer
+from .lookahead import Lookahead
+from .margins import objects_beyond
+from .pipeline import Stream, StreamOptions
+from .schedule import plan_windows
+from .stillness import StillnessTest
+from .windowed import WindowAnalyser, WindowedEstimator
+
+
+def _window_analyser(
+    model: Any, buffer: FrameBuffer, builder: ResultBuilder, has_lag: bool, skips_still: bool
+) -> WindowAnalyser:
+    if (step := window_step(model)) is None:
+        return StatelessAnalyser(model)
+    settings = ModelSettings.of(model)
+    reduce = partial(reduce_frames, short_side=settings.short_side, like=model.precision)
+    return LongTermAnalyser(
+        window_step=step,
+        short_side=settings.short_side,
+        precision=model.precision,
+        size=builder.size,
+        refine=builder.needs_refinement,
+        stillness=settings.apply(StillnessTest(builder.unignored)) if skips_still else None,
+        lookahead=None if has_lag else Lookahead(buffer.sample_ahead(), reduce, buffer.device),
+        buffer=None if has_lag else buffer,
+    )
+
+
+def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) -> Stream:
+    """Return the stream of an unwrapped `model` over the frames of `buffer`, of which there is at least one."""
+    size, device, settings = buffer.size, buffer.device, ModelSettings.of(model)
+    assert size is not None
+    hints, lag = check_hints(options.hints, size, buffer.count), buffer.settle_lag(options.lag)
+    plan, step = plan_windows(options.window, options.overlap, lag, fixed_length(model)), tracker_step(model)
+    has_prompts = any(hint.frame is not None for hint in hints)
+    has_minimums = (options.min_size, options.min_frames) != (0, 0)
+
+    if options.objects or has_minimums or has_prompts:
+        most_delay = plan.spare if step is None else lag if has_minimums else 0
+        waits = options.waits_for_min_frames or options.lag is None
+        builder: ResultBuilder = ObjectFinder(
+            model, hints, size, device, options.min_size, options.min_frames, most_delay, waits
+        )
+    else:
+        builder = ResultBuilder(settings, hints, size, device)
+
+    estimator: CausalEstimator | WindowedEstimator
+    if step is not None:
+        estimator = CausalEstimator(step, settings.apply(CutScore()), buffer.seams, builder.copies)
+        batch_size, delay = 1, builder.delay
+    else:
+        skips_still = not has_prompts  # A hint may name a still thing.
+        analyser = _window_analyser(model, buffer, builder, lag is not None, skips_still)
+        cut_finder = settings.apply(CutFinder()).to(device)
+        estimator = WindowedEstimator(analyser, plan, cut_finder, buffer.seams, builder.copies)
+        _, batch_size = next(even_spans(plan.batch, builder.batch_size))
+        delay = plan.stride + plan.overlap + builder.delay
+
+    beyond = partial(objects_beyond, model, size) if options.objects else None
+    return Stream(buffer, estimator, builder, beyond, batch_size, max([delay, *(hint.frame or 0 for hint in hints)]))
