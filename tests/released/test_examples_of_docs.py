@@ -69,7 +69,7 @@ def provide_weights(code):
 
     from torchsal.vision import dinov2, sam2
 
-    source = sam2.DEFAULT if "SAM2" in code else dinov2.DEFAULT
+    source = sam2.DEFAULT if "SAM2" in code else dinov2.DEFAULT_MODEL
     Path("weights").unlink(missing_ok=True)
     Path("weights").symlink_to(snapshot_download(source, allow_patterns=["config.json", "model.safetensors"]))
 

@@ -85,14 +85,16 @@ def test_an_export_runs_and_streams(name, video):
     assert fit(torch.stack([result.mask for result in stream(model, video)]), out[1]) > 0.99
 
 
-@pytest.mark.parametrize("name", ["portable", "native", "tracker-native"])
+@pytest.mark.parametrize("name", ["0.2.0/portable", "0.2.0/native", "0.2.0/tracker-native", "0.3.0/native"])
 @pytest.mark.skipif(torch.__version__ < "2.14", reason="torch loads no TorchScript that a later torch wrote")
-def test_an_export_of_the_second_release_runs_and_streams(name, video):
+def test_an_export_of_a_later_release_runs_and_streams(name, video):
     if "native" in name and not kernel_status()["cpu_kernels"]:
         pytest.skip("no kernels are loaded")
-    model, truth = torch.jit.load(STORED.with_name("0.2.0") / f"{name}.pt"), stored("truth") > 0
+    model, truth = torch.jit.load(STORED.parent / f"{name}.pt"), stored("truth") > 0
     assert fit(model(video)[1][1:], truth[1:]) > 0.8
-    assert fit(torch.stack([result.mask for result in stream(model, video, window=8, overlap=3)])[1:], truth[1:]) > 0.8
+    results = list(stream(model, video, window=8, overlap=3, objects=True))
+    assert fit(torch.stack([result.mask for result in results])[1:], truth[1:]) > 0.8
+    assert fit(torch.stack([result.ids > 0 for result in results])[1:], truth[1:]) > 0.8
 
 
 @pytest.mark.parametrize("path", [*(f"0.1.0/{name}" for name in MODELS), "0.2.0/weights"])
