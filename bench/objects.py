@@ -21,7 +21,7 @@ from torchsal.metrics import id_pairs, identity_scores, track_scores
 from torchsal.models import build_model
 from torchsal.objects import weights
 from torchsal.objects.detections import Detections, concat_detections
-from torchsal.objects.tracker import WindowedTracker
+from torchsal.objects.finder import ObjectFinder
 from torchsal.results.truth.track_files import read_mot_truth
 from torchsal.training.objects.examples import find_fold
 
@@ -33,13 +33,13 @@ DEFAULT_SETS = ["streets", "pedestrians", "instances", "handheld", "composed", "
 
 def track(model: nn.Module, video: Path, lag: int | None, with_peers: bool) -> Iterator[tuple[str, Tensor, Tensor]]:
     """Yield each method's name, its `(T, H, W)` ids, and its rows of frame, id and box."""
-    masks, maps, rows, detections, forward = [], [], [], [], WindowedTracker.forward
+    masks, maps, rows, detections, associate = [], [], [], [], ObjectFinder.associate
 
-    def record(stage: WindowedTracker, state: object, part: Detections | None, settled: int, *others: object) -> object:
+    def record(stage: ObjectFinder, state: object, part: Detections | None, settled: int, *others: object) -> object:
         detections.extend([] if part is None else [part.slice_frames(0, settled)])
-        return forward(stage, state, part, settled, *others)
+        return associate(stage, state, part, settled, *others)
 
-    with patch.object(WindowedTracker, "forward", record):
+    with patch.object(ObjectFinder, "associate", record):
         for frame, result in enumerate(stream(model, iter_frames(video), objects=True, lag=lag)):
             ids = result.seen.ids[:, None]
             rows.append(torch.cat([torch.full_like(ids, frame), ids, result.seen.boxes], 1).cpu())

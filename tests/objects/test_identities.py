@@ -18,11 +18,10 @@ from tests.everyday import film, panning
 from tests.objects.scenes import Oracle, along, assert_ids_divide, crossing, id_j, ids_in
 from torchsal import Hint, KeyObjectTracker, LongTermSaliency, stream
 from torchsal.objects.association.linker import topology_costs
-from torchsal.objects.association.memory import TrackMemory
-from torchsal.objects.association.model import Association
+from torchsal.objects.association.model import Association, MinimumSize
 from torchsal.objects.association.part_merger import PartMerger, TrackPairs, count_detections
+from torchsal.objects.association.tracklets import TrackMemory
 from torchsal.objects.detections import DetectionDecoder
-from torchsal.objects.id_maps import MinimumSize
 from torchsal.objects.weights import load_shipped_networks
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.result import mask_boxes

@@ -7,14 +7,37 @@ import torch
 from torch import Tensor
 
 from ..runtime.transfer import send
+from ..vision.tensors import dilate_maps, ramp
 from .absences import AbsenceLog
-from .compositing import apply_selections, draw_targets, erase_targets
 from .frames import SegmentedFrames, TargetMaps
 from .gaps import GapFiller, fill_gaps
-from .prompts import PromptedFrame
+from .prompts import PromptedFrame, TargetIds
 from .propagation import Propagator, SeedPropagation, merge_passes
 from .schedule import Visibility, schedule_hints, selected_targets
-from .targets import TargetIds
+
+MIN_PROBABILITY = 0.05  # A target's probability counts as 0 under this, and as 1 within this of 1.
+
+
+def _add_rim(maps: Tensor) -> Tensor:
+    """Grow maps by the 2 pixels that an id reaches around its object."""
+    return dilate_maps(dilate_maps(maps))
+
+
+def erase_targets(saliency: Tensor, ids: Tensor, maps: TargetMaps, target_ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Erase from `(n, h, w)` maps the propagated targets whose id in `target_ids` is 0, with their rims."""
+    dropped = maps.probability * (target_ids[maps.targets] == 0)
+    erased = _add_rim(dropped * (dropped > 0.5)) > 0
+    return saliency.masked_fill(erased, 0), ids.masked_fill(erased, 0)
+
+
+def draw_targets(saliency: Tensor, ids: Tensor, maps: TargetMaps, target_ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Draw the propagated targets whose id is not 0. Their soft rims leave other objects as they are."""
+    new_ids = target_ids[maps.targets]
+    probability = (ramp(maps.probability, MIN_PROBABILITY, 1 - MIN_PROBABILITY) * (new_ids > 0)).to(saliency.dtype)
+    inside = new_ids * (probability > 0.5)
+    drawn = torch.where(inside > 0, inside, _add_rim(inside) * (saliency <= 0.5))
+    saliency = torch.where(drawn > 0, torch.maximum(saliency, probability), saliency)
+    return saliency, torch.where((inside > 0) | (ids == 0), drawn, ids)
 
 
 class BackwardMaps(NamedTuple):
@@ -25,7 +48,7 @@ class BackwardMaps(NamedTuple):
 
 
 class ShotEditor:
-    """Edits a shot with these `prompts`. If it `keeps`, all goes that they do not name.
+    """Edits a shot with these `prompts`. If it `keeps`, it leaves out all that they do not name.
 
     First `backward` takes the batches up to the frame `backward_start`, from the last to the first. Then `edit` takes
     every batch in order.
@@ -75,7 +98,13 @@ class ShotEditor:
             ids = torch.where(ids >= reserved.start, ids + len(reserved), ids)
         if self.selections:
             selected = selected_targets(self.selections, frames, batch.ids)
-            saliency, ids = apply_selections(saliency, ids, selected, target_ids, self.keeps)
+            new_ids = target_ids[selected]
+            if self.keeps:
+                saliency, ids = saliency * (new_ids > 0), new_ids
+            else:
+                is_selected = selected > 0
+                saliency = saliency.masked_fill(is_selected & (new_ids == 0), 0)
+                ids = torch.where(is_selected, new_ids, ids)
             if backward.gaps is not None:
                 saliency, ids = draw_targets(saliency, ids, backward.gaps.to(torch.float, torch.long), target_ids)
             if self.forward_gaps:

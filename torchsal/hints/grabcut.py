@@ -11,6 +11,7 @@ from ..result import mask_boxes
 from ..vision.adjacency import border_superpixels, geodesic_distance, link_neighbours
 from ..vision.superpixels import paint
 
+ROUNDS = 4  # The iterations of GrabCut.
 SURE_RADIUS = 0.01  # All within this many short sides of a point belongs to its object.
 MIN_GROWTH = 1.5  # A point's mask is no object unless it is this many times as large as the sure disc around the point.
 TEXTURE_STEP = 0.04  # A step in colour between superpixels of up to this much is texture, and no edge.
@@ -22,7 +23,7 @@ DETAIL_CELLS = 20  # A detail is segmented on a grid of at most this many cells 
 MIN_BOX_SHARE = 0.1  # A box's mask is no object unless it fills more than this share of the box.
 
 
-def _grabcut(frame: Tensor, allowed: Tensor, likely: Tensor, sure: Tensor, rounds: int = 4) -> Tensor:
+def _grabcut(frame: Tensor, allowed: Tensor, likely: Tensor, sure: Tensor) -> Tensor:
     """Segment an object by GrabCut, on the host, from three nested `(H, W)` masks."""
     import cv2  # Only a hint on something that the model has not detected needs it.
 
@@ -32,7 +33,7 @@ def _grabcut(frame: Tensor, allowed: Tensor, likely: Tensor, sure: Tensor, round
     trimap = classes[(allowed.long() + likely + sure).numpy(force=True)]
     image = (255 * frame[0]).round().byte().permute(1, 2, 0).contiguous().numpy(force=True)
     cv2.setRNGSeed(0)
-    cv2.grabCut(image, trimap, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), rounds, cv2.GC_INIT_WITH_MASK)
+    cv2.grabCut(image, trimap, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), ROUNDS, cv2.GC_INIT_WITH_MASK)
     return torch.from_numpy(np.isin(trimap, classes[2:])).to(frame.device)
 
 
@@ -50,10 +51,8 @@ def _segment_object(frame: Tensor, point: Tensor, sure: Tensor, free: Tensor) ->
     """Segment the pixels that are geodesically nearer to the point than to the frame's border."""
     superpixels = slic(frame)
     labels, regions = superpixels.labels, superpixels.areas.shape[1]
-    graph, clicked = (
-        link_neighbours(labels, regions),
-        region_means(point[None, None].float(), labels, regions)[..., 0] > 0,
-    )
+    graph = link_neighbours(labels, regions)
+    clicked = region_means(point[None, None].float(), labels, regions)[..., 0] > 0
     steps = link_distances(region_means(frame, labels, regions), graph.indices)
     steps = (steps - TEXTURE_STEP).clamp(min=0) + TEXTURE_STEP / 10
     from_border = geodesic_distance(border_superpixels(labels, regions), graph, steps, regions // 8)

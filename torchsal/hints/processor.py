@@ -14,10 +14,12 @@ from .editor import BackwardMaps, ShotEditor
 from .flow_propagator import FlowPropagator
 from .frames import SegmentedFrames
 from .hint import Hint, warn
-from .prompts import PromptedFrame, PromptReader
+from .prompts import PromptedFrame, PromptReader, TargetIds, choose_ids, number_targets
 from .propagation import Propagator
 from .spill import SpillBuffer
-from .targets import TargetIds, choose_ids, number_targets
+
+Edited = tuple[Tensor, Tensor]
+"""The new `(n, h, w)` saliency and ids of a batch."""
 
 
 @dataclass
@@ -26,7 +28,6 @@ class HintedShot:
 
     Attributes:
         number: as in `SegmentedFrames`.
-        prompts: its frames that have hints.
         waiting: the batches that wait for a later hint.
         waiting_frames: the frames of each waiting batch.
         editor: None until the wait is over.
@@ -56,7 +57,6 @@ class HintProcessorState:
     Attributes:
         unignored: `(h, w)` bool, the part of the frames that no hint ignores, or None if that is all.
         count: the frames so far.
-        shot: the latest shot.
         numbering: the targets' ids, which are chosen when the first result is due.
         empty_shots: the numbers of the shots in which nothing is kept.
     """
@@ -100,7 +100,7 @@ class HintProcessor(Stage):
         self.keeps = any(hint.keeps for hint in hints)
         self.replaces_refinement = self.keeps and sam is not None
 
-    def release(self, state: HintProcessorState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
+    def release(self, state: HintProcessorState, shot: HintedShot) -> Iterator[Edited]:
         """End a shot's wait: propagate backwards from its last hint, and yield the results of its batches so far."""
         if state.numbering is None:
             state.numbering = choose_ids(self.targets, int(shot.waiting[-1].ids.max()))
@@ -120,7 +120,7 @@ class HintProcessor(Stage):
             yield edited
         shot.waiting, shot.waiting_frames = SpillBuffer(), []
 
-    def end_shot(self, state: HintProcessorState, shot: HintedShot, end: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def end_shot(self, state: HintProcessorState, shot: HintedShot, end: int) -> Iterator[Edited]:
         """Yield the results that still wait in a shot, which stops before the frame `end`, and report its absences."""
         if shot.editor is None:
             yield from self.release(state, shot)
@@ -128,7 +128,7 @@ class HintProcessor(Stage):
         for log in shot.editor.absences.values():
             log.report(end)
 
-    def end_clip(self, state: HintProcessorState) -> Iterator[tuple[Tensor, Tensor]]:
+    def end_clip(self, state: HintProcessorState) -> Iterator[Edited]:
         """Raise if the clip has ended before a hint's frame. Otherwise end its last shot, and warn of empty shots."""
         for hint in self.hints:
             hint.check_length(state.count)
@@ -143,15 +143,15 @@ class HintProcessor(Stage):
 
     def step(
         self, state: HintProcessorState, batch: SegmentedFrames | None
-    ) -> tuple[HintProcessorState, Iterable[tuple[Tensor, Tensor]]]:
+    ) -> tuple[HintProcessorState, Iterable[Edited]]:
         """Take the next batch, or None after the last.
 
-        Returns the state, and the new saliency and ids of each batch that is due, in order. Those are computed as they
-        are read, so read them all before the next step. A pixel that no hint touches keeps its values exactly.
+        Returns the state, and each batch that is due, in order. Those are computed as they are read, so
+        read them all before the next step. A pixel that no hint touches keeps its values exactly.
         """
         if batch is None:
             return state, self.end_clip(state)
-        due: list[Iterable[tuple[Tensor, Tensor]]] = []
+        due: list[Iterable[Edited]] = []
         if state.shot is None or state.shot.number != batch.shot:
             if state.shot is not None:
                 due.append(self.end_shot(state, state.shot, state.count))

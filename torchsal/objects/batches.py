@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..vision.estimates import Estimate, can_join, concatenate
-from .id_maps import IdMaps
+from .association.model import IdMaps
 
 
 class TrackedBatch(NamedTuple):

@@ -40,18 +40,18 @@ def find_objects(finder: ObjectFinder, estimates: Iterable[Estimate], video: Ten
         estimated += estimate.length
         state, batches = finder.step(state, estimate._replace(frames=copies), last=estimated == len(video))
         for batch in batches:
-            _, ids, seen = finder(batch, video[done : done + batch.estimate.length])
+            _, ids, table = finder(batch, video[done : done + batch.estimate.length])
             if len(ids) == len(video):
                 pixels["ids"] = ids.contiguous()
             else:
                 write_rows(pixels, {"ids": ids}, done, len(video))
-            tables.append(seen)
+            tables.append(table)
             done += len(ids)
             last_id = max([last_id, *(batch.id_maps.unique_ids[-1:] if batch.id_maps else [])])
 
-    def by_id(seen: ObjectTable) -> Tensor:
-        values = torch.cat([seen.boxes, seen.confidence[..., None]], 2)
-        return values.new_zeros(len(values), last_id, 5).index_copy_(1, seen.ids[0].long() - 1, values)
+    def by_id(table: ObjectTable) -> Tensor:
+        values = torch.cat([table.boxes, table.confidence[..., None]], 2)
+        return values.new_zeros(len(values), last_id, 5).index_copy_(1, table.ids[0].long() - 1, values)
 
-    boxes, confidence = torch.cat([by_id(seen) for seen in tables]).split([4, 1], 2)
+    boxes, confidence = torch.cat([by_id(table) for table in tables]).split([4, 1], 2)
     return Objects(pixels["ids"], boxes.contiguous(), confidence.squeeze(2).contiguous())

@@ -9,22 +9,22 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import is_number
-from ..hints import Hint, HintProcessor
+from ..hints import Hint, HintProcessor, HintProcessorState
 from ..hints.propagation import PropagatorProvider
 from ..ops import resize
 from ..result import ObjectTable, Result
 from ..runtime.settings import ModelSettings
 from ..vision.estimates import Estimate, WorkingCopies, even_spans
 from ..vision.frames import ResizeToBytes
+from .association.model import IdMaps, MinimumSize
+from .association.tracklets import TrackMemory
 from .batches import TrackedBatch, slice_batch, take_oldest
-from .detections import DetectionDecoder, Detections
+from .detections import DetectionDecoder, Detections, concat_detections
 from .detector import CELL, cell_flow
-from .hinting import HintQueue, apply_hints, clear_ignored_saliency, merge_hinted, replace_mask
-from .id_maps import IdMaps, MinimumSize
+from .hinting import apply_hints, merge_hinted
 from .inputs import DetectorInputs, InputResampler, resample_saliency
 from .instance_masks import InstanceMasks
-from .results import ResultBuilder
-from .tracker import TrackingState, WindowedTracker
+from .results import ResultBuilder, replace_mask
 from .weights import load_shipped_networks
 
 
@@ -33,18 +33,21 @@ class FinderState:
     """What `ObjectFinder` carries from one estimate to the next.
 
     Attributes:
-        tracking: the state of `WindowedTracker`.
+        memory: the tracks of the frames that have their ids.
         shot: the latest estimate's.
         last_frame: the latest frame, at the working size.
         waiting: the frames that wait for their ids, each with its `saliency` over the whole frame.
-        hints: the frames that wait for a hint.
+        detections: those of the `waiting` frames.
+        held: the frames that have their ids, and wait for a hint.
     """
 
-    tracking: TrackingState
+    memory: TrackMemory
+    hints: HintProcessorState
     shot: int = 0
     last_frame: Tensor | None = None
     waiting: deque[TrackedBatch] = field(default_factory=deque)
-    hints: HintQueue = field(default_factory=HintQueue)
+    detections: list[Detections] = field(default_factory=list)
+    held: deque[TrackedBatch] = field(default_factory=deque)
 
 
 class ObjectFinder(ResultBuilder):
@@ -52,9 +55,6 @@ class ObjectFinder(ResultBuilder):
 
     Args:
         model: whose settings hold, and whose SAM 2, if it has one, follows the hints.
-        hints: checked against `size`.
-        size: the height and width of the frames.
-        device: the model's.
         min_size: the length in pixels that a side of an object's box must reach.
         min_frames: the frames that an object must last.
         most_delay: the most frames that may wait for later ones, if there is a limit.
@@ -62,10 +62,12 @@ class ObjectFinder(ResultBuilder):
 
     Attributes:
         least_delay: the number of frames that wait even when the source pauses.
+        working_unignored: `unignored` at the size of the `copies`. A pixel is true if any that it covers is.
     """
 
     DELAY = 40  # The frames that wait. They show whether two things that came in together will part.
     TIME_TO_GROW = 256  # An object is dropped from the frames that come more than this before it reaches `min_size`.
+    MAX_STRIDE = 256  # The most frames that get their ids at once.
 
     copies: WorkingCopies
 
@@ -92,21 +94,26 @@ class ObjectFinder(ResultBuilder):
 
         self.hint_processor, short_side = None, settings.short_side
         if any(hint.frame is not None for hint in hints):
-            offers = (part for part in model.modules() if isinstance(part, PropagatorProvider))
-            sam = next((part.propagator(self.size) for part in offers), None)
+            providers = (part for part in model.modules() if isinstance(part, PropagatorProvider))
+            sam = next((part.propagator(self.size) for part in providers), None)
             self.hint_processor = HintProcessor(hints, size, sam)
             short_side = self.hint_processor.short_side or short_side
             self.needs_refinement = not self.hint_processor.replaces_refinement
 
-        detector, association = load_shipped_networks(device)
-        minimum_size = MinimumSize(min_size * self.grid[0] / size[0] / CELL, min_frames)
+        detector, self.association = load_shipped_networks(device)
+        self.minimum_size = MinimumSize(min_size * self.grid[0] / size[0] / CELL, min_frames)
         self.copies, self.resize_frames = WorkingCopies(size, short_side), ResizeToBytes()
         self.resampler, self.decoder = InputResampler(), DetectionDecoder(detector)
-        self.tracker, self.instance_masks = WindowedTracker(association, self.delay, minimum_size), InstanceMasks()
+        self.instance_masks = InstanceMasks()
         settings.apply(self).to(device)
+        self.working_unignored = self.unignored
+        if self.unignored is not None and self.size != self.copies.size:
+            with self.running():
+                self.working_unignored = resize(self.unignored[None, None].float(), *self.copies.size)[0, 0] > 0
 
     def start(self) -> FinderState:
-        return FinderState(self.tracker.start(self.device))
+        memory = TrackMemory.empty(torch.zeros([], dtype=torch.long, device=self.device))
+        return FinderState(memory, HintProcessorState(self.working_unignored))
 
     def detect(self, inputs: DetectorInputs, last_frame: Tensor | None) -> Detections:
         """Run the detector. It works on `grid`, also when the hints want larger frames."""
@@ -120,17 +127,41 @@ class ObjectFinder(ResultBuilder):
             camera = camera * scale
         return self.decoder(frames, saliency, cell_flow(flow, camera), camera / (CELL // 2), last_frame)
 
-    def attach_ids(self, state: FinderState, id_maps: list[IdMaps]) -> list[TrackedBatch]:
-        """Take the oldest frames off the queue, and return them in batches with their `id_maps`."""
-        batches = []
-        for maps in id_maps:
-            done = 0
-            while done < len(maps.ids):
-                oldest = take_oldest(state.waiting, len(maps.ids) - done)
-                for start, stop in even_spans(oldest.estimate.length, self.batch_size):
-                    batch = slice_batch(oldest, start, stop)
-                    batches.append(batch._replace(id_maps=maps.slice_frames(done + start, done + stop)))
-                done += oldest.estimate.length
+    def attach_ids(self, state: FinderState, maps: IdMaps) -> list[TrackedBatch]:
+        """Take the oldest frames off the queue, and return them in batches with their `maps`."""
+        batches, done = [], 0
+        while done < len(maps.ids):
+            oldest = take_oldest(state.waiting, len(maps.ids) - done)
+            for start, stop in even_spans(oldest.estimate.length, self.batch_size):
+                batch = slice_batch(oldest, start, stop)
+                batches.append(batch._replace(id_maps=maps.slice_frames(done + start, done + stop)))
+            done += oldest.estimate.length
+        return batches
+
+    def associate(
+        self, state: FinderState, detections: Detections | None, settled: int, delay: int, last: bool = False
+    ) -> list[TrackedBatch]:
+        """Take any further `detections`, and return the waiting frames with their ids, but for the latest `delay`.
+
+        The detections after the first `settled` are a preview of frames that will come again. With `last`, the clip
+        ends here, so that the memory is of no more use.
+        """
+        parts = state.detections if detections is None else [*state.detections, detections]
+        final = sum(len(part.labels) for part in state.detections) + settled
+        ready = max(final - delay, 0)
+        if ready == 0:
+            state.detections += [] if detections is None else [detections.slice_frames(0, settled)]
+            return []
+        pending, batches = concat_detections(parts), []
+        total = len(pending.labels)
+        for start in range(0, ready, self.MAX_STRIDE):
+            stride = min(self.MAX_STRIDE, ready - start)
+            stop = min(start + stride + max(self.delay, total - ready), total)
+            window = pending if stop - start == total else pending.slice_frames(start, stop)
+            has_more = start + stride < total or not last
+            state.memory, maps = self.association(state.memory, window, stride, has_more, self.minimum_size)
+            batches += self.attach_ids(state, maps)
+        state.detections = [Detections(*map(torch.clone, pending.slice_frames(ready, final)))] if ready < final else []
         return batches
 
     def track(self, state: FinderState, estimate: Estimate | None, last: bool) -> list[TrackedBatch]:
@@ -138,28 +169,28 @@ class ObjectFinder(ResultBuilder):
         batches = []
         if estimate is None or estimate.blank or estimate.shot != state.shot:
             is_pause = estimate is None and not last
-            batches += self.attach_ids(state, self.tracker(state.tracking, None, 0, self.least_delay * is_pause))
+            batches += self.associate(state, None, 0, self.least_delay * is_pause)
             state.last_frame = None
         if estimate is None:
             return batches
         if estimate.shot != state.shot:
             state.shot = estimate.shot
-            self.tracker.cut(state.tracking)
+            state.memory = TrackMemory.empty(state.memory.last_id)  # A new shot shares no id with the last.
         settled = estimate.settled
         if estimate.blank:
-            self.tracker.pause(state.tracking, settled)
+            state.memory = state.memory.advance(settled)
             return batches + self.split(estimate)
 
         inputs = self.resampler(estimate, self.frame_rect, state.last_frame)
-        inputs = inputs._replace(saliency=clear_ignored_saliency(inputs.saliency, self.unignored))
+        if self.working_unignored is not None:
+            inputs = inputs._replace(saliency=inputs.saliency * self.working_unignored)
         detections = self.detect(inputs, state.last_frame)
         state.last_frame = None if last else inputs.frames[settled - 1 : settled].clone()
         frames, flow = (None, None) if self.hint_processor is None else (inputs.frames, inputs.flow)
         backward_flow = inputs.flow[:, 1].clone()  # A view would keep the other half alive.
         estimate = estimate._replace(frames=frames, flow=flow, backward_flow=backward_flow, camera=inputs.camera)
         state.waiting.append(slice_batch(TrackedBatch(estimate, inputs.saliency, None), 0, settled))
-        id_maps = self.tracker(state.tracking, detections, settled, 0 if last else self.delay, last)
-        return batches + self.attach_ids(state, id_maps)
+        return batches + self.associate(state, detections, settled, 0 if last else self.delay, last)
 
     def step(
         self, state: FinderState, estimate: Estimate | None, last: bool = False
@@ -169,9 +200,7 @@ class ObjectFinder(ResultBuilder):
             batches = self.track(state, estimate, last)
         if self.hint_processor is None:
             return state, batches
-        return state, apply_hints(
-            self.hint_processor, state.hints, [*batches, None] if last else batches, self.unignored
-        )
+        return state, apply_hints(self.hint_processor, state.hints, state.held, [*batches, None] if last else batches)
 
     def upsample(self, batch: TrackedBatch, frames: Tensor) -> Result:
         result = super().upsample(batch, frames)
@@ -184,11 +213,11 @@ class ObjectFinder(ResultBuilder):
         """
         result = super().forward(batch, frames)[0]
         if batch.saliency is not None and batch.id_maps is not None and batch.id_maps.unique_ids:
-            ids, seen = self.instance_masks(batch.id_maps, batch.saliency, result.mask)
+            ids, table = self.instance_masks(batch.id_maps, batch.saliency, result.mask)
         else:
             empty = result.boxes[:, :0]
             ids = empty.new_zeros([], dtype=torch.int32).expand_as(result.mask)
-            seen = ObjectTable(empty.int(), empty[..., None].expand(-1, -1, 4), empty.long(), empty)
+            table = ObjectTable(empty.int(), empty[..., None].expand(-1, -1, 4), empty.long(), empty)
         if self.has_minimums and not batch.estimate.blank:
             result = replace_mask(result, ids > 0)
-        return result, ids, seen
+        return result, ids, table

@@ -13,7 +13,7 @@ from ..runtime.chunks import Chunked, map_chunks
 from ..runtime.transfer import send
 from ..vision.boxes import box_ious
 from ..vision.frames import chunk_cost
-from .id_maps import IdMaps
+from .association.model import IdMaps
 
 
 class InstanceMasks(Chunked):

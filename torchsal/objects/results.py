@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..hints import Hint, unignored_mask
-from ..result import ObjectTable, Result
+from ..result import ObjectTable, Result, mask_boxes
 from ..runtime.settings import ModelSettings
 from ..runtime.stage import Stage
 from ..vision.estimates import Estimate, WorkingCopies, batch_length, even_spans, frame_rect_of, upsample_estimate
@@ -15,17 +15,19 @@ from ..vision.frames import even_working_size
 from ..vision.motion import flow_over_frame
 from ..vision.upsampling import ResultUpsampler
 from .batches import TrackedBatch
-from .hinting import clear_ignored
+
+
+def replace_mask(result: Result, mask: Tensor) -> Result:
+    """Return `result` with another `mask`, and a box around that in the frames where it differs."""
+    unchanged = (mask == result.mask).flatten(1).all(1, keepdim=True)
+    boxes = torch.where(unchanged, result.boxes, mask_boxes(mask).to(result.boxes))
+    return Result(result.saliency, mask, boxes, result.confidence * mask.flatten(1).any(1))
 
 
 class ResultBuilder(Stage):
     """Divides estimates into batches, upsamples them, and clears what hints say to ignore. `ObjectFinder` adds ids.
 
-    Args:
-        settings: the model's.
-        hints: checked against `size`.
-        size: the height and width of the frames.
-        device: the model's.
+    The `hints` must have been checked against `size`, the height and width of the frames.
 
     Attributes:
         unignored: `(H, W)` bool, the part of the frames that is not ignored, if any is.
@@ -38,11 +40,8 @@ class ResultBuilder(Stage):
 
     def __init__(self, settings: ModelSettings, hints: list[Hint], size: Sequence[int], device: torch.device) -> None:
         super().__init__()
-        self.size, self.frame_rect, self.unignored = (
-            (size[0], size[1]),
-            frame_rect_of(size),
-            unignored_mask(hints, size, device),
-        )
+        self.size, self.frame_rect = (size[0], size[1]), frame_rect_of(size)
+        self.unignored = unignored_mask(hints, size, device)
         self.grid = torch.Size(even_working_size(size[0], size[1], settings.short_side))
         self.batch_size = batch_length(settings.chunk_size, size, device)
         self.copies: WorkingCopies | None = None
@@ -77,5 +76,6 @@ class ResultBuilder(Stage):
         """Return the result for the full-size `frames`, and None in place of `ObjectFinder`'s ids and `ObjectTable`."""
         result = self.upsample(batch, frames)
         if self.unignored is not None and not batch.estimate.blank:
-            result = clear_ignored(result, self.unignored)
+            result = result._replace(saliency=result.saliency * self.unignored)
+            result = replace_mask(result, result.mask & self.unignored)
         return result, None, None

@@ -42,22 +42,12 @@ class TrackClaims(NamedTuple):
     templates: Tensor
 
 
-class ContestedCells(NamedTuple):
-    """The `M` cells whose detections are claimed by several tracks.
+def find_contested_cells(detections: Detections, claims: TrackClaims) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the flat `(M,)` indices of the cells that several tracks claim, those of their detections, and evidence.
 
-    Attributes:
-        cells: `(M,)` their indices among all cells of the window.
-        slots: `(M,)` the indices of their detections, among all `T * D`.
-        evidence: `(M, k, 4)` for each claim: a one, the similarity of the embeddings, and minus the squared distances
-            from the track's centre in x and y.
+    The evidence is `(M, k, 4)`. For each claim it has a one, the similarity of the embeddings, and minus the squared
+    distances from the track's centre in x and y.
     """
-
-    cells: Tensor
-    slots: Tensor
-    evidence: Tensor
-
-
-def find_contested_cells(detections: Detections, claims: TrackClaims) -> ContestedCells:
     (_, height, width), slots_per_frame = detections.labels.shape, detections.states.shape[1]
     labels = detections.labels.flatten(1).long()
     cells = F.pad(claims.is_valid[..., 1], [1, 0]).gather(1, labels + 1).flatten().nonzero()[:, 0]
@@ -66,7 +56,7 @@ def find_contested_cells(detections: Detections, claims: TrackClaims) -> Contest
     points = torch.stack([cells % width, cells // width % height], 1)[:, None] + 0.5
     distances = ((points - centre) / (log_size.exp() / 2 + 0.5)).square_().clamp_(max=6)
     similarity = embedding @ detections.embeddings.flatten(0, 1)[cells, :, None].float()
-    return ContestedCells(cells, slots, torch.cat([torch.ones_like(similarity), similarity / 2, -distances], 2))
+    return cells, slots, torch.cat([torch.ones_like(similarity), similarity / 2, -distances], 2)
 
 
 class CellAssignment(nn.Module):
@@ -99,13 +89,9 @@ class CellAssignment(nn.Module):
     ) -> TrackClaims:
         """Find and describe the claims on each frame's detections.
 
-        Args:
-            states: `(R, .)` each row's `State`.
-            located: the tracks in each frame.
-            means: `(R, .)` each track's lifelong average `State`.
-            status: `(R, 2)` whether each track has an id, and how long before the window's end it is lost.
-            slots: how many of each frame's positions are detections.
-            origin: `(T, 1, 2)` where the ground's origin lies on the screen.
+        `states` and `means` are `(R, .)`: each row's `State`, and each track's lifelong average of those. `status` is
+        `(R, 2)`: whether each track has an id, and how long before the window's end it is lost. The first `slots` of
+        each frame's positions are detections, and `origin` is as in `LinkedWindow`.
         """
         means, current = means[located.tracks], states[located.rows]
         current[..., PLACE] = located.positions

@@ -10,14 +10,37 @@ from ...ops import dilate, region_bounds
 from ...ops.track_states import COLUMNS, as_state
 from ..detections import Detections
 from ..detector import CELL, cells_to_pixels
-from ..id_maps import IdMaps, MinimumSize
-from .amodal_boxes import amodal_boxes
 from .cell_assignment import CellAssignment, TrackClaims
 from .linker import TrackLinker, TrackLinks
-from .memory import TrackMemory
-from .occlusion import TrackPositions, locate_tracks
+from .occlusion import TrackPositions, amodal_boxes, locate_tracks
 from .part_merger import PartMerger
-from .tracklets import NO_FRAME, TrackRows, average_states, detection_rows, group_sums, last_rows
+from .tracklets import NO_FRAME, TrackMemory, TrackRows, average_states, detection_rows, group_sums, last_rows
+
+
+class IdMaps(NamedTuple):
+    """The objects of `n` frames.
+
+    Attributes:
+        ids: `(n, H, W)` int32 at the working size, on each object and just around it.
+        unique_ids: the `k` ids that occur, in rising order.
+        boxes: `(n, k, 2, 4)` as `amodal_boxes` gives them, in shares of the frame's width and height.
+    """
+
+    ids: Tensor
+    unique_ids: list[int]
+    boxes: Tensor
+
+    def slice_frames(self, start: int, stop: int) -> "IdMaps":
+        if stop - start == len(self.ids):
+            return self
+        return IdMaps(self.ids[start:stop], self.unique_ids, self.boxes[start:stop])
+
+
+class MinimumSize(NamedTuple):
+    """An object gets an id if a `side` of its box reaches this many cells, and it lasts this many `frames`."""
+
+    side: float = 0.0
+    frames: int = 0
 
 
 class LinkedWindow(NamedTuple):
@@ -86,7 +109,7 @@ class Association(nn.Module):
 
     SPECK_AREA = 5e-4  # An object under this share of the frame gets no id if it is judged false, or lasts one frame.
     MAX_LOST_TRACKS = 128  # How many lost tracks are remembered, so that they may come back.
-    MAX_FREEZE = 32  # A picture that stays the same for more frames than this is not frozen: its objects rest.
+    MAX_FREEZE = 32  # A frame that stays the same for longer than this, in frames, is not frozen: its objects rest.
 
     def __init__(self) -> None:
         super().__init__()
@@ -144,14 +167,10 @@ class Association(nn.Module):
     def forward(
         self, memory: TrackMemory, detections: Detections, stride: int, has_more: bool, minimum: MinimumSize
     ) -> tuple[TrackMemory, IdMaps]:
-        """Give a window's first frames their ids. Returns the memory after those frames, and their objects.
+        """Return the memory after a window's first `stride` frames, at least 1, and their ids.
 
-        Args:
-            memory: the tracks of the frames before the window.
-            detections: those of the whole window.
-            stride: how many frames get their ids, at least 1. The later ones only make those ids surer.
-            has_more: whether the shot has more frames. If not, only the memory's `last_id` is brought up to date.
-            minimum: the size that an object needs to get an id.
+        The later frames only make those ids surer. Unless the shot `has_more` frames, only the memory's `last_id` is
+        brought up to date.
         """
         window = self.link(memory, detections)
         rows, tracks = window.rows, window.links.tracks

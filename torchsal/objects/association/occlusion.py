@@ -1,4 +1,4 @@
-"""Where each track is in the frames in which it has no detection of its own."""
+"""Where each track is, also in the frames in which it is hidden, and each object's amodal box."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ DETECTED = -2
 """Stands for the occluder of a track that has a detection of its own in this frame."""
 INTERPOLATED = -1
 """Stands for the occluder of a track that is between two of its detections."""
+SIGMA = 3.0
+"""The deviation, in frames, of the Gaussian weights with which a straight line is fitted to each side of a box."""
 
 
 class TrackPositions(NamedTuple):
@@ -76,9 +78,8 @@ def find_occluders(states: Tensor, frame: Tensor, direction: Tensor, visible: Vi
     beyond = (frame + direction).clamp_(0, len(visible.positions) - 1)
     predicted = states[:, 0, PLACE] + F.pad(as_state(states[:, 2]).ahead * (beyond - frame)[:, None], [0, 2])
     boxes = as_boxes(predicted)
-    shared, slot = (
-        intersection_areas(boxes[:, None], as_boxes(visible.positions[beyond])) * visible.is_valid[beyond]
-    ).max(1)
+    intersections = intersection_areas(boxes[:, None], as_boxes(visible.positions[beyond]))
+    shared, slot = (intersections * visible.is_valid[beyond]).max(1)
     coverage = shared / box_areas(boxes)
     return Occluders(predicted, coverage, visible.tracks[beyond, slot], visible.positions[beyond, slot])
 
@@ -103,13 +104,8 @@ def locate_tracks(
     In a gap, a track moves evenly from one side to the other. One that begins or ends within another detection keeps
     its place in that occluder for as long as the occluder lasts: the two may have been taken for one.
 
-    Args:
-        rows: the window's table.
-        links: its tracks.
-        last: `(R,)` each track's last row.
-        weights: `(R,)` each track's weight. The heavier ones are placed first, where there is no room for all.
-        length: the number of frames in the window.
-        slots: the number of detections in each frame, with the padding.
+    The window has `length` frames of `slots` detections each. `last` and `weights` are `(R,)`: each track's last row
+    and weight. The heavier tracks are placed first, where there is no room for all.
     """
     positions, count, device = rows.states[:, 0, PLACE], links.tracklets.shape[1], last.device
     grid = torch.arange(len(positions) - length * slots, len(positions), device=device).view(length, slots)
@@ -147,3 +143,27 @@ def locate_tracks(
         uncertainty=F.pad(uncertainty, [0, 0, slots, 0]),
         is_valid=torch.cat([visible.is_valid, (priorities > 0) & (has_occluder | ~is_extrapolated)], 1),
     )
+
+
+def amodal_boxes(located: TrackPositions, columns: Tensor, count: int, times: Tensor, origin: Tensor) -> Tensor:
+    """Return `(T, count, 2, 4)` boxes on the screen: as located in each frame, and smoothed. Zeros stand for none.
+
+    `columns` is `(R,)`: each track's object among `count`, from 1, or 0 to leave it out. `times` and `origin` are as in
+    `LinkedWindow`.
+    """
+    index = (2 * columns[located.tracks] + (located.occluders != DETECTED)) * located.is_valid
+    rows = F.pad(as_boxes(located.positions), [0, 1], value=1)
+    table = rows.new_zeros(len(rows), 2 * count + 2, 5).scatter_add_(1, index[..., None].expand_as(rows), rows)
+    detected, hidden = table[:, 2:].unflatten(1, [count, 2]).unbind(2)
+    table = torch.where(detected[..., 4:] > 0, detected, hidden)
+    table *= table[..., 4:] == 1  # An object that is in parts has no one box.
+
+    # Weighted least squares, from the zeroth, first and second moments in time.
+    steps = (times - times[:, None]) / SIGMA
+    weights = (-steps.square() / 2).exp_() * steps ** torch.arange(3, device=times.device).view(3, 1, 1)
+    box_moments, time_moments = (weights @ table.flatten(1)).unflatten(2, [count, 5]).split([4, 1], 3)
+    (box_0, box_1, _), (time_0, time_1, time_2) = box_moments, time_moments
+    time_2 = time_2 + 0.03  # A lone frame has no slope.
+    smoothed = (time_2 * box_0 - time_1 * box_1) / (time_0 * time_2 - time_1.square()).clamp_(min=1e-9)
+    boxes, has_box = table.split([4, 1], 2)
+    return (torch.stack([boxes, smoothed], 2) + origin.repeat(1, 1, 2)[:, None]) * has_box[..., None]

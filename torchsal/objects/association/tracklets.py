@@ -1,4 +1,4 @@
-"""The table on which the association works, and averages along its tracks.
+"""The table on which the association works, what of it one window hands to the next, and averages along its tracks.
 
 The table has a row for each remembered track, and then one for each detection of the window. A track or tracklet is
 named by the index of its first row. Positions are on the ground, which does not move with the camera.
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...ops import region_sums
-from ...ops.track_states import as_state
+from ...ops.track_states import COLUMNS, EMBEDDING, as_state
 
 DECAY_RATES = (0.5, 0.15, 0.01)
 """How fast a row's weight decays, per frame, in a track's recent, longer and lifelong average."""
@@ -34,6 +34,45 @@ class TrackRows(NamedTuple):
     frames: Tensor
     states: Tensor
     neighbours: Tensor
+
+
+class TrackMemory(NamedTuple):
+    """The `K` latest tracks of the frames that have their ids. Frames count from the first one that has none yet.
+
+    Attributes:
+        rows: the last row of each track.
+        ids: `(K,)` each track's id, or 0 if it has none yet.
+        first_frames: `(K,)` the frame in which its object began.
+        longest_sides: `(K,)` the longest side, in cells, that its object's box has had. Only for `MinimumSize.side`.
+        time: `(1,)` the time of the last frame, as in `State`.
+        last_id: the largest id so far, as a scalar.
+    """
+
+    rows: TrackRows
+    ids: Tensor
+    first_frames: Tensor
+    longest_sides: Tensor
+    time: Tensor
+    last_id: Tensor
+
+    @classmethod
+    def empty(cls, last_id: Tensor) -> "TrackMemory":
+        """Return the memory at the start of a shot, whose ids go on from `last_id`."""
+        integers, floats = last_id.new_zeros(0), torch.zeros(0, device=last_id.device)
+        states, neighbours = floats.view(0, 1 + len(DECAY_RATES), COLUMNS), floats.view(0, NEIGHBOURS, 2 + EMBEDDING)
+        rows = TrackRows(integers, states, neighbours)
+        return cls(rows, integers, integers, floats, last_id.new_full([1], -1), last_id)
+
+    def advance(self, frames: int, shift: Tensor | None = None) -> "TrackMemory":
+        """Return the memory after so many more `frames`, in which the ground has moved on the screen by `shift`."""
+        states = self.rows.states.clone()
+        frame, time, centre, *_ = as_state(states)
+        frame -= frames
+        time -= frames
+        if shift is not None:
+            centre += shift
+        rows = self.rows._replace(frames=(self.rows.frames - frames).clamp_(min=NO_FRAME), states=states)
+        return self._replace(rows=rows, first_frames=self.first_frames - frames, time=self.time - frames)
 
 
 def describe_neighbours(states: Tensor, is_padding: Tensor) -> Tensor:
@@ -77,11 +116,7 @@ def group_sums(values: Tensor, groups: Tensor, count: int) -> Tensor:
 def average_states(states: Tensor, tracks: Tensor, ends: Tensor, decay_rates: Tensor) -> Tensor:
     """Return `(..., R, 4, .)`: at the index of each track, the state at one of its ends and three averages from there.
 
-    Args:
-        states: `(R, 4, .)` as in `TrackRows`.
-        tracks: `(R,)` each row's track.
-        ends: `(..., R)` at the index of each track, the row from which to average.
-        decay_rates: `DECAY_RATES`, on the device.
+    `ends` is `(..., R)`, and has the row of that end at the same index. `decay_rates` are `DECAY_RATES` on the device.
     """
     current, averages = states.tensor_split([1], 1)
     (values, weights), times = averages.tensor_split([-1], 2), as_state(current).time

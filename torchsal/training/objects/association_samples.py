@@ -8,13 +8,11 @@ from torch import Tensor
 
 from ...objects.association.cell_assignment import find_contested_cells
 from ...objects.association.linker import LinkCandidates, TrackLinker, TrackLinks
-from ...objects.association.memory import TrackMemory
-from ...objects.association.model import Association, LinkedWindow
+from ...objects.association.model import Association, LinkedWindow, MinimumSize
 from ...objects.association.occlusion import as_boxes
 from ...objects.association.part_merger import PartMerger, TrackPairs
-from ...objects.association.tracklets import DECAY_RATES, TrackRows
+from ...objects.association.tracklets import DECAY_RATES, TrackMemory, TrackRows
 from ...objects.detections import Detections
-from ...objects.id_maps import MinimumSize
 from ...ops.track_states import PLACE, as_state
 from ...vision.boxes import box_ious
 from .detected_clips import DetectedClip
@@ -39,7 +37,7 @@ class CellSamples(NamedTuple):
         features: `(n, k, .)` as in `TrackClaims`.
         is_valid: `(n, k)` as in `TrackClaims`.
         is_object: `(n,)` whether most of the detection shows true objects.
-        evidence: `(n, SAMPLED_CELLS, k, 4)` as in `ContestedCells`.
+        evidence: `(n, SAMPLED_CELLS, k, 4)` as `find_contested_cells` gives it.
         is_correct: `(n, SAMPLED_CELLS, k)` which claims are right for each cell. None is if that is not known.
     """
 
