@@ -12,8 +12,8 @@ from torchsal.fusion.rounds import Fusion
 from torchsal.training import fusion as shipped
 from torchsal.training.fine_tuning import AugmentedBatches, hold_out
 from torchsal.training.fusion import GeneratedBatches
-from torchsal.training.fusion_loop import ReplayBuffer, fit_fusion
-from torchsal.training.labelled import LabelledClip, read_clip
+from torchsal.training.fusion_loop import FitSchedule, ReplayBuffer, fit_fusion
+from torchsal.training.labelled import COVERED, UNLABELLED, LabelledClip, read_clip
 from torchsal.training.optimiser import Muon
 from torchsal.training.scenes.actors import followed_actor
 from torchsal.training.scenes.assets import AssetLibrary
@@ -22,7 +22,6 @@ from torchsal.training.scenes.camera import fixed_camera
 from torchsal.training.scenes.compositor import Compositor
 from torchsal.training.scenes.figures import random_figure
 from torchsal.training.scenes.rng import Rng
-from torchsal.training.schedule import COVERED, UNLABELLED, FitSchedule
 from torchsal.training.scoring import score_clip
 
 

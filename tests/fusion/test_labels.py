@@ -7,8 +7,7 @@ from PIL import Image
 from tests.io.footage import packets, write_folder, write_video
 from torchsal.io import FileError, open_source
 from torchsal.synthetic import render_clip
-from torchsal.training.labelled import read_set
-from torchsal.training.schedule import COVERED
+from torchsal.training.labelled import COVERED, read_set
 
 FRAMES = render_clip(8, (64, 96), pan=0).video.permute(0, 2, 3, 1).contiguous().numpy()
 LEFT, RIGHT = np.zeros((2, 64, 96, 1), bool)

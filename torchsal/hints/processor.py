@@ -18,9 +18,6 @@ from .prompts import PromptedFrame, PromptReader, TargetIds, choose_ids, number_
 from .propagation import Propagator
 from .spill import SpillBuffer
 
-Edited = tuple[Tensor, Tensor]
-"""The new `(n, h, w)` saliency and ids of a batch."""
-
 
 @dataclass
 class HintedShot:
@@ -100,7 +97,7 @@ class HintProcessor(Stage):
         self.keeps = any(hint.keeps for hint in hints)
         self.replaces_refinement = self.keeps and sam is not None
 
-    def release(self, state: HintProcessorState, shot: HintedShot) -> Iterator[Edited]:
+    def release(self, state: HintProcessorState, shot: HintedShot) -> Iterator[tuple[Tensor, Tensor]]:
         """End a shot's wait: propagate backwards from its last hint, and yield the results of its batches so far."""
         if state.numbering is None:
             state.numbering = choose_ids(self.targets, int(shot.waiting[-1].ids.max()))
@@ -120,7 +117,7 @@ class HintProcessor(Stage):
             yield edited
         shot.waiting, shot.waiting_frames = SpillBuffer(), []
 
-    def end_shot(self, state: HintProcessorState, shot: HintedShot, end: int) -> Iterator[Edited]:
+    def end_shot(self, state: HintProcessorState, shot: HintedShot, end: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the results that still wait in a shot, which stops before the frame `end`, and report its absences."""
         if shot.editor is None:
             yield from self.release(state, shot)
@@ -128,7 +125,7 @@ class HintProcessor(Stage):
         for log in shot.editor.absences.values():
             log.report(end)
 
-    def end_clip(self, state: HintProcessorState) -> Iterator[Edited]:
+    def end_clip(self, state: HintProcessorState) -> Iterator[tuple[Tensor, Tensor]]:
         """Raise if the clip has ended before a hint's frame. Otherwise end its last shot, and warn of empty shots."""
         for hint in self.hints:
             hint.check_length(state.count)
@@ -143,15 +140,15 @@ class HintProcessor(Stage):
 
     def step(
         self, state: HintProcessorState, batch: SegmentedFrames | None
-    ) -> tuple[HintProcessorState, Iterable[Edited]]:
+    ) -> tuple[HintProcessorState, Iterable[tuple[Tensor, Tensor]]]:
         """Take the next batch, or None after the last.
 
-        Returns the state, and each batch that is due, in order. Those are computed as they are read, so
-        read them all before the next step. A pixel that no hint touches keeps its values exactly.
+        Returns the state, and the new saliency and ids of each batch that is due, in order. Those are computed as they
+        are read, so read them all before the next step. A pixel that no hint touches keeps its values exactly.
         """
         if batch is None:
             return state, self.end_clip(state)
-        due: list[Iterable[Edited]] = []
+        due: list[Iterable[tuple[Tensor, Tensor]]] = []
         if state.shot is None or state.shot.number != batch.shot:
             if state.shot is not None:
                 due.append(self.end_shot(state, state.shot, state.count))

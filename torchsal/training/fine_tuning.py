@@ -8,12 +8,11 @@ from torch.utils.data import Dataset
 
 from ..longterm.model import LongTermSaliency
 from ..vision.frames import even_working_size
-from .fusion_loop import LabelledBatch, fit_fusion, stack_clips
+from .fusion_loop import FitSchedule, LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip
 from .scenes.arrays import encode_mask, to_bytes
 from .scenes.augmentation import AugmentedClip
 from .scenes.rng import Rng
-from .schedule import FitSchedule
 
 HOLD_OUT_EVERY = 4  # One labelled frame in this many is held out.
 

@@ -14,12 +14,11 @@ from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.model import LongTermSaliency
 from ..vision.dinov2 import DEFAULT_MODEL, DINOv2
-from .fusion_loop import LabelledBatch, fit_fusion, stack_clips
+from .fusion_loop import FitSchedule, LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip, read_set
 from .scenes.assets import AssetLibrary
 from .scenes.generator import SceneGenerator, pick_source
 from .scenes.rng import Rng
-from .schedule import FitSchedule
 from .scoring import mean_scores, score_clip
 
 ClipSets = dict[str, list[LabelledClip]]
@@ -42,11 +41,7 @@ LOOKAHEAD_SHARE = 0.15  # The share of batches that also have frames from beyond
 class GeneratedBatches(Dataset[LabelledBatch]):
     """Augmented and composed clips of many sizes and lengths. A batch depends on `seed` and its number alone.
 
-    Args:
-        sets: the labelled clips of each data set.
-        shares: the share of the generated clips that are augmented from each set. The rest are composed.
-        frames: about how many frames a batch has.
-        seed: for all random draws.
+    A batch has about this many `frames`. `sets` and their `shares` are as `pick_source` takes them.
     """
 
     def __init__(self, sets: list[list[LabelledClip]], shares: list[float], frames: int, seed: int) -> None:

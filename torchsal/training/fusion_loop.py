@@ -6,26 +6,46 @@ come from the first round as it was then, so both rounds learn together.
 """
 
 import os
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from ..fusion.rounds import Fusion
 from ..longterm.model import LongTermSaliency
 from ..longterm.overrides import Overrides
 from ..runtime.chunks import Chunk
+from .labelled import UNLABELLED
 from .losses import decode_masks, mask_loss, soft_iou, stray_loss
-from .optimiser import Muon
-from .schedule import UNLABELLED, FitSchedule, has_fast_bfloat16, initialise_weights
+from .optimiser import Muon, has_fast_bfloat16, initialise_weights, learning_rate
 
 Samples = dict[str, Tensor]
 """The `masks` of some frames and both rounds' inputs, whose names start with `first.` and `second.`."""
+
+
+class FitSchedule(NamedTuple):
+    """How long a fit takes, and how fast it learns.
+
+    Attributes:
+        batches: the number of batches of clips.
+        steps: the number of optimiser steps after each batch.
+        frames: the number of frames in a step.
+        buffered_frames: the most labelled frames of a batch that go into the replay buffer.
+        buffer_bytes: the size of the replay buffer.
+        rate: the highest learning rate.
+    """
+
+    batches: int
+    steps: int
+    frames: int
+    buffered_frames: int
+    buffer_bytes: float
+    rate: float
 
 
 class LabelledBatch(NamedTuple):
@@ -130,14 +150,14 @@ def drop_features(samples: Samples, generator: torch.Generator) -> Samples:
     return samples | {"features": samples["features"] * kept.to(samples["features"].device, non_blocking=True)}
 
 
-def load_batches(dataset: Dataset[LabelledBatch], count: int, on_gpu: bool) -> Iterator[LabelledBatch]:
-    """Yield the first `count` batches. For a GPU, worker processes make them."""
+def load_batches(dataset: Dataset[Any], numbers: Iterable[int], on_gpu: bool) -> Iterator[Any]:
+    """Yield the batches with these `numbers`. For a GPU, worker processes make them."""
     workers = max((os.cpu_count() or 1) - 2, 1) if on_gpu else 0
     threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # A forked worker would wait forever for OpenCV's threads, which it does not inherit.
     try:
         yield from DataLoader(
-            dataset, None, sampler=range(count), num_workers=workers, pin_memory=on_gpu, generator=torch.Generator()
+            dataset, None, sampler=numbers, num_workers=workers, pin_memory=on_gpu, generator=torch.Generator()
         )
     finally:
         cv2.setNumThreads(threads)
@@ -153,19 +173,16 @@ def fit_fusion(
     assert model.fusion is not None
     fusion, generator = model.fusion, torch.Generator().manual_seed(seed)
     initialise_weights(fusion, generator)
-    optimiser, buffer = Muon(fusion.requires_grad_()), ReplayBuffer(schedule.buffer_bytes, generator)
-    for number, batch in enumerate(load_batches(dataset, schedule.batches, model.precision.is_cuda)):
+    optimiser, buffer = Muon(fusion), ReplayBuffer(schedule.buffer_bytes, generator)
+    for number, batch in enumerate(load_batches(dataset, range(schedule.batches), model.precision.is_cuda)):
         labelled = (batch.masks.flatten(0, 1)[:, ::8, ::8].flatten(1).amin(1) != UNLABELLED).nonzero()[:, 0]
         indices = labelled[torch.randperm(len(labelled), generator=generator)[: schedule.buffered_frames]]
         if len(indices):
             buffer.add(measure_samples(model, batch, indices))
         loss = torch.zeros([])
         for step in range(schedule.steps if buffer.batches else 0):
-            fusion.zero_grad()
             loss = fusion_loss(fusion, drop_features(buffer.sample(schedule.frames), generator))
-            loss.backward()
-            nn.utils.clip_grad_norm_(fusion.parameters(), 3.0)
-            optimiser.step(schedule.learning_rate(number * schedule.steps + step))
+            rate = learning_rate(schedule.rate, number * schedule.steps + step, schedule.batches * schedule.steps)
+            optimiser.descend(loss, rate, max_norm=3.0)
         yield loss.detach()
-    fusion.zero_grad()
-    fusion.requires_grad_(False)
+    fusion.requires_grad_(False).zero_grad()

@@ -12,7 +12,11 @@ from ..io.files.file_types import is_footage
 from ..io.files.images import fold_name, image_files, images_by_stem, visible_entries
 from ..io.labels.masks import read_mask_levels
 from ..io.labels.painted import EmptyMaskError, PaintedMask, read_painted_mask
-from .schedule import COVERED, UNLABELLED
+
+COVERED = 254
+"""The value in a uint8 mask of a pixel that an object covers wholly. A lower one is a share of that."""
+UNLABELLED = 255
+"""The value in a uint8 mask of a pixel whose truth is not known."""
 
 
 class LabelledClip(NamedTuple):

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .schedule import COVERED, UNLABELLED
+from .labelled import COVERED, UNLABELLED
 
 
 def decode_masks(masks: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,20 +1,41 @@
-"""Muon (Jordan et al., 2024), for all of a small network's convolutions at once."""
+"""What the fits of all convolutional networks share: the initial weights, the learning rate and the optimiser."""
 
 import torch
 from torch import Tensor, nn
 
+from ..fusion.network import Convolution
 
-def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
+
+def initialise_weights(network: nn.Module, generator: torch.Generator) -> None:
+    """Give the layers that are still zero their initial weights. Those that add to other layers' maps start small."""
+    for name, layer in network.named_modules():
+        if isinstance(layer, Convolution) and not layer.weight.any():
+            gain = 0.1 if name.endswith(("out", "rating", "summary")) else 0.7 if name.endswith("up") else 1.3
+            draws = torch.randn(layer.weight.shape, generator=generator) * gain / layer.weight[0].numel() ** 0.5
+            layer.weight.data.copy_(draws)
+            layer.bias.data.fill_(-3.0 if name.endswith(("first.out", "outline.out")) else 0.0)
+
+
+def has_fast_bfloat16(device: str) -> bool:
+    return device == "cuda" or torch.cpu._is_avx512_bf16_supported()
+
+
+def learning_rate(peak: float, step: int, total: int) -> float:
+    """Return a rate that rises to its `peak` over the first of `total` steps, and falls to 0 over the last 60%."""
+    return peak * min((step + 1) / min(100, 0.1 * total), 1, (total - step) / (0.6 * total))
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
     """Bring the singular values of `(n, rows, columns)` wide matrices near 1, by a quintic Newton-Schulz iteration."""
     matrices = matrices / (torch.linalg.vector_norm(matrices, dim=[1, 2], keepdim=True) + 1e-12)
-    for _ in range(steps):
+    for _ in range(5):
         gram = matrices @ matrices.mT
         matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), matrices, beta=3.4445)
     return matrices
 
 
 class Muon:
-    """Steps a network's kernels along their orthogonalised momentum, and its biases and last layers by Adam.
+    """Steps all kernels at once along their orthogonalised momentum (Jordan et al., 2024), and the rest by Adam.
 
     `torch.optim.Muon` takes no convolutions, and its operator calls grow with the number of layers.
     """
@@ -22,9 +43,10 @@ class Muon:
     MOMENTUM = 0.93  # The share of the momentum that a step keeps.
     WEIGHT_DECAY = 0.03  # A step shrinks the kernels by this share of the learning rate.
     ADAM_RATE = 0.3  # Adam's learning rate, as a share of that of the kernels.
-    MIN_OUTPUTS = 8  # A layer with fewer output channels counts as a last layer.
+    MIN_OUTPUTS = 8  # A layer with fewer output channels is a last layer, which Adam steps.
 
     def __init__(self, network: nn.Module) -> None:
+        self.network = network.requires_grad_()
         weights = list(network.parameters())
         self.kernels = [weight for weight in weights if weight.dim() == 4 and len(weight) >= self.MIN_OUTPUTS]
         others = [weight for weight in weights if not any(weight is kernel for kernel in self.kernels)]
@@ -50,3 +72,11 @@ class Muon:
         nn.utils.vector_to_parameters(updated, self.kernels)
         self.adam.param_groups[0]["lr"] = self.ADAM_RATE * rate
         self.adam.step()
+
+    def descend(self, loss: Tensor, rate: float, max_norm: float | None = None) -> None:
+        """Take a step against the gradient of `loss`, which is first clipped to any `max_norm`."""
+        self.network.zero_grad()
+        loss.backward()
+        if max_norm is not None:
+            nn.utils.clip_grad_norm_(self.network.parameters(), max_norm)
+        self.step(rate)

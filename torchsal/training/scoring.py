@@ -7,8 +7,7 @@ import torch
 
 from ..longterm.model import LongTermSaliency
 from ..streaming import stream_batches
-from .labelled import LabelledClip
-from .schedule import COVERED, UNLABELLED
+from .labelled import COVERED, UNLABELLED, LabelledClip
 
 
 class ClipScores(NamedTuple):

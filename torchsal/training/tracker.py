@@ -22,13 +22,12 @@ from ..online.tracker import KeyObjectTracker
 from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
 from .fusion import ClipSets, read_sets, select_clips
 from .losses import decode_masks, mask_loss, stray_loss
-from .optimiser import Muon
+from .optimiser import Muon, initialise_weights, learning_rate
 from .scenes.actors import OFF_SCREEN, Actor
 from .scenes.assets import AssetLibrary
 from .scenes.camera import Camera
 from .scenes.generator import SceneGenerator, pick_source
 from .scenes.rng import Rng
-from .schedule import FitSchedule, initialise_weights
 
 SET_SHARES = {"davis-train": 0.5, "fixed-camera": 0.08, "restless-ground": 0.04}
 """The share of the generated clips that are augmented from each set. The rest are composed."""
@@ -58,6 +57,10 @@ class ObservedClip:
     fused: Tensor
     labels: Tensor
 
+    def inputs(self, frame: int) -> list[Tensor]:
+        """Return a frame's fields of `Observation`, then its saliency and its labels."""
+        return [field[frame] for field in (*self.observations, self.fused, self.labels)]
+
     def start_state(self, belief: BeliefFilter, frame: int) -> BeliefState:
         """Return the belief of a tracker that starts with the image before the observation `frame`."""
         return belief.start((self.observations.image[frame - 1, None] if frame else self.first).float())
@@ -70,10 +73,6 @@ class Playback:
     clip: ObservedClip
     frame: int
     state: BeliefState
-
-    def next_inputs(self) -> list[Tensor]:
-        """Return the next frame's fields of `Observation`, then its saliency and its labels."""
-        return [field[self.frame] for field in (*self.clip.observations, self.clip.fused, self.clip.labels)]
 
 
 def changed_frames(frames: Tensor) -> list[int]:
@@ -110,7 +109,7 @@ class ClipCache:
         taken: list[int] = []
         while len(taken) < 4:
             length, source = self.rng.pick(LENGTHS), pick_source(self.rng, self.sets, self.shares)
-            generator = VanishingSceneGenerator(self.rng, self.library, self.size, np.arange(float(length)), length)
+            generator = VanishingSceneGenerator(self.rng, self.library, self.size, np.arange(float(length)))
             images, masks = map(torch.from_numpy, generator.generate(source))
             frames = images.permute(0, 3, 1, 2).contiguous() / 255
             taken = changed_frames(frames)
@@ -141,7 +140,7 @@ def corrupt_belief(playback: Playback, other: Playback, rng: Rng) -> None:
 
 def advance(belief: BeliefFilter, playbacks: list[Playback]) -> Tensor:
     """Take each of the `playbacks` one frame on, and return the loss there."""
-    rows = [playback.next_inputs() for playback in playbacks]
+    rows = [playback.clip.inputs(playback.frame) for playback in playbacks]
     *observations, fused, labels = (torch.stack(field).float() for field in zip(*rows, strict=True))
     state = BeliefState(*map(torch.cat, zip(*(playback.state for playback in playbacks), strict=True)))
     state, logits = belief(state, Observation(*observations), fused)
@@ -158,9 +157,9 @@ def advance(belief: BeliefFilter, playbacks: list[Playback]) -> Tensor:
 def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float, seed: int, output: Path) -> None:
     """Fit `network`, and write it to `output` now and then and at the end."""
     initialise_weights(network, torch.Generator().manual_seed(seed))
-    belief = BeliefFilter(network.requires_grad_(), prior=0.0)  # It would learn to cancel a prior.
+    belief = BeliefFilter(network, prior=0.0)  # It would learn to cancel a prior.
     optimiser, rng = Muon(network), Rng(seed, 0)
-    library, schedule = AssetLibrary(list(sets.values())), FitSchedule(steps, 1, STEP_FRAMES, 0, 0, rate)
+    library = AssetLibrary(list(sets.values()))
     caches = [ClipCache(sets, library, size, rng) for size in SIZES]
     groups = [(cache, [cache.play(belief) for _ in range(CLIPS_PLAYING)]) for cache in caches]
     losses = []
@@ -172,9 +171,7 @@ def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float,
         if (last := playbacks[chosen[-1]]).frame and rng.chance(RESTART_CHANCE):
             last.state = last.clip.start_state(belief, last.frame)
         loss = advance(belief, [playbacks[number] for number in chosen])
-        network.zero_grad()
-        loss.backward()
-        optimiser.step(schedule.learning_rate(step - 1))
+        optimiser.descend(loss, learning_rate(rate, step - 1, steps))
         losses.append(loss.item())
         for number in chosen:
             if playbacks[number].frame == len(playbacks[number].clip.fused):
@@ -186,7 +183,7 @@ def fit_network(network: BeliefNetwork, sets: ClipSets, steps: int, rate: float,
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}.")
+    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}")
     parser.add_argument("--output", type=Path, default=WEIGHTS_FILE)
     parser.add_argument("--held-out", type=Path, default=Path("out/held-out/tracker.pt"), help="the first fit's file")
     parser.add_argument("--start", type=Path, help="weights to go on from")

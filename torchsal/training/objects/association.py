@@ -69,8 +69,8 @@ def fit_association(clips: Sequence[DetectedClip], steps: int, use_topology: boo
         for clip in clips[:: 3 if number == 0 else 1]:
             recorder.record(augment_clip(rng, unpack_embeddings(clip)), *rng.pick_key(WINDOWINGS))
         if not use_topology:  # The topology cost is the linker's last feature.
-            for samples in links:
-                samples.features[:, -1] = 0
+            for features, _ in links:
+                features[:, -1] = 0
         pass_steps = steps if number == PASSES - 1 else steps // 4
         link_loss = fit_network(recorder.linking.score, pair_loss, links, pass_steps, 1024)
         part_loss = fit_network(recorder.joining.score, pair_loss, parts, pass_steps // 3, 512)

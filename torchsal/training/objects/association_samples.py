@@ -21,21 +21,14 @@ from .generator import UNKNOWN
 SAMPLED_CELLS = 24  # How many cells of each detection are recorded.
 CONSECUTIVE_RATE = 0.12  # The share of the pairs in consecutive frames that are recorded. Most of those are easy.
 TRUTH_DECAY = DECAY_RATES[1]  # How fast, per frame, a detection's say in which object its track shows decays.
-
-
-class PairSamples(NamedTuple):
-    """The `(n, .)` `features` of pairs, and the `(n,)` `targets` of their score, from 0 to 1."""
-
-    features: Tensor
-    targets: Tensor
+PairSamples = tuple[Tensor, Tensor]
+"""The `(n, .)` features of pairs, and the `(n,)` targets of their score, from 0 to 1."""
 
 
 class CellSamples(NamedTuple):
-    """Samples for `CellAssignment`, from `n` detections with `k` claims each.
+    """Samples for `CellAssignment`: the `features` and `is_valid` of `TrackClaims` for `n` detections, and their truth.
 
     Attributes:
-        features: `(n, k, .)` as in `TrackClaims`.
-        is_valid: `(n, k)` as in `TrackClaims`.
         is_object: `(n,)` whether most of the detection shows true objects.
         evidence: `(n, SAMPLED_CELLS, k, 4)` as `find_contested_cells` gives it.
         is_correct: `(n, SAMPLED_CELLS, k)` which claims are right for each cell. None is if that is not known.
@@ -51,7 +44,7 @@ class CellSamples(NamedTuple):
 def sample_pairs(features: Tensor, targets: Tensor, rates: Tensor) -> PairSamples:
     """Return each pair as often as its `rates` say on average, so that those which matter more weigh more."""
     rows = torch.repeat_interleave((rates + torch.rand_like(rates)).long().flatten())
-    return PairSamples(features.flatten(0, -2)[rows].half(), targets.flatten()[rows])
+    return features.flatten(0, -2)[rows].half(), targets.flatten()[rows]
 
 
 def tracklet_overlaps(overlaps: Tensor, frames: Tensor, tracks: Tensor, queries: Tensor) -> Tensor:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...objects.detector import CELL, Detector
 from ...vision.boxes import box_areas, box_ious
-from ..optimiser import Muon
+from ..optimiser import Muon, has_fast_bfloat16, initialise_weights, learning_rate
 from ..scenes.rng import Rng
-from ..schedule import FitSchedule, has_fast_bfloat16, initialise_weights
 from .examples import ExampleBatch
 from .generator import NO_OBJECT, UNKNOWN
 
@@ -35,16 +34,11 @@ class CropPairs(NamedTuple):
     boxes: Tensor
 
 
-class _IndexedBatch(NamedTuple):
-    """A `batch`, with two arrays on the host: which `(B, T)` frames have labels and a mask, and its `boxes`."""
-
-    batch: ExampleBatch
-    is_usable: np.ndarray
-    boxes: np.ndarray
-
-
 class CropSampler:
-    """Draws pairs of crops from the labelled frames of `batches`, and augments them."""
+    """Draws pairs of crops from the labelled frames of `batches`, and augments them.
+
+    `sources` has each batch with two arrays on the host: which `(B, T)` frames have labels and a mask, and its boxes.
+    """
 
     CROPS = ((24, 40), (40, 56), (60, 80), (60, 107))  # The heights and widths of crops, in cells.
     CROP_ODDS = (0.2, 0.4, 0.25, 0.15)  # How often each of the `CROPS` is drawn.
@@ -55,15 +49,15 @@ class CropSampler:
         for batch in batches:
             is_usable = (batch.owners != UNKNOWN).flatten(2).any(2) & (batch.saliency.flatten(2).amax(2) > 127)
             if is_usable.any():
-                self.sources.append(_IndexedBatch(batch, is_usable.numpy(force=True), batch.boxes.numpy(force=True)))
-        self.sizes = np.array([source.batch.owners.shape[2:] for source in self.sources])
-        self.odds = np.array(
-            [(len(usable) * usable.size) ** 0.5 * REAL_ODDS**batch.is_real for batch, usable, _ in self.sources]
-        )
+                self.sources.append((batch, is_usable.numpy(force=True), batch.boxes.numpy(force=True)))
+        self.sizes = np.array([batch.owners.shape[2:] for batch, _, _ in self.sources])
+        odds = [(len(usable) * usable.size) ** 0.5 * REAL_ODDS**batch.is_real for batch, usable, _ in self.sources]
+        self.odds = np.array(odds)
 
-    def crop_pairs(self, source: _IndexedBatch, count: int, size: tuple[int, int]) -> CropPairs:
+    def crop_pairs(self, source: int, count: int, size: tuple[int, int]) -> CropPairs:
         """Return `count` pairs, whose frames are mostly near each other, cropped to `size` cells around an object."""
-        (batch, is_usable, boxes), generator, length = source, self.rng.generator, source.is_usable.shape[1]
+        batch, is_usable, boxes = self.sources[source]
+        generator, length = self.rng.generator, is_usable.shape[1]
         clips, first = np.divmod(generator.choice(np.flatnonzero(is_usable), count), length)
         gaps = np.abs(np.arange(length) - first[:, None])
         odds = is_usable[clips] * (1e-3 + (gaps > 0)) / (2 + gaps)
@@ -90,7 +84,7 @@ class CropSampler:
         size = rng.pick(self.CROPS, (fits * np.array(self.CROP_ODDS)).tolist())
         odds, pairs = self.odds * (self.sizes >= size).all(1), frames * np.prod(self.CROPS[-1]) / np.prod(size) / 2
         chosen = rng.generator.choice(len(odds), min(self.BATCHES_PER_STEP, round(pairs)), p=odds / odds.sum())
-        parts = [self.crop_pairs(self.sources[index], round(pairs / len(chosen)), size) for index in chosen]
+        parts = [self.crop_pairs(index, round(pairs / len(chosen)), size) for index in chosen]
         return self.augment(*map(torch.cat, zip(*parts, strict=True)))
 
     def augment(self, frames: Tensor, saliency: Tensor, flow: Tensor, owners: Tensor, boxes: Tensor) -> CropPairs:
@@ -180,21 +174,19 @@ def fit_detector(
     detector = Detector().to(device)
     detector.load_state_dict(state)
     initialise_weights(detector, torch.Generator().manual_seed(0))
-    schedule = FitSchedule(epochs, max(steps // epochs, 1), FRAMES_PER_STEP[device.type], 0, 0, rate)
-    optimiser, sampler = Muon(detector.requires_grad_()), CropSampler(batches, Rng(len(batches), done))
+    epoch_steps = max(steps // epochs, 1)
+    optimiser, sampler = Muon(detector), CropSampler(batches, Rng(len(batches), done))
     for epoch in range(done, epochs):
         torch.manual_seed(epoch)
         history = []
-        for step in range(schedule.steps):
-            losses = detector_losses(detector, sampler.sample(schedule.frames))
-            losses.sum().backward()
-            nn.utils.clip_grad_norm_(detector.parameters(), 3.0)
-            optimiser.step(schedule.learning_rate(epoch * schedule.steps + step))
-            detector.zero_grad()
+        for step in range(epoch * epoch_steps, (epoch + 1) * epoch_steps):
+            losses = detector_losses(detector, sampler.sample(FRAMES_PER_STEP[device.type]))
+            optimiser.descend(losses.sum(), learning_rate(rate, step, epochs * epoch_steps), max_norm=3.0)
             history.append(losses.detach())
         torch.save((epoch + 1, detector.state_dict()), checkpoint.with_suffix(".partial"))
         checkpoint.with_suffix(".partial").replace(checkpoint)
         boxes, quality, embeddings = torch.stack(history).mean(0).tolist()
         report = f"boxes {boxes:.3f}, quality {quality:.3f}, embeddings {embeddings:.3f}"
         print(f"{checkpoint.stem}, {epoch + 1} of {epochs}: {report}", flush=True)
+    detector.zero_grad()
     return detector.requires_grad_(False)

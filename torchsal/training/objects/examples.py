@@ -1,14 +1,12 @@
 """The training examples: rendered clips with the model's maps and flow. A batch depends on its number alone."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from ...longterm.model import LongTermSaliency
 from ...objects.detector import cell_flow
@@ -16,6 +14,7 @@ from ...objects.inputs import InputResampler
 from ...vision.estimates import estimate_from_result, frame_rect_of
 from ...vision.upsampling import result_from_saliency
 from ..fusion import HELD_OUT
+from ..fusion_loop import load_batches
 from ..scenes.assets import AssetLibrary
 from ..scenes.rng import Rng
 from .batch_specs import BATCH_SPECS
@@ -34,15 +33,10 @@ FOLDS = {
     ),
 }
 """How the `SET/NAME` of each fold's clips begins. A fit on one fold is scored on the other. The rest are common."""
-SET_ODDS = {
-    "davis-train": 1,
-    "streets": 1.5,
-    "pedestrians": 1.2,
-    "instances": 0.5,
-    "handheld": 0.8,
-    "fixed-camera": 0,
-}
+SET_ODDS = {"davis-train": 1, "streets": 1.5, "pedestrians": 1.2, "instances": 0.5, "handheld": 0.8, "fixed-camera": 0}
 """The sets that are read, and the odds of each as real footage. One without ids gives only cutouts and backgrounds."""
+RenderedBatch = tuple[GeneratedClip, str, bool, bool]
+"""Clips with a leading `B`, their fold, whether they are real, and whether their true masks replace the model's."""
 
 
 class ExampleBatch(NamedTuple):
@@ -53,8 +47,8 @@ class ExampleBatch(NamedTuple):
         saliency: `(B, T, H, W)` uint8, from 0 to 255.
         flow: `(B, T, 4, h, w)` float16, as the detector takes it.
         camera: `(B, T, 2)` as in `DetectorInputs`.
-        owners: `(B, T, h, w)` each cell's true object, as in `GeneratedClip`.
-        boxes: `(B, T, ., 4)` the true boxes, as in `GeneratedClip`.
+        owners: `(B, T, h, w)` as in `GeneratedClip`.
+        boxes: `(B, T, ., 4)` as in `GeneratedClip`.
         fold: the fold whose clips they are made from.
         is_real: whether they are augmented real footage, and not composed scenes.
     """
@@ -74,15 +68,6 @@ def find_fold(path: Path) -> str:
     return next((fold for fold, starts in FOLDS.items() if f"{path.parts[-3]}/{path.stem}".startswith(starts)), COMMON)
 
 
-class RenderedBatch(NamedTuple):
-    """The `clips` of an `ExampleBatch`, with a leading `B`, before the model has run on them."""
-
-    clips: GeneratedClip
-    fold: str
-    is_real: bool
-    uses_true_masks: bool
-
-
 class ObjectDataset(Dataset[RenderedBatch]):
     """Renders batches from the sets in `data`. The masks that SAM 2 makes from boxes are kept in `mask_cache`."""
 
@@ -98,10 +83,9 @@ class ObjectDataset(Dataset[RenderedBatch]):
     def build_library(self, fold: str) -> AssetLibrary:
         """Return the backgrounds and cutouts from the common clips and those of `fold`."""
         allowed = {path: labelled for path, labelled in self.clips.items() if find_fold(path) in (COMMON, fold)}
-        library = AssetLibrary(
-            [[labelled.clip for path, labelled in allowed.items() if path.parts[-3] == "davis-train"]]
-        )
+        davis = [labelled.clip for path, labelled in allowed.items() if path.parts[-3] == "davis-train"]
         others = [labelled for path, labelled in allowed.items() if path.parts[-3] != "davis-train"]
+        library = AssetLibrary([davis])
         library.clips += [labelled.clip for labelled in others]
         for sprites in map(extract_sprites, others):  # A clip with many objects is drawn as often as several clips.
             groups = min(-(-len(sprites) // 12), 8)
@@ -125,29 +109,27 @@ class ObjectDataset(Dataset[RenderedBatch]):
             real = self.pick_real_clip(rng, fold) if is_real else None
             clips.append(generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.augment(real))
         uses_true_masks = not is_real and rng.chance(spec.true_masks)
-        return RenderedBatch(GeneratedClip(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks)
+        return GeneratedClip(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks
 
 
 @torch.no_grad()
 def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
     """Return the clips with the model's maps and flow, on its device."""
-    frames, masks, owners, boxes = (torch.as_tensor(field, device=model.precision.device) for field in batch.clips)
+    clips, fold, is_real, uses_true_masks = batch
+    frames, masks, owners, boxes = (torch.as_tensor(field, device=model.precision.device) for field in clips)
     frames, resampler = frames.permute(0, 1, 4, 2, 3).contiguous(), InputResampler().to(frames.device)
     with model.running():
-        if batch.uses_true_masks:
-            estimates = [
-                estimate_from_result(result_from_saliency(mask.float(), mask.new_ones(len(mask)))) for mask in masks
-            ]
+        if uses_true_masks:
+            results = (result_from_saliency(mask.float(), mask.new_ones(len(mask))) for mask in masks)
+            estimates = list(map(estimate_from_result, results))
         else:
             estimates = model.estimates(frames, False)
-        inputs = [
-            resampler(estimate._replace(frames=clip), frame_rect_of(clip.shape[2:]), None)
-            for estimate, clip in zip(estimates, frames, strict=True)
-        ]
+        rect = frame_rect_of(frames.shape[3:])
+        inputs = [resampler(estimates[index]._replace(frames=clip), rect, None) for index, clip in enumerate(frames)]
     saliency = torch.stack([(255 * clip.saliency).round().byte() for clip in inputs])
     flow = torch.stack([cell_flow(clip.flow, clip.camera).half() for clip in inputs])
     camera = torch.stack([clip.camera for clip in inputs])
-    return ExampleBatch(frames, saliency, flow, camera, owners, boxes, batch.fold, batch.is_real)
+    return ExampleBatch(frames, saliency, flow, camera, owners, boxes, fold, is_real)
 
 
 def make_examples(data: Path, count: int, device: torch.device, work: Path) -> list[ExampleBatch]:
@@ -155,9 +137,8 @@ def make_examples(data: Path, count: int, device: torch.device, work: Path) -> l
     (work / "clips").mkdir(parents=True, exist_ok=True)
     files = [work / f"clips/{number:05}.pt" for number in range(count)]
     if missing := [number for number, file in enumerate(files) if not file.exists()]:
-        model, workers = LongTermSaliency().to(device), (os.cpu_count() or 1) - 1 if device.type == "cuda" else 0
-        cv2.setNumThreads(1)  # A forked worker would wait forever for OpenCV's threads, which it does not inherit.
-        batches = DataLoader(ObjectDataset(data, work / "outlines"), None, sampler=missing, num_workers=workers)
+        model = LongTermSaliency().to(device)
+        batches = load_batches(ObjectDataset(data, work / "outlines"), missing, device.type == "cuda")
         for number, batch in zip(missing, batches, strict=True):
             torch.save(tuple(run_model(model, batch)), work / "partial.pt")
             (work / "partial.pt").replace(files[number])

@@ -10,14 +10,13 @@ from ...objects.detector import CELL
 from ...result import mask_boxes
 from ..scenes.actors import Actor
 from ..scenes.arrays import Size, unit_vector
-from ..scenes.assets import AssetLibrary, lower_contrast
+from ..scenes.assets import lower_contrast
 from ..scenes.augmentation import AugmentedClip
 from ..scenes.backgrounds import Backdrop
 from ..scenes.camera import fixed_camera, random_camera
-from ..scenes.compositor import Compositor
+from ..scenes.compositor import Compositor, InstanceLabels
 from ..scenes.encounters import ENCOUNTERS, Encounters
 from ..scenes.generator import Renderer, SceneGenerator
-from ..scenes.instances import InstanceLabels
 from ..scenes.rng import Rng
 from ..scenes.streets.street import STREET_SCENES, Street
 from .instance_clips import InstanceClip
@@ -77,21 +76,12 @@ def _box_owners(boxes: np.ndarray, size: Size) -> np.ndarray:
     return numbers * (counts == 1)
 
 
-def _pad_clip(frames: np.ndarray, masks: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> GeneratedClip:
-    return GeneratedClip(
-        frames, masks, owners, np.pad(boxes / CELL, [(0, 0), (0, MAX_ACTORS - boxes.shape[1]), (0, 0)])
-    )
-
-
 class ObjectSceneGenerator(SceneGenerator):
     """Generates one clip of `size` with many objects, with a frame at each of the `times`."""
 
-    def __init__(self, rng: Rng, library: AssetLibrary, size: Size, times: np.ndarray) -> None:
-        super().__init__(rng, library, size, times, len(times))
-
     def make_compositor(self, actors: list[Actor], background: np.ndarray, is_water: bool) -> Compositor:
         compositor = super().make_compositor(actors, background, is_water)
-        compositor.labels = self.labels = InstanceLabels(len(self.times), self.size, len(actors))
+        compositor.labels = self.labels = InstanceLabels(len(self.times), self.size, MAX_ACTORS)
         if not compositor.reflects and self.rng.chance(0.35):  # A low sun from the side, whose shadows reach far.
             compositor.shadow_matrix = np.array([[1, self.rng.uniform(-2.5, 2.5)], [0, self.rng.uniform(0.15, 0.8)]])
         return compositor
@@ -103,9 +93,9 @@ class ObjectSceneGenerator(SceneGenerator):
         background = Backdrop(rng, self.library, camera, times, self.size)
         if kind in STREET_SCENES:
             street = Street(rng, self.library, camera, times / rng.pick([7, 10, 15, 25, 30, 30]), self.screen)
-            actors = STREET_SCENES[kind](street)
+            actors = list(STREET_SCENES[kind](street))
         else:
-            actors = ENCOUNTERS[kind](Encounters(rng, self.library, camera, times, self.screen))
+            actors = list(ENCOUNTERS[kind](Encounters(rng, self.library, camera, times, self.screen)))
         self.has_tiny_objects = True
         if not rng.chance(0.3):
             background.ripple_mask = None
@@ -124,11 +114,11 @@ class ObjectSceneGenerator(SceneGenerator):
         frames, _ = self.record(*(self.composed_scene() if kind == "lone" else self.object_scene(kind)), 0.6)
         labels = self.labels
         owners = np.stack(list(map(cell_owners, labels.bodies, labels.shadows)))
-        return _pad_clip(frames, labels.bodies > 0, owners, labels.boxes)
+        return GeneratedClip(frames, labels.bodies > 0, owners, labels.boxes / CELL)
 
-    def augment(self, tracked: InstanceClip) -> GeneratedClip:
+    def augment(self, labelled: InstanceClip) -> GeneratedClip:
         """Return a real clip, augmented. What its labels leave out may move too, so that is not known."""
-        augmented = AugmentedClip(self.rng, tracked.clip, self.times, self.size, 1.0)
+        augmented = AugmentedClip(self.rng, labelled.clip, self.times, self.size, 1.0)
         height, width = self.size
         augmented.camera = fixed_camera(len(self.times))
         augmented.matrix = np.diag(np.hypot(*augmented.matrix) * (self.rng.sign(), 1))  # A box cannot be turned.
@@ -137,17 +127,17 @@ class ObjectSceneGenerator(SceneGenerator):
         owners = np.full((len(frames), -(-height // CELL), -(-width // CELL)), UNKNOWN, np.int8)
         boxes = np.zeros((len(frames), MAX_ACTORS, 4), np.float32)
         for frame, number in enumerate(augmented.numbers):
-            if number not in tracked.ids:
+            if number not in labelled.ids:
                 continue
-            ids = cv2.warpAffine(tracked.ids[number], to_frame, (width, height), flags=cv2.INTER_NEAREST)
-            if tracked.boxes is None:
+            ids = cv2.warpAffine(labelled.ids[number], to_frame, (width, height), flags=cv2.INTER_NEAREST)
+            if labelled.boxes is None:
                 masks = torch.from_numpy(ids == np.arange(1, ids.max() + 2)[:, None, None])
                 frame_boxes, in_boxes = mask_boxes(masks).numpy(), np.zeros_like(ids)
             else:
-                corners = tracked.boxes[number].reshape(-1, 2, 2) @ to_frame[:, :2] + to_frame[:, 2]
+                corners = labelled.boxes[number].reshape(-1, 2, 2) @ to_frame[:, :2] + to_frame[:, 2]
                 frame_boxes = np.sort(corners.clip(0, (width, height)), 1).reshape(-1, 4)
                 frame_boxes *= (frame_boxes[:, 2:] > frame_boxes[:, :2]).all(1, keepdims=True)
                 in_boxes = _box_owners(frame_boxes, self.size)
             cells = cell_owners(ids, in_boxes)
             owners[frame], boxes[frame, : len(frame_boxes)] = np.where(cells > 0, cells, UNKNOWN), frame_boxes
-        return _pad_clip(frames, np.zeros(frames.shape[:3], bool), owners, boxes)
+        return GeneratedClip(frames, np.zeros(frames.shape[:3], bool), owners, boxes / CELL)

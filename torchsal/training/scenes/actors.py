@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import unit_vector
 from .camera import Camera
 from .figures import Figure
 from .rng import Rng
@@ -17,7 +16,6 @@ class Actor:
     """A figure and its motion.
 
     Attributes:
-        figure: its appearance.
         size: about its height, in pixels of the figure.
         positions: `(T, 2)` on the screen, in pixels from the middle.
         clock: `(T,)` the time at which the figure is posed. It stops while the actor rests.
@@ -68,42 +66,6 @@ def paused_clock(rng: Rng, times: np.ndarray, window: int) -> np.ndarray:
     pause = max(length - 3, 0) * rng.uniform(0.3, 0.92)
     start = rng.pick([0, length - pause, rng.uniform(0, length - pause)])
     return times - (times - start).clip(0, pause)
-
-
-def moving_actor(
-    rng: Rng,
-    figure: Figure,
-    size: float,
-    camera: Camera,
-    times: np.ndarray,
-    window: int,
-    screen: np.ndarray,
-    disparity: float,
-) -> Actor:
-    """Send a figure through a `screen` of that width and height: fast or slow, with a pause, or on the spot."""
-    side, length = screen.min(), max(times[window - 1], 1)
-    clock = paused_clock(rng, times, window) if rng.chance(0.3 if window == len(times) else 0.6) else times
-    style = rng.pick(["passing", "slow", "on the spot"], [0.8, 0.1, 0.1])
-    speed = side * rng.log_uniform(0.003, 0.06) if rng.chance(0.88) else side * rng.log_uniform(0.06, 0.25)
-    if style != "passing":
-        speed = rng.log_uniform(2, 10) / max(np.ptp(clock[:window]), 0.2 * length)
-    heading = rng.heading(0.7, 0.35)
-    visible_frame = rng.integer(window)
-    elapsed = clock - clock[visible_frame]
-    path = np.outer(elapsed, unit_vector(heading)) * speed
-    if style == "on the spot" or rng.chance(0.4):
-        bends = rng.sway(clock, 15, 90) * max(speed * rng.uniform(1, 8), 1.5)
-        path = path * rng.pick([0, 1]) + bends - bends[visible_frame]
-    start = screen * rng.offset() * (0.95 if size < 0.5 * side else 0.5)
-    start = np.linalg.solve(camera.matrix(visible_frame, disparity), start)
-    world = start + camera.pan[visible_frame] + disparity * camera.translation[visible_frame] + path
-    is_rigid = rng.chance(0.7 if style == "slow" else 0.2 if style == "passing" else 0)
-    actor = place_actor(figure, size, camera, world, clock * (not is_rigid), disparity)
-    if rng.chance(0.3):
-        actor.scales = actor.scales * np.exp((rng.normal(0.015) * elapsed).clip(-0.8, 0.6))
-    if rng.chance(0.15):
-        actor.trail = -np.gradient(path, axis=0)
-    return actor
 
 
 def followed_actor(

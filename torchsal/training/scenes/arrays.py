@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..schedule import COVERED, UNLABELLED
+from ..labelled import COVERED, UNLABELLED
 
 Size = tuple[int, int]
 """A height and a width, in pixels."""

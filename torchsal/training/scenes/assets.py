@@ -5,10 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..labelled import LabelledClip
-from ..schedule import COVERED
+from ..labelled import COVERED, LabelledClip
 from .arrays import to_float
 from .rng import Rng
+
+CUTOUT_POSES = 16  # The number of frames in a cutout.
 
 
 class ObjectSprite(NamedTuple):
@@ -41,8 +42,8 @@ def add_pose(sprite: ObjectSprite, frame: np.ndarray, mask: np.ndarray) -> None:
     sprite.centres.append(np.argwhere(pose[..., 3]).mean(0)[::-1])
 
 
-def extract_cutouts(clip: LabelledClip, length: int = 16) -> list[ObjectSprite]:
-    """Return the runs of `length` frames in which the object is large enough, in one piece and clear of the edges."""
+def extract_cutouts(clip: LabelledClip) -> list[ObjectSprite]:
+    """Return runs of frames in which the object is large enough, in one piece and clear of the edges."""
     cutouts, run = [], ObjectSprite([], [])
     for number, frame in enumerate(clip.frames):
         mask = (clip.masks.get(number, np.zeros((1, 1))) == COVERED).astype(np.uint8)
@@ -52,7 +53,7 @@ def extract_cutouts(clip: LabelledClip, length: int = 16) -> list[ObjectSprite]:
             run = ObjectSprite([], [])
             continue
         add_pose(run, frame, mask)
-        if len(run.poses) == length:
+        if len(run.poses) == CUTOUT_POSES:
             cutouts.append(run)
             run = ObjectSprite([], [])
     return cutouts

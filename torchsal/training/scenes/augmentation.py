@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from ..labelled import LabelledClip
-from ..schedule import COVERED, UNLABELLED
+from ..labelled import COVERED, UNLABELLED, LabelledClip
 from .arrays import RenderedFrame, Size, extent, rotation, to_float
 from .assets import colour_jitter
 from .camera import fixed_camera, random_camera

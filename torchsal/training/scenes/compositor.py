@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 
 from .actors import Actor
-from .arrays import RenderedFrame, Window, extent, float32, rotation
+from .arrays import RenderedFrame, Size, Window, extent, float32, rotation
 from .figures import FigureLayer
-from .instances import InstanceLabels
 from .rng import Rng
 
 
@@ -28,8 +27,35 @@ def _warp_parts(
             yield np.s_[low[1] : high[1], low[0] : high[0]], layer
 
 
+class InstanceLabels:
+    """Records the truth of `count` frames of `size` while up to this many `actors` are drawn.
+
+    Attributes:
+        bodies: `(T, H, W)` uint8, the number from 1 of the object that shows in each pixel, or 0.
+        shadows: `(T, H, W)` uint8, the number of the object whose shadow or reflection lies in each pixel, or 0.
+        boxes: `(T, actors, 4)` `x1, y1, x2, y2` around all of each object that is in the frame, hidden parts included.
+            An object that is outside has zeros.
+    """
+
+    def __init__(self, count: int, size: Size, actors: int) -> None:
+        self.bodies, self.shadows = np.zeros((2, count, *size), np.uint8)
+        self.boxes = np.zeros((count, actors, 4), np.float32)
+
+    def add_shadow(self, frame: int, number: int, window: Window, alpha: np.ndarray) -> None:
+        self.shadows[frame][window][alpha > 0.1] = number
+
+    def add_part(self, frame: int, number: int, window: Window, alpha: np.ndarray) -> None:
+        covered = alpha > 0.4
+        self.bodies[frame][window][covered] = number
+        left, top, width, height = cv2.boundingRect(covered.view(np.uint8))
+        if number and width:
+            low = np.array([left + window[1].start, top + window[0].start])
+            high, box = low + (width, height), self.boxes[frame, number - 1]
+            box[:] = *(np.minimum(box[:2], low) if box[2] else low), *np.maximum(box[2:], high)
+
+
 class PosedActor(NamedTuple):
-    """An `actor` and its `number` in one frame: its `parts`, the `matrix` that turns and scales them, its `centre`."""
+    """An `actor` in one frame, whose `parts` a `matrix` turns and scales. Its `number` is from 1, or 0 for scenery."""
 
     number: int
     actor: Actor
@@ -62,19 +88,18 @@ class Compositor:
         self.puffs, self.puff_colour = rng.smooth_noise(rng.log_uniform(12, 50), 256, 256), rng.uniform(0.6, 1)
         self.trail_length, self.trail_strength = rng.log_uniform(0.6, 3), rng.uniform(0.3, 0.9)
 
-    def draw_shadow(
-        self, image: np.ndarray, parts: list[FigureLayer], matrix: np.ndarray, feet: np.ndarray, lift: np.ndarray
-    ) -> None:
-        """Draw a figure's shadow or reflection, from its `feet`, above which its centre lies by `lift`."""
+    def draw_shadow(self, image: np.ndarray, posed: PosedActor, frame: int, lift: np.ndarray) -> None:
+        """Draw an actor's shadow or reflection, from its feet, above which its centre lies by `lift`."""
+        origin = posed.centre - lift + self.shadow_matrix @ lift
         shadow = np.zeros(image.shape[:2], np.float32)
-        for box, layer in _warp_parts(parts, self.shadow_matrix @ matrix, feet + self.shadow_matrix @ lift, image):
+        for box, layer in _warp_parts(posed.parts, self.shadow_matrix @ posed.matrix, origin, image):
             if self.reflects:
                 layer = self.shadow_strength * cv2.GaussianBlur(layer, (0, 0), self.shadow_blur / 2)
                 image[box] += layer[..., :3] - image[box] * layer[..., 3:]
             else:
                 np.maximum(shadow[box], layer[..., 3], out=shadow[box])
             if self.labels is not None:
-                self.labels.add_shadow(box, layer[..., 3])
+                self.labels.add_shadow(frame, posed.number, box, layer[..., 3])
         left, top, width, height = cv2.boundingRect((shadow > 0).view(np.uint8))
         if width:
             box = np.s_[max(top - 9, 0) : top + height + 9, max(left - 9, 0) : left + width + 9]
@@ -93,8 +118,7 @@ class Compositor:
             swept = cv2.dilate(outline, line, anchor=start.tolist())
             np.maximum(shadows, swept, out=shadows)
             if self.labels is not None:
-                self.labels.begin(frame, number, actor.is_object)
-                self.labels.add_shadow(np.s_[:, :], swept)
+                self.labels.add_shadow(frame, number, np.s_[:, :], swept)
         image *= 1 - self.shadow_strength * cv2.GaussianBlur(shadows, (0, 0), self.shadow_blur)[..., None]
 
     def draw_trail(self, image: np.ndarray, actor: Actor, frame: int, feet: np.ndarray) -> None:
@@ -115,12 +139,12 @@ class Compositor:
     def pose_actors(self, frame: int, screen: np.ndarray) -> Iterator[PosedActor]:
         """Yield the actors that may reach into a `screen` of that width and height, from back to front."""
         depths = [0 if actor.depths is None else actor.depths[frame] for actor in self.actors]
-        for number in np.argsort(np.negative(depths), kind="stable"):
-            actor = self.actors[number]
+        for index in np.argsort(np.negative(depths), kind="stable"):
+            actor = self.actors[index]
             centre, reach = actor.positions[frame] + screen // 2, 3 * actor.size * actor.scales[frame]
             if (centre >= -reach).all() and (centre - reach <= screen).all():
                 matrix = actor.scales[frame] * rotation(actor.angles[frame])
-                yield PosedActor(number, actor, actor.figure(actor.clock[frame]), matrix, centre)
+                yield PosedActor((index + 1) * actor.is_object, actor, actor.figure(actor.clock[frame]), matrix, centre)
 
     def draw(self, frame: int, image: np.ndarray, coverage: np.ndarray | None = None) -> RenderedFrame:
         """Draw the actors of a frame on `image` in place, and on the `coverage` of any objects that it has already."""
@@ -128,12 +152,11 @@ class Compositor:
         posed = list(self.pose_actors(frame, extent(image)))
         if self.shadow_sweep is not None:
             self.draw_swept_shadows(image, posed, self.shadow_sweep, frame)
-        for number, actor, parts, matrix, centre in posed:
-            if self.labels is not None:
-                self.labels.begin(frame, number, actor.is_object)
+        for pose in posed:
+            number, actor, parts, matrix, centre = pose
             lift = np.array([0, -0.5 * actor.size * actor.scales[frame]])
             if self.shadow_strength and self.shadow_sweep is None and actor.size < 0.7 * len(image):
-                self.draw_shadow(image, parts, matrix, centre - lift, lift)
+                self.draw_shadow(image, pose, frame, lift)
             if actor.trail is not None:
                 self.draw_trail(image, actor, frame, centre - 0.6 * lift)
             speed = np.abs(actor.positions[frame] - actor.positions[max(frame - 1, 0)])
@@ -145,5 +168,5 @@ class Compositor:
                 image[box] = image[box] * cv2.merge([1 - alpha] * 3) + cv2.merge(colours)
                 coverage[box] += alpha * (actor.is_object - coverage[box])
                 if self.labels is not None:
-                    self.labels.add_part(box, alpha)
+                    self.labels.add_part(frame, number, box, alpha)
         return RenderedFrame(image, coverage)

@@ -1,7 +1,9 @@
-"""Light, weather and the camera's own faults. None of them is an object."""
+"""Light, weather, and the faults of a lens, a sensor and an encoder. None of them is an object."""
 
 from collections.abc import Callable
+from fractions import Fraction
 
+import av
 import cv2
 import numpy as np
 
@@ -11,6 +13,7 @@ from .rng import Rng
 Effect = Callable[[np.ndarray, int], np.ndarray]
 """From an `(H, W, 3)` float image and its frame's number to the image as it is then seen."""
 LIGHT_STRIDE = 4  # A map of the light has one value for this many pixels of the frame, each way.
+GRAIN_MARGIN = 48  # Each frame's grain is cut from one sheet, which is larger by this many pixels.
 
 
 def _light_grid(size: Size) -> tuple[np.ndarray, ...]:
@@ -178,3 +181,43 @@ def random_effects(rng: Rng, times: np.ndarray, size: Size, odds_scale: float, m
     chosen = [make for make, odds in EFFECT_ODDS.items() if rng.chance(odds_scale * odds)]
     chosen += [caption] * rng.chance(0.13)
     return [make(rng, times, size) for make in chosen if may_snow or make is not precipitation]
+
+
+def random_sensor(rng: Rng, size: Size) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a function that turns float images of `size` into bytes: at times soft, dark, grey or grainy."""
+    gain = rng.log_uniform(0.12, 0.7) if rng.chance(0.12) else 1.0
+    is_grey, blur = rng.chance(0.1), rng.uniform(0.4, 1.1) * rng.chance(0.3)
+    noise = rng.normals(size[0] + GRAIN_MARGIN, size[1] + GRAIN_MARGIN, 4)
+    colour = cv2.GaussianBlur(noise[..., 1:], (0, 0), rng.uniform(0.3, 1.5)) * rng.uniform(0, 2) * (not is_grey)
+    noise = cv2.GaussianBlur(noise[..., 0], (0, 0), rng.uniform(0.2, 0.8))[..., None] + colour
+    level = rng.log_uniform(0.012, 0.08) if rng.chance(0.13) else rng.log_uniform(0.001, 0.012)
+    sheet = float32(noise * (level * gain**0.5 * rng.chance(0.85) / noise.std()))
+
+    def capture(image: np.ndarray) -> np.ndarray:
+        if is_grey:
+            image = cv2.transform(image, np.full((3, 3), 1 / 3))
+        if blur:
+            image = cv2.GaussianBlur(image, (5, 5), blur)
+        top, left = rng.integer(GRAIN_MARGIN), rng.integer(GRAIN_MARGIN)
+        grain = sheet[top : top + size[0], left : left + size[1]]
+        return cv2.addWeighted(image, 255 * gain, grain, 255 * rng.sign(), 0, dtype=cv2.CV_8U)
+
+    return capture
+
+
+def compress_h264(rng: Rng, frames: np.ndarray) -> np.ndarray:
+    """Return `(T, H, W, 3)` frames as they come back from H.264, at any quality and with any rate of keyframes."""
+    quality = rng.uniform(12, 27) if rng.chance(0.85) else rng.uniform(27, 36)
+    settings = f"keyint={rng.pick([8, 16, 30, 250, 250])}:scenecut=0:bframes={rng.pick([0, 3])}:log-level=none"
+    settings += ":cpu-independent=1"  # Otherwise x264's AVX-512 code gives other bytes from run to run.
+    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
+    encoder.height, encoder.width, encoder.pix_fmt = *frames.shape[1:3], "yuv420p"
+    encoder.time_base, encoder.thread_count, decoder.thread_count = Fraction(1, 24), 1, 1
+    encoder.options = {"crf": f"{quality:.1f}", "preset": "veryfast", "x264-params": settings}
+    packets = []
+    for number, image in enumerate(frames):
+        frame = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+        frame.pts = number
+        packets += encoder.encode(frame)
+    decoded = [frame for packet in [*packets, *encoder.encode(), None] for frame in decoder.decode(packet)]
+    return np.stack([cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in decoded])

@@ -1,5 +1,7 @@
 """Things that meet, part, leave and follow one another in the image's plane. Positions count from its middle."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .actors import Actor, place_actor, place_scenery
@@ -42,16 +44,15 @@ class Encounters:
     def random_direction(self) -> np.ndarray:
         return unit_vector(self.rng.heading(0.65, 0.25))
 
-    def whole_things(self) -> list[Actor]:
-        """Return a real object, often large and of many parts, or a few of them in rows of their own."""
-        rng, count, actors = self.rng, self.rng.pick([1, 1, 2, 3]), []
+    def whole_things(self) -> Iterator[Actor]:
+        """Yield a real object, often large and of many parts, or a few of them in rows of their own."""
+        rng, count = self.rng, self.rng.pick([1, 1, 2, 3])
         for row in range(count):
             size = self.side * rng.log_uniform(0.25, 1.35) / count
             figure = (cutout_figure if self.library.cutouts else drawn_figure)(rng, self.library, size)
             position = self.screen * (rng.normal(0.2), (row + 0.5) / count - 0.5 + rng.normal(0.08))
             step = self.random_direction() * self.side * rng.log_uniform(0.001, 0.04)
-            actors.append(self.actor(figure, size, position + np.outer(self.times - np.median(self.times), step)))
-        return actors
+            yield self.actor(figure, size, position + np.outer(self.times - np.median(self.times), step))
 
     def post(self, position: np.ndarray) -> Actor:
         """Return scenery that stands upright across the whole image."""
@@ -71,9 +72,9 @@ class Encounters:
         posts = [self.post(rng.pick(list(spots)) + 0.1 * self.random_position()) for _ in range(rng.pick([1, 2, 3]))]
         return actors + posts
 
-    def swarm(self) -> list[Actor]:
-        """Return many small things that each keep to a place of their own, as flies do in their wells."""
-        rng, times, actors = self.rng, self.times, []
+    def swarm(self) -> Iterator[Actor]:
+        """Yield many small things that each keep to a place of their own, as flies do in their wells."""
+        rng, times = self.rng, self.times
         size = rng.log_uniform(4, 16)
         pitch, shape = size * rng.uniform(1.7, 3.5), np.array([rng.pick([4, 8, 10]), rng.pick([2, 4, 6])])
         middle = 0.3 * self.random_position()
@@ -81,18 +82,16 @@ class Encounters:
         figures = self.figures(shape.prod(), size, rng.pick([0, 1]))
         for (figure, actor_size), cell in zip(figures, np.ndindex(*shape), strict=True):
             sway = rng.sway(times, 12, 60) * (pitch - size) * rng.uniform(0.1, 0.4)
-            actors.append(self.actor(figure, actor_size, middle + pitch * (cell - shape / 2) + sway + drift))
-        return actors
+            yield self.actor(figure, actor_size, middle + pitch * (cell - shape / 2) + sway + drift)
 
-    def meeting(self) -> list[Actor]:
-        """Return a few things that meet, and may go on together. Each then passes, turns back or turns away."""
+    def meeting(self) -> Iterator[Actor]:
+        """Yield a few things that meet, and may go on together. Each then passes, turns back or turns away."""
         rng, times, size = self.rng, self.times, self.side * self.rng.log_uniform(0.1, 0.5)
         position, speed = 0.6 * self.random_position(), self.side * rng.log_uniform(0.004, 0.035)
         meeting_time = self.length * rng.uniform(0.2, 0.8)
         stay = self.length * rng.uniform(0, 0.5) * rng.chance(0.4)
         joint_step = self.random_direction() * speed * rng.pick([0, 1, 1])
         together = np.outer((times - meeting_time).clip(-stay, stay), joint_step)
-        actors = []
         for figure, actor_size in self.figures(rng.pick([2, 2, 2, 3, 4]), size, 0.25):
             arrival = self.random_direction() * speed * rng.pick([0, rng.uniform(0.5, 1.3)], [1, 6])
             odds = [0.35, 0.2, 0.45] if stay else [0.7, 0.15, 0.15]
@@ -102,12 +101,11 @@ class Encounters:
                 beside -= 0.35 * actor_size * arrival / speed
             before, after = (times - meeting_time + stay).clip(None, 0), (times - meeting_time - stay).clip(0)
             path = np.outer(before, arrival) + np.outer(after, departure)
-            actors.append(self.actor(figure, actor_size, position + beside + together + path))
-        return actors
+            yield self.actor(figure, actor_size, position + beside + together + path)
 
-    def comings_and_goings(self) -> list[Actor]:
-        """Return a few things that leave the image. Each may come back, or a stranger may come in its place."""
-        rng, times, actors = self.rng, self.times, []
+    def comings_and_goings(self) -> Iterator[Actor]:
+        """Yield a few things that leave the image. Each may come back, or a stranger may come in its place."""
+        rng, times = self.rng, self.times
         for figure, size in self.figures(rng.pick([1, 2, 3]), self.side * rng.log_uniform(0.1, 0.4), 0):
             start, direction = self.random_position(), self.random_direction()
             to_edges = (self.screen / 2 + size - start * np.sign(direction)) / np.abs(direction).clip(1e-3)
@@ -118,14 +116,13 @@ class Encounters:
             progress = ((times - exit_time - absence) / (exit_time * rng.uniform(0.7, 1.5))).clip(0, 1.3)
             back = exit_point + np.outer(progress, end - exit_point)
             if rng.chance(0.6):
-                actors.append(self.actor(figure, size, out + back - exit_point))
+                yield self.actor(figure, size, out + back - exit_point)
             else:
-                actors += [self.actor(figure, size, out), self.actor(*self.figures(1, size, 0)[0], back)]
-        return actors
+                yield from (self.actor(figure, size, out), self.actor(*self.figures(1, size, 0)[0], back))
 
-    def procession(self) -> list[Actor]:
-        """Return things that cross the image in turn on a few lanes: apart, in a queue, or very fast."""
-        rng, times, actors = self.rng, self.times, []
+    def procession(self) -> Iterator[Actor]:
+        """Yield things that cross the image in turn on a few lanes: apart, in a queue, or very fast."""
+        rng, times = self.rng, self.times
         size = self.side * (rng.log_uniform(0.07, 0.35) if rng.chance(0.88) else rng.log_uniform(0.6, 1.3))
         twin_chance, direction, origin = rng.pick([0, 0.5, 1]), self.random_direction(), 0.7 * self.random_position()
         for lane in range(rng.pick([1, 1, 2, 3]) if size < 0.4 * self.side else 1):
@@ -141,13 +138,12 @@ class Encounters:
             for number, (figure, actor_size) in enumerate(self.figures(count, size, twin_chance)):
                 clock = stop_and_go(times, 2 * number, period, phase) + number if is_queue else times
                 path = start + np.outer(sign * (position + speed * clock), direction)
-                actors.append(self.actor(figure, actor_size, path))
+                yield self.actor(figure, actor_size, path)
                 position -= gaps * rng.uniform(0.9, 1.15)
-        return actors
 
-    def abreast(self) -> list[Actor]:
-        """Return things that keep pace side by side, with a gap between them that a shadow can bridge."""
-        rng, times, actors = self.rng, self.times, []
+    def abreast(self) -> Iterator[Actor]:
+        """Yield things that keep pace side by side, with a gap between them that a shadow can bridge."""
+        rng, times = self.rng, self.times
         size = self.side * rng.log_uniform(0.08, 0.33)
         direction = self.random_direction()[:: rng.pick([1, -1], [1, 2])]
         aside, step = size * np.array([-direction[1], direction[0]]), direction * size * rng.log_uniform(0.03, 0.25)
@@ -157,13 +153,12 @@ class Encounters:
             for figure, actor_size in self.figures(rng.pick([1, 2, 3, 4], [1, 5, 2, 1]), size, rng.pick([0, 0.5])):
                 pace = step * (1 + rng.normal(0.05))
                 path = position + size * rng.normal(0.3) * direction + np.outer(times - np.median(times), pace)
-                actors.append(self.actor(figure, actor_size, path))
+                yield self.actor(figure, actor_size, path)
                 position = position + rng.uniform(1.1, 2.1) * aside
-        return actors
 
-    def oncoming(self) -> list[Actor]:
-        """Return things that hurry across on a road. About when one has left, the next comes in, mostly against it."""
-        rng, times, actors = self.rng, self.times, []
+    def oncoming(self) -> Iterator[Actor]:
+        """Yield things that hurry across on a road. About when one has left, the next comes in, mostly against it."""
+        rng, times = self.rng, self.times
         size = self.side * rng.log_uniform(0.08, 0.32)
         direction, position = self.random_direction(), 0.5 * self.random_position()
         aside = size * rng.uniform(0.25, 0.9) * np.array([-direction[1], direction[0]])
@@ -174,14 +169,13 @@ class Encounters:
             if entry < times[-1]:
                 speed = pace * rng.uniform(0.85, 1.2)
                 path = position + sign * (aside + np.outer(speed * (times - entry) - reach, direction))
-                actors.append(self.actor(figure, actor_size, path))
+                yield self.actor(figure, actor_size, path)
                 entry += 2 * reach / speed + pause * rng.uniform(-0.3, 1)
                 sign *= rng.pick([-1, 1], [4, 1])
-        return actors
 
-    def arena(self) -> list[Actor]:
-        """Return look-alike animals or insects from above, which wander, dart and rest."""
-        rng, times, actors = self.rng, self.times, []
+    def arena(self) -> Iterator[Actor]:
+        """Yield look-alike animals or insects from above, which wander, dart and rest."""
+        rng, times = self.rng, self.times
         size = max(self.side * rng.log_uniform(0.025, 0.25), 4)
         count = max(min(round(rng.log_uniform(1, 30)), int(self.side / size)), 1)
         figure = (drawn_figure if rng.chance(0.7) else random_figure)(rng, self.library, size)
@@ -193,8 +187,7 @@ class Encounters:
             path = room * np.sin(walk / room + rng.generator.uniform(-1.3, 1.3, 2))  # It turns back at the walls.
             actor = self.actor(figure, size, path)
             actor.angles, actor.scales = actor.angles + path_heading(path), actor.scales * rng.uniform(0.85, 1.15)
-            actors.append(actor)
-        return actors
+            yield actor
 
 
 ENCOUNTERS = {

@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..labelled import LabelledClip
-from .actors import OFF_SCREEN, Actor, camouflage, followed_actor, moving_actor, place_actor, place_scenery
+from .actors import OFF_SCREEN, Actor, camouflage, followed_actor, paused_clock, place_actor, place_scenery
 from .arrays import RenderedFrame, Size, encode_mask, float32, to_bytes, unit_vector
 from .assets import AssetLibrary, FlatColourLibrary
 from .augmentation import AugmentedClip
 from .backgrounds import Backdrop, RoadBackdrop
 from .camera import Camera, fixed_camera, random_camera
 from .compositor import Compositor
-from .conditions import random_effects
-from .figures import cutout_figure, random_figure, scenery_figure, swaying_figure
+from .conditions import compress_h264, random_effects, random_sensor
+from .figures import Figure, cutout_figure, random_figure, scenery_figure, swaying_figure
 from .rng import Rng
-from .sensor import Sensor, compress_h264
 
 Renderer = Callable[[int], RenderedFrame]
 """Renders a scene's frame of this number."""
@@ -30,15 +29,41 @@ def pick_source(rng: Rng, sets: list[list[LabelledClip]], shares: list[float]) -
 class SceneGenerator:
     """Generates one clip of `size`, with a frame at each of the `times`, which count in frames.
 
-    The first `window` frames are the model's window. Any others lie beyond it, where a stream looks ahead.
+    The first `window` frames, or for 0 all, are the model's window. A stream looks ahead to any others.
     """
 
     GRAPHICS_SHARE = 0.08  # The share of composed clips that are flat shapes.
 
-    def __init__(self, rng: Rng, library: AssetLibrary, size: Size, times: np.ndarray, window: int) -> None:
-        self.rng, self.library, self.size, self.times, self.window = rng, library, size, times, window
+    def __init__(self, rng: Rng, library: AssetLibrary, size: Size, times: np.ndarray, window: int = 0) -> None:
+        self.rng, self.library, self.size, self.times, self.window = rng, library, size, times, window or len(times)
         self.screen, self.side = np.array(size[::-1]), min(size)
         self.has_tiny_objects = False  # Snow would look like them, so it is then left out.
+
+    def moving_actor(self, figure: Figure, size: float, camera: Camera, disparity: float) -> Actor:
+        """Send a figure through the frame: fast or slow, with a pause, or on the spot."""
+        rng, times, window, side = self.rng, self.times, self.window, self.side
+        clock = paused_clock(rng, times, window) if rng.chance(0.3 if window == len(times) else 0.6) else times
+        style = rng.pick(["passing", "slow", "on the spot"], [0.8, 0.1, 0.1])
+        speed = side * rng.log_uniform(0.003, 0.06) if rng.chance(0.88) else side * rng.log_uniform(0.06, 0.25)
+        if style != "passing":
+            speed = rng.log_uniform(2, 10) / max(np.ptp(clock[:window]), 0.2 * max(times[window - 1], 1))
+        heading = rng.heading(0.7, 0.35)
+        visible_frame = rng.integer(window)
+        elapsed = clock - clock[visible_frame]
+        path = np.outer(elapsed, unit_vector(heading)) * speed
+        if style == "on the spot" or rng.chance(0.4):
+            bends = rng.sway(clock, 15, 90) * max(speed * rng.uniform(1, 8), 1.5)
+            path = path * rng.pick([0, 1]) + bends - bends[visible_frame]
+        start = self.screen * rng.offset() * (0.95 if size < 0.5 * side else 0.5)
+        start = np.linalg.solve(camera.matrix(visible_frame, disparity), start)
+        world = start + camera.pan[visible_frame] + disparity * camera.translation[visible_frame] + path
+        is_rigid = rng.chance(0.7 if style == "slow" else 0.2 if style == "passing" else 0)
+        actor = place_actor(figure, size, camera, world, clock * (not is_rigid), disparity)
+        if rng.chance(0.3):
+            actor.scales = actor.scales * np.exp((rng.normal(0.015) * elapsed).clip(-0.8, 0.6))
+        if rng.chance(0.15):
+            actor.trail = -np.gradient(path, axis=0)
+        return actor
 
     def passers_by(self, count: int, camera: Camera, disparity: float) -> list[Actor]:
         rng = self.rng
@@ -49,7 +74,7 @@ class SceneGenerator:
         for _ in range(count):
             size = max(typical_size * rng.log_uniform(0.65, 1.3), 5)
             figure = actors[-1].figure if actors and rng.chance(0.15) else random_figure(rng, self.library, size)
-            actor = moving_actor(rng, figure, size, camera, self.times, self.window, self.screen, disparity)
+            actor = self.moving_actor(figure, size, camera, disparity)
             if size > 0.1 * self.side and self.window > 6 and rng.chance(0.08):  # It shows for a moment.
                 start = rng.integer(self.window - 2)
                 actor.positions[:start] = actor.positions[start + 2 + rng.integer(4) :] = OFF_SCREEN
@@ -154,7 +179,7 @@ class SceneGenerator:
         for number in range(rng.pick([1, 1, 1, 2, 3])):
             size, library = max(self.side * rng.log_uniform(0.08, 0.55), 6), rng.pick([plain, plain, self.library])
             figure = random_figure(rng, library, size)
-            actor = moving_actor(rng, figure, size, camera, self.times, self.window, self.screen, 0)
+            actor = self.moving_actor(figure, size, camera, 0)
             if rng.chance(0.15 + 0.2 * number):
                 actor = place_scenery(figure, size, camera, actor.positions[0], 0)
             actor.positions, actor.trail = actor.positions.round() if rng.chance(0.5) else actor.positions, None
@@ -195,7 +220,7 @@ class SceneGenerator:
     def record(self, render: Renderer, is_fixed: bool, compression: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the frames and masks of a scene under random conditions. `compression` is the chance of H.264."""
         effects = random_effects(self.rng, self.times, self.size, 1.2 if is_fixed else 0.35, not self.has_tiny_objects)
-        sensor, masks = Sensor(self.rng, self.size), []
+        sensor, masks = random_sensor(self.rng, self.size), []
         frames: list[np.ndarray] = []
         for frame, time in enumerate(self.times):
             image, coverage, unknown = render(frame)

@@ -40,22 +40,6 @@ class Solid(NamedTuple):
     tiers: Callable[[float], list[list[Primitive]]]
 
 
-class SolidViews(NamedTuple):
-    """How a solid is seen in each frame.
-
-    Attributes:
-        heading: in radians. At 0 it faces the right of the image, and at a quarter turn it faces away.
-        elevation: the camera's angle above the ground.
-        scale: the pixels in a metre.
-        travelled: the length of its path so far, in metres.
-    """
-
-    heading: np.ndarray
-    elevation: np.ndarray
-    scale: np.ndarray
-    travelled: np.ndarray
-
-
 def random_colour(rng: Rng, dullness: float) -> np.ndarray:
     """Return the RGB of clothes or paintwork. It is near black, grey or white with the chance `dullness`."""
     if rng.chance(dullness):
@@ -85,15 +69,19 @@ def _draw(canvas: np.ndarray, shape: Primitive, matrix: np.ndarray, origin: np.n
         _draw(canvas, detail, matrix, origin, scale)
 
 
-def solid_figure(rng: Rng, library: AssetLibrary, solid: Solid, views: SolidViews) -> Figure:
-    """Return a figure whose time is the frame's number, and whose pixels are metres from half the solid's height."""
+def solid_figure(rng: Rng, library: AssetLibrary, solid: Solid, views: np.ndarray) -> Figure:
+    """Return a figure whose time is the frame's number, and whose pixels are metres from half the solid's height.
+
+    `views` is `(T, 4)`: the solid's heading, the camera's angle above the ground, the pixels in a metre, and the metres
+    travelled so far. At a heading of 0 it faces the right of the image, and at a quarter turn it faces away.
+    """
     photograph = library.photograph(rng, 48, 48, 0.1)
     grain = (photograph - photograph.mean((0, 1))) / (photograph.std() + 0.02)
     grain = grain + rng.uniform(0.4, 1) * (grain.mean(2, keepdims=True) - grain) + 0.3 * rng.normals(48, 48, 1)
     grain = float32(np.dstack([np.exp(rng.log_uniform(0.06, 0.4) * grain), np.ones((48, 48))]) / 255)
 
     def parts(time: float) -> list[FigureLayer]:
-        heading, elevation, scale, travelled = (float(values[round(time)]) for values in views)
+        heading, elevation, scale, travelled = views[round(time)].tolist()
         scale = min(1.6 * scale, 260 / max(solid.height, solid.radius))  # Finer than the frame, up to a limit.
         matrix = _projection(heading, elevation)
         top, ground = solid.height * np.cos(elevation), solid.radius * abs(np.sin(elevation)) + 0.1 * solid.height

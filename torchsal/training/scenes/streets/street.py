@@ -3,6 +3,7 @@
 Positions on the ground are in metres: to the camera's right, and away from it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..camera import Camera
 from ..figures import cutout_figure
 from ..rng import Rng
 from .people import random_person
-from .solids import Solid, SolidViews, random_colour, solid_figure
+from .solids import Solid, random_colour, solid_figure
 from .vehicles import random_vehicle
 
 LANE_WIDTH = 3.4  # The width of a lane, in metres.
@@ -100,7 +101,7 @@ class Street:
             clock, scale, size = 14 * travelled, scale / typical_scale, size * (1.5 if is_upright else 0.7)
         else:
             turned = heading + np.arctan(positions[:, 0] / view.focal) * np.cos(elevation)
-            figure = solid_figure(self.rng, self.library, solid, SolidViews(turned, elevation, scale, travelled))
+            figure = solid_figure(self.rng, self.library, solid, np.column_stack([turned, elevation, scale, travelled]))
             clock, size = np.arange(len(path)), solid.height * max(np.cos(view.pitch), 0.7)
         actor = place_actor(figure, size, self.camera, np.where(visible[:, None], positions, OFF_SCREEN), clock)
         actor.scales, actor.depths = actor.scales * scale, depths
@@ -118,14 +119,13 @@ class Street:
         path = steps.cumsum(0)
         return start + path - path[rng.integer(len(path))]
 
-    def crowd(self) -> list[Actor]:
-        """Return people who walk alone, side by side or in a queue."""
+    def crowd(self) -> Iterator[Actor]:
+        """Yield people who walk alone, side by side or in a queue."""
         rng, seconds, at_eye_level = self.rng, self.seconds, self.rng.chance(0.5)
         stature = self.screen.min() * (rng.log_uniform(0.22, 0.7) if at_eye_level else rng.log_uniform(0.06, 0.4))
         view = random_viewpoint(rng, self.screen.min(), stature / 1.75, at_eye_level)
         along = rng.normal(0.25) if rng.chance(0.5) else rng.uniform(0, np.pi)
         uniform = [random_colour(rng, 0.6), random_colour(rng, 0.9)] if rng.chance(0.1) else None
-        actors: list[Actor] = []
         for _ in range(round(rng.uniform(1.5, 5.5) * (1 + seconds[-1] / 12) * (1 if at_eye_level else 1.7))):
             heading = along + rng.pick([0, np.pi]) + rng.normal(0.15) if rng.chance(0.75) else rng.angle()
             path, count = self.walk(self.visible_position(view), heading), rng.pick([1, 2, 3, 5], [5, 3.3, 1.2, 0.5])
@@ -135,15 +135,13 @@ class Street:
                 sway = 0.12 * rng.sway(seconds, 3, 9) * rng.chance(0.7)
                 parting = (rng.sign() * (seconds - rng.pick(list(seconds)))).clip(0) * rng.chance(0.2)
                 member_path = path + member * (beside + np.outer(parting, 0.5 * rng.normals(2))) + sway
-                actors += self.actor(view, random_person(rng, uniform), member_path, path_heading(path, heading))
-        return actors
+                yield from self.actor(view, random_person(rng, uniform), member_path, path_heading(path, heading))
 
-    def square(self) -> list[Actor]:
-        """Return people from above who cross a square. Some walk up to one another, stand for a while and part."""
+    def square(self) -> Iterator[Actor]:
+        """Yield people from above who cross a square. Some walk up to one another, stand for a while and part."""
         rng, seconds = self.rng, self.seconds
         view = random_viewpoint(rng, self.screen.min(), self.screen.min() * rng.uniform(0.12, 0.3) / 1.75, False)
         coats = [random_colour(rng, 0.9), random_colour(rng, 0.9)]
-        actors: list[Actor] = []
         for _ in range(rng.pick([2, 3, 4])):
             position, meeting_time = self.visible_position(view), rng.pick(list(seconds))
             stay = rng.uniform(0, 2.5) * rng.chance(0.6)
@@ -156,8 +154,7 @@ class Street:
                 pace = speed * (1.5 * (np.abs(since) - stay) + (stay == 0)).clip(0.03, 1) * np.diff(seconds, prepend=0)
                 path = (pace[:, None] * unit_vector(headings)).cumsum(0)
                 path += position + 0.45 * rng.normals(2) - path[np.abs(since).argmin()]
-                actors += self.actor(view, random_person(rng, coats if rng.chance(0.3) else None), path, headings)
-        return actors
+                yield from self.actor(view, random_person(rng, coats if rng.chance(0.3) else None), path, headings)
 
     def close_up(self) -> list[Actor]:
         """Return one person or vehicle that fills much of the image."""
@@ -169,8 +166,8 @@ class Street:
         path = self.walk(view.distance * np.array([rng.normal(0.1), np.cos(view.pitch)]), heading)
         return self.actor(view, solid, path, path_heading(path, heading))
 
-    def traffic(self) -> list[Actor]:
-        """Return the vehicles on a straight road, which flow or queue."""
+    def traffic(self) -> Iterator[Actor]:
+        """Yield the vehicles on a straight road, which flow or queue."""
         rng, seconds, at_eye_level = self.rng, self.seconds, self.rng.chance(0.18)
         width = self.screen.min() * rng.log_uniform(0.09 if at_eye_level else 0.035, 0.25)
         view = random_viewpoint(rng, self.screen.min(), width / 1.8, at_eye_level)
@@ -180,7 +177,6 @@ class Street:
         lanes, is_two_way, side = rng.pick([1, 2, 3, 4, 6]), rng.chance(0.7), rng.sign()
         pace, spacing = rng.log_uniform(3, 30), rng.log_uniform(6, 50)
         reach = view.distance * rng.uniform(1, 4)
-        actors: list[Actor] = []
         for lane in range(lanes):
             direction = side * (-1 if is_two_way and lane >= lanes / 2 else 1)
             is_queue, speed = rng.chance(0.2), pace * rng.uniform(0.8, 1.2)
@@ -197,9 +193,8 @@ class Street:
                 shift = lane_change * ((seconds - rng.pick(list(seconds))) / 3).clip(0, 1)
                 aside = (lane - (lanes - 1) / 2) * LANE_WIDTH + rng.normal(0.3) + shift
                 path = middle + np.outer(direction * (position + driven), along) + np.outer(aside, across)
-                actors += self.actor(view, solid, path, np.full(len(path), angle + np.pi * (direction < 0)))
+                yield from self.actor(view, solid, path, np.full(len(path), angle + np.pi * (direction < 0)))
                 position -= solid.radius
-        return actors
 
 
 STREET_SCENES = {"close_up": Street.close_up, "crowd": Street.crowd, "square": Street.square, "traffic": Street.traffic}
