@@ -1,5 +1,6 @@
 """Running a model on one window of a stream."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +12,7 @@ from ..result import Result
 from ..vision.estimates import Estimate, empty_estimate, estimate_from_result
 from ..vision.frames import as_kernel_input, working_size
 from .adapter import WindowStep, fixed_length
-from .frame_buffer import FrameBuffer
+from .frame_buffer import FrameBuffer, join_batches
 from .lookahead import Lookahead
 from .stillness import StillnessTest
 from .windowed import WindowedState
@@ -29,24 +30,16 @@ def reduce_frames(frames: Tensor, short_side: int, like: Tensor) -> Tensor:
     return small.mul_(255).round_().to(torch.uint8) if frames.dtype == torch.uint8 else small
 
 
-@dataclass
-class StatelessAnalyser:
-    """Calls any `model` from a video to the fields of a `Result`. It remembers nothing of the previous window."""
-
-    model: nn.Module
-
-    def reduce(self, frames: Tensor) -> Tensor:
-        return frames
-
-    def analyse(self, state: WindowedState, shared: int) -> Estimate:
-        video = state.video()
-        count, length = len(video), fixed_length(self.model) or len(video)
-        if length > count:  # The last frame is repeated.
-            video = video[torch.arange(length, device=video.device).clamp(max=count - 1)]
-        fields = self.model(video)
-        if isinstance(fields, Tensor) or len(fields) != len(Result._fields) or len(fields[0]) != length:
-            raise ValueError("expected a model that returns saliency, mask, boxes and confidence for each frame")
-        return estimate_from_result(Result(*fields)).rows(0, count)
+def analyse_stateless(model: nn.Module, state: WindowedState, shared: int) -> Estimate:
+    """Call any `model` from a video to the fields of a `Result`. It remembers nothing of the previous window."""
+    video = join_batches(state.frames)  # Not kept: its overlap would keep the whole full-size window alive.
+    count, length = len(video), fixed_length(model) or len(video)
+    if length > count:  # The last frame is repeated.
+        video = video[torch.arange(length, device=video.device).clamp(max=count - 1)]
+    fields = model(video)
+    if isinstance(fields, Tensor) or len(fields) != len(Result._fields) or len(fields[0]) != length:
+        raise ValueError("expected a model that returns saliency, mask, boxes and confidence for each frame")
+    return estimate_from_result(Result(*fields)).rows(0, count)
 
 
 @dataclass
@@ -54,8 +47,7 @@ class LongTermAnalyser:
     """Runs a model that passes what it has learned from one window to the next.
 
     Attributes:
-        window_step: runs the model.
-        short_side: the model's.
+        reduce: `reduce_frames` for this model.
         precision: a tensor of the model's dtype.
         size: the height and width of the frames.
         refine: whether the model's refinement runs.
@@ -65,6 +57,7 @@ class LongTermAnalyser:
     """
 
     window_step: WindowStep
+    reduce: Callable[[Tensor], Tensor]
     short_side: int
     precision: Tensor
     size: tuple[int, int]
@@ -72,9 +65,6 @@ class LongTermAnalyser:
     stillness: StillnessTest | None
     lookahead: Lookahead | None
     buffer: FrameBuffer | None
-
-    def reduce(self, frames: Tensor) -> Tensor:
-        return reduce_frames(frames, self.short_side, self.precision)
 
     def is_idle(self, state: WindowedState, ahead: Tensor | None) -> bool:
         """Return whether a window needs no analysis: nothing moves in it or `ahead` of it, and no object waits."""
@@ -94,7 +84,7 @@ class LongTermAnalyser:
         if not state.is_idle and any(batch.shape[2:] == small != self.size for batch in state.frames):
             state.frames = [self.reduce(buffer.peek(state.frame_count - state.waiting, state.frame_count))]
 
-    def analyse(self, state: WindowedState, shared: int) -> Estimate:
+    def __call__(self, state: WindowedState, shared: int) -> Estimate:
         ahead = None
         if shared and self.lookahead is not None:
             ahead = self.lookahead.later_views(state.frame_count - 1, state.frames[-1][-1:])
@@ -105,6 +95,7 @@ class LongTermAnalyser:
             state.model_state, like = None, as_kernel_input(state.frames[0][:0], self.precision)
             like = like if like.is_floating_point() else like.float()
             return empty_estimate(state.context + state.waiting, self.size, like)
-        video = state.video()
+        video = join_batches(state.frames)
+        state.frames = [video]
         maps, state.model_state = self.window_step(video, state.model_state, shared, ahead, self.refine)
         return window_estimate(maps, video.shape[2:], self.size)

@@ -12,27 +12,29 @@ from ..runtime.settings import ModelSettings
 from ..vision.estimates import even_spans
 from ..vision.shots import CutScore
 from .adapter import fixed_length, tracker_step, window_step
-from .analysers import LongTermAnalyser, StatelessAnalyser, reduce_frames
+from .analysers import LongTermAnalyser, analyse_stateless, reduce_frames
 from .causal import CausalEstimator
 from .cuts import CutFinder
 from .frame_buffer import FrameBuffer
 from .lookahead import Lookahead
 from .margins import objects_beyond
 from .pipeline import Stream, StreamOptions
-from .schedule import plan_windows
+from .schedule import WindowPlan, plan_windows
 from .stillness import StillnessTest
-from .windowed import WindowAnalyser, WindowedEstimator
+from .windowed import WindowedEstimator
 
 
-def _window_analyser(
-    model: Any, buffer: FrameBuffer, builder: ResultBuilder, has_lag: bool, skips_still: bool
-) -> WindowAnalyser:
-    if (step := window_step(model)) is None:
-        return StatelessAnalyser(model)
+def _windowed_estimator(
+    model: Any, plan: WindowPlan, buffer: FrameBuffer, builder: ResultBuilder, has_lag: bool, skips_still: bool
+) -> WindowedEstimator:
     settings = ModelSettings.of(model)
+    parts = plan, settings.apply(CutFinder()).to(buffer.device), buffer.seams, builder.copies
+    if (step := window_step(model)) is None:
+        return WindowedEstimator(lambda frames: frames, partial(analyse_stateless, model), *parts)
     reduce = partial(reduce_frames, short_side=settings.short_side, like=model.precision)
-    return LongTermAnalyser(
+    analyser = LongTermAnalyser(
         window_step=step,
+        reduce=reduce,
         short_side=settings.short_side,
         precision=model.precision,
         size=builder.size,
@@ -41,6 +43,7 @@ def _window_analyser(
         lookahead=None if has_lag else Lookahead(buffer.sample_ahead(), reduce, buffer.device),
         buffer=None if has_lag else buffer,
     )
+    return WindowedEstimator(reduce, analyser, *parts)
 
 
 def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) -> Stream:
@@ -67,9 +70,7 @@ def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) 
         batch_size, delay = 1, builder.delay
     else:
         skips_still = not has_prompts  # A hint may name a still thing.
-        analyser = _window_analyser(model, buffer, builder, lag is not None, skips_still)
-        cut_finder = settings.apply(CutFinder()).to(device)
-        estimator = WindowedEstimator(analyser, plan, cut_finder, buffer.seams, builder.copies)
+        estimator = _windowed_estimator(model, plan, buffer, builder, lag is not None, skips_still)
         _, batch_size = next(even_spans(plan.batch, builder.batch_size))
         delay = plan.stride + plan.overlap + builder.delay
 

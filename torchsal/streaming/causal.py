@@ -14,12 +14,9 @@ from .adapter import TrackerStep
 
 @dataclass
 class CausalState:
-    """What a tracker's stream carries from frame to frame.
+    """What a stream carries from frame to frame, with the `tracker`'s own state.
 
     Attributes:
-        tracker: the tracker's own state.
-        frame_count: the number of frames so far.
-        last_frame: the latest frame.
         shot: the number of cuts so far.
         restarts: how often the tracker has started anew by itself since the last seam.
     """
@@ -36,7 +33,6 @@ class CausalEstimator:
     """Gives each frame its estimate at once.
 
     Attributes:
-        tracker_step: runs the tracker.
         cut_score: tells a cut from a switch to or from night mode. The tracker starts anew at both.
         seams: as in `stream`.
         copies: makes each estimate's `frames`, if objects are wanted.

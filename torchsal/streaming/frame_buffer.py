@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -51,11 +52,16 @@ def _stack_next(frames: Iterator[Tensor], count: int, device: torch.device) -> T
     return upload(rows[:filled], device)
 
 
-class _FramesAtHome(Sequence[Tensor]):
+def join_batches(batches: list[Tensor]) -> Tensor:
+    return torch.cat(batches) if len(batches) > 1 else batches[0]
+
+
+@dataclass(eq=False)
+class FramesAtHome(Sequence[Tensor]):
     """A batch's frames on the device that they came from. They go back there only if someone looks."""
 
-    def __init__(self, batch: Tensor, home: torch.device) -> None:
-        self.batch, self.home = batch, home
+    batch: Tensor
+    home: torch.device
 
     @cached_property
     def rows(self) -> tuple[Tensor, ...]:
@@ -73,6 +79,7 @@ class FrameBuffer(ABC):
 
     Attributes:
         device: where they are given, as `(n, 3, H, W)`.
+        home: the device that they came from.
         size: their height and width, or None if there is no frame.
         count: how many there are, if that is sure.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
@@ -82,7 +89,7 @@ class FrameBuffer(ABC):
         stop: the number of the first later frame that gets none. It is known by the time that `batches` gives that.
     """
 
-    size: tuple[int, int] | None
+    size: tuple[int, int] | None = None
     count: int | None = None
     preview_size: Sequence[int] | None = None
     lead_in = 0
@@ -130,7 +137,7 @@ class FrameBuffer(ABC):
         return parts
 
     def join(self, parts: list[Any]) -> Tensor:
-        return torch.cat(parts) if len(parts) > 1 else parts[0]
+        return join_batches(parts)
 
     def peek(self, start: int, stop: int) -> Tensor:
         """Return the frames of these numbers, which have not been taken, in the place of their previews."""
@@ -149,10 +156,6 @@ class FrameBuffer(ABC):
         """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
         return lag
 
-    def as_passed(self, batch: Tensor) -> Sequence[Tensor]:
-        """Return a batch as `Batch.passed`."""
-        return _FramesAtHome(batch, self.home)
-
     def close(self) -> None:
         self.resources.close()
 
@@ -165,7 +168,7 @@ class _TensorBuffer(FrameBuffer):
     def __init__(self, frames: Iterable[Tensor], *others: Any) -> None:
         super().__init__(*others)
         self.in_memory = frames if isinstance(frames, Tensor | Sequence) else None
-        self.frames, self.size = _check_frames(frames), None
+        self.frames = _check_frames(frames)
         if self.in_memory is not None:
             self.count, self.scout = len(self.in_memory), self.in_memory if self.scout is None else self.scout
         if (first := next(self.frames, None)) is not None:
@@ -181,14 +184,16 @@ class _TensorBuffer(FrameBuffer):
             yield batch
 
 
+@dataclass
 class _Seams(Container[int]):
-    """The seams that were `given`, and those `id_maps` in the reading. Both count from the end of the `lead_in`."""
+    """The seams that were `given`, and those `found` in the reading. Both count from the end of the `lead_in`."""
 
-    def __init__(self, given: Container[int], found: Container[int], lead_in: int) -> None:
-        self.given, self.id_maps, self.lead_in = given, found, lead_in
+    given: Container[int]
+    found: Container[int]
+    lead_in: int
 
     def __contains__(self, number: Any) -> bool:
-        return number - self.lead_in in self.id_maps or number - self.lead_in in self.given
+        return number - self.lead_in in self.found or number - self.lead_in in self.given
 
 
 class _SourceBuffer(FrameBuffer):
@@ -253,7 +258,7 @@ class _SourceBuffer(FrameBuffer):
     def join(self, parts: list[Any]) -> Tensor:
         if all(isinstance(part, list) for part in parts):
             return self.uploader(list(chain.from_iterable(parts)))
-        return super().join([self.uploader(part) if isinstance(part, list) else part for part in parts])
+        return join_batches([self.uploader(part) if isinstance(part, list) else part for part in parts])
 
     def take(self, count: int, blank: bool = False) -> Tensor:
         if self.source.pacer:

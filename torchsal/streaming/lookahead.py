@@ -1,7 +1,7 @@
 """A reading of the footage that runs far ahead, and keeps only a few frames."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,12 +10,13 @@ from ..vision.frames import as_kernel_input, check_video
 from ..vision.shots import CutScore
 
 
-class _Sample(NamedTuple):
+@dataclass
+class _Sample:
     """A `(1, 3, H, W)` `frame`, its `number`, and once known, whether it shows the place of the sample before."""
 
     number: int
     frame: Tensor
-    is_same_place: bool | None
+    is_same_place: bool | None = None
 
 
 class Lookahead:
@@ -53,7 +54,7 @@ class Lookahead:
             self.reached, frame = numbered[0], numbered[1][None]
             if self.reached > number:
                 check_video(frame)
-                self.samples.append(_Sample(self.reached, self.reduce(frame.to(self.device, copy=True)), None))
+                self.samples.append(_Sample(self.reached, self.reduce(frame.to(self.device, copy=True))))
 
     def later_views(self, number: int, frame: Tensor) -> Tensor | None:
         """Return `(E, 3, H, W)` later frames of the place that the `frame` of this `number` shows, if there are any."""
@@ -64,7 +65,7 @@ class Lookahead:
         untested = [index for index, sample in enumerate(samples) if index == 0 or sample.is_same_place is None]
         verdicts = self.same_places([(frames[index], frames[index + 1]) for index in untested])
         for index, is_same in zip(untested, verdicts, strict=True):
-            samples[index] = samples[index]._replace(is_same_place=is_same)
+            samples[index].is_same_place = is_same
         count = next((index for index, sample in enumerate(samples) if not sample.is_same_place), len(samples))
         if count == 0:
             return None

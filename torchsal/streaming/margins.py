@@ -20,7 +20,6 @@ def objects_beyond(
     """Return the objects of a part's first or last frame, as the frames beyond that end show them.
 
     Args:
-        model: the stream's.
         size: the height and width of the frames.
         estimates: of the frame at that end and of those beyond it, in the order of time.
         within: the objects of the part's batch at that end. The result has these ids.
@@ -28,10 +27,8 @@ def objects_beyond(
     """
     at_end = ObjectTable(*(field[0 if is_before else -1] for field in within))
     nearest = estimates[-1 if is_before else 0]
-    usable = [
-        other for other in estimates if other.shot == nearest.shot and not other.blank and can_join(other, nearest)
-    ]
-    if nearest.blank or sum(other.length for other in usable) < 2 or not at_end.areas.any():
+    usable = [span for span in estimates if span.shot == nearest.shot and not span.blank and can_join(span, nearest)]
+    if nearest.blank or sum(span.length for span in usable) < 2 or not at_end.areas.any():
         return None
     finder = ObjectFinder(model, [], size, at_end.ids.device)
     tables = []

@@ -13,7 +13,7 @@ from ..objects.results import ResultBuilder
 from ..result import Batch, ObjectTable
 from ..vision.estimates import Estimate
 from .causal import CausalEstimator
-from .frame_buffer import FrameBuffer
+from .frame_buffer import FrameBuffer, FramesAtHome
 from .schedule import OVERLAP, WINDOW
 from .windowed import WindowedEstimator
 
@@ -36,11 +36,9 @@ class StreamOptions(NamedTuple):
 
 @dataclass
 class StreamState:
-    """What a stream carries from one step to the next. A part is the span of a source from `start` to `end`.
+    """A stream's progress, and the states of its two stages. A part is the span of a source from `start` to `end`.
 
     Attributes:
-        estimator: the state of that stage.
-        builder: the state of that stage.
         settled: the number of frames whose estimates are final, counting those that lead up to a part.
         finished: the number of frames that have their results.
         first_shot: the estimator's shot of the first frame that gets a result, once that has come.
@@ -135,7 +133,7 @@ class Stream:
         result, ids, seen = self.builder(due, frames)
         has_anchors = estimate.mask is None and not estimate.blank  # Otherwise the read-back is saved.
         anchors = estimate.anchors.tolist() if has_anchors else [False] * len(frames)
-        passed = self.buffer.as_passed(frames)
+        passed = FramesAtHome(frames, self.buffer.home)
         batch = Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, motion=estimate.motion)
         state.finished += len(frames)
         if self.objects_beyond is None or seen is None:

@@ -1,16 +1,15 @@
 """Dividing each shot into overlapping windows, and fading their estimates into one another."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from ..longterm.window_state import WindowState
 from ..vision.estimates import Estimate, WorkingCopies, cross_fade
 from ..vision.frames import check_video
 from .cuts import CutFinder, LastFrame
+from .frame_buffer import join_batches
 from .schedule import WindowPlan
 
 
@@ -19,9 +18,7 @@ class WindowedState:
     """What a stream of windows carries from one batch of frames to the next.
 
     Attributes:
-        frame_count: the number of frames so far.
         shot: the number of cuts so far.
-        last_frame: what `CutFinder` keeps of the latest frame.
         frames: the frames of the next window so far, in batches.
         context: how many of the first `frames` have their results already.
         waiting: how many of the last `frames` have none yet.
@@ -40,22 +37,6 @@ class WindowedState:
     model_state: WindowState | None = None
     is_idle: bool = False
 
-    def video(self) -> Tensor:
-        """Join `frames` into one tensor, and return it."""
-        if len(self.frames) > 1:
-            self.frames = [torch.cat(self.frames)]
-        return self.frames[0]
-
-
-class WindowAnalyser(Protocol):
-    """Runs a model on one window."""
-
-    def reduce(self, frames: Tensor) -> Tensor:
-        """Return what the model needs of `(n, 3, H, W)` frames, which may be smaller copies."""
-
-    def analyse(self, state: WindowedState, shared: int) -> Estimate:
-        """Estimate the window in `state`, whose last `shared` frames will be the next one's first."""
-
 
 def _last_frames(batches: list[Tensor], count: int) -> list[Tensor]:
     """Return views of the last `count` frames in `batches`."""
@@ -72,14 +53,14 @@ class WindowedEstimator:
     """Gathers frames into windows that end at each cut, and gives their estimates.
 
     Attributes:
-        analyser: runs the model.
-        plan: the lengths of the windows.
-        cut_finder: finds the cuts.
+        reduce: returns what the model needs of `(n, 3, H, W)` frames, which may be smaller copies.
+        analyse: estimates the window in a state, given how many of its last frames will be the next one's first.
         seams: as in `stream`.
         copies: makes each estimate's `frames`, if objects are wanted.
     """
 
-    analyser: WindowAnalyser
+    reduce: Callable[[Tensor], Tensor]
+    analyse: Callable[[WindowedState, int], Estimate]
     plan: WindowPlan
     cut_finder: CutFinder
     seams: Container[int]
@@ -96,9 +77,9 @@ class WindowedEstimator:
             estimate = state.provisional  # No frame has come since.
         else:
             with self.cut_finder.running():
-                estimate = self.analyser.analyse(state, shared)
+                estimate = self.analyse(state, shared)
                 if self.copies is not None and not estimate.blank:
-                    estimate = estimate._replace(frames=self.copies(state.video()))
+                    estimate = estimate._replace(frames=join_batches(list(map(self.copies, state.frames))))
                 estimate = estimate.rows(state.context, count)
                 estimate = estimate if state.provisional is None else cross_fade(state.provisional, estimate)
         state.provisional = estimate.rows(state.waiting - overlap, state.waiting, copied=True) if overlap else None
@@ -115,7 +96,7 @@ class WindowedEstimator:
             return
         check_video(frames)
         with self.cut_finder.running():
-            frames = self.analyser.reduce(frames)
+            frames = self.reduce(frames)
             state.last_frame, cuts = self.cut_finder(state.last_frame, frames, state.is_idle)
         first, start, full = state.frame_count, 0, self.plan.stride + self.plan.overlap
         while start < len(frames):
