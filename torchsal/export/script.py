@@ -38,18 +38,15 @@ def export_model(model: nn.Module, path: str | Path, native: bool = False) -> No
         script_with_kernels(native)
         try:
             scripted = torch.jit.script(model)
-            if isinstance(model, ClipModel) and not native and _is_all_ours(model):
+            # Other people's stages may not take a tiny clip, and the file would then not load.
+            is_all_ours = all(type(part).__module__.startswith("torchsal.") for part in model.modules())
+            if isinstance(model, ClipModel) and not native and is_all_ours:
                 _rehearse_on_loading(scripted, model)
         finally:
             script_with_kernels(True)
         archive = io.BytesIO()
         torch.jit.save(scripted, archive)
     Path(path).write_bytes(_without_source(archive.getvalue()))
-
-
-def _is_all_ours(model: nn.Module) -> bool:
-    """Other people's stages may not take a tiny clip, and the file would then not load."""
-    return all(type(part).__module__.startswith("torchsal.") for part in model.modules())
 
 
 def _rehearse_on_loading(scripted: Any, model: ClipModel) -> None:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from ..ops.switch import runs_kernels
-from .huge_pages import in_huge_pages
 from .stage import Stage
+from .transfer import in_huge_pages
 
 Output = TypeVar("Output")
 

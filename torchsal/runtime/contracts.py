@@ -32,7 +32,6 @@ def check_output(
     Args:
         stage: the name of its slot.
         layout: what the tensor is, for the message, such as "saliency (B, T, N)".
-        value: what it returned.
         sizes: of the axes, where -1 is any but 0.
         like: any tensor on the right device.
         dtype: the right one, or `None` for any floats.

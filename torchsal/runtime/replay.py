@@ -9,7 +9,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 import torch
@@ -34,13 +34,6 @@ _PLAIN = (bool, int, float, str)
 _MODULE_FIELDS = frozenset(vars(nn.Module())) - {"training"}
 
 
-class Fingerprint(NamedTuple):
-    """All of a model that a graph has built in: its `settings`, which include the addresses of its `tensors`."""
-
-    settings: list[Any]
-    tensors: list[Tensor]
-
-
 def _is_capturable(module: nn.Module, is_vouched_for: bool) -> bool:
     """Other people's modules may read back, draw random numbers or keep state, unless they say `capturable = True`.
 
@@ -53,8 +46,11 @@ def _is_capturable(module: nn.Module, is_vouched_for: bool) -> bool:
     return bool(declared) and not module._forward_hooks and not module._forward_pre_hooks
 
 
-def fingerprint(owner: nn.Module) -> Fingerprint | None:
-    """Return `None` if a part of `owner` cannot be captured. Its own buffers hold results, and are not read."""
+def fingerprint(owner: nn.Module) -> tuple[list[Any], list[Tensor]] | None:
+    """Return all of `owner` that a graph has built in: its settings, which include addresses, and its tensors.
+
+    It is `None` if a part cannot be captured. The owner's own buffers hold results, and are not read.
+    """
     settings: list[Any] = []
     tensors: list[Tensor] = []
     modules = [(owner, False)]
@@ -80,7 +76,7 @@ def fingerprint(owner: nn.Module) -> Fingerprint | None:
     if any([type(tensor) not in (Tensor, nn.Parameter) for tensor in tensors]):
         return None
     settings += [(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()) for tensor in tensors]
-    return Fingerprint(settings, tensors)
+    return settings, tensors
 
 
 def _torch_settings() -> tuple[Any, ...]:
@@ -170,15 +166,6 @@ def _drop_all_graphs() -> bool:
     return bool(held)
 
 
-def _is_alone() -> bool:
-    return sum(thread.is_alive() for thread in _callers) == 1
-
-
-def _has_memory_to_spare(device: torch.device) -> bool:
-    free, total = torch.cuda.mem_get_info(device)
-    return free >= FREE_SHARE * total
-
-
 def _capture(name: str, step: Callable[..., Any], inputs: tuple[Any, ...], device: torch.device) -> CapturedStep | None:
     try:
         graph = CapturedStep(step, inputs, device)
@@ -189,7 +176,8 @@ def _capture(name: str, step: Callable[..., Any], inputs: tuple[Any, ...], devic
         logging.getLogger("torchsal").warning(f"torchsal: {name} runs without a CUDA graph: {cause}")
         return None
     torch.cuda.empty_cache()
-    if _has_memory_to_spare(device):
+    free, total = torch.cuda.mem_get_info(device)
+    if free >= FREE_SHARE * total:
         return graph
     del graph
     torch.cuda.empty_cache()
@@ -209,7 +197,8 @@ def _graph_for(
     if current is None:
         forget_graphs(owner)
         return None, tensors
-    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + current.tensors]):
+    settings, weights = current
+    if torch.is_grad_enabled() and any([tensor.requires_grad for tensor in tensors + weights]):
         return None, tensors
 
     kinds = tuple([(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else leaf for leaf in leaves])
@@ -217,12 +206,13 @@ def _graph_for(
     with _lock:
         _callers.add(threading.current_thread())
         cache = _caches.get(owner)
-        if cache is None or cache.settings != current.settings:
-            cache = _caches[owner] = _GraphCache(current.settings)
+        if cache is None or cache.settings != settings:
+            cache = _caches[owner] = _GraphCache(settings)
         shape = cache.count_call(key)
         if shape is None:
             return None, tensors
-        is_safe = not cautious or (kernels and uses_kernels(owner) and _is_alone())
+        is_alone = sum(thread.is_alive() for thread in _callers) == 1
+        is_safe = not cautious or (kernels and uses_kernels(owner) and is_alone)
         if is_safe and not (shape.tried or cache.is_closed) and cache.make_room():
             shape.tried = True
             shape.graph = _capture(type(owner).__name__, step, inputs, device)

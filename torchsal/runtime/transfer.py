@@ -1,5 +1,8 @@
-"""Moving batches between the host and the device, with as few waits as may be."""
+"""Host memory for batches, and moving them to the device and back with as few waits as may be."""
 
+import ctypes
+import mmap
+import sys
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate
@@ -8,9 +11,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .huge_pages import in_huge_pages
-
 ALIGNMENT = 8  # In bytes: enough for any type.
+HUGE_PAGE = 2**21  # In bytes.
+
+
+def in_huge_pages(fresh: Tensor) -> Tensor:
+    """Return `fresh`, a new tensor that nothing has written to, after asking Linux to give it huge pages.
+
+    Without them, page faults in the tensors that hold a whole clip are a tenth of the work on a CPU.
+    """
+    if sys.platform != "linux" or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return fresh
+    is_plain = type(fresh) is Tensor and not torch._C._functorch.is_functorch_wrapped_tensor(fresh)
+    if is_plain and fresh.is_cpu and fresh.nbytes >= 2 * HUGE_PAGE:
+        skipped = -fresh.data_ptr() % HUGE_PAGE
+        start, length = fresh.data_ptr() + skipped, (fresh.nbytes - skipped) // HUGE_PAGE * HUGE_PAGE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+    return fresh
 
 
 @cache
