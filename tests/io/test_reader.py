@@ -34,7 +34,7 @@ def as_on_a_gpu(path, device):
     frames = [frame.pixels for frame in source.stored_frames()]
     with closing(FrameUploader(source.size, torch.device(device))) as uploader:
         uploader.sends_yuv = True
-        return uploader(frames).cpu(), np.prod(uploader.upload_format(frames).shape) / (48 * 64)
+        return uploader(frames).cpu(), uploader.pack(frames, uploader.upload_format(frames))[0].numel() / (48 * 64)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,6 @@ def frames_after(source: Source) -> Generator[StoredFrame, None, None]:
 def sample_frames_ahead(source: Source, stride: int) -> Generator[tuple[int, Tensor], None, None]:
     """Yield `Source.sample_frames` as RGB, up to the clip's end or the first error, which reading the part reports."""
     rest_of_clip = source if source.live else source.select_part(Part(source.part.start))
-    with suppress(*READ_ERRORS), closing(rest_of_clip.sample_frames(stride)) as glimpses:
-        for index, pixels in glimpses:
+    with suppress(*READ_ERRORS), closing(rest_of_clip.sample_frames(stride)) as samples:
+        for index, pixels in samples:
             yield index, source.to_rgb(pixels)

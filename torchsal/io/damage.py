@@ -4,11 +4,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from torchsal.io.errors import FileError
-
 MAX_MERGED_GAP = Fraction(1, 10)  # Spans of damage that lie this many seconds apart, or more, are never merged.
 MAX_DESCRIBED_SPANS = 3  # A warning gives the times of this many spans of damage.
-MAX_MISSING_SHARE = 0.25  # A file that lacks more than this share of its length is refused.
 
 Glitch = Literal["patched", "unsteady", "resumed"]
 """What is wrong with a frame.
@@ -71,12 +68,3 @@ def describe_damage(path: Path, spans: list[Damage]) -> str:
     causes = [f"frames are {times}{rest}"] if inner else []
     causes += [f"it is truncated, and what followed {float(cut.start):.2f} s is lost" for cut in spans[len(inner) :]]
     return f"{path}: damaged; {'; '.join(causes)}"
-
-
-def check_missing(path: Path, share: float, partial: bool) -> None:
-    """Refuse a file that lacks too large a `share` of its length, unless it is to be read as `partial`."""
-    if share > MAX_MISSING_SHARE and not partial:
-        raise FileError(
-            f"{path}: truncated; {min(share, 1):.0%} of it is missing. "
-            "--partial, or partial=True in Python, reads what there is"
-        )

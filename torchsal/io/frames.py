@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from datetime import datetime
 from fractions import Fraction
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor
 
 from torchsal.io.damage import Glitch
+
+if TYPE_CHECKING:  # Images need no PyAV.
+    from torchsal.io.colour.display import PlanarFormat
 
 
 class Stamp(NamedTuple):
@@ -40,26 +42,13 @@ class LiveStamp(Stamp):
         return self.arrival
 
 
-class UploadFormat(Protocol):
-    """A form in which frames travel to a device: each as uint8 of this `shape`."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def write(self, pixels: Any, row: np.ndarray) -> None:
-        """Fill `row`, which has that `shape`, with one frame's `Pixels`."""
-
-    def unpack(self, packed: Tensor) -> Tensor:
-        """Return `(n, 3, H, W)` RGB for `n` such rows, on their device."""
-
-
 class Pixels(Protocol):
     """A frame that is not yet converted to RGB. Any thread may do that."""
 
     def write_rgb(self, image: np.ndarray) -> None:
         """Fill a `(3, H, W)` uint8 `image` with what a player shows."""
 
-    def planar_format(self) -> UploadFormat | None:
+    def planar_format(self) -> "PlanarFormat | None":
         """Return a smaller form than RGB that a device can convert, if it has one."""
 
 

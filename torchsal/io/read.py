@@ -10,8 +10,7 @@ from torch import Tensor
 
 from torchsal.errors import check_rate
 from torchsal.io.errors import FileError
-from torchsal.io.files.folder import FolderSource
-from torchsal.io.files.multipage import MultiPageSource
+from torchsal.io.files.image_sources import FolderSource, MultiPageSource
 from torchsal.io.files.page_counts import count_pages
 from torchsal.io.frame_size import describe_size
 from torchsal.io.live.addresses import is_live, redact_address, refuse_mistyped
@@ -30,9 +29,8 @@ def frame_rate(fps: float) -> Fraction:
 def refuse_live(path: str | os.PathLike[str], advice: str) -> None:
     """Raise if `path` is a live source."""
     if isinstance(path, str | os.PathLike) and is_live(path):
-        raise FileError(
-            f"{redact_address(os.fspath(path))}: a pipe, a device or an address, not a video file; {advice}"
-        )
+        name = redact_address(os.fspath(path))
+        raise FileError(f"{name}: a pipe, a device or an address, not a video file; {advice}")
 
 
 def open_source(

@@ -15,19 +15,14 @@ class FrameReader(Iterator[Tensor]):
     """Yields a source's `(3, H, W)` uint8 RGB frames. `stream` takes them as they are stored instead.
 
     Args:
-        source: what to read.
-        on_read: called with the stamps of the frames, as they are read.
+        on_read: called with the stamps of the frames, as they are read. It is the first of the `listeners`.
         needs_idle_pixels: whether a stream must give back the pixels of the frames in which nothing happens.
-
-    Attributes:
-        frames_read: how many frames have been read.
-        listeners: the functions that are called with those stamps, `on_read` among them.
     """
 
     def __init__(
-        self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None, shows_blanks: bool = True
+        self, source: Source, on_read: Callable[[list[Stamp]], object] | None = None, needs_idle_pixels: bool = True
     ) -> None:
-        self.needs_idle_pixels = shows_blanks
+        self.needs_idle_pixels = needs_idle_pixels
         self.source, self.listeners, self.frames_read = source, [on_read] if on_read else [], 0
         self._frames = source.stored_frames()
 

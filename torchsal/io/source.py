@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
-from typing import Protocol, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -15,19 +15,11 @@ from torch import Tensor
 
 from torchsal.io.damage import Damage, DamageWarning, MissedFootage, describe_damage
 from torchsal.io.frames import Pixels, Stamp, StoredFrame
+from torchsal.io.live.pacing import Pacer
 from torchsal.io.part import Part
 from torchsal.io.threads import prefetch_batches
 
 T = TypeVar("T")
-
-
-class LagControl(Protocol):
-    """Keeps the reader of a live source within `lag` seconds of the frames' arrival."""
-
-    lag: float
-
-    def mark_done(self, count: int) -> None:
-        """Record that the reader has finished `count` more frames."""
 
 
 class Source(ABC):
@@ -53,7 +45,7 @@ class Source(ABC):
     rate: Fraction
     part: Part
     damage: list[Damage]
-    pacer: LagControl | None = None
+    pacer: Pacer | None = None
     has_previews = False
     has_true_times = False
     _warns_of_damage = True

@@ -2,27 +2,17 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.io.frames import Pixels, UploadFormat
+from torchsal.io.frames import Pixels
 from torchsal.io.threads import split_evenly, usable_cores
 from torchsal.runtime.transfer import staging, upload
 
-
-class _RgbFormat(NamedTuple):
-    """The `UploadFormat` of frames that the host converts."""
-
-    shape: tuple[int, ...]
-
-    def write(self, pixels: Pixels, row: np.ndarray) -> None:
-        pixels.write_rgb(row)
-
-    def unpack(self, packed: Tensor) -> Tensor:
-        return packed
+if TYPE_CHECKING:  # Images need no PyAV.
+    from torchsal.io.colour.display import PlanarFormat
 
 
 class FrameUploader:
@@ -37,20 +27,25 @@ class FrameUploader:
         self.threads = ThreadPoolExecutor(self.cores)
         self.close = self.threads.shutdown
 
-    def upload_format(self, frames: Sequence[Pixels]) -> UploadFormat:
-        """Return the frames' YUV format, if `sends_yuv` is set and they share one, or else RGB."""
+    def upload_format(self, frames: Sequence[Pixels]) -> "PlanarFormat | None":
+        """Return the frames' YUV format if `sends_yuv` is set and they share one, or else None for RGB."""
         formats = {frame.planar_format() for frame in frames} if self.sends_yuv else set()
-        return (formats.pop() if len(formats) == 1 else None) or _RgbFormat((3, *self.size))
+        return formats.pop() if len(formats) == 1 else None
 
-    def pack(self, frames: Sequence[Pixels], packing: UploadFormat) -> Tensor:
-        """Return the frames in that format as `(n, *upload_format.shape)` uint8, on the host."""
+    def pack(self, frames: Sequence[Pixels], planar: "PlanarFormat | None", size: Sequence[int] = ()) -> Tensor:
+        """Return a row of uint8 on the host for each frame: its `planar` bytes, or else RGB, at any smaller `size`."""
         first_index = {frame: index for index, frame in reversed(list(enumerate(frames)))}
-        packed = staging([len(frames), *packing.shape], torch.uint8, self.device)
+        shape = [planar.yuv.nbytes] if planar else [3, *(size or self.size)]
+        packed = staging([len(frames), *shape], torch.uint8, self.device)
 
         def write(share: slice) -> None:
             for index, row in enumerate(packed[share].numpy(), share.start):
-                if first_index[frames[index]] == index:  # FFmpeg lets only one thread at a time convert a frame.
-                    packing.write(frames[index], row)
+                if first_index[frames[index]] != index:  # FFmpeg lets only one thread at a time convert a frame.
+                    continue
+                if planar:
+                    planar.write(frames[index], row)
+                else:
+                    frames[index].write_rgb(row)
 
         list(self.threads.map(write, split_evenly(len(frames), self.cores)))
         for index, frame in enumerate(frames):
@@ -60,8 +55,9 @@ class FrameUploader:
 
     def previews(self, frames: Sequence[Pixels], size: Sequence[int]) -> Tensor:
         """Return the frames of a source that `has_previews` at a smaller `size`."""
-        return upload(self.pack(frames, _RgbFormat((3, *size))), self.device)
+        return upload(self.pack(frames, None, size), self.device)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
-        packing = self.upload_format(frames)
-        return packing.unpack(upload(self.pack(frames, packing), self.device))
+        planar = self.upload_format(frames)
+        packed = upload(self.pack(frames, planar), self.device)
+        return planar.unpack(packed) if planar else packed

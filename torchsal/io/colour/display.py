@@ -15,7 +15,7 @@ from torch import Tensor
 
 from torchsal.io.colour.aperture import Margins
 from torchsal.io.colour.bit_depth import over_black
-from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, is_hdr, plane_views, to_bt709, tone_map
+from torchsal.io.colour.tone_mapping import WIDE_PRIMARIES, YCGCO, is_hdr, peak_light, plane_views, to_bt709, tone_map
 from torchsal.io.colour.yuv import LUMA_WEIGHTS, YuvFormat, yuv_to_rgb
 
 # The full-range level of each 8-bit level in video's limited range.
@@ -27,14 +27,14 @@ PLANAR_YUV = re.compile(r"yuv(?P<full>j?)4(?P<sampling>20|22|44)p(?P<deep>10le)?
 PROBE_SIDE = 16  # The side, in pixels, of the frame of noise that shows where chroma samples lie.
 
 
-class _Reformatters(threading.local):
+class _PerThread(threading.local):
     """A reformatter keeps its tables from one frame to the next, and serves one thread."""
 
     def __init__(self) -> None:
         self.reformatter = VideoReformatter()
 
 
-_REFORMATTERS = _Reformatters()
+_THREAD = _PerThread()
 
 
 def _has_alpha(frame: av.VideoFrame) -> bool:
@@ -42,9 +42,7 @@ def _has_alpha(frame: av.VideoFrame) -> bool:
 
 
 def _convert_planes(frame: av.VideoFrame, width: int, height: int, layout: str) -> list[np.ndarray]:
-    converted = _REFORMATTERS.reformatter.reformat(
-        frame, width, height, layout, interpolation=ACCURATE_BILINEAR, threads=1
-    )
+    converted = _THREAD.reformatter.reformat(frame, width, height, layout, interpolation=ACCURATE_BILINEAR, threads=1)
     return plane_views(converted, np.uint8)
 
 
@@ -108,16 +106,14 @@ class DisplayTransform:
 
     Args:
         first: the stream's first frame, which declares its size, rotation and mirroring.
-        pixel_aspect: a pixel's width over its height, if it is known.
+        pixel_aspect: a pixel's width over its height, or 0 if that is unknown.
         margins: the stored pixels to hide.
-        peak: the `peak_light` of an HDR stream.
     """
 
-    def __init__(
-        self, first: av.VideoFrame, pixel_aspect: Fraction | None, margins: Margins, peak: float = 0.0
-    ) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction, margins: Margins) -> None:
         stretch = pixel_aspect or 1
-        self.width, self.height, self.peak = max(1, round(first.width * stretch)), first.height, peak
+        self.width, self.height = max(1, round(first.width * stretch)), first.height
+        self.peak = peak_light(first) if is_hdr(first) else 0.0  # A file raises it to the peak of several frames.
         width = max(1, round((first.width - margins.left - margins.right) * stretch))
         height = first.height - margins.top - margins.bottom
         left = min(round(margins.left * stretch), self.width - width)
@@ -136,12 +132,10 @@ class DisplayTransform:
         image, (rows, columns) = image.swapaxes(1, 2) if self.transposed else image, self.crop[1:]
         y_scale, x_scale = image.shape[1] / (rows.stop - rows.start), image.shape[2] / (columns.stop - columns.start)
         top, left = int(rows.start * y_scale), int(columns.start * x_scale)
-        height, width = top + image.shape[1], left + image.shape[2]
-        colours = _rgb_planes(
-            frame, max(round(self.width * x_scale), width), max(round(self.height * y_scale), height), self.peak
-        )
-        for row, plane in zip(image, colours, strict=True):
-            row[:] = plane[top:height, left:width]
+        bottom, right = top + image.shape[1], left + image.shape[2]
+        width, height = max(round(self.width * x_scale), right), max(round(self.height * y_scale), bottom)
+        for colour, plane in zip(image, _rgb_planes(frame, width, height, self.peak), strict=True):
+            colour[:] = plane[top:bottom, left:right]
 
     def yuv_format(self, frame: av.VideoFrame) -> YuvFormat | None:
         """Return a frame's format for a device, or None if it is scaled, interlaced, HDR or of a wide gamut."""
@@ -151,12 +145,6 @@ class DisplayTransform:
         if (tags := (frame.format.name, frame.colorspace, frame.color_range)) not in self._formats:
             self._formats[tags] = _find_format(frame)
         return self._formats[tags]
-
-    def convert_packed(self, packed: Tensor, yuv: YuvFormat) -> Tensor:
-        """Return what `write_rgb` would for each row of `packed`, on its device."""
-        frames = yuv_to_rgb(packed, yuv)[self.crop]
-        frames = frames.swapaxes(2, 3) if self.transposed else frames
-        return (frames.flip(self.flips) if self.flips else frames).contiguous()
 
 
 class VideoPixels(NamedTuple):
@@ -174,17 +162,17 @@ class VideoPixels(NamedTuple):
 
 
 class PlanarFormat(NamedTuple):
-    """The `UploadFormat` of frames as their YUV planes."""
+    """Frames as their YUV planes, which travel to a device in fewer bytes than RGB."""
 
     yuv: YuvFormat
     display: DisplayTransform
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.yuv.nbytes,)
-
-    def write(self, pixels: VideoPixels, row: np.ndarray) -> None:
+    def write(self, pixels: Any, row: np.ndarray) -> None:
+        """Fill a `(yuv.nbytes,)` row with the planes of `VideoPixels`."""
         _pack_planes(pixels.frame, self.yuv, row)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        return self.display.convert_packed(packed, self.yuv)
+        """Return what `write_rgb` would for each such row, on its device."""
+        frames = yuv_to_rgb(packed, self.yuv)[self.display.crop]
+        frames = frames.swapaxes(2, 3) if self.display.transposed else frames
+        return (frames.flip(self.display.flips) if self.display.flips else frames).contiguous()

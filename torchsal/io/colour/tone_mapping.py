@@ -69,9 +69,8 @@ def _encoded_signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray
     frame.colorspace = BT709  # Any that FFmpeg knows, since it only has to scale the planes.
     planes = np.stack(plane_views(frame.reformat(width, height, "yuv444p16le"), np.uint16)) / np.float32(256)
     frame.colorspace = matrix
-    black, luma, chroma = (
-        (0, 256, 256) if frame.color_range == ColorRange.JPEG else (16, 219, 224 if matrix == ICTCP else 219)
-    )
+    limited_range = 16, 219, 224 if matrix == ICTCP else 219
+    black, luma, chroma = (0, 256, 256) if frame.color_range == ColorRange.JPEG else limited_range
     planes[0], planes[1:] = (planes[0] - black) / luma, (planes[1:] - 128) / chroma
     if matrix == YCGCO:
         return _apply_matrix(FROM_YCGCO, planes)
@@ -123,6 +122,5 @@ def tone_map(frame: av.VideoFrame, width: int, height: int, peak: float) -> np.n
     white, peak = np.interp(peak, [1.2, 4], [0.93, 0.7]), np.clip(peak, 2, top / 2)
     knots = (np.array([0, 0.2, 1, peak, top]) / top) ** (1 / GAMMA)
     table = np.interp(np.linspace(0, 1, TABLE_SIZE), knots, [0, 0.48, white, 0.98, 1])
-    return _apply_table(
-        (255 * table).round().astype(np.uint8), (_linear_light(frame, width, height).clip(0) / top) ** (1 / GAMMA)
-    )
+    codes = (_linear_light(frame, width, height).clip(0) / top) ** (1 / GAMMA)
+    return _apply_table((255 * table).round().astype(np.uint8), codes)

@@ -1,17 +1,20 @@
-"""Opens a video file with PyAV, and finds the stream that a player shows."""
+"""Opens a video file with PyAV, and finds the stream that a player shows and its crop."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from operator import attrgetter
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition
 
+from torchsal.io.colour.aperture import Margins
 from torchsal.io.errors import FileError
 
 TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg renders text files as video.
@@ -21,6 +24,7 @@ INDIRECT = {"concat", "hls", "dash", "imf", "sdp", "rtp", "rtsp", "sap", "lavfi"
 SELF_CONTAINED = {"format_whitelist": ",".join(sorted(av.formats_available - INDIRECT))}
 # The arguments with which `av.open` accepts tags that are not UTF-8. PyAV 19 needs none.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_LOG_SETTINGS = Lock()  # All threads share FFmpeg's log settings.
 
 
 def to_fraction(ratio: Any) -> Fraction:
@@ -28,12 +32,28 @@ def to_fraction(ratio: Any) -> Fraction:
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
+@contextmanager
+def capture_log(level: int) -> Iterator[list[tuple[int, str, str]]]:
+    """Collect the level, source and text of what FFmpeg logs on this thread, at `level` or more severe.
+
+    FFmpeg tells some facts only there. Keep the block short: meanwhile, other threads log to Python's `logging`.
+    """
+    with _LOG_SETTINGS, av.logging.Capture() as entries:
+        earlier_level, skipped_repeats = av.logging.get_level(), av.logging.get_skip_repeated()
+        av.logging.set_level(level)
+        av.logging.set_skip_repeated(False)  # The last message may have been the same one, about another file.
+        try:
+            yield entries
+        finally:
+            av.logging.set_level(earlier_level)
+            av.logging.set_skip_repeated(skipped_repeats)
+
+
 def open_container(file: Path | io.FileIO, **options: str) -> InputContainer:
     """Open a file for reading. An absolute path keeps a name such as `take:1.mp4` from being read as a protocol."""
     options |= SELF_CONTAINED | {"protocol_whitelist": "file"}
-    return av.open(
-        str(file.absolute()) if isinstance(file, Path) else file, "r", container_options=options, **LENIENT_TAGS
-    )
+    source = str(file.absolute()) if isinstance(file, Path) else file
+    return av.open(source, "r", container_options=options, **LENIENT_TAGS)
 
 
 @contextmanager
@@ -66,6 +86,22 @@ def main_stream(path: Path, container: InputContainer) -> av.VideoStream:
     if not streams:
         raise FileError(f"{path}: FFmpeg has no decoder for its video codec")
     return max(streams, key=_stream_priority)
+
+
+def declared_margins(container: InputContainer, stream: av.VideoStream) -> Margins:
+    """Return what lies outside a MOV's or MP4's clean aperture, or a Matroska file's crop.
+
+    PyAV gives these only in FFmpeg's description of the file, which it collects from the log.
+    """
+    if not container.format.name.startswith(("mov", "matroska")):
+        return Margins()
+    with capture_log(av.logging.INFO):
+        description = container.dumps_format()  # type: ignore[attr-defined]
+    section = next((text for text in description.split("  Stream #0:")[1:] if re.match(rf"{stream.index}\b", text)), "")
+    crop = re.search(r"^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", section, re.MULTILINE | re.IGNORECASE)
+    margins, context = Margins(*map(int, crop.groups() if crop else ())), stream.codec_context
+    fits = margins.left + margins.right < context.width and margins.top + margins.bottom < context.height
+    return margins if fits else Margins()
 
 
 def holds_video(path: Path) -> bool:

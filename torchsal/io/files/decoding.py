@@ -1,20 +1,24 @@
 """Decodes a video stream as a player does: past damage, and on one clock."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import av
+from av.video.frame import PictureType
 
 from torchsal.io.colour.tone_mapping import BT709, BT2020
+from torchsal.io.damage import Glitch
 from torchsal.io.files.containers import open_stream, stream_packets
+from torchsal.io.frames import Stamp
 
 # The decoders for VP8 and VP9 with alpha, which FFmpeg's own ones drop.
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 UNSPECIFIED = 2  # The number in H.273 of a colour matrix that is not stated.
 NEAR_BT2020 = (10, 11, 12, 13)  # Colour matrices that FFmpeg does not convert, and that players take for BT.2020.
+MAX_B_FRAMES = 16  # The most B-frames in a row that wait for the frame after them.
 
 
 class DecodedFrame(NamedTuple):
@@ -23,6 +27,20 @@ class DecodedFrame(NamedTuple):
     frame: av.VideoFrame
     time: Fraction | None
     failed_packets: int
+
+
+class StampedFrame(NamedTuple):
+    """A decoded `frame` with its `stamp`.
+
+    Attributes:
+        is_corrupt: whether the frame's own data is damaged.
+        lost_since: the time in seconds from which frames were lost just before it, if any were.
+    """
+
+    stamp: Stamp
+    frame: av.VideoFrame
+    is_corrupt: bool
+    lost_since: Fraction | None
 
 
 def make_decoder(stream: av.VideoStream, threads: bool) -> av.VideoCodecContext:
@@ -101,3 +119,24 @@ class PlaybackClock:
             shown = resumed
         self.last_time, self.next_time = shown, shown + duration
         return shown
+
+
+def mark_glitches(frames: Iterator[StampedFrame]) -> Iterator[tuple[StampedFrame, Glitch | None]]:
+    """Yield each frame with what is wrong with it.
+
+    Frames are predicted from one another, so damage lasts until the next keyframe. A B-frame mixes the frames around
+    it, so it waits here for the later one.
+    """
+    b_frames: list[StampedFrame] = []
+    patched = False
+    for current in frames:
+        if current.frame.pict_type == PictureType.B and len(b_frames) < MAX_B_FRAMES:
+            b_frames.append(current)
+            continue
+        lost = any(other.lost_since is not None for other in (*b_frames, current))
+        was_patched, patched = patched, current.is_corrupt or ((patched or lost) and not current.frame.key_frame)
+        unsteady = was_patched != patched or current.is_corrupt or any(other.is_corrupt for other in b_frames)
+        yield from ((other, "unsteady" if unsteady else "patched" if patched else None) for other in b_frames)
+        yield current, "patched" if patched else "resumed" if lost else None
+        b_frames = []
+    yield from ((other, "unsteady" if other.is_corrupt else "patched" if patched else None) for other in b_frames)

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -24,12 +23,6 @@ def natural_key(name: str, decimals: bool = False) -> list[str | Decimal]:
     return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _has_decimals(names: Iterable[str]) -> bool:
-    """Return whether numbers with a point are fractions. They are two counts if 1.10 stands beside 1.9."""
-    fractions = {number.partition(".")[2] for name in names for number in re.findall(DECIMAL_NUMBER, name)}
-    return not any(len(digits) > 1 and digits[0] != "0" and digits[-1] == "0" for digits in fractions)
-
-
 def fold_name(name: str) -> str:
     """Return `name` as file systems that ignore case and Unicode form compare it."""
     return unicodedata.normalize("NFC", name).casefold()
@@ -38,7 +31,9 @@ def fold_name(name: str) -> str:
 def visible_entries(folder: Path) -> list[Path]:
     """Return what a folder holds, in natural order, without hidden entries."""
     entries = [path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX"]
-    decimals = _has_decimals(path.stem for path in entries)
+    # Numbers with a point are fractions, but two counts if 1.10 stands beside 1.9.
+    fractions = {number.partition(".")[2] for path in entries for number in re.findall(DECIMAL_NUMBER, path.stem)}
+    decimals = not any(len(digits) > 1 and digits[0] != "0" and digits[-1] == "0" for digits in fractions)
     return sorted(entries, key=lambda path: (natural_key(path.stem, decimals), path.name))
 
 

@@ -95,22 +95,14 @@ def index_packets(container: InputContainer, stream: av.VideoStream, file: trunc
             unparsed_ticks, ends_corrupt = _find_corrupt_packets(Path(file.name), stream.index)
             corrupt_ticks = unparsed_ticks if kind == "mpegts" else corrupt_ticks
             is_truncated = is_truncated or ends_corrupt
-        if (kind in truncation.UNFRAMED and truncation.last_frame_is_cut(context, keyframe, last)) or (
-            kind == "dv" and is_truncated
-        ):
+        ends_mid_frame = kind in truncation.UNFRAMED and truncation.last_frame_is_cut(context, keyframe, last)
+        if ends_mid_frame or (kind == "dv" and is_truncated):
             corrupt_ticks, is_truncated = corrupt_ticks | set(ticks[-1:]), True
     # Many complete files declare a wrong length, so that alone proves nothing. FLV has nothing else to go by, and
     # FFmpeg drops the duration of an ASF file that does not have its declared size.
     trusts_length = is_truncated or end_offset < (1 - MAX_UNREAD_SHARE) * file.size or kind == "flv"
     trusts_length = trusts_length or (kind == "asf" and not container.duration)
     trusts_length = trusts_length or truncation.duration_tag_agrees(stream, declared)
-    return PacketIndex(
-        np.frombuffer(ticks, np.int64),
-        np.frombuffer(is_keyframe, bool),
-        corrupt_ticks,
-        zeroed_count,
-        time_runs_back,
-        seconds,
-        max(0.0, declared - seconds) if trusts_length and seconds > 0 else 0.0,
-        is_truncated,
-    )
+    missing = max(0.0, declared - seconds) if trusts_length and seconds > 0 else 0.0
+    times, keyframes = np.frombuffer(ticks, np.int64), np.frombuffer(is_keyframe, bool)
+    return PacketIndex(times, keyframes, corrupt_ticks, zeroed_count, time_runs_back, seconds, missing, is_truncated)

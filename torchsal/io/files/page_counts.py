@@ -1,6 +1,5 @@
 """Counts the whole pages of a TIFF or an animated WebP, with Pillow."""
 
-import shutil
 import struct
 import warnings
 from collections.abc import Iterator
@@ -25,14 +24,6 @@ class PageCount(NamedTuple):
     whole: int
     is_truncated: bool = False
     broken_link: range | None = None
-
-
-def copy_without_link(path: Path, link: range, folder: Path) -> Path:
-    """Copy a truncated TIFF into `folder` with zeros for its broken `link`. Else libtiff prints errors at each page."""
-    with (copy := shutil.copyfile(path, folder / path.name)).open("r+b") as file:
-        file.seek(link.start)
-        file.write(bytes(len(link)))
-    return copy
 
 
 def _tiff_directories(file: BinaryIO, header: bytes) -> Iterator[tiff.ImageFileDirectory_v2 | None]:

@@ -11,8 +11,7 @@ import av
 from av.container import InputContainer
 
 from torchsal.io.errors import FileError
-from torchsal.io.ffmpeg_log import capture_log
-from torchsal.io.files.containers import open_container, stream_packets
+from torchsal.io.files.containers import capture_log, open_container, stream_packets
 from torchsal.io.files.image_decoding import open_image
 
 FILLER = b"\xa5\x3c"  # Bytes that are repeated after the end of some data, to see whether FFmpeg takes them in.
@@ -110,13 +109,6 @@ def _demuxer_expects_more(container: InputContainer, file: ProbedFile, keyframe:
     return has_filler or _logs_cut(log)
 
 
-def _pillow_refuses(path: Path) -> bool:
-    with suppress(FileError), open_image(path) as image:
-        image.verify()
-        return False
-    return True
-
-
 def ends_mid_packet(container: InputContainer, file: ProbedFile, keyframe: av.Packet, last: av.Packet) -> bool:
     """Return whether a file stops within a packet, in the formats whose demuxers do not flag that.
 
@@ -126,7 +118,10 @@ def ends_mid_packet(container: InputContainer, file: ProbedFile, keyframe: av.Pa
     if kind in FILLER_REPEATS:
         return _demuxer_expects_more(container, file, keyframe, FILLER * FILLER_REPEATS[kind])
     if kind in ("apng", "webp_anim"):
-        return _pillow_refuses(Path(file.name))
+        with suppress(FileError), open_image(Path(file.name)) as image:
+            image.verify()
+            return False
+        return True
     if kind == "dv":  # FFmpeg gives a part of a frame as a whole one.
         return start + last.size > file.size and file.has_data_at(start)
     return kind == "yuv4mpegpipe" and file.has_data_at(start + last.size)  # FFmpeg drops a part of a frame.

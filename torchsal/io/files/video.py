@@ -11,14 +11,12 @@ import av
 import numpy as np
 from av.format import Flags
 
-from torchsal.io.colour.aperture import declared_margins
 from torchsal.io.colour.display import DisplayTransform, VideoPixels
 from torchsal.io.colour.tone_mapping import is_hdr, peak_light
-from torchsal.io.damage import Damage, Glitch, Truncation, add_damage, check_missing
+from torchsal.io.damage import Damage, Glitch, Truncation, add_damage
 from torchsal.io.errors import FileError, as_file_error
-from torchsal.io.files.containers import main_stream, open_container, to_fraction
-from torchsal.io.files.decoding import DecodedFrame, PlaybackClock, decode
-from torchsal.io.files.glitches import StampedFrame, mark_glitches
+from torchsal.io.files.containers import declared_margins, main_stream, open_container, to_fraction
+from torchsal.io.files.decoding import DecodedFrame, PlaybackClock, StampedFrame, decode, mark_glitches
 from torchsal.io.files.packets import NO_TIME, index_packets
 from torchsal.io.files.sampling import sample_video_frames
 from torchsal.io.files.truncation import ProbedFile
@@ -39,6 +37,7 @@ class VideoSource(Source):
         margins: the stored pixels that a player hides.
     """
 
+    MAX_MISSING_SHARE = 0.25  # A file that lacks more than this share of its length is refused.
     LENGTH_TOLERANCE = 2  # A complete file may fall short of its declared length by this many frames.
     PROBED_FRAMES = 6  # This many frames are decoded at first, to see whether each packet is one frame.
     TONE_SAMPLES = 8  # The highlights of HDR are judged from this many frames.
@@ -62,10 +61,11 @@ class VideoSource(Source):
         self._leading_ticks = self._find_leading_ticks(first_frames[0])
         self._ticks = self._find_frame_ticks(first_frames)
         self._first_frame = first_frames[0].frame
-        self.size = DisplayTransform(self._first_frame, self._pixel_aspect, self.margins).size
+        self._display = DisplayTransform(self._first_frame, self._pixel_aspect, self.margins)
+        self.size = self._display.size
         check_size(path, *self.size)
-        peak = self._sample_peak() if is_hdr(self._first_frame) else 0.0
-        self._display = DisplayTransform(self._first_frame, self._pixel_aspect, self.margins, peak)
+        if is_hdr(self._first_frame):
+            self._display.peak = self._sample_peak()
         self._select(part)
 
     def _read_container(self) -> None:
@@ -86,7 +86,10 @@ class VideoSource(Source):
         packets = self._packets
         missing = packets.missing_seconds / max(packets.seconds + packets.missing_seconds, 1e-3)
         missing += packets.zeroed_count / max(len(packets.ticks), self.PROBED_FRAMES)
-        check_missing(self.path, max(missing, self._missing_bytes), partial)
+        missing = max(missing, self._missing_bytes)
+        if missing > self.MAX_MISSING_SHARE and not partial:
+            advice = "--partial, or partial=True in Python, reads what there is"
+            raise FileError(f"{self.path}: truncated; {min(missing, 1):.0%} of it is missing. {advice}")
 
     def _find_leading_ticks(self, first: DecodedFrame) -> list[int]:
         """Return the ticks of the frames that players show before the first keyframe, though their references are gone.
@@ -138,7 +141,7 @@ class VideoSource(Source):
         """Return the brightest light in some frames from all over the file, so that every part gets the same tones."""
         spans = [] if self._ticks is None else np.array_split(self._ticks, min(self.TONE_SAMPLES, len(self._ticks)))
         samples = chain.from_iterable(islice(self._read_from(self._tick_to_seconds(span[-1])), 1) for span in spans)
-        return max(map(peak_light, chain([self._first_frame], (stamped.frame for stamped, _ in samples))))
+        return max([self._display.peak, *(peak_light(stamped.frame) for stamped, _ in samples)])
 
     def _decode_from(self, start: Fraction) -> Iterator[DecodedFrame]:
         """Decode from a keyframe early enough for the frame at `start`. Some containers seek past the one asked for."""
@@ -171,10 +174,11 @@ class VideoSource(Source):
             if last is None:
                 starts_late = failed_packets > 0 or not self._packets.is_keyframe[:1].all()
                 lost = index == 0 and not leading and time > 0 and starts_late
-            elif index > next_index and self._codec == "hevc":
+            elif self._ticks is not None and index > next_index and self._codec == "hevc":
                 # Players show the frames that lack a reference, which this FFmpeg leaves out.
                 for missing in range(next_index, index):
-                    yield StampedFrame(self._stamp(missing, duration), last.frame, True, None)
+                    stamp = Stamp(f"{missing:05d}", self._tick_to_seconds(self._ticks[missing]), duration)
+                    yield StampedFrame(stamp, last.frame, True, None)
                 lost = False
             else:
                 is_late = bool(corrupt_ticks) and time > expected + duration / 2
@@ -182,10 +186,6 @@ class VideoSource(Source):
             is_corrupt = frame.is_corrupt or index < len(leading) or frame.pts in corrupt_ticks
             since = min(expected, time - duration) if lost else None
             yield (last := StampedFrame(Stamp(f"{index:05d}", time, duration), frame, is_corrupt, since))
-
-    def _stamp(self, index: int, duration: Fraction) -> Stamp:
-        assert self._ticks is not None
-        return Stamp(f"{index:05d}", self._tick_to_seconds(self._ticks[index]), duration)
 
     def _read_from(self, start: Fraction) -> Iterator[tuple[StampedFrame, Glitch | None]]:
         return dropwhile(lambda marked: marked[0].stamp.time < start, mark_glitches(self._stamp_frames(start)))

@@ -132,10 +132,9 @@ class PossibleFrame(NamedTuple):
 
 
 class PaintedMask(NamedTuple):
-    """What a picture marks.
+    """What the picture at `path` marks.
 
     Attributes:
-        path: its file.
         ids: `(H, W)`, above 0 on what is marked. Only a map of labels has several.
         possible_frame: the file's pixels, if it could be a frame with paint on top. `compare_with_frame` then decides.
     """

@@ -50,20 +50,15 @@ def is_live(source: str | os.PathLike[str]) -> bool:
     return source == "-" or bool(address_scheme(source)) or Path(source).is_fifo() or Path(source).is_char_device()
 
 
-def is_mistyped(source: str | os.PathLike[str]) -> bool:
-    """Return whether `source` is neither an address nor a file, and may hold the secrets of an address."""
+def refuse_mistyped(source: str | os.PathLike[str]) -> None:
+    """Raise if `source` is neither an address nor a file, and may hold the secrets of an address."""
     if address_scheme(source) or os.path.lexists(source):
-        return False
+        return
     text = os.fspath(source).strip(STRAY_CHARACTERS)
     start = HOST_AND_PATH.match(text)
-    return bool(LIKE_AN_ADDRESS.search(text) or (start and not os.path.lexists(start["host"])))
-
-
-def refuse_mistyped(source: str | os.PathLike[str]) -> None:
-    if is_mistyped(source):
-        raise FileError(
-            f"the input is neither a file nor {EXPECTED_ADDRESS}; it is not shown, since it may hold a password"
-        )
+    if LIKE_AN_ADDRESS.search(text) or (start and not os.path.lexists(start["host"])):
+        reason = "it is not shown, since it may hold a password"
+        raise FileError(f"the input is neither a file nor {EXPECTED_ADDRESS}; {reason}")
 
 
 def has_unclear_host(address: str) -> bool:

@@ -2,10 +2,12 @@
 
 import errno
 import os
+import socket
 import ssl
 import warnings
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass
 
@@ -14,15 +16,9 @@ from av.container import InputContainer
 
 from torchsal.io.files.containers import LENIENT_TAGS, SELF_CONTAINED
 from torchsal.io.live.addresses import address_scheme, has_unclear_host, normalise_address, redact_address
-from torchsal.io.live.certificates import fetch_certificate
 
 # What each kind of address needs of FFmpeg's protocols. RTSP's frames come over its own connection.
-PROTOCOLS = {
-    "rtsp": "tcp",
-    "rtsps": "tcp,tls,httpproxy",
-    "http": "http,tcp",
-    "https": "https,tls,tcp,httpproxy",
-}
+PROTOCOLS = {"rtsp": "tcp", "rtsps": "tcp,tls,httpproxy", "http": "http,tcp", "https": "https,tls,tcp,httpproxy"}
 # FFmpeg's options for HTTP: a download of a known length resumes where it broke off, and redirects are not followed.
 HTTP = {"reconnect": "1", "reconnect_delay_max": "8", "max_redirects": "0"}
 TLS_PORTS = {"https": 443, "rtsps": 322}
@@ -47,6 +43,41 @@ def connect(source: str, rate: Fraction, read_timeout: float) -> InputContainer:
     return av.open(f"{protocol}:{location}", "r", container_options=options, **LENIENT_TAGS)
 
 
+class _Certificate(NamedTuple):
+    """A server's certificate.
+
+    Attributes:
+        refusal: why the trusted certificates do not vouch for it, if they do not.
+        name: the first host that it was made for.
+        is_pinned: whether it is itself among the trusted ones, as a camera's own is.
+    """
+
+    refusal: str | None
+    name: str | None = None
+    is_pinned: bool = False
+
+
+def _fetch_certificate(host: str, port: int, ca_file: str | None, timeout: float) -> _Certificate | None:
+    """Return a server's certificate, checked against those in `ca_file`, or None if no handshake gets that far."""
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+        context.check_hostname, context.verify_flags = False, ssl.VERIFY_DEFAULT
+        with (
+            socket.create_connection((host, port), timeout) as plain,
+            context.wrap_socket(plain, server_hostname=host) as secure,
+        ):
+            fields: Any = secure.getpeercert()
+            text = ssl.DER_cert_to_PEM_cert(secure.getpeercert(binary_form=True) or b"")
+    except ssl.SSLCertVerificationError as error:
+        return _Certificate(error.verify_message)
+    except (OSError, ValueError):
+        return None
+    names = [value for kind, value in fields.get("subjectAltName", ()) if kind in ("DNS", "IP Address")]
+    names += [value for part in fields["subject"] for kind, value in part if kind == "commonName"]
+    is_pinned = ca_file is not None and b"".join(text.encode().split()) in b"".join(Path(ca_file).read_bytes().split())
+    return _Certificate(None, names[0] if names else None, is_pinned)
+
+
 def _connect_to_server(address: str, options: dict[str, str], read_timeout: float) -> InputContainer:
     """Open an address. A camera's own certificate seldom names that, so one that is pinned holds for any address."""
     scheme, ca_file = address_scheme(address) or "", ssl.get_default_verify_paths().cafile
@@ -65,8 +96,8 @@ def _connect_to_server(address: str, options: dict[str, str], read_timeout: floa
     except av.FFmpegError as error:
         if error.errno != errno.EIO or scheme not in TLS_PORTS or has_unclear_host(address) or _uses_proxy(address):
             raise
-        server = urlsplit(redact_address(address))
-        certificate = fetch_certificate(server.hostname or "", server.port or TLS_PORTS[scheme], ca_file, read_timeout)
+        server = urlsplit(redact_address(address))  # FFmpeg does not say why it refuses a certificate.
+        certificate = _fetch_certificate(server.hostname or "", server.port or TLS_PORTS[scheme], ca_file, read_timeout)
         if certificate is None:
             raise
     if certificate.refusal:

@@ -24,7 +24,6 @@ class Connection:
     What it says of the whole connection holds once `packets` is exhausted, and after the container is closed.
 
     Attributes:
-        stream: the video.
         is_broadcast: whether its times may leap without a pause, as where two streams were joined.
         is_timed: whether its frames have times of their own.
         is_indexed: whether it began with a list of all its frames, as a plain MP4 does.

@@ -6,14 +6,8 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from threading import Condition
-from typing import NamedTuple
 
 from torchsal.io.frames import StoredFrame
-
-
-class _QueuedFrame(NamedTuple):
-    arrival: float
-    frame: StoredFrame
 
 
 class FrameQueue:
@@ -40,7 +34,7 @@ class FrameQueue:
     def __init__(self, capacity: int, may_be_recording: bool, is_overdue: Callable[[], bool] = lambda: False) -> None:
         self.capacity, self.may_be_recording, self._is_overdue = capacity, may_be_recording, is_overdue
         self.skipped, self.ended, self.stopped = 0, False, False
-        self._queue: deque[_QueuedFrame] = deque()
+        self._queue: deque[tuple[float, StoredFrame]] = deque()  # Each frame after the time of its arrival.
         self._recent: deque[tuple[float, float]] = deque()
         self._changed, self._fast_until = Condition(), 0.0
 
@@ -65,7 +59,7 @@ class FrameQueue:
             resumed = resumed or frame.glitch == "resumed"
             if index in indices:
                 kept = frame._replace(glitch=frame.glitch or "resumed") if resumed else frame
-                self._queue.append(_QueuedFrame(arrival, kept))
+                self._queue.append((arrival, kept))
                 resumed = False
         self.skipped += len(waiting) - len(self._queue)
 
@@ -79,7 +73,7 @@ class FrameQueue:
                     self._changed.wait(self.POLL_SECONDS)
             if self.stopped:
                 return
-            self._queue.append(_QueuedFrame(time.monotonic(), frame))
+            self._queue.append((time.monotonic(), frame))
             if len(self._queue) > self.capacity:
                 self._keep_only(set(range(len(self._queue) - 1, -1, -2)))
             self._changed.notify_all()
@@ -99,7 +93,7 @@ class FrameQueue:
     def oldest_arrival(self) -> float:
         """Return when the frame arrived that has waited longest."""
         with self._changed:
-            return self._queue[0].arrival if self._queue else math.inf
+            return self._queue[0][0] if self._queue else math.inf
 
     def peek(self, count: int, seconds: float = math.inf) -> list[StoredFrame]:
         """Return the first `count` frames, or as many as come within `seconds`, and leave them waiting."""

@@ -9,7 +9,7 @@ from torchsal.io.live.frame_queue import FrameQueue
 
 
 class Pacer:
-    """Gives frames to a reader that gathers some, works on them, and then says how many are `mark_done`.
+    """Gives frames to a reader that gathers some, works on them, and then tells `mark_done` how many are done.
 
     A frame may come just as such a round of work begins. It waits for that round and then for its own, so a round may
     take about half the lag. A recording is neither hurried nor skipped.

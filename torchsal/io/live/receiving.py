@@ -10,11 +10,9 @@ import av
 
 from torchsal.io.colour.aperture import Margins
 from torchsal.io.colour.display import DisplayTransform
-from torchsal.io.colour.tone_mapping import is_hdr, peak_light
 from torchsal.io.errors import FileError
 from torchsal.io.files.containers import to_fraction
-from torchsal.io.files.decoding import decode_packets, make_decoder
-from torchsal.io.files.glitches import StampedFrame
+from torchsal.io.files.decoding import StampedFrame, decode_packets, make_decoder
 from torchsal.io.frame_size import check_size
 from torchsal.io.live.addresses import address_scheme
 from torchsal.io.live.connecting import connect, explain_open_error, explain_read_error
@@ -124,13 +122,6 @@ class Receiver:
         while time.monotonic() < deadline and not self._is_stopped():
             time.sleep(self.POLL_SECONDS)
 
-    def _set_size_and_rate(self, stream: av.VideoStream, first: av.VideoFrame) -> None:
-        """Take the size and the rate from the very first frame."""
-        peak = peak_light(first) if is_hdr(first) else 0
-        self.display = DisplayTransform(first, to_fraction(stream.sample_aspect_ratio), Margins(), peak)
-        self.stamper.rate = min(to_fraction(stream.guessed_rate) or self.stamper.rate, Fraction(1000))
-        check_size(self.path, *self.display.size)
-
     def _decode_connection(self, connection: Connection) -> Iterator[StampedFrame]:
         """Yield a connection's frames, on the clock of all."""
         stream, stamper = connection.stream, self.stamper
@@ -144,7 +135,9 @@ class Receiver:
             check_size(self.path, frame.height, frame.width)
             is_first, is_back = self._latest is None, self._latest not in (None, connection)
             if is_first:
-                self._set_size_and_rate(stream, frame)
+                self.display = DisplayTransform(frame, to_fraction(stream.sample_aspect_ratio), Margins())
+                stamper.rate = min(to_fraction(stream.guessed_rate) or stamper.rate, Fraction(1000))
+                check_size(self.path, *self.display.size)
             expected, stamp = stamper.next_time, stamper(sent, by_arrival, connection.silence())
             self._latest = connection
             if is_back:

@@ -15,7 +15,7 @@ from threading import Thread
 from torchsal.io.colour.display import VideoPixels
 from torchsal.io.damage import Damage, DamageWarning, MissedFootage, add_damage
 from torchsal.io.errors import FileError
-from torchsal.io.files.glitches import mark_glitches
+from torchsal.io.files.decoding import mark_glitches
 from torchsal.io.frames import LiveStamp, Pixels, StoredFrame
 from torchsal.io.live.addresses import EXPECTED_ADDRESS, SCHEMES, AddressPath, address_scheme, redact_address
 from torchsal.io.live.frame_queue import FrameQueue

@@ -34,8 +34,6 @@ class Timestamper:
 
     Attributes:
         rate: the best guess so far at the frames a second. It says how long the latest frame lasts.
-        first: the first frame's stamp.
-        last: the latest frame's stamp.
     """
 
     MAX_DRIFT = 0.01  # The share by which a sender's clock may be slow.

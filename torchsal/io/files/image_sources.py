@@ -1,5 +1,6 @@
-"""Reads a multi-page TIFF or an animated WebP."""
+"""Reads a folder of frames, a multi-page TIFF or an animated WebP."""
 
+import math
 import shutil
 import weakref
 from collections.abc import Generator, Iterator
@@ -8,18 +9,59 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from tempfile import mkdtemp
+from threading import Lock
 
 import numpy as np
 
 from torchsal.io.colour.bit_depth import find_white_level, planes_to_rgb
 from torchsal.io.damage import Truncation
 from torchsal.io.errors import FileError
-from torchsal.io.files.image_decoding import read_pages
-from torchsal.io.files.page_counts import PageCount, copy_without_link
+from torchsal.io.files.image_decoding import read_image, read_pages
+from torchsal.io.files.images import images_by_stem
+from torchsal.io.files.page_counts import PageCount
 from torchsal.io.frame_size import describe_size
 from torchsal.io.frames import ImagePixels, Stamp, StoredFrame
 from torchsal.io.part import Part
 from torchsal.io.source import Source
+
+
+class FolderSource(Source):
+    """A `part` of the images in a folder, in natural order, shown at `rate` frames a second. See `Source`."""
+
+    def __init__(self, path: Path, rate: Fraction, part: Part) -> None:
+        self.path, self.rate, self.damage = path, rate, []
+        self.files = list(images_by_stem(path).values())
+        if not self.files:
+            raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
+        self._select(part)
+        _, height, width = read_image(self.files[0]).shape
+        self.size, self._white = (height, width), 0.0
+        self._white_lock = Lock()
+
+    def _select(self, part: Part) -> None:
+        self._numbers = range(len(self.files))[slice(*(math.ceil(bound * self.rate) for bound in part.bounds()))]
+        if not self._numbers:
+            raise part.no_frames_error(self.path, len(self.files) / self.rate)
+        self.part, self.count = part, len(self._numbers)
+
+    def _read_rgb(self, path: Path) -> np.ndarray:
+        image = read_image(path)
+        if image.shape[1:] != self.size:
+            sizes = f"is {describe_size(image.shape[1:])} but {self.files[0].name} is {describe_size(self.size)}"
+            raise FileError(f"{path}: frames of mixed sizes; this one {sizes}")
+        with self._white_lock:
+            if image.dtype != np.uint8 and not self._white:
+                self._white = find_white_level(map(read_image, self.files))
+        return planes_to_rgb(image, self._white)
+
+    def stored_frames(self) -> Generator[StoredFrame, None, None]:
+        duration = 1 / self.rate
+        for number in self._numbers:
+            path = self.files[number]
+            yield StoredFrame(Stamp(path.stem, duration * number, duration), ImagePixels(partial(self._read_rgb, path)))
+
+    def frame_index(self, stamp: Stamp) -> int:
+        return round(stamp.time * self.rate)
 
 
 class MultiPageSource(Source):
@@ -30,9 +72,12 @@ class MultiPageSource(Source):
         if not pages.whole:
             raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
         self._file = path
-        if pages.broken_link:
+        if link := pages.broken_link:  # libtiff would print errors at each page, so it gets a copy with zeros there.
             weakref.finalize(self, shutil.rmtree, folder := Path(mkdtemp(prefix="torchsal-")), ignore_errors=True)
-            self._file = copy_without_link(path, pages.broken_link, folder)
+            self._file = shutil.copyfile(path, folder / path.name)
+            with self._file.open("r+b") as file:
+                file.seek(link.start)
+                file.write(bytes(len(link)))
         durations: list[Fraction] = []
 
         def check_and_time_pages() -> Iterator[np.ndarray]:
