@@ -12,7 +12,7 @@ import pytest
 
 from tests.cli.walks import walk, without_cuts
 from tests.io.footage import write_folder, write_video
-from torchsal.cli.options.shapes import parse_shapes
+from torchsal.cli.options.geometry import parse_shapes
 from torchsal.io import Stamp
 from torchsal.io.damage import MissedFootage
 from torchsal.results.record import Detection, FrameRecord

@@ -11,7 +11,7 @@ import pytest
 from tests.cli.support import scene
 from tests.io.footage import write_folder, write_video
 from tests.io.test_aperture import with_aperture
-from torchsal.results.videos.timecode import advance_timecode
+from torchsal.results.videos.timing import advance_timecode
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs ffmpeg and ffprobe on PATH")
 

@@ -8,7 +8,8 @@ from tests.io.footage import write_video
 from torchsal import Line, Objects, Zone
 from torchsal.counting.activity import ActivitySpans
 from torchsal.counting.events import Activity, FrameTime
-from torchsal.result import mask_boxes
+from torchsal.counting.motion import MotionMeter
+from torchsal.result import FrameMotion, mask_boxes
 from torchsal.synthetic import render_clip
 
 SIZE = 120, 200
@@ -112,3 +113,22 @@ def test_wrong_arguments():
         torchsal.count(objects, 10, video=torch.zeros(4, 3, 40, 40))
     with pytest.raises(TypeError, match=r"objects=True.*got Objects items"):
         torchsal.count([objects, objects], 10)
+
+
+@pytest.mark.parametrize("fps", [2, 24, 60])
+@pytest.mark.parametrize("knows_camera", [False, True])
+def test_motion_does_not_depend_on_how_frames_are_batched(fps, knows_camera):
+    video, mask = render_clip(16, SIZE, pan=0.008)
+    flow, camera = torch.zeros(16, 2, 60, 100), torch.linspace(-1, 1, 32).view(16, 2)
+
+    def readings(length):
+        meter, parts = MotionMeter(fps), []
+        for rows in torch.arange(16).split(length):
+            motion = FrameMotion(flow[rows], camera[rows]) if knows_camera else None
+            parts.append(meter.measure(video[rows], mask[rows].int(), torch.ones(len(rows), 1), 0, motion))
+        return torch.cat(parts)
+
+    whole = readings(16)
+    assert whole.max() > 0
+    for length in (1, 7):
+        torch.testing.assert_close(readings(length), whole)

@@ -16,8 +16,7 @@ from typer.core import TyperOption
 from torchsal.cli.options import shared
 from torchsal.cli.options.addresses import hide_addresses, resolve_input
 from torchsal.cli.options.settings import Settings
-from torchsal.cli.signals import handle_signals
-from torchsal.cli.terminal import one_line_messages, print_message, printable, progress_bars
+from torchsal.cli.terminal import handle_signals, one_line_messages, print_message, printable, progress_bars
 
 app = typer.Typer(
     help="Find what moves in a video, with no prompt.",
@@ -102,7 +101,7 @@ def batch(
     **_run_options: object,
 ) -> None:
     """Run many clips, into folders of DIR that mirror their own. Finished ones are skipped."""
-    from torchsal.cli.batch import collect_outcomes, plan_jobs, report_batch, run_locally
+    from torchsal.cli.batch import collect_outcomes, plan_jobs, report_batch, run_job
     from torchsal.cli.cluster import run_on_ray
     from torchsal.results.collection import find_clips
     from torchsal.results.tables.batch import BatchTable
@@ -116,7 +115,11 @@ def batch(
     table = BatchTable(output)
     jobs, refused = plan_jobs(clips, output, overwrite)
     with progress_bars() as bars:
-        pending = run_on_ray(jobs, settings, ray, workers) if ray else run_locally(jobs, settings, bars)
+        if ray:
+            pending = run_on_ray(jobs, settings, ray, workers)
+        else:
+            model = settings.load_model()  # Options that make no sense fail once, not for every clip.
+            pending = (run_job(job, settings, model, bars) for job in jobs)
         outcomes = collect_outcomes(chain(refused, pending), len(clips), bars)
     if not report_batch(outcomes, table, other_files):
         raise typer.Exit(1)
@@ -192,10 +195,36 @@ def export(
     overwrite: shared.OverwriteFile = False,
 ) -> None:
     """Save a model to run without torchsal: as ONNX, or as TorchScript."""
-    from torchsal.cli.export import write_model
+    from torchsal.export import export_model, export_onnx
+    from torchsal.results.folder import staged_file
 
+    is_onnx = output.suffix.lower() == ".onnx"
+    if shape is not None and not is_onnx:
+        raise typer.BadParameter("it is for a file that ends in .onnx; TorchScript takes any", param_hint="--shape")
+    if is_onnx and (native or method != "longterm" or features != "color"):
+        raise typer.BadParameter("ONNX is for the default model: leave out --method, --features and --native")
+    sizes = _parse_clip_shape(shape) if is_onnx else None
     settings = Settings(method.value, features.value, features_from=features_from, weights=weights, device="cpu")
-    write_model(settings, output, shape, native, overwrite)
+    with staged_file(output, overwrite, settings.input_files()) as staged:
+        model = settings.load_model()
+        if sizes is None:
+            export_model(model, staged, native)
+        else:
+            print_message("Tracing the model. This takes a few minutes.")
+            export_onnx(model, staged, sizes)
+    print_message(f"Wrote {output}")
+
+
+def _parse_clip_shape(text: str | None) -> list[int]:
+    """Read `T,H,W`."""
+    if text is None:
+        raise typer.BadParameter("an ONNX file takes clips of one shape; give it as T,H,W", param_hint="--shape")
+    parts = [part.strip() for part in text.split(",")]
+    sizes = [int(part) for part in parts if part.isdecimal()]
+    if len(parts) != 3 or len(sizes) != 3 or sizes[0] < 1 or min(sizes[1:]) < 8:
+        wanted = "T,H,W, such as 16,480,854: at least one frame of at least 8 x 8 pixels"
+        raise typer.BadParameter(f"expected {wanted}, got {text!r}", param_hint="--shape")
+    return sizes
 
 
 @app.command()
@@ -207,16 +236,11 @@ def info(as_json: shared.Json = False) -> None:
     print(json.dumps(facts, indent=1) if as_json else format_info(facts))
 
 
-def _flag_names() -> set[str]:
-    """Return the options of all commands that take no value."""
-    commands = typer.main.get_group(app).commands.values()
-    options = [option for command in commands for option in command.params if isinstance(option, TyperOption)]
-    return {name for option in options if option.is_flag for name in option.opts}
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 after an error, 2 after wrong usage, and 128 plus a signal that stops it."""
+    options = [option for command in typer.main.get_group(app).commands.values() for option in command.params]
+    flags = {name for option in options if isinstance(option, TyperOption) and option.is_flag for name in option.opts}
     # A signal raises `SystemExit`, so that partial results are removed as after Ctrl-C.
     with one_line_messages(), handle_signals(lambda number: sys.exit(128 + number)):
-        words, addresses = hide_addresses(sys.argv[1:] if arguments is None else arguments, _flag_names())
+        words, addresses = hide_addresses(sys.argv[1:] if arguments is None else arguments, flags)
         app(words, prog_name="torchsal", obj=addresses)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -21,12 +21,10 @@ from torchsal.results.writers import OUTPUTS, output_names
 
 
 class Job(NamedTuple):
-    """One clip of a batch.
+    """One clip of a batch: a video or a folder of frames, whose results go to `folder`.
 
     Attributes:
-        input: the video or the folder of frames.
         name: the clip's name in `clips.csv`.
-        folder: where its results go.
         overwrite: whether to run it even if it is finished.
         subfolders: the folders within `folder` that hold other clips' results.
     """
@@ -103,12 +101,6 @@ def _real_path(path: Path) -> Path:
 def _replaceable_files(folder: Path) -> set[Path]:
     """Return all that a run might write or remove in `folder`."""
     return {folder / name for name in output_names(list(OUTPUTS))} | listed_files(folder)
-
-
-def run_locally(jobs: Iterable[Job], settings: Settings, bars: Progress) -> Iterator[Outcome]:
-    """Run the jobs one after another in this process."""
-    model = settings.load_model()  # Options that make no sense fail once, not for every clip.
-    return (run_job(job, settings, model, bars) for job in jobs)
 
 
 def collect_outcomes(outcomes: Iterable[Outcome], total: int, bars: Progress) -> list[Outcome]:

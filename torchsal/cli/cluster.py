@@ -5,7 +5,7 @@ import socket
 from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.progress import Progress
 
@@ -20,25 +20,19 @@ from torchsal.results.manifest import MANIFEST
 ATTEMPTS = 3  # How often a clip is tried, if its workers die.
 
 
-class StartReport(NamedTuple):
-    """A worker's reply to loading its model: the `error` if that failed, and any `notice` for the user."""
-
-    error: str = ""
-    notice: str = ""
-
-
 class RemoteModel:
     """A Ray actor that loads the model once, and runs jobs on it."""
 
-    def start(self, settings: Settings) -> StartReport:
+    def start(self, settings: Settings) -> tuple[str, str]:
+        """Load the model. Return the error if that fails, and any notice for the user."""
         try:
             self.settings, self.model = settings, settings.load_model()
         except Exception as error:
             if not is_user_error(error):
                 raise
-            return StartReport(error=describe_error(error))
+            return describe_error(error), ""
         device = choose_device(settings.device)
-        return StartReport(notice=slow_gpu_notice(device.index) if device.type == "cuda" else "")
+        return "", slow_gpu_notice(device.index) if device.type == "cuda" else ""
 
     def run(self, job: Job) -> Outcome:
         return run_job(job, self.settings, self.model, Progress(disable=True))
@@ -108,11 +102,12 @@ def _dispatch(pool: WorkerPool, jobs: list[Job]) -> Iterator[Outcome]:
                 print_message(f"retry   {job.input}: its worker died")
                 waiting.append(job)
         elif job is None:
-            if reply.error:
-                raise UnavailableError(reply.error)
-            if reply.notice not in shown_notices:
-                shown_notices.add(reply.notice)
-                print_message(reply.notice)
+            error, notice = reply
+            if error:
+                raise UnavailableError(error)
+            if notice not in shown_notices:
+                shown_notices.add(notice)
+                print_message(notice)
             deaths[None] = 0
         elif reply.state != "failed" and MANIFEST not in (path.name for path in job.folder.glob("*")):
             yield Outcome.failure(job, f"its results are not in {job.folder} here; all nodes must share that folder")

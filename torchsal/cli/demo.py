@@ -24,6 +24,7 @@ from torchsal.synthetic import render_crossing
 CLIP, STRIP = "clip.mp4", "strip.png"
 IDENTITY = {"name": CLIP, "digest": "demo"}  # The manifest's `input`, which tells an earlier demo from other results.
 RATE = Fraction(24)  # The clip's frames a second.
+COLUMNS = 5  # The frames in each row of the strip.
 
 
 def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) -> float:
@@ -45,13 +46,12 @@ def run_demo(folder: Path, device: str | None, overwrite: bool, bars: Progress) 
     return summarize([score_clip(None, mask, None, truth > 0)])["J"]
 
 
-def _contact_sheet(videos: list[Tensor], columns: int = 5) -> np.ndarray:
+def _contact_sheet(videos: list[Tensor]) -> np.ndarray:
     """Return one picture with a row of a few frames for each video."""
-    step, border = max(1, len(videos[0]) // columns), ((2, 2), (2, 2), (0, 0))
-    rows = (video[step // 2 :: step][:columns].permute(0, 2, 3, 1).numpy() for video in videos)
-    return np.vstack(
-        [np.hstack([np.pad(shrink(cell, 320), border, constant_values=255) for cell in row]) for row in rows]
-    )
+    step, border = max(1, len(videos[0]) // COLUMNS), ((2, 2), (2, 2), (0, 0))
+    rows = (video[step // 2 :: step][:COLUMNS].permute(0, 2, 3, 1).numpy() for video in videos)
+    cells = [[np.pad(shrink(cell, 320), border, constant_values=255) for cell in row] for row in rows]
+    return np.vstack([np.hstack(row) for row in cells])
 
 
 def encode_clip(video: Tensor, path: Path) -> None:

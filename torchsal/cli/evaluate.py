@@ -12,17 +12,9 @@ import numpy as np
 import torch
 from rich.progress import Progress
 
+from torchsal import metrics
 from torchsal.cli.terminal import print_message, printable
-from torchsal.metrics import (
-    Scores,
-    average,
-    id_pairs,
-    identity_scores,
-    score_frames,
-    scored_range,
-    summarize,
-    track_scores,
-)
+from torchsal.metrics import Scores
 from torchsal.results.overlay import TINT
 from torchsal.results.report.html import picture_uri, polyline, write_page
 from torchsal.results.report.thumbnails import shrink
@@ -52,51 +44,47 @@ def pair_clips(results: Path, truth: Path, clip_list: Path | None) -> Sequence[M
 
 def score_clips(clips: Sequence[MaskClip | TrackClip], bars: Progress) -> list[ScoredClip]:
     """Score what `pair_clips` returns."""
-    frame_counts = [len(clip.frames[scored_range(len(clip.frames))]) for clip in clips if isinstance(clip, MaskClip)]
-    advance = partial(bars.advance, bars.add_task("Scoring", total=sum(frame_counts), visible=bool(frame_counts)))
+    frames = [clip.frames for clip in clips if isinstance(clip, MaskClip)]
+    total = sum(len(names[metrics.scored_range(len(names))]) for names in frames)
+    advance = partial(bars.advance, bars.add_task("Scoring", total=total, visible=total > 0))
     return [_score_masks(clip, advance) if isinstance(clip, MaskClip) else _score_tracks(clip) for clip in clips]
 
 
 def _score_tracks(clip: TrackClip) -> ScoredClip:
     if clip.is_part():
-        print_message(
-            f"warning: {clip.name} was run with --start or --end; true boxes outside that part count as missed"
-        )
-    return ScoredClip(clip, track_scores(clip.read_prediction(), *read_mot_truth(clip.truth)), "")
+        effect = "true boxes outside that part count as missed"
+        print_message(f"warning: {clip.name} was run with --start or --end; {effect}")
+    return ScoredClip(clip, metrics.track_scores(clip.read_prediction(), *read_mot_truth(clip.truth)), "")
 
 
 def _score_masks(clip: MaskClip, advance: Callable[[], None]) -> ScoredClip:
     """Score a clip one frame at a time, under the protocol of `score_clip`. `advance` is called after each frame."""
     by_frame = {}
-    for frame in clip.frames[scored_range(len(clip.frames))]:
-        by_frame[frame] = {name: value[0] for name, value in score_frames(*clip.read(frame)).items()}
+    for frame in clip.frames[metrics.scored_range(len(clip.frames))]:
+        by_frame[frame] = {name: value[0] for name, value in metrics.score_frames(*clip.read(frame)).items()}
         advance()
-    scores = average(list(by_frame.values()))
+    scores = metrics.average(list(by_frame.values()))
     if "objects" in clip.outputs:
-        scores |= identity_scores(torch.cat([id_pairs(*clip.read_ids(frame)) for frame in clip.frames]))
+        scores |= metrics.identity_scores(torch.cat([metrics.id_pairs(*clip.read_ids(frame)) for frame in clip.frames]))
     return ScoredClip(clip, scores, min(by_frame, key=lambda frame: _quality(by_frame[frame])))
 
 
 def format_table(scored: Sequence[ScoredClip]) -> str:
     """Return a row for each clip and one for the mean."""
-    mean = summarize([result.scores for result in scored])
+    mean = metrics.summarize([result.scores for result in scored])
     columns = [name for name in COLUMNS if name in mean]
-    named = [(printable(result.clip.name), summarize([result.scores])) for result in scored] + [("mean", mean)]
-    rows = [("clip", columns)]
-    rows += [(clip, [_format_score(name, scores[name]) for name in columns]) for clip, scores in named]
-    width = max(len(clip) for clip, _ in rows)
-    return "\n".join(
-        clip.ljust(width)
-        + "".join(cell.rjust(max(7, len(name) + 2)) for name, cell in zip(columns, cells, strict=True))
-        for clip, cells in rows
-    )
+    named = [(printable(clip.name), metrics.summarize([scores])) for clip, scores, _ in scored] + [("mean", mean)]
+    rows = [["clip", *columns]]
+    rows += [[clip, *(_format_score(name, scores[name]) for name in columns)] for clip, scores in named]
+    first, widths = max(len(row[0]) for row in rows), [max(7, len(name) + 2) for name in columns]
+    return "\n".join(clip.ljust(first) + "".join(map(str.rjust, cells, widths)) for clip, *cells in rows)
 
 
 def format_json(scored: Sequence[ScoredClip]) -> str:
     """Return the means, and each clip's scores under `clips`. A score that is not defined is null."""
 
     def figures(clips: Sequence[ScoredClip]) -> dict[str, Any]:
-        scores = summarize([result.scores for result in clips])
+        scores = metrics.summarize([result.scores for result in clips])
         return {name: None if math.isnan(value) else round(value, 6) for name, value in scores.items()}
 
     return json.dumps(figures(scored) | {"clips": {result.clip.name: figures([result]) for result in scored}}, indent=1)
@@ -104,22 +92,14 @@ def format_json(scored: Sequence[ScoredClip]) -> str:
 
 def write_report(path: Path, title: str, scored: Sequence[ScoredClip]) -> None:
     """Write the page with the PR curves and the worst clips."""
-    mean, clips = average([result.scores for result in scored]), []
+    mean, clips = metrics.average([result.scores for result in scored]), []
     for place, (clip, scores, frame) in enumerate(sorted(scored, key=lambda result: _quality(result.scores))):
         picture = _draw_frame(clip, frame) if place < WORST_CLIPS and isinstance(clip, MaskClip) else None
-        summary, curve = summarize([scores]), _pr_curve(scores)
+        summary, curve = metrics.summarize([scores]), _pr_curve(scores)
         clips.append({"name": clip.name, "scores": summary, "curve": curve, "frame": frame, "picture": picture})
-    write_page(
-        path,
-        "eval.html",
-        title=title,
-        clips=clips,
-        mean=summarize([mean]),
-        curve=_pr_curve(mean),
-        rank=_ranking_score(mean),
-        columns=[name for name in COLUMNS if name in mean],
-        figure=_format_score,
-    )
+    overall = {"mean": metrics.summarize([mean]), "curve": _pr_curve(mean), "rank": _ranking_score(mean)}
+    columns = [name for name in COLUMNS if name in mean]
+    write_page(path, "eval.html", title=title, clips=clips, columns=columns, figure=_format_score, **overall)
 
 
 def _quality(scores: Scores) -> float:

@@ -12,12 +12,8 @@ from torchsal.cli.terminal import print_message
 from torchsal.longterm.model import LongTermSaliency
 from torchsal.models import own_state
 from torchsal.training.fine_tuning import fine_tune, hold_out
-from torchsal.training.labelled import LabelledClip, read_set
-from torchsal.training.scoring import ClipScores, mean_scores, score_clip
-
-
-def _score(model: LongTermSaliency, clips: list[LabelledClip], title: str, bars: Progress) -> ClipScores:
-    return mean_scores([score_clip(model, clip) for clip in bars.track(clips, description=title)])
+from torchsal.training.labelled import read_set
+from torchsal.training.scoring import mean_scores, score_clip
 
 
 def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: Progress) -> str:
@@ -25,21 +21,19 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
     if not isinstance(model, LongTermSaliency) or model.fusion is None:
         raise ValueError("expected a model that has a fusion to fit")
     if model.classifier is None and model.confirmation is not None:
-        print_message(
-            "warning: the fusion reads the features of the default DINOv2 alone, so it is fitted without these"
-        )
+        cause = "the fusion reads the features of the default DINOv2 alone"
+        print_message(f"warning: {cause}, so it is fitted without these")
     fitted, scored = hold_out(read_set(data))
-    before = _score(model, scored, "scoring", bars)
+    before = mean_scores([score_clip(model, clip) for clip in bars.track(scored, description="scoring")])
     for _ in bars.track(fine_tune(model, fitted, batches), batches, description="fitting"):
         pass
-    after = _score(model, scored, "scoring again", bars)
+    after = mean_scores([score_clip(model, clip) for clip in bars.track(scored, description="scoring again")])
     # Given a path, torch would store its name. Given a file, it would hide why that cannot be written.
     torch.save(own_state(model), archive := io.BytesIO())
     output.write_bytes(archive.getvalue())
     if after.jaccard < before.jaccard:
-        print_message(
-            "warning: the held-out frames score lower than before; label more frames, or keep the shipped weights"
-        )
+        advice = "label more frames, or keep the shipped weights"
+        print_message(f"warning: the held-out frames score lower than before; {advice}")
 
     counts = [sum(len(clip.masks) for clip in clips) for clips in (fitted, scored)]
     rows = [f"Labelled frames: {counts[0]} fitted, {counts[1]} held out and scored", f"{'':6}  {'J':>5}  {'F':>5}"]

@@ -1,6 +1,7 @@
 """Takes one clip through a model and into a result folder."""
 
 import math
+import os
 import warnings
 from collections import deque
 from collections.abc import Collection, Generator, Iterable
@@ -11,25 +12,53 @@ from typing import Any
 from rich.progress import Progress
 from torch import nn
 
-from torchsal.cli.command import repeating_command
+from torchsal.cli.options.addresses import FILE_PREFIX, VARIABLE_PREFIX
 from torchsal.cli.options.hints import resolve_hints
 from torchsal.cli.options.settings import Settings, choose_device
 from torchsal.cli.terminal import intercept_warnings, printable
 from torchsal.hints.hint import Hint, MissWarning, unignored_mask
 from torchsal.io import DamageWarning, FileError, Source, Stamp
 from torchsal.io.damage import describe_damage
+from torchsal.io.live.addresses import AddressPath
 from torchsal.io.reader import FrameReader, lag_in_frames
 from torchsal.result import Batch
 from torchsal.results.folder import ResultFolder
 from torchsal.results.manifest import MANIFEST, fingerprint
 from torchsal.results.record import FrameRecord
+from torchsal.results.report.command import Argument, Command
 from torchsal.results.tables.counts import CountingOptions, RunCounter
 from torchsal.results.writers import COUNTED, WITH_FRAMES, WITH_IDS, OutputOptions, Outputs, output_names
 from torchsal.streaming import stream_batches
 from torchsal.streaming.pipeline import StreamOptions
 
+PATH_OPTIONS = {"--weights", "--features-from", "--refine-from"}  # The options whose value may be a path.
 StampedBatch = tuple[Batch, list[Stamp]]
 """A batch of results, with its frames' stamps."""
+
+
+def _repeating_command(settings: Settings, source: Source, folder: Path) -> Command:
+    """Return the report's command, which writes `folder` again. Its paths start from there, as a report is shared."""
+
+    def relative_path(path: str | Path) -> str:
+        return Path(os.path.relpath(path, folder)).as_posix()
+
+    def make_argument(option: str, value: str | None) -> Argument:
+        if value and option in PATH_OPTIONS and Path(value).exists():
+            return Argument(option, "", relative_path(value))
+        # A mask's path follows a hint's `FRAME:`, or is all of the value of `--ignore`.
+        for start in (0, value.find(":") + 1) if value else ():
+            if value and (mask := Path(value[start:].strip()).expanduser()) in settings.hint_files:
+                return Argument(option, value[:start], relative_path(mask))
+        return Argument(option, value)
+
+    if settings.address_file:
+        clip = Argument("", FILE_PREFIX, relative_path(settings.address_file))
+    elif isinstance(source.path, AddressPath):  # What may be shown of an address is too little to open it.
+        clip = Argument("", VARIABLE_PREFIX + (settings.address_variable or "ADDRESS"))
+    else:
+        clip = Argument("", "", relative_path(source.path)) if source.files else Argument("", str(source.path))
+    output = f"../{folder.resolve().name}-next" if source.live else "."  # A recording cannot be made again.
+    return Command(clip, [make_argument(*option) for option in settings.typed_options], output)
 
 
 class ClipRun:
@@ -62,7 +91,7 @@ class ClipRun:
             settings.aspect,
             settings.size and (settings.size[1], settings.size[0]),
             CountingOptions(settings.lines, settings.zones, settings.gap, settings.pad),
-            repeating_command(settings, source, folder),
+            _repeating_command(settings, source, folder),
             unignored_mask(self.hints, source.size, device),
             settings.chunk_size,
         )

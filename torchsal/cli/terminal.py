@@ -1,6 +1,7 @@
-"""Messages and progress, on stderr."""
+"""Messages and progress on stderr, and the signals that end a command."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 STDERR = 2  # The standard error's file descriptor.
+HANG_UP = getattr(signal, "SIGHUP", None)  # The signal of a closed terminal. Windows has no such signal.
 
 
 def _is_out_of_gpu_memory(error: BaseException) -> bool:
@@ -43,7 +45,7 @@ def describe_error(error: BaseException) -> str:
     return printable(error if is_user_error(error) else f"{type(error).__name__}: {error}")
 
 
-def mute_stderr() -> None:
+def _mute_stderr() -> None:
     """Drop all further messages, since nothing reads them any more."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
 
@@ -53,7 +55,7 @@ def print_message(text: str) -> None:
     try:
         print(printable(text), file=sys.stderr)
     except OSError:
-        mute_stderr()
+        _mute_stderr()
 
 
 @contextmanager
@@ -91,15 +93,34 @@ def one_line_messages() -> Iterator[None]:
         sys.exit(1)
 
 
-@contextmanager
-def progress_bars() -> Iterator["Progress"]:
-    """Show bars in a terminal while the block runs. A log or a pipe gets none."""
+def progress_bars() -> "Progress":
+    """Return bars that show in a terminal during their `with` block. A log or a pipe gets none."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
-    ) as bars:
-        yield bars
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4)
+
+
+@contextmanager
+def handle_signals(on_signal: Callable[[int], object], *others: signal.Signals) -> Iterator[None]:
+    """Call `on_signal` with the number of each SIGTERM, SIGHUP or one of the `others` while the block runs.
+
+    SIGHUP stays ignored under `nohup`.
+    """
+
+    def handle(number: int, frame: object) -> None:
+        try:
+            os.write(STDERR, b"")  # This fails once the terminal is closed.
+        except OSError:
+            _mute_stderr()
+        on_signal(number)
+
+    hang_up = [HANG_UP] if HANG_UP and signal.getsignal(HANG_UP) != signal.SIG_IGN else []
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGTERM, *hang_up, *others)}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

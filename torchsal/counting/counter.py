@@ -23,23 +23,12 @@ class CountedTrack:
     """
 
     def __init__(
-        self,
-        number: int,
-        footprint: Footprint,
-        parent: int | None,
-        is_arrival: bool,
-        lines: list[Line],
-        zones: list[Zone],
+        self, number: int, first: Footprint, parent: int | None, is_arrival: bool, lines: list[Line], zones: list[Zone]
     ) -> None:
-        self.id, self.last, self.parent, self.start_time, self.frames = (
-            number,
-            footprint,
-            parent,
-            footprint.time.start,
-            0,
-        )
-        self.lines = [CrossingDetector(line, footprint, parent is None, is_arrival) for line in lines]
-        self.zones = [VisitDetector(zone, footprint) for zone in zones]
+        self.id, self.last, self.parent = number, first, parent
+        self.start_time, self.frames = first.time.start, 0
+        self.lines = [CrossingDetector(line, first, parent is None, is_arrival) for line in lines]
+        self.zones = [VisitDetector(zone, first) for zone in zones]
         self.pending: DecidedEvents = []
         self.is_settled = False
 
@@ -88,9 +77,8 @@ class TrackCounter:
             track = self.tracks.get(number)
             if track and self.came_back_elsewhere(track, footprint):
                 events += self.handle_unseen(track, math.inf)
-        self.tracks |= {
-            number: self.start_track(number, footprints) for number in footprints if number not in self.tracks
-        }
+        started = {number: self.start_track(number, footprints) for number in footprints if number not in self.tracks}
+        self.tracks |= started
         self.latest = now
         for number, track in list(self.tracks.items()):
             if number in footprints:
@@ -108,24 +96,18 @@ class TrackCounter:
         return events
 
     def came_back_elsewhere(self, track: CountedTrack, footprint: Footprint) -> bool:
-        return (
-            any(track.last.is_cut_off)
-            and any(footprint.is_cut_off)
-            and footprint.gap(track.last) > self.RETURN * max(footprint.size, track.last.size)
-        )
+        both_at_edge = any(track.last.is_cut_off) and any(footprint.is_cut_off)
+        return both_at_edge and footprint.gap(track.last) > self.RETURN * max(footprint.size, track.last.size)
 
     def start_track(self, number: int, footprints: dict[int, Footprint]) -> CountedTrack:
         """Start a track. It has split off another if it lies within that one's last box."""
         footprint = footprints[number]
-        parent = next(
-            (other for other in self.tracks.values() if other.id in footprints and footprint.gap(other.last) < 0), None
-        )
-        if parent is not None:
+        around = (other for other in self.tracks.values() if other.id in footprints and footprint.gap(other.last) < 0)
+        if parent := next(around, None):
             for detector in parent.lines:
                 detector.split(parent.last, footprints[parent.id])
-        return CountedTrack(
-            number, footprint, parent.id if parent else None, self.latest is not None, self.lines, self.zones
-        )
+        parent_id, is_arrival = parent.id if parent else None, self.latest is not None
+        return CountedTrack(number, footprint, parent_id, is_arrival, self.lines, self.zones)
 
     def may_be_a_part(self, track: CountedTrack, footprints: dict[int, Footprint]) -> bool:
         if track.parent not in footprints or track.last.time.end - track.start_time > self.PART_SECONDS:
@@ -151,9 +133,8 @@ class TrackCounter:
         track.pending += [event for detector in track.lines for event in detector.handle_unseen(track.id, has_left)]
         if unseen >= (self.OUT_OF_SIGHT if any(track.last.is_cut_off) else self.HIDDEN):
             track.is_settled = True
-            track.pending += [
-                event for detector in track.zones for event in detector.handle_unseen(track.id, track.last)
-            ]
+            for detector in track.zones:
+                track.pending += detector.handle_unseen(track.id, track.last)
         if unseen >= self.FORGET:
             del self.tracks[track.id]
         return self.release_events(track)

@@ -53,17 +53,13 @@ class CrossingDetector:
     def update(self, number: int, footprint: Footprint) -> list[Crossing]:
         """Take the step from `last`, however long ago that was."""
         last, self.last, distance = self.last, footprint, self.line.distance(*footprint.feet)
-        if not self.passes and distance * self.side > footprint.reach(
-            self.last_clear
-        ):  # Far from the line, as is usual.
-            self.last_clear = footprint
+        if not self.passes and distance * self.side > footprint.reach(self.last_clear):
+            self.last_clear = footprint  # Far from the line, as is usual.
             return []
         if (self.line.distance(*last.feet) > 0) != (distance > 0):
             through = self.line.geometry.intersects(shapely.LineString([last.feet, footprint.feet]))
             self.passes, self.passed = self.passes + 1, footprint.time if through else None
-        if any(
-            self.last_clear.is_cut_off
-        ):  # What first showed at the frame's edge may have been only a head or an arm.
+        if any(self.last_clear.is_cut_off):  # What showed at the frame's edge may have been only a head or an arm.
             self.reset_if_ambiguous(self.last_clear.possible_feet(footprint), footprint)
         share = self.LOITERING if self.passes > 2 else 1
         side = self.side_of(footprint, share)
@@ -77,10 +73,7 @@ class CrossingDetector:
 
     def split(self, whole: Footprint, part: Footprint) -> None:
         """Forget the side if it was that of a `whole` of several objects, and this `part` of it was never there."""
-        x, y = (
-            last_clear + value - whole_feet
-            for last_clear, value, whole_feet in zip(self.last_clear.feet, part.feet, whole.feet, strict=True)
-        )
+        x, y = (self.last_clear.feet[axis] + part.feet[axis] - whole.feet[axis] for axis in (0, 1))
         if abs(self.last_clear.size - whole.size) < abs(self.last_clear.size - part.size):
             self.reset_if_ambiguous([(x, y)], part)
 

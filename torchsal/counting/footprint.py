@@ -38,22 +38,18 @@ class Footprint:
         (x, y), (left, top, right, _) = self.feet, self.is_cut_off
         xs = x if left else self.x1 + earlier.width / 2, x if right else self.x2 - earlier.width / 2
         ys = y, y if top or earlier.is_cut_off[1] or earlier.is_cut_off[3] else self.y1 + earlier.height
-        return [(x, y), *((one, other) for one in xs for other in ys)]
+        return [(x, y), *((across, down) for across in xs for down in ys)]
 
     def outside(self) -> "Footprint | None":
         """Return the footprint straight beyond the frame's edge, if this one is on its way in or out there."""
         (x, y), (height, width), far = self.feet, self.frame_size, 2 * (self.width + self.height)
         shares = x / width, y / height, 1 - x / width, 1 - y / height
-        share, side = min(
-            (share if is_cut_off else 1, side)
-            for side, (share, is_cut_off) in enumerate(zip(shares, self.is_cut_off, strict=True))
-        )
+        share, side = min((shares[side] if self.is_cut_off[side] else 1, side) for side in range(4))
         if not 0 <= share <= NEAR_EDGE:
             return None
         across, down = ((-x - far, 0), (0, -y - far), (width - x + far, 0), (0, height - y + far))[side]
-        footprint = Footprint(
-            self.time, (self.x1 + across, self.y1 + down, self.x2 + across, self.y2 + down), self.frame_size
-        )
+        box = self.x1 + across, self.y1 + down, self.x2 + across, self.y2 + down
+        footprint = Footprint(self.time, box, self.frame_size)
         footprint.is_cut_off = self.is_cut_off
         return footprint
 

@@ -105,14 +105,9 @@ class ObjectMotion(Chunked):
         return share.masked_fill(self.creeps(frames, difference, labels, count), 1)
 
     def forward(self, frames: Tensor, earlier: Tensor, camera: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
-        """Return `(n, K)` in [0, 1].
+        """Return `(n, K)` in [0, 1] for `(n, 3, h, w)` float `frames`. See `MotionMeter.measure` for the last two.
 
-        Args:
-            frames: `(n, 3, h, w)` floats.
-            earlier: the frames to compare them with.
-            camera: `(n, 2)` how far the ground has moved between the two, in pixels.
-            ids: `(n, h, w)`.
-            numbers: `(n, K)` the ids to measure, padded with 0.
+        `camera` is `(n, 2)`: how far the ground has moved since the `earlier` frames, in pixels.
         """
         size = self.frames_at_once(frames, 1, ids[0].numel())
         return map_chunks(self.measure, frames, earlier, camera, ids, numbers, size=size)

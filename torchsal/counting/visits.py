@@ -32,11 +32,8 @@ class VisitDetector:
     def update(self, number: int, last: Footprint, footprint: Footprint) -> list[ZoneVisit]:
         """Take the step from `last`. If the object was hidden since, it is taken to have moved evenly."""
         feet, radius = self.free_circle
-        if (
-            self.last_clear is last
-            and not self.lost
-            and radius - math.dist(feet, footprint.feet) > footprint.reach(last)
-        ):
+        is_far = radius - math.dist(feet, footprint.feet) > footprint.reach(last)
+        if is_far and self.last_clear is last and not self.lost:
             self.last_clear = footprint  # Far from the border, as is usual.
             return []
         before, *depths = self.zone.depths([last.feet, *footprint.possible_feet(self.last_clear)])
@@ -45,9 +42,8 @@ class VisitDetector:
             self.passed, self.last_clear, self.lost = footprint.time, footprint, False
         elif inside != (before >= 0):
             hidden = max(footprint.time.start - last.time.end, 0)
-            self.passed = footprint.time._replace(
-                start=footprint.time.start - hidden * self.depth / (self.depth - before)
-            )
+            start = footprint.time.start - hidden * self.depth / (self.depth - before)
+            self.passed = footprint.time._replace(start=start)
         clear, dwell = min(depths) if inside else -max(depths), footprint.time.end - self.passed.start
         margin = min(self.ENTER * footprint.size, self.zone.radius / 2) if inside else self.LEAVE * footprint.size
         if clear < (0 if dwell >= self.DWELL else margin) and dwell < self.SETTLED:

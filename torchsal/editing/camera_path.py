@@ -44,20 +44,15 @@ class CameraPath:
         places = differences = sparse.identity(count, format="csr")
         # Each term costs `weight` for each unit by which `rows @ path` passes `limit`, up to `most` units.
         terms: list[tuple[sparse.csr_matrix, np.ndarray | float, np.ndarray | float, float]] = []
-        weights: tuple[np.ndarray | float, ...] = (
-            np.where(empty[1:], self.HOLD, self.SPEED),
-            self.ACCELERATION * pace,
-            self.JERK * pace**2,
-        )
+        speed_costs = np.where(empty[1:], self.HOLD, self.SPEED)
+        weights: tuple[np.ndarray | float, ...] = speed_costs, self.ACCELERATION * pace, self.JERK * pace**2
         for weight, most in zip(weights, (np.inf, self.MOST_ACCELERATION / pace**2, np.inf), strict=True):
             differences = differences[1:] - differences[:-1]
             terms += [(differences, 0.0, weight, most), (-differences, 0.0, weight, most)]
         for ranges, cost in ((crop_ranges.required, self.REQUIRED), (crop_ranges.preferred, self.PREFERRED)):
             weight = cost / pace * crop_ranges.weights[~empty]
-            terms += [
-                (-places[~empty], -ranges[~empty, 0], weight, np.inf),
-                (places[~empty], ranges[~empty, 1], weight, np.inf),
-            ]
+            terms.append((-places[~empty], -ranges[~empty, 0], weight, np.inf))
+            terms.append((places[~empty], ranges[~empty, 1], weight, np.inf))
         limits, costs, tops = (
             np.concatenate([np.broadcast_to(term[part], term[0].shape[0]) for term in terms]) for part in (1, 2, 3)
         )
@@ -68,18 +63,15 @@ class CameraPath:
 
     def __call__(self, crop_ranges: CropRanges, room: float, rate: float) -> np.ndarray:
         """Return the `(T,)` starts of the crop, from 0 to `room`, in one shot of `rate` frames a second."""
-        path, shown = (
-            np.full(len(crop_ranges.required), room / 2),
-            np.flatnonzero(~np.isnan(crop_ranges.required[:, 0])),
-        )
+        path = np.full(len(crop_ranges.required), room / 2)
+        shown = np.flatnonzero(~np.isnan(crop_ranges.required[:, 0]))
         if len(shown) == 0 or room == 0:
             return path
         first = shown[0]
         for start in range(first, len(path), self.WINDOW):
             known = min(start - first, 3)  # As many as a jerk takes.
             span = slice(start - known, start + self.WINDOW + self.LOOK_AHEAD)
-            path[span] = self.solve(
-                CropRanges(*(field[span] for field in crop_ranges)), path[start - known : start], room, rate
-            )
+            ranges = CropRanges(*(field[span] for field in crop_ranges))
+            path[span] = self.solve(ranges, path[start - known : start], room, rate)
         path[:first] = path[first]
         return path.clip(0, room)

@@ -97,9 +97,8 @@ class Reframer:
             totals[candidate.id] += candidate.area
         chosen, last_seen = None, -np.inf
         for frame, group in groupby(map(_Candidate._make, table), lambda candidate: candidate.frame):
-            present = {
-                candidate.id: candidate for candidate in sorted(group, key=lambda candidate: -totals[candidate.id])
-            }
+            largest_first = sorted(group, key=lambda candidate: -totals[candidate.id])
+            present = {candidate.id: candidate for candidate in largest_first}
             best = next(iter(present))
             is_gone = chosen not in present and frame - last_seen > self.PATIENCE * rate
             if chosen is None or is_gone or totals[best] > self.TAKEOVER * totals[chosen]:
@@ -155,10 +154,8 @@ class Reframer:
         ranges, weights = np.full((2, len(frames), 2), np.nan), np.zeros(len(frames))
         for _, group in groupby(self.subjects(table, rate), lambda pair: pair[0].id):
             track, others = map(list, zip(*group, strict=True))
-            rows, velocities = (
-                [int(candidate.frame) - frames.start for candidate in track],
-                self.velocities(track, rate),
-            )
+            rows = [int(candidate.frame) - frames.start for candidate in track]
+            velocities = self.velocities(track, rate)
             ranges[0, rows] = list(map(self.required, track, velocities))
             ranges[1, rows] = list(map(self.preferred, track, others, velocities))
             weights[rows] = self.weights(track, len(frames), rate)
@@ -170,9 +167,8 @@ class Reframer:
         table, starts = np.asarray(self.candidates).reshape(-1, len(_Candidate._fields)), np.zeros(len(self.shots))
         edges = [0, *(np.flatnonzero(np.diff(self.shots)) + 1), len(self.shots)]
         for frames in map(range, edges, edges[1:]):
-            crop_ranges = self.crop_ranges(
-                table[slice(*np.searchsorted(table[:, 0], [frames.start, frames.stop]))], frames, rate
-            )
+            first, stop = np.searchsorted(table[:, 0], [frames.start, frames.stop])
+            crop_ranges = self.crop_ranges(table[first:stop], frames, rate)
             path = self.length * self.path(crop_ranges, self.room / self.length, rate)
             still = np.abs(np.diff(path)) < 1e-3
             resting = np.flatnonzero(np.append(still, False) | np.append(False, still))

@@ -137,10 +137,8 @@ class Matting(Chunked):
     def estimate_alpha(self, frames: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """Return each frame's own `(n, 1, H, W)` alpha, and the object's and the background's colours on the grid."""
         step = self.cell(frames)
-        samples, alpha = (
-            frames[:, :, step // 2 :: step, step // 2 :: step],
-            masks[:, :, step // 2 :: step, step // 2 :: step],
-        )
+        samples = frames[:, :, step // 2 :: step, step // 2 :: step]
+        alpha = masks[:, :, step // 2 :: step, step // 2 :: step]
         share = resize(masks, alpha.shape[2], alpha.shape[3])
         outside, inside = (1 - _near_cells(share, self.BAND - 1)).split(1, 1)
         band, guess = 1 - inside - outside, blur(alpha)
@@ -148,9 +146,8 @@ class Matting(Chunked):
         mask_precision = self.MASK * (1 + self.AWAY * (2 * blur(blur(share), 2) - 1) ** 8)
         terms = torch.cat([torch.ones_like(alpha), samples, _products(samples)], 1)
         weights = [inside + self.THIN * (alpha + self.THIN * share), outside + self.THIN * (1 - alpha * share)]
-        coefficients = self.fit_coefficients(
-            self.colour_model(terms, weights[0]), self.colour_model(terms, weights[1]), guess, mask_precision
-        )
+        front, back = self.colour_model(terms, weights[0]), self.colour_model(terms, weights[1])
+        coefficients = self.fit_coefficients(front, back, guess, mask_precision)
         alpha = self.apply_coefficients(coefficients, samples, guess)
         front = self.colour_model(terms, weights[0] + band * ramp(alpha, self.SURE, 1.0))
         back = self.colour_model(terms, weights[1] + band * ramp(1 - alpha, self.SURE, 1.0))
@@ -192,14 +189,11 @@ class Matting(Chunked):
     ) -> tuple[MattingState | None, Cutout]:
         """Check the arguments of `step`, and take them a chunk at a time."""
         check_video(frames)
-        if list(masks.shape) != [frames.shape[0], frames.shape[2], frames.shape[3]]:
-            raise ValueError(
-                f"expected masks of shape (T, H, W) for frames of {list(frames.shape)}, got {list(masks.shape)}"
-            )
+        shape = list(frames.shape)
+        if list(masks.shape) != shape[:1] + shape[2:]:
+            raise ValueError(f"expected masks of shape (T, H, W) for frames of {shape}, got {list(masks.shape)}")
         if state is not None and state.frame.shape[2:] != frames.shape[2:]:
-            raise ValueError(
-                f"expected frames of one size, got {list(frames.shape[2:])} after {list(state.frame.shape[2:])}"
-            )
+            raise ValueError(f"expected frames of one size, got {shape[2:]} after {list(state.frame.shape[2:])}")
         count, chunk_length = frames.shape[0], self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
         fields: dict[str, Tensor] = {}
         for start in range(0, count, chunk_length):

@@ -102,7 +102,6 @@ class FrameMatching(Stage):
         if last is None:
             is_same_shot[:1] = False
         aligned = self.agreement(small - warp(small_before, flow), size)
-        still = self.agreement(frames - before, size) * (
-            1 - ramp(smooth_norm(flow, 1)[:, None], self.STILL, self.MOVING)
-        )
+        at_rest = 1 - ramp(smooth_norm(flow, 1)[:, None], self.STILL, self.MOVING)
+        still = self.agreement(frames - before, size) * at_rest
         return latest, Continuity(flow, aligned * is_same_shot, still * is_same_shot)

@@ -5,12 +5,11 @@
 """
 
 from torchsal.metrics.boxes import boundary_displacement, box_overlap
-from torchsal.metrics.identities import id_pairs, identity_scores
 from torchsal.metrics.maps import MapScores, delta_fb, map_scores
 from torchsal.metrics.masks import boundary_f, jaccard, mask_overlap
 from torchsal.metrics.overlap import Overlap
 from torchsal.metrics.protocol import Scores, average, score_clip, score_frames, scored_range, summarize
-from torchsal.metrics.tracks import track_scores
+from torchsal.metrics.tracks import id_pairs, identity_scores, track_scores
 
 __all__ = [
     "MapScores",

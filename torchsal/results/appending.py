@@ -36,8 +36,6 @@ class EarlierRun:
     """The live run whose `manifest` lies in `folder`. Raises unless a run with these `settings` can go on from it.
 
     Attributes:
-        live: the manifest's `live`.
-        found: the manifest's `found`.
         position: where the next run begins.
         resumption: where the next run's source begins.
         totals: what was counted.
@@ -47,7 +45,10 @@ class EarlierRun:
         if manifest.live is None:
             raise FileError(f"{folder}: holds the results of a file; --append goes on only from a live run")
         self.folder, self.manifest, self.live, self.found = folder, manifest, manifest.live, manifest.found or {}
-        self._check_settings(json.loads(json.dumps(settings)))
+        stored, settings = manifest.settings, json.loads(json.dumps(settings))
+        if changed := [name for name in settings if name not in MAY_DIFFER and stored.get(name) != settings[name]]:
+            advice = "--append needs the same options, which torchsal.json lists"
+            raise FileError(f"{folder}: was recorded with other {', '.join(changed)}; {advice}")
         self.tables = [folder / name for name in manifest.files if name.endswith(".csv") and (folder / name).exists()]
         for path in (*self.tables, *(folder.glob("mot.txt") if "mot.txt" in manifest.files else ())):
             end_last_row(path, is_whole=manifest.complete)
@@ -58,22 +59,12 @@ class EarlierRun:
         except (KeyError, TypeError, ValueError, csv.Error) as error:
             raise FileError(f"{folder}: its manifest or a table was changed, so it cannot go on ({error!r})") from error
 
-    def _check_settings(self, settings: dict[str, Any]) -> None:
-        stored = self.manifest.settings
-        if changed := [name for name in settings if name not in MAY_DIFFER and stored.get(name) != settings[name]]:
-            raise FileError(
-                f"{self.folder}: was recorded with other {', '.join(changed)}; "
-                "--append needs the same options, which torchsal.json lists"
-            )
-
     def check_size(self, size: tuple[int, int]) -> None:
         """Raise unless frames of this height and width match the recording's."""
         width, height = self.live.get("size", size[::-1])
         if (height, width) != size:
-            raise FileError(
-                f"{self.folder}: was recorded at {describe_size((height, width))}, "
-                f"and the source now sends {describe_size(size)}; choose another output folder"
-            )
+            sizes = f"at {describe_size((height, width))}, and the source now sends {describe_size(size)}"
+            raise FileError(f"{self.folder}: was recorded {sizes}; choose another output folder")
 
     def _find_written_position(self) -> Position:
         """Return how far the files go. After a kill that is further than the manifest had counted."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from torchsal.io.errors import FileError, as_file_error
-from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, lowest_format, read_manifest
+from torchsal.results.manifest import FORMAT_2_SETTINGS, MANIFEST, Manifest, agrees_with, lowest_format, read_manifest
 
 PARTIAL_FOLDER = ".torchsal-partial"  # Holds the lock and the unfinished results, within a result folder.
 # What a file browser leaves in a folder that its owner sees as empty.
@@ -102,13 +102,10 @@ def is_finished(folder: Path, identity: dict[str, Any], settings: dict[str, Any]
         raise FileError(f"{folder}: holds a live recording; pass --overwrite to replace it")
     if manifest is None or not manifest.complete:
         return False
-    stored = FORMAT_2_SETTINGS | manifest.settings
-    for differs, what in (
-        (manifest.input.get("digest") != identity["digest"], "another input"),
-        (any(settings.get(name, value) != value for name, value in stored.items()), "other options"),
-    ):
-        if differs:
-            raise FileError(f"{folder}: holds results of {what}; pass --overwrite to replace them")
+    is_same_input = manifest.input.get("digest") == identity["digest"]
+    if not is_same_input or not agrees_with(settings, FORMAT_2_SETTINGS | manifest.settings):
+        what = "other options" if is_same_input else "another input"
+        raise FileError(f"{folder}: holds results of {what}; pass --overwrite to replace them")
     remaining = [folder / name for name in manifest.files if (folder / name).exists()]
     if len(remaining) == len(manifest.files):
         return True
@@ -127,12 +124,6 @@ def holds_results(folder: Path) -> bool:
     except OSError:
         return False
     return manifest is not None and manifest.complete
-
-
-def is_unfinished(folder: Path) -> bool:
-    """Return whether a run stopped, or is still going, before it left a complete result in `folder`."""
-    manifest = read_manifest(folder)
-    return not manifest.complete if manifest else (folder / PARTIAL_FOLDER).exists()
 
 
 @contextmanager
@@ -180,9 +171,8 @@ def _refuse_inputs(outputs: Sequence[Path], inputs: Sequence[Path], kind: str) -
     for path in inputs:
         for place in (path.resolve(), path.parent.resolve() / path.name):
             if not output_paths.isdisjoint((place, *place.parents)):
-                raise FileError(
-                    f"{path}: the results would replace this input; copy it elsewhere or choose another output {kind}"
-                )
+                advice = f"copy it elsewhere or choose another output {kind}"
+                raise FileError(f"{path}: the results would replace this input; {advice}")
 
 
 def refuse_user_files(folder: Path, names: Sequence[str], ours: set[str]) -> None:

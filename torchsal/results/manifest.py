@@ -24,30 +24,24 @@ FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "p
 """The defaults of the settings that format 2 added. A reader of format 1 would overlook other values."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
 """Before format 3, MOT's pixels counted from 0 and its class was -1, and COCO named every image as a PNG."""
-FORMAT_4_SETTINGS: dict[str, Any] = {
-    "lines": [],
-    "zones": [],
-    "gap": GAP,
-    "pad": PAD,
-    "min_size": 0,
-    "min_seconds": 0.0,
-    "lag": None,
-    "size": None,
-}
+FORMAT_4_SETTINGS = dict[str, Any](
+    lines=[], zones=[], gap=GAP, pad=PAD, min_size=0, min_seconds=0.0, lag=None, size=None
+)
 """The defaults of the settings that format 4 added. A reader of an earlier format would overlook other values."""
 
 
-def _has_defaults(settings: dict[str, Any], defaults: dict[str, Any]) -> bool:
-    return all(settings.get(name, value) == value for name, value in defaults.items())
+def agrees_with(settings: dict[str, Any], expected: dict[str, Any]) -> bool:
+    """Return whether `settings` has the `expected` value for each name that both have."""
+    return all(settings.get(name, value) == value for name, value in expected.items())
 
 
 def lowest_format(settings: dict[str, Any]) -> int:
     """Return the earliest format whose readers understand what this release writes under `settings`."""
-    if not _has_defaults(settings, FORMAT_4_SETTINGS):
+    if not agrees_with(settings, FORMAT_4_SETTINGS):
         return 4
     if any(kind in FORMAT_3_OUTPUTS for kind in settings.get("save", ())):
         return 3
-    return 1 if _has_defaults(settings, FORMAT_2_SETTINGS) else 2
+    return 1 if agrees_with(settings, FORMAT_2_SETTINGS) else 2
 
 
 class Manifest(NamedTuple):

@@ -18,10 +18,9 @@ def part_names(name: str) -> Iterator[str]:
 
 
 class PartWriter(Writer):
-    """Begins a new file with the first frame that is `PART_SECONDS` past the last file's start.
+    """Begins a new file in `recording` with the first frame that is `PART_SECONDS` past the last file's start.
 
     Args:
-        recording: where the files go.
         name: the first file's name.
         make_writer: returns the writer of a file that has this path and first frame.
         in_place: whether a file can be used while it is written. If not, it is put in place once it is whole.

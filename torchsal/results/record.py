@@ -63,6 +63,7 @@ class Writer:
 
     def finish(self) -> None:
         """Complete the output after the last frame."""
+        self.close()
 
     def close(self) -> None:
         """Release any files, whether or not the output was completed."""

@@ -22,12 +22,8 @@ class Position(NamedTuple):
 class Recording:
     """Lists each file in a locked `folder`'s manifest before it is written, so that after a kill none is unlisted.
 
-    Any thread may call it, once it has begun.
-
-    Args:
-        folder: where the results go.
-        scratch: a hidden folder within it, for what is not finished.
-        names: the tables and folders that grow from the start. Other files come from `claim_file`.
+    Any thread may call it, once it has begun. `scratch` is a hidden folder within it, for what is not finished.
+    `names` are the tables and folders that grow from the start. Other files come from `claim_file`.
 
     Attributes:
         starts: the time in seconds at which each file from `claim_file` begins.

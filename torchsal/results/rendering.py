@@ -1,7 +1,6 @@
 """Makes the outputs' finished pictures on the device, a batch at a time, and brings them to the host."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -16,12 +15,13 @@ from torchsal.results.overlay import OverlayBoxes, draw_overlay
 from torchsal.results.record import Detection, FrameRecord
 from torchsal.results.report.thumbnails import PREVIEW_SIDE, fit_size
 from torchsal.results.videos.yuv_planes import PlaneLayout, RGBToYUV, round_to_uint8
-from torchsal.runtime.chunks import Chunked, map_chunks, set_chunk_size
+from torchsal.runtime.chunks import Chunked, map_chunks
 from torchsal.runtime.transfer import read_back
 from torchsal.vision.frames import ResizeToBytes
 from torchsal.vision.tensors import dilate_maps
 
-DRAWN = {"overlay", "report"}
+DRAWN = {"overlay", "report"}  # The pictures that show the overlay.
+CUT_OUT = {"rgba", "cutout", "prores"}  # The pictures that show the cutout.
 
 
 class _CutoutRenderer(Chunked):
@@ -40,9 +40,8 @@ class _CutoutRenderer(Chunked):
     def render(self, frames: Tensor, masks: Tensor, flow: Tensor | None = None) -> Tensor:
         self.state, (colours, alpha) = self.matting.advance(self.state, frames, masks, flow)
         alpha = (alpha if self.kept is None else alpha * self.kept.to(alpha.device))[:, None].mul(255).round_()
-        return round_to_uint8(
-            torch.cat([colours.mul_(dilate_maps(dilate_maps(alpha)).clamp_(max=1).mul_(255)), alpha], 1)
-        )
+        with_rim = dilate_maps(dilate_maps(alpha)).clamp_(max=1).mul_(255)
+        return round_to_uint8(torch.cat([colours.mul_(with_rim), alpha], 1))
 
     def forward(self, batch: Batch) -> Tensor:
         """Return a row for each frame, or one for all those of a blank `batch`."""
@@ -54,26 +53,6 @@ class _CutoutRenderer(Chunked):
         flows = [] if batch.motion is None else [batch.motion.flow]
         size = self.frames_at_once(frames, 1, frames.shape[2] * frames.shape[3])
         return map_chunks(self.render, frames, batch.result.mask, *flows, size=size)
-
-
-class _Layers:
-    """What several of a batch's pictures share. `tables` has its small fields, on the host."""
-
-    def __init__(self, batch: Batch, tables: dict[str, np.ndarray], cutout_renderer: _CutoutRenderer) -> None:
-        self.batch, self.tables, self.cutout_renderer = batch, tables, cutout_renderer
-
-    @cached_property
-    def overlay(self) -> Tensor:
-        batch, tables = self.batch, self.tables
-        if batch.blank or batch.ids is None:
-            return batch.frames
-        shown = tables["areas"].nonzero()
-        marks = OverlayBoxes(shown[0], tables["ids"][shown], tables["boxes"][shown])
-        return draw_overlay(batch.frames, batch.ids, marks, int(tables["marked"]))
-
-    @cached_property
-    def cutouts(self) -> Tensor:
-        return self.cutout_renderer(self.batch)
 
 
 def _detections(tables: dict[str, np.ndarray]) -> list[list[Detection]]:
@@ -101,24 +80,16 @@ class Renderer(torch.nn.Module):
         videos: what each encoder takes, by its output: `overlay`, `report`, `cutout`, `prores` or `clips`.
         motion: whether to measure each object's.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
-        chunk_size: as the model's.
     """
 
     def __init__(
-        self,
-        source: Source,
-        pictures: Collection[str],
-        videos: Mapping[str, PlaneLayout],
-        motion: bool = False,
-        kept: Tensor | None = None,
-        chunk_size: int | None = None,
+        self, source: Source, pictures: list[str], videos: dict[str, PlaneLayout], motion: bool, kept: Tensor | None
     ) -> None:
         super().__init__()
         self.source, self.names = source, [*pictures, *videos]
         self.meter = MotionMeter(float(source.rate)) if motion else None
         self.resize, self.cutout_renderer = ResizeToBytes(), _CutoutRenderer(kept)
         self.to_planes = torch.nn.ModuleDict({name: RGBToYUV(layout) for name, layout in videos.items()})
-        set_chunk_size(self, chunk_size)
 
     def tables(self, batch: Batch) -> dict[str, np.ndarray]:
         fields = {"box": batch.result.boxes, "frame_confidence": batch.result.confidence}
@@ -134,9 +105,11 @@ class Renderer(torch.nn.Module):
                 fields["marked"] = batch.ids.count_nonzero()
         return dict(zip(fields, read_back(*fields.values()), strict=True))
 
-    def picture(self, name: str, layers: _Layers) -> Sequence[Tensor]:
-        """Return a picture's planes, each with a row for each frame, or one row if it is the same in all."""
-        batch = layers.batch
+    def picture(self, name: str, batch: Batch, images: Tensor) -> Sequence[Tensor]:
+        """Return a picture's planes, each with a row for each frame, or one row if it is the same in all.
+
+        `images` are the overlays or the cutouts if the picture shows those, and otherwise the frames.
+        """
         rows = slice(1 if batch.blank else None)
         match name:
             case "maps":
@@ -149,27 +122,27 @@ class Renderer(torch.nn.Module):
                 assert batch.ids is not None
                 return [batch.ids[rows]]
             case "frame":
-                return batch.frames.unbind(1)
+                return images.unbind(1)
+            case "rgba":
+                red, green, blue, alpha = images.unbind(1)
+                return [torch.stack([blue, green, red, alpha], 3)]
             case "report":
                 size = fit_size(self.source.size, PREVIEW_SIDE)
-                preview = layers.overlay if size == self.source.size else self.resize(layers.overlay, *size)
-                return self.to_planes[name](preview)
-            case "rgba":
-                red, green, blue, alpha = layers.cutouts.unbind(1)
-                return [torch.stack([blue, green, red, alpha], 3)]
-            case "overlay":
-                return self.to_planes[name](layers.overlay)
-            case "clips":
-                return self.to_planes[name](batch.frames)
-        return self.to_planes[name](layers.cutouts)
+                images = images if size == self.source.size else self.resize(images, *size)
+        return self.to_planes[name](images)
 
     def pictures(self, batch: Batch, tables: dict[str, np.ndarray]) -> list[dict[str, list[np.ndarray]]]:
         """Return each frame's pictures. Frames whose picture is the same share its list."""
-        layers, count = _Layers(batch, tables, self.cutout_renderer), len(batch.anchors)
-        planes_by_name = {name: self.picture(name, layers) for name in self.names}
-        on_host = iter(
-            read_back(*(plane for planes in planes_by_name.values() for plane in planes)) if planes_by_name else ()
-        )
+        images, count = dict.fromkeys(self.names, batch.frames), len(batch.anchors)
+        if "marked" in tables and batch.ids is not None:
+            shown = tables["areas"].nonzero()
+            marks = OverlayBoxes(shown[0], tables["ids"][shown], tables["boxes"][shown])
+            images |= dict.fromkeys(DRAWN, draw_overlay(batch.frames, batch.ids, marks, int(tables["marked"])))
+        if not CUT_OUT.isdisjoint(self.names):
+            images |= dict.fromkeys(CUT_OUT, self.cutout_renderer(batch))
+        planes_by_name = {name: self.picture(name, batch, images[name]) for name in self.names}
+        all_planes = [plane for planes in planes_by_name.values() for plane in planes]
+        on_host = iter(read_back(*all_planes) if all_planes else ())
         by_frame: list[dict[str, list[np.ndarray]]] = [{} for _ in range(count)]
         for name, planes in planes_by_name.items():
             rows = list(map(list, zip(*[next(on_host) for _ in planes], strict=True)))

@@ -21,9 +21,9 @@ from torchsal.results.rendering import Renderer
 from torchsal.results.report.command import Command
 from torchsal.results.tables.coco import CocoWriter
 from torchsal.results.tables.counts import WITH_MOTION, CountingOptions, RunCounter
-from torchsal.results.tables.events import PresenceTable
-from torchsal.results.tables.frames import BoxTable, MotTable, TrackTable
+from torchsal.results.tables.rows import BoxTable, MotTable, PresenceTable, TrackTable
 from torchsal.results.videos.yuv_planes import PlaneLayout
+from torchsal.runtime.chunks import set_chunk_size
 
 if TYPE_CHECKING:
     from torchsal.results.videos.timing import Timing
@@ -67,14 +67,8 @@ IN_PARTS = {"overlay", "cutout", "prores", "report", "coco"}
 ENCODED = {"overlay", "cutout", "prores", "report", "clips"}
 """The outputs that can encode the `Renderer`'s planes as a video."""
 
-PICTURES_FOR = {
-    "maps": ["maps"],
-    "masks": ["masks"],
-    "rgba": ["rgba"],
-    "report": ["frame"],
-    **{kind: ["ids"] for kind in ("objects", "coco", "reframe")},
-}
-"""The pictures that each output takes from the `Renderer`, beside an encoder's planes."""
+PICTURE_FOR = dict(maps="maps", masks="masks", rgba="rgba", report="frame", objects="ids", coco="ids", reframe="ids")
+"""The picture that each output takes from the `Renderer`, beside an encoder's planes."""
 
 TABLES = {"boxes": BoxTable, "tracks": TrackTable, "events": PresenceTable, "mot": MotTable}
 """The writer of each output that is one plain table."""
@@ -88,7 +82,6 @@ class OutputOptions(NamedTuple):
         device: where the results are.
         aspect: the shape of the reframed video.
         reframed_size: the height and width of the reframed video, if it is scaled.
-        counting: what to count.
         command: what the report offers for editing.
         kept: `(H, W)` bool, the pixels that a cutout may show, if not all.
         chunk_size: how many frames are drawn at once, or None to choose by the device.
@@ -153,7 +146,7 @@ class Outputs:
             scratch = recording.scratch if recording else None
             self.counter = stack.enter_context(closing(RunCounter(folder, source, counted, options.counting, scratch)))
             self.cut_clips = None
-            if "clips" in counted:
+            if "clips" in counted:  # A missing PyAV is reported now, and not after the analysis.
                 from torchsal.results.videos.clips import cut_clips
 
                 self.cut_clips = partial(cut_clips, folder / "clips", source, pad=options.counting.pad)
@@ -162,10 +155,10 @@ class Outputs:
             threads = [usable_cores() if isinstance(writer, PngWriter) else 1 for writer in writers]
             workers = [stack.enter_context(BoundedThreadPool(self.QUEUE_DEPTH * count, count)) for count in threads]
             self.writers = list(zip(workers, writers, strict=True))
-            pictures = dict.fromkeys(name for kind in save for name in PICTURES_FOR.get(kind, ()))
+            pictures = sorted({PICTURE_FOR[kind] for kind in save if kind in PICTURE_FOR})
             layouts = {kind: self.layout(kind) for kind in others if kind in ENCODED}
-            motion = not WITH_MOTION.isdisjoint(save)
-            self.renderer = Renderer(source, pictures, layouts, motion, options.kept, options.chunk_size)
+            self.renderer = Renderer(source, pictures, layouts, not WITH_MOTION.isdisjoint(save), options.kept)
+            set_chunk_size(self.renderer, options.chunk_size)
             self.close = stack.pop_all().close
 
     @cached_property
@@ -185,7 +178,7 @@ class Outputs:
     def make_writer(self, kind: str) -> Writer:
         path, source, options = self.folder / OUTPUTS[kind], self.source, self.options
         if kind in ("maps", "masks", "objects", "rgba"):
-            return PngWriter(path, *PICTURES_FOR[kind])
+            return PngWriter(path, PICTURE_FOR[kind])
         if kind in TABLES:
             return TABLES[kind](path, source.live)
         if kind == "reframe":

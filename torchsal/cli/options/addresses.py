@@ -3,42 +3,31 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 VARIABLE_PREFIX = "env:"  # Starts an input that names the environment variable with the address.
 FILE_PREFIX = "@"  # Starts an input that names the file with the address.
 
 
-class RunInput(NamedTuple):
-    """What `run` reads.
+def resolve_input(typed: str) -> tuple[str, str | None, Path | None]:
+    """Return what `run` reads, with its secrets, and the variable or the file that held it, if any did.
 
-    Attributes:
-        source: a path, `-`, or an address with its secrets.
-        variable: the environment variable that held the address, if any did.
-        file: the file that held the address, if any did.
+    `env:NAME` and `@FILE` stand for an address, unless a path of that name exists.
     """
-
-    source: str
-    variable: str | None = None
-    file: Path | None = None
-
-
-def resolve_input(typed: str) -> RunInput:
-    """Look up the address that `env:NAME` or `@FILE` stands for. An existing path of that name takes precedence."""
     from torchsal.io.live.addresses import EXPECTED_ADDRESS, address_scheme
 
     if os.path.lexists(typed) or not typed.startswith((VARIABLE_PREFIX, FILE_PREFIX)):
-        return RunInput(typed)
+        return typed, None, None
+    variable = file = None
     if typed.startswith(FILE_PREFIX):
         file = Path(typed.removeprefix(FILE_PREFIX)).expanduser()
-        resolved = RunInput(file.read_text("utf-8-sig", "replace").strip(), file=file)
+        address = file.read_text("utf-8-sig", "replace").strip()
     else:
-        name = typed.removeprefix(VARIABLE_PREFIX)
-        resolved = RunInput(os.environ.get(name, "").strip(), variable=name)
-    if not address_scheme(resolved.source) or "\n" in resolved.source:
-        holder = "file to hold, as one line of UTF-8," if resolved.file else "environment variable to be set to"
+        variable = typed.removeprefix(VARIABLE_PREFIX)
+        address = os.environ.get(variable, "").strip()
+    if not address_scheme(address) or "\n" in address:
+        holder = "file to hold, as one line of UTF-8," if file else "environment variable to be set to"
         raise ValueError(f"{typed}: expected this {holder} {EXPECTED_ADDRESS}")
-    return resolved
+    return address, variable, file
 
 
 def hide_addresses(words: Sequence[str], flags: Collection[str]) -> tuple[list[str], dict[str, str]]:
@@ -55,11 +44,8 @@ def hide_addresses(words: Sequence[str], flags: Collection[str]) -> tuple[list[s
         if addresses and not is_value:  # The shell has split an address at a space.
             safe_words[index] = "..."
         elif set(word) & set(":/@=") and (":/" in word or not is_value):
-            from torchsal.io.live.addresses import (  # The help needs no torch.
-                address_scheme,
-                redact_address,
-                refuse_mistyped,
-            )
+            # Imported only here, so that the help needs no torch.
+            from torchsal.io.live.addresses import address_scheme, redact_address, refuse_mistyped
 
             if address_scheme(word):
                 safe_words[index] = redact_address(word)

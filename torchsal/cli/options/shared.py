@@ -141,9 +141,8 @@ def _changed_options(context: typer.Context) -> tuple[tuple[str, str | None], ..
 
 def parse_settings(context: typer.Context) -> Settings:
     """Check and parse a command's `RunOptions`."""
+    from torchsal.cli.options.geometry import parse_reframing, parse_shapes
     from torchsal.cli.options.hints import find_hint_files, parse_hints
-    from torchsal.cli.options.reframing import parse_reframing
-    from torchsal.cli.options.shapes import parse_shapes
     from torchsal.io.part import Part
 
     options = context.params

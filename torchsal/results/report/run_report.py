@@ -1,7 +1,6 @@
 """The page that shows one run, and from which its command can be edited."""
 
 from array import array
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,19 +35,13 @@ class ReportWriter(Writer):
     """Writes `report.html`, for which it keeps a few numbers a frame. The `counter` must finish first.
 
     Without a `command`, the clip is taken to lie beside the page, as the demo's does. A page that is one part
-    of a recording links to the `other_pages`, and shows its own totals.
+    of a recording links to its other `pages`, and shows its own totals.
     """
 
     def __init__(
-        self,
-        path: Path,
-        source: Source,
-        timing: Timing,
-        counter: RunCounter,
-        command: Command | None,
-        other_pages: Sequence[str] = (),
+        self, path: Path, source: Source, timing: Timing, counter: RunCounter, command: Command | None, pages: list[str]
     ) -> None:
-        self.path, self.source, self.preview, self.other_pages = path, source, path.with_suffix(".mp4"), other_pages
+        self.path, self.source, self.preview, self.other_pages = path, source, path.with_suffix(".mp4"), pages
         self.totals = Totals(counter.options.lines, counter.options.zones)
         self.command = command or Command(Argument("", "", source.path.name), [Argument("--save", "report")], "edited")
         self.pictures = ReportPictures(self.preview, source, timing, Timeline.MAX_ROWS)

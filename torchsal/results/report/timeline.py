@@ -45,7 +45,11 @@ class Timeline:
         self.frame += 1
         for detection in objects:
             x, y = (detection.box[0] + detection.box[2]) / 2, detection.box[3]
-            if detection.id not in self.rows and not self.add_row(detection.id, (x, y)):
+            if detection.id not in self.rows and len(self.rows) < self.MAX_ROWS:
+                self.rows[detection.id] = TimelineRow(detection.id, [], [(x, y)], self.step)
+            elif detection.id not in self.rows:
+                if detection.id > self.highest_id:  # Ids rise, so the others can be counted without a list of them.
+                    self.highest_id, self.unlisted = detection.id, self.unlisted + 1
                 continue
             row = self.rows[detection.id]
             if row.last_frame < self.frame - 1 and len(row.spans) < self.MAX_SPANS:
@@ -55,14 +59,6 @@ class Timeline:
                 row.path += [(x, y)]
                 if row.path[self.MAX_POINTS :]:
                     row.path, row.step = row.path[::2], 2 * row.step
-
-    def add_row(self, object_id: int, feet: tuple[float, float]) -> bool:
-        """Give a new object a row if there is room. The others are counted without a list of them, as ids rise."""
-        if len(self.rows) < self.MAX_ROWS:
-            self.rows[object_id] = TimelineRow(object_id, [], [feet], self.step)
-        elif object_id > self.highest_id:
-            self.highest_id, self.unlisted = object_id, self.unlisted + 1
-        return object_id in self.rows
 
     def ticks(self, start: float, end: float) -> list[float]:
         """Return round times from `start` to `end` for the time axis: multiples of 1, 2 or 5 times a power of ten."""

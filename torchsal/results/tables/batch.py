@@ -1,6 +1,5 @@
 """Writes the table of a batch's clips, with the totals of what was counted in each."""
 
-import csv
 import re
 from collections.abc import Iterable
 from itertools import count
@@ -11,7 +10,7 @@ from torchsal.io.errors import FileError
 from torchsal.io.files.images import natural_key
 from torchsal.results.folder import holds_results, staged_file
 from torchsal.results.manifest import read_manifest
-from torchsal.results.tables.csv_files import escape_cell, unescape_cell, write_table
+from torchsal.results.tables.csv_files import escape_cell, read_table, unescape_cell, write_table
 
 BATCH_TABLE = "clips.csv"
 COLUMNS = ["clip", "outcome", "objects", "active_seconds"]
@@ -27,8 +26,7 @@ def _read_rows(path: Path) -> dict[str, Cells] | None:
         return {}
     if not path.is_file():
         return None
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        header, *rows = [row for row in csv.reader(file) if row] or [[]]
+    header, *rows = list(read_table(path)) or [[]]
     pairs = ("\0".join(header[start : start + 2]) for start in range(len(COLUMNS), len(header), 2))
     if header[: len(COLUMNS)] != COLUMNS or not all(map(TOTAL_COLUMNS.fullmatch, pairs)):
         return None

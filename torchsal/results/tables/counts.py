@@ -10,10 +10,11 @@ from torchsal.counting.activity import GAP, PAD, ActivitySpans
 from torchsal.counting.counter import TrackCounter
 from torchsal.counting.events import Activity, Crossing, Event, FrameTime, Totals, ZoneVisit
 from torchsal.counting.shapes import Line, Zone
+from torchsal.io.damage import MissedFootage
 from torchsal.io.source import Source
 from torchsal.results.record import Detection, FrameRecord, Writer
 from torchsal.results.tables.csv_files import escape_cell, write_table
-from torchsal.results.tables.events import EventTable
+from torchsal.results.tables.rows import EventTable
 
 WITH_MOTION = {"activity", "clips", "report"}
 """The outputs that need each `Detection`'s motion."""
@@ -29,38 +30,17 @@ class CountingOptions(NamedTuple):
     earlier_totals: Totals | None = None
 
 
-class TotalsTable:
-    """Writes `counts.csv`: a row for each line and zone, and for what the `source` has missed.
-
-    It is written in `scratch` and then moved to `path`, so a reader never sees half of it. Any thread may `update` it.
-    """
-
-    HEADER = ("kind", "name", "total", "left", "right", "seconds")
-
-    def __init__(self, path: Path, scratch: Path, totals: Totals, source: Source) -> None:
-        self.path, self.draft, self.totals, self.source = path, scratch / f".{path.name}", totals, source
-        self.written: list[Sequence[object]] = []
-        self.lock = Lock()
-
-    def rows(self) -> Iterator[Sequence[object]]:
-        yield self.HEADER
-        for name, sums in self.totals.lines.items():
-            left, right = sums["left"], sums["right"]
-            yield "line", escape_cell(name), left + right, left, right, ""
-        for name, visits in self.totals.zones.items():
-            yield "zone", escape_cell(name), visits["visits"], "", "", f"{visits['seconds']:.6f}"
-        missed = self.source.missed()
-        if missed.skipped_frames:
-            yield "missed", "skipped frames", missed.skipped_frames, "", "", ""
-        if missed.lost_spans:
-            yield "missed", "lost footage", missed.lost_spans, "", "", f"{missed.lost_seconds:.6f}"
-
-    def update(self) -> None:
-        with self.lock:
-            if (rows := list(self.rows())) != self.written:
-                write_table(self.draft, rows)
-                self.draft.replace(self.path)
-                self.written = rows
+def _total_rows(totals: Totals, missed: MissedFootage) -> Iterator[Sequence[object]]:
+    """Yield the header of `counts.csv`, a row for each line and zone, and rows for what was `missed`."""
+    yield "kind", "name", "total", "left", "right", "seconds"
+    for name, sums in totals.lines.items():
+        yield "line", escape_cell(name), sums["left"] + sums["right"], sums["left"], sums["right"], ""
+    for name, visits in totals.zones.items():
+        yield "zone", escape_cell(name), visits["visits"], "", "", f"{visits['seconds']:.6f}"
+    if missed.skipped_frames:
+        yield "missed", "skipped frames", missed.skipped_frames, "", "", ""
+    if missed.lost_spans:
+        yield "missed", "lost footage", missed.lost_spans, "", "", f"{missed.lost_seconds:.6f}"
 
 
 class RunCounter(Writer):
@@ -77,7 +57,7 @@ class RunCounter(Writer):
     def __init__(
         self, folder: Path, source: Source, save: Collection[str], options: CountingOptions, scratch: Path | None = None
     ) -> None:
-        self.options, self.save, self.is_live = options, save, source.live
+        self.folder, self.source, self.save, self.options = folder, source, save, options
         self.totals = copy.deepcopy(options.earlier_totals) or Totals(options.lines, options.zones)
         self.on_event: Callable[[Event], None] = lambda _: None
         self.clip_spans: list[Activity] = []
@@ -89,7 +69,8 @@ class RunCounter(Writer):
             self.tables[ZoneVisit] = EventTable(folder / "visits.csv", source.live, ZoneVisit)
         if "activity" in save:
             self.tables[Activity] = EventTable(folder / "activity.csv", source.live, Activity)
-        self.totals_table = TotalsTable(folder / "counts.csv", scratch or folder, self.totals, source)
+        self.draft, self.draft_lock = (scratch or folder) / ".counts.csv", Lock()
+        self.written_totals: list[Sequence[object]] = []
         self.write_totals()
 
     def write(self, record: FrameRecord) -> None:
@@ -115,13 +96,17 @@ class RunCounter(Writer):
                 table.add(event)
             if isinstance(event, Activity) and "clips" in self.save:
                 self.clip_spans.append(event)
-            if self.is_live:
+            if self.source.live:
                 self.write_totals()
 
     def write_totals(self) -> None:
-        """Bring `counts.csv` up to date, if it is saved."""
-        if "counts" in self.save:
-            self.totals_table.update()
+        """Bring `counts.csv` up to date, if it is saved. Any thread may do so, and a reader never sees half of it."""
+        with self.draft_lock:
+            rows = list(_total_rows(self.totals, self.source.missed())) if "counts" in self.save else []
+            if rows != self.written_totals:
+                write_table(self.draft, rows)
+                self.draft.replace(self.folder / "counts.csv")
+                self.written_totals = rows
 
     def summary(self) -> dict[str, Any]:
         """Return the totals of what was counted, for the manifest."""

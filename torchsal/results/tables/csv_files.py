@@ -103,8 +103,5 @@ class Table(Writer):
         """Write a row, followed by the clock of the frame with this `stamp` if it has one."""
         self.rows.writerow([*cells, clock.isoformat(timespec="milliseconds")] if (clock := stamp.clock) else cells)
 
-    def finish(self) -> None:
-        self.close()
-
     def close(self) -> None:
         self.output.file.close()

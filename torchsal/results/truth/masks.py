@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,18 +13,8 @@ from torchsal.io.frame_size import describe_size
 from torchsal.io.labels.masks import mask_threshold, read_ids, read_map, read_mask_levels, read_void
 from torchsal.results.collection import clip_name
 from torchsal.results.manifest import MANIFEST
-from torchsal.results.truth.box_files import read_boxes
 from torchsal.results.truth.pairing import IMAGE_OUTPUTS, check_results, find_results, read_clip_list
-
-
-class EvaluationFrame(NamedTuple):
-    """One labelled frame, as batches of one in the order that the metrics take. What was not predicted is None."""
-
-    saliency: Tensor | None
-    mask: Tensor | None
-    boxes: Tensor | None
-    truth: Tensor
-    void: Tensor
+from torchsal.results.truth.text_files import read_boxes
 
 
 class MaskClip:
@@ -57,13 +46,13 @@ class MaskClip:
         pictures = (path for paths in (self._truth, self._maps, self._masks, self._ids) for path in paths.values())
         return [*pictures, self.results / "boxes.csv", self.results / MANIFEST]
 
-    def read(self, frame: str) -> EvaluationFrame:
-        """Read one of `frames`."""
+    def read(self, frame: str) -> tuple[Tensor | None, Tensor | None, Tensor | None, Tensor, Tensor]:
+        """Return the saliency, mask, boxes, truth and void of one of `frames`, as `score_frames` takes them."""
         truth = read_mask_levels(self._truth[frame]) > self._truth_level
         saliency = self._read_image(self._maps, frame, read_map, truth) if self._maps else None
         levels = self._read_image(self._masks, frame, read_mask_levels, truth) if self._masks else None
         mask = None if levels is None else levels > self._mask_level
-        return EvaluationFrame(
+        return (
             levels if "images" in self.outputs else saliency,
             self.read_ids(frame)[0] > 0 if mask is None and self._ids else mask,
             torch.tensor([self._boxes[frame]], dtype=torch.float64) if self._boxes else None,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from torchsal.io.errors import FileError
-from torchsal.results.folder import is_unfinished
-from torchsal.results.manifest import MANIFEST
+from torchsal.results.folder import PARTIAL_FOLDER
+from torchsal.results.manifest import MANIFEST, read_manifest
 from torchsal.results.truth.text_files import read_utf8
 
 IMAGE_OUTPUTS = ("maps", "masks", "objects")
@@ -33,7 +33,9 @@ def check_results(results: Path, name: str, may_be_file: bool = False) -> None:
     """Raise unless `results` are those of a finished run on the clip `name`."""
     if not (results.exists() if may_be_file else results.is_dir()):
         raise FileError(f"{results}: missing; there is no prediction for the clip {name}")
-    if results.is_dir() and is_unfinished(results):
+    manifest = read_manifest(results)
+    is_complete = manifest.complete if manifest else not (results / PARTIAL_FOLDER).exists()
+    if not is_complete:
         raise FileError(f"{results}: the run that wrote this did not finish")
 
 

@@ -55,14 +55,8 @@ class VideoEncoding(NamedTuple):
 # Without B-frames, the frames' order and durations survive any frame rate.
 H264 = VideoEncoding("mp4", "libx264", "yuv420p", {"preset": "superfast", "crf": "23", "bf": "0"})
 H264_HIGH_QUALITY = H264._replace(options=H264.options | {"preset": "veryfast", "crf": "18"})
-VP9_ALPHA = VideoEncoding(
-    "webm",
-    "libvpx-vp9",
-    "yuva420p",
-    {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "0"},
-    tick=Fraction(1, 1000),
-    has_fields=False,
-)
+VP9_OPTIONS = {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "0"}
+VP9_ALPHA = VideoEncoding("webm", "libvpx-vp9", "yuva420p", VP9_OPTIONS, tick=Fraction(1, 1000), has_fields=False)
 PRORES = VideoEncoding("mov", "prores_ks", "yuva444p10le", {"profile": "4444", "vendor": "apl0"})
 ENCODINGS = {"overlay": H264, "cutout": VP9_ALPHA, "prores": PRORES, "clips": H264_HIGH_QUALITY}
 
@@ -82,9 +76,6 @@ class VideoWriter(Writer):
 
     `picture` names the picture of each record that `write` takes. The video of the picture `report` is for a page, and
     has no timecode and one audio track. Call `finish`, then `close`.
-
-    Attributes:
-        layout: the layout of the planes that `write_planes` takes.
     """
 
     def __init__(
@@ -147,7 +138,7 @@ class VideoWriter(Writer):
             self._add(stamp, self.reformatter.reformat(rgb, **options))
 
     def write_planes(self, stamp: Stamp, planes: Sequence[np.ndarray]) -> None:
-        """Add a frame as `RGBToYUV` gives it."""
+        """Add a frame as `RGBToYUV` gives it for this writer's `layout`."""
         self._add(stamp, self._mark_fields(self.make_frame(planes)))
 
     def make_frame(self, planes: Sequence[np.ndarray]) -> av.VideoFrame:

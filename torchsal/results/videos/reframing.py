@@ -86,9 +86,8 @@ class ReframeWriter(Table):
         self.device, self.size = device, size or self.reframer.size
         self.fields = 1 if timing.field_order == PROGRESSIVE else 2
         if size and size[0] % (2 * self.fields):
-            raise FileError(
-                f"{source.path}: is interlaced, so --size {describe_size(size)} needs a height that divides by 4"
-            )
+            need = f"--size {describe_size(size)} needs a height that divides by 4"
+            raise FileError(f"{source.path}: is interlaced, so {need}")
         super().__init__(path.with_suffix(".csv"))
 
     def write(self, record: FrameRecord) -> None:

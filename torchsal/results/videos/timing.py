@@ -1,6 +1,7 @@
 """What a written video takes over from its source's timing: the frame rate, the timecode and the field order."""
 
 import math
+import re
 from array import array
 from contextlib import suppress
 from fractions import Fraction
@@ -16,13 +17,14 @@ from torchsal.io.files.video import VideoSource
 from torchsal.io.frames import Stamp
 from torchsal.io.source import Source
 from torchsal.results.videos.interlacing import PROGRESSIVE, field_order
-from torchsal.results.videos.timecode import advance_timecode
 
 RATE_TOLERANCE = 2e-6  # Rates that differ by less than this share are one, as 29.97 and 30000/1001 are.
 MIN_TIME_SCALE = 10_000  # The fewest ticks a second. FFmpeg doubles a smaller number.
 VARIABLE_TIME_SCALE = 120_000  # The ticks a second in a video of variable rate.
 MAX_STEP = 2**31 - 1  # The most ticks between two frames that an MP4 or a MOV can hold.
 PROBED_PACKETS = 32  # How many packets are decoded, at most, to get the first frame.
+TIMECODE = re.compile(r"(\d\d):(\d\d):(\d\d)([:;.])(\d{2,3})")
+MAX_TIMECODE_RATE = 255  # The most frames a second that a timecode can count: QuickTime stores the rate in a byte.
 
 
 class Timing(NamedTuple):
@@ -148,3 +150,24 @@ def _read_timecode(container: InputContainer, stream: av.VideoStream, frame: av.
     places = [stream.metadata, container.metadata, *(track.metadata for track in container.streams.data)]
     places += [] if frame is None else [frame.metadata]
     return next((value for tags in places for name, value in tags.items() if name.lower() == "timecode"), None)
+
+
+def advance_timecode(timecode: str | None, frames: int, rate: Fraction) -> str | None:
+    """Return the timecode that is `frames` later, or None if there are none at this `rate`.
+
+    Text that is no timecode counts as 00:00:00:00. One with a semicolon is drop-frame, which skips the first labels of
+    nine minutes in ten to keep up with the clock at 29.97 frames a second.
+    """
+    per_second = int(rate + Fraction(1, 2))  # As FFmpeg rounds, so that 12.5 counts to 13.
+    if not 1 <= per_second <= MAX_TIMECODE_RATE:
+        return None
+    match = TIMECODE.fullmatch(timecode or "")
+    hours, minutes, seconds, frame = map(int, match.group(1, 2, 3, 5)) if match else (0, 0, 0, 0)
+    dropped = per_second // 15 if match and match[4] != ":" and per_second % 30 == 0 else 0
+    minutes += 60 * hours
+    count = (60 * minutes + seconds) * per_second + frame - dropped * (minutes - minutes // 10) + frames
+    short_minute = 60 * per_second - dropped
+    tens, rest = divmod(count, 10 * short_minute + dropped)
+    label = count + dropped * (9 * tens + max(rest - dropped, 0) // short_minute)
+    seconds, frame = divmod(label, per_second)
+    return f"{seconds // 3600 % 24:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}{';' if dropped else ':'}{frame:02d}"

@@ -1,17 +1,51 @@
-"""The tables that have a row for each event: `crossings.csv`, `visits.csv`, `activity.csv` and `events.csv`."""
+"""The tables that gain rows as a run goes on: with each frame, or with each event."""
 
 from pathlib import Path
 
 from torchsal.counting.events import Activity, Crossing, Event, ZoneVisit
 from torchsal.io.frames import Stamp
 from torchsal.results.record import FrameRecord
-from torchsal.results.tables.csv_files import Table, escape_cell, read_table, write_table
+from torchsal.results.tables.csv_files import Table, escape_cell, frame_cells, pixel_cells, read_table, write_table
 
 HEADERS = {
     Crossing: ("frame", "time", "line", "id", "direction"),
     ZoneVisit: ("zone", "id", "start", "end", "seconds"),
     Activity: ("start", "end", "first_frame", "last_frame", "objects"),
 }
+
+
+class BoxTable(Table):
+    """Writes one row a frame."""
+
+    header = ("frame", "time", "x1", "y1", "x2", "y2", "confidence")
+
+    def write(self, record: FrameRecord) -> None:
+        corners = pixel_cells(record.box) if record.box else [""] * 4
+        self.add_row(record.stamp, *frame_cells(record.stamp), *corners, f"{record.confidence:.4f}")
+
+
+class TrackTable(Table):
+    """Writes a row for each object in each frame."""
+
+    header = ("frame", "time", "shot", "id", "x1", "y1", "x2", "y2", "area", "confidence")
+
+    def write(self, record: FrameRecord) -> None:
+        frame = frame_cells(record.stamp)
+        for detection in record.objects:
+            cells = detection.id, *pixel_cells(detection.box), detection.area, f"{detection.confidence:.4f}"
+            self.add_row(record.stamp, *frame, record.shot, *cells)
+
+
+class MotTable(Table):
+    """Writes MOTChallenge's rows, whose frames and pixels count from 1. It has no header and no clock."""
+
+    CLASS = VISIBILITY = 1  # CVAT needs a class, and TrackEval scores only this one.
+
+    def write(self, record: FrameRecord) -> None:
+        for detection in record.objects:
+            x1, y1, x2, y2 = detection.box
+            box, confidence = pixel_cells([x1 + 1, y1 + 1, x2 - x1, y2 - y1]), f"{detection.confidence:.4f}"
+            self.rows.writerow([record.number + 1, detection.id, *box, confidence, self.CLASS, self.VISIBILITY, -1])
 
 
 def _event_cells(event: Event) -> tuple[object, ...]:
