@@ -130,6 +130,19 @@ def test_the_error_gives_the_layout_and_both_shapes(clip):
         LongTermSaliency(features=ChannelsFirst())(clip.video)
 
 
+class WidthAsFlow(torch.nn.Module):
+    def forward(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return first.new_full([len(first), 2, 32, 48], first.shape[3])
+
+
+@pytest.mark.parametrize("convert", [lambda stage: stage, torch.jit.script], ids=["eager", "scripted"])
+def test_a_flow_that_is_assigned_later_gets_whole_frames(convert, clip):
+    front_end, observer, frames = LongTermSaliency().front_end, KeyObjectTracker().observer, clip.video[:2] / 255
+    front_end.flow = observer.flow = WidthAsFlow()
+    assert (convert(front_end)(frames[None]).flow == 96).all()
+    assert (convert(observer)(frames[1:], frames[:1]).flow == 96).all()
+
+
 def test_weights_without_a_fusion_leave_the_models_own(monkeypatch):
     model = LongTermSaliency()
     fitted = {name: values.add_(1).clone() for name, values in model.fusion.state_dict().items()}

@@ -21,7 +21,7 @@ def test_the_shipped_weights_are_under_a_megabyte_each():
 def test_the_cues_give_every_plane_that_the_network_reads():
     given = LongTermSaliency().analyse(moving(4, (48, 64)).video).planes
     tables = planes.FIRST_REGIONS, planes.FIRST_PIXELS, planes.SECOND_REGIONS, planes.SECOND_PIXELS, planes.FINE_PIXELS
-    expected = {plane.name: plane.channels for table in tables for plane in table}
+    expected = {plane.name: plane.channels for table in tables for plane in table if plane not in planes.SHARP_PIXELS}
     assert {name: given[name].shape[1] for name in expected} == expected
 
 

@@ -6,12 +6,12 @@ from torchsal import LongTermSaliency
 from torchsal.cues.diffusion import Diffusion
 from torchsal.cues.evidence import Evidence
 from torchsal.cues.motion import MotionSaliency
+from torchsal.longterm.blending import MinMaxBlending
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.labelling import SoftLabelling
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.paper.blending import MinMaxBlending
 from torchsal.longterm.paper.labelling import AdaptiveLabelling
 from torchsal.longterm.patterns import Patterns, Targets
+from torchsal.longterm.shape import SoftLabelling
 from torchsal.longterm.transfer import Transfer
 from torchsal.ops import domain_transform
 from torchsal.vision.camera.compensation import CameraCompensation

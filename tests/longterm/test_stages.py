@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tests.scenes import moving
 from torchsal import LongTermSaliency
 from torchsal.longterm.appearance import Appearance, AppearanceModel
+from torchsal.longterm.blending import MinMaxBlending
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.paper.blending import MinMaxBlending
+from torchsal.longterm.learning import order_from_anchors
 from torchsal.longterm.paper.constraints import SectorConstraints
 from torchsal.longterm.paper.gradient import Points, inner_range
 from torchsal.longterm.paper.labelling import AdaptiveLabelling
@@ -20,7 +21,7 @@ from torchsal.longterm.paper.shape import ShapePrior
 from torchsal.longterm.patterns import Patterns, Targets, Visit
 from torchsal.longterm.transfer import Transfer, Votes
 from torchsal.ops import region_means
-from torchsal.vision.blocks import order_from_anchors, split_into_blocks
+from torchsal.vision.blocks import split_into_blocks
 
 CPU = torch.device("cpu")
 

@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from tests.scenes import grid_cells, moving
+from torchsal.longterm.coherency import soft_histograms
 from torchsal.ops import domain_transform, gradient_norm, region_means, slic
 from torchsal.vision.adjacency import FlowLinks, border_superpixels, geodesic_distance, link_neighbours
-from torchsal.vision.colour import colour_bins, colour_histograms, object_odds, rgb_with_chroma, soft_histograms
+from torchsal.vision.colour import colour_bins, colour_histograms, object_odds, rgb_with_chroma
 from torchsal.vision.superpixels import paint
 
 

@@ -68,9 +68,8 @@ class PlateComparison(Chunked):
         is_sharp = plate.shape[2] != half_frames.shape[2]
         half_plate = resize(plate, half_frames.shape[2], half_frames.shape[3]) if is_sharp else plate
 
-        weights = (
-            inside * (resize(rows["background"], height, width) + self.MIN_WEIGHT) * (confidence + self.MIN_WEIGHT)
-        )
+        background = resize(rows["background"], height, width)
+        weights = inside * (background + self.MIN_WEIGHT) * (confidence + self.MIN_WEIGHT)
         gains = self.lighting(half_plate, half_frames, weights)
         half_plate = self.lighting.apply_gains(half_plate, gains)
         difference = half_frames - half_plate

@@ -80,9 +80,8 @@ class LearnedFeatures(Chunked):
 
         links = scene.flow_neighbours.indices.flatten(1, 2)
         distances = link_distances(scene.regions.colours.flatten(1, 2), links).flatten(0, 1)
-        weights = (scene.flow_neighbours.strength.flatten(0, 2) + self.MIN_OVERLAP) * (
-            -self.COLOUR_DECAY * distances
-        ).exp()
+        overlaps = scene.flow_neighbours.strength.flatten(0, 2) + self.MIN_OVERLAP
+        weights = overlaps * (-self.COLOUR_DECAY * distances).exp()
         weights, links = weights / weights.sum(1, keepdim=True), flat_index(links, count * regions).flatten(0, 1)
         sums = start
         for _ in range(self.stride - 1):

@@ -1,4 +1,4 @@
-"""The default low-level saliency: motion against the camera, weighted by colour and position."""
+"""The default low-level saliency, from motion against the camera, and whether anything moves at all."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from ..ops import link_distances
 from ..runtime.stage import Stage, weight
 from ..vision.adjacency import geodesic_distance
 from ..vision.scene import Scene, normalised_centres
-from ..vision.tensors import median, quantile
+from ..vision.tensors import median, quantile, ramp
 from .evidence import Evidence
 
 
@@ -68,3 +68,18 @@ class MotionSaliency(Stage):
         score = (score - background).clamp(min=0)
         saliency = (score / quantile(score, self.PEAK_QUANTILE).clamp(min=self.MIN_PEAK)).clamp(max=1)
         return Evidence(saliency, self.evidence_weights(scene))
+
+
+def motion_presence(
+    scene: Scene, previous_maps: Tensor | None, frames: int = 4, absent: float = 0.2, present: float = 0.5
+) -> Tensor:
+    """Return `(B, 1, 1)` in [0, 1]: how sure it is that anything in each clip moves, or did in the previous window.
+
+    It ramps the mean certainty of the clearest `frames` from `absent` to `present`, since one or two may seem to move
+    by a compression fault. `previous_maps`, `(B, S, H, W)`, are those that a stream's previous window passed on.
+    """
+    certainty = scene.motion.certainty
+    presence = ramp(certainty.topk(min(certainty.shape[1], frames), 1)[0].mean(1), absent, present)
+    if previous_maps is not None:
+        presence = torch.maximum(presence, (2 * previous_maps.amax([1, 2, 3])).clamp(max=1))
+    return presence.view(-1, 1, 1)

@@ -77,9 +77,8 @@ class MaskPropagation(Chunked):
         pooled = statistics["pooled"]
         area = (pooled * scene.regions.areas).sum(2) + 1e-4
         usual_area = median(area).expand_as(area)
-        planes["area"] = broadcast_to_regions(
-            [(area / usual_area).log()[..., None], usual_area.log()[..., None] / 4 + 1], regions
-        )
+        log_areas = [(area / usual_area).log(), usual_area.log() / 4 + 1]
+        planes["area"] = broadcast_to_regions([values[..., None] for values in log_areas], regions)
         if graph is not None:
             weight = (scene.motion.certainty[..., None] + self.STILL_WEIGHT) * (0.2 + (2 * pooled - 1).square())
             planes["spread_labels"] = torch.stack([pooled, random_walk(Evidence(pooled, weight), graph)], 2)

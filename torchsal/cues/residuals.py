@@ -32,9 +32,8 @@ class ResidualMotion(Chunked):
     def variation(self, scene: Scene, samples: int = 6) -> Tensor:
         """Return `(B, T, 1, ., .)`: how much each pixel changes over the clip. A logo does not, even in a pan."""
         count, (height, width) = scene.half_frames.shape[1], fusion_size(scene)
-        frames = scene.half_frames[
-            :, torch.arange(samples, device=scene.half_frames.device) * (count - 1) // (samples - 1)
-        ]
+        sampled = torch.arange(samples, device=scene.half_frames.device) * (count - 1) // (samples - 1)
+        frames = scene.half_frames[:, sampled]
         variation = (frames - frames.mean(1, keepdim=True)).abs().mean([1, 2])
         return resize(variation[:, None], height, width)[:, None].expand(-1, count, -1, -1, -1)
 
@@ -47,10 +46,9 @@ class ResidualMotion(Chunked):
         planes = self.over_clips(rows, {}, fusion_size(scene), scene.half_labels.shape[2] * scene.half_labels.shape[3])
 
         certainty, mean_gap = motion.certainty[..., None], gaps.abs().mean(2, keepdim=True)
-        statistics = [peak, median(motion.residual), median(screen_speed), mean_gap / 8, certainty]
-        planes["frame_motion"] = broadcast_to_regions(
-            statistics + [certainty.mean(1, keepdim=True).expand_as(certainty)], regions
-        )
+        clip_certainty = certainty.mean(1, keepdim=True).expand_as(certainty)
+        statistics = [peak, median(motion.residual), median(screen_speed), mean_gap / 8, certainty, clip_certainty]
+        planes["frame_motion"] = broadcast_to_regions(statistics, regions)
         planes["motion"] = torch.stack([motion.residual, screen_speed], 2)
         planes["support"] = torch.stack([motion.gain * 10, motion.relative_gain, motion.significance], 2)
         planes["place"], planes["variation"] = normalised_centres(scene).mT, self.variation(scene)

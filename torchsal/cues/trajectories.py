@@ -75,12 +75,8 @@ class Trajectories(Stage):
         camera_sway, sway = self.sway(self.forward_steps(shear)), self.sway(steps)
         links = NeighbourLinks(scene.neighbours.indices.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
         from_border = reconstruct_by_dilation(residual, scene.regions.border.flatten(0, 1), links, self.HOPS)
-        lengths = [
-            size,
-            smooth_norm(steps.sum(2)) / self.STEPS,
-            residual - from_border,
-            smooth_norm(shear).expand_as(size),
-        ]
+        travel = smooth_norm(steps.sum(2)) / self.STEPS
+        lengths = [size, travel, residual - from_border, smooth_norm(shear).expand_as(size)]
         ratios = [
             smooth_norm(deviation - depth * direction) / (size + self.NOISE),  # What depth leaves unexplained.
             smooth_norm(sway) / (size + self.NOISE),

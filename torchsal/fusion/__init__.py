@@ -1,1 +1,1 @@
-"""From planes to log-odds: the network, its weights, and its fitting."""
+"""From planes to log-odds: the network and its weights."""

@@ -73,15 +73,15 @@ SECOND_PIXELS = [
     PAINTED,
     *_change_planes(""),
 ]
-FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04)]
 SHARP_PIXELS = [Plane("detail", 4, 0.02), Plane("distance", 4, 0.025)]
 """One channel at the working size each, which is four on the flow's grid."""
+FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04), *SHARP_PIXELS]
 
 
 class PlaneEncoder(Stage):
-    """Stack some planes at one size, and scale them. One that no cue gave has no opinion."""
+    """Stack some planes at one size, and scale them. A plane that no cue gave is filled with its centre."""
 
-    LARGEST = 4.0  # In units. Larger values bend towards this.
+    LARGEST = 4.0  # Large values bend towards this many of their plane's units.
 
     scales: Tensor
     offsets: Tensor
@@ -92,9 +92,8 @@ class PlaneEncoder(Stage):
         self.centres, self.channels = [plane.centre for plane in planes], sum(self.widths)
         by_channel = [plane for plane in planes for _ in range(plane.channels)]
         self.register_buffer("scales", torch.tensor([[1 / plane.unit] for plane in by_channel]), persistent=False)
-        self.register_buffer(
-            "offsets", torch.tensor([[-plane.centre / plane.unit] for plane in by_channel]), persistent=False
-        )
+        offsets = torch.tensor([[-plane.centre / plane.unit] for plane in by_channel])
+        self.register_buffer("offsets", offsets, persistent=False)
 
     def to_size(self, plane: Tensor, channels: int, size: list[int]) -> Tensor:
         if plane.shape[1] != channels:

@@ -12,16 +12,7 @@ from ..runtime.stage import Stage
 from ..vision.scene import Scene, fusion_size
 from ..vision.superpixels import paint
 from .network import Convolution, OutlineNetwork, UNet
-from .planes import (
-    FINE_PIXELS,
-    FIRST_PIXELS,
-    FIRST_REGIONS,
-    SECOND_PIXELS,
-    SECOND_REGIONS,
-    SHARP_PIXELS,
-    Plane,
-    PlaneEncoder,
-)
+from .planes import FINE_PIXELS, FIRST_PIXELS, FIRST_REGIONS, SECOND_PIXELS, SECOND_REGIONS, Plane, PlaneEncoder
 from .steadying import Decision, TemporalSmoothing, soft_clip_logits
 
 WIDTH = 32
@@ -35,11 +26,6 @@ class FirstGuess(NamedTuple):
 
     labels: Tensor
     state: Tensor
-
-
-def paint_channels(values: Tensor, superpixels: Tensor) -> Tensor:
-    """Spread `(n, C, N)` values over `(n, h, w)` superpixels."""
-    return paint(values, superpixels[:, None].expand(-1, values.shape[1], -1, -1))
 
 
 class FeatureHead(Stage):
@@ -76,7 +62,8 @@ class Round(Chunked):
     def coarse_inputs(self, rows: dict[str, Tensor], regions: int, size: list[int]) -> dict[str, Tensor]:
         superpixels = labels_at(rows["superpixels"], size[0], size[1])
         count = superpixels.shape[0]
-        on_regions = paint_channels(self.regions(rows, count, [regions]), superpixels)
+        by_channel = superpixels[:, None].expand(-1, self.regions.channels, -1, -1)
+        on_regions = paint(self.regions(rows, count, [regions]), by_channel)
         output = {"planes": torch.cat([on_regions, self.pixels(rows, count, size)], 1)}
         if "features" in rows:
             output["superpixels"], output["features"], output["fits"] = superpixels, rows["features"], rows[self.fits]
@@ -125,7 +112,7 @@ class SecondRound(Round):
 
     def __init__(self, features: int) -> None:
         super().__init__(SECOND_REGIONS, SECOND_PIXELS, "fits", features)
-        self.fine = PlaneEncoder(FINE_PIXELS + SHARP_PIXELS)
+        self.fine = PlaneEncoder(FINE_PIXELS)
         self.names += [*self.fine.names, "frames", "state"]
         self.network = UNet(self.channels + STATE, [WIDTH, 48, 48, 48], WIDTH)
         self.outline, self.rating = OutlineNetwork(WIDTH, self.fine.channels, 16), Convolution(WIDTH + 2, 1, 1)

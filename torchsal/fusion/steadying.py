@@ -42,10 +42,8 @@ class TemporalSmoothing(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, whole, partners = chunk.rows, chunk.whole, chunk.rows["partners"].flatten()
         probabilities = soft_clip_logits(rows["logits"] - rows["doubt"][:, None, None]).sigmoid_()
-        flow = rows["flow"].flatten(0, 1)
-        others = warp(
-            whole["logits"][partners, None], resize(flow * 2, probabilities.shape[1], probabilities.shape[2])
-        )[:, 0]
+        flow = resize(rows["flow"].flatten(0, 1) * 2, probabilities.shape[1], probabilities.shape[2])
+        others = warp(whole["logits"][partners, None], flow)[:, 0]
         others = others.sub_(whole["doubt"][partners, None, None]).sigmoid_().unflatten(0, [-1, 2])
         maps = probabilities.mul(1 - self.PARTNERS_SHARE).add_(others.sum(1), alpha=self.PARTNERS_SHARE / 2)
         return {"maps": maps, "area": torch.linalg.vector_norm(probabilities, dim=[1, 2]).square()}

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from .rounds import Fusion
 
@@ -13,13 +12,9 @@ FILES = {0: "default.pt", DINOV2_FEATURES: "dinov2.pt"}
 """The file for each width of the features that a fusion reads."""
 
 
-def shipped_state(features: int) -> dict[str, Tensor]:
-    return torch.load(FOLDER / FILES[features], map_location="cpu", weights_only=True)
-
-
 def shipped_fusion(features: int = 0) -> Fusion:
     fusion = Fusion(features)
-    fusion.load_state_dict(shipped_state(features))
+    fusion.load_state_dict(torch.load(FOLDER / FILES[features], map_location="cpu", weights_only=True))
     return fusion
 
 

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
-from ..cues.background import Survey
 from ..cues.change import Change
 from ..cues.evidence import Evidence
 from ..cues.plates import Plates
@@ -36,22 +34,6 @@ class SuperpixelCues(NamedTuple):
     features: Tensor
     graph: Graph | None
     saliency: Tensor
-
-
-class FirstPassCues(NamedTuple):
-    """The `planes` for the network's first round, and the background's `survey`, which the second pass reuses."""
-
-    planes: dict[str, Tensor]
-    survey: Survey
-
-
-class SecondPassCues(NamedTuple):
-    """The `planes` for the network's second round, and what they were made from. See `Analysis`."""
-
-    planes: dict[str, Tensor]
-    learned: Learned
-    plates: Plates
-    change: Change
 
 
 class Analysis(NamedTuple):
@@ -89,13 +71,5 @@ class Analysis(NamedTuple):
 
 
 def replace_maps(analysis: Analysis, maps: Tensor, confidence: Tensor, finest: Tensor) -> Analysis:
-    """Replace the last three fields. TorchScript has no `_replace`."""
-    scene, guide, features, plates, change, evidence, low_level, learned, planes, _, _, _ = analysis
-    return Analysis(
-        scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, finest
-    )
-
-
-def first_clip(analysis: Analysis) -> Analysis:
-    """Return the first clip, without its axis."""
-    return tree_map_only(Tensor, lambda field: field[0], analysis)
+    """Replace the last three fields, since TorchScript has no `_replace`."""
+    return Analysis(*analysis[:9], maps, confidence, finest)

@@ -73,7 +73,5 @@ class AppearanceModel(Stage):
         is_spent = buffers <= 0
         slots = torch.arange(self.capacity, device=is_spent.device)
         index = torch.where(is_spent, self.capacity + (is_spent.cumsum(1) - 1) % count, slots)
-        return Appearance(
-            select_patterns(concatenate_patterns([model.patterns, recent]), index),
-            buffers.masked_fill(is_spent, self.buffer),
-        )
+        patterns = select_patterns(concatenate_patterns([model.patterns, recent]), index)
+        return Appearance(patterns, buffers.masked_fill(is_spent, self.buffer))

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from ..cues.evidence import Evidence
+from ..cues.motion import motion_presence
 from ..objects.clips import build_finders, find_objects
 from ..ops import resize
 from ..result import Result
@@ -22,10 +24,9 @@ from ..vision.superpixels import MapPooling
 from ..vision.tensors import min_max_scale
 from ..vision.upsampling import ResultUpsampler, map_confidence, result_from_dict
 from . import contracts
-from .analysis import Analysis, Measurements, first_clip, replace_maps
+from .analysis import Analysis, Measurements, replace_maps
 from .learning import Learned
 from .overrides import Overrides, check_overrides, flow_both_ways
-from .presence import motion_presence
 from .refinement import restore_sure_parts
 from .window_state import WindowMaps, WindowState, blend_previous_maps, next_window_state, window_estimate, window_maps
 
@@ -106,7 +107,7 @@ class ClipModel(Stage):
         contracts.check_scene(scene, frames)
 
         features = self.features(scene, clips) if feature_maps is None else self.pool(feature_maps, scene)
-        contracts.check_features(features, scene)
+        contracts.check_floats("features", "(B, T, N, F)", features, [scene.regions.areas.shape[2], -1], scene)
 
         if low_level is None:
             evidence = self.low_level(scene)
@@ -127,7 +128,7 @@ class ClipModel(Stage):
     def paint(self, saliency: Tensor, scene: Scene) -> Tensor:
         """Turn `(B, T, N)` saliency into maps of the size of the scene's frames."""
         maps = self.painting(saliency, scene)
-        contracts.check_painting(maps, scene)
+        contracts.check_floats("painting", "maps (B, T, H, W)", maps, list(scene.labels.shape[2:]), scene)
         return maps
 
     def decide_by_learning(
@@ -135,27 +136,17 @@ class ClipModel(Stage):
     ) -> Analysis:
         """Improve `(B, T, N)` `low_level` saliency by self-learning on `features`, and paint that as the result.
 
-        A clip in which nothing moves comes out dark, unless its low-level saliency `is_given` by the caller.
+        Self-learning always finds an object, so a clip without motion is darkened, unless its `low_level` `is_given`.
         """
-        scene = measured.scene
+        scene, guide, _, all_features, evidence = measured
         learned = self.learn(scene, features, low_level, state)
         saliency = min_max_scale(learned.saliency, 0.5)
         if not is_given:
             saliency = saliency * motion_presence(scene, None if state is None else state.maps)
         maps, no_planes = self.paint(saliency, scene), torch.jit.annotate(dict[str, Tensor], {})
+        confidence = map_confidence(maps)
         return Analysis(
-            scene=scene,
-            guide=measured.guide,
-            features=measured.features,
-            plates=None,
-            change=None,
-            evidence=measured.evidence,
-            low_level=low_level,
-            learned=learned,
-            planes=no_planes,
-            maps=maps,
-            confidence=map_confidence(maps),
-            finest=maps,
+            scene, guide, all_features, None, None, evidence, low_level, learned, no_planes, maps, confidence, maps
         )
 
     def run_stages(
@@ -267,7 +258,8 @@ class ClipModel(Stage):
         check_video(video)
         clips, overrides = video[None], check_overrides(video, flow, low_level, features)
         with self.running():
-            return first_clip(self.analyse_clips(crop(clips, self.crop_rects(clips, overrides)[0]), overrides))
+            analysis = self.analyse_clips(crop(clips, self.crop_rects(clips, overrides)[0]), overrides)
+        return tree_map_only(Tensor, lambda field: field[0], analysis)
 
     def estimates(self, clips: Tensor, refine: bool) -> list[Estimate]:
         """Return an `Estimate` for each clip. Clips that have the same black bars are analysed together."""

@@ -7,8 +7,18 @@ from ..cues.features import fold_channels
 from ..ops import factored_pca
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.blocks import split_into_blocks
-from ..vision.colour import soft_histograms
 from ..vision.scene import Scene
+
+
+def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
+    """Return the `(B, levels ** 3)` histograms of `(B, N, 3)` values in [0, 1], blurred by `width` bins.
+
+    Unlike `colour_histograms`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
+    """
+    centres = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
+    logits = -0.5 * ((values[..., None] - centres) * (levels / width)).square()
+    first, second, third = logits.clamp(min=-20.0).softmax(3).unbind(2)  # The clamp avoids denormals, which are slow.
+    return ((first[..., None] * second[:, :, None]).flatten(2).mT @ (third * weights[..., None])).flatten(1)
 
 
 class LowRankCoherency(Chunked):

@@ -1,4 +1,4 @@
-"""A second look at the finished maps, by the features of a backbone for which no fusion was fitted."""
+"""Correcting the finished maps by the features of a backbone for which no fusion was fitted."""
 
 import torch
 import torch.nn.functional as F
@@ -60,9 +60,8 @@ class Confirmation(Chunked):
         blob_fit = (sums[..., 0] / (sums[..., 1] + 1e-6)).clamp(self.LEAST_FIT, 1)
         sizeable = ramp(sums[..., 1] * (regions / (height * width)), *self.SIZEABLE)
         slots = blobs + 1
-        blob_fit, sizeable = [
-            paint(F.pad(values, [1, 0], value=1.0), slots)[:, None] for values in [blob_fit, sizeable]
-        ]
+        blob_fit = paint(F.pad(blob_fit, [1, 0], value=1.0), slots)[:, None]
+        sizeable = paint(F.pad(sizeable, [1, 0], value=1.0), slots)[:, None]
         trimmed = self.TRIMMING * (self.TRIMMED_BELOW - fit / blob_fit).clamp(min=0)
 
         unlike = dilate_maps((1 - fit).clamp(min=0))  # Features blur past an outline.
@@ -80,11 +79,6 @@ class Confirmation(Chunked):
         areas, maps = scene.regions.areas, maps[:, :, None]
         labels = self.pooling(maps, scene.half_labels, areas.shape[2])[..., 0]
         fit = self.fit(features, labels * ramp(self.fit(features, labels, areas), *self.KEPT), areas)
-        rows = {
-            "maps": maps,
-            "frames": scene.frames,
-            "halves": scene.half_frames,
-            "labels": scene.half_labels,
-            "fit": fit,
-        }
+        rows = {"maps": maps, "fit": fit, "frames": scene.frames, "labels": scene.half_labels}
+        rows["halves"] = scene.half_frames
         return self.over_clips(rows, {}, [], maps.shape[3] * maps.shape[4])["maps"][:, :, 0]

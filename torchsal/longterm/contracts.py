@@ -15,18 +15,14 @@ from ..vision.scene import Scene, fusion_size
 from .learning import Learned
 
 
-def _check_frames(stage: str, layout: str, value: Tensor, sizes: list[int], scene: Scene) -> None:
+def check_floats(stage: str, layout: str, value: Tensor, sizes: list[int], scene: Scene) -> None:
     """Check floats of the scene's precision, with the sizes `(B, T, *sizes)`."""
     areas = scene.regions.areas
     check_output(stage, layout, value, list(areas.shape[:2]) + sizes, areas, areas.dtype)
 
 
-def _check_scores(stage: str, layout: str, value: Tensor, scene: Scene) -> None:
-    _check_frames(stage, layout, value, [scene.regions.areas.shape[2]], scene)
-
-
-def check_scores(stage: str, scores: Tensor, scene: Scene) -> None:
-    _check_scores(stage, "(B, T, N)", scores, scene)
+def check_scores(stage: str, layout: str, value: Tensor, scene: Scene) -> None:
+    check_floats(stage, layout, value, [scene.regions.areas.shape[2]], scene)
 
 
 def check_scene(scene: Scene, frames: Tensor) -> None:
@@ -43,15 +39,11 @@ def check_scene(scene: Scene, frames: Tensor) -> None:
     check_output(stage, "regions.areas (B, T, N)", scene.regions.areas, rows + [-1], frames, floats)
 
 
-def check_features(features: Tensor, scene: Scene) -> None:
-    _check_frames("features", "(B, T, N, F)", features, [scene.regions.areas.shape[2], -1], scene)
-
-
 def check_evidence(evidence: Evidence, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("low_level", evidence, Evidence)
-    _check_scores("low_level", "saliency (B, T, N)", evidence.saliency, scene)
-    _check_scores("low_level", "weight (B, T, N)", evidence.weight, scene)
+    check_scores("low_level", "saliency (B, T, N)", evidence.saliency, scene)
+    check_scores("low_level", "weight (B, T, N)", evidence.weight, scene)
 
 
 def check_graph(graph: Graph, scene: Scene) -> None:
@@ -65,18 +57,18 @@ def check_graph(graph: Graph, scene: Scene) -> None:
 def check_learned(learned: Learned, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("learning", learned, Learned)
-    _check_scores("learning", "saliency (B, T, N)", learned.saliency, scene)
-    _check_scores("learning", "transferred (B, T, N)", learned.transferred, scene)
-    _check_frames("learning", "sparse (B, T)", learned.sparse, torch.jit.annotate(list[int], []), scene)
+    check_scores("learning", "saliency (B, T, N)", learned.saliency, scene)
+    check_scores("learning", "transferred (B, T, N)", learned.transferred, scene)
+    check_floats("learning", "sparse (B, T)", learned.sparse, torch.jit.annotate(list[int], []), scene)
     check_output("learning", "anchors (B, R)", learned.anchors, [scene.labels.shape[0], -1], scene.labels, torch.int64)
 
 
 def _check_change(change: Change, scene: Scene) -> None:
-    _check_frames("background", "distance (B, T, 1, ., .)", change.distance, [1, -1, -1], scene)
-    _check_frames("background", "ratio (B, T, 3, ., .)", change.ratio, [3, -1, -1], scene)
-    _check_frames("background", "contrast (B, T, 4, ., .)", change.contrast, [4, -1, -1], scene)
-    _check_frames("background", "noise (B, T, 2, ., .)", change.noise, [2, -1, -1], scene)
-    _check_frames("background", "trust (B, T, 3, ., .)", change.trust, [3, -1, -1], scene)
+    check_floats("background", "distance (B, T, 1, ., .)", change.distance, [1, -1, -1], scene)
+    check_floats("background", "ratio (B, T, 3, ., .)", change.ratio, [3, -1, -1], scene)
+    check_floats("background", "contrast (B, T, 4, ., .)", change.contrast, [4, -1, -1], scene)
+    check_floats("background", "noise (B, T, 2, ., .)", change.noise, [2, -1, -1], scene)
+    check_floats("background", "trust (B, T, 3, ., .)", change.trust, [3, -1, -1], scene)
 
 
 def check_survey(output: tuple[Survey, Change], scene: Scene) -> None:
@@ -94,18 +86,14 @@ def check_background(output: tuple[Plates, Change], scene: Scene) -> None:
 def check_guess(guess: FirstGuess, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("fusion.first", guess, FirstGuess)
-    _check_frames("fusion.first", "labels (B, T, 1, H / 4, W / 4)", guess.labels, [1] + fusion_size(scene), scene)
+    check_floats("fusion.first", "labels (B, T, 1, H / 4, W / 4)", guess.labels, [1] + fusion_size(scene), scene)
 
 
 def check_decision(decision: Decision, scene: Scene) -> None:
     if not torch.jit.is_scripting():
         check_type("fusion.second", decision, Decision)
-    _check_frames("fusion.second", "maps (B, T, H, W)", decision.maps, list(scene.labels.shape[2:]), scene)
-    _check_frames("fusion.second", "confidence (B, T)", decision.confidence, torch.jit.annotate(list[int], []), scene)
-
-
-def check_painting(maps: Tensor, scene: Scene) -> None:
-    _check_frames("painting", "maps (B, T, H, W)", maps, list(scene.labels.shape[2:]), scene)
+    check_floats("fusion.second", "maps (B, T, H, W)", decision.maps, list(scene.labels.shape[2:]), scene)
+    check_floats("fusion.second", "confidence (B, T)", decision.confidence, torch.jit.annotate(list[int], []), scene)
 
 
 def check_maps(stage: str, maps: Tensor, scene: Scene) -> None:

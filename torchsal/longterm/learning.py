@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..vision.blocks import FrameBlocks, VisitOrder, order_from_anchors, split_into_blocks
+from ..vision.blocks import FrameBlocks, split_into_blocks
 from ..vision.scene import Scene
+from ..vision.tensors import flat_index
 from .appearance import Appearance, AppearanceModel
 from .blending import Blending, MedianBlending
 from .coherency import LowRankCoherency
-from .labelling import SoftLabelling
-from .patterns import Patterns, PatternSampler, Targets, Visit, concatenate_patterns, reshape_patterns
+from .patterns import Patterns, PatternSampler, Targets, Visit, concatenate_patterns, split_by_clip
 from .rings import TouchingRings
-from .shape import SaliencyShape
+from .shape import SaliencyShape, SoftLabelling
 from .transfer import Transfer, VotingStage
 
 
@@ -41,12 +41,22 @@ class Learned(NamedTuple):
 def _select_frames(all_frames: Visit, rows: Tensor) -> Visit:
     """Return the frames at `rows`, of a `Visit` that holds all frames."""
     features, places, rings, gates = [field[rows] for field in list(all_frames.targets)]
-    return Visit(
-        all_frames.frames[rows],
-        Targets(features, places, rings, gates),
-        all_frames.areas[rows],
-        all_frames.radius[rows],
-    )
+    targets = Targets(features, places, rings, gates)
+    return Visit(all_frames.frames[rows], targets, all_frames.areas[rows], all_frames.radius[rows])
+
+
+def order_from_anchors(blocks: FrameBlocks, costs: Tensor) -> tuple[Tensor, Tensor]:
+    """Visit each block's anchor, the frame with the least of `(B, T)` costs, and then the others, the nearest first.
+
+    Returns the `(B * R, L)` visits as indices among all `B * T` frames, and each frame's position in their `flatten()`.
+    """
+    clips, count, size = costs.shape[0], costs.shape[1], blocks.members.shape[1]
+    anchors = costs[:, blocks.members].masked_fill(~blocks.valid, float("inf")).argmin(2, keepdim=True)
+    offsets = torch.arange(size, device=anchors.device) - anchors
+    order = (2 * offsets.abs() + (offsets < 0) + 4 * size * ~blocks.valid).argsort(dim=2)
+    visits = flat_index(blocks.members.expand(clips, -1, -1).gather(2, order), count).flatten(0, 1)
+    ranks = flat_index(order.argsort(dim=2).flatten(0, 1), size)
+    return visits, ranks.view(clips, -1)[:, blocks.positions].flatten()
 
 
 class SelfLearning(VotingStage):
@@ -105,45 +115,38 @@ class SelfLearning(VotingStage):
         disc = math.pi * min(height, width) / max(height, width)  # Of radius 1, as a fraction of the frame.
         return self.labelling(saliency, visit.areas, disc * visit.radius.square())
 
-    def order_visits(self, scene: Scene, sparse: Tensor, blocks: FrameBlocks) -> VisitOrder:
-        """Make each block's most trusted frame its anchor, and order the others outward from it."""
+    def anchor_costs(self, scene: Scene, sparse: Tensor, blocks: FrameBlocks) -> Tensor:
+        """Return `(B, T)`: how far each frame is distrusted as its block's anchor."""
         size = blocks.members.shape[1]
         off_middle = (blocks.positions % size - size // 2).abs()
-        distrust = sparse.detach() + self.OFF_MIDDLE_COST * off_middle + (scene.motion.certainty < self.MIN_CERTAINTY)
-        return order_from_anchors(blocks, distrust)
+        return sparse.detach() + self.OFF_MIDDLE_COST * off_middle + (scene.motion.certainty < self.MIN_CERTAINTY)
 
     def sweep(
         self,
         scene: Scene,
-        all_frames: Visit,
+        frames: Visit,
+        visits: Tensor,
         low_level: Tensor,
         blend: Tensor,
-        schedule: VisitOrder,
         model: Appearance,
         anchors: Patterns,
     ) -> tuple[Tensor, Tensor]:
-        """Visit the frames in turn. Returns the fused and the transferred maps, with the rows of `all_frames`."""
-        recent, steps = [anchors], schedule.visits.shape[1]
+        """Visit the `frames` in turn. Returns the fused and transferred maps, in the order of `visits.flatten()`."""
+        recent, steps = [anchors], visits.shape[1]
         fused: list[Tensor] = []
         transferred: list[Tensor] = []
-        for step, rows in enumerate(schedule.visits.unbind(1)):
-            visit, initial = _select_frames(all_frames, rows), low_level[rows]
-            renews = (
-                step > 0 and step < steps - self.RECENT_FRAMES
-            )  # Later frames' patterns vote as recent ones to the end.
-            voting_patterns, scored_count = (
-                concatenate_patterns([model.patterns] + recent[-self.RECENT_FRAMES :]),
-                model.buffers.shape[1] if renews else 0,
-            )
-            votes = self.vote(visit.targets, voting_patterns, scene.labels.shape[0], scored_count)
+        for step, rows in enumerate(visits.unbind(1)):
+            visit, initial = _select_frames(frames, rows), low_level[rows]
+            renews = step > 0 and step < steps - self.RECENT_FRAMES  # Later patterns vote as recent ones to the end.
+            voters = concatenate_patterns([model.patterns] + recent[-self.RECENT_FRAMES :])
+            votes = self.vote(visit.targets, voters, scene.labels.shape[0], model.buffers.shape[1] if renews else 0)
             transferred.append(votes.saliency)
             fused.append(self.fusion(initial, votes.saliency, blend[rows]))
             if step > 0 and step < steps - 1:
                 recent.append(self.patterns(scene, visit, self.label(scene, visit, fused[-1]), fused[-1]))
             if renews:
                 model = self.appearance(model, votes, initial, recent[-1], step)
-        positions = schedule.positions
-        return torch.stack(fused, 1).flatten(0, 1)[positions], torch.stack(transferred, 1).flatten(0, 1)[positions]
+        return torch.stack(fused, 1).flatten(0, 1), torch.stack(transferred, 1).flatten(0, 1)
 
     def forward(self, scene: Scene, features: Tensor, low_level: Tensor, carried: Patterns | None = None) -> Learned:
         """Improve `low_level`, `(B, T, N)`, by `(B, T, N, F)` features. `carried` is from earlier anchors."""
@@ -153,18 +156,18 @@ class SelfLearning(VotingStage):
         labels = self.label(scene, all_frames, initial)
         sparse = self.coherency(scene, features, labels.view_as(low_level))
 
-        schedule = self.order_visits(scene, sparse, blocks)
-        anchors = schedule.visits[:, 0]
+        visits, positions = order_from_anchors(blocks, self.anchor_costs(scene, sparse, blocks))
+        anchors = visits[:, 0]
         anchor_patterns = self.patterns(scene, _select_frames(all_frames, anchors), labels[anchors], initial[anchors])
-        by_clip = reshape_patterns(anchor_patterns, 1, [clips, -1])
+        by_clip = split_by_clip(anchor_patterns, clips)
         anchor_pool = by_clip if carried is None else concatenate_patterns([carried, by_clip])
         model = self.appearance.build(anchor_pool, blocks.members.shape[0])
 
         blend = self.fusion.blend(sparse).flatten(0, 1)
-        fused, transferred = self.sweep(scene, all_frames, initial, blend, schedule, model, anchor_patterns)
+        fused, transferred = self.sweep(scene, all_frames, visits, initial, blend, model, anchor_patterns)
         return Learned(
-            saliency=fused.view_as(low_level),
-            transferred=transferred.view_as(low_level),
+            saliency=fused[positions].view_as(low_level),
+            transferred=transferred[positions].view_as(low_level),
             labels=labels.view_as(low_level),
             sparse=sparse,
             anchors=(anchors % count).view(clips, -1),

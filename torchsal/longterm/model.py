@@ -5,34 +5,39 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..cues.background import Background, change_planes
+from ..cues.background import Background, Survey, change_planes
+from ..cues.change import Change
 from ..cues.classifier import RidgeClassifier
 from ..cues.diffusion import Diffusion
 from ..cues.evidence import broadcast_to_regions
-from ..cues.features import ColourFeatures, fold_channels
+from ..cues.features import ColourFeatures, LearnedFeatures, fold_channels
 from ..cues.motion import MotionSaliency
+from ..cues.plates import Plates
 from ..cues.propagation import MaskPropagation
 from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
-from ..fusion.weights import shipped_fusion
+from ..fusion.weights import DINOV2_FEATURES, shipped_fusion
+from ..vision.dinov2 import DINOv2
 from ..vision.frames import even_working_size, working_size
-from ..vision.scene import FrontEnd, Scene, half_size_scene
+from ..vision.scene import FrontEnd, Scene
 from ..vision.tensors import median, ramp
 from . import contracts
-from .analysis import Analysis, FirstPassCues, Measurements, SecondPassCues, SuperpixelCues
+from .analysis import Analysis, Measurements, SuperpixelCues
 from .appearance import AppearanceModel
 from .base import ClipModel
-from .learning import SelfLearning
+from .coherency import LowRankCoherency
+from .confirmation import Confirmation
+from .learning import Learned, SelfLearning
 from .migration import migrate_weights
 from .overrides import Overrides
 from .painting import Painting
 from .paper.model import PaperSaliency
 from .patterns import PatternSampler
 from .resemblance import Resemblance
-from .semantic import semantic_stages
-from .window_state import StillObjectMemory, WindowState, context_frames
+from .transfer import Transfer
+from .window_state import UnchangedPixels, WindowState, context_frames, keep_still_objects
 
 
 class LongTermSaliency(ClipModel):
@@ -104,7 +109,7 @@ class LongTermSaliency(ClipModel):
         self.background, self.fusion = background or Background(), fusion or shipped_fusion()
         self.classifier = RidgeClassifier() if self.fusion.features else None
         self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), MaskPropagation()
-        self.still_objects = StillObjectMemory()
+        self.unchanged = UnchangedPixels()
         self.chunk_size = chunk_size
 
     @staticmethod
@@ -125,47 +130,56 @@ class LongTermSaliency(ClipModel):
 
         A fusion was fitted to the features of the default `DINOv2`. Those of any other go to a `Confirmation`.
         """
-        stages = semantic_stages(backbone, seed)
-        return LongTermSaliency(**stages, flow=flow, refinement=refinement, chunk_size=chunk_size)
+        backbone = DINOv2() if backbone is None else backbone
+        is_fitted = isinstance(backbone, DINOv2) and backbone.is_default()
+        learning = SelfLearning(
+            patterns=PatternSampler(seed=seed),
+            coherency=LowRankCoherency(learned=True),
+            transfer=Transfer(appearance=12.0, topology=3.0, spatial=2.0),
+            appearance=AppearanceModel(seed=seed),
+        )
+        return LongTermSaliency(
+            flow=flow,
+            features=LearnedFeatures(backbone, width=DINOV2_FEATURES) if is_fitted else LearnedFeatures(backbone),
+            diffusion=Diffusion(features=3.0),
+            learning=learning,
+            resemblance=Resemblance(Transfer(appearance=12.0, topology=3.0, spatial=None)),
+            fusion=shipped_fusion(DINOV2_FEATURES if is_fitted else 0),
+            confirmation=None if is_fitted else Confirmation(),
+            refinement=refinement,
+            chunk_size=chunk_size,
+        )
 
     def run_stages(
         self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
     ) -> Analysis:
         # 1. Measure flow, superpixels, the camera and low-level saliency.
         measured = self.measure(clips, overrides, state)
-        scene, superpixels = measured.scene, self.diffuse(measured)
+        scene, guide, _, features, evidence = measured
+        superpixels = self.diffuse(measured)
         if self.fusion is None or overrides.low_level is not None:  # The caller has replaced the network.
             is_given = overrides.low_level is not None
             return self.decide_by_learning(measured, superpixels.features, superpixels.saliency, is_given, state)
 
         # 2. Gather the cues that motion alone gives.
-        first_cues = self.first_pass_cues(measured, superpixels, state, ahead)
+        planes, survey = self.first_pass_cues(measured, superpixels, state, ahead)
 
         # 3. The network labels each frame.
-        guess = self.fusion.first(scene, first_cues.planes)
+        guess = self.fusion.first(scene, planes)
         contracts.check_guess(guess, scene)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
-        labels = self.still_objects(scene, guess.labels, state)
-        second_cues = self.second_pass_cues(measured, superpixels, first_cues, labels, state)
+        unchanged = self.unchanged(scene, state)
+        labels = keep_still_objects(guess.labels, unchanged, state)
+        planes, learned, plates, change = self.second_pass_cues(measured, superpixels, planes, survey, labels, state)
 
         # 5. The network decides each pixel.
-        decision = self.fusion.second(scene, second_cues.planes, guess)
+        decision = self.fusion.second(scene, planes, guess)
         contracts.check_decision(decision, scene)
-        maps = self.still_objects(scene, decision.maps[:, :, None], state)[:, :, 0]
+        maps = keep_still_objects(decision.maps[:, :, None], unchanged, state)[:, :, 0]
+        low_level, confidence = superpixels.saliency, decision.confidence
         return Analysis(
-            scene=scene,
-            guide=measured.guide,
-            features=measured.features,
-            plates=second_cues.plates,
-            change=second_cues.change,
-            evidence=measured.evidence,
-            low_level=superpixels.saliency,
-            learned=second_cues.learned,
-            planes=second_cues.planes,
-            maps=maps,
-            confidence=decision.confidence,
-            finest=maps,
+            scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, maps
         )
 
     def working_size(self, height: int, width: int) -> tuple[int, int]:
@@ -175,16 +189,15 @@ class LongTermSaliency(ClipModel):
 
     def diffuse(self, measured: Measurements) -> SuperpixelCues:
         """Link alike superpixels, and spread the low-level saliency along the links."""
-        scene, evidence = measured.scene, measured.evidence
-        features = (
-            measured.features if self.classifier is None else fold_channels(measured.features, self.PATTERN_WIDTH)
-        )
+        scene, _, _, features, evidence = measured
+        if self.classifier is not None:
+            features = fold_channels(features, self.PATTERN_WIDTH)
         if self.diffusion is None:
             return SuperpixelCues(features, torch.jit.annotate(Graph | None, None), evidence.saliency)
         graph = self.diffusion.weaken(self.diffusion.graph(scene), features)
         contracts.check_graph(graph, scene)
         saliency = self.diffusion(evidence, graph)
-        contracts.check_scores("diffusion", saliency, scene)
+        contracts.check_scores("diffusion", "(B, T, N)", saliency, scene)
         return SuperpixelCues(features, graph, saliency)
 
     def likeness(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
@@ -192,12 +205,12 @@ class LongTermSaliency(ClipModel):
         if self.resemblance is None:
             return torch.zeros_like(labels)
         likeness = self.resemblance(scene, features, labels)
-        contracts.check_scores("resemblance", likeness, scene)
+        contracts.check_scores("resemblance", "(B, T, N)", likeness, scene)
         return likeness
 
     def first_pass_cues(
         self, measured: Measurements, superpixels: SuperpixelCues, state: WindowState | None, ahead: Tensor | None
-    ) -> FirstPassCues:
+    ) -> tuple[dict[str, Tensor], Survey]:
         """Return the planes of motion, and of the appearance and the background that the low-level saliency gives."""
         if self.background is None:
             raise ValueError("the fusion finds nothing without the background: keep it, or set fusion to None as well")
@@ -222,18 +235,19 @@ class LongTermSaliency(ClipModel):
         planes.update(change_planes(change, "first_"))
         del planes["first_distance"]  # At this size it is the contrast's first channel.
         planes["drift"] = change.carried
-        return FirstPassCues(planes, survey)
+        return planes, survey
 
     def second_pass_cues(
         self,
         measured: Measurements,
         superpixels: SuperpixelCues,
-        first_cues: FirstPassCues,
+        first_planes: dict[str, Tensor],
+        survey: Survey,
         labels: Tensor,
         state: WindowState | None,
-    ) -> SecondPassCues:
+    ) -> tuple[dict[str, Tensor], Learned, Plates, Change]:
         """Add the planes that are learned from the network's `(B, T, 1, H / 4, W / 4)` `labels`."""
-        scene, planes = measured.scene, first_cues.planes.copy()
+        scene, planes = measured.scene, first_planes.copy()
         superpixel_labels, propagated = self.propagation(scene, labels, superpixels.graph)
         planes.update(propagated)
         likeness = self.likeness(scene, superpixels.features, superpixel_labels)
@@ -245,13 +259,14 @@ class LongTermSaliency(ClipModel):
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
         distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
         planes["sparse"] = broadcast_to_regions([distrust[..., None]], superpixel_labels.shape[2])
-        planes["painted"] = self.paint(learned.saliency, half_size_scene(scene))[:, :, None]
+        half_scene = Scene(scene.half_frames, scene.half_frames, scene.half_labels, scene.half_labels, *scene[4:])
+        planes["painted"] = self.paint(learned.saliency, half_scene)[:, :, None]
 
-        compared = self.background(scene, first_cues.survey, labels, likeness)
+        compared = self.background(scene, survey, labels, likeness)
         contracts.check_background(compared, scene)
         plates, change = compared
         planes.update(change_planes(change, ""))
-        return SecondPassCues(planes, learned, plates, change)
+        return planes, learned, plates, change
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         migrate_weights(state_dict, prefix, self)

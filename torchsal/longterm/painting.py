@@ -10,7 +10,6 @@ from ..vision.colour import local_colour_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import paint
 from ..vision.tensors import flat_index
-from ..vision.upsampling import s_curve
 
 
 class Painting(Chunked):
@@ -20,7 +19,7 @@ class Painting(Chunked):
 
     Args:
         level: the saliency that becomes one half, and so the mask's edge.
-        width: of the contrast curve.
+        width: of the contrast curve, a sigmoid that is scaled to take 0 to 0 and 1 to 1.
         colour: the exponent of each pixel's `local_colour_odds`, which finds parts thinner than a superpixel. `None`
             leaves them out.
     """
@@ -47,7 +46,8 @@ class Painting(Chunked):
             raised = maps * torch.exp(self.colour * odds.log())
             maps = raised / (raised + 1 - maps)
         maps = domain_transform(maps, frames, self.SMOOTHING, self.SMOOTHING_EDGE)
-        return {"maps": s_curve(maps[:, 0], self.level, self.width)}
+        low, high = torch.sigmoid(-self.level / self.width), torch.sigmoid((1 - self.level) / self.width)
+        return {"maps": (torch.sigmoid((maps[:, 0] - self.level) / self.width) - low) / (high - low)}
 
     def forward(self, saliency: Tensor, scene: Scene) -> Tensor:
         """Return `(B, T, H, W)` maps of the size of the scene's frames, for `(B, T, N)` saliency."""

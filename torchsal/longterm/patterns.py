@@ -65,20 +65,18 @@ def select_patterns(patterns: Patterns, index: Tensor) -> Patterns:
     return Patterns(features, places, saliency, weight)
 
 
-def reshape_patterns(patterns: Patterns, merged: int, leading: list[int]) -> Patterns:
-    """Give `patterns` the `leading` sizes in place of its first `merged` dimensions."""
-    features, places, saliency, weight = [
-        field.reshape(leading + list(field.shape[merged:])) for field in list(patterns)
-    ]
+def split_by_clip(patterns: Patterns, clips: int) -> Patterns:
+    """Give patterns the leading sizes `(clips, V / clips)`."""
+    features, places, saliency, weight = [field.unflatten(0, [clips, -1]) for field in list(patterns)]
     return Patterns(features, places, saliency, weight)
 
 
-def concatenate_patterns(groups: list[Patterns], dim: int = 1) -> Patterns:
+def concatenate_patterns(groups: list[Patterns]) -> Patterns:
     return Patterns(
-        torch.cat([group.features for group in groups], dim),
-        torch.cat([group.places for group in groups], dim),
-        torch.cat([group.saliency for group in groups], dim),
-        torch.cat([group.weight for group in groups], dim),
+        torch.cat([group.features for group in groups], 1),
+        torch.cat([group.places for group in groups], 1),
+        torch.cat([group.saliency for group in groups], 1),
+        torch.cat([group.weight for group in groups], 1),
     )
 
 
@@ -124,9 +122,7 @@ class PatternSampler(Stage):
         nearness = self.NEAR**4 / (self.NEAR**4 + targets.places.square().sum(2).square()) + self.FAR_ODDS
         odds = torch.stack([labels, (1 - labels) * nearness]) * visit.areas
         odds = (odds / (odds.sum(2, keepdim=True) + self.LEAST_AREA)).sum(0)
-        frame_index = (
-            visit.frames[:, None] % scene.labels.shape[1]
-        )  # Within the clip, so that the batch changes nothing.
+        frame_index = visit.frames[:, None] % scene.labels.shape[1]  # In the clip, so that a batch changes nothing.
         draw_index = torch.arange(regions, device=labels.device).add(frame_index, alpha=regions) % self.draws.shape[0]
         priority, chosen = (odds * self.draws[draw_index]).topk(min(self.count, regions), 1)
         members = torch.cat([chosen[..., None], self.constraints(scene, visit, chosen, labels)], 2)

@@ -35,16 +35,14 @@ class Resemblance(VotingStage):
         members = torch.cat([chosen[..., None], neighbours + (chosen - chosen % regions)[..., None]], 2)
         weights = torch.cat([labels.new_ones(clips, half), labels.new_full([clips, half], self.BACKGROUND_WEIGHT)], 1)
         votes = labels.flatten(1).gather(1, chosen)
-        return Patterns(
-            batch_index(features.flatten(1, 2), members), labels.new_zeros(clips, 2 * half, 2), votes, weights
-        )
+        places = labels.new_zeros(clips, 2 * half, 2)
+        return Patterns(batch_index(features.flatten(1, 2), members), places, votes, weights)
 
     def forward(self, scene: Scene, features: Tensor, labels: Tensor) -> Tensor:
         """Take `(B, T, N, F)` features and `(B, T, N)` labels. Returns `(B, T, N)` in [0, 1]."""
         clips, count, _ = labels.shape
-        pattern_features, places, votes, weights = [
-            field.repeat_interleave(count, 0) for field in list(self.patterns(scene, features, labels))
-        ]
+        patterns = self.patterns(scene, features, labels)
+        pattern_features, places, votes, weights = [field.repeat_interleave(count, 0) for field in list(patterns)]
         rings = touching_rings(scene)
         targets = Targets(features.flatten(0, 1), scene.regions.centres.flatten(0, 1), rings.members, rings.gates)
         return self.vote(targets, Patterns(pattern_features, places, votes, weights), clips, 0).saliency.view_as(labels)

@@ -1,11 +1,11 @@
-"""Where the object is in each frame, and how large."""
+"""Where the object is in each frame, how large it is, and which superpixels it covers."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..runtime.stage import Stage
+from ..runtime.stage import Stage, weight
 from ..vision.blocks import FrameBlocks
 from ..vision.scene import Scene
 
@@ -34,3 +34,14 @@ class SaliencyShape(Stage):
         centre = (mass[..., None] * places).sum(2)
         variance = (mass * (places - centre[:, :, None]).square().sum(3)).sum(2)
         return Shape(centre, (variance + self.LEAST_VARIANCE).sqrt())
+
+
+class SoftLabelling(Stage):
+    """Label the object 1 and the rest 0, by a sigmoid of width `temperature` at `level` of saliency that peaks at 1."""
+
+    def __init__(self, level: float = 0.5, temperature: float = 0.1) -> None:
+        super().__init__()
+        self.level, self.temperature = weight(level), temperature
+
+    def forward(self, saliency: Tensor, areas: Tensor, expected: Tensor) -> Tensor:
+        return torch.sigmoid((saliency - self.level) / self.temperature)

@@ -47,10 +47,8 @@ class Transfer(Stage):
             score = score.addcmul_(distances(targets.places, patterns.places), self.spatial, value=-1)
         if self.topology is not None:
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
-            constraint_distances = distances(targets.features, constraints.flatten(1, 2)).unflatten(
-                2, [constraints.shape[1], -1]
-            )
-            costs = topology_cost(constraint_distances, targets.rings, targets.gates, self.unmatched)
+            apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
+            costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
             score = score.addcmul_(costs, self.topology, value=-1)
         shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
         return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)
@@ -66,9 +64,8 @@ class VotingStage(Chunked):
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows
         targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
-        votes = self.transfer(
-            targets, Patterns(rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"])
-        )
+        patterns = Patterns(rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"])
+        votes = self.transfer(targets, patterns)
         return {"saliency": votes.saliency, "shares": votes.shares[:, :, : chunk.sizes[0]]}
 
     def vote(self, targets: Targets, patterns: Patterns, clips: int, share_count: int) -> Votes:

@@ -86,14 +86,11 @@ def next_window_state(analysis: Analysis, shared: int, anchors: int = 4) -> Wind
 
 def blend_previous_maps(evidence: Evidence, scene: Scene, previous: Tensor) -> Evidence:
     """Mix the `previous` window's `(B, S, N)` saliency into the first `S` frames, the more the less moves in them."""
-    shared = previous.shape[1]
+    shared, saliency, weight = previous.shape[1], evidence.saliency, evidence.weight
     certainty = scene.motion.certainty[:, :shared, None]
-    saliency = torch.lerp(previous, evidence.saliency[:, :shared], certainty)
-    weight = evidence.weight[:, :shared] + 1 - certainty
-    return Evidence(
-        torch.cat([saliency, evidence.saliency[:, shared:]], 1),
-        torch.cat([weight, evidence.weight[:, shared:]], 1),
-    )
+    saliency = torch.cat([torch.lerp(previous, saliency[:, :shared], certainty), saliency[:, shared:]], 1)
+    weight = torch.cat([weight[:, :shared] + 1 - certainty, weight[:, shared:]], 1)
+    return Evidence(saliency, weight)
 
 
 def _sharpen_known(known: Tensor) -> Tensor:
@@ -101,32 +98,34 @@ def _sharpen_known(known: Tensor) -> Tensor:
     return ramp(known, 0.1, 0.4)
 
 
-class StillObjectMemory(Chunked):
-    """Keep what the previous window marked where the background was never seen, while the picture stays the same there.
+class UnchangedPixels(Chunked):
+    """Return `(B, T, 1, h, w)` in [0, 1]: where each frame looks like the middle one that two windows share."""
+
+    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
+        difference = (chunk.rows["frames"] - chunk.whole["reference"][chunk.rows["clips"]]).abs().mean(1, keepdim=True)
+        return {"unchanged": 1 - ramp(change_score(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)}
+
+    def forward(self, scene: Scene, state: WindowState | None) -> Tensor | None:
+        if state is None:
+            return None
+        frames, (clips, count, height, width) = scene.half_frames, scene.labels.shape
+        rows = {"frames": frames, "clips": torch.arange(clips, device=frames.device)[:, None].expand(-1, count)}
+        whole = {"reference": frames[:, state.maps.shape[1] // 2]}
+        return self.over_clips(rows, whole, [], height * width)["unchanged"]
+
+
+def keep_still_objects(maps: Tensor, unchanged: Tensor | None, state: WindowState | None) -> Tensor:
+    """Add to `(B, T, 1, ., .)` maps what the previous window marked on an unseen background, while it is `unchanged`.
 
     No cue of this window can know that such an object once moved.
     """
-
-    def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        maps, clips = chunk.rows["maps"], chunk.rows["clips"]
-        difference = (chunk.rows["halves"] - chunk.whole["reference"][clips]).abs().mean(1, keepdim=True)
-        unchanged = 1 - ramp(change_score(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)
-        kept = resize(unchanged, maps.shape[2], maps.shape[3]) * chunk.whole["marked"][clips]
-        return {"maps": torch.maximum(maps, kept)}
-
-    def forward(self, scene: Scene, maps: Tensor, state: WindowState | None) -> Tensor:
-        """Add such objects to `(B, T, 1, h, w)` maps of any size."""
-        if state is None:
-            return maps
-        clips, count, _, height, width = maps.shape
-        middle, known = state.maps.shape[1] // 2, state.known
-        marked = resize(state.maps[:, middle, None], height, width)
-        if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
-            marked = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
-        rows = {"maps": maps, "halves": scene.half_frames}
-        rows["clips"] = torch.arange(clips, device=maps.device)[:, None].expand(-1, count)
-        whole = {"reference": scene.half_frames[:, middle], "marked": marked}
-        return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
+    if state is None or unchanged is None:
+        return maps
+    height, width, known = maps.shape[3], maps.shape[4], state.known
+    marked = resize(state.maps[:, state.maps.shape[1] // 2, None], height, width)
+    if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
+        marked = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
+    return torch.maximum(maps, resize(unchanged.flatten(0, 1), height, width).view(maps.shape) * marked[:, None])
 
 
 def context_frames(

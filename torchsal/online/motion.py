@@ -1,7 +1,5 @@
 """Motion that the camera does not explain, between two frames, on a grid of square cells."""
 
-from typing import NamedTuple
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,25 +7,9 @@ from torch import Tensor
 from ..ops import blur, gradient_norm, stays_inside, warp
 from ..ops.surfaces import quadratic
 from ..runtime.stage import Stage
-from ..vision.camera.compensation import CameraCompensation, motion_certainty
+from ..vision.camera.compensation import CameraCompensation
 from ..vision.camera.fit import CameraFit
 from ..vision.tensors import median
-
-
-class PairMotion(NamedTuple):
-    """`B` pairs of frames, on the flow's grid.
-
-    Attributes:
-        camera: `(B, 2, h, w)` the part of the flow that the camera explains.
-        mismatch: `(B, 3, h, w)` the difference of the frames under the camera's motion, the flow, and no motion.
-        evidence: `(B, 1, rows, columns)` in [0, 1], how much better the flow explains a cell than the camera does.
-        confidence: `(B,)` in [0, 1], how sure it is that anything moves by itself.
-    """
-
-    camera: Tensor
-    mismatch: Tensor
-    evidence: Tensor
-    confidence: Tensor
 
 
 class GridCameraCompensation(Stage):
@@ -64,9 +46,8 @@ class GridCameraCompensation(Stage):
 
         Flow spills from an object over flat ground, and the fit follows it, which would smear a fixed camera's plate.
         """
-        by_camera, at_rest = (
-            (weights / (mismatch[:, ::2] + self.SIGNIFICANCE_FLOOR)).sum([2, 3], keepdim=True).chunk(2, 1)
-        )
+        matches = (weights / (mismatch[:, ::2] + self.SIGNIFICANCE_FLOOR)).sum([2, 3], keepdim=True)
+        by_camera, at_rest = matches.chunk(2, 1)
         return by_camera > at_rest
 
     def motion_evidence(self, mismatch: Tensor, texture: Tensor, flow: Tensor, camera: Tensor, y: Tensor) -> Tensor:
@@ -83,8 +64,8 @@ class GridCameraCompensation(Stage):
         speed = torch.linalg.vector_norm(flow - camera, dim=2).sub(pan, alpha=self.ENCODER_ERROR).relu()
         return unexplained * speed / (speed + self.SPEED_MIDPOINT)
 
-    def forward(self, colours: Tensor, flow: Tensor, coordinates: Tensor) -> PairMotion:
-        """Measure `B` pairs of frames.
+    def forward(self, colours: Tensor, flow: Tensor, coordinates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the camera's flow, the `mismatches`, and the `(B, 1, rows, columns)` `motion_evidence`.
 
         Args:
             colours: `(2 * B, 3, h, w)` the opponent colours of the frames, and then of their partners.
@@ -105,4 +86,4 @@ class GridCameraCompensation(Stage):
         mismatch[:, :1] = torch.where(has_moved, mismatch[:, :1], mismatch[:, 2:])
         cell_camera, cell_mismatch = [F.avg_pool2d(maps, self.CELL).flatten(2) for maps in [camera, mismatch]]
         evidence = self.motion_evidence(cell_mismatch, texture, cell_flow, cell_camera.mT, centres[..., 1])
-        return PairMotion(camera, mismatch, evidence.view(cells[:, :1].shape), motion_certainty(evidence))
+        return camera, mismatch, evidence.view(cells[:, :1].shape)

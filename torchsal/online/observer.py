@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ..ops import gradient_norm, resize, resize_flow
 from ..ops.colour import opponent
-from ..runtime.stage import Stage
-from ..vision.flow import DenseFlow
+from ..vision.camera.compensation import motion_certainty
+from ..vision.flow import DenseFlow, FlowStage
 from ..vision.frame_pairs import quarter_size
 from .motion import GridCameraCompensation
 from .raw import RawSaliency, stretch_maps
@@ -26,7 +26,7 @@ class Observation(NamedTuple):
         camera: `(B, 2, 2h, 2w)` the part of the flow that the camera explains.
         fine: `(B, 5, 2h, 2w)` the mismatch under the camera's motion and under the flow, the speed against the
             camera, the flow's edges, and the image's edges.
-        coarse: `(B, 3, h, w)` the `evidence` of `PairMotion`, and the distance from the middle across and down.
+        coarse: `(B, 3, h, w)` how surely each cell moves by itself, and the distance from the middle across and down.
         raw: `(B, 2, h, w)` the static and the dynamic saliency.
         refined: `(B, 2, h, w)` the same two maps after spectral refinement.
         motion_confidence: `(B,)` in [0, 1], how sure it is that anything moves by itself.
@@ -56,15 +56,14 @@ def _coordinates(like: Tensor) -> Tensor:
     return torch.stack([x.expand_as(like[0, 0]), y[:, None].expand_as(like[0, 0])]).expand_as(like)
 
 
-class Observer(Stage):
+class Observer(FlowStage):
     """Compares frames with earlier ones, both `(B, 3, H, W)` floats. A `flow` module replaces `DenseFlow`."""
 
     LIU_EXPONENT = 0.3  # The exponent of Liu's features in the dynamic map. That of the speed is 1 minus this.
     MIN_RANGE = 0.3  # A map whose range is smaller than this is not stretched to 1.
 
     def __init__(self, flow: nn.Module | None = None) -> None:
-        super().__init__()
-        self.flow = flow or DenseFlow(warps=2, steps=7, full_size=False)
+        super().__init__(flow or DenseFlow(warps=2, steps=7, full_size=False))
         self.raw, self.refinement = RawSaliency(), SpectralRefinement(degree=9)
         self.camera = GridCameraCompensation()
 
@@ -77,21 +76,19 @@ class Observer(Stage):
     def forward(self, frames: Tensor, earlier: Tensor) -> Observation:
         halves = to_flow_grid(torch.cat([frames, earlier]))
         image, before = halves.chunk(2)
-        if hasattr(self.flow, "TAKES_HALVES"):
-            flow = self.flow(image, before, True)
-        else:
-            flow = self.flow(frames, earlier).to(frames.dtype)
+        flow = self.flow(image, before, True) if self.takes_halves else self.flow(frames, earlier).to(frames.dtype)
         flow = resize_flow(flow, image.shape[2], image.shape[3])
         colours, coordinates = opponent(halves), _coordinates(flow)
-        motion = self.camera(colours, flow, coordinates)
-        residual = flow - motion.camera
+        camera, mismatch, evidence = self.camera(colours, flow, coordinates)
+        residual = flow - camera
         speed = torch.hypot(residual[:, :1], residual[:, 1:])
-        fine = torch.cat([motion.mismatch[:, :2], speed, gradient_norm(flow), gradient_norm(image)], 1)
+        fine = torch.cat([mismatch[:, :2], speed, gradient_norm(flow), gradient_norm(image)], 1)
 
         small = F.avg_pool2d(torch.cat([image, before, colours[: len(image)], residual, speed, coordinates], 1), 2)
         thumbnails, colours, residual, speed, coordinates = small.split([6, 3, 2, 1, 2], 1)
         raw = self.raw_maps(colours, residual, speed)
         refined = self.refinement.filter(raw, self.refinement.affinity(colours, residual)).clamp(0, 1)
-        coarse = torch.cat([F.interpolate(motion.evidence, small.shape[2:]), coordinates.abs()], 1)
+        coarse = torch.cat([F.interpolate(evidence, small.shape[2:]), coordinates.abs()], 1)
         thumbnails = thumbnails.unflatten(1, [2, 3])
-        return Observation(image, thumbnails, flow, motion.camera, fine, coarse, raw, refined, motion.confidence)
+        confidence = motion_certainty(evidence.flatten(1))
+        return Observation(image, thumbnails, flow, camera, fine, coarse, raw, refined, confidence)

@@ -60,12 +60,8 @@ class KeyObjectTracker(Stage):
         tensor([0., 0., 0., 0.])
     """
 
-    MIN_ACTIVITY = (
-        MIN_DISPLACEMENT  # A frame whose `max_displacement` against the last one used is below this shows no change.
-    )
-    SETTLING_FRAMES = (
-        2  # This many still frames are used after a change. They tell what has stopped from what has gone.
-    )
+    MIN_ACTIVITY = MIN_DISPLACEMENT  # A frame shows no change if it has moved less since the last one used.
+    SETTLING_FRAMES = 2  # This many still frames are used after a change, to tell what has stopped from what has gone.
 
     __constants__ = ("segment", "has_segmenter")
     __jit_unused_properties__ = ("shot",)
@@ -186,9 +182,8 @@ class KeyObjectTracker(Stage):
         frame = self.to_working_size(frames, state.rect)
         observation = self.observer(frame, state.memory.reference)
         # A frame that hardly differs from the last one used shows no motion yet, so the answer stands.
-        has_changed = (
-            max_displacement(observation.thumbnails[:, 0], observation.thumbnails[:, 1:])[0, 0] >= self.MIN_ACTIVITY
-        )
+        displacement = max_displacement(observation.thumbnails[:, 0], observation.thumbnails[:, 1:])[0, 0]
+        has_changed = displacement >= self.MIN_ACTIVITY
         countdown = (state.memory.countdown - 1).masked_fill(has_changed, self.SETTLING_FRAMES + 1)
         is_used = countdown > 0
         memory = select_state(is_used, self.track(state.memory, frame, observation, countdown), state.memory)

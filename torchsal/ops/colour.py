@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .signature import floats
 
 
@@ -23,7 +23,7 @@ def opponent_reference(rgb: Tensor) -> Tensor:
     return torch.cat([grey, red - green, grey - blue], 1).contiguous()
 
 
-@operator(opponent_reference, lambda rgb: rgb.new_empty(rgb.shape), rgb=floats("B 3 H W"))
+@operator(opponent_reference, like_first, rgb=floats("B 3 H W"))
 def opponent(rgb: Tensor) -> Tensor:
     """Turn `(B, 3, H, W)` RGB into brightness, red against green, and yellow against blue.
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .signature import int32
 from .tracing import can_read_back
 
@@ -32,7 +32,7 @@ def components_reference(classes: Tensor, corners: bool = True) -> Tensor:
     return roots.view(count, height, width).int().masked_fill(classes <= 0, -1)
 
 
-@operator(components_reference, lambda classes, *_: classes.new_empty(classes.shape), classes=int32("B H W"))
+@operator(components_reference, like_first, classes=int32("B H W"))
 def components(classes: Tensor, corners: bool = True) -> Tensor:
     """Join the pixels of `(B, H, W)` int32 `classes` that touch and have the same positive class.
 

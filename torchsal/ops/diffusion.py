@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .signature import Limit, floats, int32
 
 
@@ -20,7 +20,7 @@ def diffuse_reference(source: Tensor, links: Tensor, weights: Tensor, schedule: 
 
 @operator(
     diffuse_reference,
-    lambda source, *_: source.new_empty(source.shape),
+    like_first,
     source=floats("nodes 2"),
     links=int32("nodes degree"),
     weights=floats("nodes degree"),

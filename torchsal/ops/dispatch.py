@@ -26,6 +26,11 @@ def pulled_back(function: Callable[..., Tensor], gradient: Tensor, *inputs: Tens
     return tuple(grad.contiguous() for grad in torch.func.vjp(function, *inputs)[1](gradient))
 
 
+def like_first(first: Tensor, *_: Any) -> Tensor:
+    """The `fake` of an operator whose output has the shape and type of its first argument."""
+    return first.new_empty(first.shape)
+
+
 def _register_backward(name: str, function: Callable[..., Any], shortcut: Shortcut | None) -> None:
     """Run `function` again and differentiate it, so that only the inputs are kept between the two passes."""
 

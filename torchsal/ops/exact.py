@@ -21,9 +21,8 @@ def _to_fixed_point(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
 
 def plain_scatter_sum(values: Tensor, index: Tensor, size: int) -> Tensor:
     """`scatter_sum`, for values whose order does not matter or where only the gradient is wanted."""
-    return values.new_zeros(values.shape[0], values.shape[1], size).scatter_add(
-        2, index[:, None].expand_as(values), values
-    )
+    zeros = values.new_zeros(values.shape[0], values.shape[1], size)
+    return zeros.scatter_add(2, index[:, None].expand_as(values), values)
 
 
 def scatter_sum(values: Tensor, index: Tensor, size: int) -> Tensor:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .signature import Shaped, floats
 from .switch import Switchable
 from .tracing import can_read_back
@@ -44,11 +44,7 @@ def sparse_step(
     return torch.ops.torchsal.sparse_step(matrix, shifted, low_rank, thresholds, decay)
 
 
-@operator(
-    orthogonal_rows_reference,
-    lambda matrix: matrix.new_empty(matrix.shape),
-    matrix=Shaped(("B", "m", "n"), (torch.float64,)),
-)
+@operator(orthogonal_rows_reference, like_first, matrix=Shaped(("B", "m", "n"), (torch.float64,)))
 def orthogonal_rows(matrix: Tensor) -> Tensor:
     """Turn the rows of `(B, m, n)` matrices, `m <= n`, until they are orthogonal. No gradient passes."""
     return torch.ops.torchsal.orthogonal_rows(matrix)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .grids import pixel_grid
 from .signature import Limit, floats
 
@@ -32,14 +32,7 @@ def sample(image: Tensor, positions: Tensor) -> Tensor:
     return torch.ops.torchsal.sample(image, positions)
 
 
-@operator(
-    warp_reference,
-    lambda image, _: image.new_empty(image.shape),
-    image=floats("B C H W"),
-    flow=floats("B 2 H W"),
-    H=Limit(1),
-    W=Limit(1),
-)
+@operator(warp_reference, like_first, image=floats("B C H W"), flow=floats("B 2 H W"), H=Limit(1), W=Limit(1))
 def warp(image: Tensor, flow: Tensor) -> Tensor:
     """Read `image`, `(B, C, H, W)`, where `flow`, `(B, 2, H, W)` in pixels, points."""
     return torch.ops.torchsal.warp(image, flow)

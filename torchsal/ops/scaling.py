@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .signature import floats
 
 
@@ -12,13 +12,7 @@ def soft_scale_reference(values: Tensor, scales: Tensor, offsets: Tensor, limit:
     return (scaled / scaled.abs().mul_(1 / limit).add_(1)).contiguous()
 
 
-@operator(
-    soft_scale_reference,
-    lambda values, *_: values.new_empty(values.shape),
-    values=floats("B C N"),
-    scales=floats("C 1"),
-    offsets=floats("C 1"),
-)
+@operator(soft_scale_reference, like_first, values=floats("B C N"), scales=floats("C 1"), offsets=floats("C 1"))
 def soft_scale(values: Tensor, scales: Tensor, offsets: Tensor, limit: float) -> Tensor:
     """Scale and offset each channel of `(B, C, N)` values, and bend large results towards `limit` by a softsign.
 

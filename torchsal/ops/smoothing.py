@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator, pulled_back
+from .dispatch import like_first, operator, pulled_back
 from .signature import Limit, floats
 from .stencils import steps
 
@@ -51,7 +51,7 @@ def smooth_backward(image: Tensor, links: Tensor, passes: int, gradient: Tensor)
 
 @operator(
     smooth_reference,
-    lambda image, links, passes: image.new_empty(image.shape),
+    like_first,
     backward=lambda needed, *arguments: smooth_backward(*arguments),
     image=floats("B C H W"),
     links=floats("B 2 H W"),

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .dispatch import operator
+from .dispatch import like_first, operator
 from .grids import neighbours
 from .signature import Limit, floats
 
@@ -42,19 +42,13 @@ def _blur_backward(needed: Sequence[bool], image: Tensor, reach: int, gradient: 
     return [torch.ops.aten.replication_pad2d_backward(spread, image, [reach] * 4)]
 
 
-@operator(dilate_reference, lambda image: image.new_empty(image.shape), image=floats("B C H W"))
+@operator(dilate_reference, like_first, image=floats("B C H W"))
 def dilate(image: Tensor) -> Tensor:
     """Return the greatest of each pixel's 3 x 3. On a CPU, `max_pool2d` is far slower."""
     return torch.ops.torchsal.dilate(image)
 
 
-@operator(
-    blur_reference,
-    lambda image, _: image.new_empty(image.shape),
-    backward=_blur_backward,
-    image=floats("B C H W"),
-    reach=Limit(1),
-)
+@operator(blur_reference, like_first, backward=_blur_backward, image=floats("B C H W"), reach=Limit(1))
 def blur(image: Tensor, reach: int = 1) -> Tensor:
     """Filter by 1-2-1 along both axes, with the taps `reach` pixels apart."""
     return torch.ops.torchsal.blur(image, reach)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .dispatch import operator, pulled_back
+from .dispatch import like_first, operator, pulled_back
 from .signature import Limit, floats, int32
 from .subsets import MAX_ROWS, assign_few, subset_start, subset_step
 
@@ -91,7 +91,7 @@ def topology_backward_reference(distances: Tensor, rings: Tensor, gates: Tensor,
     return pulled_back(lambda prices: chosen_cost(prices, rings, gates, 0.0, columns), gradient, distances)[0]
 
 
-@operator(topology_backward_reference, lambda distances, *_: distances.new_empty(distances.shape), **_RULES)
+@operator(topology_backward_reference, like_first, **_RULES)
 def topology_backward(distances: Tensor, rings: Tensor, gates: Tensor, gradient: Tensor) -> Tensor:
     """Return the gradient of `topology_cost` for the distances."""
     return torch.ops.torchsal.topology_backward(distances, rings, gates, gradient)

@@ -60,14 +60,3 @@ def local_colour_odds(mask: Tensor, frames: Tensor, levels: int = 16, prior: flo
     """Return how much more often each pixel's colour lies in a `(B, 1, H, W)` mask than near it, in the same shape."""
     bins = colour_bins(frames, levels)
     return object_odds(local_histograms(mask[:, :, ::2, ::2], bins[:, ::2, ::2], levels), bins, prior)[:, None]
-
-
-def soft_histograms(values: Tensor, weights: Tensor, levels: int, width: float) -> Tensor:
-    """Return the `(B, levels ** 3)` histograms of `(B, N, 3)` values in [0, 1], blurred by `width` bins.
-
-    Unlike `colour_histograms`, this passes a gradient to the colours. It suits superpixels, and is too slow for pixels.
-    """
-    centres = (torch.arange(levels, dtype=values.dtype, device=values.device) + 0.5) / levels
-    logits = -0.5 * ((values[..., None] - centres) * (levels / width)).square()
-    first, second, third = logits.clamp(min=-20.0).softmax(3).unbind(2)  # The clamp avoids denormals, which are slow.
-    return ((first[..., None] * second[:, :, None]).flatten(2).mT @ (third * weights[..., None])).flatten(1)

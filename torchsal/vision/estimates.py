@@ -13,7 +13,7 @@ from .frames import ResizeToBytes, even_working_size
 from .letterbox import CropRect
 from .upsampling import ResultUpsampler, result_from_dict, result_from_saliency
 
-BATCH_PIXELS = 480 * 854  # Larger frames go fewer at a time, in proportion.
+BATCH_PIXELS = 480 * 854  # The pixels of a usual frame. Larger frames go fewer at a time, in proportion.
 CPU_BATCH = 56  # The frames of `BATCH_PIXELS` that a stream takes at once on a CPU.
 GPU_BATCH = 160  # The frames of `BATCH_PIXELS` that a stream takes at once on a GPU.
 CPU_EXPONENT = 1.5  # A CPU gains nothing from large batches, so its batches shrink by this power of the frames' size.
@@ -57,7 +57,7 @@ class Estimate(NamedTuple):
         return len(self.confidence)
 
     def rows(self, start: int, stop: int, copied: bool = False) -> "Estimate":
-        """Return some of the frames, as final. Unless `copied`, they keep the memory of all alive."""
+        """Return some of the frames, as final. Unless `copied`, they are views that keep all frames in memory."""
         if (start, stop) == (0, self.length):
             return self._replace(provisional=0)
         tensors = {name: field[start:stop] for name, field in self._asdict().items() if isinstance(field, Tensor)}
@@ -165,8 +165,7 @@ def upsample_estimate(estimate: Estimate, frames: Tensor, stage: ResultUpsampler
     if estimate.mask is not None and estimate.boxes is not None:
         return Result(saliency, estimate.mask, estimate.boxes, confidence)
     if estimate.blank:
-        return Result(
-            saliency, saliency[0, 0, 0].bool().expand_as(saliency), saliency.new_zeros(len(frames), 4), confidence
-        )
+        mask = saliency[0, 0, 0].bool().expand_as(saliency)
+        return Result(saliency, mask, saliency.new_zeros(len(frames), 4), confidence)
     maps = saliency.double() if frames.dtype == torch.float64 else saliency
     return result_from_dict(stage(maps[None], confidence[None], None, frames[None], estimate.rect), [len(maps)])

@@ -1,8 +1,9 @@
-"""Our own flow, as a stage."""
+"""Our own optical flow, and the base of the stages in which a user's may replace it."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..ops.flow import dense_flow, search_proposals
+from ..runtime.chunks import Chunked
 from ..runtime.stage import Stage
 
 
@@ -13,8 +14,6 @@ class DenseFlow(Stage):
         >>> DenseFlow()(torch.rand(1, 3, 48, 64), torch.rand(1, 3, 48, 64)).shape
         torch.Size([1, 2, 48, 64])
     """
-
-    TAKES_HALVES = True  # It starts from half size, so the front end passes the halves that it has.
 
     proposals: Tensor
 
@@ -27,3 +26,20 @@ class DenseFlow(Stage):
         return dense_flow(
             first, second, self.smoothness, self.warps, self.steps, self.full_size, self.proposals, halved=halved
         )
+
+
+class FlowStage(Chunked):
+    """The base of a stage whose `flow` may be a user's module, which takes whole frames."""
+
+    # As a constant, it lets a script compile only the call that suits `flow`.
+    __constants__ = (*Chunked.__constants__, "takes_halves")  # type: ignore[attr-defined]
+    __jit_unused_properties__ = ("takes_halves",)
+
+    def __init__(self, flow: nn.Module) -> None:
+        super().__init__()
+        self.flow = flow
+
+    @property
+    def takes_halves(self) -> bool:
+        """Whether `flow` starts from half size, and so should get the halves that the stage has."""
+        return isinstance(self.flow, DenseFlow)

@@ -127,9 +127,8 @@ class ExposureGain(Chunked):
     def gains(self, clips: Tensor) -> Tensor:
         """Return the `(B,)` factors by which `forward` should multiply the clips."""
         cells = self.shrink(clips, clips.shape[3] // self.CELL, clips.shape[4] // self.CELL, clips)
-        return self.TARGET_BRIGHTNESS / cells.flatten(1).amax(1).clamp(
-            self.TARGET_BRIGHTNESS / self.MAX_GAIN, self.TARGET_BRIGHTNESS
-        )
+        brightest = cells.flatten(1).amax(1).clamp(self.TARGET_BRIGHTNESS / self.MAX_GAIN, self.TARGET_BRIGHTNESS)
+        return self.TARGET_BRIGHTNESS / brightest
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         return {"frames": (chunk.rows["frames"] * chunk.rows["gains"].view(-1, 1, 1, 1)).clamp_(max=1)}

@@ -168,9 +168,8 @@ class SAM2(nn.Module):
         ages = ages or [0] * memories.shape[1]
         age_encodings = self.model.memory_temporal_positional_encoding[[age - 1 for age in ages], 0]
         queries, positions = (grid.flatten(2).permute(2, 0, 1) for grid in (image.coarse, image.positions))
-        memory, memory_positions = (
-            part.flatten(1, 2).transpose(0, 1) for part in (memories[:, :, 0], memories[:, :, 1] + age_encodings)
-        )
+        memory = memories[:, :, 0].flatten(1, 2).transpose(0, 1)
+        memory_positions = (memories[:, :, 1] + age_encodings).flatten(1, 2).transpose(0, 1)
         labels = torch.full([len(memories), 1], NO_POINT, device=queries.device)
         with self.running() as model:
             tokens = model.memory_attention(queries, memory, positions, memory_positions)[0]

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from ..ops import Superpixels, region_means, resize_flow
 from ..ops.grids import labels_at
-from ..runtime.chunks import Chunk, Chunked
+from ..runtime.chunks import Chunk
 from ..runtime.contracts import check_output, check_type
 from .adjacency import FlowLinks, NeighbourLinks, border_superpixels, link_neighbours
 from .camera.compensation import CameraCompensation, Motion
 from .camera.fit import normalise_points
 from .colour import rgb_with_chroma
 from .contours import moving_contours
-from .flow import DenseFlow
+from .flow import DenseFlow, FlowStage
 from .frame_pairs import FramePairing, adjacent_frames
 from .frames import ResizeClips
 from .superpixels import SLIC
@@ -73,12 +73,6 @@ class Scene(NamedTuple):
         return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.half_labels.shape)
 
 
-def half_size_scene(scene: Scene) -> Scene:
-    """Return the scene with its half-size frames and labels in place of those at the working size."""
-    _, frames, _, labels, flow, partners, regions, motion, neighbours, flow_neighbours = scene
-    return Scene(frames, frames, labels, labels, flow, partners, regions, motion, neighbours, flow_neighbours)
-
-
 def fusion_size(scene: Scene) -> list[int]:
     """Return a quarter of the working size, rounded up. The fusion does most of its work at this size."""
     return [(scene.half_labels.shape[2] + 1) // 2, (scene.half_labels.shape[3] + 1) // 2]
@@ -99,7 +93,7 @@ def _check_superpixels(superpixels: Superpixels, frames: Tensor) -> None:
     check_output("superpixels", "centres (B, N, 2)", superpixels.centres, sizes, frames, frames.dtype)
 
 
-class FrontEnd(Chunked):
+class FrontEnd(FlowStage):
     """Measure the `Scene` of `(B, T, 3, H, W)` RGB frames in [0, 1].
 
     Args:
@@ -108,11 +102,12 @@ class FrontEnd(Chunked):
         partners: a module from the clips to the `(B, T, 2)` frames that flow is measured to.
     """
 
+    MOTION_FIELDS = tuple(f"motion.{name}" for name in Motion._fields)  # Their names among a chunk's results.
+
     def __init__(
         self, flow: nn.Module | None = None, superpixels: nn.Module | None = None, partners: nn.Module | None = None
     ) -> None:
-        super().__init__()
-        self.flow = flow or DenseFlow(full_size=False)
+        super().__init__(flow or DenseFlow(full_size=False))
         self.superpixels = superpixels or SLIC()
         self.partners = partners or FramePairing()
         self.shrink, self.camera, self.flow_links = ResizeClips(), CameraCompensation(), FlowLinks()
@@ -121,7 +116,7 @@ class FrontEnd(Chunked):
         """Return the `(2 * n, 2, ., .)` flow from a chunk's `n` frames to their partners, unless it was given."""
         if "flow" in chunk.rows:
             return chunk.rows["flow"].flatten(0, 1)
-        if hasattr(self.flow, "TAKES_HALVES"):
+        if self.takes_halves:
             return self.flow(chunk.rows["half_frames"].repeat_interleave(2, 0), half_partners.flatten(0, 1), True)
         else:
             partners = chunk.whole["frames"][chunk.rows["partner_rows"].flatten()]
@@ -140,8 +135,7 @@ class FrontEnd(Chunked):
         labels, regions = superpixels.labels, superpixels.areas.shape[1]
         half_labels = labels_at(labels, height, width)
         neighbours = link_neighbours(half_labels, regions)
-        motion = self.camera(half_frames, half_partners, flow, superpixels)
-        return {
+        fields = {
             "labels": labels,
             "half_labels": half_labels,
             "flow": flow,
@@ -151,15 +145,11 @@ class FrontEnd(Chunked):
             "border": border_superpixels(labels, regions),
             "neighbours": neighbours.indices,
             "shared_border": neighbours.strength.to(frames.dtype),
-            "mean_flow": motion.flow,
-            "residual": motion.residual,
-            "gain": motion.gain,
-            "relative_gain": motion.relative_gain,
-            "significance": motion.significance,
-            "certainty": motion.certainty,
-            "camera": motion.camera,
-            "mismatch": motion.mismatch,
         }
+        motion = self.camera(half_frames, half_partners, flow, superpixels)
+        for name, values in zip(list(self.MOTION_FIELDS), list(motion)):  # noqa: B905  TorchScript lacks `strict`.
+            fields[name] = values
+        return fields
 
     def forward(self, frames: Tensor, flow: Tensor | None = None) -> Scene:
         """`flow`, if given, is `(B, T, 2, 2, ., .)`: to each frame's two `adjacent_frames`."""
@@ -174,24 +164,12 @@ class FrontEnd(Chunked):
             rows["flow"] = flow.flatten(0, 1)
         fields = self.in_chunks(Chunk(rows, whole, []), clips, height * width)
         fields = {name: values.unflatten(0, [clips, count]) for name, values in fields.items()}
-        return Scene(
-            frames=frames,
-            half_frames=half_frames,
-            labels=fields["labels"],
-            half_labels=fields["half_labels"],
-            flow=fields["flow"],
-            partners=partners,
-            regions=Regions(fields["centres"], fields["areas"], rgb_with_chroma(fields["rgb"]), fields["border"]),
-            motion=Motion(
-                flow=fields["mean_flow"],
-                residual=fields["residual"],
-                gain=fields["gain"],
-                relative_gain=fields["relative_gain"],
-                significance=fields["significance"],
-                certainty=fields["certainty"],
-                camera=fields["camera"],
-                mismatch=fields["mismatch"],
-            ),
-            neighbours=NeighbourLinks(fields["neighbours"], fields["shared_border"]),
-            flow_neighbours=self.flow_links(fields["half_labels"], partners, fields["flow"], fields["areas"].shape[2]),
-        )
+        labels, half_labels, flow = fields["labels"], fields["half_labels"], fields["flow"]
+        regions = Regions(fields["centres"], fields["areas"], rgb_with_chroma(fields["rgb"]), fields["border"])
+        mean_flow, residual, gain, relative_gain, significance, certainty, camera, mismatch = [
+            fields[name] for name in self.MOTION_FIELDS
+        ]
+        motion = Motion(mean_flow, residual, gain, relative_gain, significance, certainty, camera, mismatch)
+        links = NeighbourLinks(fields["neighbours"], fields["shared_border"])
+        flow_links = self.flow_links(half_labels, partners, flow, regions.areas.shape[2])
+        return Scene(frames, half_frames, labels, half_labels, flow, partners, regions, motion, links, flow_links)

@@ -13,8 +13,8 @@ from .flow import DenseFlow
 class CutScore(Stage):
     """How unrelated two frames are: near 0 if flow and a change of exposure align them, near 0.7 if nothing does."""
 
-    SIZE = (32, 48)  # At which frames are compared, so that fast motion is a few pixels.
-    SMOOTHNESS = 10.0  # Stiff flow cannot bend one scene into another.
+    SIZE = (32, 48)  # The height and width at which frames are compared, so that fast motion is a few pixels.
+    SMOOTHNESS = 10.0  # The flow's smoothness. Stiff flow cannot bend one scene into another.
     BURNT_OUT = 0.95  # Above this brightness a pixel has lost its detail, as in a flash.
     BURNT_WEIGHT = 0.05  # The weight of a pixel that is burnt out.
     LEAST_DETAIL = 2e-3  # Two frames with less detail than this are alike.
@@ -22,7 +22,7 @@ class CutScore(Stage):
     JUMP = 0.25  # Motion blur raises the score by degrees and a cut at once, so a cut is a rise by this much.
     CUT = (0.45, 0.62)  # No score below the first is a cut, and any score above the second is one.
     GREY = 0.008  # A frame whose colours vary by less than this is grey, though it may have a tint.
-    LEAST_EDGE = 0.01  # Fainter edges are noise.
+    LEAST_EDGE = 0.01  # An edge with a smaller gradient than this is noise.
     SAME_EDGES = 0.3  # The correlation between the edges of two frames from which they show one place.
 
     def __init__(self) -> None:

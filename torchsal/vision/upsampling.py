@@ -56,9 +56,8 @@ class ResultUpsampler(Chunked):
             guide = rows["guide"]
         else:
             guide = resize(as_kernel_input(crop(rows["frames"], rect), maps), maps.shape[1], maps.shape[2])
-        return result_to_dict(
-            result_from_saliency(upsample_to_frames(maps, guide, rows["frames"], rect), rows["confidence"])
-        )
+        saliency = upsample_to_frames(maps, guide, rows["frames"], rect)
+        return result_to_dict(result_from_saliency(saliency, rows["confidence"]))
 
     def forward(
         self, maps: Tensor, confidence: Tensor, guide: Tensor | None, clips: Tensor, rect: CropRect
@@ -73,9 +72,3 @@ class ResultUpsampler(Chunked):
             inputs["guide"] = guide
         rows = {name: values.flatten(0, 1) for name, values in inputs.items()}
         return self.in_chunks(Chunk(rows, {}, list(rect)), clips.shape[0], chunk_cost(clips))
-
-
-def s_curve(values: Tensor, level: Tensor, width: float) -> Tensor:
-    """Apply a sigmoid of `width` that is centred on `level`, and scaled to take 0 to 0 and 1 to 1."""
-    low, high = torch.sigmoid(-level / width), torch.sigmoid((1 - level) / width)
-    return (torch.sigmoid((values - level) / width) - low) / (high - low)

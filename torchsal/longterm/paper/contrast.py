@@ -19,10 +19,7 @@ class ContrastSaliency(Chunked):
             draw a halo around the object.
     """
 
-    MOVING = (
-        0.002,
-        0.02,
-    )  # The significance from which a frame counts. No other cue finds a slow object.
+    MOVING = (0.002, 0.02)  # The significance over which a frame comes to count. No other cue finds a slow object.
     NO_DISTANCE = 0.01  # What `distances` gives for equal points.
 
     def __init__(self, reach: float = 0.2) -> None:
@@ -40,16 +37,9 @@ class ContrastSaliency(Chunked):
 
     def forward(self, scene: Scene) -> Evidence:
         regions = scene.regions
-        fields = {
-            "frames": scene.frames,
-            "flow": scene.flow,
-            "centres": regions.centres,
-            "areas": regions.areas,
-            "colours": regions.colours[..., :3],
-            "motion": scene.motion.flow[:, :, :, 0],
-        }
-        rows = {name: values.flatten(0, 1) for name, values in fields.items()}
-        contrast = self.in_chunks(Chunk(rows, {}, []), regions.areas.shape[0])["contrast"].view_as(regions.areas)
+        rows = {"frames": scene.frames, "flow": scene.flow, "centres": regions.centres, "areas": regions.areas}
+        rows["colours"], rows["motion"] = regions.colours[..., :3], scene.motion.flow[:, :, :, 0]
+        contrast = self.over_clips(rows, {}, [])["contrast"]
         certainty = motion_certainty(scene.motion.significance, 2, *self.MOVING)[..., None]
         saliency = min_max_scale(contrast, 1e-6) * certainty
         return Evidence(saliency, certainty.expand_as(saliency))

@@ -8,13 +8,13 @@ from ...vision.scene import FrontEnd
 from ..analysis import Analysis
 from ..appearance import AppearanceModel
 from ..base import ClipModel
+from ..blending import MinMaxBlending
 from ..learning import SelfLearning
 from ..overrides import Overrides
 from ..painting import Painting
 from ..patterns import PatternSampler
 from ..transfer import Transfer
 from ..window_state import WindowState
-from .blending import MinMaxBlending
 from .constraints import SectorConstraints
 from .contrast import ContrastSaliency
 from .labelling import AdaptiveLabelling

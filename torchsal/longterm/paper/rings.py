@@ -19,9 +19,8 @@ def _gates(strength: Tensor, centres: Tensor, members: Tensor, samples: int = 4)
     along = (torch.arange(samples, dtype=centres.dtype, device=centres.device)[:, None] + 0.5) / samples
     places = torch.lerp(centres[:, :, None, None], batch_index(centres, members)[:, :, :, None], along)
     places = places.flatten(2, 3).permute(0, 3, 1, 2) * min(strength.shape[1], strength.shape[2]) - 0.5
-    return torch.exp(
-        -sample(F.max_pool2d(strength[:, None], 3, 1, 1), places)[:, 0].unflatten(2, [-1, samples]).amax(3)
-    )
+    on_line = sample(F.max_pool2d(strength[:, None], 3, 1, 1), places)[:, 0].unflatten(2, [-1, samples])
+    return torch.exp(-on_line.amax(3))
 
 
 class RangeRings(Chunked):

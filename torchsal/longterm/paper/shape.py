@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ...ops.exact import running_sum
 from ...runtime.chunks import Chunk, Chunked
-from ...vision.blocks import FrameBlocks, block_means
+from ...vision.blocks import FrameBlocks
 from ...vision.scene import Scene
 from ...vision.tensors import batch_index, smooth_norm
 from ..shape import Shape
@@ -53,18 +53,18 @@ class ShapePrior(Chunked):
         apart = smooth_norm(points[:, None] - pair[:, :, None])
         single_radius = _trimmed_mean(smooth_norm(points - middle), weights)
         pair_radius = (_trimmed_mean(apart[:, 0], weights) + _trimmed_mean(apart[:, 1], weights)) / 2
-        return {
-            "radius": torch.where(smooth_norm(pair - middle).sum(1) <= self.split_distance, single_radius, pair_radius)
-        }
+        is_single = smooth_norm(pair - middle).sum(1) <= self.split_distance
+        return {"radius": torch.where(is_single, single_radius, pair_radius)}
 
     def radius(self, scene: Scene, blocks: FrameBlocks) -> Tensor:
         """Return the `(B, T)` prior, averaged over each block and, fading, over the blocks before it."""
-        clips, rows = scene.frames.shape[0], {"frames": scene.frames.flatten(0, 1), "flow": scene.flow.flatten(0, 1)}
-        radius = self.in_chunks(Chunk(rows, {}, []), clips)["radius"].view(clips, -1)
+        radius = self.over_clips({"frames": scene.frames, "flow": scene.flow}, {}, [])["radius"]
+        weights = scene.motion.certainty[:, blocks.members] * blocks.valid + 1e-9
+        block_means = (radius[:, blocks.members] * weights).sum(2) / weights.sum(2)
         order = torch.arange(blocks.members.shape[0], device=radius.device)
         behind = (order[:, None] - order).to(radius.dtype)
         decay = self.inertia ** behind.clamp(0, 30) * (behind >= 0)  # Denormals are slow.
-        radius = (block_means(radius, scene.motion.certainty, blocks)[:, None] * decay).sum(2) / decay.sum(1)
+        radius = (block_means[:, None] * decay).sum(2) / decay.sum(1)
         return radius[:, blocks.positions // blocks.members.shape[1]].clamp(min=self.LEAST_RADIUS)
 
     def forward(self, scene: Scene, saliency: Tensor, blocks: FrameBlocks) -> Shape:

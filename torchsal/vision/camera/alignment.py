@@ -95,10 +95,6 @@ class Alignment(Stage):
         guesses = (guesses / guesses.abs().amax([3, 4], keepdim=True)).to(frames.dtype)
         rows = flat_index(others.expand(clips, -1, -1), frames.shape[1])
         homographies = self.registration(half_frames, rows[:, :, 0], rows, guesses)
-        to_samples, to_frames = (
-            homographies[:, :, :-size],
-            homographies[:, :, -size:].flatten(1, 2)[:, blocks.positions],
-        )
-        return AlignedFrames(
-            frames, half_frames, samples, times, to_samples, blocks.positions // size, inverse(to_frames)
-        )
+        to_samples, block_index = homographies[:, :, :-size], blocks.positions // size
+        to_keys = inverse(homographies[:, :, -size:].flatten(1, 2)[:, blocks.positions])
+        return AlignedFrames(frames, half_frames, samples, times, to_samples, block_index, to_keys)

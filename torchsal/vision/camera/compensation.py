@@ -66,12 +66,8 @@ class CameraCompensation(Stage):
     NOISE_GAIN = 0.5  # The gain that fitting noise can give, for each unit of the mismatch under the flow.
     FLASH_GAIN = 1.0  # The gain that a flash or a dissolve can give, for each unit of the frame's median mismatch.
     MISMATCH_FLOOR = 0.003  # A mismatch under this is noise. It is added to the divisor of the relative gain.
-    SIGNIFICANCE_FLOOR = (
-        0.01  # The mismatch that is added to the divisor of the significance, which must be more cautious.
-    )
-    ENCODER_ERROR = (
-        0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if that is less.
-    )
+    SIGNIFICANCE_FLOOR = 0.01  # The mismatch added to the divisor of the significance, which must be more cautious.
+    ENCODER_ERROR = 0.25  # An encoder misplaces blocks by up to this share of a pan's step, or of a pixel if less.
     SPEED_MIDPOINT = 0.15  # The residual beyond an encoder's error, in pixels, at which the significance is halved.
 
     def __init__(self) -> None:
@@ -137,6 +133,5 @@ class CameraCompensation(Stage):
         errors = errors.view(batch, 3, count, height, width)
         by_pixel = torch.cat([errors[:, ::2].amin(2), errors[:, :1].amax(2)], 1)
         relative_gain = gain / (mismatch + self.MISMATCH_FLOOR)
-        return Motion(
-            mean_flow, residual, gain, relative_gain, significance, motion_certainty(significance), fit, by_pixel
-        )
+        certainty = motion_certainty(significance)
+        return Motion(mean_flow, residual, gain, relative_gain, significance, certainty, fit, by_pixel)

@@ -71,10 +71,8 @@ class CameraFit(Stage):
     def fit_twice(self, points: Tensor, flow: Tensor, weights: Tensor) -> Tensor:
         """Return the `(B, 6, 2)` better of two fits: one to all regions, and one to those of the dominant shift."""
         border_weights = weights * border_prior(points, self.BORDER_DECAY)
-        tolerance = (self.TOLERANCE[0] + self.TOLERANCE_BY_SPEED * median(smooth_norm(flow))).clamp(
-            max=self.TOLERANCE[1]
-        )
-        squared_tolerance = tolerance.square()
+        tolerance = self.TOLERANCE[0] + self.TOLERANCE_BY_SPEED * median(smooth_norm(flow))
+        squared_tolerance = tolerance.clamp(max=self.TOLERANCE[1]).square()
         shift = self.dominant_shift(flow, border_weights, squared_tolerance)
         both_weights = torch.cat([weights, weights * self.agreement(flow, shift, squared_tolerance).square()])
         fits = fit_quadratic(points.repeat(2, 1, 1), flow.repeat(2, 1, 1), both_weights, self.iterations)
