@@ -61,3 +61,24 @@ def test_the_reference_names_every_option_and_output():
     assert set().union(*map(options, COMMANDS)) <= named
     rows = re.findall(r"^\| `(\w+)` \| `", (ROOT / "docs/outputs.md").read_text(), re.MULTILINE)
     assert set(re.split(", | and ", OUTPUT_NAMES)) <= set(rows)
+
+
+def test_the_map_of_the_code_is_true():
+    text = (ROOT / "docs/development.md").read_text()
+    places = re.findall(r"`([\w.]+)`,? in `([\w/]+\.py)`", text)
+    assert len(places) > 10
+    for name, path in places:
+        source = (ROOT / "torchsal" / path).read_text()
+        assert all(re.search(rf"(class|def) {part}\b", source) for part in name.split(".")), name
+    table = text.partition("## Code layout")[2].partition("###")[0]
+    packages = {path.parent.name for path in ROOT.glob("torchsal/*/__init__.py")}
+    assert packages <= set(re.findall(r"`(\w+)`", table))
+
+
+@pytest.mark.parametrize("page", PAGES[2:], ids=lambda page: page.name)
+def test_the_files_that_a_page_names_exist(page):
+    files = [
+        path.as_posix() for part in ("torchsal", "tests", "bench", "examples") for path in (ROOT / part).rglob("*.py")
+    ]
+    named = re.findall(r"`([a-z_/]+\.py)`", page.read_text())
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in files)] == []

@@ -127,7 +127,8 @@ def test_calls_and_read_backs_do_not_grow_with_the_clip():
 @pytest.mark.parametrize(
     ("build", "floors"), [(LongTermSaliency, {"maxF": 0.88, "J": 0.79}), (KeyObjectTracker, {"boxF": 0.82, "J": 0.73})]
 )
-def test_accuracy_on_real_clips(build, floors, device):
+def test_accuracy_on_real_clips_that_the_weights_were_fitted_on(build, floors, device):
+    """It guards against a regression. docs/accuracy.md has the scores on held-out clips."""
     scores = []
     for name in ("rollerblade", "soccerball", "dog-agility", "bus"):
         _, video, truth = read_clip(DATA, name)

@@ -160,7 +160,10 @@ class MotionMeter:
         if shot != self.shot:
             self.restart(shot)
         size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
-        shifts = None if motion is None else self.camera_shifts(motion, size[0])
+        if motion is None:
+            shifts = self.recent_shifts = None  # They would be stale once frames have a motion again.
+        else:
+            shifts = self.camera_shifts(motion, size[0])
         readings = torch.full(numbers.shape, UNKNOWN, device=ids.device)
         step = self.stride * self.object_motion.frames_at_once(ids)
         for start in range(-self.frame_count % self.stride, len(frames), step):

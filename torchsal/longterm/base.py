@@ -138,15 +138,25 @@ class ClipModel(Stage):
 
         Self-learning always finds an object, so a clip without motion is darkened, unless its `low_level` `is_given`.
         """
-        scene, guide, _, all_features, evidence = measured
+        scene = measured.scene
         learned = self.learn(scene, features, low_level, state)
         saliency = min_max_scale(learned.saliency, 0.5)
         if not is_given:
             saliency = saliency * motion_presence(scene, None if state is None else state.maps)
         maps, no_planes = self.paint(saliency, scene), torch.jit.annotate(dict[str, Tensor], {})
-        confidence = map_confidence(maps)
         return Analysis(
-            scene, guide, all_features, None, None, evidence, low_level, learned, no_planes, maps, confidence, maps
+            scene=scene,
+            guide=measured.guide,
+            features=measured.features,
+            plates=None,
+            change=None,
+            evidence=measured.evidence,
+            low_level=low_level,
+            learned=learned,
+            planes=no_planes,
+            maps=maps,
+            confidence=map_confidence(maps),
+            finest=maps,
         )
 
     def run_stages(

@@ -21,7 +21,7 @@ from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, shipped_fusion
 from ..vision.dinov2 import DINOv2
 from ..vision.frames import even_working_size, working_size
-from ..vision.scene import FrontEnd, Scene
+from ..vision.scene import FrontEnd, Scene, half_size_scene
 from ..vision.tensors import median, ramp
 from . import contracts
 from .analysis import Analysis, Measurements, SuperpixelCues
@@ -155,8 +155,7 @@ class LongTermSaliency(ClipModel):
     ) -> Analysis:
         # 1. Measure flow, superpixels, the camera and low-level saliency.
         measured = self.measure(clips, overrides, state)
-        scene, guide, _, features, evidence = measured
-        superpixels = self.diffuse(measured)
+        scene, superpixels = measured.scene, self.diffuse(measured)
         if self.fusion is None or overrides.low_level is not None:  # The caller has replaced the network.
             is_given = overrides.low_level is not None
             return self.decide_by_learning(measured, superpixels.features, superpixels.saliency, is_given, state)
@@ -177,9 +176,19 @@ class LongTermSaliency(ClipModel):
         decision = self.fusion.second(scene, planes, guess)
         contracts.check_decision(decision, scene)
         maps = keep_still_objects(decision.maps[:, :, None], unchanged, state)[:, :, 0]
-        low_level, confidence = superpixels.saliency, decision.confidence
         return Analysis(
-            scene, guide, features, plates, change, evidence, low_level, learned, planes, maps, confidence, maps
+            scene=scene,
+            guide=measured.guide,
+            features=measured.features,
+            plates=plates,
+            change=change,
+            evidence=measured.evidence,
+            low_level=superpixels.saliency,
+            learned=learned,
+            planes=planes,
+            maps=maps,
+            confidence=decision.confidence,
+            finest=maps,
         )
 
     def working_size(self, height: int, width: int) -> tuple[int, int]:
@@ -189,7 +198,7 @@ class LongTermSaliency(ClipModel):
 
     def diffuse(self, measured: Measurements) -> SuperpixelCues:
         """Link alike superpixels, and spread the low-level saliency along the links."""
-        scene, _, _, features, evidence = measured
+        scene, features, evidence = measured.scene, measured.features, measured.evidence
         if self.classifier is not None:
             features = fold_channels(features, self.PATTERN_WIDTH)
         if self.diffusion is None:
@@ -259,8 +268,7 @@ class LongTermSaliency(ClipModel):
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
         distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
         planes["sparse"] = broadcast_to_regions([distrust[..., None]], superpixel_labels.shape[2])
-        half_scene = Scene(scene.half_frames, scene.half_frames, scene.half_labels, scene.half_labels, *scene[4:])
-        planes["painted"] = self.paint(learned.saliency, half_scene)[:, :, None]
+        planes["painted"] = self.paint(learned.saliency, half_size_scene(scene))[:, :, None]
 
         compared = self.background(scene, survey, labels, likeness)
         contracts.check_background(compared, scene)

@@ -11,7 +11,8 @@ from ..hints import HintProcessor, HintProcessorState, SegmentedFrames
 from ..hints.prompts import TargetIds
 from ..ops.grids import labels_at
 from ..result import Result
-from ..vision.estimates import Estimate, empty_estimate, frame_rect_of, upsample_estimate
+from ..vision.estimates import Estimate, empty_estimate, upsample_estimate
+from ..vision.letterbox import full_frame
 from ..vision.tensors import dilate_maps
 from ..vision.upsampling import ResultUpsampler, map_confidence
 from .association.model import IdMaps
@@ -64,7 +65,7 @@ def merge_hinted(result: Result, batch: TrackedBatch, frames: Tensor, upsampler:
     """Return the model's full-size `result`, replaced by the batch's saliency around where hints have changed that."""
     estimate, saliency, _, changed = batch
     assert saliency is not None and changed is not None
-    edited = Estimate(saliency, map_confidence(saliency), estimate.anchors, frame_rect_of(frames.shape[2:]))
+    edited = Estimate(saliency, map_confidence(saliency), estimate.anchors, full_frame(frames))
     hinted = upsample_estimate(edited, frames, upsampler)
     near = labels_at(dilate_maps(dilate_maps(changed.float())), *frames.shape[2:]) > 0
     confidence = torch.where(changed.flatten(1).any(1), hinted.confidence, result.confidence)

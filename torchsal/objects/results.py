@@ -10,8 +10,9 @@ from ..hints import Hint, unignored_mask
 from ..result import ObjectTable, Result, mask_boxes
 from ..runtime.settings import ModelSettings
 from ..runtime.stage import Stage
-from ..vision.estimates import Estimate, WorkingCopies, batch_length, even_spans, frame_rect_of, upsample_estimate
+from ..vision.estimates import Estimate, WorkingCopies, batch_length, even_spans, upsample_estimate
 from ..vision.frames import even_working_size
+from ..vision.letterbox import CropRect
 from ..vision.motion import flow_over_frame
 from ..vision.upsampling import ResultUpsampler
 from .batches import TrackedBatch
@@ -40,7 +41,7 @@ class ResultBuilder(Stage):
 
     def __init__(self, settings: ModelSettings, hints: list[Hint], size: Sequence[int], device: torch.device) -> None:
         super().__init__()
-        self.size, self.frame_rect = (size[0], size[1]), frame_rect_of(size)
+        self.size, self.frame_rect = (size[0], size[1]), CropRect(0, size[0], 0, size[1])
         self.unignored = unignored_mask(hints, size, device)
         self.grid = torch.Size(even_working_size(size[0], size[1], settings.short_side))
         self.batch_size = batch_length(settings.chunk_size, size, device)
@@ -66,7 +67,7 @@ class ResultBuilder(Stage):
             return state, []
         if estimate.flow is not None:
             flow, camera = flow_over_frame(estimate, self.frame_rect, self.grid)
-            estimate = estimate._replace(flow=None, backward_flow=flow[:, 1], camera=camera)
+            estimate = estimate._replace(flow=None, backward_flow=flow[:, 1].clone(), camera=camera)
         return state, self.split(estimate)
 
     def upsample(self, batch: TrackedBatch, frames: Tensor) -> Result:

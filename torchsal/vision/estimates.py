@@ -10,7 +10,7 @@ from torch import Tensor
 from ..ops import resize
 from ..result import FrameMotion, Result
 from .frames import ResizeToBytes, even_working_size
-from .letterbox import CropRect
+from .letterbox import CropRect, full_frame
 from .upsampling import ResultUpsampler, result_from_dict, result_from_saliency
 
 BATCH_PIXELS = 480 * 854  # The pixels of a usual frame. Larger frames go fewer at a time, in proportion.
@@ -101,21 +101,19 @@ def even_spans(length: int, longest: int) -> Iterator[tuple[int, int]]:
     return ((length * index // count, length * (index + 1) // count) for index in range(count))
 
 
-def frame_rect_of(size: Sequence[int]) -> CropRect:
-    return CropRect(0, size[0], 0, size[1])
-
-
 def estimate_from_result(result: Result) -> Estimate:
     """Return the estimate of a model that gives its own `result`."""
     saliency, mask, boxes, confidence = result
     anchors = torch.zeros_like(confidence, dtype=torch.bool)
-    return Estimate(saliency, confidence, anchors, frame_rect_of(mask.shape[1:]), mask=mask, boxes=boxes)
+    return Estimate(saliency, confidence, anchors, full_frame(mask), mask=mask, boxes=boxes)
 
 
 def empty_estimate(count: int, size: Sequence[int], like: Tensor) -> Estimate:
     """Return the estimate of `count` frames of `size` that show nothing."""
     zeros = like.new_zeros(count)
-    return Estimate(like.new_zeros([]).expand(count, *size), zeros, zeros > 0, frame_rect_of(size), blank=True)
+    return Estimate(
+        like.new_zeros([]).expand(count, *size), zeros, zeros > 0, CropRect(0, size[0], 0, size[1]), blank=True
+    )
 
 
 class WorkingCopies(ResizeToBytes):

@@ -73,6 +73,12 @@ class Scene(NamedTuple):
         return moving_contours(self.frames.flatten(0, -4), self.flow.flatten(0, -5)).view(self.half_labels.shape)
 
 
+def half_size_scene(scene: Scene) -> Scene:
+    """Return the scene with its half-size frames and labels in place of those at the working size."""
+    _, frames, _, labels, flow, partners, regions, motion, neighbours, flow_neighbours = scene
+    return Scene(frames, frames, labels, labels, flow, partners, regions, motion, neighbours, flow_neighbours)
+
+
 def fusion_size(scene: Scene) -> list[int]:
     """Return a quarter of the working size, rounded up. The fusion does most of its work at this size."""
     return [(scene.half_labels.shape[2] + 1) // 2, (scene.half_labels.shape[3] + 1) // 2]

@@ -11,7 +11,8 @@ from torch.utils.data import Dataset
 from ...longterm.model import LongTermSaliency
 from ...objects.detector import cell_flow
 from ...objects.inputs import InputResampler
-from ...vision.estimates import estimate_from_result, frame_rect_of
+from ...vision.estimates import estimate_from_result
+from ...vision.letterbox import full_frame
 from ...vision.upsampling import result_from_saliency
 from ..fusion import HELD_OUT
 from ..fusion_loop import load_batches
@@ -124,7 +125,7 @@ def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
             estimates = list(map(estimate_from_result, results))
         else:
             estimates = model.estimates(frames, False)
-        rect = frame_rect_of(frames.shape[3:])
+        rect = full_frame(frames)
         inputs = [resampler(estimates[index]._replace(frames=clip), rect, None) for index, clip in enumerate(frames)]
     saliency = torch.stack([(255 * clip.saliency).round().byte() for clip in inputs])
     flow = torch.stack([cell_flow(clip.flow, clip.camera).half() for clip in inputs])
