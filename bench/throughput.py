@@ -16,7 +16,7 @@ from torchsal import KeyObjectTracker, LongTermSaliency
 from torchsal.cli import main as command
 from torchsal.cli.demo import encode_clip
 from torchsal.errors import UnavailableError
-from torchsal.models import build_model, with_graphs
+from torchsal.models import build_model, use_cuda_graphs
 from torchsal.synthetic import render_clip
 
 from .clips import parser
@@ -37,13 +37,13 @@ def model_goals(video: Tensor) -> Iterator[Goal]:
     def on(work: Callable[[Tensor], object], frames: int) -> float:
         return rate(partial(work, video[:frames]), len(video[:frames]), device)
 
-    model = with_graphs(LongTermSaliency()).to(device)
+    model = use_cuda_graphs(LongTermSaliency()).to(device)
     yield Goal("The model, 16 frames", RATE, on(model, 16), 700)
     yield Goal("The model, 80 frames", RATE, on(model, 80), 1600)
     yield Goal("The GPU's own work, as a graph of 160 frames", "ms a frame", 1000 / on(model, 160), 0.3, at_most=True)
     yield Goal("objects", RATE, on(model.objects, 160), 800)
-    yield Goal("The tracker's boxes", RATE, on(with_graphs(KeyObjectTracker(segment=False)).to(device), 160), 600)
-    yield Goal("The tracker with masks", RATE, on(with_graphs(KeyObjectTracker()).to(device), 160), 200)
+    yield Goal("The tracker's boxes", RATE, on(use_cuda_graphs(KeyObjectTracker(segment=False)).to(device), 160), 600)
+    yield Goal("The tracker with masks", RATE, on(use_cuda_graphs(KeyObjectTracker()).to(device), 160), 200)
     try:
         refined = build_model(features="dinov2", refine="sam2").to(device)
     except UnavailableError as error:

@@ -1,4 +1,4 @@
-"""The models that the command line's options name."""
+"""Building the model that the command line's options name, and loading its weights."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -35,19 +35,20 @@ def build_model(
         return KeyObjectTracker()
     if method == "paper":
         return LongTermSaliency.paper()
-    refinement = Refinement(SAM2(refine_from) if refine_from else None) if refine else None
+    sam = SAM2(refine_from) if refine_from else None
+    refinement = Refinement(sam) if refine else None
     if features == "color":
         return LongTermSaliency(refinement=refinement)
     return LongTermSaliency.semantic(DINOv2(features_from) if features_from else None, refinement=refinement)
 
 
-def with_graphs(model: Model, wanted: bool = True) -> Model:
-    """Let a GPU replay CUDA graphs of `model`, or not, and return it."""
-    model.capturable = wanted  # type: ignore[assignment]
+def use_cuda_graphs(model: Model, enabled: bool = True) -> Model:
+    """Set whether `model` may be captured and replayed as CUDA graphs. Returns `model`."""
+    model.capturable = enabled  # type: ignore[assignment]
     return model
 
 
-def own_state(model: nn.Module) -> dict[str, Tensor]:
+def state_without_pretrained(model: nn.Module) -> dict[str, Tensor]:
     """Return a model's state dict, on the CPU and without its pretrained networks."""
     pretrained = tuple(f"{name}." for name, part in model.named_modules() if isinstance(part, DINOv2 | SAM2))
     return {name: values.cpu() for name, values in model.state_dict().items() if not name.startswith(pretrained)}
@@ -63,7 +64,7 @@ def load_weights(model: nn.Module, path: Path) -> None:
             raise ValueError(
                 f"{path}: not a state dict of this model; save one with torch.save(model.state_dict(), FILE)"
             ) from error
-    needed = own_state(model)
+    needed = state_without_pretrained(model)
     missing = [name for name in missing if name in needed]
     if missing or unexpected:
         cause = f"lacks {missing[0]}" if missing else f"has {unexpected[0]} too"

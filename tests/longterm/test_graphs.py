@@ -24,7 +24,7 @@ from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.overrides import Overrides
 from torchsal.longterm.painting import Painting
 from torchsal.longterm.window_state import next_window_state
-from torchsal.models import with_graphs
+from torchsal.models import use_cuda_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
 from torchsal.runtime.replay import run_with_graph
@@ -61,7 +61,7 @@ def replays(tapes):
 
 @pytest.mark.parametrize("build", [LongTermSaliency, LongTermSaliency.paper])
 def test_a_shape_that_recurs_is_replayed_with_every_intermediate(build, tapes):
-    model, videos = with_graphs(build()), [clip(0), clip(1, 4), clip(2), clip(3), clip(4)]
+    model, videos = use_cuda_graphs(build()), [clip(0), clip(1, 4), clip(2), clip(3), clip(4)]
     found = [model.analyse(video) for video in videos]
     assert replays(tapes) == [3]
     for analysis, video in zip(found, videos, strict=True):  # Later calls have left the earlier results alone.
@@ -76,7 +76,7 @@ def test_nothing_is_captured_unless_the_caller_asks(tapes):
 
 
 def test_a_rehearsal_captures_what_a_live_run_replays(tapes):
-    model, options = with_graphs(LongTermSaliency()), StreamOptions(lag=14)
+    model, options = use_cuda_graphs(LongTermSaliency()), StreamOptions(lag=14)
     capture_graphs(model, (48, 64), options)
     before = replays(tapes)
     found = list(stream(model, iter(video := clip(frames=36)), lag=14))
@@ -85,14 +85,14 @@ def test_a_rehearsal_captures_what_a_live_run_replays(tapes):
 
 
 def test_the_windows_of_a_stream_share_a_graph(tapes):
-    model, video = with_graphs(LongTermSaliency()), clip(frames=30)
+    model, video = use_cuda_graphs(LongTermSaliency()), clip(frames=30)
     found = list(stream(model, iter(video), window=6, overlap=2))
     assert sum(replays(tapes)) >= 3
     assert_equal(found, list(stream(plain(model), iter(video), window=6, overlap=2)))
 
 
 def test_the_devices_own_way_gives_the_plain_result(device, caplog):
-    model = with_graphs(LongTermSaliency()).to(device)
+    model = use_cuda_graphs(LongTermSaliency()).to(device)
     for seed in range(3):
         video = clip(seed).to(device)
         assert_equal(model(video), plain(model)(video))
@@ -117,7 +117,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_to_the_model_shows_at_once(change, tapes, monkeypatch):
-    model, video = with_graphs(LongTermSaliency()), clip()
+    model, video = use_cuda_graphs(LongTermSaliency()), clip()
     model(video)
     before = model(video).saliency
     assert replays(tapes) == [1]
@@ -148,19 +148,19 @@ class Promising(ColourFeatures):
 
 def test_other_peoples_stages_are_captured_only_if_they_say_so(tapes):
     own, on_the_host = (
-        with_graphs(LongTermSaliency(features=RunCounter())),
-        with_graphs(LongTermSaliency(flow=DISFlow())),
+        use_cuda_graphs(LongTermSaliency(features=RunCounter())),
+        use_cuda_graphs(LongTermSaliency(flow=DISFlow())),
     )
-    for model in [own, on_the_host, use_kernels(with_graphs(LongTermSaliency()), False)] * 2:
+    for model in [own, on_the_host, use_kernels(use_cuda_graphs(LongTermSaliency()), False)] * 2:
         model(clip())
     assert (tapes, own.features.calls) == ([], 2)
-    for model in [with_graphs(LongTermSaliency(features=Promising()))] * 2:
+    for model in [use_cuda_graphs(LongTermSaliency(features=Promising()))] * 2:
         model(clip())
     assert replays(tapes) == [1]
 
 
 def test_gradients_flow_after_a_capture_and_copies_start_afresh(tapes):
-    model, video = with_graphs(LongTermSaliency()), clip() / 255
+    model, video = use_cuda_graphs(LongTermSaliency()), clip() / 255
     expected = [model(video) for _ in range(2)][-1]
     assert_equal(pickle.loads(pickle.dumps(model))(video), expected)
     assert model(video.clone().requires_grad_()).saliency.requires_grad
@@ -229,7 +229,7 @@ def test_shapes_in_turn_do_not_thrash_and_a_stale_graph_makes_way(tapes):
 
 
 def test_graphs_go_with_their_model_and_when_it_moves(tapes):
-    small, model = Scaling(), with_graphs(LongTermSaliency())
+    small, model = Scaling(), use_cuda_graphs(LongTermSaliency())
     for _ in range(2):
         small(torch.ones(1)), model(clip())
     graphs = [weakref.ref(tapes.pop()) for _ in range(2)]

@@ -10,7 +10,7 @@ from bench.counts import count_step
 from tests.graphs import use_tapes
 from tests.scenes import moving
 from torchsal import KeyObjectTracker
-from torchsal.models import with_graphs
+from torchsal.models import use_cuda_graphs
 from torchsal.ops import kernel_status, use_kernels
 
 
@@ -29,7 +29,7 @@ def plain(device="cpu"):
 
 
 def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
-    tracker, videos = with_graphs(KeyObjectTracker(segment=False)), [footage(0), footage(1)]
+    tracker, videos = use_cuda_graphs(KeyObjectTracker(segment=False)), [footage(0), footage(1)]
     states, results = [None, None], [[], []]
     for frames in zip(*videos, strict=True):
         for index, frame in enumerate(frames):
@@ -43,7 +43,7 @@ def test_one_graph_serves_two_streams_and_gives_the_plain_result(tapes):
 
 
 def test_new_weights_and_the_references_get_graphs_of_their_own(tapes):
-    tracker, video = with_graphs(KeyObjectTracker(segment=False)), footage(0)[:3]
+    tracker, video = use_cuda_graphs(KeyObjectTracker(segment=False)), footage(0)[:3]
     before = tracker(video).saliency
     tracker.load_state_dict(tracker.state_dict() | {"level": torch.tensor(0.7)}, assign=True)
     assert tracker(video).saliency.sum() < before.sum()
@@ -58,13 +58,13 @@ def test_a_step_that_cannot_be_captured_runs_as_it_is(tapes, monkeypatch, caplog
         raise RuntimeError("operation not permitted when stream is capturing")
 
     monkeypatch.setattr(torch.cuda, "graph", refusing)
-    assert torch.equal(with_graphs(KeyObjectTracker(segment=False))(footage(0)).boxes, plain()(footage(0)).boxes)
+    assert torch.equal(use_cuda_graphs(KeyObjectTracker(segment=False))(footage(0)).boxes, plain()(footage(0)).boxes)
     assert caplog.text.count("without a CUDA graph") == 1
 
 
 def test_the_devices_own_way_gives_the_plain_result(device, caplog):
     video = footage(0).to(device)
-    torch.testing.assert_close(with_graphs(KeyObjectTracker(segment=False)).to(device)(video), plain(device)(video))
+    torch.testing.assert_close(use_cuda_graphs(KeyObjectTracker(segment=False)).to(device)(video), plain(device)(video))
     assert "without a CUDA graph" not in caplog.text
 
 

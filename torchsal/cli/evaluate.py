@@ -16,7 +16,7 @@ from torchsal import metrics
 from torchsal.cli.terminal import print_message, printable
 from torchsal.metrics import Scores
 from torchsal.results.overlay import TINT
-from torchsal.results.report.html import picture_uri, polyline, write_page
+from torchsal.results.report.html import jpeg_data_uri, polyline, write_page
 from torchsal.results.report.thumbnails import shrink
 from torchsal.results.truth.masks import MaskClip, pair_mask_clips
 from torchsal.results.truth.track_files import read_mot_truth
@@ -132,4 +132,4 @@ def _draw_frame(clip: MaskClip, frame: str) -> str:
     if boxes is not None and boxes.any():
         left, top, right, bottom = boxes[0].clamp(-1, max(image.shape)).round().int().tolist()
         cv2.rectangle(image, (left, top), (right - 1, bottom - 1), BOX_COLOUR, line)
-    return picture_uri(shrink(image, 400))
+    return jpeg_data_uri(shrink(image, 400))

@@ -10,7 +10,7 @@ from torch import nn
 
 from torchsal.cli.terminal import print_message
 from torchsal.longterm.model import LongTermSaliency
-from torchsal.models import own_state
+from torchsal.models import state_without_pretrained
 from torchsal.training.fine_tuning import fine_tune, hold_out
 from torchsal.training.labelled import read_set
 from torchsal.training.scoring import mean_scores, score_clip
@@ -29,7 +29,7 @@ def fit_weights(model: nn.Module, data: Path, output: Path, batches: int, bars: 
         pass
     after = mean_scores([score_clip(model, clip) for clip in bars.track(scored, description="scoring again")])
     # Given a path, torch would store its name. Given a file, it would hide why that cannot be written.
-    torch.save(own_state(model), archive := io.BytesIO())
+    torch.save(state_without_pretrained(model), archive := io.BytesIO())
     output.write_bytes(archive.getvalue())
     if after.jaccard < before.jaccard:
         advice = "label more frames, or keep the shipped weights"

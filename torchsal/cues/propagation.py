@@ -14,9 +14,9 @@ from .walks import Graph, random_walk
 
 
 class PartnerWarp(Chunked):
-    """Warp the `(B, T, 1, ., .)` masks of each frame's two partners onto it, and return their `mean`.
+    """Warp the `(B, T, 1, ., .)` masks of each frame's two `Scene.partners` onto it along the flow.
 
-    If the flow has another size than the masks, it also returns `both` warped masks, and the resized `flow`.
+    Returns a dict with their `mean`. If the flow had to be resized, it also has `both` warped masks and that `flow`.
     """
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
@@ -64,8 +64,9 @@ class MaskPropagation(Chunked):
         return {"pooled": pooled, "histograms": histograms, "bins": bins.short()}
 
     def forward(self, scene: Scene, masks: Tensor, graph: Graph | None) -> tuple[Tensor, dict[str, Tensor]]:
-        """Take `(B, T, 1, ., .)` masks in [0, 1]. Return their `(B, T, N)` mean on each superpixel, and the planes."""
-        regions, (height, width) = scene.regions.areas.shape[2], scene.half_labels.shape[2:]
+        """Return the `(B, T, N)` superpixel means of `(B, T, 1, ., .)` masks in [0, 1], and planes for the fusion."""
+        regions = scene.regions.areas.shape[2]
+        height, width = scene.half_labels.shape[2:]
         rows = {"masks": masks, "labels": scene.half_labels, "half_frames": scene.half_frames}
         statistics = self.over_clips(rows, {}, [regions], height * width)
         one_away = self.partner_warp(masks, scene.partners, scene.flow)

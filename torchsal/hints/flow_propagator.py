@@ -1,4 +1,4 @@
-"""Propagating targets along the flow, all at once and with no pretrained model."""
+"""Propagating all the hints' targets together along the flow, with no pretrained model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,8 +25,8 @@ class FlowFrame(NamedTuple):
 
     Attributes:
         full_flow: `(1, 2, h, w)`, the flow at the image's size.
-        features: the first of `matching_inputs`.
-        stiffness: the second of `matching_inputs`.
+        features: what `trace_to_keyframe` matches, on the grid of the flow.
+        stiffness: the smoothness weights of `trace_to_keyframe`, on the same grid.
         slots: `(1, 1, h, w)`, a number under `SLOTS` for each detected id, and 0 for none.
         salient_slots: the slots, with 0 outside the model's mask.
         bins: `(1, 1, h, w)`, the bin of each pixel's colour.
@@ -64,9 +64,10 @@ class FlowMemory(NamedTuple):
 
 
 def _histogram(targets: Tensor, values: Tensor, inside: Tensor, shape: Sequence[int]) -> Tensor:
-    """Count the pixels of each target and value that lie outside, and `inside`, in a table of `(*shape, 2)`."""
-    cells = torch.add(inside, torch.add(values, targets, alpha=shape[1]), alpha=2).flatten()
-    return cells.new_zeros(shape[0] * shape[1] * 2).scatter_add_(0, cells, torch.ones_like(cells)).view(*shape[:2], 2)
+    """Count the pixels of each target and value in a `(targets, values, 2)` table: outside, then `inside`."""
+    entries = torch.add(inside, torch.add(values, targets, alpha=shape[1]), alpha=2).flatten()
+    counts = entries.new_zeros(shape[0] * shape[1] * 2).scatter_add_(0, entries, torch.ones_like(entries))
+    return counts.view(*shape[:2], 2)
 
 
 def _fill_labels(labels: Tensor) -> Tensor:
@@ -135,7 +136,7 @@ class FlowPropagator(Stage):
         return F.avg_pool2d(maps, max(min(maps.shape[2:]) // self.CELLS, 1), ceil_mode=True)
 
     def nearness(self, probability: Tensor) -> Tensor:
-        """Return 1 within two cells of one that is half full, and less around emptier ones."""
+        """Return maps that are 1 within two cells of a cell that a target half fills, and less around emptier cells."""
         cells = dilate(dilate(self.pool_cells(probability))).mul_(2).clamp_(max=1)
         return F.interpolate(cells, probability.shape[2:], mode="bilinear")
 
@@ -157,7 +158,8 @@ class FlowPropagator(Stage):
         by_layer = np.zeros((layers, count), np.int64)
         by_layer[np.arange(len(all_targets)) % layers, all_targets] = all_targets
         probability = torch.zeros_like(frame.saliency).repeat(1, layers, 1, 1)
-        targets, is_prompted = probability.long(), send(np.isin(np.arange(count), [*prompt.hints]), probability.device)
+        targets = probability.long()
+        is_prompted = send(np.isin(np.arange(count), [*prompt.hints]), probability.device)
         if memory is not None:
             probability, targets = memory.maps.probability * ~is_prompted[memory.maps.targets], memory.maps.targets
         if (seeds := prompt.seeds) is not None:
@@ -172,7 +174,8 @@ class FlowPropagator(Stage):
         if memory is not None:
             colours = torch.where(is_prompted[:, None], colours, memory.colours)
             overlaps = torch.where(is_prompted[:, None, None], overlaps, memory.overlaps)
-        return FlowMemory(maps, _new_keyframe(frame, maps), torch.ones_like(frame.saliency), 0, colours, overlaps), maps
+        trust = torch.ones_like(frame.saliency)
+        return FlowMemory(maps, _new_keyframe(frame, maps), trust, 0, colours, overlaps), maps
 
     def weigh_detections(
         self, overlaps: Tensor, latest: Tensor, frame: FlowFrame, targets: Tensor
@@ -187,12 +190,12 @@ class FlowPropagator(Stage):
         target_shares = counts / counts.sum(2, keepdim=True).add_(1)
         object_shares = inside / (outside + inside).add_(1)
         overlapping = ramp(torch.maximum(object_shares, target_shares[0]), *self.OVERLAP_SHARE)
-        overlapping[:, 0].zero_()
-        always, now = (target_shares * overlapping).sum(2)
-        reliance = torch.minimum(always, now / self.DETECTED_SHARE).take(targets)
-        cells = torch.add(frame.slots, targets, alpha=self.SLOTS)
-        member = ramp(object_shares, *self.MEMBER_SHARE).take(cells)
-        return member, overlapping.take(cells).mul_(frame.saliency), reliance
+        overlapping[:, 0].zero_()  # Slot 0 is no object.
+        covered_so_far, covered_now = (target_shares * overlapping).sum(2)
+        reliance = torch.minimum(covered_so_far, covered_now / self.DETECTED_SHARE).take(targets)
+        entries = torch.add(frame.slots, targets, alpha=self.SLOTS)
+        member = ramp(object_shares, *self.MEMBER_SHARE).take(entries)
+        return member, overlapping.take(entries).mul_(frame.saliency), reliance
 
     def salient_share(self, previous: Tensor, saliency: Tensor) -> Tensor:
         """Return the share of the salient pixels around each pixel that were the target's in the `previous` frame."""
@@ -222,7 +225,8 @@ class FlowPropagator(Stage):
         odds.addcmul_(overlapping, member, value=self.MEMBER_ODDS)
         odds.addcmul_(overlapping, self.salient_share(previous, frame.saliency), value=self.NEARBY_ODDS)
         odds.add_(overlapping - frame.saliency, alpha=self.OTHER_ODDS)
-        probability = F.threshold(odds.sigmoid(), self.MIN_PROBABILITY, 0.0).mul_(odds == odds.amax(1, keepdim=True))
+        is_best_layer = odds == odds.amax(1, keepdim=True)
+        probability = F.threshold(odds.sigmoid(), self.MIN_PROBABILITY, 0.0).mul_(is_best_layer)
 
         maps, age = TargetMaps(probability, targets), memory.age + 1
         if age == self.KEYFRAME_INTERVAL:

@@ -20,13 +20,16 @@ def ratio(numerator: Tensor, denominator: Tensor, empty: float = 0.0) -> Tensor:
 
 
 def overlap(shared: Tensor, predicted: Tensor, true: Tensor, alpha: float) -> Overlap:
-    """Score areas, with F = (1 + alpha) P R / (alpha P + R). Saliency papers call `alpha` beta squared."""
+    """Score a prediction from its area, the true area and the area that they share.
+
+    F = (1 + alpha) P R / (alpha P + R). Saliency papers call `alpha` beta squared.
+    """
     precision, recall = ratio(shared, predicted), ratio(shared, true)
     return Overlap(precision, recall, ratio((1 + alpha) * precision * recall, alpha * precision + recall))
 
 
 def area(mask: Tensor) -> Tensor:
-    """Count the pixels of `(T, H, W)` masks. On the CPU this is many times faster than summing a bool tensor."""
+    """Return the `(T,)` pixel counts of `(T, H, W)` masks. On the CPU this is many times faster than `sum`."""
     return torch.stack([frame.count_nonzero() for frame in mask])
 
 

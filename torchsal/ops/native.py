@@ -15,7 +15,7 @@ REMEDY = "reinstall torchsal here with `pip install --no-build-isolation .` and 
 
 
 def _build_fault(name: str) -> str:
-    """Return why the library was not built, or nothing."""
+    """Return why the library `name`, "cpu" or "cuda", was not built, or "" if it was."""
     record = FOLDER / "_build.json"
     if (FOLDER / f"_{name}.so").exists():
         return ""
@@ -24,7 +24,7 @@ def _build_fault(name: str) -> str:
 
 @cache
 def _load(name: str) -> str:
-    """Return why the library did not load, or nothing."""
+    """Load the library `name`. Return why that failed, or "" if it did not."""
     try:
         torch.ops.load_library(str(FOLDER / f"_{name}.so"))
     except OSError as error:
@@ -33,10 +33,11 @@ def _load(name: str) -> str:
 
 
 CPU_FAULT = _build_fault("cpu") or _load("cpu")
-"""Why there are no CPU kernels, or nothing. That library also defines the operators."""
+"""Why there are no CPU kernels, or "" if there are. Their library also defines the operators."""
 
 
 def _launch_fault(gpu: int) -> str:
+    """Return why a trial kernel does not launch on GPU number `gpu`, or "" if it does."""
     try:
         probe = ctypes.CDLL(str(FOLDER / "_probe.so")).torchsal_launch_fault
     except OSError as error:
@@ -49,9 +50,9 @@ def _launch_fault(gpu: int) -> str:
 
 @cache
 def cuda_fault(gpu: int | None) -> str:
-    """Load the CUDA kernels if they launch on GPU number `gpu`, or untried for `None`. Return why not, or nothing.
+    """Load the CUDA kernels if they launch on GPU number `gpu`. Return why they cannot be used, or "" if they can.
 
-    This waits for the first use, because a process that has started CUDA can no longer fork.
+    With `None`, no launch is tried. This is not done on import, because a process that has started CUDA cannot fork.
     """
     if CPU_FAULT:
         return f"they need the CPU kernels, and {CPU_FAULT}"
@@ -59,7 +60,7 @@ def cuda_fault(gpu: int | None) -> str:
 
 
 def slow_gpu_notice(gpu: int) -> str:
-    """Return the line that tells a user why GPU number `gpu` runs the references, or nothing if it does not."""
+    """Return the line that tells a user why GPU number `gpu` runs the references, or "" if it does not."""
     fault = cuda_fault(gpu)
     return fault and f"torchsal: the GPU runs without its CUDA kernels, and so more slowly: {fault}; {REMEDY}"
 

@@ -42,7 +42,7 @@ def scripts_use_kernels() -> bool:
 
 
 def script_with_kernels(enabled: bool) -> None:
-    """Set what `scripts_use_kernels` answers."""
+    """Choose whether `torch.jit.script` compiles operators as kernels or as references, from now on."""
     global _scripts_use_kernels
     if enabled != _scripts_use_kernels:
         _scripts_use_kernels = enabled
@@ -60,7 +60,7 @@ class Switchable(nn.Module):
         self.kernels = True
 
     def running(self) -> AbstractContextManager[None]:
-        """Return the context of a call. Public methods other than `forward` enter it themselves."""
+        """Return the context that applies `self.kernels`. Public methods other than `forward` enter it themselves."""
         return nullcontext() if self.kernels else references()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -81,5 +81,5 @@ def use_kernels(module: Model, enabled: bool = True) -> Model:
 
 
 def uses_kernels(model: nn.Module) -> bool:
-    """Return what `use_kernels` last set for all of `model`."""
+    """Return False if `use_kernels` has switched any part of `model` to the references."""
     return all(getattr(part, "kernels", True) for part in model.modules())

@@ -27,10 +27,11 @@ from .windowed import WindowedEstimator
 def _windowed_estimator(
     model: Any, plan: WindowPlan, buffer: FrameBuffer, builder: ResultBuilder, has_lag: bool, skips_still: bool
 ) -> WindowedEstimator:
+    """Return the estimator of a model that sees whole windows. With `skips_still` it is spared those without motion."""
     settings = ModelSettings.of(model)
-    parts = plan, settings.apply(CutFinder()).to(buffer.device), buffer.seams, builder.copies
+    common_arguments = plan, settings.apply(CutFinder()).to(buffer.device), buffer.seams, builder.copies
     if (step := window_step(model)) is None:
-        return WindowedEstimator(lambda frames: frames, partial(analyse_stateless, model), *parts)
+        return WindowedEstimator(lambda frames: frames, partial(analyse_stateless, model), *common_arguments)
     reduce = partial(reduce_frames, short_side=settings.short_side, like=model.precision)
     analyser = LongTermAnalyser(
         window_step=step,
@@ -43,20 +44,23 @@ def _windowed_estimator(
         lookahead=None if has_lag else Lookahead(buffer.sample_ahead(), reduce, buffer.device),
         buffer=None if has_lag else buffer,
     )
-    return WindowedEstimator(reduce, analyser, *parts)
+    return WindowedEstimator(reduce, analyser, *common_arguments)
 
 
 def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) -> Stream:
     """Return the stream of an unwrapped `model` over the frames of `buffer`, of which there is at least one."""
     size, device, settings = buffer.size, buffer.device, ModelSettings.of(model)
     assert size is not None
-    hints, lag = check_hints(options.hints, size, buffer.count), buffer.settle_lag(options.lag)
-    plan, step = plan_windows(options.window, options.overlap, lag, fixed_length(model)), tracker_step(model)
+    hints = check_hints(options.hints, size, buffer.count)
+    lag = buffer.settle_lag(options.lag)
+    plan = plan_windows(options.window, options.overlap, lag, fixed_length(model))
+    online_step = tracker_step(model)  # None for a model that takes windows.
     has_prompts = any(hint.frame is not None for hint in hints)
     has_minimums = (options.min_size, options.min_frames) != (0, 0)
 
     if options.objects or has_minimums or has_prompts:
-        most_delay = plan.spare if step is None else lag if has_minimums else 0
+        online_delay = lag if has_minimums else 0
+        most_delay = plan.spare if online_step is None else online_delay
         waits = options.waits_for_min_frames or options.lag is None
         builder: ResultBuilder = ObjectFinder(
             model, hints, size, device, options.min_size, options.min_frames, most_delay, waits
@@ -65,8 +69,8 @@ def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) 
         builder = ResultBuilder(settings, hints, size, device)
 
     estimator: CausalEstimator | WindowedEstimator
-    if step is not None:
-        estimator = CausalEstimator(step, settings.apply(CutScore()), buffer.seams, builder.copies)
+    if online_step is not None:
+        estimator = CausalEstimator(online_step, settings.apply(CutScore()), buffer.seams, builder.copies)
         batch_size, delay = 1, builder.delay
     else:
         skips_still = not has_prompts  # A hint may name a still thing.
@@ -75,4 +79,5 @@ def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) 
         delay = plan.stride + plan.overlap + builder.delay
 
     beyond = partial(objects_beyond, model, size) if options.objects else None
-    return Stream(buffer, estimator, builder, beyond, batch_size, max([delay, *(hint.frame or 0 for hint in hints)]))
+    waiting = max([delay, *(hint.frame or 0 for hint in hints)])
+    return Stream(buffer, estimator, builder, beyond, batch_size, waiting)

@@ -66,7 +66,7 @@ class Settings(NamedTuple):
 
     def load_model(self) -> "torch.nn.Module":
         """Return the model that these options name, on its device."""
-        from torchsal.models import build_model, load_weights, with_graphs
+        from torchsal.models import build_model, load_weights, use_cuda_graphs
         from torchsal.runtime.chunks import set_chunk_size
 
         device = choose_device(self.device)
@@ -74,7 +74,7 @@ class Settings(NamedTuple):
         if self.weights:
             load_weights(model, Path(self.weights))
         set_chunk_size(model, self.chunk_size)
-        return with_graphs(model, self.graphs).to(device)
+        return use_cuda_graphs(model, self.graphs).to(device)
 
     def to_manifest(self) -> dict[str, Any]:
         """Return the manifest's `settings`. It names weights without their paths, since results get shared."""

@@ -1,4 +1,4 @@
-"""The colour matrices and primaries that FFmpeg does not convert, and HDR."""
+"""Converts frames to BT.709 RGB where FFmpeg does not: HDR, wide primaries, and the YCgCo and ICtCp matrices."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, ColorTrc
 
-BT709, YCGCO, BT2020, ICTCP = 1, 8, 9, 14  # Numbers of colour matrices in H.273. BT's primaries have the same ones.
+BT709, YCGCO, BT2020, ICTCP = 1, 8, 9, 14  # H.273's numbers of colour matrices. 1 and 9 also number the primaries.
 SRGB = 13  # The number of sRGB's transfer curve in H.273.
 WHITE_NITS = 203  # BT.2408's reference white.
-MAX_NITS = 10_000  # The top of PQ.
+MAX_NITS = 10_000  # The brightest light that the PQ curve can encode.
 GAMMA = 2.4  # The gamma at which video's usual transfer curves are shown.
 PEAK_SIDE = 256  # A frame is shrunk to this many pixels a side before its peak is taken, so that glints do not count.
 TABLE_SIZE = 4096  # The entries of a lookup table for a curve.
@@ -32,6 +32,7 @@ GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}  # The gamma of other transfer curves
 
 
 def _to_xyz(primaries: tuple[tuple[float, float], ...]) -> np.ndarray:
+    """Return the matrix from linear RGB with these primaries to XYZ."""
     *columns, white = (np.array([x, y, 1 - x - y]) / y for x, y in (*primaries, D65))
     matrix = np.column_stack(columns)
     return matrix * np.linalg.solve(matrix, white)
@@ -69,9 +70,10 @@ def _encoded_signal(frame: av.VideoFrame, width: int, height: int) -> np.ndarray
     frame.colorspace = BT709  # Any that FFmpeg knows, since it only has to scale the planes.
     planes = np.stack(plane_views(frame.reformat(width, height, "yuv444p16le"), np.uint16)) / np.float32(256)
     frame.colorspace = matrix
-    limited_range = 16, 219, 224 if matrix == ICTCP else 219
-    black, luma, chroma = (0, 256, 256) if frame.color_range == ColorRange.JPEG else limited_range
-    planes[0], planes[1:] = (planes[0] - black) / luma, (planes[1:] - 128) / chroma
+    limited_range = 16, 219, (224 if matrix == ICTCP else 219)
+    black, luma_span, chroma_span = (0, 256, 256) if frame.color_range == ColorRange.JPEG else limited_range
+    planes[0] = (planes[0] - black) / luma_span
+    planes[1:] = (planes[1:] - 128) / chroma_span
     if matrix == YCGCO:
         return _apply_matrix(FROM_YCGCO, planes)
     return _apply_matrix(np.linalg.inv(TO_ICTCP.get(ColorTrc(frame.color_trc), TO_ICTCP[ColorTrc.SMPTE2084])), planes)
@@ -87,17 +89,18 @@ def to_bt709(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     if frame.color_trc == SRGB:
         curve = np.where(steps <= 0.04045, steps / 12.92, ((steps + 0.055) / 1.055) ** 2.4)
     light = _apply_matrix(TO_BT709[frame.color_primaries], _apply_table(curve.astype(np.float32), codes))
-    inverse = (255 * np.interp(steps**2, curve, steps)).round().astype(np.uint8)  # By the root, to be fine in the dark.
+    # The inverse curve is looked up by the square root of the light, which gives dark tones more entries.
+    inverse = (255 * np.interp(steps**2, curve, steps)).round().astype(np.uint8)
     return _apply_table(inverse, np.sqrt(light.clip(0)))
 
 
 def _linear_light(frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
     """Return `(3, H, W)` linear BT.709, in which reference white is 1. HLG is shown as on a display of 1,000 nits."""
     codes = np.linspace(0, 1, TABLE_SIZE)
-    if frame.color_trc == ColorTrc.ARIB_STD_B67:
+    if frame.color_trc == ColorTrc.ARIB_STD_B67:  # HLG.
         scene = np.where(codes < 0.5, codes**2 / 3, (np.exp((codes - 0.55991073) / 0.17883277) + 0.28466892) / 12)
         nits = 1000 * scene**1.2
-    else:
+    else:  # PQ.
         root = codes ** (1 / 78.84375)
         nits = MAX_NITS * ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
     light = _apply_table((nits / WHITE_NITS).astype(np.float32), _encoded_signal(frame, width, height))
@@ -116,7 +119,7 @@ def peak_light(frame: av.VideoFrame) -> float:
 def tone_map(frame: av.VideoFrame, width: int, height: int, peak: float) -> np.ndarray:
     """Return an HDR frame as `(3, H, W)` uint8. The higher the clip's `peak`, the more room highlights get.
 
-    White becomes 93% if nothing is brighter, and down to 70%. The peak becomes 98%, and nothing is clipped.
+    Reference white becomes 93% if nothing is brighter, and 70% at least. The peak becomes 98%, and nothing is clipped.
     """
     top = MAX_NITS / WHITE_NITS
     white, peak = np.interp(peak, [1.2, 4], [0.93, 0.7]), np.clip(peak, 2, top / 2)

@@ -35,11 +35,13 @@ class FolderSource(Source):
             raise FileError(f"{path}: the folder holds no frames; for a folder of videos, use `torchsal batch`")
         self._select(part)
         _, height, width = read_image(self.files[0]).shape
-        self.size, self._white = (height, width), 0.0
+        self.size = height, width
+        self._white_level = 0.0  # It is found when an image of more than 8 bits is first read.
         self._white_lock = Lock()
 
     def _select(self, part: Part) -> None:
-        self._numbers = range(len(self.files))[slice(*(math.ceil(bound * self.rate) for bound in part.bounds()))]
+        first, stop = (math.ceil(seconds * self.rate) for seconds in part.bounds())
+        self._numbers = range(len(self.files))[first:stop]
         if not self._numbers:
             raise part.no_frames_error(self.path, len(self.files) / self.rate)
         self.part, self.count = part, len(self._numbers)
@@ -50,9 +52,9 @@ class FolderSource(Source):
             sizes = f"is {describe_size(image.shape[1:])} but {self.files[0].name} is {describe_size(self.size)}"
             raise FileError(f"{path}: frames of mixed sizes; this one {sizes}")
         with self._white_lock:
-            if image.dtype != np.uint8 and not self._white:
-                self._white = find_white_level(map(read_image, self.files))
-        return planes_to_rgb(image, self._white)
+            if image.dtype != np.uint8 and not self._white_level:
+                self._white_level = find_white_level(map(read_image, self.files))
+        return planes_to_rgb(image, self._white_level)
 
     def stored_frames(self) -> Generator[StoredFrame, None, None]:
         duration = 1 / self.rate
@@ -72,8 +74,9 @@ class MultiPageSource(Source):
         if not pages.whole:
             raise FileError(f"{path}: truncated or damaged; no frame can be decoded")
         self._file = path
-        if link := pages.broken_link:  # libtiff would print errors at each page, so it gets a copy with zeros there.
-            weakref.finalize(self, shutil.rmtree, folder := Path(mkdtemp(prefix="torchsal-")), ignore_errors=True)
+        if link := pages.broken_link:  # libtiff would print errors at each page, so it reads a copy without the link.
+            folder = Path(mkdtemp(prefix="torchsal-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             self._file = shutil.copyfile(path, folder / path.name)
             with self._file.open("r+b") as file:
                 file.seek(link.start)
@@ -90,7 +93,7 @@ class MultiPageSource(Source):
                 durations.append(Fraction(round(milliseconds), 1000) or 1 / rate)
                 yield image
 
-        self._white = find_white_level(check_and_time_pages())
+        self._white_level = find_white_level(check_and_time_pages())
         times = accumulate(durations, initial=Fraction(0))
         self._all_stamps = [Stamp(f"{page:05d}", next(times), duration) for page, duration in enumerate(durations)]
         self._seconds = next(times)
@@ -105,6 +108,7 @@ class MultiPageSource(Source):
         self.part, self.count = part, len(self._stamps)
 
     def _read_from(self, page: int) -> Iterator[tuple[np.ndarray, float]]:
+        """Yield each page from number `page` on, with its delay in milliseconds. Errors name the original file."""
         try:
             yield from read_pages(self._file, range(page, self._pages.whole))
         except FileError as error:
@@ -112,6 +116,6 @@ class MultiPageSource(Source):
 
     def stored_frames(self) -> Generator[StoredFrame, None, None]:
         for stamp, (image, _) in zip(self._stamps, self._read_from(self.frame_index(self._stamps[0])), strict=False):
-            yield StoredFrame(stamp, ImagePixels(partial(planes_to_rgb, image, self._white)))
+            yield StoredFrame(stamp, ImagePixels(partial(planes_to_rgb, image, self._white_level)))
         if self._pages.is_truncated and self._seconds < self.part.bounds()[1]:
             self._report_damage([Truncation("lost", self._seconds, self._seconds + 1 / self.rate)])

@@ -1,4 +1,4 @@
-"""Finding what passes close before a camera that follows something else, such as a post or a bystander."""
+"""Finding what passes close in front of a camera that follows something else, such as a post or a bystander."""
 
 from itertools import groupby
 from statistics import median
@@ -10,8 +10,8 @@ from ...ops import resize
 from ...vision.frames import as_kernel_input
 
 AREA_RATIO = 4.0  # An occluder covers more than this many times the followed object's median area.
-MAX_DURATION = 0.5  # A passing occluder is seen for at most this share of the followed object's frames.
-BORDER_FRAMES = 0.9  # A passing occluder touches the frame's border in at least this share of its frames.
+MAX_DURATION_SHARE = 0.5  # A passing occluder lasts at most this share of the followed object's frames.
+MIN_BORDER_SHARE = 0.9  # A passing occluder touches the frame's border in at least this share of its frames.
 CAMERA_CHANGE = 0.08  # The camera has moved if the background's median pixel changes by this share of its mean.
 
 FrameAreas = dict[int, float]
@@ -24,9 +24,9 @@ def _touches_border(maps: Tensor) -> list[bool]:
 
 
 def occluded_frames(maps: Tensor, areas: FrameAreas) -> set[int]:
-    """Return the frames in which an object's `(T, h, w)` maps may have passed to something that hides it."""
-    at_border, usual = _touches_border(maps), median(areas.values())
-    return {frame for frame, area in areas.items() if at_border[frame] and area > AREA_RATIO * usual}
+    """Return the frames in which an object's `(T, h, w)` maps are large and at the border, as an occluder's are."""
+    at_border, usual_area = _touches_border(maps), median(areas.values())
+    return {frame for frame, area in areas.items() if at_border[frame] and area > AREA_RATIO * usual_area}
 
 
 def _camera_moved(all_maps: Tensor, video: Tensor, first: int, last: int) -> bool:
@@ -40,15 +40,16 @@ def _camera_moved(all_maps: Tensor, video: Tensor, first: int, last: int) -> boo
 def passing_frames(maps: Tensor, areas: FrameAreas, followed: FrameAreas, all_maps: Tensor, video: Tensor) -> list[int]:
     """Return the frames in which the object in `maps` is an occluder that the camera passes while it follows another.
 
-    `all_maps` has every object. Before a fixed camera the same picture is a near object that moves, and that stays.
+    `areas` are this object's, and `followed` the other's. `all_maps` has every object. If the camera is fixed, no frame
+    is returned: the same maps then show a near object that really moves.
     """
     at_border, frames = _touches_border(maps), []
     for _, pairs in groupby(enumerate(areas), key=lambda pair: pair[1] - pair[0]):
         run = [frame for _, frame in pairs]  # Consecutive frames that show the object.
         if (
-            len(run) <= MAX_DURATION * len(followed)
+            len(run) <= MAX_DURATION_SHARE * len(followed)
             and max(areas[frame] for frame in run) > AREA_RATIO * median(followed.values())
-            and sum(at_border[frame] for frame in run) >= BORDER_FRAMES * len(run)
+            and sum(at_border[frame] for frame in run) >= MIN_BORDER_SHARE * len(run)
             and _camera_moved(all_maps, video, run[0], run[-1])
         ):
             frames += run

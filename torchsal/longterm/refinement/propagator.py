@@ -1,4 +1,4 @@
-"""How hints use the tracker: each target is recalled frame by frame, from its prompted frame and the last few."""
+"""Propagating the hints' targets with SAM 2, which remembers each one's prompted frame and its last few frames."""
 
 from collections import deque
 
@@ -17,7 +17,7 @@ from .prompting import ChosenMasks, MapPrompter
 from .tracker import ObjectCrop, SAM2Tracker
 
 
-def _choose(candidates: MaskCandidates, scores: Tensor) -> ChosenMasks:
+def _best_candidate(candidates: MaskCandidates, scores: Tensor) -> ChosenMasks:
     """Return the candidate with the highest of the `(1, K)` `scores`."""
     best = scores.argmax(1)
     quality = candidates.quality[0, best]
@@ -35,9 +35,9 @@ class SAM2Target:
         missed: the frames since it was last seen.
     """
 
-    RECENT = 2  # This many recent frames are remembered, beside the prompted one.
+    RECENT_FRAMES = 2  # This many recent frames are remembered, beside the prompted one.
     MIN_QUALITY = 0.6  # A frame is remembered only if the predicted IoU of its mask is above this.
-    SEARCH = 0.25  # Each side of the window moves out by this share of the frame for each frame that misses the target.
+    SEARCH_MARGIN = 0.25  # Each frame that misses the target moves the box's sides out by this share of the frame.
 
     def __init__(self, tracker: SAM2Tracker, image: Tensor, seed: Tensor) -> None:
         self.tracker, self.probability = tracker, seed
@@ -46,25 +46,29 @@ class SAM2Target:
         crop = ObjectCrop(image, window_around(self.box, tracker.size))
         logits = resized_crop(seed[None], crop.window, tracker.sam.size)[0] - 0.5
         self.prompted_memory = tracker.sam.encode_memory(tracker.embed([crop]), logits)[0]
-        self.recent_memories: deque[Tensor] = deque(maxlen=self.RECENT)
+        self.recent_memories: deque[Tensor] = deque(maxlen=self.RECENT_FRAMES)
 
     def recall(self, crops: list[ObjectCrop], embedding: Embedding) -> ChosenMasks:
+        """Decode the target's mask from its memories. This is a `MaskDecoder`, so it takes `crops`."""
         memories = torch.stack([self.prompted_memory, *self.recent_memories])
         candidates = self.tracker.recall(embedding, memories[None], [True], ages=list(range(len(memories))))
-        return _choose(candidates, candidates.quality)
+        return _best_candidate(candidates, candidates.quality)
 
     def advance(self, image: Tensor) -> None:
         """Find the target in the next frame."""
-        reach, size = self.SEARCH * self.missed, self.tracker.size
-        box = [edge + self.velocity[side % 2] + (reach if side > 1 else -reach) for side, edge in enumerate(self.box)]
+        margin, size = self.SEARCH_MARGIN * self.missed, self.tracker.size
+        margins = -margin, -margin, margin, margin
+        box = [edge + self.velocity[side % 2] + margins[side] for side, edge in enumerate(self.box)]
         [mask] = self.tracker.segment([ObjectCrop(image, window_around(box, size))], self.recall)
         if mask.box is None:
-            self.probability, self.velocity, self.missed = image.new_zeros(size), [0.0, 0.0], self.missed + 1
+            self.probability, self.velocity = image.new_zeros(size), [0.0, 0.0]
+            self.missed += 1
             return
         if mask.quality > self.MIN_QUALITY:
             self.recent_memories.extendleft(self.tracker.encode_memories([mask], hard=False))
         moved = [(mask.box[axis] + mask.box[axis + 2] - self.box[axis] - self.box[axis + 2]) / 2 for axis in (0, 1)]
-        self.box, self.velocity, self.missed = mask.box, [0.0, 0.0] if self.missed else moved, 0
+        self.velocity = [0.0, 0.0] if self.missed else moved
+        self.box, self.missed = mask.box, 0
         self.probability = snap_to_edges(paste_logits(mask.logits, mask.crop.window, size), image)
 
 
@@ -88,7 +92,8 @@ class SAM2Propagator(Stage):
         self.sam, self.prompter, self.size = sam, prompter, size
 
     def segment(self, hint: Hint, frame: FloatFrames, region: Tensor, detected: Tensor | None) -> Tensor:
-        tracker, rough = SAM2Tracker(self.sam, self.prompter, region.shape), region if hint.box else detected
+        tracker = SAM2Tracker(self.sam, self.prompter, region.shape)
+        rough = region if hint.box else detected
 
         def prompt(crops: list[ObjectCrop], embedding: Embedding) -> ChosenMasks:
             if hint.point and detected is not None:
@@ -98,7 +103,7 @@ class SAM2Propagator(Stage):
             labels = [TOP_LEFT, BOTTOM_RIGHT] if hint.box else [INSIDE]
             candidates = self.sam.prompt(embedding, (points - corners[0]) / (corners[1] - corners[0]), labels)
             is_good = candidates.quality >= candidates.quality.max() - self.QUALITY_SLACK
-            return _choose(candidates, (candidates.logits > 0).sum([2, 3]) * is_good)
+            return _best_candidate(candidates, (candidates.logits > 0).sum([2, 3]) * is_good)
 
         box = [0.0, 0.0, 1.0, 1.0] if rough is None else unit_boxes(rough[None])[0].tolist()
         [mask] = tracker.segment([ObjectCrop(frame.images[0], window_around(box, region.shape))], prompt)

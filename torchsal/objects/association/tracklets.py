@@ -1,7 +1,7 @@
-"""The table on which the association works, what of it one window hands to the next, and averages along its tracks.
+"""The association's table of rows, the memory that one window hands to the next, and averages along tracks.
 
 The table has a row for each remembered track, and then one for each detection of the window. A track or tracklet is
-named by the index of its first row. Positions are on the ground, which does not move with the camera.
+named by the index of its first row. Positions are on the ground: the camera's motion is taken out.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ...ops.track_states import COLUMNS, EMBEDDING, as_state
 DECAY_RATES = (0.5, 0.15, 0.01)
 """How fast a row's weight decays, per frame, in a track's recent, longer and lifelong average."""
 CONFIRMED_WEIGHT = 3.0
-"""The weight from which a track is confirmed, and no mere fragment. A frame with a perfect box weighs 1."""
+"""A track of at least this weight is confirmed, and not a fragment. A frame with a perfect box weighs 1."""
 NEIGHBOURS = 6
 """How many of the nearest other detections in its frame each row describes."""
 NO_FRAME = -(2**20)
@@ -28,7 +28,7 @@ class TrackRows(NamedTuple):
     Attributes:
         frames: `(R,)` each row's frame. Those before the window are negative, and padding has `NO_FRAME`.
         states: `(R, 4, .)` each row's `State`, and the three averages from there back along its track.
-        neighbours: `(R, NEIGHBOURS, .)` the offset and the embedding of each of the row's nearest detections.
+        neighbours: `(R, NEIGHBOURS, .)` the offset and the embedding of the row's nearest detections, nearest first.
     """
 
     frames: Tensor
@@ -64,7 +64,7 @@ class TrackMemory(NamedTuple):
         return cls(rows, integers, integers, floats, last_id.new_full([1], -1), last_id)
 
     def advance(self, frames: int, shift: Tensor | None = None) -> "TrackMemory":
-        """Return the memory after so many more `frames`, in which the ground has moved on the screen by `shift`."""
+        """Return the memory `frames` frames later, by when the ground has moved on the screen by `shift`."""
         states = self.rows.states.clone()
         frame, time, centre, *_ = as_state(states)
         frame -= frames
@@ -76,7 +76,7 @@ class TrackMemory(NamedTuple):
 
 
 def describe_neighbours(states: Tensor, is_padding: Tensor) -> Tensor:
-    """Return `(T, D, NEIGHBOURS, .)` for `(T, D, .)` detections, nearest first. Padding is described as far away."""
+    """Return `TrackRows.neighbours` as `(T, D, NEIGHBOURS, .)` for `(T, D, .)` states. Padding counts as far away."""
     state = as_state(states[:, :, None])
     offsets = (state.centre.transpose(1, 2) - state.centre) / state.log_size.mean(3, keepdim=True).exp_()
     distances = torch.linalg.vector_norm(offsets, dim=3, keepdim=True)
@@ -109,17 +109,18 @@ def last_rows(tracks: Tensor, is_counted: Tensor | None = None) -> Tensor:
 def group_sums(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Sum `(..., R, C)` values by their `(R,)` groups into `(..., count, C)`, in the same order on every run."""
     planes = values.mT.reshape(1, -1, 1, len(groups))
-    sums = region_sums(planes, groups.int().view(1, 1, -1), count)[..., :-3]
+    sums = region_sums(planes, groups.int().view(1, 1, -1), count)[..., :-3]  # Without x, y and area.
     return sums.view(count, *values.shape[:-2], -1).movedim(0, -2)
 
 
 def average_states(states: Tensor, tracks: Tensor, ends: Tensor, decay_rates: Tensor) -> Tensor:
     """Return `(..., R, 4, .)`: at the index of each track, the state at one of its ends and three averages from there.
 
-    `ends` is `(..., R)`, and has the row of that end at the same index. `decay_rates` are `DECAY_RATES` on the device.
+    `ends`, `(..., R)`, has that end's row at the index of each track. `decay_rates` are `DECAY_RATES` on the device.
     """
     current, averages = states.tensor_split([1], 1)
-    (values, weights), times = averages.tensor_split([-1], 2), as_state(current).time
+    values, weights = averages.tensor_split([-1], 2)
+    times = as_state(current).time
     weights = weights * ((times[ends[..., tracks]] - times).abs_() * -decay_rates[:, None]).exp_()
     sums = group_sums(torch.cat([weights * values, weights], -1).flatten(-2), tracks, len(tracks))
     sums, weights = sums.unflatten(-1, [len(DECAY_RATES), -1]).tensor_split([-1], -1)

@@ -25,7 +25,7 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         file.writelines(TEMPLATES.get_template(template).generate(values))
 
 
-def picture_uri(image: np.ndarray) -> str:
+def jpeg_data_uri(image: np.ndarray) -> str:
     """Return an RGB image as a data URI."""
     data = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
     return "data:image/jpeg;base64," + base64.b64encode(data.data).decode()
@@ -34,7 +34,7 @@ def picture_uri(image: np.ndarray) -> str:
 def base64_pieces(path: Path) -> Iterator[str]:
     """Yield a file's base64 in pieces that can be joined."""
     with path.open("rb") as file:
-        while piece := file.read(3 << 18):
+        while piece := file.read(3 << 18):  # A multiple of 3 bytes needs no padding.
             yield base64.b64encode(piece).decode()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from torchsal.io.source import Source
 from torchsal.results.parts import PART_SECONDS
 from torchsal.results.record import FrameRecord
-from torchsal.results.report.html import picture_uri
+from torchsal.results.report.html import jpeg_data_uri
 from torchsal.results.report.thumbnails import PREVIEW_SIDE, fit_size, shrink
 from torchsal.results.videos.encoder import H264, VideoWriter, plane_layout
 from torchsal.results.videos.interlacing import PROGRESSIVE
@@ -58,18 +58,18 @@ class ReportPictures:
 
     def write(self, record: FrameRecord) -> None:
         self.video.write(record)
-        self.backdrop = self.backdrop or picture_uri(shrink(record.image, PREVIEW_SIDE))
+        self.backdrop = self.backdrop or jpeg_data_uri(shrink(record.image, PREVIEW_SIDE))
         for detection in record.objects:
             has_room = detection.id in self.areas or len(self.areas) < self.max_objects
             if has_room and detection.area > self.MIN_GROWTH * self.areas[detection.id]:
                 x1, y1, x2, y2 = map(round, detection.box)
                 crop = [plane[y1:y2, x1:x2] for plane in record.pictures["frame"]]
                 self.areas[detection.id] = detection.area
-                self.thumbnails[detection.id] = picture_uri(shrink(np.dstack(crop), self.THUMBNAIL_SIDE))
+                self.thumbnails[detection.id] = jpeg_data_uri(shrink(np.dstack(crop), self.THUMBNAIL_SIDE))
         if record.anchor:
             if self.anchor_count % self.stride == 0:
                 image = self.video.make_frame(record.pictures["report"]).to_ndarray(format="rgb24")
-                picture = picture_uri(shrink(image, self.ANCHOR_SIDE))
+                picture = jpeg_data_uri(shrink(image, self.ANCHOR_SIDE))
                 self.anchors.append((record.stamp.name, float(record.stamp.time), picture))
             if len(self.anchors) > self.MAX_ANCHORS:
                 self.anchors, self.stride = self.anchors[::2], 2 * self.stride

@@ -20,7 +20,7 @@ from .generator import UNKNOWN
 
 SAMPLED_CELLS = 24  # How many cells of each detection are recorded.
 CONSECUTIVE_RATE = 0.12  # The share of the pairs in consecutive frames that are recorded. Most of those are easy.
-TRUTH_DECAY = DECAY_RATES[1]  # How fast, per frame, a detection's say in which object its track shows decays.
+TRUTH_DECAY = DECAY_RATES[1]  # The decay per frame of a detection's weight in its track's true identity.
 PairSamples = tuple[Tensor, Tensor]
 """The `(n, .)` features of pairs, and the `(n,)` targets of their score, from 0 to 1."""
 
@@ -58,7 +58,8 @@ def claimant_overlaps(window: LinkedWindow, overlaps: Tensor) -> Tensor:
     """Return `(T, D, k, 1 + K)`: the share of each true object in each claim's track, around that frame."""
     rows, length = window.rows, len(window.times)
     tracks, inverse = window.links.tracks.unique(return_inverse=True)
-    is_recent, times = rows.frames > -TrackLinker.MAX_GAP, torch.arange(length + 1)
+    is_recent = rows.frames > -TrackLinker.MAX_GAP
+    times = torch.arange(length + 1)  # Time 0 stands for all frames before the window.
     weighted = overlaps * as_state(rows.states[:, -1]).weight.clamp(min=1)
     table = torch.zeros(length + 1, len(tracks), overlaps.shape[1])
     table.index_put_((rows.frames[is_recent].clamp(min=-1) + 1, inverse[is_recent]), weighted[is_recent], True)
@@ -67,12 +68,13 @@ def claimant_overlaps(window: LinkedWindow, overlaps: Tensor) -> Tensor:
 
 
 def sample_cells(window: LinkedWindow, clip: DetectedClip, shares: Tensor) -> CellSamples:
-    """Return who should get the cells of a window's detections. `shares` is as `claimant_overlaps` gives it."""
-    claims, is_labelled = window.claims, (clip.overlaps.sum(2) > 0.02) & (clip.detections.areas > 0)
+    """Sample each detection's cells, with the tracks that should get them. `shares` are the `claimant_overlaps`."""
+    claims = window.claims
+    is_labelled = (clip.overlaps.sum(2) > 0.02) & (clip.detections.areas > 0)
     cells, slots, evidence = find_contested_cells(clip.detections, claims)
     owners = clip.owners.flatten()[cells, None]
     is_correct = (shares.argmax(3).flatten(0, 1)[slots] == owners) & claims.is_valid.flatten(0, 1)[slots]
-    # A track beyond its own ends is right only for want of another, and the detection's own for want of any.
+    # An extrapolated track is correct only if no other is. If none is, the detection's own track counts as correct.
     is_extrapolated = claims.is_extrapolated.flatten(0, 1)[slots]
     is_correct &= ~(is_extrapolated & (is_correct & ~is_extrapolated).any(1, keepdim=True))
     is_correct[:, 0] |= ~is_correct.any(1) & (owners[:, 0] != UNKNOWN)
@@ -80,7 +82,7 @@ def sample_cells(window: LinkedWindow, clip: DetectedClip, shares: Tensor) -> Ce
     # Each detection draws its cells at random, some more than once.
     order, counts = slots.argsort(), slots.bincount(minlength=is_labelled.numel())
     picks = (counts.cumsum(0) - counts)[:, None] + (torch.rand(len(counts), SAMPLED_CELLS) * counts[:, None]).long()
-    picks.masked_fill_(counts[:, None] == 0, len(order))  # One that is not contested gets padding.
+    picks.masked_fill_(counts[:, None] == 0, len(order))  # A detection without contested cells gets padding.
     picks = F.pad(order, [0, 1], value=len(order))[picks[is_labelled.flatten()]]
     evidence, is_correct = F.pad(evidence, [0, 0, 0, 0, 0, 1])[picks], F.pad(is_correct, [0, 0, 0, 1])[picks]
     features, is_object = claims.features[is_labelled].half(), clip.overlaps[is_labelled][:, 0] < 0.5
@@ -110,7 +112,7 @@ class RecordingLinker(TrackLinker):
 
     def importance(self, tracks: Tensor, pairs: Tensor) -> Tensor:
         """Return how much the links between `(2, ...)` pairs of rows matter: more if both their tracklets are long."""
-        weights = tracks.bincount(self.rows.states[:, -1, -1])[tracks[pairs]]
+        weights = tracks.bincount(as_state(self.rows.states[:, -1]).weight[:, 0])[tracks[pairs]]
         return 0.7 * weights.clamp(max=8).prod(0) ** 0.375
 
     def log_odds(self, candidates: LinkCandidates, tracks: Tensor | None) -> Tensor:
@@ -118,16 +120,17 @@ class RecordingLinker(TrackLinker):
         pairs, frames = torch.stack([start_rows, end_rows]), self.rows.frames
         start, end = self.overlaps[pairs] if tracks is None else tracklet_overlaps(self.overlaps, frames, tracks, pairs)
 
-        # Two are the same as far as they show the same objects, and about as much of them.
+        # A pair's target is high if both rows show the same true objects, and about as much of them.
         masses = torch.stack([start[..., 1:].sum(3), end[..., 1:].sum(3)])
         shared = torch.minimum(*(F.normalize(side[..., 1:], 1, 3) for side in (start, end))).sum(3)
         targets = shared * (1.5 * masses.amin(0) / masses.amax(0).clamp(min=1e-6)).clamp(max=1)
-        # A false positive that stays where it is goes on, or each of its frames would be a new object.
-        boxes, is_false = as_boxes(self.rows.states[:, 0, PLACE]), (start[..., 0] > 0.5) & (end[..., 0] > 0.5)
+        # A false positive that stays where it is gets linked, or each of its frames would be a new object.
+        boxes = as_boxes(self.rows.states[:, 0, PLACE])
+        is_spurious = (start[..., 0] > 0.5) & (end[..., 0] > 0.5)
         is_soon = frames[start_rows] - frames[end_rows] < 12
-        targets = torch.where(is_false, box_ious(boxes[start_rows], boxes[end_rows]).sqrt() * is_soon, targets)
+        targets = torch.where(is_spurious, box_ious(boxes[start_rows], boxes[end_rows]).sqrt() * is_soon, targets)
 
-        is_labelled = ~is_padding & ((masses.amax(0) > 0.05) | is_false)
+        is_labelled = ~is_padding & ((masses.amax(0) > 0.05) | is_spurious)
         rates = CONSECUTIVE_RATE if tracks is None else self.importance(tracks, pairs)
         self.samples.append(sample_pairs(features, targets, rates * is_labelled))
         if self.teacher_forcing:
@@ -145,8 +148,10 @@ class RecordingMerger(PartMerger):
         self.samples: list[PairSamples] = []
 
     def log_odds(self, pairs: TrackPairs) -> Tensor:
-        shared, is_labelled = torch.minimum(self.shares, self.shares[:, :, :1]).sum(3), self.shares.sum(3) > 0
-        weights, index = (is_labelled & is_labelled[..., :1]).flatten().float(), pairs.claim_pairs.flatten()
+        shared = torch.minimum(self.shares, self.shares[:, :, :1]).sum(3)
+        is_labelled = self.shares.sum(3) > 0
+        weights = (is_labelled & is_labelled[..., :1]).flatten().float()
+        index = pairs.claim_pairs.flatten()
         counts = index.bincount(weights, len(pairs.children))
         targets = index.bincount(weights * shared.flatten(), len(pairs.children)) / counts
         rates = counts.sqrt() * pairs.stay_together * (pairs.children != pairs.parents)
@@ -158,7 +163,7 @@ class RecordingAssociation(Association):
     """Goes through clips as a stream would, and records samples for the linker, the merger and the cell assignment.
 
     Attributes:
-        samples: those for the cell assignment.
+        samples: the samples for the cell assignment. The linker and the merger keep theirs.
         clip: the current window's frames.
         memory_overlaps: `(K, .)` the ground truth of the remembered tracks.
     """
@@ -189,7 +194,7 @@ class RecordingAssociation(Association):
 
     @torch.no_grad()
     def record(self, clip: DetectedClip, stride: int, lookahead: int, windows: int) -> None:
-        """Go through `clip` in windows of `stride + lookahead` frames. All before the last `windows` go as one."""
+        """Go through `clip` in windows of `stride + lookahead` frames. All but the last `windows` are merged."""
         memory, length = TrackMemory.empty(torch.tensor(0)), len(clip.owners)
         self.memory_overlaps = clip.overlaps[:0, 0]
         starts = sorted({0, *range(length)[::stride][-windows:]})

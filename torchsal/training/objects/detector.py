@@ -17,7 +17,7 @@ from .examples import ExampleBatch
 from .generator import NO_OBJECT, UNKNOWN
 
 SAMPLED_SHARE = 0.14  # The greatest share of a frame's cells on which the loss is computed.
-SIZE_EXPONENT = 0.55  # A cell's weight is its object's number of cells to minus this power, so that small ones count.
+SIZE_EXPONENT = 0.55  # A cell's weight is divided by its object's area to this power, so that small objects count.
 TEMPERATURE = 0.1  # Divides the cosines between objects in the contrastive loss.
 REAL_ODDS = 1.6  # How much more often real footage is drawn than a composed clip.
 FRAMES_PER_STEP = {"cpu": 8, "cuda": 64}  # A step's crops have about as many pixels as this many whole frames.
@@ -37,7 +37,10 @@ class CropPairs(NamedTuple):
 class CropSampler:
     """Draws pairs of crops from the labelled frames of `batches`, and augments them.
 
-    `sources` has each batch with two arrays on the host: which `(B, T)` frames have labels and a mask, and its boxes.
+    Attributes:
+        sources: each usable batch, which of its `(B, T)` frames have labels and a mask, and its boxes on the host.
+        sizes: each source's height and width, in cells.
+        odds: how often each source is drawn.
     """
 
     CROPS = ((24, 40), (40, 56), (60, 80), (60, 107))  # The heights and widths of crops, in cells.
@@ -55,7 +58,10 @@ class CropSampler:
         self.odds = np.array(odds)
 
     def crop_pairs(self, source: int, count: int, size: tuple[int, int]) -> CropPairs:
-        """Return `count` pairs, whose frames are mostly near each other, cropped to `size` cells around an object."""
+        """Return `count` pairs of frames, mostly near in time, from the batch at index `source`.
+
+        All get the same crop of `size` cells, around a random object of the first frame.
+        """
         batch, is_usable, boxes = self.sources[source]
         generator, length = self.rng.generator, is_usable.shape[1]
         clips, first = np.divmod(generator.choice(np.flatnonzero(is_usable), count), length)
@@ -65,8 +71,9 @@ class CropSampler:
         rows = np.stack([clips.repeat(2), np.column_stack([first, second]).flatten()])
         index = torch.from_numpy(rows).to(batch.frames.device, non_blocking=True).unbind()
 
-        boxes, extent = boxes[clips[0], first[0]], np.array(size[::-1])
-        centre = boxes[((boxes[:, 2] > 0) * generator.random(len(boxes))).argmax()].reshape(2, 2).mean(0)
+        first_boxes, extent = boxes[clips[0], first[0]], np.array(size[::-1])
+        random_object = ((first_boxes[:, 2] > 0) * generator.random(len(first_boxes))).argmax()
+        centre = first_boxes[random_object].reshape(2, 2).mean(0)
         corner = centre - extent * generator.uniform(0.25, 0.75, 2)
         left, top = corner.clip(0, batch.owners.shape[:1:-1] - extent).astype(int).tolist()
 
@@ -79,10 +86,12 @@ class CropSampler:
         return CropPairs(frames, saliency, crop(batch.flow), crop(batch.owners), clipped)
 
     def sample(self, frames: int) -> CropPairs:
-        """Return augmented crops that have about as many pixels as so many whole `frames`."""
-        rng, fits = self.rng, (self.sizes[:, None] >= self.CROPS).all(2).any(0)
+        """Return augmented crops that have about as many pixels as this number of whole `frames`."""
+        rng = self.rng
+        fits = (self.sizes[:, None] >= self.CROPS).all(2).any(0)  # Which of the crops some source is large enough for.
         size = rng.pick(self.CROPS, (fits * np.array(self.CROP_ODDS)).tolist())
-        odds, pairs = self.odds * (self.sizes >= size).all(1), frames * np.prod(self.CROPS[-1]) / np.prod(size) / 2
+        odds = self.odds * (self.sizes >= size).all(1)
+        pairs = frames * np.prod(self.CROPS[-1]) / np.prod(size) / 2  # The last of the crops is a whole frame.
         chosen = rng.generator.choice(len(odds), min(self.BATCHES_PER_STEP, round(pairs)), p=odds / odds.sum())
         parts = [self.crop_pairs(index, round(pairs / len(chosen)), size) for index in chosen]
         return self.augment(*map(torch.cat, zip(*parts, strict=True)))
@@ -115,10 +124,10 @@ def _swap_pairs(values: Tensor) -> Tensor:
 
 
 def embedding_loss(embeddings: Tensor, members: Tensor, in_box: Tensor, weights: Tensor) -> Tensor:
-    """Return a contrastive loss: each cell, and each object, must pick its own among the objects of the other frame.
+    """Return a contrastive loss: each cell and each object must find the same object in the pair's other frame.
 
     Args:
-        embeddings: `(n, N, E)` those of the sampled cells.
+        embeddings: `(n, N, E)` the embeddings of the sampled cells.
         members: `(n, N, K)` 1 for each cell's object, and 0 for the others.
         in_box: `(n, N, K)` the objects whose boxes hold each cell. They are its hard negatives.
         weights: `(n, N)` each cell's weight.
@@ -132,7 +141,8 @@ def embedding_loss(embeddings: Tensor, members: Tensor, in_box: Tensor, weights:
     more_keys, count = torch.cat([keys.roll(2 * shift, 0) for shift in range(4)], 1), objects.shape[1]
     is_key = torch.cat([has_key.roll(2 * shift, 0) for shift in range(4)], 1)
     logits = (objects @ more_keys.mT / TEMPERATURE).masked_fill(~is_key[:, None], -30)
-    object_losses, in_both = -logits.log_softmax(2)[..., :count].diagonal(0, 1, 2), is_present & has_key
+    object_losses = -logits.log_softmax(2)[..., :count].diagonal(0, 1, 2)
+    in_both = is_present & has_key
     return 0.5 * (cell_losses * weights).sum() + 0.15 * (object_losses * in_both).sum() / in_both.sum().clamp(min=1)
 
 
@@ -157,7 +167,8 @@ def detector_losses(detector: Detector, pairs: CropPairs) -> Tensor:
     owners = owners.masked_fill((owners > 0) & (targets[..., 2] == 0), NO_OBJECT)  # A shadow of something outside.
     members = (owners[..., None] == torch.arange(boxes.shape[1] + 1, device=owners.device)).float()
     weights = (members @ members.sum(1).clamp(min=3).pow(-SIZE_EXPONENT)[..., None])[..., 0]
-    weights, is_object = weights / weights.sum().clamp(min=1e-6), owners > 0
+    weights = weights / weights.sum().clamp(min=1e-6)
+    is_object = owners > 0
     iou = box_ious(regressed, targets) * is_object
     box_loss = ((1 - _generalised_iou(regressed, targets, iou)) * weights * is_object).sum()
     true_quality = torch.stack([iou.detach(), box_ious(blob_boxes, targets) * is_object], 2)
@@ -168,15 +179,17 @@ def detector_losses(detector: Detector, pairs: CropPairs) -> Tensor:
 def fit_detector(
     start: Detector, batches: Sequence[ExampleBatch], steps: int, rate: float, checkpoint: Path
 ) -> Detector:
-    """Return a detector that is fitted on from `start`, or from the `checkpoint` of that fit. Prints the losses."""
+    """Fit a copy of `start` at this learning `rate`, and print the losses. Resumes from `checkpoint` if it exists."""
     device, epochs = batches[0].frames.device, max(steps // CHECKPOINT_STEPS, 1)
-    done, state = torch.load(checkpoint, device, weights_only=True) if checkpoint.exists() else (0, start.state_dict())
+    epochs_done, state = 0, start.state_dict()
+    if checkpoint.exists():
+        epochs_done, state = torch.load(checkpoint, device, weights_only=True)
     detector = Detector().to(device)
     detector.load_state_dict(state)
     initialise_weights(detector, torch.Generator().manual_seed(0))
     epoch_steps = max(steps // epochs, 1)
-    optimiser, sampler = Muon(detector), CropSampler(batches, Rng(len(batches), done))
-    for epoch in range(done, epochs):
+    optimiser, sampler = Muon(detector), CropSampler(batches, Rng(len(batches), epochs_done))
+    for epoch in range(epochs_done, epochs):
         torch.manual_seed(epoch)
         history = []
         for step in range(epoch * epoch_steps, (epoch + 1) * epoch_steps):

@@ -19,13 +19,14 @@ class AugmentedClip:
     """
 
     def __init__(self, rng: Rng, clip: LabelledClip, times: np.ndarray, size: Size, strength: float) -> None:
-        self.clip, self.size, self.numbers = clip, size, self.frame_numbers(rng, clip, times, strength)
-        source = extent(clip.frames[0])
-        full_scale = (source / size[::-1]).min()  # The clip's pixels to one of a frame's, without any zoom.
+        self.clip, self.size = clip, size
+        self.numbers = self.draw_frame_numbers(rng, clip, times, strength)
+        clip_extent = extent(clip.frames[0])
+        full_scale = (clip_extent / size[::-1]).min()  # The pixels of the clip per pixel of a frame, without any zoom.
         self.scale = full_scale * (rng.log_uniform(1 - 0.55 * strength, 1) if rng.chance(0.7) else 1)
-        is_moved = rng.chance(0.3 * strength)
-        self.camera = random_camera(rng, times, size[0], False, 0.25) if is_moved else fixed_camera(len(times))
-        self.centre = (source - 1) / 2 + (source - self.scale * np.array(size[::-1])) * rng.offset()
+        camera_moves = rng.chance(0.3 * strength)
+        self.camera = random_camera(rng, times, size[0], False, 0.25) if camera_moves else fixed_camera(len(times))
+        self.centre = (clip_extent - 1) / 2 + (clip_extent - self.scale * np.array(size[::-1])) * rng.offset()
         angle = rng.normal(0.12) * rng.chance(0.3 * strength)
         angle += rng.pick([1, 2, 3]) * np.pi / 2 * rng.chance(0.05 * strength)
         stretch = rng.log_uniform(0.75, 1) if rng.chance(0.3 * strength) else 1
@@ -33,8 +34,11 @@ class AugmentedClip:
         self.matrix = self.scale * rotation(angle) * axes
         self.colour_matrix = colour_jitter(rng, strength * rng.uniform(0, 1))
 
-    def frame_numbers(self, rng: Rng, clip: LabelledClip, times: np.ndarray, strength: float) -> np.ndarray:
-        """Play the clip either way, through a labelled frame. It turns back at its ends, and may freeze for a while."""
+    def draw_frame_numbers(self, rng: Rng, clip: LabelledClip, times: np.ndarray, strength: float) -> np.ndarray:
+        """Return the `(T,)` frames of the clip to show at `times`, of which at least one is labelled.
+
+        The clip plays forwards or backwards, turns back at its ends, and may freeze for a while.
+        """
         pace = rng.pick([1, 2, 3, 0.5], [0.65, 0.2, 0.08, 0.07]) if rng.chance(strength) else 1
         if len(times) > 12 and rng.chance(0.1 * strength):
             times = times - (times - rng.integer(len(times))).clip(0, rng.uniform(0.1, 0.5) * len(times))
