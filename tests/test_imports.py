@@ -32,6 +32,7 @@ MAY_IMPORT = {
     "training": TENSOR_CODE | {"fusion", "objects", "longterm", "online", "streaming", "io"},
     "online": TENSOR_CODE | {"fusion", "hints", "objects"},
     "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
+    "export": TENSOR_CODE | {"longterm", "online"},
     "metrics": {"ops", "result", "errors"},
     "results": {"io", "ops", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},
     "io": {"errors", "runtime"},

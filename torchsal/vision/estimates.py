@@ -111,9 +111,8 @@ def estimate_from_result(result: Result) -> Estimate:
 def empty_estimate(count: int, size: Sequence[int], like: Tensor) -> Estimate:
     """Return the estimate of `count` frames of `size` that show nothing."""
     zeros = like.new_zeros(count)
-    return Estimate(
-        like.new_zeros([]).expand(count, *size), zeros, zeros > 0, CropRect(0, size[0], 0, size[1]), blank=True
-    )
+    saliency = like.new_zeros([]).expand(count, *size)
+    return Estimate(saliency, zeros, zeros > 0, full_frame(saliency), blank=True)
 
 
 class WorkingCopies(ResizeToBytes):
