@@ -6,6 +6,7 @@ scipy, and beside torch-linear-assignment where that is installed.
 """
 
 import importlib.util
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -55,6 +56,12 @@ class LargestCalls(TorchDispatchMode):
         return output
 
 
+def operator_function(name: str) -> Callable[..., Any]:
+    """Return the Python function of an operator, which `torchsal.ops` may not export."""
+    modules = [module for path, module in sys.modules.items() if path.startswith("torchsal.ops.")]
+    return next(vars(module)[name] for module in modules if f"{name}_reference" in vars(module))
+
+
 def time_assignment(costs: Tensor) -> dict[str, float]:
     """scipy runs in a loop over at most 1,000 of the problems, and its time is scaled up."""
     some = costs[:1000].double().cpu().numpy()
@@ -76,7 +83,7 @@ def main() -> None:
     with LargestCalls() as largest:
         model(video)
     for name, (moved, arguments) in largest.calls.items():
-        call = partial(getattr(ops, name, None) or getattr(ops.rpca, name), *arguments)
+        call = partial(operator_function(name), *arguments)
         rows[name] = {"MB": moved / 1e6, "floor ms": moved * per_byte, "kernel ms": milliseconds(call, device)}
         with ops.references():
             rows[name]["reference ms"] = milliseconds(call, device)
