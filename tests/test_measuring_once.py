@@ -8,6 +8,9 @@ import torchsal
 from tests.io.footage import write_folder
 from torchsal import KeyObjectTracker, LongTermSaliency
 from torchsal.cli import main
+from torchsal.counting.activity import ActivitySpans
+from torchsal.counting.motion import MotionMeter
+from torchsal.result import FrameMotion
 from torchsal.streaming import stream_batches
 from torchsal.synthetic import render_clip
 from torchsal.vision.flow import DenseFlow
@@ -50,3 +53,25 @@ def test_counting_a_stream_costs_no_flow(flow_calls):
     results = list(torchsal.stream(LongTermSaliency(), video, objects=True))
     flow_calls.clear()
     assert (len(torchsal.count(results, 12).activity), flow_calls) == (1, [])
+
+
+@pytest.mark.parametrize("batch", [1, 5, 12, 13, 24])
+def test_a_camera_that_moves_across_a_seam_makes_no_still_object_active(batch):
+    """The frames of a batch that has a seam come without motion, as from a stream."""
+    ground, meter, readings = render_clip(1, (120, 400), radius=0.01).video[0], MotionMeter(24), []
+    lefts = [0] * 12 + [3] * 12
+    video, ids = torch.stack([ground[..., left : left + 200] for left in lefts]), torch.zeros(24, 120, 200).int()
+    for frame, left in zip(ids, lefts, strict=True):
+        frame[40:80, 80 - left : 120 - left] = 1
+    video[(ids > 0)[:, None].expand_as(video)] = ground[:, :40, :40].flip(0).repeat(24, 1, 1).flatten() * 2
+    for rows in torch.arange(24).split(batch):
+        at_rest = FrameMotion(torch.zeros(len(rows), 2, 60, 100), torch.zeros(len(rows), 2))
+        numbers = torch.ones(len(rows), 1, dtype=torch.int32)
+        readings.append(meter.measure(video[rows], ids[rows], numbers, 0, None if 12 in rows else at_rest))
+    assert torch.cat(readings).max() < ActivitySpans.LEAST_MOTION
+
+
+def test_only_the_batch_with_a_seam_carries_no_motion():
+    video = render_clip(24, (64, 96), pause=(0, 0), speed=0.03).video
+    batches = list(stream_batches(LongTermSaliency(chunk_size=4), video, seams={12}))
+    assert [(len(batch.frames), batch.motion is None) for batch in batches] == [(4, index == 3) for index in range(6)]

@@ -133,6 +133,7 @@ class MotionMeter:
     def restart(self, shot: int) -> None:
         """Forget the frames so far."""
         self.shot, self.frame_count = shot, 0
+        self.first_shifted = 0  # The frame from which `recent_shifts` has had every frame's shift.
         self.recent: Tensor | None = None
         self.recent_shifts: Tensor | None = None
 
@@ -161,9 +162,12 @@ class MotionMeter:
             self.restart(shot)
         size = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
         if motion is None:
-            shifts = self.recent_shifts = None  # They would be stale once frames have a motion again.
+            shifts = self.recent_shifts = None
+            self.first_shifted = self.frame_count + len(frames)
         else:
             shifts = self.camera_shifts(motion, size[0])
+            if self.first_shifted and self.frame_count - self.first_shifted < self.lag * self.stride:
+                shifts = None  # Some frames are compared with one from before `first_shifted`.
         readings = torch.full(numbers.shape, UNKNOWN, device=ids.device)
         step = self.stride * self.object_motion.frames_at_once(ids)
         for start in range(-self.frame_count % self.stride, len(frames), step):

@@ -135,6 +135,9 @@ class Stream:
         anchors = estimate.anchors.tolist() if has_anchors else [False] * len(frames)
         passed = FramesAtHome(frames, self.buffer.home)
         batch = Batch(passed, frames, result, estimate.shot, anchors, estimate.blank, motion=estimate.motion)
+        first = self.buffer.lead_in + state.finished
+        if any(number in self.buffer.seams for number in range(first, first + len(frames))):
+            batch = batch._replace(motion=None)  # The model has measured nothing across a seam.
         state.finished += len(frames)
         if self.objects_beyond is None or seen is None:
             return batch
