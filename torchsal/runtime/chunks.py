@@ -87,11 +87,6 @@ class Chunked(Stage):
             usual = self.GPU_FRAMES if kernels else self.GPU_FRAMES_ON_REFERENCES
         return max(min(usual * self.USUAL_PIXELS // max(pixels, self.USUAL_PIXELS), self.MOST_FRAMES), 1)
 
-    def split(self, frames: list[int], like: Tensor) -> list[list[int]]:
-        """Divide the numbers of some `frames` of one clip into chunks, for a step that cannot be `each_chunk`."""
-        step = self.frames_at_once(like, 1, 0)
-        return [frames[start : start + step] for start in range(0, len(frames), step)]
-
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         """Return tensors with a row for each of `chunk.rows`."""
         raise NotImplementedError
