@@ -57,6 +57,7 @@ lint: .venv/.installed
 # Refits the weights that ship, and prints their scores on held-out clips. See docs/training.md.
 weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.fusion "$(DATA)" --effort $(EFFORT)
+	$(BIN)/python -m torchsal.training.interpolation "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.tracker "$(DATA)"
 	$(BIN)/python -m torchsal.training.objects "$(DATA)" --effort $(EFFORT)
 
@@ -76,11 +77,14 @@ accuracy: .venv/.installed
 bench: .venv/.installed .peers
 	$(BIN)/pytest -q bench
 
-# Run this where there is a network, and take .wheels along. These are what GPU images often lack.
-gpu-wheels:
+# Run this where there is a network, and take .wheels along. These are what GPU images often lack, then
+# the peer of `assign`, and the weights of DINOv2 and SAM 2.
+gpu-wheels: .venv/.installed
 	rm -rf .wheels
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary=:all: --dest .wheels --python-version $(GPU_PYTHON_VERSION) \
-		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_24 _2_17 2014) av PythonCDT kornia kornia-rs shapely
+		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_24 _2_17 2014) av PythonCDT kornia kornia-rs shapely \
+		torch-linear-assignment
+	-HF_HUB_CACHE=.wheels/hub $(BIN)/python -c 'from torchsal.models import build_model; build_model(features="dinov2", refine="sam2")'
 
 # Uses the packages that $(PYTHON) already has, and .wheels, so that it needs no network.
 gpu-check:

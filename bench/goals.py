@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+TABLE_HEAD = "| Work | Unit | Measured | Goal on an H100 | Verdict |\n|---|---|---|---|---|"
+
 
 def verdict(figure: float, goal: float, at_most: bool = False) -> str:
     """Say whether `figure` reaches `goal`, and otherwise by what factor it misses."""

@@ -26,6 +26,8 @@ STAGES = {
     "Propagation and painting": "propagation painting",
     "Self-learning and resemblance": "learning resemblance",
     "Fusion, second round": "fusion.second",
+    "Frames in between: flow": "filling.flow",
+    "Frames in between: maps": "filling.interpolation",
     "Upsampling, masks and boxes": "upsampler",
 }
 

@@ -13,23 +13,26 @@ import torch
 import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 
-from bench.clips import DATA, read_clip
+from bench.clips import DATA, SETS, read_clip
 from bench.conftest import PEERS
 from bench.warps import end_point_error, known_warps
-from torchsal import KeyObjectTracker, LongTermSaliency, read_video
+from torchsal import KeyObjectTracker, LongTermSaliency, Matting, read_video
 from torchsal.cli import main
 from torchsal.models import build_model
 from torchsal.ops import assign, resize, robust_pca, slic, steps, use_kernels
 from torchsal.vision.flow import DenseFlow
 from torchsal.vision.other_flows import DISFlow
 
+MOTORWAY = SETS / "footage/motorway.mp4"
 MODELS = {
-    "Default": (LongTermSaliency, 0.9),
+    "Default": (LongTermSaliency, 0.6),
+    "Default, stride 2": (lambda: LongTermSaliency(stride=2), 0.6),
+    "Default, stride 1": (lambda: LongTermSaliency(stride=1), 0.6),
     "Tracker, boxes": (lambda: KeyObjectTracker(segment=False), 1),
     "Tracker, masks": (KeyObjectTracker, 2.5),
     "Default on the references": (lambda: use_kernels(LongTermSaliency(), False), 10),
-    "DINOv2": (LongTermSaliency.semantic, 6),
-    "DINOv2 and SAM 2": (lambda: build_model(features="dinov2", refine="sam2"), 30),
+    "DINOv2": (LongTermSaliency.semantic, 1.8),
+    "DINOv2 and SAM 2": (lambda: build_model(features="dinov2", refine="sam2"), 13.5),
 }
 
 
@@ -76,7 +79,28 @@ def test_run(footage, front_end, race, tmp_path):
 
 def test_run_against_the_forward_pass(footage, race, timed, tmp_path):
     model, video = LongTermSaliency(), read_video(footage)
-    race("torchsal run against the forward pass", running(footage, tmp_path), timed(lambda: model(video)), 1.2)
+    race("torchsal run against the forward pass", running(footage, tmp_path), timed(lambda: model(video)), 1.3)
+
+
+def python(*arguments):
+    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+@pytest.mark.skipif(not MOTORWAY.exists(), reason="needs 720p footage of a motorway")
+@pytest.mark.parametrize("options", ["", "--rate 25", "--rate 5", "--short-side 160", "--rate 5 --short-side 120"])
+def test_counts_against_mog2(options, race, timed, tmp_path):
+    lines = "--line=away=0,540,600,540", "--line=toward=680,540,1280,540"
+    ours = python(
+        "-m", "torchsal", "run", MOTORWAY, "-o", tmp_path, "--overwrite", "--save=counts", *lines, *options.split()
+    )
+    peer = timed(python(Path(__file__).with_name("mog2.py"), MOTORWAY))
+    race(f"run --save counts {options} against MOG2, start-up included", ours, peer, "" if options else 2.5, rounds=2)
+
+
+def test_matting(footage, front_end, race):
+    video = read_video(footage)
+    masks, matting = LongTermSaliency()(video).mask, Matting()
+    race("Matting", lambda: matting(video, masks), front_end, "")
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +116,8 @@ def empty_recording(footage, tmp_path_factory):
     return path
 
 
-def test_events_where_nothing_happens(empty_recording, race, timed, tmp_path):
+@pytest.mark.parametrize("lag", ["", "--lag 2"])
+def test_events_where_nothing_happens(lag, empty_recording, race, timed, tmp_path):
     def decode():
         with av.open(empty_recording) as container:
             container.streams.video[0].thread_type = "AUTO"
@@ -101,15 +126,12 @@ def test_events_where_nothing_happens(empty_recording, race, timed, tmp_path):
 
     def run():
         with pytest.raises(SystemExit, match="0"):
-            main(["run", str(empty_recording), "-o", str(tmp_path / "out"), "--save", "events", "--overwrite"])
+            main(["run", str(empty_recording), "-o", str(tmp_path), "--save", "events", "--overwrite", *lag.split()])
 
-    race("run --save events where nothing happens, against decoding", run, timed(decode), 3)
+    race(f"run --save events {lag} where nothing happens, against decoding", run, timed(decode), 2.5)
 
 
 def test_help(race, timed):
-    def python(*arguments):
-        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
     race("--help against importing torch", python("-m", "torchsal", "--help"), timed(python("-c", "import torch")), "")
 
 

@@ -11,6 +11,7 @@
 #include "group_boxes/op.h"
 #include "mean_shift/op.h"
 #include "overlaps/op.h"
+#include "paths/op.h"
 #include "pointwise/op.h"
 #include "pool/op.h"
 #include "project/op.h"
@@ -43,6 +44,7 @@
   X(flow_search, "(Tensor first, Tensor second, Tensor flow, Tensor proposals, float ceiling) -> Tensor")            \
   X(gradient_norm, "(Tensor image) -> Tensor")                                                                       \
   X(group_boxes, "(Tensor boxes, Tensor scores, float agreement, int most) -> Tensor")                               \
+  X(inlier_terms, "(Tensor colours, Tensor expected, Tensor weights, float tolerance) -> Tensor")                    \
   X(link_distances, "(Tensor points, Tensor links) -> Tensor")                                                       \
   X(mean_shift, "(Tensor samples, Tensor weights, Tensor start, float tolerance) -> Tensor")                         \
   X(nearest_centre, "(Tensor image, Tensor centres, float spatial) -> Tensor")                                       \
@@ -50,12 +52,14 @@
   X(orthogonal_rows, "(Tensor matrix) -> Tensor")                                                                    \
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
   X(project, "(Tensor images, Tensor sources, Tensor homographies) -> (Tensor, Tensor)")                             \
+  X(quadratic_image, "(Tensor fit, int height, int width) -> Tensor")                                                \
   X(region_bounds, "(Tensor labels, int regions) -> Tensor")                                                         \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
   X(relations, "(Tensor states, Tensor first, Tensor second) -> Tensor")                                             \
   X(resize, "(Tensor image, int height, int width) -> Tensor")                                                       \
   X(resize_backward, "(Tensor image, int height, int width) -> Tensor")                                              \
   X(sample, "(Tensor image, Tensor positions) -> Tensor")                                                            \
+  X(shortest_paths, "(Tensor start, Tensor links, Tensor costs, int hops, bool bottleneck) -> Tensor")               \
   X(smooth, "(Tensor image, Tensor links, int passes) -> Tensor")                                                    \
   X(smooth_backward, "(Tensor image, Tensor links, int passes, Tensor gradient) -> (Tensor, Tensor)")                \
   X(soft_scale, "(Tensor values, Tensor scales, Tensor offsets, float limit) -> Tensor")                             \

@@ -8,6 +8,7 @@ from tests.io.footage import write_video
 from tests.objects.scenes import along
 from torchsal import Hint, LongTermSaliency, iter_frames, read_video, stream
 from torchsal.io.uploading import FrameUploader
+from torchsal.streaming import stream_batches
 from torchsal.streaming.stillness import StillnessTest
 
 SIZE = (64, 96)
@@ -53,16 +54,35 @@ def test_the_least_that_the_model_finds_is_not_still(actor, gain):
     assert not StillnessTest()([(gain * film(64, actor, size=(240, 320)).video).round().byte()])
 
 
-def test_previews_of_a_still_file_change_no_result(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("short_side", "dtype"), [(64, torch.float32), (60, torch.float64), (32, torch.float32)])
+def test_previews_of_a_still_file_change_no_result(short_side, dtype, tmp_path, monkeypatch):
     video = film(200, (0.12, along((150, -1, 0), (175, 1, 0))), size=(144, 192)).video
     path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
-    model, previews, make = LongTermSaliency(short_side=64), [], FrameUploader.previews
+    model, previews, make = LongTermSaliency(short_side=short_side).to(dtype), [], FrameUploader.previews
     monkeypatch.setattr(FrameUploader, "previews", lambda *given: previews.append(1) or make(*given))
     frames = iter_frames(path), read_video(path)
     found, expected = (list(stream(model, one, scout=(), objects=True, window=64, overlap=8)) for one in frames)
     assert previews
     assert any(result.mask.any() for result in found)
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
+
+
+def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
+    video, truth = film(200, (0.12, along((150, -1, 0), (185, 1, 0))), size=(144, 192))
+    path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
+    model, sizes = LongTermSaliency(short_side=128), []
+    model.front_end.register_forward_hook(lambda _, inputs, __: sizes.append(inputs[0].shape[3]))
+    results = list(stream(model, iter_frames(path), lag=14))
+    assert set(sizes) == {128}
+    assert len(sizes) < 20  # Of 28 windows.
+    assert pixel_f(torch.stack([result.mask for result in results])[156:180], truth[156:180]) > 0.85
+
+
+def test_a_creeping_object_wakes_a_live_stream_though_each_window_is_still():
+    video = film(190, (0.15, along((0, 0, 0), (100, 0, 0), (190, 0.014, 0))), size=SIZE).video
+    assert all(StillnessTest()([window]) for window in video.split(16))
+    blank = [batch.blank for batch in stream_batches(LongTermSaliency(), video, lag=14) for _ in batch.anchors]
+    assert blank[90] and not all(blank[100:])
 
 
 def test_a_black_first_frame_hides_nothing():

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "body.h"
+#include "shuffles.h"
 
 namespace torchsal {
 namespace {
@@ -50,11 +50,7 @@ template <class T> struct Wave {
   }
 
   template <int Step, int... I> TS_FN static Values pick(Values a, Values b, std::integer_sequence<int, I...>) {
-#if __has_builtin(__builtin_shufflevector)
-    return __builtin_shufflevector(a, b, (unsigned(I - Step) < kSize ? I - Step : kSize + I)...);
-#else
-    return Values{(unsigned(I - Step) < kSize ? a[(I - Step) & (kSize - 1)] : b[I])...};
-#endif
+    return mixed<(unsigned(I - Step) < kSize ? I - Step : kSize + I)...>(a, b);
   }
 };
 #endif

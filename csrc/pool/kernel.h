@@ -26,6 +26,9 @@ struct FindBounds {
     for (int y = team.group; y < labels.height; y += team.groups) {
       const int* row = labels.row(frame, y);
       for (int x = team.lane; x < labels.width; x += team.lanes) {
+        if constexpr (kVector > 1) {
+          while (x + kStrip < labels.width && row[x] < 0 && all_negative(row + x)) x += kStrip;
+        }
         const int label = row[x];
         if ((x > 0 && row[x - 1] == label) || label < 0 || label >= regions) continue;
         int end = x;
@@ -34,6 +37,12 @@ struct FindBounds {
         team.lower(&box.left, x), team.lower(&box.top, y), team.raise(&box.right, end), team.raise(&box.bottom, y);
       }
     }
+  }
+
+  TS_FN static bool all_negative(const int* strip) {
+    int bits = -1;
+    for (int i = 0; i < kStrip; ++i) bits &= strip[i];
+    return bits < 0;
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../common/sampling.h"
+#include "../common/shuffles.h"
 
 namespace torchsal {
 namespace {
@@ -45,52 +46,90 @@ template <class T> struct BothTaps {
   TS_FN void operator()(int64_t i) const { i < down.target ? down(i) : across(i - down.target); }
 };
 
-// One call sums a strip of columns, so that the loop over the strip vectorises whatever the number of taps.
-template <class In, class T> struct ResizeRows {
+// Both axes on the CPU. A call makes a band of eight rows. It filters the source's columns into them and transposes
+// them, so that the filter along the rows works on whole vectors at any scale.
+template <class In, class T> struct ResizeBand {
+  static constexpr int kRows = 8;
+  using V = Lanes<T, kRows>;
   Planes<const In> image;
   Planes<T> out;
-  TriangleTaps<T> filter;
+  int64_t rows;  // Of all planes of `out`.
+  TriangleTaps<T> down, across;
   T gain;
 
-  template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
-    for_strip(strip, out.width, [&](auto run, int x) { sum<decltype(run)::value>(plane, y, x); });
+  TS_BOTH static int64_t padded(int width) { return (width + kRows - 1) / kRows * kRows; }
+  TS_BOTH static int64_t scratch_bytes(int width) { return 2 * padded(width) * sizeof(V); }
+
+  template <class Team> TS_FN void run(int64_t band, Team, char* scratch) const {
+    const int64_t pitch = padded(image.width), top = band * kRows;
+    const int present = lesser<int64_t>(rows - top, kRows);
+    T *lines = reinterpret_cast<T*>(scratch), *columns = lines + kRows * pitch;
+    for (int r = 0; r < present; ++r) filter_columns(top + r, lines + r * pitch);
+    V block[kRows];
+    for (int64_t x = 0; x < pitch; x += kRows) {
+      TS_UNROLL for (int r = 0; r < kRows; ++r) block[r] = load<V>(lines + r * pitch + x);
+      transpose(block);
+      TS_UNROLL for (int i = 0; i < kRows; ++i) store(columns + (x + i) * kRows, block[i]);
+    }
+    T* result = out.row(0, 0) + top * out.width;
+    int x = 0;
+    for (; present == kRows && x + kRows <= out.width; x += kRows) {
+      filter_rows(columns, x, block);
+      transpose(block);
+      TS_UNROLL for (int r = 0; r < kRows; ++r) store(result + int64_t(r) * out.width + x, block[r]);
+    }
+    for (V column[1]; x < out.width; ++x) {
+      filter_rows(columns, x, column);
+      for (int r = 0; r < present; ++r) result[int64_t(r) * out.width + x] = column[0][r];
+    }
   }
 
-  template <int Count> TS_FN void sum(int64_t plane, int y, int x) const {
-    T total[Count] = {};
-    for (int k = 0; k < filter.taps; ++k) {
-      const In* source = image.row(plane, filter.first[y] + k) + x;
-      const T weight = filter.weights[int64_t(k) * filter.target + y];
-      TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weight * T(source[i]);
+  // Writes output row `row` at the source's width.
+  TS_FN void filter_columns(int64_t row, T* line) const {
+    const int y = row % out.height;
+    const In* top = image.row(row / out.height, down.first[y]);
+    for (int strip = 0; strip < strips(image.width); ++strip) {
+      for_strip(strip, image.width, [&](auto run, int x) {
+        constexpr int kCount = decltype(run)::value;
+        T total[kCount] = {};
+        for (int k = 0; k < down.taps; ++k) {
+          const In* source = top + int64_t(k) * image.width + x;
+          const T weight = down.weights[int64_t(k) * out.height + y];
+          TS_SIMD for (int i = 0; i < kCount; ++i) total[i] += weight * T(source[i]);
+        }
+        TS_SIMD for (int i = 0; i < kCount; ++i) line[x + i] = gain * total[i];
+      });
     }
-    TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = gain * total[i];
+  }
+
+  // Finds the band's `Count` output columns from `x` on.
+  template <int Count> TS_FN void filter_rows(const T* columns, int x, V (&totals)[Count]) const {
+    const T* sources[Count];
+    TS_UNROLL for (int i = 0; i < Count; ++i) totals[i] = V{},
+                                              sources[i] = columns + across.first[x + i] * int64_t(kRows);
+    for (int64_t k = 0; k < across.taps; ++k) {
+      const T* weights = across.weights + k * out.width + x;
+      TS_UNROLL for (int i = 0; i < Count; ++i) totals[i] += weights[i] * load<V>(sources[i] + k * kRows);
+    }
   }
 };
 
-template <class T> struct ResizeColumns {
-  Planes<const T> image;
+// One axis on a GPU, for rows that are too wide for its shared memory.
+template <class In, class T> struct ResizeAxis {
+  Planes<const In> image;
   Planes<T> out;
   TriangleTaps<T> filter;
+  bool vertical;
+  T gain;
 
-  template <bool Edge> TS_FN void at(int64_t plane, int y, int strip) const {
-    for_strip(strip, out.width, [&](auto run, int x) { sum<decltype(run)::value>(plane, y, x); });
-  }
-
-  template <int Count> TS_FN void sum(int64_t plane, int y, int x) const {
-    const int* first = filter.first + x;
-    int irregular = 0;  // A halving reads every second column, and needs no gathering.
-    TS_SIMD_SUM(irregular) for (int i = 0; i < Count; ++i) irregular += first[i] != first[0] + 2 * i;
-    T total[Count] = {};
-    for (int k = 0; k < filter.taps; ++k) {
-      const T *source = image.row(plane, y) + k, *weights = filter.weights + int64_t(k) * filter.target + x;
-      if (irregular == 0) {
-        const T* run = source + first[0];
-        TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weights[i] * run[2 * i];
-      } else {
-        TS_SIMD for (int i = 0; i < Count; ++i) total[i] += weights[i] * source[first[i]];
-      }
-    }
-    TS_SIMD for (int i = 0; i < Count; ++i) out.row(plane, y)[x + i] = total[i];
+  template <bool Edge> TS_FN void at(int64_t plane, int y, int x) const {
+    const int position = vertical ? y : x, first = filter.first[position];
+    const In* source = vertical ? image.row(plane, first) + x : image.row(plane, y) + first;
+    const int64_t step = vertical ? image.width : 1;
+    T total = 0;
+    for (int64_t k = 0; k < filter.taps; ++k)
+      total += filter.weights[k * filter.target + position] * T(source[k * step]);
+    out.row(plane, y)[x] = gain * total;
   }
 };
 

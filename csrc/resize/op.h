@@ -20,30 +20,23 @@ template <class T> struct Triangle {
 // A GPU takes both axes in one launch if a row fits its shared memory. Otherwise each axis has a pass of its own.
 template <class In, class T> void filter(const Launcher& launch, const Tensor& image, const Tensor& out,
                                          const TriangleTaps<T>& down, const TriangleTaps<T>& across) {
-  constexpr bool kBytes = std::is_same_v<In, uint8_t>;
-  const T gain = kBytes ? T(1) / 255 : T(1);
+  const T gain = std::is_same_v<In, uint8_t> ? T(1) / 255 : T(1);
   const int64_t count = image.size(0) * image.size(1);
   const int height = down.target, width = across.target;
   const Planes<const In> source = planes<const In>(image);
-  if constexpr (kOnGpu) {
-    const int64_t row_bytes = source.width * sizeof(Quad<T>);
-    if (row_bytes <= Launcher::kSharedBytes) {
-      return launch.blocks((count + 3) / 4 * height, std::max(source.width, width), row_bytes,
-                           ResizeBoth<In, T>{source, planes<T>(out), count, down, across, gain});
-    }
+  if constexpr (!kOnGpu) {
+    using Band = ResizeBand<In, T>;
+    launch.blocks((count * height + Band::kRows - 1) / Band::kRows, 1, Band::scratch_bytes(source.width),
+                  Band{source, planes<T>(out), count * height, down, across, gain});
+  } else if (const int64_t row_bytes = source.width * sizeof(Quad<T>); row_bytes <= Launcher::kSharedBytes) {
+    launch.blocks((count + 3) / 4 * height, std::max(source.width, width), row_bytes,
+                  ResizeBoth<In, T>{source, planes<T>(out), count, down, across, gain});
+  } else {
+    const Tensor between = empty(out, {count, height, source.width});
+    launch.pixels(count, height, source.width, 0, ResizeAxis<In, T>{source, planes<T>(between), down, true, gain});
+    launch.pixels(count, height, width, 0,
+                  ResizeAxis<T, T>{planes<const T>(between), planes<T>(out), across, false, T(1)});
   }
-  // The pass along rows is the slower, so it runs at the smaller of the two heights.
-  if constexpr (!kBytes) {
-    if (height > source.height) {
-      const Tensor wide = empty(out, {count, source.height, width});
-      launch.pixels(count, source.height, strips(width), 0, ResizeColumns<T>{source, planes<T>(wide), across});
-      return launch.pixels(count, height, strips(width), 0,
-                           ResizeRows<T, T>{planes<const T>(wide), planes<T>(out), down, gain});
-    }
-  }
-  const Tensor between = empty(out, {count, height, source.width});
-  launch.pixels(count, height, strips(source.width), 0, ResizeRows<In, T>{source, planes<T>(between), down, gain});
-  launch.pixels(count, height, strips(width), 0, ResizeColumns<T>{planes<const T>(between), planes<T>(out), across});
 }
 
 template <class In, class T>

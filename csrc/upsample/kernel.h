@@ -1,7 +1,7 @@
 // Joint bilateral upsampling: a bilinear blend of four small pixels, each weighted by its likeness to the large one.
 #pragma once
 
-#include "../common/body.h"
+#include "../common/shuffles.h"
 
 namespace torchsal {
 namespace {
@@ -21,57 +21,59 @@ template <class T> struct Between {
   }
 };
 
-// Lays out, at full width, the small pixels to the left and to the right of each column: three colours and the
-// value of each. The blend then reads only whole rows, and vectorises.
-template <class T> struct WidenTaps {
+// A call takes a strip of a row. On the CPU, the small pixels under a vector of large ones lie within one vector, from
+// which they are shuffled into place.
+template <class In, class T> struct BlendNeighbours {
   Planes<const T> values, guide;
-  Planes<T> taps;
-  T* shares;  // Of the right one. Computed again, a column that lies on a small pixel could round the other way.
-
-  template <bool Edge> TS_FN void at(int64_t frame, int y, int x) const {
-    const Between<T> column(x, values.width, taps.width);
-    if (frame == 0 && y == 0) shares[x] = column.share;
-    TS_UNROLL for (int c = 0; c < 4; ++c) {
-      const T* row = c < 3 ? guide.row(frame * 3 + c, y) : values.row(frame, y);
-      taps.row(frame * 8 + c, y)[x] = row[column.first];
-      taps.row(frame * 8 + 4 + c, y)[x] = row[column.second];
-    }
-  }
-};
-
-template <class In, class T> struct BlendTaps {
-  Planes<const T> taps;
   Planes<const In> frames;
   Planes<T> out;
-  const T* right;
   T gain, tolerance;  // `gain` scales `frames` to [0, 1]; `tolerance` is a squared difference in colour.
 
   template <bool Edge> TS_FN void at(int64_t frame, int y, int strip) const {
-    for_strip(strip, out.width, [&](auto run, int x) { blend<decltype(run)::value>(frame, y, x); });
+    for_strip(strip, out.width, [&](auto run, int x) { blend_strip<decltype(run)::value>(frame, y, x); });
   }
 
-  template <int Count> TS_FN void blend(int64_t frame, int y, int x) const {
-    const Between<T> row(y, taps.height, out.height);
-    T colour[3][Count], total[Count], weights[Count];
+  template <int Count> TS_FN void blend_strip(int64_t frame, int y, int x) const {
+    const Between<T> row(y, values.height, out.height);
+    T colours[3][Count], rights[Count];
+    int firsts[Count], seconds[Count];
+    TS_SIMD for (int i = 0; i < Count; ++i) {
+      const Between<T> column(x + i, values.width, out.width);
+      firsts[i] = column.first, seconds[i] = column.second, rights[i] = column.share;
+    }
     TS_UNROLL for (int c = 0; c < 3; ++c) {
       const In* pixels = frames.row(frame * 3 + c, y) + x;
-      TS_SIMD for (int i = 0; i < Count; ++i) colour[c][i] = gain * T(pixels[i]);
+      TS_SIMD for (int i = 0; i < Count; ++i) colours[c][i] = gain * T(pixels[i]);
     }
-    TS_SIMD for (int i = 0; i < Count; ++i) total[i] = weights[i] = 0;
-    TS_UNROLL for (int k = 0; k < 4; ++k) {
-      const int64_t plane = frame * 8 + k % 2 * 4;
-      const int from = k / 2 ? row.second : row.first;
-      const T *red = taps.row(plane, from) + x, *green = taps.row(plane + 1, from) + x;
-      const T *blue = taps.row(plane + 2, from) + x, *value = taps.row(plane + 3, from) + x;
-      const T share = k / 2 ? row.share : 1 - row.share;
-      TS_SIMD for (int i = 0; i < Count; ++i) {
-        const T r = colour[0][i] - red[i], g = colour[1][i] - green[i], b = colour[2][i] - blue[i];
-        const T weight = share * (k % 2 ? right[x + i] : 1 - right[x + i]) / (r * r + g * g + b * b + tolerance);
-        total[i] += weight * value[i], weights[i] += weight;
+    const auto blend = [&](auto lanes, int i, int left, int right) {
+      constexpr int kLanes = decltype(lanes)::value;
+      using V = Lanes<T, kLanes>;
+      using Ints = Lanes<int, kLanes>;
+      const Ints indices[2] = {load<Ints>(firsts + i) - left, load<Ints>(seconds + i) - right};
+      const V shares[2] = {1 - load<V>(rights + i), load<V>(rights + i)};
+      V total = {}, weights = {};
+      TS_UNROLL for (int k = 0; k < 4; ++k) {
+        const int from = k / 2 ? row.second : row.first, start = k % 2 ? right : left;
+        const auto read = [&](const T* line) { return permuted<kLanes>(load<V>(line + start), indices[k % 2]); };
+        V unlike = V{} + tolerance;
+        TS_UNROLL for (int c = 0; c < 3; ++c) {
+          const V apart = load<V>(colours[c] + i) - read(guide.row(frame * 3 + c, from));
+          unlike += apart * apart;
+        }
+        const V weight = (k / 2 ? row.share : 1 - row.share) * shares[k % 2] / unlike;
+        total += weight * read(values.row(frame, from)), weights += weight;
+      }
+      store(out.row(frame, y) + x + i, clamped<V>(total / weights, V{}, V{} + 1));
+    };
+    constexpr int kLanes = Count < kVector ? 1 : kVector;
+    for (int i = 0; i < Count; i += kLanes) {
+      const int start = lesser(firsts[i], values.width - kLanes);
+      if (kLanes > 1 && start >= 0 && seconds[i + kLanes - 1] < start + kLanes) {
+        blend(Width<kLanes>{}, i, start, start);
+      } else {
+        for (int one = i; one < i + kLanes; ++one) blend(Width<1>{}, one, firsts[one], seconds[one]);
       }
     }
-    T* result = out.row(frame, y) + x;
-    TS_SIMD for (int i = 0; i < Count; ++i) result[i] = clamped(total[i] / weights[i], T(0), T(1));
   }
 };
 

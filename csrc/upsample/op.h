@@ -20,17 +20,13 @@ Tensor upsample(Tensor values, Tensor guide, Tensor frames, double tolerance) {
   const Launcher launch(values);
   const bool bytes = check_upsampling(values, guide, frames);
   const Tensor out = empty(values, {frames.size(0), frames.size(2), frames.size(3)});
-  const Tensor taps = empty(values, {frames.size(0), 8, values.size(1), frames.size(3)}),
-               shares = empty(values, {frames.size(3)});
   with_real(values, [&](auto zero) {
     using T = decltype(zero);
-    launch.pixels(out.size(0), values.size(1), out.size(2), 0,
-                  WidenTaps<T>{planes<const T>(values), planes<const T>(guide), planes<T>(taps), data<T>(shares)});
     const auto run = [&](auto pixel, T gain) {
       using In = decltype(pixel);
       launch.pixels(out.size(0), out.size(1), strips(out.size(2)), 0,
-                    BlendTaps<In, T>{planes<const T>(taps), planes<const In>(frames), planes<T>(out), data<T>(shares),
-                                     gain, T(tolerance)});
+                    BlendNeighbours<In, T>{planes<const T>(values), planes<const T>(guide), planes<const In>(frames),
+                                           planes<T>(out), gain, T(tolerance)});
     };
     bytes ? run(uint8_t{}, T(1) / 255) : run(zero, 1);
   });

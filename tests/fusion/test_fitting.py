@@ -8,8 +8,10 @@ from tests.cli.support import scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
 from torchsal import LongTermSaliency
+from torchsal.fusion.interpolation import FittedInterpolation
 from torchsal.fusion.rounds import Fusion
 from torchsal.training import fusion as shipped
+from torchsal.training import interpolation
 from torchsal.training.fine_tuning import AugmentedBatches, hold_out
 from torchsal.training.fusion import GeneratedBatches
 from torchsal.training.fusion_loop import FitSchedule, ReplayBuffer, fit_fusion
@@ -131,6 +133,25 @@ def test_a_clips_scores_leave_out_what_is_unlabelled():
     assert score_clip(LongTermSaliency(), clip).f1 > 0.9
     hidden = {number: np.where(mask > 0, UNLABELLED, mask) for number, mask in clip.masks.items()}
     assert np.isnan(score_clip(LongTermSaliency(), clip._replace(masks=hidden)).f1)
+
+
+def test_the_interpolation_is_fitted_without_the_held_out_clips_and_resumes(tmp_path, monkeypatch):
+    for clip in ("bear", "other"):
+        (tmp_path / "davis-train/videos").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "davis-train/masks").mkdir(exist_ok=True)
+        write_video(tmp_path / f"davis-train/videos/{clip}.mp4", scene(4)[0])
+        write_folder(tmp_path / "davis-train/masks" / clip, scene(4)[1])
+    seen, start = [], AssetLibrary.__init__
+    monkeypatch.setattr(AssetLibrary, "__init__", lambda self, sets: start(self, sets) or seen.extend(self.clips))
+    monkeypatch.setattr(interpolation, "SIZE_ODDS", {(80, 96): 1})
+    for name in ("first.pt", "again.pt"):
+        options = "--effort=0.0002", "--device=cpu", f"--work={tmp_path}/work", f"--output={tmp_path / name}"
+        interpolation.main([str(tmp_path), *options])
+    assert [clip.name for clip in seen] == ["other"]
+    first, again = (torch.load(tmp_path / name) for name in ("first.pt", "again.pt"))
+    torch.testing.assert_close(first, again)
+    FittedInterpolation().load_state_dict(first)
+    assert all(values.any() for values in first.values())
 
 
 def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_clips(small, tmp_path, monkeypatch):

@@ -118,7 +118,7 @@ class Simulation:
             frames = self.pacer.next_frames(1)
             waiting, fresh = waiting + frames, fresh + len(frames)
             if len(waiting) == window or not frames:
-                self.spend(cost * (context + len(waiting)) * bool(fresh))
+                self.spend(cost() * (context + len(waiting)) * bool(fresh))
                 count = len(waiting) - len(waiting) // 3 * bool(fresh)
                 finished += [(frame, self.now - frame.stamp.time) for frame in waiting[:count]]
                 self.pacer.mark_done(count)
@@ -141,11 +141,29 @@ def test_a_reader_stays_within_the_lag_and_skips_only_if_it_must(
     monkeypatch, rate, window, context, cost, least_share, most_delay
 ):
     simulation = Simulation(monkeypatch, rate)
-    frames, delays = zip(*simulation.run(window, context, cost), strict=True)
+    frames, delays = zip(*simulation.run(window, context, lambda: cost), strict=True)
     last = int(frames[-1].stamp.name)
     assert len(frames) >= least_share * (last + 1)
     assert max(delays[len(delays) // 3 :]) <= most_delay
     assert sum(frame.glitch == "resumed" for frame in frames) == (last + 50) // 100
+
+
+@pytest.mark.parametrize(
+    ("cost", "stride", "skips"), [(0.01, 1, False), (0.065, 2, False), (0.11, 3, False), (0.3, 2, True)]
+)
+def test_a_slow_reader_gets_a_longer_stride_before_frames_are_skipped(cost, stride, skips, monkeypatch):
+    simulation = Simulation(monkeypatch, 15)
+    frames = [frame for frame, _ in simulation.run(30, 4, lambda: cost / simulation.pacer.least_stride)]
+    numbers = [int(frame.stamp.name) for frame in frames[len(frames) // 2 :]]
+    assert (simulation.pacer.least_stride, numbers[-1] - numbers[0] >= len(numbers)) == (stride, skips)
+
+
+def test_the_stride_falls_again_when_the_load_has_passed(monkeypatch):
+    simulation, strides = Simulation(monkeypatch, 15), []
+    simulation.run(
+        30, 4, lambda: strides.append(simulation.pacer.least_stride) or (0.05 if simulation.now < 20 else 0.005)
+    )
+    assert (max(strides), strides[-1]) == (3, 1)
 
 
 def test_a_queue_that_nobody_reads_stays_bounded(monkeypatch):

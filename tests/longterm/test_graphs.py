@@ -23,7 +23,6 @@ from torchsal.cli.warm_up import capture_graphs
 from torchsal.cues.features import ColourFeatures
 from torchsal.longterm.overrides import Overrides
 from torchsal.longterm.painting import Painting
-from torchsal.longterm.window_state import next_window_state
 from torchsal.models import use_cuda_graphs
 from torchsal.ops import kernel_status, use_kernels
 from torchsal.runtime import replay
@@ -189,8 +188,8 @@ class HostTensors(TorchDispatchMode):
 @pytest.mark.parametrize("build", [LongTermSaliency, LongTermSaliency.paper])
 def test_a_window_neither_uploads_nor_reads_back(build):
     def window(model, clips):
-        window_state = next_window_state(model.analyse_clips(clips, NOTHING), 2)
-        model.analyse_clips(clips, NOTHING, window_state, clips[:, :2])
+        _, window_state = model.find_maps_and_motion(clips, None, 2, None, True, 1)
+        model.find_maps_and_motion(clips, window_state, 2, clips[:, :2], True, 2)
 
     model, clips = build(), clip()[None]
     counts = count(lambda: window(model, clips))

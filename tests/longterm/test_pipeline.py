@@ -64,7 +64,7 @@ def test_no_temporary_image_spans_the_clip(device):
 
     with Watch():
         LongTermSaliency(chunk_size=2).to(device)(video)
-    assert makers == {torch.ops.aten.new_empty.default}
+    assert makers == {torch.ops.aten.new_empty.default, torch.ops.aten.index_copy_.default}
 
 
 def test_boxes_enclose_the_masks(clip, device):

@@ -224,7 +224,9 @@ def test_a_prompt_gets_the_answer_of_transformers_own_model(device):
 
 @pytest.fixture(scope="module")
 def small_sam():
-    return SAM2(size=64)
+    sam = SAM2(size=64)
+    sam.half_type = lambda: None  # These tests compare more finely than half precision rounds.
+    return sam
 
 
 def two_images(sam):
@@ -257,7 +259,7 @@ def test_a_batch_is_prompted_as_its_images_are_and_in_as_many_calls(small_sam):
 @pytest.mark.pretrained
 def test_weights_that_are_halved_once_give_the_answers_of_autocast(small_sam):
     casting, halved, points = copy.deepcopy(small_sam), copy.deepcopy(small_sam), torch.full((2, 1, 2), 0.5)
-    casting.uses_half = halved.uses_half = lambda: True
+    casting.half_type = halved.half_type = lambda: torch.float16
     vars(casting)["half_model"] = casting.model
 
     def ask(sam):

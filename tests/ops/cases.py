@@ -113,6 +113,19 @@ CASES = {
         torch.rand(b, 2, 4, 5) * torch.tensor([1, 1, 1, s[1], s[0]]),
         0.01,
     ],
+    "inlier_terms": lambda b, s: [*torch.rand(2, b, 3, *s), torch.rand(b, 1, *s), 0.3],
+    "inlier_terms-uniform": lambda b, s: [torch.rand(b, 3, *s), torch.rand(b, 3, 1, 1), torch.rand(b, 1, *s), 0.3],
+    "quadratic_image": lambda b, s: [torch.randn(b, 6, 2), *s],
+    **{
+        f"shortest_paths-{hops}": lambda b, s, n=hops: [
+            4 * torch.rand(b, s[0] * s[1]),
+            labels(-1, s[0] * s[1] + 1, b, s[0] * s[1], 3).long(),
+            torch.rand(b, s[0] * s[1], 3),
+            n,
+            n == 2,
+        ]
+        for hops in (2, 3)
+    },
     "opponent": lambda b, s: [torch.rand(b, 3, *s)],
     "overlaps": lambda b, s: [labels(-1, 3, b, *s), labels(-2, 42, b, 2, *s), 40, 5],
     **{

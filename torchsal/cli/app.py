@@ -16,6 +16,7 @@ from typer.core import TyperOption
 from torchsal.cli.options import shared
 from torchsal.cli.options.addresses import hide_addresses, resolve_input
 from torchsal.cli.options.settings import Settings
+from torchsal.cli.process import tune_process
 from torchsal.cli.terminal import handle_signals, one_line_messages, print_message, printable, progress_bars
 
 app = typer.Typer(
@@ -238,6 +239,8 @@ def info(as_json: shared.Json = False) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 after an error, 2 after wrong usage, and 128 plus a signal that stops it."""
+    if arguments is None:  # The process is the command's own.
+        tune_process()
     options = [option for command in typer.main.get_group(app).commands.values() for option in command.params]
     flags = {name for option in options if isinstance(option, TyperOption) and option.is_flag for name in option.opts}
     # A signal raises `SystemExit`, so that partial results are removed as after Ctrl-C.

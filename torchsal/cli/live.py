@@ -28,7 +28,7 @@ from torchsal.io.read import frame_rate
 from torchsal.result import Batch
 from torchsal.results.appending import EarlierRun
 from torchsal.results.folder import ResultFolder
-from torchsal.results.manifest import FORMAT, MANIFEST, Manifest, listed_files, read_manifest
+from torchsal.results.manifest import LIVE_FORMAT, MANIFEST, Manifest, listed_files, lowest_format, read_manifest
 from torchsal.results.record import FrameRecord
 from torchsal.results.recording import Position, Recording
 from torchsal.results.writers import IN_PARTS, Outputs, output_names
@@ -159,7 +159,8 @@ class LiveRun(ClipRun):
             "seconds": round(float(last.time + last.duration), 6) if last else earlier.get("seconds", 0.0),
         }
         identity = {"name": str(source.path), "digest": None}
-        return Manifest(FORMAT, False, identity, self.manifest_settings, [], self.summary(), self.damage(), live)
+        version = max(lowest_format(self.manifest_settings), LIVE_FORMAT)
+        return Manifest(version, False, identity, self.manifest_settings, [], self.summary(), self.damage(), live)
 
 
 def _source_files(address: str, folder: Path) -> list[Path]:

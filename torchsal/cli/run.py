@@ -83,6 +83,7 @@ class ClipRun:
             None if settings.lag is None else lag_in_frames(settings.lag, source.rate),
             settings.min_size,
             math.ceil(round(settings.min_seconds * source.rate, 6)),
+            stride=None if settings.rate is None else max(math.ceil(round(source.rate / settings.rate, 6)), 1),
             waits_for_min_frames=True,
         )
         self.output_options = OutputOptions(

@@ -47,7 +47,7 @@ class LearnedFeatures(Chunked):
     FALLBACK_WEIGHT = 1e-4  # The weight of the same place in the nearest key frame, for where no flow leads to one.
     MIN_OVERLAP = 1e-3  # This is added to each link's overlap, so that a superpixel that leaves the frame has a link.
 
-    def __init__(self, backbone: nn.Module, stride: int = 4, width: int = 128) -> None:
+    def __init__(self, backbone: nn.Module, stride: int = 6, width: int = 128) -> None:
         super().__init__()
         self.backbone, self.stride, self.width = backbone, stride, width
 
@@ -57,7 +57,7 @@ class LearnedFeatures(Chunked):
         height, width = working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE)
         maps = self.backbone(resize(as_kernel_input(frames, like), height, width)).to(like.dtype)
         maps = fold_channels(F.normalize(maps, dim=1).permute(0, 2, 3, 1), self.width).permute(0, 3, 1, 2).contiguous()
-        maps = F.interpolate(maps, labels.shape[1:], mode="bilinear")
+        maps = resize(maps, labels.shape[1], labels.shape[2])
         return {"features": region_means(maps, labels, chunk.sizes[0])}
 
     def key_features(self, scene: Scene, clips: Tensor, keys: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..ops import blur, resize
+from ..ops import blur, inlier_terms, resize
 from ..runtime.stage import Stage
 
 
@@ -16,13 +16,10 @@ class LightingFit(Stage):
     FIELD_TOLERANCES = (0.07, 0.05)  # The error in log gain up to which a pixel counts, in each round of the field's.
     FIELD_PRIOR = 0.05  # The weight of a field of 1, which fills in under an object.
 
-    def reweight(self, errors: Tensor, weights: Tensor, tolerance: float) -> Tensor:
-        """Return `(n, 1, h, w)` weights times the Geman-McClure weights of `(n, 3, h, w)` errors."""
-        squares = errors.square().sum(1, keepdim=True)
-        return weights / torch.rsub(squares, 1.0, alpha=-1 / (3 * tolerance**2)).square()
-
-    def weighted_mean(self, maps: Tensor, weights: Tensor) -> Tensor:
-        return (maps * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
+    def weighted_mean(self, terms: Tensor, prior: float) -> Tensor:
+        """Return the `(n, 3, ., .)` means, from the sums of `inlier_terms`. `prior` is the weight of a mean of 0."""
+        sums, total = terms.split([3, 1], 1)
+        return sums / (total + prior)
 
     def forward(self, source: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         """Return the `(n, 3, ., .)` gains from `(n, 3, h, w)` sources to their targets, by `(n, 1, ., .)` weights.
@@ -33,14 +30,14 @@ class LightingFit(Stage):
         log_target = (resize(target, height, width) + self.BLACK_OFFSET).log()
         log_source = (resize(source, height, width) + self.BLACK_OFFSET).log().unflatten(0, [target.shape[0], -1])
         log_ratios, weights = (log_target[:, None] - log_source).flatten(0, 1), resize(weights, height, width)
-        log_gain = self.weighted_mean(log_ratios, weights)
+        log_gain = (log_ratios * weights).sum([2, 3], keepdim=True) / (weights.sum([2, 3], keepdim=True) + 1e-9)
         for tolerance in self.TOLERANCES:
-            log_gain = self.weighted_mean(log_ratios, self.reweight(log_ratios - log_gain, weights, tolerance))
+            terms = inlier_terms(log_ratios, log_gain, weights, tolerance)
+            log_gain = self.weighted_mean(terms.sum([2, 3], keepdim=True), 1e-9)
         log_ratios, field = log_ratios - log_gain, torch.zeros_like(log_gain)
         for tolerance in self.FIELD_TOLERANCES:
-            inliers = self.reweight(log_ratios - field, weights, tolerance)
-            sums, total = blur(blur(blur(torch.cat([log_ratios * inliers, inliers], 1)), 2), 4).split([3, 1], 1)
-            field = sums / (total + self.FIELD_PRIOR)
+            terms = inlier_terms(log_ratios, field, weights, tolerance)
+            field = self.weighted_mean(blur(blur(blur(terms), 2), 4), self.FIELD_PRIOR)
         return (log_gain + field).exp()
 
     def apply_gains(self, images: Tensor, gains: Tensor) -> Tensor:

@@ -29,8 +29,11 @@ class RunningMean(NamedTuple):
 
 def _delay(latest: Tensor | None, values: Tensor, delay: int) -> tuple[Tensor, Tensor]:
     """Return the rows that come `delay` before `values`, and the new `latest`. The first row is its own past."""
-    joined = torch.cat([values[:1].expand(delay, -1, -1, -1) if latest is None else latest, values])
-    return joined[:-delay], joined[-delay:].clone()
+    count = values.shape[0]
+    past = values[:1].expand(delay, -1, -1, -1) if latest is None else latest
+    if count <= delay:
+        return past[:count], torch.cat([past[count:], values])
+    return torch.cat([past, values[:-delay]]), values[-delay:].clone()
 
 
 def running_mean(history: list[RunningMean], now: RunningMean, rounds: int) -> tuple[list[RunningMean], Tensor]:
@@ -70,6 +73,10 @@ class Continuity(NamedTuple):
     still: Tensor
 
 
+def _colour_distance(first: Tensor, second: Tensor) -> Tensor:
+    return (first - second).abs_().sum(1, keepdim=True).div_(3)
+
+
 class FrameMatching(Stage):
     """Measure the `Continuity` of float frames."""
 
@@ -81,18 +88,18 @@ class FrameMatching(Stage):
         super().__init__()
         self.flow, self.cut_score = DenseFlow(warps=2, steps=8), CutScore()
 
-    def agreement(self, difference: Tensor, size: list[int]) -> Tensor:
-        change = blur(resize(difference.abs().mean(1, keepdim=True), size[0], size[1]))
-        return 1 - ramp(change, self.SAME, self.OTHER)
+    def agreement(self, distance: Tensor, size: list[int]) -> Tensor:
+        return 1 - ramp(blur(resize(distance, size[0], size[1])), self.SAME, self.OTHER)
 
     def forward(self, last: Tensor | None, frames: Tensor, flow: Tensor | None) -> tuple[Tensor, Continuity]:
         """Take `(n, 3, H, W)` frames and the `last` before them, if the shot has one. Return the new last frame too.
 
         A stream has their backward `flow`, at any size, and has found the cuts. Without it both are measured here.
         """
-        before, latest = _delay(last, frames, 1)
         size = list(working_size(frames.shape[2], frames.shape[3], self.SHORT_SIDE))
-        small, small_before = resize(frames, size[0], size[1]), resize(before, size[0], size[1])
+        before = frames[:1] if last is None else last
+        small = resize(frames, size[0], size[1])
+        small_before = torch.cat([resize(before, size[0], size[1]), small[:-1]])
         if flow is None:
             flow = self.flow(small, small_before)
             is_same_shot = self.cut_score.under(small, small_before, flow)[:, None, None, None] < self.cut_score.CUT[0]
@@ -101,7 +108,8 @@ class FrameMatching(Stage):
             is_same_shot = torch.ones_like(flow[:, :1, :1, :1], dtype=torch.bool)
         if last is None:
             is_same_shot[:1] = False
-        aligned = self.agreement(small - warp(small_before, flow), size)
+        aligned = self.agreement(_colour_distance(small, warp(small_before, flow)), size)
         at_rest = 1 - ramp(smooth_norm(flow, 1)[:, None], self.STILL, self.MOVING)
-        still = self.agreement(frames - before, size) * at_rest
-        return latest, Continuity(flow, aligned * is_same_shot, still * is_same_shot)
+        change = torch.cat([_colour_distance(frames[:1], before), _colour_distance(frames[1:], frames[:-1])])
+        still = self.agreement(change, size) * at_rest
+        return frames[-1:].clone(), Continuity(flow, aligned * is_same_shot, still * is_same_shot)

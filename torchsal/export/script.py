@@ -66,7 +66,7 @@ def __getstate__(self):
 def __setstate__(self, state):
     {restoring}
     if not self.precision.is_meta:
-        self.forward(self.precision.new_zeros([6, 3, 24, 24], dtype=torch.uint8))
+        self.forward(self.precision.new_zeros([18, 3, 24, 24], dtype=torch.uint8))
 """)
 
 

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from ..cues.evidence import Evidence
+from ..cues.features import ColourFeatures
 from ..cues.motion import motion_presence
+from ..fusion.interpolation import FlowInterpolation
 from ..objects.clips import build_finders, find_objects
 from ..ops import resize
 from ..result import Result
@@ -17,18 +19,29 @@ from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.replay import forget_graphs, run_with_graph
 from ..runtime.stage import Stage
 from ..vision.estimates import Estimate
-from ..vision.frames import ExposureGain, ResizeClips, as_clips, check_video, working_size
-from ..vision.letterbox import CropRect, crop, find_crops, full_frame
+from ..vision.frames import ExposureGain, Footage, ResizeClips, as_clips, check_video, working_size
+from ..vision.letterbox import crop, full_frame
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling
 from ..vision.tensors import min_max_scale
 from ..vision.upsampling import ResultUpsampler, map_confidence, result_from_dict
 from . import contracts
 from .analysis import Analysis, Measurements, replace_maps
+from .filling import GapFilling, frame_motion
 from .learning import Learned
-from .overrides import Overrides, check_overrides, flow_both_ways
+from .overrides import Overrides, check_overrides, flow_both_ways, has_any
+from .planning import ClipPlan, most_stride, plan_clips
 from .refinement import restore_sure_parts
-from .window_state import WindowMaps, WindowState, blend_previous_maps, next_window_state, window_estimate, window_maps
+from .window_state import (
+    ClipMaps,
+    WindowMaps,
+    WindowState,
+    blend_previous_maps,
+    next_window_state,
+    thin_state,
+    window_estimate,
+    window_maps,
+)
 
 
 class ClipModel(Stage):
@@ -41,6 +54,7 @@ class ClipModel(Stage):
 
     __jit_unused_properties__ = ("chunk_size",)
     precision: Tensor
+    stride: int | None
 
     def __init__(
         self,
@@ -49,17 +63,19 @@ class ClipModel(Stage):
         low_level: nn.Module,
         learning: nn.Module,
         painting: nn.Module,
+        interpolation: FlowInterpolation,
         confirmation: nn.Module | None = None,
         refinement: nn.Module | None = None,
         short_side: int = 240,
+        stride: int | None = 1,
     ) -> None:
         super().__init__()
         self.front_end, self.features, self.low_level = front_end, features, low_level
         self.learning, self.painting = learning, painting
         self.confirmation, self.refinement = confirmation, refinement
         self.resize, self.brighten = ResizeClips(), ExposureGain()
-        self.pooling, self.upsampler = MapPooling(), ResultUpsampler()
-        self.short_side, self.capturable = short_side, False
+        self.pooling, self.filling, self.upsampler = MapPooling(), GapFilling(interpolation), ResultUpsampler()
+        self.short_side, self.stride, self.capturable = short_side, stride, False
         self.register_buffer("precision", torch.zeros(0), persistent=False)  # Follows .to() and .double().
 
     @property
@@ -97,12 +113,18 @@ class ClipModel(Stage):
         areas = scene.regions.areas
         return self.pooling(maps.to(areas.dtype), scene.labels[:, : maps.shape[1]], areas.shape[2])
 
-    def measure(self, clips: Tensor, overrides: Overrides, state: WindowState | None) -> Measurements:
-        """Compute the scene at the working size, and each superpixel's features and low-level saliency."""
-        flow, low_level, feature_maps = overrides
+    def reads_full_size(self) -> bool:
+        """Return whether a stage may look at the frames in more detail than the working size has."""
+        return type(self.features) is not ColourFeatures or self.refinement is not None or self.confirmation is not None
+
+    def prepare(self, clips: Tensor) -> Footage:
         height, width = self.working_size(clips.shape[3], clips.shape[4])
-        frames = self.resize(clips, height, width, self.precision)
-        gains = self.brighten.gains(frames)
+        guide = self.resize(clips, height, width, self.precision)
+        return Footage(clips, guide, self.brighten.gains(guide))
+
+    def measure(self, footage: Footage, overrides: Overrides, state: WindowState | None) -> Measurements:
+        """Compute the scene at the working size, and each superpixel's features and low-level saliency."""
+        (clips, frames, gains), (flow, low_level, feature_maps) = footage, overrides
         scene = self.front_end(self.brighten(frames, gains), None if flow is None else flow_both_ways(flow, frames))
         contracts.check_scene(scene, frames)
 
@@ -160,55 +182,39 @@ class ClipModel(Stage):
         )
 
     def run_stages(
-        self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
+        self, footage: Footage, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
     ) -> Analysis:
-        """Compute maps at the working size. `analyse_clips` describes the arguments."""
+        """Compute maps at the working size. `analyse_frames` describes the arguments."""
         raise NotImplementedError
 
-    def run_and_confirm(
-        self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
-    ) -> Analysis:
-        """Run the stages and any confirmation. Nothing here uploads or reads back, so a CUDA graph can hold it."""
-        analysis = self.run_stages(clips, overrides, state, ahead)
-        if self.confirmation is not None:
-            maps = self.confirmation(analysis.maps, analysis.scene, analysis.features)
-            contracts.check_maps("confirmation", maps, analysis.scene)
-            return replace_maps(analysis, maps, analysis.confidence, maps)
-        return analysis
-
-    @torch.jit.unused
-    def run_as_graph(
-        self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
-    ) -> Analysis:
-        """Do `run_and_confirm`, by a CUDA graph where that pays."""
-        if not self.capturable or torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
-            return self.run_and_confirm(clips, overrides, state, ahead)
-        return run_with_graph(self, self.run_and_confirm, clips, overrides, state, ahead, cautious=True)
-
-    def analyse_clips(
+    def analyse_frames(
         self,
-        clips: Tensor,
+        footage: Footage,
         overrides: Overrides,
         state: WindowState | None = None,
         ahead: Tensor | None = None,
         refine: bool = True,
+        stride: int = 1,
     ) -> Analysis:
-        """Run everything but the last upsampling.
+        """Run the stages, and any confirmation and refinement, on one frame in `stride`.
 
         Args:
-            clips: `(B, T, 3, H, W)`, checked and without black bars.
-            overrides: what the caller gives in place of a stage's output.
+            footage: checked clips.
+            overrides: what the caller gives in place of a stage's output, for the frames that are analysed.
             state: what a stream's previous window passed on.
             ahead: `(B, E, 3, H, W)`, a few frames from after a stream's window.
             refine: whether the model's refinement runs, if it has one.
+            stride: the distance between two frames that are analysed.
         """
-        if torch.jit.is_scripting():
-            analysis = self.run_and_confirm(clips, overrides, state, ahead)
-        else:
-            analysis = self.run_as_graph(clips, overrides, state, ahead)
+        analysed = Footage(footage.clips[:, ::stride], footage.guide[:, ::stride], footage.gains)
+        analysis = self.run_stages(analysed, overrides, thin_state(state, stride), ahead)
+        if self.confirmation is not None:
+            maps = self.confirmation(analysis.maps, analysis.scene, analysis.features)
+            contracts.check_maps("confirmation", maps, analysis.scene)
+            analysis = replace_maps(analysis, maps, analysis.confidence, maps)
         if self.refinement is not None and refine:
             maps, confidence = analysis.maps, analysis.confidence
-            finest = self.refinement(maps, clips, analysis.learned.anchors)
+            finest = self.refinement(maps, analysed.clips, analysis.learned.anchors)
             contracts.check_maps("refinement", finest, analysis.scene)
             if len(analysis.planes) > 0:  # Only the fusion's confidence says whether a mask is good.
                 finest = restore_sure_parts(finest, maps, confidence)
@@ -217,17 +223,52 @@ class ClipModel(Stage):
             return replace_maps(analysis, maps, confidence, finest)
         return analysis
 
-    def crop_rects(self, clips: Tensor, overrides: Overrides) -> list[CropRect]:
-        """Return each clip's area without black bars. Overrides cover the whole frame, so with any none is cropped."""
-        if overrides.flow is None and overrides.low_level is None and overrides.features is None:
-            return find_crops(clips)
-        return [full_frame(clips) for _ in range(clips.shape[0])]
+    def analyse_clips(
+        self, clips: Tensor, overrides: Overrides, ahead: Tensor | None = None, refine: bool = True
+    ) -> Analysis:
+        """Analyse every frame. `analyse_frames` describes the arguments."""
+        return self.analyse_frames(self.prepare(clips), overrides, None, ahead, refine)
 
-    def result_rows(self, clips: Tensor, overrides: Overrides, rect: CropRect) -> dict[str, Tensor]:
-        """Return the fields of `Result`, with a row for each frame, for clips that have the same black bars."""
-        analysis = self.analyse_clips(crop(clips, rect), overrides)
-        maps, confidence, guide = analysis.finest, analysis.confidence, analysis.guide
-        del analysis  # The results can then take the scene's memory.
+    def find_maps(self, clips: Tensor, overrides: Overrides, stride: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the maps, the confidence and the `Footage.guide` of all frames."""
+        footage = self.prepare(clips)
+        analysis = self.analyse_frames(footage, overrides, None, None, True, stride)
+        maps, confidence = analysis.finest, analysis.confidence
+        del analysis  # The next steps can then take the scene's memory.
+        filled = self.filling(footage, maps, confidence, stride)
+        return filled.maps, filled.confidence, footage.guide
+
+    def find_maps_and_motion(
+        self, clips: Tensor, state: WindowState | None, shared: int, ahead: Tensor | None, refine: bool, stride: int
+    ) -> tuple[ClipMaps, WindowState]:
+        """Return what streams and objects need of all frames, and the state for a window that has the last `shared`."""
+        footage = self.prepare(clips)
+        analysis = self.analyse_frames(footage, Overrides(None, None, None), state, ahead, refine, stride)
+        maps, confidence, motion = self.filling(footage, analysis.finest, analysis.confidence, stride)
+        flow, camera = frame_motion(analysis.scene, motion)
+        next_state = next_window_state(analysis, maps[:, maps.shape[1] - shared :])
+        return ClipMaps(maps, confidence, analysis.learned.anchors * stride, flow, camera), next_state
+
+    def replay(self, step: Any, clips: Tensor, *others: Any) -> Any:
+        """Return `step(clips, *others)`, by a CUDA graph where that pays. A replay copies only what it returns."""
+        if not self.capturable or torch.compiler.is_compiling() or clips.shape[0] * clips.shape[1] > self.GRAPH_FRAMES:
+            return step(clips, *others)
+        return run_with_graph(self, step, clips, *others, cautious=True)
+
+    def plan(self, clips: Tensor, overrides: Overrides) -> list[ClipPlan]:
+        """Return each clip's plan. Overrides cover the whole of every frame, so with any of them all is analysed."""
+        if has_any(overrides):
+            return [ClipPlan(full_frame(clips), 1) for _ in range(clips.shape[0])]
+        return plan_clips(clips, self.stride)
+
+    def result_rows(self, clips: Tensor, overrides: Overrides, plan: ClipPlan) -> dict[str, Tensor]:
+        """Return the fields of `Result`, with a row for each frame, for clips that have the same plan."""
+        rect, stride = plan
+        cropped = crop(clips, rect)
+        if torch.jit.is_scripting():
+            maps, confidence, guide = self.find_maps(cropped, overrides, stride)
+        else:
+            maps, confidence, guide = self.replay(self.find_maps, cropped, overrides, stride)
         return self.upsampler(maps, confidence, guide, clips, rect)
 
     def forward(
@@ -246,12 +287,12 @@ class ClipModel(Stage):
         """
         clips = as_clips(video)
         overrides, leading = check_overrides(video, flow, low_level, features), list(video.shape[:-3])
-        rects = self.crop_rects(clips, overrides)
-        if all([rect == rects[0] for rect in rects]):
-            return result_from_dict(self.result_rows(clips, overrides, rects[0]), leading)
+        plans = self.plan(clips, overrides)
+        if all([plan.rect == plans[0].rect and plan.stride == plans[0].stride for plan in plans]):
+            return result_from_dict(self.result_rows(clips, overrides, plans[0]), leading)
         fields: dict[str, Tensor] = {}
-        for index, rect in enumerate(rects):  # Their working sizes differ.
-            rows = self.result_rows(clips[index : index + 1], overrides, rect)
+        for index, plan in enumerate(plans):  # The shapes of their analyses differ.
+            rows = self.result_rows(clips[index : index + 1], overrides, plan)
             write_rows(fields, rows, index * clips.shape[1], clips.shape[0] * clips.shape[1])
         return result_from_dict(fields, leading)
 
@@ -264,20 +305,23 @@ class ClipModel(Stage):
     def analyse(
         self, video: Tensor, flow: Tensor | None = None, low_level: Tensor | None = None, features: Tensor | None = None
     ) -> Analysis:
-        """Return every intermediate for one clip, without its black bars. It takes what `forward` takes."""
+        """Return every intermediate for one clip, without its black bars and for every frame, as with a stride of 1.
+
+        It takes what `forward` takes.
+        """
         check_video(video)
         clips, overrides = video[None], check_overrides(video, flow, low_level, features)
         with self.running():
-            analysis = self.analyse_clips(crop(clips, self.crop_rects(clips, overrides)[0]), overrides)
+            analysis = self.replay(self.analyse_clips, crop(clips, self.plan(clips, overrides)[0].rect), overrides)
         return tree_map_only(Tensor, lambda field: field[0], analysis)
 
     def estimates(self, clips: Tensor, refine: bool) -> list[Estimate]:
-        """Return an `Estimate` for each clip. Clips that have the same black bars are analysed together."""
-        rects, size, estimates = find_crops(clips), clips.shape[3:], list[Estimate]()
-        for group in [clips] if len(set(rects)) == 1 else clips.split(1):
-            rect = rects[len(estimates)]
-            analysis = self.analyse_clips(crop(group, rect), Overrides(None, None, None), None, None, refine)
-            estimates += [window_estimate(window_maps(analysis, clip, rect), size, size) for clip in range(len(group))]
+        """Return an `Estimate` for each clip. If all have the same plan, they are analysed together."""
+        plans, size, estimates = plan_clips(clips, self.stride), clips.shape[3:], list[Estimate]()
+        for group in [clips] if len(set(plans)) == 1 else clips.split(1):
+            rect, stride = plans[len(estimates)]
+            maps, _ = self.replay(self.find_maps_and_motion, crop(group, rect), None, 0, None, refine, stride)
+            estimates += [window_estimate(window_maps(maps, clip, rect), size, size) for clip in range(len(group))]
         return estimates
 
     @torch.no_grad()
@@ -299,10 +343,24 @@ class ClipModel(Stage):
 
     @torch.jit.export
     def analyse_window(
-        self, video: Tensor, state: WindowState | None, shared: int, ahead: Tensor | None = None, refine: bool = True
+        self,
+        video: Tensor,
+        state: WindowState | None,
+        shared: int,
+        ahead: Tensor | None = None,
+        refine: bool = True,
+        stride: int | None = None,
+        least_stride: int = 1,
     ) -> tuple[WindowMaps, WindowState]:
-        """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first."""
-        rect = find_crops(video[None])[0]
-        later = None if ahead is None else crop(ahead[None], rect)
-        analysis = self.analyse_clips(crop(video[None], rect), Overrides(None, None, None), state, later, refine)
-        return window_maps(analysis, 0, rect), next_window_state(analysis, shared)
+        """Analyse one window for `torchsal.stream`. Its last `shared` frames will be the next one's first.
+
+        The stream's `stride` holds in place of the model's. `least_stride` raises it, or the chosen one.
+        """
+        rect, chosen = plan_clips(video[None], stride)[0]
+        chosen = max(chosen, most_stride(video.shape[0], least_stride))
+        clips, later = crop(video[None], rect), None if ahead is None else crop(ahead[None], rect)
+        if torch.jit.is_scripting():
+            maps, next_state = self.find_maps_and_motion(clips, state, shared, later, refine, chosen)
+        else:
+            maps, next_state = self.replay(self.find_maps_and_motion, clips, state, shared, later, refine, chosen)
+        return window_maps(maps, 0, rect), next_state

@@ -18,9 +18,9 @@ from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
-from ..fusion.weights import DINOV2_FEATURES, shipped_fusion
+from ..fusion.weights import DINOV2_FEATURES, shipped_fusion, shipped_interpolation
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import even_working_size, working_size
+from ..vision.frames import Footage, even_working_size, working_size
 from ..vision.scene import FrontEnd, Scene, half_size_scene
 from ..vision.tensors import median, ramp
 from . import contracts
@@ -62,6 +62,8 @@ class LongTermSaliency(ClipModel):
         refinement: from the maps, the full-size clips and the anchors to better maps of any size, as `Refinement`.
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
+        stride: one frame in this many is analysed. The maps of the others are interpolated along the flow. By
+            default each clip gets 1, 2 or 3: the slower its motion, the more.
         chunk_size: frames of each clip that a stage takes at once. By default their size and the device decide. It
             trades memory for speed and does not change the result.
         seed: for the random draws of the default `learning`.
@@ -90,6 +92,7 @@ class LongTermSaliency(ClipModel):
         refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
         short_side: int = 240,
+        stride: int | None = None,
         chunk_size: int | None = None,
         seed: int = 0,
     ) -> None:
@@ -101,9 +104,11 @@ class LongTermSaliency(ClipModel):
             low_level or MotionSaliency(),
             learning or SelfLearning(patterns=PatternSampler(seed=seed), appearance=AppearanceModel(seed=seed)),
             painting or Painting(),
+            shipped_interpolation(),
             confirmation,
             refinement,
             short_side,
+            stride,
         )
         self.diffusion, self.resemblance = diffusion or Diffusion(), resemblance or Resemblance()
         self.background, self.fusion = background or Background(), fusion or shipped_fusion()
@@ -151,10 +156,10 @@ class LongTermSaliency(ClipModel):
         )
 
     def run_stages(
-        self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
+        self, footage: Footage, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
     ) -> Analysis:
         # 1. Measure flow, superpixels, the camera and low-level saliency.
-        measured = self.measure(clips, overrides, state)
+        measured = self.measure(footage, overrides, state)
         scene, superpixels = measured.scene, self.diffuse(measured)
         if self.fusion is None or overrides.low_level is not None:  # The caller has replaced the network.
             is_given = overrides.low_level is not None

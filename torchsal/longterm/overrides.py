@@ -18,6 +18,10 @@ class Overrides(NamedTuple):
     features: Tensor | None
 
 
+def has_any(overrides: Overrides) -> bool:
+    return overrides.flow is not None or overrides.low_level is not None or overrides.features is not None
+
+
 def _check_override(
     name: str, override: Tensor | None, video: Tensor, sizes: list[int], note: str = ""
 ) -> Tensor | None:

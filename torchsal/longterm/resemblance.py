@@ -42,7 +42,8 @@ class Resemblance(VotingStage):
         """Take `(B, T, N, F)` features and `(B, T, N)` labels. Returns `(B, T, N)` in [0, 1]."""
         clips, count, _ = labels.shape
         patterns = self.patterns(scene, features, labels)
-        pattern_features, places, votes, weights = [field.repeat_interleave(count, 0) for field in list(patterns)]
+        clip_of_frame = torch.arange(clips * count, device=labels.device) // count
+        pattern_features, places, votes, weights = [field[clip_of_frame] for field in list(patterns)]
         rings = touching_rings(scene)
         targets = Targets(features.flatten(0, 1), scene.regions.centres.flatten(0, 1), rings.members, rings.gates)
         return self.vote(targets, Patterns(pattern_features, places, votes, weights), clips, 0).saliency.view_as(labels)

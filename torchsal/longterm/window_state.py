@@ -55,14 +55,20 @@ class WindowMaps(NamedTuple):
     camera: Tensor | None
 
 
-def window_maps(analysis: Analysis, clip: int, rect: CropRect) -> WindowMaps:
-    """Return the result for one `clip` of a batch. Flow that spans several frames is scaled to one."""
-    flow, partners = analysis.scene.flow[clip], analysis.scene.partners[clip]
-    gaps = partners - torch.arange(len(partners), device=partners.device)[:, None]
-    scales = (torch.arange(1, -2, -2, device=gaps.device) / gaps).nan_to_num(0.0, 0.0, 0.0).to(flow.dtype)
-    camera = -analysis.scene.motion.camera[clip, :, 1, 0] * scales[:, 1:]
-    flow, anchors = flow * scales.view(-1, 2, 1, 1, 1), analysis.learned.anchors[clip]
-    return WindowMaps(analysis.finest[clip], analysis.confidence[clip], anchors, rect, flow, camera)
+class ClipMaps(NamedTuple):
+    """The fields of `WindowMaps` but for the `rect`, each with a leading `B`."""
+
+    maps: Tensor
+    confidence: Tensor
+    anchors: Tensor
+    flow: Tensor
+    camera: Tensor
+
+
+def window_maps(clips: ClipMaps, clip: int, rect: CropRect) -> WindowMaps:
+    """Return the result for one `clip` of a batch."""
+    maps, confidence, anchors, flow, camera = [field[clip] for field in list(clips)]
+    return WindowMaps(maps, confidence, anchors, rect, flow, camera)
 
 
 def window_estimate(window: WindowMaps, analysed_size: Sequence[int], size: Sequence[int]) -> Estimate:
@@ -74,14 +80,21 @@ def window_estimate(window: WindowMaps, analysed_size: Sequence[int], size: Sequ
     return Estimate(maps, confidence, is_anchor, rect, flow=flow, camera=camera)
 
 
-def next_window_state(analysis: Analysis, shared: int, anchors: int = 4) -> WindowState:
-    """Pass on the maps of the last `shared` frames, the patterns of the last `anchors`, and the last plate."""
+def next_window_state(analysis: Analysis, shared_maps: Tensor, anchors: int = 4) -> WindowState:
+    """Pass on the `(B, S, ., .)` maps of the shared frames, the patterns of the last `anchors`, and the last plate."""
     features, places, saliency, weight = [field[:, -anchors:] for field in list(analysis.learned.patterns)]
     patterns, plates = Patterns(features, places, saliency, weight), analysis.plates
-    maps = analysis.maps[:, analysis.maps.shape[1] - shared :].clone()
+    height, width = analysis.maps.shape[2:]
+    is_finer = shared_maps.shape[1] > 0 and shared_maps.shape[2] != height
+    maps = resize(shared_maps, height, width) if is_finer else shared_maps.clone()
     if plates is None:
         return WindowState(patterns, maps, None, None)
     return WindowState(patterns, maps, plates.colours[:, -1].clone(), plates.known[:, -1].clone())
+
+
+def thin_state(state: WindowState | None, stride: int) -> WindowState | None:
+    """Return the state with the maps of only those shared frames that the next window analyses."""
+    return None if state is None else WindowState(state.patterns, state.maps[:, ::stride], state.plate, state.known)
 
 
 def blend_previous_maps(evidence: Evidence, scene: Scene, previous: Tensor) -> Evidence:

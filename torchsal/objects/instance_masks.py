@@ -30,8 +30,9 @@ class InstanceMasks(Chunked):
         Returns the `(n, H, W)` ids, the `(n, count, 4)` bounds, and the `(n, ., count)` areas in each band.
         """
         length, height, width = masks.shape
-        ids, columns = labels_at(labels.flatten(0, 1), height, width).view(length, 2, height, width).unbind(1)
-        ids, columns = torch.where(masks, ids, 0), torch.where(masks, columns, -1)
+        inside = masks.int()  # A product of integers is several times faster on a CPU than `where`.
+        ids = labels_at(labels[:, 0], height, width).mul_(inside)
+        columns = labels_at(labels[:, 1] + 1, height, width).mul_(inside).sub_(1)
         band_height = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
         bands = columns.view(-1, band_height, width)
         sums = region_sums(bands[:, None].view(torch.float32), bands, count)  # Only its counts are read.

@@ -13,17 +13,19 @@ from .low_rank import factored_pca
 from .mode_seeking import mean_shift
 from .native import kernel_status
 from .pairwise import distances, link_distances
+from .paths import shortest_paths
 from .pool import region_bounds, region_means, region_sums
 from .projecting import project
 from .region_overlaps import overlaps
 from .resizing import resize
+from .reweighting import inlier_terms
 from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp
 from .scaling import soft_scale
 from .smoothing import domain_transform, smooth
 from .stencils import blur, dilate, gradient_norm, steps
 from .superpixels import Superpixels, nearest_centre, slic
-from .surfaces import fit_quadratic
+from .surfaces import fit_quadratic, quadratic_image
 from .switch import references, use_kernels
 from .topology import topology_columns, topology_cost
 from .track_states import relations
@@ -51,12 +53,14 @@ __all__ = [
     "flow_search",
     "gradient_norm",
     "group_boxes",
+    "inlier_terms",
     "kernel_status",
     "link_distances",
     "mean_shift",
     "nearest_centre",
     "overlaps",
     "project",
+    "quadratic_image",
     "references",
     "region_bounds",
     "region_means",
@@ -67,6 +71,7 @@ __all__ = [
     "reverse_flow",
     "robust_pca",
     "sample",
+    "shortest_paths",
     "slic",
     "smooth",
     "soft_scale",

@@ -19,9 +19,11 @@ def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
         return flow
     if flow.shape[2] == 2 * height and flow.shape[3] == 2 * width:
         return F.avg_pool2d(flow, 2, divisor_override=8)
-    resized = F.interpolate(flow, [height, width], mode="bilinear", antialias=height < flow.shape[2])
-    across, down = resized.split(1, 1)
-    return torch.cat([across * (width / flow.shape[3]), down * (height / flow.shape[2])], 1)
+    exact = flow if flow.dtype == torch.float64 else flow.float()
+    scales = torch.stack(
+        [exact.new_full([1, 1], width / flow.shape[3]), exact.new_full([1, 1], height / flow.shape[2])]
+    )
+    return resize(exact * scales, height, width).to(flow.dtype)
 
 
 def reverse_flow(flow: Tensor) -> Tensor:
@@ -118,7 +120,8 @@ def dense_flow(
     count, pyramid = first.shape[0], _pyramid(first, second, halved)
     coarse_first, coarse_second = pyramid[-1].split(count)
     flow = coarse_first.new_zeros(count, 2, coarse_first.shape[2], coarse_first.shape[3])
-    gain = exposure_ratio(coarse_first, coarse_second, stays_inside(flow))
+    first_light, second_light = (pyramid[-1].mean([1, 2, 3], True) + 1e-3).split(count)
+    gain = first_light / second_light
     for level in range(len(pyramid) - 1, -1, -1):
         image = pyramid[level]
         source, target = flow_features(image).split(count)

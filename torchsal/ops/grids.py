@@ -18,7 +18,7 @@ def unit_grid(like: Tensor) -> Tensor:
     height, width = like.shape[-2], like.shape[-1]
     xs = torch.arange(1 - width, width, 2, dtype=like.dtype, device=like.device) / width
     ys = torch.arange(1 - height, height, 2, dtype=like.dtype, device=like.device) / height
-    return torch.stack([xs.repeat(height), ys.repeat_interleave(width), xs.new_ones(height * width)])
+    return torch.stack(torch.broadcast_tensors(xs, ys[:, None], xs.new_ones(height, width))).view(3, -1)
 
 
 def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

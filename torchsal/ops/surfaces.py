@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .dispatch import operator
+from .grids import unit_grid
 from .signature import Limit, floats
 
 
@@ -68,3 +69,20 @@ def fit_quadratic(
         convex: this many first iterations use a loss with one minimum. The later ones can then let outliers go.
     """
     return torch.ops.torchsal.fit_quadratic(places, values, weights, iterations, stiffness, noise, convex)
+
+
+def quadratic_image_reference(fit: Tensor, height: int, width: int) -> Tensor:
+    terms = quadratic(unit_grid(fit.new_empty(height, width))[:2].T)
+    return (fit.mT @ terms.T).unflatten(2, [height, width]).contiguous()
+
+
+@operator(
+    quadratic_image_reference,
+    lambda fit, height, width: fit.new_empty(fit.shape[0], fit.shape[2], height, width),
+    fit=floats("B 6 C"),
+    height=Limit(1),
+    width=Limit(1),
+)
+def quadratic_image(fit: Tensor, height: int, width: int) -> Tensor:
+    """Return the `(B, C, height, width)` values of a `(B, 6, C)` fit. Places run from -1 to 1 across the image."""
+    return torch.ops.torchsal.quadratic_image(fit, height, width)

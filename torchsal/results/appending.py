@@ -17,7 +17,7 @@ from torchsal.results.manifest import Manifest, find_live_pictures
 from torchsal.results.recording import Position
 from torchsal.results.tables.csv_files import end_last_row, last_rows, read_table, unescape_cell
 
-MAY_DIFFER = ("start", "end", "lag", "fps", "partial")
+MAY_DIFFER = ("start", "end", "lag", "fps", "partial", "rate", "short_side")
 """The settings that do not change what a row means."""
 MIN_FRAME_SECONDS = 1e-3  # The least time between two frames, in seconds.
 

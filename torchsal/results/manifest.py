@@ -18,8 +18,10 @@ CLIPS = "clips/"
 LIVE_PICTURE = re.compile(r"(\d{5}|[1-9]\d{5,})\.png|\.(\d+)")
 MAX_RATE = 240  # The most frames a second that a live run of 0.3.0 is taken to have had.
 UNLISTED_SECONDS = 5  # The most footage that a killed run of 0.3.0 had written beyond its manifest.
-FORMAT = 4
+FORMAT = 5
 """The newest format, which docs/outputs.md describes."""
+LIVE_FORMAT = 4
+"""The first format that has live runs."""
 FORMAT_2_SETTINGS: dict[str, Any] = {"hints": [], "start": None, "end": None, "partial": False, "weights": None}
 """The defaults of the settings that format 2 added. A reader of format 1 would overlook other values."""
 FORMAT_3_OUTPUTS = ("mot", "coco")
@@ -28,6 +30,8 @@ FORMAT_4_SETTINGS = dict[str, Any](
     lines=[], zones=[], gap=GAP, pad=PAD, min_size=0, min_seconds=0.0, lag=None, size=None
 )
 """The defaults of the settings that format 4 added. A reader of an earlier format would overlook other values."""
+FORMAT_5_SETTINGS = dict[str, Any](rate=None, short_side=240)
+"""The same for format 5."""
 
 
 def agrees_with(settings: dict[str, Any], expected: dict[str, Any]) -> bool:
@@ -37,6 +41,8 @@ def agrees_with(settings: dict[str, Any], expected: dict[str, Any]) -> bool:
 
 def lowest_format(settings: dict[str, Any]) -> int:
     """Return the earliest format whose readers understand what this release writes under `settings`."""
+    if not agrees_with(settings, FORMAT_5_SETTINGS):
+        return 5
     if not agrees_with(settings, FORMAT_4_SETTINGS):
         return 4
     if any(kind in FORMAT_3_OUTPUTS for kind in settings.get("save", ())):
@@ -111,7 +117,7 @@ def read_manifest(folder: Path) -> Manifest | None:
         raise FileError(f"{path}: written in format {fields['format']} by a newer torchsal; upgrade to read it")
     if not valid:
         raise FileError(f"{path}: not a manifest that torchsal wrote, or damaged")
-    return manifest._replace(settings=FORMAT_4_SETTINGS | manifest.settings)
+    return manifest._replace(settings=FORMAT_4_SETTINGS | FORMAT_5_SETTINGS | manifest.settings)
 
 
 def listed_files(folder: Path) -> set[Path]:

@@ -12,17 +12,18 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 class ModelSettings(NamedTuple):
-    """Whether a model uses the `kernels`, its `chunk_size`, and the `short_side` at which it analyses frames."""
+    """Whether a model uses the `kernels`, its `chunk_size`, and the `short_side` and `stride` of its analysis."""
 
     kernels: bool
     chunk_size: int | None
     short_side: int
+    stride: int | None
 
     @staticmethod
     def of(model: nn.Module) -> "ModelSettings":
         """Read any module's settings. One that lacks a setting gets the default."""
         chunk_size, short_side = getattr(model, "chunk_size", None), getattr(model, "short_side", 240)
-        return ModelSettings(uses_kernels(model), chunk_size or None, short_side)
+        return ModelSettings(uses_kernels(model), chunk_size or None, short_side, getattr(model, "stride", None))
 
     def apply(self, stage: Module) -> Module:
         """Give `stage` the choice of kernels and the chunk size, and return it."""

@@ -61,6 +61,7 @@ def stream(
     min_frames: int = 0,
     window: int = WINDOW,
     overlap: int = OVERLAP,
+    stride: int | None = None,
 ) -> Iterator[Any]:
     """Yield a `FrameResult` for each `(3, H, W)` frame, in order. A cut starts a new shot.
 
@@ -85,8 +86,9 @@ def stream(
         min_frames: objects that last fewer frames are dropped. Results wait that long, unless you give a shorter `lag`.
         window: frames that are analysed together.
         overlap: frames that two windows share, over which one fades into the other.
+        stride: one frame in this many is analysed, in place of the model's own choice. Every frame gets a result.
     """
-    options = StreamOptions(objects, hints, lag, min_size, min_frames, window, overlap)
+    options = StreamOptions(objects, hints, lag, min_size, min_frames, window, overlap, stride)
     batches = stream_batches(model, frames, replay, scout=scout, seams=seams, **options._asdict())
     results = chain.from_iterable(map(Batch.each_frame, batches))
     yield from _add_stamps(results, frames) if objects and isinstance(frames, FrameReader) else results

@@ -16,7 +16,9 @@ from ..vision.estimates import Estimate, estimate_from_result
 
 TrackerStep = Callable[[Any, Tensor], tuple[Any, Estimate]]
 """From a tracker's state, or None, and one `(1, 3, H, W)` frame to its next state and the frame's estimate."""
-WindowStep = Callable[[Tensor, WindowState | None, int, Tensor | None, bool], tuple[WindowMaps, WindowState]]
+WindowStep = Callable[
+    [Tensor, WindowState | None, int, Tensor | None, bool, int | None, int], tuple[WindowMaps, WindowState]
+]
 """As `ClipModel.analyse_window`."""
 
 
@@ -51,9 +53,14 @@ def tracker_step(model: nn.Module) -> TrackerStep | None:
 
 
 def window_step(model: Any) -> WindowStep | None:
-    """Return the step of a model that passes a state from window to window, or None if `model` does not."""
-    if hasattr(model, "analyse_window"):
+    """Return the step of a model that passes a state from window to window, or None if `model` does not.
+
+    Exports of earlier releases have no `stride`, and analyse every frame.
+    """
+    if hasattr(model, "analyse_window") and hasattr(model, "stride"):
         return model.analyse_window
+    if hasattr(model, "analyse_window"):
+        return lambda *arguments: model.analyse_window(*arguments[:5])
     if hasattr(model, "sketch"):
         return partial(_step_export_of_0_2, model)
     return None
@@ -70,5 +77,5 @@ def _step_exported_tracker(model: Any, tracker: Any, frames: Tensor) -> tuple[An
 
 def _step_export_of_0_2(model: Any, *arguments: Any) -> tuple[WindowMaps, WindowState]:
     """Version 0.2.0 has other names, and returns no flow."""
-    window, state = model.sketch(*arguments)
+    window, state = model.sketch(*arguments[:5])
     return WindowMaps(window.maps, window.confidence, window.anchors, window.picture, None, None), state

@@ -10,7 +10,8 @@ from ..longterm.window_state import window_estimate
 from ..ops import resize
 from ..result import Result
 from ..vision.estimates import Estimate, empty_estimate, estimate_from_result
-from ..vision.frames import as_kernel_input, working_size
+from ..vision.frames import ResizeClips, as_kernel_input, working_size
+from ..vision.letterbox import has_lit_border
 from .adapter import WindowStep, fixed_length
 from .frame_buffer import FrameBuffer, join_batches
 from .lookahead import Lookahead
@@ -28,6 +29,33 @@ def reduce_frames(frames: Tensor, short_side: int, like: Tensor) -> Tensor:
         return readable
     small = resize(readable, *working_size(frames.shape[2], frames.shape[3], REDUCED * short_side))
     return small.mul_(255).round_().to(torch.uint8) if frames.dtype == torch.uint8 else small
+
+
+@dataclass
+class EarlyShrinking:
+    """Brings frames of `size` to a model's `working_size` as they come, or `reduce`s them if they may have bars.
+
+    That is the model's own first step. A CPU then reads each full-size frame once, and not again for every use.
+    """
+
+    reduce: Callable[[Tensor], Tensor]
+    size: tuple[int, int]
+    working_size: tuple[int, int]
+    resize: ResizeClips
+    precision: Tensor
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        shrinks = self.working_size[0] < self.size[0] and self.working_size[1] < self.size[1]
+        if shrinks and frames.shape[2:] == self.size and has_lit_border(frames):
+            small = self.resize(frames[None], *self.working_size, self.precision)[0]
+            if has_lit_border(small):
+                return small
+        return self.reduce(frames)
+
+
+def _in_size_of(model_batch: Tensor, frames: Tensor) -> Tensor:
+    """Return `frames` in the size of a batch that `EarlyShrinking` may have made."""
+    return frames if frames.shape[2:] == model_batch.shape[2:] else resize(frames, *model_batch.shape[2:])
 
 
 def analyse_stateless(model: nn.Module, state: WindowedState, shared: int) -> Estimate:
@@ -50,10 +78,11 @@ class LongTermAnalyser:
         reduce: `reduce_frames` for this model.
         precision: a tensor of the model's dtype.
         size: the height and width of the frames.
+        stride: the stream's, or None for the model's choice. A live source that falls behind raises it.
         refine: whether the model's refinement runs.
         stillness: tells which windows the model need not see. With None it sees all.
         lookahead: finds frames from after a window, unless the stream has a lag.
-        buffer: is asked for small previews while nothing happens, unless the stream has a lag.
+        buffer: is asked for small previews while nothing happens.
     """
 
     window_step: WindowStep
@@ -61,41 +90,55 @@ class LongTermAnalyser:
     short_side: int
     precision: Tensor
     size: tuple[int, int]
+    stride: int | None
     refine: bool
     stillness: StillnessTest | None
     lookahead: Lookahead | None
-    buffer: FrameBuffer | None
+    buffer: FrameBuffer
+
+    def earlier_views(self, state: WindowedState) -> list[Tensor]:
+        """Return the earlier frames by which a short window is judged too, and keep its first if that is due."""
+        first, least = state.frame_count - state.context - state.waiting, StillnessTest.LEAST_FRAMES
+        if state.frame_count - first >= least:
+            state.views = []
+        earlier = [view for _, view in state.views]
+        if not state.views or first - state.views[-1][0] >= least:
+            state.views = [*state.views[-1:], (first, state.frames[0][:1].clone())]
+        return earlier
 
     def is_idle(self, state: WindowedState, ahead: Tensor | None) -> bool:
         """Return whether a window needs no analysis: nothing moves in it or `ahead` of it, and no object waits."""
         if self.stillness is None:
             return False
-        if not state.is_idle and state.context + state.waiting < self.stillness.LEAST_FRAMES:
+        views = self.earlier_views(state)
+        if not state.is_idle and state.frame_count - state.views[0][0] < self.stillness.LEAST_FRAMES:
+            return False
+        if state.model_state is not None and bool((state.model_state.maps > 0.5).any()):
             return False
         batches = [batch[:: self.stillness.STRIDE] for batch in state.frames]
-        if not self.stillness(batches if ahead is None else [*batches, ahead]):
-            return False
-        return state.model_state is None or not bool((state.model_state.maps > 0.5).any())
+        return self.stillness([*batches, *views, *([] if ahead is None else [ahead])])
 
-    def switch_previews(self, buffer: FrameBuffer, state: WindowedState) -> None:
+    def switch_previews(self, state: WindowedState) -> None:
         """Ask for previews while nothing happens, and for a window's real frames once something does."""
         small = working_size(*self.size, StillnessTest.SHORT_SIDE)
-        buffer.preview_size = small if state.is_idle and min(self.size) > self.short_side else None
-        if not state.is_idle and any(batch.shape[2:] == small != self.size for batch in state.frames):
-            state.frames = [self.reduce(buffer.peek(state.frame_count - state.waiting, state.frame_count))]
+        self.buffer.preview_size = small if state.is_idle and min(self.size) > self.short_side else None
+        if not state.is_idle and self.buffer.previews_end > state.frame_count - state.waiting:
+            frames = self.reduce(self.buffer.peek(state.frame_count - state.waiting, state.frame_count))
+            state.frames = [frames[:1]] * state.context + [frames]  # The context is gone, and nothing moved in it.
 
     def __call__(self, state: WindowedState, shared: int) -> Estimate:
         ahead = None
         if shared and self.lookahead is not None:
             ahead = self.lookahead.later_views(state.frame_count - 1, state.frames[-1][-1:])
         state.is_idle = self.is_idle(state, ahead)
-        if self.buffer is not None:
-            self.switch_previews(self.buffer, state)
+        self.switch_previews(state)
         if state.is_idle:
             state.model_state, like = None, as_kernel_input(state.frames[0][:0], self.precision)
             like = like if like.is_floating_point() else like.float()
             return empty_estimate(state.context + state.waiting, self.size, like)
-        video = join_batches(state.frames)
-        state.frames = [video]
-        maps, state.model_state = self.window_step(video, state.model_state, shared, ahead, self.refine)
+        smallest = min(state.frames, key=lambda batch: batch.shape[2])  # If that has no bars, the window has none.
+        video = join_batches([_in_size_of(smallest, batch) for batch in state.frames])
+        state.frames, ahead = [video], None if ahead is None else _in_size_of(video, ahead)
+        strides = self.stride, self.buffer.least_stride()
+        maps, state.model_state = self.window_step(video, state.model_state, shared, ahead, self.refine, *strides)
         return window_estimate(maps, video.shape[2:], self.size)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
@@ -82,8 +83,10 @@ class FrameBuffer(ABC):
         home: the device that they came from.
         size: their height and width, or None if there is no frame.
         count: how many there are, if that is sure.
+        rate: how many come in a second, if that is known.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
         preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `peek`.
+        previews_end: the number of the frame after the last that was given so.
         lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `sample_ahead` and `peek`
             count them too.
         stop: the number of the first later frame that gets none. It is known by the time that `batches` gives that.
@@ -91,7 +94,9 @@ class FrameBuffer(ABC):
 
     size: tuple[int, int] | None = None
     count: int | None = None
+    rate: Fraction | None = None
     preview_size: Sequence[int] | None = None
+    previews_end = 0
     lead_in = 0
     stop: int | None = None
     home = torch.device("cpu")
@@ -156,6 +161,10 @@ class FrameBuffer(ABC):
         """Return the stream's lag in frames, given the one that was asked for. A live source always has one."""
         return lag
 
+    def least_stride(self) -> int:
+        """Return the stride that it takes just now to keep up with the frames."""
+        return 1
+
     def close(self) -> None:
         self.resources.close()
 
@@ -208,7 +217,7 @@ class _SourceBuffer(FrameBuffer):
         super().__init__(*others)
         self.reader, self.source, self.skipped = reader, reader.source, reader.frames_read
         self.concealer, self.before = GlitchConcealer(), [] if self.skipped else frames_before(self.source, LEAD_IN)
-        self.lead_in = len(self.before)
+        self.lead_in, self.rate = len(self.before), self.source.rate
         self.size, self.seams = self.source.size, _Seams(self.seams, self.concealer.seams, self.lead_in)
         self.uploader = self.resources.enter_context(closing(FrameUploader(self.size, self.device)))
         self.second_decoding: Iterator[Pixels] | None = None
@@ -235,12 +244,15 @@ class _SourceBuffer(FrameBuffer):
             self.second_decoding = map(GlitchConcealer(), islice(stored, self.skipped, None))
         holds = self.replay is None and self.second_decoding is None
         previews = holds and self.source.has_previews and not self.uploader.sends_yuv
+        given = 0
         for frames in self.groups(length):
             if not frames:
                 yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
             small = self.preview_size if previews else None
             batch = self.uploader.previews(frames, small) if small else self.uploader(frames)
+            given += len(frames)
+            self.previews_end = given if small else self.previews_end
             if holds:
                 self.held.append(frames if on_host or small else batch)
             del frames
@@ -254,6 +266,9 @@ class _SourceBuffer(FrameBuffer):
         if lag != lag_in_frames(pacer.lag, self.source.rate):
             pacer.lag = float(max(lag, 1) / self.source.rate)
         return lag
+
+    def least_stride(self) -> int:
+        return 1 if self.source.pacer is None else self.source.pacer.least_stride
 
     def join(self, parts: list[Any]) -> Tensor:
         if all(isinstance(part, list) for part in parts):

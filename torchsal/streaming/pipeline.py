@@ -31,6 +31,7 @@ class StreamOptions(NamedTuple):
     min_frames: int = 0
     window: int = WINDOW
     overlap: int = OVERLAP
+    stride: int | None = None
     waits_for_min_frames: bool = False
 
 

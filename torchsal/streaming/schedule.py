@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 WINDOW, OVERLAP = 128, 24
 LEAST_WINDOW = 16  # A shorter one is filled up with frames from before it.
-LIVE_OVERLAP = 10  # Enough for the ids to see a little ahead. More would cost a live source too much time.
+LIVE_OVERLAP = 6  # Enough for the ids to see a little ahead. More would cost a live source too much time.
 
 
 class WindowPlan(NamedTuple):
-    """Each window has, in this order, some frames of `context`, its `stride`, and its `overlap`.
+    """Each window has, in this order, some frames of `context`, its `advance`, and its `overlap`.
 
     Attributes:
         context: frames that have their results already, and are analysed again for the others' sake.
-        stride: frames whose results are final after this window.
-        overlap: frames that begin the next window's stride. One window fades into the other over them.
+        advance: frames whose results are final after this window.
+        overlap: frames that begin the next window's advance. One window fades into the other over them.
         batch: the most frames that may be read at once.
         spare: the frames by which later stages may hold results back, or None for any number.
     """
 
     context: int
-    stride: int
+    advance: int
     overlap: int
     batch: int
     spare: int | None

@@ -25,6 +25,7 @@ class WindowedState:
         provisional: the previous window's estimate for the first frames that wait.
         model_state: what the previous window passed on.
         is_idle: whether nothing happened in the previous window.
+        views: one or two frames from earlier windows, each after its number, which show slow change.
     """
 
     frame_count: int = 0
@@ -36,6 +37,7 @@ class WindowedState:
     provisional: Estimate | None = None
     model_state: WindowState | None = None
     is_idle: bool = False
+    views: list[tuple[int, Tensor]] = field(default_factory=list)
 
 
 def _last_frames(batches: list[Tensor], count: int) -> list[Tensor]:
@@ -85,7 +87,7 @@ class WindowedEstimator:
         state.provisional = estimate.rows(state.waiting - overlap, state.waiting, copied=True) if overlap else None
         state.frames, state.context, state.waiting = _last_frames(state.frames, shared), shared - overlap, overlap
         if ends_shot:
-            state.model_state, state.is_idle = None, False
+            state.model_state, state.is_idle, state.views = None, False, []
         return estimate._replace(shot=state.shot, provisional=overlap)
 
     def step(self, state: WindowedState, frames: Tensor | None) -> Iterator[Estimate]:
@@ -98,7 +100,7 @@ class WindowedEstimator:
         with self.cut_finder.running():
             frames = self.reduce(frames)
             state.last_frame, cuts = self.cut_finder(state.last_frame, frames, state.is_idle)
-        first, start, full = state.frame_count, 0, self.plan.stride + self.plan.overlap
+        first, start, full = state.frame_count, 0, self.plan.advance + self.plan.overlap
         while start < len(frames):
             is_seam = state.frame_count in self.seams
             if is_seam or cuts[start]:

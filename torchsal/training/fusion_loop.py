@@ -20,9 +20,10 @@ from ..fusion.rounds import Fusion
 from ..longterm.model import LongTermSaliency
 from ..longterm.overrides import Overrides
 from ..runtime.chunks import Chunk
+from ..runtime.precision import has_fast_bfloat16
 from .labelled import UNLABELLED
 from .losses import decode_masks, mask_loss, soft_iou, stray_loss
-from .optimiser import Muon, has_fast_bfloat16, initialise_weights, learning_rate
+from .optimiser import Muon, initialise_weights, learning_rate
 
 Samples = dict[str, Tensor]
 """The `masks` of some frames and both rounds' inputs, whose names start with `first.` and `second.`."""
@@ -99,7 +100,7 @@ def measure_samples(model: LongTermSaliency, batch: LabelledBatch, indices: Tens
     clips, later = frames.permute(0, 1, 4, 2, 3).contiguous().tensor_split([length], 1)
     with model.running():
         ahead = later if later.numel() else None
-        planes = model.analyse_clips(clips, Overrides(None, None, None), None, ahead, False).planes
+        planes = model.analyse_clips(clips, Overrides(None, None, None), ahead, False).planes
     chosen = (indices // length, indices % length)
     rows = {name: values[chosen] for name, values in planes.items()}
     sizes = [rows["place"].shape[2], *((side + 1) // 2 for side in rows["superpixels"].shape[1:])]

@@ -16,10 +16,6 @@ def initialise_weights(network: nn.Module, generator: torch.Generator) -> None:
             layer.bias.data.fill_(-3.0 if name.endswith(("first.out", "outline.out")) else 0.0)
 
 
-def has_fast_bfloat16(device: str) -> bool:
-    return device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-
-
 def learning_rate(peak: float, step: int, total: int) -> float:
     """Return a rate that rises to its `peak` over the first of `total` steps, and falls to 0 over the last 60%."""
     return peak * min((step + 1) / min(100, 0.1 * total), 1, (total - step) / (0.6 * total))

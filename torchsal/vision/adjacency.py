@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..ops import adjacency, flow_adjacency
+from ..ops import adjacency, flow_adjacency, shortest_paths
 from ..runtime.chunks import Chunk, Chunked
 from .tensors import flat_index
 
@@ -57,11 +56,9 @@ def border_superpixels(labels: Tensor, regions: int) -> Tensor:
     return torch.zeros(labels.shape[0], regions, dtype=torch.bool, device=labels.device).scatter(1, edge, True)
 
 
-def _flat_neighbours(links: NeighbourLinks) -> Tensor:
-    """Return `(..., N, K + 1)` indices among all frames' superpixels: each one's neighbours, padded with itself."""
-    first_links = links.indices[..., :1]
-    itself = torch.arange(first_links.numel(), device=first_links.device).view(first_links.shape)
-    return torch.cat([torch.where(links.strength > 0, links.indices + itself[..., :1, :], itself), itself], -1)
+def _along_links(start: Tensor, links: NeighbourLinks, costs: Tensor, hops: int, bottleneck: bool) -> Tensor:
+    indices = links.indices.flatten(0, -3)
+    return shortest_paths(start.flatten(0, -2), indices, costs.flatten(0, -3), max(hops, 1), bottleneck).view_as(start)
 
 
 def geodesic_distance(seeds: Tensor, links: NeighbourLinks, costs: Tensor, hops: int) -> Tensor:
@@ -70,10 +67,8 @@ def geodesic_distance(seeds: Tensor, links: NeighbourLinks, costs: Tensor, hops:
     `costs`, `(..., N, K)`, are the lengths of the `links`. The distance is 0 where no seed lies within `hops` links.
     """
     unreachable = 1e4
-    distance = (~seeds).to(costs.dtype) * unreachable
-    index, costs = _flat_neighbours(links), F.pad(costs.masked_fill(links.strength == 0, unreachable), [0, 1])
-    for _ in range(hops):
-        distance = (distance.take(index) + costs).amin(-1)
+    start, costs = (~seeds).to(costs.dtype) * unreachable, costs.masked_fill(links.strength == 0, unreachable)
+    distance = _along_links(start, links, costs, hops, False)
     return distance * (distance < unreachable)
 
 
@@ -82,7 +77,5 @@ def reconstruct_by_dilation(values: Tensor, seeds: Tensor, links: NeighbourLinks
 
     That is the highest level at or above which the values stay along some path of up to `hops` links to a seed.
     """
-    index, level = _flat_neighbours(links), values * seeds
-    for _ in range(hops):
-        level = torch.minimum(level.take(index).amax(-1), values)
-    return level
+    costs = torch.where(links.strength > 0, -values[..., None], 0.0)  # The highest bottleneck is the least negated one.
+    return -_along_links(-values * seeds, links, costs, hops, True)

@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from kornia.color import rgb_to_linear_rgb
 from torch import Tensor
 
 from ..ops import dilate
@@ -12,9 +11,10 @@ from ..ops.exact import scatter_sum
 def lab_chroma(rgb: Tensor) -> Tensor:
     """Return CIELAB's a and b, under D65, for `(B, T, N, 3)` sRGB.
 
-    kornia's `rgb_to_lab` uploads its constants on every call, which a CUDA graph cannot hold.
+    kornia's `rgb_to_lab` uploads its constants on every call, which a CUDA graph cannot hold. Importing kornia
+    would also add a sixth to the command's start-up.
     """
-    red, green, blue = rgb_to_linear_rgb(rgb.permute(0, 3, 1, 2)).unbind(1)
+    red, green, blue = torch.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92).unbind(3)
     x = (0.412453 * red + 0.357580 * green + 0.180423 * blue) / 0.95047
     y = 0.212671 * red + 0.715160 * green + 0.072169 * blue
     z = (0.019334 * red + 0.119193 * green + 0.950227 * blue) / 1.08883

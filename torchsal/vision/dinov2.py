@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..errors import import_optional
 from ..ops import resize
+from ..runtime.precision import has_fast_bfloat16
 from .pretrained import weights_folder
 
 DEFAULT_MODEL = "timm/vit_small_patch14_reg4_dinov2.lvd142m"
@@ -17,7 +18,7 @@ DEFAULT_CHECKSUM = 721.48
 
 
 class DINOv2(nn.Module):
-    """Turn `(B, 3, H, W)` RGB in [0, 1] into a `(B, C, h, w)` map of patch features. On CUDA it runs in float16.
+    """Turn `(B, 3, H, W)` RGB in [0, 1] into a `(B, C, h, w)` map of patch features, in half precision where fast.
 
     Args:
         source: a timm DINOv2 model with registers, as a name on the Hugging Face hub or a folder.
@@ -52,6 +53,14 @@ class DINOv2(nn.Module):
         tokens = torch.cat([self.prefix.expand(grid.shape[0], -1, -1), grid.flatten(2).mT], 1)
         return self.norm(self.blocks(tokens))[:, self.prefix.shape[1] :].mT.reshape(grid.shape)
 
+    @torch.jit.unused
+    def encode_on_cpu(self, image: Tensor) -> Tensor:
+        """Gradients, float64 and traced graphs, which may run on another processor, keep the full precision."""
+        has_gradient = torch.is_grad_enabled() and (image.requires_grad or self.prefix.requires_grad)
+        is_plain = image.dtype == torch.float32 and not has_gradient and not torch.compiler.is_compiling()
+        with torch.autocast("cpu", torch.bfloat16, is_plain and has_fast_bfloat16("cpu")):
+            return self.encode(image)
+
     def forward(self, frames: Tensor) -> Tensor:
         rows = max(int(math.sqrt(self.patches * frames.shape[2] / frames.shape[3]) + 0.5), 1)
         image = resize(frames, rows * self.patch_size, max(self.patches // rows, 1) * self.patch_size)
@@ -59,6 +68,8 @@ class DINOv2(nn.Module):
         if image.is_cuda:
             with torch.autocast("cuda", torch.float16):
                 features = self.encode(image)
-        else:
+        elif torch.jit.is_scripting():
             features = self.encode(image)
+        else:
+            features = self.encode_on_cpu(image)
         return features.to(frames.dtype)

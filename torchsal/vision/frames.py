@@ -1,6 +1,7 @@
 """Checks on input frames, and bringing them to the size at which they are analysed."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,6 +9,20 @@ from torch import Tensor
 from ..ops import resize
 from ..ops.tracing import can_read_back
 from ..runtime.chunks import Chunk, Chunked, map_chunks
+
+
+class Footage(NamedTuple):
+    """`B` clips of `T` frames, ready for a model.
+
+    Attributes:
+        clips: `(B, T, 3, ., .)`, as they were given but for any black bars.
+        guide: `(B, T, 3, H, W)`, the same as floats at the working size.
+        gains: `(B,)`, the factors by which dark clips are brightened for their analysis.
+    """
+
+    clips: Tensor
+    guide: Tensor
+    gains: Tensor
 
 
 def check_tensor(name: str, value: Tensor) -> None:
@@ -100,6 +115,8 @@ class ResizeClips(Chunked):
         return {"frames": resize(as_kernel_input(chunk.rows["frames"], chunk.whole["like"]), height, width)}
 
     def forward(self, clips: Tensor, height: int, width: int, like: Tensor) -> Tensor:
+        if clips.dtype == like.dtype and list(clips.shape[3:]) == [height, width]:
+            return clips
         return self.over_clips({"frames": clips}, {"like": like}, [height, width], chunk_cost(clips))["frames"]
 
 

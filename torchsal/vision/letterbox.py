@@ -49,19 +49,19 @@ def _count_lit_edge(clips: Tensor, span: Tensor, ringing: int = 3) -> Tensor:
     return (clips.gather(3, index).amax(2) > _black_level(clips)).sum([1, 2, 3]) / clips.shape[1]
 
 
-def find_crops(clips: Tensor, samples: int = 8) -> list[CropRect]:
-    """Return the part without bars of each of `(B, T, 3, H, W)` clips. It reads back once, or twice if it may crop.
+def lit_lines(clips: Tensor) -> tuple[Tensor, Tensor]:
+    """Return which `(B, H)` rows and `(B, W)` columns of `(B, T, 3, H, W)` clips are lit in any frame."""
+    is_lit = clips.detach().amax(1).amax(1) > _black_level(clips)
+    return is_lit.any(2), is_lit.any(1)
+
+
+def crops_within(clips: Tensor, lit_rows: Tensor, lit_columns: Tensor, samples: int = 8) -> list[CropRect]:
+    """Return the part without bars of each clip, given its `lit_lines`. It reads back once.
 
     A bar is dark in every frame, and the opposite side has one too. The picture is mostly lit along its edge, judging
     by `samples` frames. The last two tests tell a bar from the dark background around a bright object.
     """
-    if not can_read_back(clips):
-        return [full_frame(clips) for _ in range(clips.shape[0])]
     clips, height, width = clips.detach(), clips.shape[3], clips.shape[4]
-    is_lit = clips.amax(1).amax(1) > _black_level(clips)
-    lit_rows, lit_columns = is_lit.any(2), is_lit.any(1)
-    if bool(lit_rows.all() & lit_columns.all()):
-        return [full_frame(clips) for _ in range(clips.shape[0])]
     rows, columns = _lit_span(lit_rows), _lit_span(lit_columns)
     sampled = clips[:, :: (clips.shape[1] + samples - 1) // samples]
     # Each count covers two lines, so most of them are lit if it exceeds the length of one.
@@ -74,6 +74,21 @@ def find_crops(clips: Tensor, samples: int = 8) -> list[CropRect]:
     edges += [columns[:, 0] * crops_columns, torch.where(crops_columns, columns[:, 1], width)]
     rects: list[list[int]] = torch.stack(edges, 1).tolist()
     return [CropRect(rect[0], rect[1], rect[2], rect[3]) for rect in rects]
+
+
+def find_crops(clips: Tensor) -> list[CropRect]:
+    """Return the part without bars of each of `(B, T, 3, H, W)` clips. It reads back once, or twice if it may crop."""
+    if can_read_back(clips):
+        lit_rows, lit_columns = lit_lines(clips)
+        if not bool(lit_rows.all() & lit_columns.all()):
+            return crops_within(clips, lit_rows, lit_columns)
+    return [full_frame(clips) for _ in range(clips.shape[0])]
+
+
+def has_lit_border(frames: Tensor) -> bool:
+    """Return whether each of `(T, 3, H, W)` frames is lit somewhere along each side, so that none has bars."""
+    sides = frames[:, :, 0], frames[:, :, -1], frames[..., 0], frames[..., -1]
+    return bool(torch.stack([side.amax([1, 2]) for side in sides]).amin() > _black_level(frames))
 
 
 def is_lit_outside(frames: Tensor, rect: CropRect, ringing: int = 8) -> bool:

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import import_optional
+from ..runtime.precision import half_precision
 from .pretrained import weights_folder
 
 DEFAULT = "facebook/sam2.1-hiera-tiny"
@@ -63,7 +64,7 @@ def _all_masks(decoder: Any, logits: Tensor, quality: Tensor) -> tuple[Tensor, T
 
 
 class SAM2(nn.Module):
-    """SAM 2's `embed`, `prompt`, `encode_memory` and `recall` on batches of square images, in float16 on CUDA.
+    """SAM 2's `embed`, `prompt`, `encode_memory` and `recall` on batches of square images, in `half_precision`.
 
     Args:
         source: a SAM 2 video model for transformers, as a name on the Hugging Face hub or a folder.
@@ -109,21 +110,22 @@ class SAM2(nn.Module):
 
     @cached_property
     def half_model(self) -> Any:
-        """A copy of the model with the weights in float16 that autocast would otherwise convert in every call."""
+        """A copy of the model with its weights in half precision, or autocast would convert them in every call."""
         model = copy.deepcopy(self.model)
         for layer in model.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
-                layer.half()
+                layer.to(self.half_type())
         return model
 
-    def uses_half(self) -> bool:
-        return self.mean.is_cuda and self.mean.dtype != torch.float64
+    def half_type(self) -> torch.dtype | None:
+        return None if self.mean.dtype == torch.float64 else half_precision(self.mean.device)
 
     @contextmanager
     def running(self) -> Iterator[Any]:
         """Yield the model to run, in the precision that suits its device."""
-        with torch.autocast(self.mean.device.type, torch.float16, enabled=self.uses_half()):
-            yield self.half_model if self.uses_half() else self.model
+        half = self.half_type()
+        with torch.autocast(self.mean.device.type, half, enabled=half is not None):
+            yield self.model if half is None else self.half_model
 
     def embed(self, images: Tensor) -> Embedding:
         """Take `(B, 3, size, size)` RGB in [0, 1]."""

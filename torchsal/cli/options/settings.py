@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
 DEFAULT_ASPECT = "9:16"
+SHORT_SIDE = 240
 
 
 class Settings(NamedTuple):
@@ -43,6 +44,8 @@ class Settings(NamedTuple):
     pad: float = PAD
     min_size: int = 0
     min_seconds: float = 0.0
+    rate: float | None = None
+    short_side: int = SHORT_SIDE
     lag: float | None = None
     device: str | None = None
     chunk_size: int | None = None
@@ -73,6 +76,7 @@ class Settings(NamedTuple):
         model = build_model(self.method, self.features, self.refine, self.features_from, self.refine_from)
         if self.weights:
             load_weights(model, Path(self.weights))
+        model.short_side = self.short_side
         set_chunk_size(model, self.chunk_size)
         return use_cuda_graphs(model, self.graphs).to(device)
 

@@ -1,6 +1,8 @@
 """The options that several commands take, as Typer declares them, and their parsing into `Settings`."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from inspect import signature
@@ -11,7 +13,7 @@ import typer
 from typer import Option
 from typer.core import TyperOption
 
-from torchsal.cli.options.settings import DEFAULT_SAVE, Settings, parse_save, parse_time
+from torchsal.cli.options.settings import DEFAULT_SAVE, SHORT_SIDE, Settings, parse_save, parse_time
 from torchsal.counting.activity import GAP, PAD
 
 OUTPUT_NAMES = (
@@ -50,6 +52,13 @@ def _parse_lag(text: str) -> float:
     return seconds
 
 
+def _parse_rate(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise typer.BadParameter(f"expected a number of frames a second above 0, got {text!r}")
+
+
 _seconds_option = partial(Option, parser=_parse_seconds, metavar="S")
 _time_option = partial(Option, parser=_parse_seconds, metavar="TIME")
 
@@ -79,6 +88,17 @@ class RunOptions(NamedTuple):
     refine_from: Annotated[str | None, Option(metavar="WEIGHTS", help="A folder or hub name for --refine.")] = None
     weights: Weights = None
     device: Device = None
+    rate: Annotated[
+        float | None,
+        Option(
+            parser=_parse_rate,
+            metavar="FPS",
+            help="Analyse at most this many frames a second. Every frame gets results.",
+        ),
+    ] = None
+    short_side: Annotated[
+        int, Option(min=32, metavar="N", help="The size at which frames are analysed. Less is faster, and coarser.")
+    ] = SHORT_SIDE
     chunk_size: ChunkSize = None
     no_graphs: Annotated[bool, Option("--no-graphs", help="Use no CUDA graphs: slower, in less memory.")] = False
     save: Annotated[str, Option(metavar="LIST", help=f"Any of {OUTPUT_NAMES}.")] = DEFAULT_SAVE

@@ -38,6 +38,9 @@ class FrameQueue:
         self._recent: deque[tuple[float, float]] = deque()
         self._changed, self._fast_until = Condition(), 0.0
 
+    def __len__(self) -> int:
+        return len(self._queue)
+
     def is_recording(self) -> bool:
         """Return whether frames come faster than they play, or have all come."""
         return self.may_be_recording and (self.ended or time.monotonic() < self._fast_until)

@@ -1,4 +1,4 @@
-"""Keeps the reader of a live source within its lag, by hurrying it, and by skipping frames if that is not enough."""
+"""Keeps the reader of a live source within its lag, by hurrying it, then by a longer stride, then by skipping."""
 
 import math
 import time
@@ -16,6 +16,7 @@ class Pacer:
 
     Attributes:
         lag: the seconds from a frame's arrival within which it should be done.
+        least_stride: the reader should analyse at most one in this many of the frames that it is given.
     """
 
     ROUND_SHARE = 0.45  # The share of the lag that a round may take.
@@ -23,6 +24,10 @@ class Pacer:
     ESTIMATE_DECAY = 0.8  # The estimate of a round's seconds falls to no less than this share of itself in one round.
     MIN_ROUND_FRAMES = 4  # A round keeps at least this many frames, since nothing can be tracked in fewer.
     STARTUP_SECONDS = 4.0  # The reader has this many seconds to catch up with what came while it was starting.
+    MOST_STRIDE = 3  # The highest `least_stride`. A longer one saves too little.
+    THIN_SHARE = 0.5  # If under this share of the frames are kept, the stride is 2. A longer one would lose objects.
+    EASY_SHARE = 0.55  # A round is easy if it takes under this share of the time that it may.
+    EASY_ROUNDS = 5  # `least_stride` falls after this many easy rounds in a row.
 
     def __init__(self, queue: FrameQueue, lag: float) -> None:
         self.queue, self.lag = queue, lag
@@ -31,16 +36,29 @@ class Pacer:
         self.start_time, self.given_at = math.inf, 0.0
         self.given_count = self.done_count = 0  # The frames that were given in this round, and those that are done.
         self.empty_calls = 0  # How many calls in a row gave no frames.
+        self.least_stride, self.easy_rounds = 1, 0
 
     def mark_done(self, count: int) -> None:
         self.done_count += count
         for _ in range(count):
             self.pending.popleft()
 
+    def _adapt_stride(self, round_seconds: float) -> None:
+        allowed = self.ROUND_SHARE * self.lag
+        self.easy_rounds = self.easy_rounds + 1 if round_seconds < self.EASY_SHARE * allowed else 0
+        if self.queue.is_recording():
+            self.least_stride = 1
+        elif round_seconds > allowed:
+            self.least_stride = min(self.least_stride + 1, self.MOST_STRIDE)
+        elif self.easy_rounds >= self.EASY_ROUNDS:
+            self.least_stride, self.easy_rounds = max(self.least_stride - 1, 1), 0
+
     def _end_round(self, now: float) -> None:
         """Learn from the round that has just ended, and skip what the next one has no time for."""
         round_seconds, count, self.given_count = now - self.given_at, self.given_count, 0
         self.round_estimate = max(round_seconds, self.ESTIMATE_DECAY * self.round_estimate)
+        self._adapt_stride(round_seconds)
+        waiting = len(self.queue)
         slack = self.MARGIN_SHARE * self.lag
         if now - self.start_time < self.STARTUP_SECONDS:
             return
@@ -48,6 +66,8 @@ class Pacer:
         if self.queue.oldest_arrival() < self.given_at - 2 * slack:  # The last round left frames behind.
             affordable = min(affordable, count)
         self.queue.thin(affordable, since=now - max(self.lag - round_seconds, round_seconds) - slack)
+        if len(self.queue) < self.THIN_SHARE * waiting:
+            self.least_stride = 2
 
     def _spare_seconds(self) -> float:
         """Return the seconds for which the next round can still be put off."""

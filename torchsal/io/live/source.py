@@ -61,6 +61,7 @@ class LiveSource(Source):
     GRACE_SECONDS = 5.0  # An open connection may still send the part's last frames this many seconds after its end.
 
     pacer: Pacer
+    has_previews = True
 
     def __init__(
         self,

@@ -3,7 +3,9 @@
 from torch import Tensor, nn
 
 from ...cues.features import ColourFeatures
+from ...fusion.interpolation import FlowInterpolation
 from ...vision.frame_pairs import FramePairing
+from ...vision.frames import Footage
 from ...vision.scene import FrontEnd
 from ..analysis import Analysis
 from ..appearance import AppearanceModel
@@ -45,12 +47,13 @@ class PaperSaliency(ClipModel):
             low_level=ContrastSaliency(),
             learning=learning,
             painting=Painting(level=0.25, colour=None),
+            interpolation=FlowInterpolation(),
         )
         self.chunk_size = chunk_size
 
     def run_stages(
-        self, clips: Tensor, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
+        self, footage: Footage, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
     ) -> Analysis:
-        measured = self.measure(clips, overrides, state)
+        measured = self.measure(footage, overrides, state)
         is_given = overrides.low_level is not None
         return self.decide_by_learning(measured, measured.features, measured.evidence.saliency, is_given, state)

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...objects.detector import CELL, Detector
+from ...runtime.precision import has_fast_bfloat16
 from ...vision.boxes import box_areas, box_ious
-from ..optimiser import Muon, has_fast_bfloat16, initialise_weights, learning_rate
+from ..optimiser import Muon, initialise_weights, learning_rate
 from ..scenes.rng import Rng
 from .examples import ExampleBatch
 from .generator import NO_OBJECT, UNKNOWN

@@ -10,7 +10,7 @@ from ..blocks import split_into_blocks
 from ..frames import ResizeClips
 from ..scene import Scene
 from ..tensors import flat_index
-from .homography import chain_camera_motion, inverse
+from .homography import CameraHomography, chain_camera_motion, inverse
 from .registration import Registration
 
 
@@ -64,7 +64,7 @@ class Alignment(Stage):
 
     def __init__(self) -> None:
         super().__init__()
-        self.shrink, self.registration = ResizeClips(), Registration()
+        self.shrink, self.homography, self.registration = ResizeClips(), CameraHomography(), Registration()
 
     def choose_samples(self, keys: Tensor, count: int) -> Tensor:
         """Return the `(R, S)` samples of `(R,)` key frames, in a clip of `count` frames."""
@@ -82,7 +82,9 @@ class Alignment(Stage):
         keys = blocks.members[:, size // 2]
         samples = self.choose_samples(keys, count)
         times = samples
-        path = chain_camera_motion(scene.motion.camera[:, :, 0], scene.partners[:, :, 0], height, width)
+        path = chain_camera_motion(
+            self.homography(scene.motion.camera[:, :, 0], height, width), scene.partners[:, :, 0]
+        )
         if context is not None:
             context_index = torch.arange(count, count + context.times.shape[0], device=keys.device)
             samples = torch.cat([samples, context_index.expand(keys.shape[0], -1)], 1)

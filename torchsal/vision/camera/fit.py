@@ -1,11 +1,9 @@
 """The camera's motion between two frames, as a quadratic function of position that is fitted to the flow."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.grids import unit_grid
-from ...ops.surfaces import fit_quadratic, quadratic
+from ...ops.surfaces import fit_quadratic, quadratic, quadratic_image
 from ...runtime.stage import Stage
 from ..tensors import batch_index, median, ramp, smooth_norm, systematic_sample
 
@@ -23,7 +21,7 @@ def border_prior(points: Tensor, decay: float = 3.3) -> Tensor:
 
 def camera_flow(fit: Tensor, like: Tensor) -> Tensor:
     """Return the `(B * P, 2, h, w)` flow of a `(B, P, 6, 2)` fit, at the size of `like`, `(..., h, w)`."""
-    return F.linear(fit.mT.reshape(-1, 6), quadratic(unit_grid(like)[:2].T)).view(-1, 2, like.shape[-2], like.shape[-1])
+    return quadratic_image(fit.flatten(0, 1), like.shape[-2], like.shape[-1])
 
 
 def spatial_spread(points: Tensor, weights: Tensor) -> Tensor:
@@ -95,8 +93,8 @@ class CameraFit(Stage):
         # If all texture lies in one spot, it is an object on a plain background, and the camera is taken to be at rest.
         is_widespread = ramp(spatial_spread(points, areas * textured**4), *self.TEXTURE_SPREAD).view(-1, 1, 1, 1)
         weights = border_prior(points) * areas * (visible + self.OUTSIDE_WEIGHT) * textured
-        weights = weights.repeat_interleave(count, 0)
-        points, flow = points.repeat_interleave(count, 0), flow.flatten(0, 1)
+        frames = torch.arange(flow.shape[0] * count, device=flow.device) // count
+        points, weights, flow = points[frames], weights[frames], flow.flatten(0, 1)
         if self.second_fit:
             fit = self.fit_twice(points, flow, weights)
         else:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ...ops.grids import unit_grid
 from ...ops.surfaces import quadratic
+from ...runtime.stage import Stage
 
 
 def identity(like: Tensor) -> Tensor:
@@ -24,21 +25,38 @@ def warp_jacobian(points: Tensor) -> Tensor:
     return torch.cat([points, zeros, x_perspective, zeros, points, y_perspective]).view(2, 8, -1)
 
 
-def chain_camera_motion(fits: Tensor, partners: Tensor, height: int, width: int, probes: int = 5) -> Tensor:
+class CameraHomography(Stage):
+    """Return the `(..., 3, 3)` homographies nearest to `(..., 6, 2)` camera fits, less the identity."""
+
+    PROBES = 5  # They are matched by least squares on a square grid with this many points along a side.
+
+    solution: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        points = unit_grid(torch.empty(self.PROBES, self.PROBES, dtype=torch.float64, device="cpu"))
+        jacobian, terms = warp_jacobian(points), quadratic(points[:2].T)
+        by_term = (jacobian @ terms).permute(2, 0, 1) @ inverse((jacobian @ jacobian.mT).sum(0))
+        solution = F.pad(by_term, [0, 1]).flatten(0, 1).to(torch.get_default_device(), torch.get_default_dtype())
+        self.register_buffer("solution", solution, persistent=False)
+
+    def forward(self, fits: Tensor, height: int, width: int) -> Tensor:
+        """The `fits` give a flow at the size `height x width`."""
+        x_terms, y_terms = fits.unbind(-1)
+        shifts = torch.stack([x_terms * (2 / width), y_terms * (2 / height)], -1)
+        return (shifts.flatten(-2) @ self.solution.to(fits.dtype)).unflatten(-1, [3, 3])
+
+
+def chain_camera_motion(steps: Tensor, partners: Tensor) -> Tensor:
     """Return `(B, T, 3, 3)` in float64: the homography from each clip's first frame to each of its frames.
 
-    `fits`, `(B, T, 6, 2)`, give the camera's flow to the frames `partners`, `(B, T)`, at the size `height x width`.
-    Each is approximated by a homography, by least squares on `probes x probes` points.
+    `steps`, `(B, T, 3, 3)`, are the `CameraHomography` to the frames `partners`, `(B, T)`.
     """
-    count, points = fits.shape[1], unit_grid(fits.new_empty(probes, probes).double())
-    x_flow, y_flow = (quadratic(points[:2].mT) @ fits.double()).unbind(3)
-    jacobian = torch.cat(warp_jacobian(points).unbind(0), 1)
-    shifts = torch.cat([x_flow * (2 / width), y_flow * (2 / height)], 2)
-    parameters = shifts @ jacobian.mT @ inverse(jacobian @ jacobian.mT)
-    gaps = partners - torch.arange(count, device=fits.device)
-    from_previous = F.pad((parameters / (gaps + (gaps == 0))[..., None])[:, :-1], [0, 1, 1, 0])
-    unmoved = identity(parameters)
-    path, span = (unmoved + from_previous.unflatten(2, [3, 3])).flatten(0, 1), 1
+    count, steps = steps.shape[1], steps.double()
+    gaps = partners - torch.arange(count, device=steps.device)
+    from_previous = F.pad((steps / (gaps + (gaps == 0))[..., None, None])[:, :-1], [0, 0, 0, 0, 1, 0])
+    unmoved = identity(steps)
+    path, span = (unmoved + from_previous).flatten(0, 1), 1
     frames = torch.arange(path.shape[0], device=path.device).view(-1, 1, 1) % count
     while span < count:  # A cumulative product, in log2(count) steps.
         earlier = torch.where(frames >= span, path.roll(span, 0), unmoved)
