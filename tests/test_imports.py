@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "longterm": TENSOR_CODE | {"fusion", "hints", "objects"},
     "training": TENSOR_CODE | {"fusion", "objects", "longterm", "online", "streaming", "io"},
     "online": TENSOR_CODE | {"fusion", "hints", "objects"},
-    "streaming": TENSOR_CODE | {"hints", "objects", "longterm", "online", "io"},
+    "streaming": TENSOR_CODE | {"fusion", "hints", "objects", "longterm", "online", "io"},
     "export": TENSOR_CODE | {"longterm", "online"},
     "metrics": {"ops", "result", "errors"},
     "results": {"io", "ops", "counting", "editing", "objects", "runtime", "vision", "result", "errors"},

@@ -160,11 +160,12 @@ def test_a_stream_shrinks_early_with_the_models_own_result():
 def test_the_frames_ahead_are_shrunk_as_the_window_is(monkeypatch):
     video = film(70, (0.15, along((0, -0.4, 0), (45, -0.4, 0), (65, 0.4, 0))), size=(96, 144)).video
     model = LongTermSaliency(short_side=48)
-    early = torch.stack([result.saliency for result in stream(model, video, window=32, overlap=4)])
-    monkeypatch.setattr(model, "reads_full_size", lambda: True)
-    late = torch.stack([result.saliency for result in stream(model, video, window=32, overlap=4)])
-    torch.testing.assert_close(early, late, atol=1e-3, rtol=0)
-    assert early[5].max() > 0.5
+    given, analyse = [], model.analyse_window
+    monkeypatch.setattr(model, "analyse_window", lambda *arguments: given.append(arguments) or analyse(*arguments))
+    list(stream(model, video, window=32, overlap=4))
+    window, _, _, ahead, *_ = given[0]
+    assert window.shape[2:] == (48, 72)
+    torch.testing.assert_close(ahead[-1], F.interpolate(video[-1:] / 255, (48, 72), mode="bilinear", antialias=True)[0])
 
 
 @pytest.mark.parametrize("size", [(63, 96), (64, 95), (130, 190)])
