@@ -15,11 +15,13 @@
 #include "pointwise/op.h"
 #include "pool/op.h"
 #include "project/op.h"
+#include "reference_planes/op.h"
 #include "relations/op.h"
 #include "resize/op.h"
 #include "rpca/op.h"
 #include "slic/op.h"
 #include "smooth/op.h"
+#include "split_masks/op.h"
 #include "stencils/op.h"
 #include "surface/op.h"
 #include "topology/op.h"
@@ -53,6 +55,8 @@
   X(overlaps, "(Tensor labels, Tensor values, int regions, int keep) -> (Tensor, Tensor)")                           \
   X(project, "(Tensor images, Tensor sources, Tensor homographies) -> (Tensor, Tensor)")                             \
   X(quadratic_image, "(Tensor fit, int height, int width) -> Tensor")                                                \
+  X(reference_planes,                                                                                                \
+    "(Tensor frames, Tensor maps, Tensor sources, Tensor flow, Tensor homographies, Tensor gains) -> Tensor")        \
   X(region_bounds, "(Tensor labels, int regions) -> Tensor")                                                         \
   X(region_sums, "(Tensor values, Tensor labels, int regions) -> Tensor")                                            \
   X(relations, "(Tensor states, Tensor first, Tensor second) -> Tensor")                                             \
@@ -65,6 +69,7 @@
   X(soft_scale, "(Tensor values, Tensor scales, Tensor offsets, float limit) -> Tensor")                             \
   X(sparse_step,                                                                                                     \
     "(Tensor matrix, Tensor shifted, Tensor low_rank, Tensor thresholds, float decay) -> (Tensor, Tensor)")          \
+  X(split_masks, "(Tensor masks, Tensor labels, Tensor numbers) -> (Tensor, Tensor)")                                \
   X(stays_inside, "(Tensor flow) -> Tensor")                                                                         \
   X(steps, "(Tensor image, bool backward) -> Tensor")                                                                \
   X(topology_backward, "(Tensor distances, Tensor rings, Tensor gates, Tensor gradient) -> Tensor")                  \

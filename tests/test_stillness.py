@@ -1,5 +1,7 @@
 """A stream passes over the windows in which nothing happens, and over no other."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -9,7 +11,9 @@ from tests.objects.scenes import along
 from torchsal import Hint, LongTermSaliency, iter_frames, read_video, stream
 from torchsal.io.uploading import FrameUploader
 from torchsal.streaming import stream_batches
+from torchsal.streaming.analysers import LongTermAnalyser
 from torchsal.streaming.stillness import StillnessTest
+from torchsal.streaming.windowed import WindowedState
 
 SIZE = (64, 96)
 
@@ -76,6 +80,15 @@ def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
     assert set(sizes) == {128}
     assert len(sizes) < 20  # Of 28 windows.
     assert pixel_f(torch.stack([result.mask for result in results])[156:180], truth[156:180]) > 0.85
+
+
+def test_a_window_after_the_waking_one_keeps_its_real_context():
+    real, previews = torch.rand(16, 3, 8, 8), torch.zeros(2, 3, 4, 4)
+    buffer = SimpleNamespace(previews_end=16, peek=lambda start, stop: [real[start:stop]])
+    analyser = SimpleNamespace(size=(8, 8), short_side=4, buffer=buffer, reduce=lambda frames: frames)
+    state = WindowedState(frame_count=16, frames=[real[:14], previews], context=10, waiting=6)
+    LongTermAnalyser.switch_previews(analyser, state, was_idle=False)
+    assert torch.equal(torch.cat(state.frames), real)
 
 
 def test_a_creeping_object_wakes_a_live_stream_though_each_window_is_still():

@@ -58,6 +58,7 @@ struct SoloTeam {
   bool any(bool flag) const { return flag; }
   void lower(int* target, int value) const { *target = std::min(*target, value); }
   void raise(int* target, int value) const { *target = std::max(*target, value); }
+  void add(int* target, int value) const { *target += value; }
   template <class T> T group_sum(T value) const { return value; }
   Ranked least(Ranked own) const { return own; }
   template <class Body> TS_FN void pixels(int height, int width, int margin, const Body body) const {

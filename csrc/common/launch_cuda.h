@@ -54,6 +54,7 @@ struct BlockTeam {
   TS_FN bool any(bool flag) const { return __syncthreads_or(flag); }
   TS_FN void lower(int* target, int value) const { atomicMin(target, value); }
   TS_FN void raise(int* target, int value) const { atomicMax(target, value); }
+  TS_FN void add(int* target, int value) const { atomicAdd(target, value); }
   template <class T> TS_FN T group_sum(T value) const {
     for (int step = kWarp / 2; step > 0; step /= 2) value += __shfl_xor_sync(0xffffffffu, value, step);
     return value;

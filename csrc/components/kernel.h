@@ -6,8 +6,43 @@
 namespace torchsal {
 namespace {
 
-// In each round, every tree hooks onto the least of those that it touches. `parents` is scratch space. Each step
-// between two barriers reads one of the two arrays and writes the other.
+// One thread takes a frame in a single pass: each run along a row joins the trees of the runs above it.
+struct ComponentsByRuns {
+  Planes<const int> classes;
+  Planes<int> roots, parents;
+  bool corners;
+
+  template <class Team> TS_FN void run(int64_t frame, Team) const {
+    const int width = classes.width, area = classes.height * width;
+    const int* kind = classes.row(frame, 0);
+    int *root = roots.row(frame, 0), *parent = parents.row(frame, 0);
+    for (int start = 0; start < area; start += width) {
+      for (int head = start, end = start; head < start + width; head = end) {
+        while (end < start + width && kind[end] == kind[head]) ++end;
+        for (int p = head; p < end; ++p) root[p] = kind[head] > 0 ? head : -1;
+        parent[head] = head;
+        if (kind[head] <= 0 || start == 0) continue;
+        for (int q = greater(head - corners, start) - width; q < lesser(end + corners, start + width) - width; ++q) {
+          if (kind[q] != kind[head]) continue;
+          const int own = find(parent, head), other = find(parent, root[q]);
+          parent[greater(own, other)] = lesser(own, other);
+        }
+      }
+    }
+    for (int p = 0; p < area; ++p) {
+      if (root[p] >= 0) root[p] = root[p] == p ? find(parent, p) : root[p - 1];
+    }
+  }
+
+  // Returns the root of a run's tree, and halves the path to it.
+  TS_FN static int find(int* parent, int head) {
+    while (parent[head] != head) head = parent[head] = parent[parent[head]];
+    return head;
+  }
+};
+
+// A block of threads takes a frame. In each round, every tree hooks onto the least of those that it touches. `parents`
+// is scratch space. Each step between two barriers reads one of the two arrays and writes the other.
 struct Components {
   Planes<const int> classes;
   Planes<int> roots, parents;

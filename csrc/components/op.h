@@ -11,7 +11,8 @@ Tensor components(Tensor classes, bool corners) {
   const Shape shape = {classes.size(0), classes.size(1), classes.size(2)};
   TS_REQUIRE(shape[1] * shape[2] <= INT_MAX / 2, "classes must have under 2^30 pixels, got ", describe(shape));
   const Tensor roots = empty(classes, shape), parents = empty(classes, shape);
-  launch.teams(shape[0], Components{planes<const int>(classes), planes<int>(roots), planes<int>(parents), corners});
+  using Body = std::conditional_t<kOnGpu, Components, ComponentsByRuns>;
+  launch.teams(shape[0], Body{planes<const int>(classes), planes<int>(roots), planes<int>(parents), corners});
   return roots;
 }
 

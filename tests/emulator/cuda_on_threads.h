@@ -78,6 +78,7 @@ template <class Better> void improve(int* target, int value, Better better) {
 }
 
 void atomicMin(int* target, int value) { improve(target, value, std::less<>()); }
+void atomicAdd(int* target, int value) { std::atomic_ref<int>(*target) += value; }
 void atomicMax(int* target, int value) { improve(target, value, std::greater<>()); }
 
 template <bool Cooperative, class Kernel>

@@ -117,7 +117,7 @@ def test_calls_and_read_backs_do_not_grow_with_the_clip():
     assert (probe.calls, probe.read_backs) == (4, 2)
     short, long = (count_forward(frames, (184, 184)) for frames in (80, 160))  # As many pyramid levels as 480p.
     assert short.launches > 0
-    assert short.calls + short.launches <= 5000
+    assert short.calls + short.launches <= 4828
     assert short.read_backs + short.uploads <= 20
     assert long.calls + long.launches <= 1.1 * (short.calls + short.launches)
     assert long.read_backs <= 1.1 * short.read_backs

@@ -45,9 +45,9 @@ def test_each_frame_in_between_has_the_analysed_frames_around_it():
     assert interleave(torch.tensor([[0, 3, 6]]), between.frames[None], between).tolist() == [list(range(8))]
 
 
-@pytest.mark.parametrize(("speed", "stride"), [(0.005, 3), (0.06, 2), (0.3, 1)])
+@pytest.mark.parametrize(("speed", "stride"), [(0.005, 4), (0.021, 3), (0.06, 2), (0.3, 1)])
 def test_slower_motion_gets_a_longer_stride_also_in_the_dark_and_between_bars(speed, stride):
-    video = with_speed(speed).video
+    video = with_speed(speed, 36).video
     assert [stride_of(clip) for clip in (video, video // 3, F.pad(video, [0, 0, 40, 40]))] == [stride] * 3
 
 
@@ -155,6 +155,17 @@ def test_a_stream_shrinks_early_with_the_models_own_result():
     model = LongTermSaliency(short_side=40)
     found = torch.stack([result.saliency for result in stream(model, torch.cat([video, bars]))])
     assert torch.equal(found, torch.cat([model(video).saliency, model(bars).saliency]))
+
+
+def test_bars_that_come_within_a_shot_are_cropped_from_the_full_size_frames(monkeypatch):
+    video = with_speed(0.005, 80).video
+    video[20:, :, :12] = video[20:, :, -12:] = 0
+    model, heights = LongTermSaliency(short_side=40), []
+    analyse = model.analyse_window
+    monkeypatch.setattr(model, "analyse_window", lambda *given: heights.append(given[0].shape[2]) or analyse(*given))
+    list(stream(model, video, window=32, overlap=12))
+    assert heights[0] == 40
+    assert heights[-1] == 96
 
 
 def test_the_frames_ahead_are_shrunk_as_the_window_is(monkeypatch):

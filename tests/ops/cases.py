@@ -136,6 +136,14 @@ CASES = {
         ]
         for turn in (0.004, 0.2)
     },
+    "reference_planes": lambda b, s: [
+        torch.rand(4, 3, *s),
+        torch.randn(2, 1, *s),
+        labels(-1, 5, b, 5).long(),
+        2 * torch.randn(b, 4, *s),
+        torch.eye(3) + 0.05 * torch.randn(b, 2, 3, 3),
+        1 + torch.rand(b, 1, 1, 1),
+    ],
     "region_sums": lambda b, s: [torch.rand(b, 5, *s), labels(-1, 9, b, *s), 8],
     "relations": lambda b, s: [
         3 * torch.rand(b * s[0], 4, 45) - 0.9,
@@ -151,6 +159,8 @@ CASES = {
     "smooth-tall": lambda b, s: [*torch.rand(2, b, 2, s[1], s[0]), 2],
     "soft_scale": lambda b, s: [5 * torch.randn(b, *s), *torch.randn(2, s[0], 1), 4.0],
     "sparse_step": lambda b, s: [*torch.randn(3, b, *s), torch.rand(b), 0.6],
+    "split_masks": lambda b, s: [torch.rand(b, *s) < 0.7, labels(-1, 5, b, 3, 4), labels(1, 99, 4)],
+    "split_masks-sparse": lambda b, s: [torch.rand(b, *s) < 0.02, labels(0, 2, b, 7, 3), labels(1, 99, 2)],
     "steps-ahead": lambda b, s: [torch.rand(b, 3, *s), False],
     "steps-behind": lambda b, s: [torch.rand(b, 1, *s), True],
     **{f"topology_cost-{rows}": lambda b, s, r=rows: [*ring(b, s, r), 0.7] for rows in (1, 2, 3, 5)},

@@ -18,6 +18,7 @@ DISCRETE = (
     "flow_choices",
     "group_boxes",
     "region_bounds",
+    "split_masks",
     "stays_inside",
 )
 

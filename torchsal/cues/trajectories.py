@@ -76,12 +76,13 @@ class Trajectories(Stage):
         links = NeighbourLinks(scene.neighbours.indices.flatten(0, 1), scene.neighbours.strength.flatten(0, 1))
         from_border = reconstruct_by_dilation(residual, scene.regions.border.flatten(0, 1), links, self.HOPS)
         travel = smooth_norm(steps.sum(2)) / self.STEPS
-        lengths = [size, travel, residual - from_border, smooth_norm(shear).expand_as(size)]
+        shear_size, sway_size, camera_sway_size = smooth_norm(shear), smooth_norm(sway), smooth_norm(camera_sway)
+        lengths = [size, travel, residual - from_border, shear_size.expand_as(size)]
         ratios = [
             smooth_norm(deviation - depth * direction) / (size + self.NOISE),  # What depth leaves unexplained.
-            smooth_norm(sway) / (size + self.NOISE),
-            (camera_sway * sway * depth.sign()).sum(2) / (smooth_norm(camera_sway) * smooth_norm(sway) + self.NOISE**2),
-            (smooth_norm(camera_sway) / (smooth_norm(shear) + self.NOISE)).expand_as(size),
+            sway_size / (size + self.NOISE),
+            (camera_sway * sway * depth.sign()).sum(2) / (camera_sway_size * sway_size + self.NOISE**2),
+            (camera_sway_size / (shear_size + self.NOISE)).expand_as(size),
             valid_share,
         ]
         return {

@@ -9,7 +9,7 @@ from ..ops import blur, resize
 from ..runtime.chunks import Chunked, write_rows
 from ..vision.frames import as_kernel_input, check_video
 from ..vision.tensors import dilate_maps, ramp
-from .smoothing import FrameMatching, RunningMean, running_mean
+from .smoothing import FrameMatching, History, RunningMean, running_mean
 
 
 class Cutout(NamedTuple):
@@ -23,8 +23,8 @@ class MattingState(NamedTuple):
     """What `Matting` keeps of a shot: its last `frame`, and the running means of `masks` and `alpha`."""
 
     frame: Tensor
-    masks: list[RunningMean]
-    alpha: list[RunningMean]
+    masks: list[History]
+    alpha: list[History]
 
 
 class _ColourModel(NamedTuple):
@@ -171,7 +171,7 @@ class Matting(Chunked):
         frames = frames / 255 if frames.dtype == torch.uint8 else frames
         masks = _coverage(masks[:, None], frames.dtype)
         last, motion = self.matching(None if state is None else state.frame, frames, flow)
-        near, no_history = self.near_edge(masks, motion.flow), torch.jit.annotate(list[RunningMean], [])
+        near, no_history = self.near_edge(masks, motion.flow), torch.jit.annotate(list[History], [])
 
         aligned = RunningMean(masks, self.MASK_MEMORY * near * motion.aligned, motion.flow)
         mask_history, masks = running_mean(no_history if state is None else state.masks, aligned, self.ROUNDS)
@@ -181,8 +181,8 @@ class Matting(Chunked):
 
         # The two sides' colours, with what they leave unexplained of the pixel given to the object as far as it covers.
         front, back = resize(sides, frames.shape[2], frames.shape[3]).chunk(2, 1)
-        colours = front.addcmul(alpha, frames - torch.lerp(back, front, alpha))
-        return MattingState(last, mask_history, alpha_history), Cutout(colours.clamp(0, 1), alpha[:, 0])
+        colours = front.addcmul(alpha, torch.lerp(back, front, alpha).sub_(frames), value=-1)
+        return MattingState(last, mask_history, alpha_history), Cutout(colours.clamp_(0, 1), alpha[:, 0])
 
     def run_chunks(
         self, state: MattingState | None, frames: Tensor, masks: Tensor

@@ -27,34 +27,43 @@ class RunningMean(NamedTuple):
     flow: Tensor | None
 
 
-def _delay(latest: Tensor | None, values: Tensor, delay: int) -> tuple[Tensor, Tensor]:
+class History(NamedTuple):
+    """The fields of one round's `RunningMean` for the latest frames, a row at a time, so that none is moved along."""
+
+    means: list[Tensor]
+    carried: list[Tensor]
+    flow: list[Tensor]
+
+
+def _delay(latest: list[Tensor], values: Tensor, delay: int) -> tuple[Tensor, list[Tensor]]:
     """Return the rows that come `delay` before `values`, and the new `latest`. The first row is its own past."""
-    count = values.shape[0]
-    past = values[:1].expand(delay, -1, -1, -1) if latest is None else latest
-    if count <= delay:
-        return past[:count], torch.cat([past[count:], values])
-    return torch.cat([past, values[:-delay]]), values[-delay:].clone()
+    count, past = values.shape[0], latest if len(latest) > 0 else [values[:1]] * delay
+    if count == 1:
+        return past[0], past[1:] + [values]
+    delayed = torch.cat(past[:count] + [values[:-delay]])
+    return delayed, past[count:] + list(values[-delay:].clone().split(1))
 
 
-def running_mean(history: list[RunningMean], now: RunningMean, rounds: int) -> tuple[list[RunningMean], Tensor]:
+def running_mean(history: list[History], now: RunningMean, rounds: int) -> tuple[list[History], Tensor]:
     """Average each frame of `now` with up to `2 ** rounds - 1` earlier ones. Return the next `history` too.
 
     Each round doubles the runs of all frames at once, so no step is taken frame by frame, and the result is the same
     however a shot is divided into calls. `history` is empty for the first.
     """
-    kept: list[RunningMean] = []
+    kept: list[History] = []
     height, width = now.means.shape[2], now.means.shape[3]
     for index in range(rounds):
-        delay, past = 1 << index, history[index] if len(history) > 0 else None
-        means, last_means = _delay(None if past is None else past.means, now.means, delay)
-        carried, last_carried = _delay(None if past is None else past.carried, now.carried, delay)
-        flow, last_flow = now.flow, now.flow
+        delay, past = 1 << index, history[index] if len(history) > 0 else History([], [], [])
+        means, last_means = _delay(past.means, now.means, delay)
+        carried, last_carried = _delay(past.carried, now.carried, delay)
+        flow, last_flow = now.flow, past.flow
         if flow is not None:
-            earlier, last_flow = _delay(None if past is None else past.flow, flow, delay)
-            means, carried = warp(means, resize_flow(flow, height, width)), warp(carried, flow)
-            flow = flow + warp(earlier, flow)
-        kept.append(RunningMean(last_means, last_carried, last_flow))
+            means = warp(means, resize_flow(flow, height, width))
         share = resize(now.carried / (1 + now.carried), height, width)
+        if flow is not None and index < rounds - 1:  # No round follows the last, to need the longer run's flow.
+            earlier, last_flow = _delay(past.flow, flow, delay)
+            carried, flow = warp(carried, flow), flow + warp(earlier, flow)
+        kept.append(History(last_means, last_carried, last_flow))
         now = RunningMean(torch.lerp(now.means, means, share), now.carried * carried, flow)
     return kept, now.means
 

@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops import dilate, project, resize, resize_flow, warp
+from ..ops import dilate, reference_planes, resize, resize_flow, warp
 from ..runtime.chunks import Chunk, Chunked
 from ..vision.camera.fit import camera_flow
 from ..vision.camera.homography import CameraHomography, identity
-from ..vision.in_between import ReferenceMotion, reference_rows
+from ..vision.in_between import ReferenceMotion
 from .network import Convolution, Stem
 from .planes import Plane, PlaneEncoder
 
@@ -19,7 +19,7 @@ FINE_PLANES = [
     Plane("change", 2, 0.03),  # Their distance in colour from the frame, under the camera's motion.
     Plane("colours", 3, 0.25, 0.45),
 ]
-"""What the network reads at the size of the maps."""
+"""What the network reads at the size of the maps, in the order of `reference_planes`."""
 COARSE_PLANES = [
     Plane("residual", 4, 0.5),  # The flow to the two references, less the camera's.
     Plane("progress", 1, 0.25, 0.5),  # How far the frame lies along the way from the one behind to the one ahead.
@@ -65,37 +65,36 @@ def smooth_logit(maps: Tensor, floor: float = 1e-4) -> Tensor:
 class FlowInterpolation(Chunked):
     """Warp the log-odds of two references onto each frame in between, and take their mean. Nothing in it is fitted."""
 
-    def gather(self, frames: Tensor, gains: Tensor, maps: Tensor, motion: ReferenceMotion) -> Chunk:
+    def gather(self, frames: Tensor, maps: Tensor, motion: ReferenceMotion) -> Chunk:
         """Return a row for each frame in between, of all clips. `forward` describes the arguments."""
-        between, rows = motion.between, reference_rows(motion.between, frames, gains)
+        between, rows = motion.between, motion.rows.copy()
         progress = (between.frames % between.stride).to(maps.dtype) / between.stride
-        rows["progress"] = progress.view(-1, 1, 1, 1).repeat(frames.shape[0], 1, 1, 1)
+        rows["progress"] = progress.view(-1, 1, 1).repeat(frames.shape[0], 1, 1)
         rows["flow"], rows["camera"] = motion.flow.flatten(0, 1), motion.camera.flatten(0, 1)
         logits = smooth_logit(maps.reshape(-1, 1, maps.shape[2], maps.shape[3]))
         return Chunk(rows, {"frames": frames.flatten(0, 1), "logits": logits}, [])
 
-    def carry(self, chunk: Chunk) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the `(n, 1, H, W)` mean, the `(n, 2, H, W)` log-odds that it is of, and the flow that warped those."""
-        logits = chunk.whole["logits"][chunk.rows["reference_maps"].flatten()]
-        flow = resize_flow(chunk.rows["flow"].flatten(0, 1), logits.shape[2], logits.shape[3])
-        warped = warp(logits, flow).view(-1, 2, logits.shape[2], logits.shape[3])
-        ahead, behind = warped.split(1, 1)
-        return torch.lerp(behind, ahead, chunk.rows["progress"]), warped, flow
+    def mean_by_progress(self, warped: Tensor, chunk: Chunk) -> Tensor:
+        """Return the `(n, H, W)` mean of the references' `(n, 2, H, W)` log-odds, in which the nearer weighs more."""
+        ahead, behind = warped.unbind(1)
+        return torch.lerp(behind, ahead, chunk.rows["progress"])
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        return {"maps": self.carry(chunk)[0].sigmoid()}
+        logits = chunk.whole["logits"][chunk.rows["sources"][:, 3:].flatten()]
+        height, width = logits.shape[2:]
+        warped = warp(logits, resize_flow(chunk.rows["flow"].flatten(0, 1), height, width)).view(-1, 2, height, width)
+        return {"maps": self.mean_by_progress(warped, chunk).sigmoid()}
 
-    def forward(self, frames: Tensor, gains: Tensor, maps: Tensor, motion: ReferenceMotion) -> Tensor:
+    def forward(self, frames: Tensor, maps: Tensor, motion: ReferenceMotion) -> Tensor:
         """Return the `(B, n, H, W)` maps of the frames in between.
 
         Args:
             frames: all `(B, T, 3, H, W)` frames in [0, 1].
-            gains: `(B,)`, the factors by which dark clips are brightened.
             maps: `(B, K, H, W)`, those of the analysed frames.
             motion: that of the others.
         """
         clips, _, height, width = maps.shape
-        everything = self.gather(frames, gains, maps, motion)
+        everything = self.gather(frames, maps, motion)
         return self.in_chunks(everything, clips, height * width)["maps"].reshape(clips, -1, height, width)
 
 
@@ -117,29 +116,25 @@ class FittedInterpolation(FlowInterpolation):
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         """Return the `fine` and `coarse` planes, and `(n, H, W)` log-odds: those `carried`, and their `ceiling`."""
-        rows, all_frames, (carried, by_flow, flow) = chunk.rows, chunk.whole["frames"], self.carry(chunk)
-        frames, gains, references = all_frames[rows["frame"]], rows["gains"], rows["reference_frames"].flatten()
-        (count, _, height, width), small_flow = frames.shape, rows["flow"].flatten(1, 2)
-        coarse_size = [(height + 3) // 4, (width + 3) // 4]
+        rows, frames, logits = chunk.rows, chunk.whole["frames"], chunk.whole["logits"]
+        small_flow, camera, (height, width) = rows["flow"].flatten(0, 1), rows["camera"], frames.shape[2:]
+        count, coarse_size = camera.shape[0], [(height + 3) // 4, (width + 3) // 4]
 
-        shifts = self.homography(rows["camera"].flatten(0, 1), small_flow.shape[2], small_flow.shape[3])
-        homographies = shifts + identity(shifts)
-        aligned = project(all_frames, references, homographies)[0].unflatten(0, [count, 2])
-        green = warp(all_frames[references, 1:2], flow).view_as(by_flow)  # It stands for the brightness.
-        planes = {
-            "by_flow": by_flow,
-            "by_camera": project(chunk.whole["logits"], rows["reference_maps"].flatten(), homographies)[0].view_as(
-                by_flow
-            ),
-            "flow_error": green.sub_(frames[:, 1:2]).mul_(gains),
-            "change": aligned.sub_(frames[:, None]).abs_().sum(2).mul_(gains / 3),
-            "colours": frames * gains,
-            "residual": small_flow - camera_flow(rows["camera"], small_flow).view_as(small_flow),
-            "progress": rows["progress"].expand([count, 1] + coarse_size),
+        flow = resize_flow(small_flow, height, width).view(count, 4, height, width)
+        shifts = self.homography(camera, small_flow.shape[2], small_flow.shape[3])
+        fine = reference_planes(frames, logits, rows["sources"], flow, shifts + identity(shifts), rows["gains"])
+        coarse = {
+            "residual": (small_flow - camera_flow(camera, small_flow)).view(count, 4, -1, small_flow.shape[3]),
+            "progress": rows["progress"][:, None].expand([count, 1] + coarse_size),
         }
-        fine, coarse = self.fine(planes, count, [height, width]), self.coarse(planes, count, coarse_size)
+        by_flow = fine[:, :2]
         ceiling = resize(dilate(F.max_pool2d(by_flow.amax(1, keepdim=True), self.CELL, ceil_mode=True)), height, width)
-        return {"fine": fine, "coarse": coarse, "carried": carried[:, 0], "ceiling": ceiling[:, 0]}
+        return {
+            "fine": self.fine.scale(fine),
+            "coarse": self.coarse(coarse, count, coarse_size),
+            "carried": self.mean_by_progress(by_flow, chunk),
+            "ceiling": ceiling[:, 0],
+        }
 
     def decide(self, inputs: dict[str, Tensor]) -> Tensor:
         """Return the `(n, H, W)` log-odds, before their ceiling."""

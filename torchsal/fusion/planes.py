@@ -108,5 +108,9 @@ class PlaneEncoder(Stage):
                 stack.append(self.to_size(planes[name], width, size))
             else:
                 stack.append(self.scales.new_full([count, width] + size, centre))
-        values = torch.cat(stack, 1).flatten(2)
-        return soft_scale(values, self.scales.to(values), self.offsets.to(values), self.LARGEST).unflatten(2, size)
+        return self.scale(torch.cat(stack, 1))
+
+    def scale(self, stacked: Tensor) -> Tensor:
+        """Take all the planes in their order, as `(count, channels, ...)`."""
+        scales, offsets = self.scales.to(stacked), self.offsets.to(stacked)
+        return soft_scale(stacked.flatten(2), scales, offsets, self.LARGEST).view(stacked.shape)

@@ -19,8 +19,8 @@ from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.replay import forget_graphs, run_with_graph
 from ..runtime.stage import Stage
 from ..vision.estimates import Estimate
-from ..vision.frames import ExposureGain, Footage, ResizeClips, as_clips, check_video, working_size
-from ..vision.letterbox import crop, full_frame
+from ..vision.frames import SHORT_SIDE, ExposureGain, Footage, ResizeClips, as_clips, check_video, working_size
+from ..vision.letterbox import crop, find_crops, full_frame
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling
 from ..vision.tensors import min_max_scale
@@ -66,7 +66,7 @@ class ClipModel(Stage):
         interpolation: FlowInterpolation,
         confirmation: nn.Module | None = None,
         refinement: nn.Module | None = None,
-        short_side: int = 240,
+        short_side: int = SHORT_SIDE,
         stride: int | None = 1,
     ) -> None:
         super().__init__()
@@ -311,8 +311,9 @@ class ClipModel(Stage):
         """
         check_video(video)
         clips, overrides = video[None], check_overrides(video, flow, low_level, features)
+        rect = full_frame(clips) if has_any(overrides) else find_crops(clips)[0]
         with self.running():
-            analysis = self.replay(self.analyse_clips, crop(clips, self.plan(clips, overrides)[0].rect), overrides)
+            analysis = self.replay(self.analyse_clips, crop(clips, rect), overrides)
         return tree_map_only(Tensor, lambda field: field[0], analysis)
 
     def estimates(self, clips: Tensor, refine: bool) -> list[Estimate]:

@@ -37,7 +37,7 @@ class GapFilling(Stage):
         motion = self.flow(frames, gains, maps, between)
         if maps.shape[2:] != frames.shape[3:]:
             frames = self.resize(clips, maps.shape[2], maps.shape[3], frames)
-        others = self.interpolation(frames, gains, maps, motion)
+        others = self.interpolation(frames, maps, motion)
         area = torch.linalg.vector_norm(others, dim=[2, 3]).square()
         other_confidence = confidence[:, between.references].mean(2) * (area / (area + 1)).to(confidence.dtype)
         return Filled(interleave(maps, others, between), interleave(confidence, other_confidence, between), motion)
@@ -58,13 +58,14 @@ def frame_motion(scene: Scene, motion: ReferenceMotion | None) -> tuple[Tensor, 
         other_gaps = between.references * between.stride - between.frames[:, None]
         gaps = interleave(gaps * between.stride, other_gaps.expand(clips, -1, -1), between)
     scales = (torch.arange(1, -2, -2, device=device) / gaps).nan_to_num(0.0, 0.0, 0.0).to(flow.dtype)[..., None]
-    flow, even_steps = flow * scales[..., None, None], camera * scales
+    even_steps = camera * scales
     if motion is None:
-        return flow, -even_steps[:, :, 1]
+        return flow * scales[..., None, None], -even_steps[:, :, 1]
 
     # An analysed frame lies where the one before it points ahead to. The others lie by their reference behind.
     phases = torch.arange(flow.shape[1], device=device)[:, None] % motion.between.stride
     to_ahead, to_behind = (camera * phases.sign()[..., None]).unbind(2)
     steps = torch.where(phases[1:] == 0, to_ahead[:, :-1], -to_behind.diff(dim=1))
     forward, backward = torch.cat([steps, even_steps[:, -1:, 0]], 1), torch.cat([even_steps[:, :1, 1], -steps], 1)
-    return flow.add_((torch.stack([forward, backward], 2) - even_steps)[..., None, None]), -backward
+    shake = torch.stack([forward, backward], 2) - even_steps
+    return flow.mul_(scales[..., None, None]).add_(shake[..., None, None]), -backward

@@ -42,7 +42,7 @@ def _select_frames(all_frames: Visit, rows: Tensor) -> Visit:
     """Return the frames at `rows`, of a `Visit` that holds all frames."""
     features, places, rings, gates = [field[rows] for field in list(all_frames.targets)]
     targets = Targets(features, places, rings, gates)
-    return Visit(all_frames.frames[rows], targets, all_frames.areas[rows], all_frames.radius[rows])
+    return Visit(rows, targets, all_frames.areas[rows], all_frames.radius[rows])
 
 
 def order_from_anchors(blocks: FrameBlocks, costs: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, shipped_fusion, shipped_interpolation
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import Footage, even_working_size, working_size
+from ..vision.frames import SHORT_SIDE, Footage, even_working_size, working_size
 from ..vision.scene import FrontEnd, Scene, half_size_scene
 from ..vision.tensors import median, ramp
 from . import contracts
@@ -91,7 +91,7 @@ class LongTermSaliency(ClipModel):
         confirmation: nn.Module | None = None,
         refinement: nn.Module | None = None,
         front_end: nn.Module | None = None,
-        short_side: int = 240,
+        short_side: int = SHORT_SIDE,
         stride: int | None = None,
         chunk_size: int | None = None,
         seed: int = 0,

@@ -36,13 +36,13 @@ def abruptness(clips: Tensor, samples: int = 12, short_side: int = 15, noise: fl
     return (steps.diff(dim=2).square().mean([1, 2, 3]) / change).sqrt()
 
 
-def choose_strides(clips: Tensor, stride: int | None, slow: float = 0.45, fast: float = 0.8) -> Tensor:
-    """Return the `(B,)` strides. Unless given, they are 3 under an `abruptness` of `slow`, and 1 from `fast` on."""
+def choose_strides(clips: Tensor, stride: int | None, bounds: tuple[float, float, float] = (0.8, 0.45, 0.36)) -> Tensor:
+    """Return the `(B,)` strides. Unless given, they are 1, plus 1 for each of the `bounds` above the `abruptness`."""
     most = most_stride(clips.shape[1], stride)
     if stride is not None or most == 1:
         return torch.full([clips.shape[0]], most, device=clips.device)
     measured = abruptness(clips)
-    return (1 + (measured < fast).long() + (measured < slow)).clamp(max=most)
+    return (1 + (measured < bounds[0]) + (measured < bounds[1]) + (measured < bounds[2])).clamp(max=most)
 
 
 def most_stride(count: int, stride: int | None, least_frames: int = 9, least_if_given: int = 4) -> int:

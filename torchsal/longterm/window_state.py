@@ -138,7 +138,7 @@ def keep_still_objects(maps: Tensor, unchanged: Tensor | None, state: WindowStat
     marked = resize(state.maps[:, state.maps.shape[1] // 2, None], height, width)
     if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
         marked = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
-    return torch.maximum(maps, resize(unchanged.flatten(0, 1), height, width).view(maps.shape) * marked[:, None])
+    return torch.maximum(maps, resize(unchanged.flatten(0, 1), height, width).view(maps.shape).mul_(marked[:, None]))
 
 
 def context_frames(

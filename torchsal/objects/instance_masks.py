@@ -1,42 +1,23 @@
 """From ids at the working size to full-size ids, with each object's box, area and confidence."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops import region_bounds, region_sums
-from ..ops.grids import labels_at
+from ..ops import region_sums, split_masks
 from ..result import ObjectTable
-from ..runtime.chunks import Chunked, map_chunks
+from ..runtime.stage import Stage
 from ..runtime.transfer import send
 from ..vision.boxes import box_ious
-from ..vision.frames import chunk_cost
 from .association.model import IdMaps
 
 
-class InstanceMasks(Chunked):
+class InstanceMasks(Stage):
     """Divides full-size masks among their objects. A pixel that lies on no object gets no id."""
 
     VISIBLE_IOU = 0.9  # An object is fully visible if the box of its pixels has this IoU with the detector's.
     SMOOTHED_IOU = 0.5  # A smoothed box with a lower IoU with the detector's has cut a corner, and is not used.
     MIN_AREA = 4.0  # An object's confidence is the `map_confidence` on and around it, with this least area in pixels.
-    BANDS = 16  # A frame is counted in about this many parts, or one thread of a GPU would count a whole object.
-
-    def divide(self, masks: Tensor, labels: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Divide `(n, H, W)` masks by `(n, 2, h, w)` labels: each pixel's id, and its index among `count` objects.
-
-        Returns the `(n, H, W)` ids, the `(n, count, 4)` bounds, and the `(n, ., count)` areas in each band.
-        """
-        length, height, width = masks.shape
-        inside = masks.int()  # A product of integers is several times faster on a CPU than `where`.
-        ids = labels_at(labels[:, 0], height, width).mul_(inside)
-        columns = labels_at(labels[:, 1] + 1, height, width).mul_(inside).sub_(1)
-        band_height = max(rows for rows in range(1, height // self.BANDS + 2) if height % rows == 0)
-        bands = columns.view(-1, band_height, width)
-        sums = region_sums(bands[:, None].view(torch.float32), bands, count)  # Only its counts are read.
-        return ids, region_bounds(columns, count), sums[..., -1].view(length, -1, count)
 
     def choose_boxes(self, visible: Tensor, amodal: Tensor) -> Tensor:
         """Return `(n, k, 4)` boxes, from those around the `visible` pixels and the `(n, k, 2, 4)` `amodal` ones.
@@ -59,10 +40,9 @@ class InstanceMasks(Chunked):
         table[id_maps.unique_ids], table[largest + 1 :] = range(count), id_maps.unique_ids
         id_columns, numbers = send(table, masks.device).split([largest + 1, count])
         columns = id_columns.index_select(0, id_maps.ids.flatten()).view(id_maps.ids.shape)
-        labels, size = torch.stack([id_maps.ids, columns], 1), self.frames_at_once(masks, 1, chunk_cost(masks))
-        ids, bounds, areas = map_chunks(partial(self.divide, count=count), masks, labels, size=size)
+        ids, extents = split_masks(masks, columns, numbers)
 
-        areas, (first, last) = areas.sum(1, dtype=torch.long), bounds.chunk(2, 2)
+        first, last, areas = extents[..., :2], extents[..., 2:4], extents[..., 4].long()
         is_present = areas > 0
         squares, sums, *_ = region_sums(torch.stack([saliency.square(), saliency], 1), columns, count).unbind(2)
         sides = masks.new_full([2], masks.shape[2], dtype=torch.float32)

@@ -17,7 +17,7 @@ from ..runtime.stage import Stage, weight
 from ..runtime.transfer import read_back
 from ..vision.estimates import Estimate, estimate_from_result
 from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
-from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
+from ..vision.frames import SHORT_SIDE, as_clips, as_kernel_input, check_frame, working_size
 from ..vision.letterbox import CropRect, crop, find_crops, full_frame, is_lit_outside
 from ..vision.shots import CutScore
 from ..vision.upsampling import map_confidence, result_from_dict, result_to_dict, upsample_to_frames
@@ -78,7 +78,7 @@ class KeyObjectTracker(Stage):
         observer: nn.Module | None = None,
         particles: ParticleFilter | None = None,
         static_share: float | None = None,
-        short_side: int = 240,
+        short_side: int = SHORT_SIDE,
         seed: int = 0,
     ) -> None:
         super().__init__()

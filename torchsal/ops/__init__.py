@@ -2,6 +2,7 @@
 
 from .adjacent import Adjacency, adjacency, flow_adjacency
 from .assignment import assign
+from .comparing import reference_planes
 from .connected_components import components
 from .diffusion import diffuse
 from .flow import dense_flow, resize_flow, reverse_flow
@@ -23,6 +24,7 @@ from .rpca import Decomposition, RobustPCA, robust_pca
 from .sampling import sample, warp
 from .scaling import soft_scale
 from .smoothing import domain_transform, smooth
+from .splitting import split_masks
 from .stencils import blur, dilate, gradient_norm, steps
 from .superpixels import Superpixels, nearest_centre, slic
 from .surfaces import fit_quadratic, quadratic_image
@@ -61,6 +63,7 @@ __all__ = [
     "overlaps",
     "project",
     "quadratic_image",
+    "reference_planes",
     "references",
     "region_bounds",
     "region_means",
@@ -75,6 +78,7 @@ __all__ = [
     "slic",
     "smooth",
     "soft_scale",
+    "split_masks",
     "stays_inside",
     "steps",
     "topology_columns",

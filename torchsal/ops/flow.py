@@ -20,10 +20,8 @@ def resize_flow(flow: Tensor, height: int, width: int) -> Tensor:
     if flow.shape[2] == 2 * height and flow.shape[3] == 2 * width:
         return F.avg_pool2d(flow, 2, divisor_override=8)
     exact = flow if flow.dtype == torch.float64 else flow.float()
-    scales = torch.stack(
-        [exact.new_full([1, 1], width / flow.shape[3]), exact.new_full([1, 1], height / flow.shape[2])]
-    )
-    return resize(exact * scales, height, width).to(flow.dtype)
+    scales = torch.linspace(width / flow.shape[3], height / flow.shape[2], 2, dtype=exact.dtype, device=flow.device)
+    return resize(exact * scales.view(2, 1, 1), height, width).to(flow.dtype)
 
 
 def reverse_flow(flow: Tensor) -> Tensor:

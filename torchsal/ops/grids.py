@@ -24,7 +24,8 @@ def unit_grid(like: Tensor) -> Tensor:
 def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the values on the left of, on the right of, above and below each pixel of `(B, C, H, W)`."""
     wide = F.pad(image, [1, 1, 1, 1], mode="replicate")
-    return wide[..., 1:-1, :-2], wide[..., 1:-1, 2:], wide[..., :-2, 1:-1], wide[..., 2:, 1:-1]
+    rows, columns = wide[..., 1:-1, :], wide[..., 1:-1]
+    return rows[..., :-2], rows[..., 2:], columns[..., :-2, :], columns[..., 2:, :]
 
 
 def labels_at(labels: Tensor, height: int, width: int) -> Tensor:

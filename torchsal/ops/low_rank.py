@@ -8,9 +8,9 @@ from torch import Tensor
 from .rpca import Decomposition, sparse_step
 
 
-def _ridge_solution(matrix: Tensor, factor: Tensor, ridge: Tensor) -> Tensor:
-    """Return the `X` for which `X @ factor.mT` best fits `matrix`, under the `(k, k)` `ridge`."""
-    return matrix.bmm(factor).bmm(torch.linalg.inv_ex(torch.baddbmm(ridge, factor.mT, factor))[0])
+def _ridge_solution(matrix: Tensor, factor: Tensor, identity: Tensor, ridge: float) -> Tensor:
+    """Return the `X` for which `X @ factor.mT` best fits `matrix`, under a `ridge` times the `(k, k)` `identity`."""
+    return matrix.bmm(factor).bmm(torch.linalg.inv_ex(torch.baddbmm(identity, factor.mT, factor, beta=ridge))[0])
 
 
 def factored_pca(
@@ -51,9 +51,8 @@ def factored_pca(
     for _ in range(iterations):
         limits = stack.new_full([stack.shape[0]], threshold / math.sqrt(max(rows, columns)))
         sparse, shifted = sparse_step(stack, shifted, low_rank, limits, decay)
-        ridge = threshold * identity
-        left = _ridge_solution(shifted, right.add(cosines, alpha=stir * math.sqrt(threshold)), ridge)
-        right = _ridge_solution(shifted.mT, left, ridge)
+        left = _ridge_solution(shifted, right.add(cosines, alpha=stir * math.sqrt(threshold)), identity, threshold)
+        right = _ridge_solution(shifted.mT, left, identity, threshold)
         low_rank = left.bmm(right.mT)
         decay = max(1 / growth, least / threshold)
         threshold = threshold * decay

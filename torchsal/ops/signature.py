@@ -31,6 +31,10 @@ def pixels(sizes: str) -> Shaped:
     return Shaped(_sizes(sizes), (*FLOATS, torch.uint8))
 
 
+def bools(sizes: str) -> Shaped:
+    return Shaped(_sizes(sizes), (torch.bool,))
+
+
 def int32(sizes: str) -> Shaped:
     return Shaped(_sizes(sizes), (torch.int32,))
 

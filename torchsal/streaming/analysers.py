@@ -13,7 +13,7 @@ from ..vision.estimates import Estimate, empty_estimate, estimate_from_result
 from ..vision.frames import ResizeClips, as_kernel_input, working_size
 from ..vision.letterbox import has_lit_border
 from .adapter import WindowStep, fixed_length
-from .frame_buffer import FrameBuffer, join_batches
+from .frame_buffer import FrameBuffer, join_batches, slice_batches
 from .lookahead import Lookahead
 from .stillness import StillnessTest
 from .windowed import WindowedState
@@ -53,9 +53,9 @@ class EarlyShrinking:
         return self.reduce(frames)
 
 
-def _in_size_of(model_batch: Tensor, frames: Tensor) -> Tensor:
-    """Return `frames` in the size of a batch that `EarlyShrinking` may have made."""
-    return frames if frames.shape[2:] == model_batch.shape[2:] else resize(frames, *model_batch.shape[2:])
+def _in_size(size: torch.Size, frames: Tensor) -> Tensor:
+    """Return `frames` in the `size` of a batch that `EarlyShrinking` may have made."""
+    return frames if frames.shape[2:] == size else resize(frames, *size)
 
 
 def analyse_stateless(model: nn.Module, state: WindowedState, shared: int) -> Estimate:
@@ -118,27 +118,31 @@ class LongTermAnalyser:
         batches = [batch[:: self.stillness.STRIDE] for batch in state.frames]
         return self.stillness([*batches, *views, *([] if ahead is None else [ahead])])
 
-    def switch_previews(self, state: WindowedState) -> None:
+    def switch_previews(self, state: WindowedState, was_idle: bool) -> None:
         """Ask for previews while nothing happens, and for a window's real frames once something does."""
         small = working_size(*self.size, StillnessTest.SHORT_SIDE)
         self.buffer.preview_size = small if state.is_idle and min(self.size) > self.short_side else None
         if not state.is_idle and self.buffer.previews_end > state.frame_count - state.waiting:
-            frames = self.reduce(self.buffer.peek(state.frame_count - state.waiting, state.frame_count))
-            state.frames = [frames[:1]] * state.context + [frames]  # The context is gone, and nothing moved in it.
+            frames = list(map(self.reduce, self.buffer.peek(state.frame_count - state.waiting, state.frame_count)))
+            # The real frames of an idle context are gone, and nothing moved in them.
+            context = [frames[0][:1]] * state.context if was_idle else slice_batches(state.frames, 0, state.context)
+            state.frames = context + frames
 
     def __call__(self, state: WindowedState, shared: int) -> Estimate:
         ahead = None
         if shared and self.lookahead is not None:
             ahead = self.lookahead.later_views(state.frame_count - 1, state.frames[-1][-1:])
-        state.is_idle = self.is_idle(state, ahead)
-        self.switch_previews(state)
+        was_idle, state.is_idle = state.is_idle, self.is_idle(state, ahead)
+        self.switch_previews(state, was_idle)
         if state.is_idle:
             state.model_state, like = None, as_kernel_input(state.frames[0][:0], self.precision)
             like = like if like.is_floating_point() else like.float()
             return empty_estimate(state.context + state.waiting, self.size, like)
-        smallest = min(state.frames, key=lambda batch: batch.shape[2])  # If that has no bars, the window has none.
-        video = join_batches([_in_size_of(smallest, batch) for batch in state.frames])
-        state.frames, ahead = [video], None if ahead is None else _in_size_of(video, ahead)
+        size = min(batch.shape[2:] for batch in state.frames)  # If that batch has no bars, the window has none.
+        video = join_batches([_in_size(size, batch) for batch in state.frames])
+        ahead = None if ahead is None else _in_size(size, ahead)
+        if state.frames[-1].shape[2:] == size:  # Larger ones may have bars, which the next window may crop.
+            state.frames = [video]
         strides = self.stride, self.buffer.least_stride()
         maps, state.model_state = self.window_step(video, state.model_state, shared, ahead, self.refine, *strides)
-        return window_estimate(maps, video.shape[2:], self.size)
+        return window_estimate(maps, size, self.size)

@@ -97,11 +97,10 @@ def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) 
 
     estimator: CausalEstimator | WindowedEstimator
     if online_step is not None:
-        dtype = next(model.parameters()).dtype
-        cut_score, carry = settings.apply(CutScore()), settings.apply(CarryForward(settings.short_side))
-        estimator = CausalEstimator(
-            online_step, cut_score.to(device), buffer.seams, builder.copies, stride or 1, carry.to(device, dtype)
-        )
+        cut_score, carry = settings.apply(CutScore()).to(device), None
+        if stride is not None and stride > 1:
+            carry = settings.apply(CarryForward(settings.short_side)).to(device, next(model.parameters()).dtype)
+        estimator = CausalEstimator(online_step, cut_score, buffer.seams, builder.copies, stride or 1, carry)
         batch_size, delay = 1, builder.delay
     else:
         skips_still = not has_prompts  # A hint may name a still thing.

@@ -43,7 +43,7 @@ class CausalEstimator:
         seams: as in `stream`.
         copies: makes each estimate's `frames`, if objects are wanted.
         stride: the tracker sees one frame in this many, and any that follows a cut or a seam.
-        carry: gives the other frames their estimates.
+        carry: gives the other frames their estimates, if there are any.
     """
 
     tracker_step: TrackerStep
@@ -51,7 +51,7 @@ class CausalEstimator:
     seams: Container[int]
     copies: WorkingCopies | None
     stride: int
-    carry: CarryForward
+    carry: CarryForward | None
 
     def start(self) -> CausalState:
         return CausalState()
@@ -76,7 +76,7 @@ class CausalEstimator:
     def step(self, state: CausalState, frames: Tensor | None) -> Iterator[Estimate]:
         """Take the next frames, or None after the last. Read all their estimates before the next step."""
         for frame in () if frames is None else frames[:, None]:
-            if self.may_carry(state, frame):
+            if self.carry is not None and self.may_carry(state, frame):
                 assert state.last_estimate is not None
                 estimate, state.carried = self.carry(state.last_frame, state.last_estimate, frame), state.carried + 1
                 state.last_estimate = state.last_estimate._replace(boxes=estimate.boxes)

@@ -41,6 +41,7 @@ def _check_frames(frames: Iterable[Tensor]) -> Iterator[Tensor]:
         yield frame
 
 
+@torch.no_grad()
 def _stack_next(frames: Iterator[Tensor], count: int, device: torch.device) -> Tensor | None:
     """Return up to `count` of the next frames on `device`. Each is copied at once: a camera may fill it again."""
     if (first := next(frames, None)) is None:
@@ -48,13 +49,24 @@ def _stack_next(frames: Iterator[Tensor], count: int, device: torch.device) -> T
     shape = count, *first.shape
     rows = staging(shape, first.dtype, device) if first.is_cpu else first.new_empty(shape)
     filled = 0
-    for filled, frame in enumerate(chain([first], islice(frames, count - 1)), 1):
-        rows[filled - 1] = frame
+    for row, frame in zip(rows.unbind(0), chain([first], frames), strict=False):
+        row.copy_(frame)
+        filled += 1
     return upload(rows[:filled], device)
 
 
 def join_batches(batches: list[Tensor]) -> Tensor:
     return torch.cat(batches) if len(batches) > 1 else batches[0]
+
+
+def slice_batches(batches: Iterable[Any], start: int, stop: int) -> list[Any]:
+    """Return views of the frames from `start` to `stop`, counted through all `batches`."""
+    parts, first = [], 0
+    for batch in batches:
+        if max(start, first) < min(stop, first + len(batch)):
+            parts.append(batch[max(start - first, 0) : stop - first])
+        first += len(batch)
+    return parts
 
 
 @dataclass(eq=False)
@@ -144,13 +156,11 @@ class FrameBuffer(ABC):
     def join(self, parts: list[Any]) -> Tensor:
         return join_batches(parts)
 
-    def peek(self, start: int, stop: int) -> Tensor:
-        """Return the frames of these numbers, which have not been taken, in the place of their previews."""
-        parts, first = [], self.taken_count
-        for part in self.held:
-            parts.append(part[max(start - first, 0) : max(stop - first, 0)])
-            first += len(part)
-        return self.join([part for part in parts if len(part)])
+    def peek(self, start: int, stop: int) -> Iterator[Tensor]:
+        """Yield the frames of these numbers in batches, in the place of their previews. They have not been taken."""
+        return (
+            self.join([part]) for part in slice_batches(self.held, start - self.taken_count, stop - self.taken_count)
+        )
 
     def sample_ahead(self) -> Iterator[tuple[int, Tensor]]:
         """Yield a few `(3, H, W)` frames from far ahead, on any device, each after its number."""

@@ -9,7 +9,7 @@ from ..longterm.window_state import WindowState
 from ..vision.estimates import Estimate, WorkingCopies, cross_fade
 from ..vision.frames import check_video
 from .cuts import CutFinder, LastFrame
-from .frame_buffer import join_batches
+from .frame_buffer import join_batches, slice_batches
 from .schedule import WindowPlan
 
 
@@ -38,16 +38,6 @@ class WindowedState:
     model_state: WindowState | None = None
     is_idle: bool = False
     views: list[tuple[int, Tensor]] = field(default_factory=list)
-
-
-def _last_frames(batches: list[Tensor], count: int) -> list[Tensor]:
-    """Return views of the last `count` frames in `batches`."""
-    views: list[Tensor] = []
-    for batch in reversed(batches):
-        if count > 0:
-            views.insert(0, batch[-count:])
-        count -= len(batch)
-    return views
 
 
 @dataclass
@@ -85,7 +75,8 @@ class WindowedEstimator:
                 estimate = estimate.rows(state.context, count)
                 estimate = estimate if state.provisional is None else cross_fade(state.provisional, estimate)
         state.provisional = estimate.rows(state.waiting - overlap, state.waiting, copied=True) if overlap else None
-        state.frames, state.context, state.waiting = _last_frames(state.frames, shared), shared - overlap, overlap
+        state.frames = slice_batches(state.frames, count - shared, count)
+        state.context, state.waiting = shared - overlap, overlap
         if ends_shot:
             state.model_state, state.is_idle, state.views = None, False, []
         return estimate._replace(shot=state.shot, provisional=overlap)

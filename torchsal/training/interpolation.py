@@ -116,7 +116,7 @@ def make_example(kind: str, number: int, sets: ClipSets, library: AssetLibrary, 
     between, frames, maps = frames_in_between(count, stride, device), frames[None, :count], maps[None, :count:stride]
     gains, stage = ExposureGain().gains(frames), FittedInterpolation().to(device)
     motion = ReferenceFlow().to(device)(frames, gains, maps, between)
-    everything = stage.gather(frames, gains, maps, motion)
+    everything = stage.gather(frames, maps, motion)
     inputs = {name: values.cpu() for name, values in stage.inputs(everything).items() if name != "ceiling"}
     return cut_crops(rng, inputs, targets[between.frames].cpu())
 

@@ -22,6 +22,9 @@ class FrameBlocks(NamedTuple):
 
 def split_into_blocks(count: int, max_length: int, device: torch.device) -> FrameBlocks:
     """Divide `count` frames into as few blocks of up to `max_length` frames as possible."""
+    if count <= max_length:
+        frames = torch.arange(count, device=device)
+        return FrameBlocks(frames[None], frames[None] >= 0, frames)
     blocks = (count + max_length - 1) // max_length
     size = (count + blocks - 1) // blocks
     starts = torch.arange(0, blocks * count, count, device=device) // blocks

@@ -15,9 +15,9 @@ def lab_chroma(rgb: Tensor) -> Tensor:
     would also add a sixth to the command's start-up.
     """
     red, green, blue = torch.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92).unbind(3)
-    x = (0.412453 * red + 0.357580 * green + 0.180423 * blue) / 0.95047
-    y = 0.212671 * red + 0.715160 * green + 0.072169 * blue
-    z = (0.019334 * red + 0.119193 * green + 0.950227 * blue) / 1.08883
+    x = (0.412453 * red).add(green, alpha=0.357580).add(blue, alpha=0.180423) / 0.95047
+    y = (0.212671 * red).add(green, alpha=0.715160).add(blue, alpha=0.072169)
+    z = (0.019334 * red).add(green, alpha=0.119193).add(blue, alpha=0.950227) / 1.08883
     xyz, knee = torch.stack([x, y, z], 3), 0.008856
     x, y, z = torch.where(xyz > knee, xyz.clamp(min=knee).pow(1 / 3), 7.787 * xyz + 4 / 29).unbind(3)
     return torch.stack([500 * (x - y), 200 * (y - z)], 3)

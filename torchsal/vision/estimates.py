@@ -13,10 +13,11 @@ from .frames import ResizeToBytes, even_working_size
 from .letterbox import CropRect, full_frame
 from .upsampling import ResultUpsampler, result_from_dict, result_from_saliency
 
-BATCH_PIXELS = 480 * 854  # The pixels of a usual frame. Larger frames go fewer at a time, in proportion.
-CPU_BATCH = 56  # The frames of `BATCH_PIXELS` that a stream takes at once on a CPU.
-GPU_BATCH = 160  # The frames of `BATCH_PIXELS` that a stream takes at once on a GPU.
-CPU_EXPONENT = 1.5  # A CPU gains nothing from large batches, so its batches shrink by this power of the frames' size.
+BATCH_PIXELS = (
+    480 * 854
+)  # The pixels of a usual frame. Larger frames go fewer at a time, and on a CPU smaller ones more.
+CPU_BATCH = 18  # The frames of `BATCH_PIXELS` that a stream takes at once on a CPU, which reuses blocks under 32 MB.
+GPU_BATCH = 160  # The frames of `BATCH_PIXELS` that a stream takes at once on a GPU, and the most of any size.
 
 
 class Estimate(NamedTuple):
@@ -91,8 +92,7 @@ def concatenate(parts: Sequence[Estimate]) -> Estimate:
 def batch_length(chunk_size: int | None, size: Sequence[int], device: torch.device) -> int:
     """Return how many frames of `size` are brought to that size at once."""
     usual = chunk_size or (CPU_BATCH if device.type == "cpu" else GPU_BATCH)
-    larger = max(size[0] * size[1] / BATCH_PIXELS, 1)
-    return max(int(usual / larger ** (CPU_EXPONENT if device.type == "cpu" and not chunk_size else 1)), 1)
+    return max(min(usual * BATCH_PIXELS // (size[0] * size[1]), chunk_size or GPU_BATCH), 1)
 
 
 def even_spans(length: int, longest: int) -> Iterator[tuple[int, int]]:

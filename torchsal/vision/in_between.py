@@ -47,16 +47,13 @@ def interleave(analysed: Tensor, others: Tensor, between: InBetween) -> Tensor:
 def reference_rows(between: InBetween, frames: Tensor, gains: Tensor) -> dict[str, Tensor]:
     """Return a row for each frame in between, of all `(B, T, ...)` clips, with its clip's one of the `(B,)` `gains`.
 
-    `frame` and the two `reference_frames` count all clips' frames, and `reference_maps` only the analysed ones.
+    The `sources` are as `reference_planes` takes them. Frames count all clips' frames, and maps only the analysed ones.
     """
     (clips, count), others = frames.shape[:2], between.frames.shape[0]
-    references = between.references.expand(clips, -1, -1)
-    return {
-        "frame": flat_index(between.frames.expand(clips, -1), count).flatten(),
-        "reference_frames": flat_index(references * between.stride, count).flatten(0, 1),
-        "reference_maps": flat_index(references, count - others).flatten(0, 1),
-        "gains": gains.view(-1, 1, 1, 1, 1).expand(-1, others, -1, -1, -1).flatten(0, 1),
-    }
+    frame_rows = torch.cat([between.frames[:, None], between.references * between.stride], 1).expand(clips, -1, -1)
+    map_rows = between.references.expand(clips, -1, -1)
+    sources = torch.cat([flat_index(frame_rows, count), flat_index(map_rows, count - others)], 2).flatten(0, 1)
+    return {"sources": sources, "gains": gains.view(-1, 1, 1, 1, 1).expand(-1, others, -1, -1, -1).flatten(0, 1)}
 
 
 class ReferenceMotion(NamedTuple):
@@ -64,11 +61,13 @@ class ReferenceMotion(NamedTuple):
 
     Attributes:
         between: which frames those are.
+        rows: their `reference_rows`.
         flow: `(B, n, 2, 2, h, w)`: for the reference ahead and the one behind, x and y in pixels of that size.
         camera: `(B, n, 2, 6, 2)`, the camera's part of that, for `camera_flow`.
     """
 
     between: InBetween
+    rows: dict[str, Tensor]
     flow: Tensor
     camera: Tensor
 
@@ -85,14 +84,15 @@ class ReferenceFlow(Chunked):
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows, whole, (grid_height, grid_width) = chunk.rows, chunk.whole, chunk.sizes
-        frames = (whole["frames"][rows["frame"]] * rows["gains"]).clamp_(max=1)
-        references = (whole["frames"][rows["reference_frames"]] * rows["gains"][:, None]).clamp_(max=1)
+        frame_rows, map_rows = rows["sources"].split([3, 2], 1)
+        triples = (whole["frames"][frame_rows] * rows["gains"][:, None]).clamp_(max=1)
+        frames, references = triples[:, 0], triples[:, 1:]
         count, _, height, width = frames.shape
         flow = self.flow(frames.repeat_interleave(2, 0), references.flatten(0, 1), True).view(count, 4, height, width)
 
         grid = resize(torch.cat([flow, gradient_norm(frames)], 1), grid_height, grid_width)
         points, texture = unit_grid(grid)[:2].T.expand(count, -1, -1), grid[:, 4].flatten(1)
-        background = 1 - whole["maps"][rows["reference_maps"]].amax(1)
+        background = 1 - whole["maps"][map_rows].amax(1)
         grid_flow = grid[:, :4].reshape(count, 2, 2, -1).mT
         return {"flow": flow, "camera": self.camera(points, grid_flow, torch.ones_like(texture), texture, background)}
 
@@ -103,6 +103,7 @@ class ReferenceFlow(Chunked):
         grid = [height // cell, width // cell]
         whole = {"frames": self.shrink(frames, height, width, frames).flatten(0, 1)}
         whole["maps"] = resize(maps, grid[0], grid[1]).view(-1, grid[0] * grid[1])
-        fields = self.in_chunks(Chunk(reference_rows(between, frames, gains), whole, grid), clips, 4 * height * width)
+        rows = reference_rows(between, frames, gains)
+        fields = self.in_chunks(Chunk(rows, whole, grid), clips, 4 * height * width)
         flow, camera = fields["flow"].view(clips, -1, 2, 2, height, width), fields["camera"].view(clips, -1, 2, 6, 2)
-        return ReferenceMotion(between, flow, camera)
+        return ReferenceMotion(between, rows, flow, camera)

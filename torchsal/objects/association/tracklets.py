@@ -108,6 +108,9 @@ def last_rows(tracks: Tensor, is_counted: Tensor | None = None) -> Tensor:
 
 def group_sums(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Sum `(..., R, C)` values by their `(R,)` groups into `(..., count, C)`, in the same order on every run."""
+    if values.is_cpu:  # There `index_add` keeps its order, and is much quicker.
+        sums = values.new_zeros(*values.shape[:-2], count + 1, values.shape[-1])
+        return sums.index_add_(-2, groups + 1, values)[..., 1:, :]
     planes = values.mT.reshape(1, -1, 1, len(groups))
     sums = region_sums(planes, groups.int().view(1, 1, -1), count)[..., :-3]  # Without x, y and area.
     return sums.view(count, *values.shape[:-2], -1).movedim(0, -2)
