@@ -57,6 +57,7 @@ lint: .venv/.installed
 # Refits the weights that ship, and prints their scores on held-out clips. See docs/training.md.
 weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.fusion "$(DATA)" --effort $(EFFORT)
+	$(BIN)/python -m torchsal.training.embedding "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.interpolation "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.tracker "$(DATA)"
 	$(BIN)/python -m torchsal.training.objects "$(DATA)" --effort $(EFFORT)
@@ -64,6 +65,7 @@ weights: .venv/.installed
 accuracy: .venv/.installed
 	$(BIN)/pip install --quiet --no-deps trackers  # For ByteTrack. It asks for a second OpenCV.
 	$(BIN)/python -m bench.accuracy
+	$(BIN)/python -m bench.paper
 	$(BIN)/python -m bench.tracking
 	$(BIN)/python -m bench.objects $(if $(wildcard out/objects/objects-b.pt),--folds out/objects)
 	$(BIN)/python -m bench.counting

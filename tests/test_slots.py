@@ -23,8 +23,8 @@ SHARED = [
 ]
 OWN = ["diffusion", "front_end.flow_links", "residuals", "resemblance", "propagation", "fusion.first", "fusion.second"]
 BACKGROUND = "alignment drift weighting sampling plates comparison"
-MODELS = {
-    "longterm": (LongTermSaliency, [*SHARED, *OWN, *(f"background.{name}" for name in BACKGROUND.split())]),
+MODELS = {  # The default model has one round, and so never updates its `appearance`.
+    "longterm": (LongTermSaliency, [*SHARED[:-1], *OWN, *(f"background.{name}" for name in BACKGROUND.split())]),
     "paper": (LongTermSaliency.paper, SHARED),
     "semantic": (
         lambda: LongTermSaliency.semantic(torch.nn.AvgPool2d(4)),

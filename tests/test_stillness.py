@@ -71,6 +71,14 @@ def test_previews_of_a_still_file_change_no_result(short_side, dtype, tmp_path, 
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("cut", [70, 71, 103])
+def test_a_cut_between_two_still_shots_of_a_file_is_found_at_its_frame(cut, tmp_path):
+    video = torch.cat([film(cut, size=(96, 144)).video, film(140 - cut, size=(96, 144), seed=1).video.flip(1)])
+    path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
+    shots = [result.shot for result in stream(LongTermSaliency(short_side=48), iter_frames(path))]
+    assert shots == [0] * cut + [1] * (140 - cut)
+
+
 def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
     video, truth = film(200, (0.12, along((150, -1, 0), (185, 1, 0))), size=(144, 192))
     path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
@@ -85,7 +93,7 @@ def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
 def test_a_window_after_the_waking_one_keeps_its_real_context():
     real, previews = torch.rand(16, 3, 8, 8), torch.zeros(2, 3, 4, 4)
     buffer = SimpleNamespace(previews_end=16, peek=lambda start, stop: [real[start:stop]])
-    analyser = SimpleNamespace(size=(8, 8), short_side=4, buffer=buffer, reduce=lambda frames: frames)
+    analyser = SimpleNamespace(buffer=buffer, reduce=lambda frames: frames, ask_for_previews=lambda wanted: None)
     state = WindowedState(frame_count=16, frames=[real[:14], previews], context=10, waiting=6)
     LongTermAnalyser.switch_previews(analyser, state, was_idle=False)
     assert torch.equal(torch.cat(state.frames), real)

@@ -6,7 +6,7 @@ from torchsal import LongTermSaliency
 from torchsal.cues.diffusion import Diffusion
 from torchsal.cues.evidence import Evidence
 from torchsal.cues.motion import MotionSaliency
-from torchsal.longterm.blending import MinMaxBlending
+from torchsal.longterm.blending import Blending
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.painting import Painting
 from torchsal.longterm.paper.labelling import AdaptiveLabelling
@@ -112,10 +112,7 @@ def stages(scene):
             transfer,
             [rand(1, 6, 2), rand(1, 6, 2), rand(1, 6, 4), rand(1, 5, 4, 2), rand(1, 5, 2), rand(1, 5), rand(1, 5)],
         ),
-        "fusion": (
-            lambda a, b, c: (f := MinMaxBlending().to(flow))(a, b, f.blend(c)),
-            [rand(3, 9), rand(3, 9), rand(3)],
-        ),
+        "fusion": (lambda *maps: Blending().to(flow)(*maps, areas), rand(2, 2, 9)),
         "painting": (lambda values: Painting().to(flow)(values, scene), [rand(*regions)]),
     }
 

@@ -7,20 +7,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.scenes import moving
+from tests.scenes import fit, moving
 from torchsal import LongTermSaliency
-from torchsal.longterm.appearance import Appearance, AppearanceModel
-from torchsal.longterm.blending import MinMaxBlending
+from torchsal.longterm.appearance import AppearanceModel
+from torchsal.longterm.blending import Blending
+from torchsal.longterm.carrying import TrustedDiffusion
 from torchsal.longterm.coherency import LowRankCoherency
-from torchsal.longterm.learning import order_from_anchors
-from torchsal.longterm.paper.constraints import SectorConstraints
+from torchsal.longterm.learning import SelfLearning
 from torchsal.longterm.paper.gradient import Points, inner_range
 from torchsal.longterm.paper.labelling import AdaptiveLabelling
-from torchsal.longterm.paper.rings import RangeRings
-from torchsal.longterm.paper.shape import ShapePrior
-from torchsal.longterm.patterns import Patterns, Targets, Visit
-from torchsal.longterm.transfer import Transfer, Votes
+from torchsal.longterm.patterns import Patterns, Targets
+from torchsal.longterm.presence import Presence
+from torchsal.longterm.shape import SaliencyShape
+from torchsal.longterm.transfer import Transfer
 from torchsal.ops import region_means
+from torchsal.synthetic import render_clip
 from torchsal.vision.blocks import split_into_blocks
 
 CPU = torch.device("cpu")
@@ -28,24 +29,21 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def seen(device):
-    """A scene, its true labels and its shape prior."""
+    """A scene, its true labels and the object's shape."""
     video, truth = (part.to(device) for part in moving(8, (160, 240)))
     scene = LongTermSaliency.paper().to(device).front_end(video[None] / 255)
     labels = region_means(truth[:, None].float(), scene.labels[0], scene.regions.areas.shape[2])[..., 0].round()
-    return scene, labels, ShapePrior()(scene, labels[None], split_into_blocks(8, 8, device))
+    return scene, labels, SaliencyShape()(scene, labels[None], split_into_blocks(8, 8, device))
 
 
 @given(st.integers(1, 200), st.integers(1, 12))
-def test_blocks_hold_each_frame_once_and_sweep_outward(count, longest):
-    blocks, distrust = split_into_blocks(count, longest, CPU), torch.rand(2, count)
+def test_blocks_hold_each_frame_once_and_the_most_trusted_is_the_anchor(count, longest):
+    blocks, trust = split_into_blocks(count, longest, CPU), torch.rand(2, count).argsort(1).float()
     lengths = blocks.valid.sum(1)
     assert lengths.max() <= min(longest, lengths.min() + 1)
     assert blocks.members.flatten()[blocks.positions].tolist() == list(range(count))
-    visits, slots = order_from_anchors(blocks, distrust)
-    assert visits.flatten()[slots].tolist() == list(range(2 * count))
-    for frames, length in zip(visits, lengths.repeat(2), strict=True):
-        assert distrust.flatten()[frames[0]] == distrust.flatten()[frames].min()
-        assert ((frames[:length] - frames[0]).abs().diff() >= 0).all()
+    anchors = SelfLearning().choose_anchors(trust, blocks)
+    assert torch.equal(trust.gather(1, anchors), trust[:, blocks.members].amax(2))
 
 
 def test_kappa_is_the_share_of_the_contour_in_reach():
@@ -53,8 +51,8 @@ def test_kappa_is_the_share_of_the_contour_in_reach():
     assert inner_range(torch.tensor([[[0.1, 0.3, 0.2]]]), points, 0.2).item() == pytest.approx(0.2 * 0.7)
 
 
-def test_the_shape_prior_is_the_objects_radius(seen):
-    assert seen[2].radius.flatten().tolist() == pytest.approx([0.2] * 8, abs=0.04)
+def test_the_shape_has_the_objects_root_mean_square_radius(seen):
+    assert seen[2].radius.flatten().tolist() == pytest.approx([0.2 / math.sqrt(2)] * 8, abs=0.015)
 
 
 @pytest.mark.parametrize(("prior", "expected"), [(0.05, 0.15), (0.2, 0.21), (0.6, 0.5)])
@@ -64,25 +62,30 @@ def test_labelling_moves_the_threshold_only_into_the_slack(prior, expected, devi
     assert labels.mean().item() == pytest.approx(expected, abs=0.01)
 
 
-def test_constraints_are_distinct_background_just_past_the_outline(seen):
-    scene, labels, shape = seen
-    chosen, frames = labels[3].nonzero().T, torch.tensor([3], device=labels.device)
-    visit = Visit(frames, None, scene.regions.areas[0, frames], shape.radius[0, frames])
-    found = SectorConstraints()(scene, visit, chosen, labels[3:4])[0]
-    assert not labels[3, found].any()
-    assert (found.sort(1)[0].diff() > 0).all()
-    assert (scene.regions.centres[0, 3, found] - shape.centre[0, 3]).norm(dim=2).max() < 0.36
+def test_a_frame_that_marks_nothing_takes_the_place_to_which_the_ground_has_moved():
+    video, truth = render_clip(24, (96, 144), pause=(0, 24), pan=0.006)
+    scene = LongTermSaliency.paper().front_end(video[None] / 255)
+    labels = region_means(truth[:, None].float(), scene.labels[0], scene.regions.areas.shape[2])[None, ..., 0]
+    whole, borrowed = (SaliencyShape()(scene, labels * (torch.arange(24) < seen)[:, None], None) for seen in (24, 4))
+    assert (whole.centre[0, 0] - whole.centre[0, -1]).norm() > 0.12
+    torch.testing.assert_close(borrowed, whole, atol=0.02, rtol=0)
 
 
-def test_rings_hold_near_others_and_gates_close_at_contours(seen):
-    scene, labels, shape = seen
-    members, gates = (part[0] for part in RangeRings()(scene, shape))
-    own, rank = (members >= 0).nonzero().T
-    other = members[own, rank].long()
-    assert (own != other).all()
-    assert (scene.regions.centres[0, 0, own] - scene.regions.centres[0, 0, other]).norm(dim=1).max() < 0.13
-    crossing = labels[0, own] != labels[0, other]
-    assert gates[own, rank][crossing].mean() < 0.9 * gates[own, rank][~crossing].mean()
+def test_a_frame_that_the_others_contradict_gets_their_object(seen):
+    scene, labels, _ = seen
+    spoiled = labels.clone()
+    spoiled[4] = labels[4].roll(200)
+    carried = TrustedDiffusion().to(labels.device)(scene, spoiled[None], torch.zeros_like(labels[None, :, 0]))
+    assert carried.trust[0, 4] < 0.05 < 0.9 < carried.trust[0, :4].min()
+    assert fit(carried.saliency[0, 4, None, None] > 0.5, labels[4, None, None] > 0.5) > 0.85
+
+
+@pytest.mark.parametrize(("last_areas", "stays"), [([10, 10, 10], 1), ([7, 4, 2], 0)])
+def test_an_object_that_dwindles_has_gone_and_one_that_stays_whole_has_stopped(last_areas, stays):
+    sizes, marks = torch.tensor([10] * 9 + last_areas + [10] * 60), (torch.arange(72) < 12).float()
+    saliency = (torch.arange(100) < sizes[:, None]).float()[None]
+    presence = Presence()(saliency, torch.full_like(saliency, 0.01), marks[None])[0]
+    assert presence.tolist() == pytest.approx([1] * 12 + [stays] * 60, abs=0.02)
 
 
 def test_a_mislabelled_frame_has_the_largest_sparse_norm(seen):
@@ -105,22 +108,33 @@ def test_topology_tells_equal_colours_apart_by_their_surroundings():
     assert found.tolist() == pytest.approx([expected, 1 - expected], abs=1e-3)
 
 
-def test_fusion_follows_eq_7_to_9():
-    fusion = MinMaxBlending(eta1=0.7, eta2=0.7)
-    blend = fusion.blend(torch.tensor([0.0, 0.5, 0.5, 5.0]))
-    torch.testing.assert_close(blend, torch.tensor([[0.7, 0.7], [0.73, 0.7], [0.73, 0.7], [1, 0.49]]))
-    fused = fusion(torch.tensor([[0.0, 1.0, 1.0]]), torch.tensor([[0.0, 0.0, 1.0]]), blend[:1])
-    assert fused[0].tolist() == pytest.approx([0, 0.3 * 0.7, 1])
+def test_a_crisp_map_that_agrees_is_kept_and_a_hazy_or_wrong_one_is_replaced():
+    transferred, areas = torch.tensor([1.0, 1, 1, 1, 0, 0, 0, 0]), torch.full((8,), 1 / 8)
+    crisp, hazy, wrong = torch.tensor(
+        [[1, 1, 1, 1, 1, 0, 0, 0], [0.5, 0.5, 0.5, 0.3, 0.3, 0.3, 0, 0], [0] * 4 + [1] * 4]
+    )
+    fused = Blending(eta1=0, eta2=0.75)(torch.stack([crisp, hazy, wrong]), transferred.expand(3, -1), areas)
+    torch.testing.assert_close(
+        fused, torch.stack([torch.tensor([1, 1, 1, 1, 0.75, 0, 0, 0]), transferred, transferred]), atol=0.02, rtol=0
+    )
 
 
-def test_a_pattern_that_keeps_voting_wrongly_is_replaced_after_three_strikes():
-    def patterns(value):
-        return Patterns(torch.zeros(1, 8, 4, 1), torch.zeros(1, 8, 2), torch.full((1, 8), value), torch.ones(1, 8))
+def patterns_of(votes):
+    return Patterns(torch.zeros(*votes.shape, 4, 1), torch.zeros(*votes.shape, 2), votes, torch.ones_like(votes))
 
-    appearance, model = AppearanceModel(capacity=8), Appearance(patterns(0.0), torch.full((1, 8), 3))
-    votes, replaced = Votes(torch.eye(8)[2:3], torch.eye(8)[None]), []
-    for step in range(3):
-        model = appearance(model, votes, torch.zeros(1, 8), patterns(1.0), step)
-        replaced.append(model.patterns.saliency[0, 2].item())
-    assert replaced == [0, 0, 1]
-    assert model.patterns.saliency.sum() <= 3  # Eq. 11 puts only the worst 8 / log 8 at risk.
+
+def test_a_model_draws_on_trusted_anchors_and_most_on_the_near_ones():
+    anchors = patterns_of(torch.arange(4.0)[None, :, None].expand(-1, -1, 50))
+    models = AppearanceModel(capacity=100).build(anchors, torch.tensor([[1.0, 0, 1, 1]]), 4)
+    counts, shares = models.saliency[0].long().bincount(), torch.tensor([1, 0, 3**-0.5, 4**-0.5])
+    torch.testing.assert_close(counts.float(), 100 * shares / shares.sum(), atol=1, rtol=0)
+
+
+@pytest.mark.parametrize(("frames", "replaced"), [(2, 0), (3, 1)])
+def test_a_pattern_that_keeps_voting_wrongly_is_replaced_after_three_strikes(frames, replaced):
+    residuals, blocks = torch.eye(8)[2].expand(1, frames, 8), split_into_blocks(frames, 8, CPU)
+    model = AppearanceModel(capacity=8)(
+        patterns_of(torch.zeros(1, 8)), residuals, blocks, patterns_of(torch.ones(1, 8))
+    )
+    assert model.saliency[0, 2] == replaced
+    assert model.saliency.sum() <= 3  # Eq. 11 puts only the worst 8 / log 8 at risk.

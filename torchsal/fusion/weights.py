@@ -5,6 +5,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from ..runtime.stage import Module, make_constant
+from .embedding import SuperpixelEmbedding
 from .interpolation import FittedInterpolation
 from .rounds import Fusion
 
@@ -13,6 +15,7 @@ DINOV2_FEATURES = 384
 FILES = {0: "default.pt", DINOV2_FEATURES: "dinov2.pt"}
 """The file for each width of the features that a fusion reads."""
 INTERPOLATION_FILE = FOLDER / "interpolation.pt"
+EMBEDDING_FILE = FOLDER / "embedding.pt"
 
 
 def shipped_fusion(features: int = 0) -> Fusion:
@@ -21,16 +24,18 @@ def shipped_fusion(features: int = 0) -> Fusion:
     return fusion
 
 
+def _load_constants(stage: Module, path: Path) -> Module:
+    """Return `stage` with the weights at `path`, as constants: no model's parameters or state dict list them."""
+    stage.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+    return make_constant(stage)
+
+
 def shipped_interpolation() -> FittedInterpolation:
-    """Return the fitted stage. Its weights are constants: no model's parameters or state dict list them."""
-    stage, weights = FittedInterpolation(), torch.load(INTERPOLATION_FILE, map_location="cpu", weights_only=True)
-    for path, values in weights.items():
-        owner, _, name = path.rpartition(".")
-        layer = stage.get_submodule(owner)
-        constant = getattr(layer, name).detach().copy_(values)
-        delattr(layer, name)
-        layer.register_buffer(name, constant, persistent=False)
-    return stage
+    return _load_constants(FittedInterpolation(), INTERPOLATION_FILE)
+
+
+def shipped_embedding() -> SuperpixelEmbedding:
+    return _load_constants(SuperpixelEmbedding(), EMBEDDING_FILE)
 
 
 def save_weights(network: nn.Module, path: Path) -> None:

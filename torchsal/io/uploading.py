@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,8 @@ class FrameUploader:
 
     A GPU gets their YUV planes where it can convert those. On a CPU, FFmpeg is quicker at that than torch.
     """
+
+    ALIKE, SPARSE = 3, 8  # Alike previews differ by at most 3 levels on average, in one row and column of every 8.
 
     def __init__(self, size: tuple[int, int], device: torch.device) -> None:
         self.size, self.device, self.sends_yuv = size, device, device.type != "cpu"
@@ -54,8 +57,16 @@ class FrameUploader:
         return packed
 
     def previews(self, frames: Sequence[Pixels], size: Sequence[int]) -> Tensor:
-        """Return the frames of a source that `has_previews` at a smaller `size`."""
-        return upload(self.pack(frames, None, size), self.device)
+        """Return the frames of a source that `has_previews` at a smaller `size`.
+
+        If every second frame and the last are all alike, as without a cut, each stands for the next one too.
+        """
+        sampled = self.pack([*frames[:-1:2], frames[-1]], None, size)
+        steps = np.abs(np.diff(sampled.numpy()[..., :: self.SPARSE, :: self.SPARSE].astype(np.int16), axis=0))
+        if steps.mean((1, 2, 3)).max(initial=0) > self.ALIKE:
+            return upload(self.pack(frames, None, size), self.device)
+        rows = np.append(np.arange(len(frames) - 1) // 2, len(sampled) - 1)
+        return upload(torch.from_numpy(sampled.numpy()[rows]), self.device)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
         planar = self.upload_format(frames)

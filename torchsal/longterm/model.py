@@ -18,7 +18,7 @@ from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
-from ..fusion.weights import DINOV2_FEATURES, shipped_fusion, shipped_interpolation
+from ..fusion.weights import DINOV2_FEATURES, shipped_embedding, shipped_fusion, shipped_interpolation
 from ..vision.dinov2 import DINOv2
 from ..vision.frames import SHORT_SIDE, Footage, even_working_size, working_size
 from ..vision.scene import FrontEnd, Scene, half_size_scene
@@ -113,6 +113,7 @@ class LongTermSaliency(ClipModel):
         self.diffusion, self.resemblance = diffusion or Diffusion(), resemblance or Resemblance()
         self.background, self.fusion = background or Background(), fusion or shipped_fusion()
         self.classifier = RidgeClassifier() if self.fusion.features else None
+        self.embedding = shipped_embedding() if features is None and not self.fusion.features else None
         self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), MaskPropagation()
         self.unchanged = UnchangedPixels()
         self.chunk_size = chunk_size
@@ -140,7 +141,7 @@ class LongTermSaliency(ClipModel):
         learning = SelfLearning(
             patterns=PatternSampler(seed=seed),
             coherency=LowRankCoherency(learned=True),
-            transfer=Transfer(appearance=12.0, topology=3.0, spatial=2.0),
+            transfer=Transfer(appearance=12.0, topology=3.0),
             appearance=AppearanceModel(seed=seed),
         )
         return LongTermSaliency(
@@ -161,21 +162,29 @@ class LongTermSaliency(ClipModel):
         # 1. Measure flow, superpixels, the camera and low-level saliency.
         measured = self.measure(footage, overrides, state)
         scene, superpixels = measured.scene, self.diffuse(measured)
-        if self.fusion is None or overrides.low_level is not None:  # The caller has replaced the network.
-            is_given = overrides.low_level is not None
-            return self.decide_by_learning(measured, superpixels.features, superpixels.saliency, is_given, state)
+        is_given, has_colours = overrides.low_level is not None, overrides.features is None
+        low_level = measured.evidence.saliency if is_given else superpixels.saliency
+        if self.fusion is None or (is_given and (self.embedding is None or not has_colours)):
+            return self.decide_by_learning(measured, superpixels.features, low_level, is_given, state)
 
         # 2. Gather the cues that motion alone gives.
         planes, survey = self.first_pass_cues(measured, superpixels, state, ahead)
 
-        # 3. The network labels each frame.
+        # 3. The network labels each frame, and describes each superpixel for the learning.
         guess = self.fusion.first(scene, planes)
         contracts.check_guess(guess, scene)
+        features = superpixels.features
+        if self.embedding is not None and has_colours:
+            features = self.embedding(scene, guess.state, features)
+        if is_given:  # The caller's map decides what the object is.
+            return self.decide_by_learning(measured, features, low_level, is_given, state)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
         unchanged = self.unchanged(scene, state)
         labels = keep_still_objects(guess.labels, unchanged, state)
-        planes, learned, plates, change = self.second_pass_cues(measured, superpixels, planes, survey, labels, state)
+        planes, learned, plates, change = self.second_pass_cues(
+            measured, superpixels, features, planes, survey, labels, state
+        )
 
         # 5. The network decides each pixel.
         decision = self.fusion.second(scene, planes, guess)
@@ -255,12 +264,13 @@ class LongTermSaliency(ClipModel):
         self,
         measured: Measurements,
         superpixels: SuperpixelCues,
+        features: Tensor,
         first_planes: dict[str, Tensor],
         survey: Survey,
         labels: Tensor,
         state: WindowState | None,
     ) -> tuple[dict[str, Tensor], Learned, Plates, Change]:
-        """Add the planes that are learned from the network's `(B, T, 1, H / 4, W / 4)` `labels`."""
+        """Add the planes that are learned by `features` from the network's `(B, T, 1, H / 4, W / 4)` `labels`."""
         scene, planes = measured.scene, first_planes.copy()
         superpixel_labels, propagated = self.propagation(scene, labels, superpixels.graph)
         planes.update(propagated)
@@ -269,7 +279,7 @@ class LongTermSaliency(ClipModel):
         if self.classifier is not None:
             planes["fits"] = self.classifier(measured.features, superpixel_labels, scene.regions.areas)
 
-        learned = self.learn(scene, superpixels.features, superpixel_labels, state)
+        learned = self.learn(scene, features, superpixel_labels, state)
         planes["learned"] = torch.stack([learned.transferred, learned.saliency], 2)
         distrust = ((learned.sparse + 1e-2) / (median(learned.sparse) + 1e-2)).log()
         planes["sparse"] = broadcast_to_regions([distrust[..., None]], superpixel_labels.shape[2])

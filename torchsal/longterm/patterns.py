@@ -27,7 +27,7 @@ class Targets(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """The `V` frames that the learning works on in one step, one from each block.
+    """`V` frames that the learning works on together: all frames, or the anchors.
 
     Attributes:
         frames: `(V,)` their rows among the scene's `B * T` frames.
@@ -98,7 +98,6 @@ class PatternSampler(Stage):
         constraints: a module from the scene, the `Visit`, the `(V, P)` chosen superpixels and the `(V, N)` labels to
             the `(V, P, C)` superpixels that are their constraints.
         count: patterns for each frame.
-        vote_labels: whether a pattern votes its label, or its saliency as in the paper.
         seed: for the draws.
     """
 
@@ -108,16 +107,13 @@ class PatternSampler(Stage):
 
     draws: Tensor
 
-    def __init__(
-        self, constraints: nn.Module | None = None, count: int = 64, vote_labels: bool = True, seed: int = 0
-    ) -> None:
+    def __init__(self, constraints: nn.Module | None = None, count: int = 64, seed: int = 0) -> None:
         super().__init__()
         self.constraints, self.count = constraints or NeighbourConstraints(), count
-        self.vote_labels = vote_labels
         self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())  # A prime, so that frames differ.
 
     def forward(self, scene: Scene, visit: Visit, labels: Tensor, saliency: Tensor) -> Patterns:
-        """Take the `(V, N)` labels and saliency of the visited frames."""
+        """Take the `(V, N)` labels and saliency of the visited frames. A pattern votes its label."""
         regions, targets = labels.shape[1], visit.targets
         nearness = self.NEAR**4 / (self.NEAR**4 + targets.places.square().sum(2).square()) + self.FAR_ODDS
         odds = torch.stack([labels, (1 - labels) * nearness]) * visit.areas
@@ -126,7 +122,7 @@ class PatternSampler(Stage):
         draw_index = torch.arange(regions, device=labels.device).add(frame_index, alpha=regions) % self.draws.shape[0]
         priority, chosen = (odds * self.draws[draw_index]).topk(min(self.count, regions), 1)
         members = torch.cat([chosen[..., None], self.constraints(scene, visit, chosen, labels)], 2)
-        # A pattern weighs as much as the area that it stands for, or the oversampled object would grow at each step.
+        # A pattern weighs as much as the area that it stands for, or the oversampled object would grow.
         weights = (priority > 0) * (visit.areas / (odds + 1e-9)).gather(1, chosen)
-        votes = (labels if self.vote_labels else saliency).gather(1, chosen)
+        votes = labels.gather(1, chosen)
         return Patterns(batch_index(targets.features, members), batch_index(targets.places, chosen), votes, weights)

@@ -43,7 +43,6 @@ class Resemblance(VotingStage):
         clips, count, _ = labels.shape
         patterns = self.patterns(scene, features, labels)
         clip_of_frame = torch.arange(clips * count, device=labels.device) // count
-        pattern_features, places, votes, weights = [field[clip_of_frame] for field in list(patterns)]
         rings = touching_rings(scene)
         targets = Targets(features.flatten(0, 1), scene.regions.centres.flatten(0, 1), rings.members, rings.gates)
-        return self.vote(targets, Patterns(pattern_features, places, votes, weights), clips, 0).saliency.view_as(labels)
+        return self.vote(targets, patterns, clip_of_frame, clips)["saliency"].view_as(labels)

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..ops.exact import running_sum
 from ..runtime.stage import Stage, weight
 from ..vision.blocks import FrameBlocks
 from ..vision.scene import Scene
+from ..vision.tensors import ramp
+from .carrying import frame_gaps
 
 
 class Shape(NamedTuple):
@@ -17,23 +20,37 @@ class Shape(NamedTuple):
     radius: Tensor
 
 
-class SaliencyShape(Stage):
-    """The centre and the root-mean-square radius of what is salient above `level`."""
+def ground_shifts(scene: Scene) -> Tensor:
+    """Return `(B, T, 2)`: how far the ground has moved on the screen since each clip's first frame, in short sides."""
+    gaps = scene.partners[:, :, :1] - torch.arange(scene.partners.shape[1], device=scene.partners.device)[:, None]
+    steps = scene.motion.camera[:, :, 0, 0] / ((gaps + (gaps == 0)) * min(scene.flow.shape[4], scene.flow.shape[5]))
+    return running_sum(steps, 1) - steps
 
-    SOFTNESS = 0.04  # The width of the sigmoid at `level`: narrow, or the wide background would outweigh the object.
+
+class SaliencyShape(Stage):
+    """The centre and the root-mean-square radius of what is salient above `level`.
+
+    A frame that marks nothing takes those of the nearest frames that do, as if the object stood still on the ground.
+    """
+
+    SOFTNESS = 0.1  # Saliency counts from this far under `level`, and in full from this far above it.
     LEAST_VARIANCE = 1e-3  # The variance that is added, about that of one superpixel.
+    OWN_DISTANCE = 0.1  # A frame's squared distance from itself, which lets it outweigh its neighbours 100 to 1.
 
     def __init__(self, level: float = 0.5) -> None:
         super().__init__()
         self.level = level
 
     def forward(self, scene: Scene, saliency: Tensor, blocks: FrameBlocks) -> Shape:
-        places = scene.regions.centres
-        mass = (torch.sigmoid((saliency - self.level) / self.SOFTNESS) + 1e-6) * scene.regions.areas
-        mass = mass / mass.sum(2, keepdim=True)
-        centre = (mass[..., None] * places).sum(2)
-        variance = (mass * (places - centre[:, :, None]).square().sum(3)).sum(2)
-        return Shape(centre, (variance + self.LEAST_VARIANCE).sqrt())
+        mass = ramp(saliency, self.level - self.SOFTNESS, self.level + self.SOFTNESS) * scene.regions.areas
+        mass, places, shifts = mass[..., None], scene.regions.centres, ground_shifts(scene)
+        total = mass.sum(2)
+        centre = (mass * places).sum(2) / (total + 1e-12)
+        spread = (mass * (places - centre[:, :, None]).square()).sum([2, 3])[..., None]
+        nearness = (self.OWN_DISTANCE + frame_gaps(mass).square()) ** -2
+        sums = nearness @ torch.cat([(centre - shifts) * total, spread, total], 2)
+        means = sums / (sums[..., 3:] + 1e-15)
+        return Shape(means[..., :2] + shifts, (means[..., 2] + self.LEAST_VARIANCE).sqrt())
 
 
 class SoftLabelling(Stage):

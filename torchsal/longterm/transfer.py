@@ -32,7 +32,7 @@ class Transfer(Stage):
         self,
         appearance: float = 22.0,
         topology: float | None = 4.0,
-        spatial: float | None = 4.0,
+        spatial: float | None = 2.0,
         unmatched: float = 0.3,
     ) -> None:
         super().__init__()
@@ -49,7 +49,8 @@ class Transfer(Stage):
             constraints = patterns.features[:, :, 1:].transpose(1, 2)
             apart = distances(targets.features, constraints.flatten(1, 2)).unflatten(2, [constraints.shape[1], -1])
             costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
-            score = score.addcmul_(costs, self.topology, value=-1)
+            # Against a pattern's mean cost, or one with unusual neighbours would lose to a plain one everywhere.
+            score = score.addcmul_(costs - costs.mean(1, keepdim=True), self.topology, value=-1)
         shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
         return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)
 
@@ -57,20 +58,35 @@ class Transfer(Stage):
 class VotingStage(Chunked):
     """The base of a stage that lets patterns vote on many frames, by its `transfer`."""
 
+    LEAST_SHARE = 1e-2  # A pattern with a smaller share of a frame's votes matched nothing, and counts as wholly wrong.
+    PATTERN_FIELDS = Patterns._fields  # Their names in a chunk.
+
     def __init__(self, transfer: nn.Module) -> None:
         super().__init__()
         self.transfer = transfer
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows
+        features, places, saliency, weight = [chunk.whole[name][rows["voters"]] for name in list(self.PATTERN_FIELDS)]
         targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
-        patterns = Patterns(rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"])
-        votes = self.transfer(targets, patterns)
-        return {"saliency": votes.saliency, "shares": votes.shares[:, :, : chunk.sizes[0]]}
+        votes = self.transfer(targets, Patterns(features, places, saliency, weight))
+        if "expected" not in rows:
+            return {"saliency": votes.saliency}
+        errors, shares = (rows["expected"] - votes.saliency).detach().abs(), votes.shares.detach()
+        residuals = (errors[:, None].bmm(shares)[:, 0] + self.LEAST_SHARE) / (shares.sum(1) + self.LEAST_SHARE)
+        return {"saliency": votes.saliency, "residuals": residuals}
 
-    def vote(self, targets: Targets, patterns: Patterns, clips: int, share_count: int) -> Votes:
-        """Run the transfer on the frames of `clips` clips. Only the first `share_count` patterns' shares are kept."""
+    def vote(
+        self, targets: Targets, patterns: Patterns, voters: Tensor, clips: int, expected: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Return the `(V, N)` transferred `saliency` of frames of `clips` clips. Row `voters[v]` votes on frame `v`.
+
+        With `(V, N)` `expected` saliency there are also Eq. 10's `(V, P)` `residuals`: each pattern's mean error.
+        """
         rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
-        rows["pattern_features"], rows["pattern_places"], rows["votes"], rows["weights"] = patterns
-        output = self.in_chunks(Chunk(rows, {}, [share_count]), clips)
-        return Votes(output["saliency"], output["shares"])
+        rows["voters"] = voters
+        if expected is not None:
+            rows["expected"] = expected
+        whole: dict[str, Tensor] = {}
+        whole["features"], whole["places"], whole["saliency"], whole["weight"] = patterns
+        return self.in_chunks(Chunk(rows, whole, []), clips)

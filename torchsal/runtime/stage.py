@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from ..ops.switch import Switchable
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def _without_autocast(device: str) -> AbstractContextManager[object]:
@@ -37,6 +39,15 @@ class Stage(Switchable):
 def weight(value: float) -> nn.Parameter:
     """Return one of the method's weights, frozen, so that inference builds no graph until `requires_grad_()`."""
     return nn.Parameter(torch.tensor(float(value)), requires_grad=False)
+
+
+def make_constant(module: Module) -> Module:
+    """Turn the parameters of `module` into constants, which no model's parameters or state dict list. Returns it."""
+    for part in module.modules():
+        for name, values in list(part.named_parameters(recurse=False)):
+            delattr(part, name)
+            part.register_buffer(name, values.detach(), persistent=False)
+    return module
 
 
 def seeded_uniform(seed: int, *shape: int) -> Tensor:

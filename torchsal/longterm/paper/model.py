@@ -4,24 +4,20 @@ from torch import Tensor, nn
 
 from ...cues.features import ColourFeatures
 from ...fusion.interpolation import FlowInterpolation
-from ...vision.frame_pairs import FramePairing
+from ...runtime.stage import make_constant
 from ...vision.frames import Footage
 from ...vision.scene import FrontEnd
 from ..analysis import Analysis
 from ..appearance import AppearanceModel
 from ..base import ClipModel
-from ..blending import MinMaxBlending
 from ..learning import SelfLearning
 from ..overrides import Overrides
 from ..painting import Painting
 from ..patterns import PatternSampler
+from ..shape import SoftLabelling
 from ..transfer import Transfer
 from ..window_state import WindowState
-from .constraints import SectorConstraints
 from .contrast import ContrastSaliency
-from .labelling import AdaptiveLabelling
-from .rings import RangeRings
-from .shape import ShapePrior
 
 
 class PaperSaliency(ClipModel):
@@ -32,21 +28,18 @@ class PaperSaliency(ClipModel):
 
     def __init__(self, *, flow: nn.Module | None = None, chunk_size: int | None = None, seed: int = 0) -> None:
         learning = SelfLearning(
-            block_length=8,
-            shape=ShapePrior(),
-            labelling=AdaptiveLabelling(),
-            rings=RangeRings(),
-            patterns=PatternSampler(SectorConstraints(), count=128, vote_labels=False, seed=seed),
-            transfer=Transfer(appearance=10.0, topology=20.0),
-            fusion=MinMaxBlending(),
+            labelling=make_constant(SoftLabelling()),
+            patterns=PatternSampler(seed=seed),
+            transfer=Transfer(appearance=18.0),
             appearance=AppearanceModel(seed=seed),
+            rounds=2,
         )
         super().__init__(
-            front_end=FrontEnd(flow, partners=FramePairing(gaps=(1,))),
-            features=ColourFeatures(chroma=1.0),
+            front_end=FrontEnd(flow),
+            features=ColourFeatures(chroma=3.0),
             low_level=ContrastSaliency(),
             learning=learning,
-            painting=Painting(level=0.25, colour=None),
+            painting=Painting(colour=None),
             interpolation=FlowInterpolation(),
         )
         self.chunk_size = chunk_size

@@ -1,0 +1,32 @@
+"""Telling an object that stands still from one that has gone, in the frames whose own maps mark nothing."""
+
+import torch
+from torch import Tensor
+
+from ..runtime.stage import Stage
+from ..vision.tensors import ramp
+from .carrying import frame_gaps
+
+
+class Presence(Stage):
+    """An object that leaves the frame, or goes behind something, dwindles first. One that stops is whole to the last.
+
+    So a frame that marks nothing keeps the object if the nearest frame that marks it shows about its usual area.
+    """
+
+    SPAN = 12.0  # A frame's weight in another's usual area falls by a factor of e over this many frames.
+    WHOLE = (0.55, 0.8)  # The share of its usual area up to which an object is leaving, and from which it is whole.
+    SHARPNESS = 2.0  # The nearest frame that marks anything outweighs the next by e to this power.
+
+    def forward(self, saliency: Tensor, areas: Tensor, marks: Tensor) -> Tensor:
+        """Return `(B, T)` in [0, 1], for `(B, T, N)` saliency and areas, and how far each frame's own map `marks`."""
+        area, gaps = (ramp(saliency, 0.3, 0.7) * areas).sum(2, keepdim=True), frame_gaps(marks)
+        is_marked = (1e3 * (marks - 1))[:, None]  # As log-odds.
+        usual_area = _weights(is_marked - gaps / self.SPAN) @ area
+        is_whole = _weights(is_marked - gaps * self.SHARPNESS) @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
+        return torch.maximum(marks, is_whole[..., 0])
+
+
+def _weights(logits: Tensor) -> Tensor:
+    """Return the softmax over the last dimension, without slow denormals."""
+    return (logits - logits.detach().amax(-1, keepdim=True)).clamp(min=-40.0).softmax(-1)
