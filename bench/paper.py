@@ -162,7 +162,8 @@ def draw_curves(scores: Scores, path: Path) -> None:
 
 
 def draw_stages(path: Path) -> None:
-    plot_frame(LongTermSaliency.paper().analyse(render_clip(noise=0.01).video), 12).savefig(path, dpi=75)
+    """Draw a frame from the middle of a pause."""
+    plot_frame(LongTermSaliency.paper().analyse(render_clip(noise=0.01).video), 36).savefig(path, dpi=75)
 
 
 @torch.inference_mode()

@@ -71,12 +71,12 @@ def test_previews_of_a_still_file_change_no_result(short_side, dtype, tmp_path, 
     torch.testing.assert_close(found, expected, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("cut", [70, 71, 103])
+@pytest.mark.parametrize("cut", [7, 150, 151, 207])
 def test_a_cut_between_two_still_shots_of_a_file_is_found_at_its_frame(cut, tmp_path):
-    video = torch.cat([film(cut, size=(96, 144)).video, film(140 - cut, size=(96, 144), seed=1).video.flip(1)])
+    video = torch.cat([film(cut, size=(96, 144)).video, film(220 - cut, size=(96, 144), seed=1).video.flip(1)])
     path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
-    shots = [result.shot for result in stream(LongTermSaliency(short_side=48), iter_frames(path))]
-    assert shots == [0] * cut + [1] * (140 - cut)
+    shots = [result.shot for result in stream(LongTermSaliency(short_side=48), iter_frames(path), window=64, overlap=8)]
+    assert shots == [0] * cut + [1] * (220 - cut)
 
 
 def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):

@@ -23,6 +23,18 @@ def test_sound_frames_mend_spoiled_ones(build, device):
     assert jaccard(masks, truth).min() > 0.88
 
 
+def test_a_good_map_keeps_what_is_finer_than_a_superpixel():
+    video, truth = render_clip(6, SIZE)
+    truth[:, :, ::8] &= torch.arange(SIZE[0])[:, None] % 16 < 8  # Slits of one pixel, which no colour shows.
+    assert fit(LongTermSaliency.paper()(video, low_level=truth.float()).mask, truth) > 0.99
+
+
+def test_a_faint_map_gives_what_a_bright_one_does():
+    video, truth = render_clip(6, SIZE)
+    faint, bright = (LongTermSaliency.paper()(video, low_level=gain * truth).saliency for gain in (0.125, 1.0))
+    torch.testing.assert_close(faint, bright)
+
+
 @pytest.mark.parametrize(("pause", "pan"), [((14, 66), 0.0), ((18, 80), 0.003), ((0, 60), 0.0)])
 def test_an_object_that_stops_for_most_of_a_clip_stays_whole(pause, pan):
     video, truth = render_clip(80, SIZE, pause=pause, pan=pan, speed=0.02, noise=0.01)

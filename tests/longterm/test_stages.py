@@ -11,7 +11,6 @@ from tests.scenes import fit, moving
 from torchsal import LongTermSaliency
 from torchsal.longterm.appearance import AppearanceModel
 from torchsal.longterm.blending import Blending
-from torchsal.longterm.carrying import TrustedDiffusion
 from torchsal.longterm.coherency import LowRankCoherency
 from torchsal.longterm.learning import SelfLearning
 from torchsal.longterm.paper.gradient import Points, inner_range
@@ -20,6 +19,7 @@ from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.presence import Presence
 from torchsal.longterm.shape import SaliencyShape
 from torchsal.longterm.transfer import Transfer
+from torchsal.longterm.trusted_diffusion import TrustedDiffusion
 from torchsal.ops import region_means
 from torchsal.synthetic import render_clip
 from torchsal.vision.blocks import split_into_blocks
@@ -82,10 +82,10 @@ def test_a_frame_that_the_others_contradict_gets_their_object(seen):
 
 @pytest.mark.parametrize(("last_areas", "stays"), [([10, 10, 10], 1), ([7, 4, 2], 0)])
 def test_an_object_that_dwindles_has_gone_and_one_that_stays_whole_has_stopped(last_areas, stays):
-    sizes, marks = torch.tensor([10] * 9 + last_areas + [10] * 60), (torch.arange(72) < 12).float()
+    sizes, marks = torch.tensor([10] * 9 + last_areas + [10] * 600), (torch.arange(612) < 12).float()
     saliency = (torch.arange(100) < sizes[:, None]).float()[None]
     presence = Presence()(saliency, torch.full_like(saliency, 0.01), marks[None])[0]
-    assert presence.tolist() == pytest.approx([1] * 12 + [stays] * 60, abs=0.02)
+    assert presence.tolist() == pytest.approx([1] * 12 + [stays] * 600, abs=0.02)
 
 
 def test_a_mislabelled_frame_has_the_largest_sparse_norm(seen):

@@ -22,7 +22,6 @@ from torchsal.ops import kernel_status
 STORED = Path(__file__).parent / "0.1.0"
 MODELS = {
     "weights": LongTermSaliency,
-    "paper-weights": LongTermSaliency.paper,
     "semantic-weights": lambda: LongTermSaliency.semantic(torch.nn.Conv2d(3, 8, 4, 4)),
     "tracker-weights": KeyObjectTracker,
 }
@@ -104,6 +103,17 @@ def test_every_value_of_a_state_dict_lands_or_is_named(path, recwarn):
     loaded, named = model.state_dict(), {str(warning.message).split()[0] for warning in recwarn}
     assert named == saved.keys() & set(REPLACED)
     assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], saved[key]) for key in saved.keys() - named)
+
+
+def test_the_papers_stored_weights_keep_their_ratios_to_the_defaults(video):
+    model, defaults = LongTermSaliency.paper(), dict(LongTermSaliency.paper().named_parameters())
+    saved = torch.load(STORED / "paper-weights.pt")
+    for _ in range(2):  # The second time they are today's, and stay as they are.
+        model.load_state_dict(saved)
+        ratios = {name: float(value / defaults[name]) for name, value in model.named_parameters()}
+        assert ratios == pytest.approx(dict.fromkeys(defaults, 1.1) | {"learning.labelling.level": 1})
+        saved = model.state_dict()
+    assert fit(model(video).mask, stored("truth") > 0) > 0.88
 
 
 def test_a_state_dict_without_a_fusion_leaves_the_models_own(video):

@@ -41,7 +41,7 @@ class SuperpixelEmbedding(Chunked):
         )
 
     def forward(self, scene: Scene, state: Tensor, colours: Tensor) -> Tensor:
-        """Return the `colours` as they are if they, or the `state`, are from a stage that it was not fitted to."""
+        """Return the `colours` as they are if they or the `state` have another width, as from a user's stage."""
         if colours.shape[3] != self.INPUTS[1] or state.dim() != 5 or state.shape[4] != self.INPUTS[0]:
             return colours
         return self.embed(self.pool(scene, state), colours)

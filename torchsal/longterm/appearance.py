@@ -8,8 +8,8 @@ from torch import Tensor
 from ..runtime.stage import Stage, seeded_uniform
 from ..vision.blocks import FrameBlocks
 from ..vision.tensors import min_max_scale, systematic_sample
-from .carrying import frame_gaps
 from .patterns import Patterns, concatenate_patterns, select_patterns
+from .trusted_diffusion import frame_gaps
 
 
 class AppearanceModel(Stage):
@@ -18,6 +18,7 @@ class AppearanceModel(Stage):
     Args:
         capacity: patterns in a model.
         buffer: the paper's delta: a pattern is replaced after this many more bad frames than good. `None` keeps all.
+            It matters only to a learning of several rounds.
         seed: for the draws.
     """
 
@@ -30,7 +31,7 @@ class AppearanceModel(Stage):
     def __init__(self, capacity: int = 256, buffer: int | None = 3, seed: int = 0) -> None:
         super().__init__()
         self.capacity, self.buffer = capacity, buffer or 0
-        self.register_buffer("draws", seeded_uniform(seed + 1, 32, 192))
+        self.register_buffer("draws", seeded_uniform(seed + 1, 32, 192))  # Stored weights have this shape.
 
     def build(self, anchors: Patterns, trust: Tensor, blocks: int) -> Patterns:
         """Draw a model for each of the last `blocks` anchors from all anchors, and most from the near and trusted.

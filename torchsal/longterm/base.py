@@ -30,8 +30,10 @@ from .analysis import Analysis, Measurements, replace_maps
 from .filling import GapFilling, frame_motion
 from .learning import Learned
 from .overrides import Overrides, check_overrides, flow_both_ways, has_any
+from .painting import keep_given_detail
 from .planning import ClipPlan, most_stride, plan_clips
 from .refinement import restore_sure_parts
+from .trusted_diffusion import agreement
 from .window_state import (
     ClipMaps,
     WindowMaps,
@@ -50,6 +52,7 @@ class ClipModel(Stage):
     `B` is clips, `T` frames and `N` superpixels. `LongTermSaliency` describes the arguments.
     """
 
+    FAINTEST_MAP = 0.1  # A caller's low-level maps are scaled to peak at 1, unless they stay under this.
     GRAPH_FRAMES = 256  # The most frames in a CUDA graph. More keep a GPU busy without one.
 
     __jit_unused_properties__ = ("chunk_size",)
@@ -154,18 +157,30 @@ class ClipModel(Stage):
         return maps
 
     def decide_by_learning(
-        self, measured: Measurements, features: Tensor, low_level: Tensor, is_given: bool, state: WindowState | None
+        self,
+        measured: Measurements,
+        features: Tensor,
+        low_level: Tensor,
+        given: Tensor | None,
+        state: WindowState | None,
     ) -> Analysis:
         """Improve `(B, T, N)` `low_level` saliency by self-learning on `features`, and paint that as the result.
 
-        Self-learning always finds an object, so a clip without motion is darkened, unless its `low_level` `is_given`.
+        `given` is the caller's `(B, T, ., .)` map that `low_level` was pooled from, if there is one. Otherwise a clip
+        without motion is darkened, since self-learning always finds an object.
         """
         scene = measured.scene
-        learned = self.learn(scene, features, low_level, state)
-        saliency = min_max_scale(learned.saliency, 0.5)
-        if not is_given:
-            saliency = saliency * motion_presence(scene, None if state is None else state.maps)
-        maps, no_planes = self.paint(saliency, scene), torch.jit.annotate(dict[str, Tensor], {})
+        if given is None:
+            learned = self.learn(scene, features, low_level, state)
+            presence = motion_presence(scene, None if state is None else state.maps)
+            maps = self.paint(min_max_scale(learned.saliency, 0.5) * presence, scene)
+        else:
+            peak = low_level.amax([1, 2], keepdim=True).clamp(min=self.FAINTEST_MAP)
+            learned = self.learn(scene, features, low_level / peak, state)
+            maps = self.paint(min_max_scale(learned.saliency, 0.5), scene)
+            agreed = agreement(low_level / peak, learned.saliency, scene.regions.areas)
+            maps = keep_given_detail(maps, given.to(maps.dtype) / peak[..., None], agreed)
+        no_planes = torch.jit.annotate(dict[str, Tensor], {})
         return Analysis(
             scene=scene,
             guide=measured.guide,

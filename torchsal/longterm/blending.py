@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..runtime.stage import Stage, weight
 from ..vision.tensors import min_max_scale
-from .carrying import agreement
+from .trusted_diffusion import agreement
 
 
 class Blending(Stage):

@@ -12,13 +12,13 @@ from ..vision.scene import Scene
 from ..vision.tensors import flat_index
 from .appearance import AppearanceModel
 from .blending import Blending
-from .carrying import TrustedDiffusion
 from .coherency import LowRankCoherency
 from .patterns import Patterns, PatternSampler, Targets, Visit, concatenate_patterns, split_by_clip
 from .presence import Presence
 from .rings import TouchingRings
 from .shape import SaliencyShape, SoftLabelling
 from .transfer import Transfer, VotingStage
+from .trusted_diffusion import TrustedDiffusion
 
 
 class Learned(NamedTuple):
@@ -30,7 +30,7 @@ class Learned(NamedTuple):
         labels: `(B, T, N)` the first labelling.
         sparse: `(B, T)` the sparse norms of Eq. 3.
         anchors: `(B, R)` frame numbers.
-        patterns: the anchors' patterns, with the leading sizes `(B, R)`.
+        patterns: the anchors' patterns, with the leading sizes `(B, R)`. Those of a distrusted one have no weight.
     """
 
     saliency: Tensor
@@ -65,6 +65,7 @@ class SelfLearning(VotingStage):
     """
 
     OFF_MIDDLE_COST = 1e-3  # An anchor's cost for each frame from its block's middle. It only breaks ties.
+    LEAST_TRUST = 0.1  # The patterns of an anchor with less trust are of no use to a later window.
     CARRIED_SHARE = 0.5  # The share of the transferred map that is carried along the flow, where that reaches.
 
     def __init__(
@@ -140,17 +141,17 @@ class SelfLearning(VotingStage):
         anchor_numbers = self.choose_anchors(carried.trust, blocks)
         anchors = _select_frames(frames, flat_index(anchor_numbers, count).flatten())
         patterns = self.learn_patterns(scene, anchors, carried.saliency)
-        models = self.build_models(split_by_clip(patterns, clips), carried.trust.gather(1, anchor_numbers), earlier)
+        anchor_trust = carried.trust.gather(1, anchor_numbers)
+        models = self.build_models(split_by_clip(patterns, clips), anchor_trust, earlier)
 
         # 4. The patterns vote on every frame, and the result is blended with the frame's own map.
         own_blocks = (blocks.positions // blocks.members.shape[1]).expand(clips, -1)
-        voters, carried_share = (
-            flat_index(own_blocks, blocks.members.shape[0]).flatten(),
-            self.CARRIED_SHARE * carried.reach,
-        )
+        model_rows = flat_index(own_blocks, blocks.members.shape[0]).flatten()
+        carried_share = self.CARRIED_SHARE * carried.reach
         fused = transferred = low_level
         for later_rounds in range(self.rounds - 1, -1, -1):
-            votes = self.vote(frames.targets, models, voters, clips, fused.flatten(0, 1) if later_rounds > 0 else None)
+            expected = fused.flatten(0, 1) if later_rounds > 0 else None  # Only an update needs the residuals.
+            votes = self.vote(frames.targets, models, model_rows, clips, expected)
             transferred = votes["saliency"].view_as(fused) * (1 - carried_share[..., None])
             transferred = transferred.add(carried.saliency, alpha=self.CARRIED_SHARE)
             fused = self.fusion(low_level, transferred, areas)
@@ -159,7 +160,7 @@ class SelfLearning(VotingStage):
                 models = self.appearance(models, votes["residuals"].view(clips, count, -1), blocks, patterns)
 
         # 5. An object that has gone is not put back.
-        presence = self.presence(fused, areas, carried.marks)[..., None]
-        return Learned(
-            fused * presence, transferred * presence, labels, sparse, anchor_numbers, split_by_clip(patterns, clips)
-        )
+        presence = self.presence(fused, areas, carried.has_object)[..., None]
+        weights = patterns.weight * (anchor_trust.view(-1, 1) > self.LEAST_TRUST)
+        kept = split_by_clip(Patterns(patterns.features, patterns.places, patterns.saliency, weights), clips)
+        return Learned(fused * presence, transferred * presence, labels, sparse, anchor_numbers, kept)

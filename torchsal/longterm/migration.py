@@ -19,6 +19,24 @@ MERGED = {f"low_level.diffusion.{name}": f"diffusion.{name}" for name in ("space
 REPLACED = [f"{stage}.{name}" for stage in ("low_level", "recognition") for name in ("novelty", "motion", "second")]
 """The weights of the rules by which `semantic()` of versions 0.1.0 and 0.2.0 did what its fusion does."""
 
+RESCALED = {
+    "learning.transfer.appearance": 18 / 10,
+    "learning.transfer.topology": 4 / 20,
+    "learning.transfer.spatial": 2 / 4,
+    "learning.fusion.eta1": 0.02 / 0.7,
+    "learning.fusion.eta2": 0.9 / 0.7,
+    "painting.level": 0.4 / 0.25,
+}
+"""The weights of `paper()` that had another scale up to version 0.3.0, each with its new default over its old one."""
+
+
+def migrate_paper_weights(state: dict[str, Any], prefix: str, model: nn.Module) -> None:
+    """Rescale the entries of `state` for the `paper()` at `prefix`, if they are from before its labels had a level."""
+    level, own = "learning.labelling.level", model.state_dict()
+    if level in own and prefix + level not in state and all(prefix + name in state for name in RESCALED):
+        state[prefix + level] = own[level]
+        state.update({prefix + name: state[prefix + name] * factor for name, factor in RESCALED.items()})
+
 
 def migrate_weights(state: dict[str, Any], prefix: str, model: nn.Module) -> None:
     """Rename the entries of `state` that belong to the `LongTermSaliency` at `prefix`, and add what is newer."""

@@ -63,7 +63,7 @@ class LongTermSaliency(ClipModel):
         front_end: from the clips at the working size and any given flow to a `Scene`, in place of `FrontEnd`.
         short_side: the size at which frames are analysed.
         stride: one frame in this many is analysed. The maps of the others are interpolated along the flow. By
-            default each clip gets 1, 2 or 3: the slower its motion, the more.
+            default each clip gets from 1 to 4: the slower its motion, the more.
         chunk_size: frames of each clip that a stage takes at once. By default their size and the device decide. It
             trades memory for speed and does not change the result.
         seed: for the random draws of the default `learning`.
@@ -164,8 +164,9 @@ class LongTermSaliency(ClipModel):
         scene, superpixels = measured.scene, self.diffuse(measured)
         is_given, has_colours = overrides.low_level is not None, overrides.features is None
         low_level = measured.evidence.saliency if is_given else superpixels.saliency
-        if self.fusion is None or (is_given and (self.embedding is None or not has_colours)):
-            return self.decide_by_learning(measured, superpixels.features, low_level, is_given, state)
+        can_embed = self.embedding is not None and has_colours and self.background is not None
+        if self.fusion is None or (is_given and not can_embed):
+            return self.decide_by_learning(measured, superpixels.features, low_level, overrides.low_level, state)
 
         # 2. Gather the cues that motion alone gives.
         planes, survey = self.first_pass_cues(measured, superpixels, state, ahead)
@@ -177,7 +178,7 @@ class LongTermSaliency(ClipModel):
         if self.embedding is not None and has_colours:
             features = self.embedding(scene, guess.state, features)
         if is_given:  # The caller's map decides what the object is.
-            return self.decide_by_learning(measured, features, low_level, is_given, state)
+            return self.decide_by_learning(measured, features, low_level, overrides.low_level, state)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
         unchanged = self.unchanged(scene, state)

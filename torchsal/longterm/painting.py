@@ -9,7 +9,7 @@ from ..runtime.stage import weight
 from ..vision.colour import local_colour_odds
 from ..vision.scene import Scene
 from ..vision.superpixels import paint
-from ..vision.tensors import flat_index
+from ..vision.tensors import flat_index, ramp
 
 
 class Painting(Chunked):
@@ -55,3 +55,12 @@ class Painting(Chunked):
         rows["partner_rows"] = flat_index(scene.partners, saliency.shape[1])
         whole = {"saliency": saliency.flatten(0, 1), "coarse": scene.half_labels.flatten(0, 1)}
         return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
+
+
+def keep_given_detail(painted: Tensor, given: Tensor, agreed: Tensor, share: float = 0.7) -> Tensor:
+    """Mix this `share` of a caller's `(B, T, ., .)` maps into the `painted` ones, in frames that learning left alone.
+
+    Superpixels would coarsen a good map. `agreed`, `(B, T)`, is the IoU of the maps before and after the learning.
+    """
+    given = resize(given, painted.shape[2], painted.shape[3]).clamp(0, 1)
+    return torch.lerp(painted, given, share * ramp(agreed, 0.75, 0.9)[..., None, None])

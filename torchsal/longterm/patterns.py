@@ -113,7 +113,7 @@ class PatternSampler(Stage):
         self.register_buffer("draws", -1 / seeded_uniform(seed, 4093).log())  # A prime, so that frames differ.
 
     def forward(self, scene: Scene, visit: Visit, labels: Tensor, saliency: Tensor) -> Patterns:
-        """Take the `(V, N)` labels and saliency of the visited frames. A pattern votes its label."""
+        """Take the `(V, N)` labels and saliency of the visited frames. A pattern votes its label alone."""
         regions, targets = labels.shape[1], visit.targets
         nearness = self.NEAR**4 / (self.NEAR**4 + targets.places.square().sum(2).square()) + self.FAR_ODDS
         odds = torch.stack([labels, (1 - labels) * nearness]) * visit.areas

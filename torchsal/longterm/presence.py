@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..runtime.stage import Stage
 from ..vision.tensors import ramp
-from .carrying import frame_gaps
+from .trusted_diffusion import frame_gaps
 
 
 class Presence(Stage):
@@ -18,15 +18,15 @@ class Presence(Stage):
     WHOLE = (0.55, 0.8)  # The share of its usual area up to which an object is leaving, and from which it is whole.
     SHARPNESS = 2.0  # The nearest frame that marks anything outweighs the next by e to this power.
 
-    def forward(self, saliency: Tensor, areas: Tensor, marks: Tensor) -> Tensor:
-        """Return `(B, T)` in [0, 1], for `(B, T, N)` saliency and areas, and how far each frame's own map `marks`."""
-        area, gaps = (ramp(saliency, 0.3, 0.7) * areas).sum(2, keepdim=True), frame_gaps(marks)
-        is_marked = (1e3 * (marks - 1))[:, None]  # As log-odds.
-        usual_area = _weights(is_marked - gaps / self.SPAN) @ area
-        is_whole = _weights(is_marked - gaps * self.SHARPNESS) @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
-        return torch.maximum(marks, is_whole[..., 0])
+    def forward(self, saliency: Tensor, areas: Tensor, has_object: Tensor) -> Tensor:
+        """Return `(B, T)` in [0, 1], for `(B, T, N)` saliency and areas, and `Carried.has_object`."""
+        area, gaps = (ramp(saliency, 0.3, 0.7) * areas).sum(2, keepdim=True), frame_gaps(has_object)
+        penalty = (1 - has_object[:, None]) * (1e3 + self.SHARPNESS * saliency.shape[1])  # It outweighs any gap.
+        usual_area = _weights(penalty + gaps / self.SPAN) @ area
+        wholeness = _weights(penalty + gaps * self.SHARPNESS) @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
+        return torch.maximum(has_object, wholeness[..., 0])
 
 
-def _weights(logits: Tensor) -> Tensor:
-    """Return the softmax over the last dimension, without slow denormals."""
-    return (logits - logits.detach().amax(-1, keepdim=True)).clamp(min=-40.0).softmax(-1)
+def _weights(costs: Tensor) -> Tensor:
+    """Return the softmin over the last dimension, without slow denormals."""
+    return (costs.detach().amin(-1, keepdim=True) - costs).clamp(min=-40.0).softmax(-1)

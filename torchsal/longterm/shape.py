@@ -10,7 +10,7 @@ from ..runtime.stage import Stage, weight
 from ..vision.blocks import FrameBlocks
 from ..vision.scene import Scene
 from ..vision.tensors import ramp
-from .carrying import frame_gaps
+from .trusted_diffusion import frame_gaps
 
 
 class Shape(NamedTuple):

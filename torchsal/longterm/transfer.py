@@ -67,7 +67,9 @@ class VotingStage(Chunked):
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows
-        features, places, saliency, weight = [chunk.whole[name][rows["voters"]] for name in list(self.PATTERN_FIELDS)]
+        features, places, saliency, weight = [
+            chunk.whole[name][rows["model_rows"]] for name in list(self.PATTERN_FIELDS)
+        ]
         targets = Targets(rows["features"], rows["places"], rows["rings"], rows["gates"])
         votes = self.transfer(targets, Patterns(features, places, saliency, weight))
         if "expected" not in rows:
@@ -77,14 +79,14 @@ class VotingStage(Chunked):
         return {"saliency": votes.saliency, "residuals": residuals}
 
     def vote(
-        self, targets: Targets, patterns: Patterns, voters: Tensor, clips: int, expected: Tensor | None = None
+        self, targets: Targets, patterns: Patterns, model_rows: Tensor, clips: int, expected: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """Return the `(V, N)` transferred `saliency` of frames of `clips` clips. Row `voters[v]` votes on frame `v`.
+        """Return the `(V, N)` transferred `saliency` of `clips` clips. Row `model_rows[v]` votes on frame `v`.
 
         With `(V, N)` `expected` saliency there are also Eq. 10's `(V, P)` `residuals`: each pattern's mean error.
         """
         rows = {"features": targets.features, "places": targets.places, "rings": targets.rings, "gates": targets.gates}
-        rows["voters"] = voters
+        rows["model_rows"] = model_rows
         if expected is not None:
             rows["expected"] = expected
         whole: dict[str, Tensor] = {}

@@ -125,6 +125,7 @@ class LongTermAnalyser:
     def switch_previews(self, state: WindowedState, was_idle: bool) -> None:
         """Ask for previews while nothing happens, and for a window's real frames once something does."""
         self.ask_for_previews(state.is_idle)
+        self.buffer.is_idle = state.is_idle
         if not state.is_idle and self.buffer.previews_end > state.frame_count - state.waiting:
             frames = list(map(self.reduce, self.buffer.peek(state.frame_count - state.waiting, state.frame_count)))
             # The real frames of an idle context are gone, and nothing moved in them.

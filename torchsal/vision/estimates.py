@@ -13,9 +13,8 @@ from .frames import ResizeToBytes, even_working_size
 from .letterbox import CropRect, full_frame
 from .upsampling import ResultUpsampler, result_from_dict, result_from_saliency
 
-BATCH_PIXELS = (
-    480 * 854
-)  # The pixels of a usual frame. Larger frames go fewer at a time, and on a CPU smaller ones more.
+# The pixels of a usual frame. Larger frames go fewer at a time, and on a CPU smaller ones more.
+BATCH_PIXELS = 480 * 854
 CPU_BATCH = 18  # The frames of `BATCH_PIXELS` that a stream takes at once on a CPU, which reuses blocks under 32 MB.
 GPU_BATCH = 160  # The frames of `BATCH_PIXELS` that a stream takes at once on a GPU, and the most of any size.
 

@@ -17,13 +17,13 @@ class Carried(NamedTuple):
 
     Attributes:
         saliency: `(B, T, N)` in [0, 1]. It fades to 0 with the `reach`.
-        marks: `(B, T)` in [0, 1], whether each frame's own map marks anything.
+        has_object: `(B, T)` in [0, 1], whether each frame's own map marks anything.
         trust: `(B, T)` in [0, 1], the weight that each frame's own map had.
         reach: `(B, T)` in [0, 1], whether a trusted frame is near enough for the flow to lead there.
     """
 
     saliency: Tensor
-    marks: Tensor
+    has_object: Tensor
     trust: Tensor
     reach: Tensor
 
@@ -56,27 +56,27 @@ class TrustedDiffusion(Stage):
     AGREEMENT = (0.1, 0.6)  # The `agreement` with the first pass up to which a map is contradicted, and from which not.
     LEAST_TRUST = 0.02  # What a contradicted map keeps of its weight.
     MIN_RANGE = 0.7  # A weaker carried map is not raised to 1. The object may have gone.
-    REACH = 4.0  # A frame's reach falls by a factor of e over this many frames.
+    REACH_FRAMES = 4.0  # A frame's reach falls by a factor of e over this many frames.
 
     def __init__(self) -> None:
         super().__init__()
         self.diffusion = make_constant(Diffusion(space=15.0, time=80.0, colour=22.0, gain=1.4, steps=30))
         self.diffusion.MIN_RANGE = self.MIN_RANGE
 
-    def trust(self, marks: Tensor, sparse: Tensor) -> Tensor:
+    def trust(self, has_object: Tensor, sparse: Tensor) -> Tensor:
         """Return each frame's weight in the first pass. All are `(B, T)`."""
         # Frames that mark nothing are alike, and there may be many. They must not set the standard.
-        norms = torch.lerp(sparse.amax(1, keepdim=True), sparse, marks) + self.SMALL_NORM
-        return marks / (1 + (norms / (self.DOUBTFUL * quantile(norms, self.USUAL_QUANTILE))) ** self.STEEPNESS)
+        norms = torch.lerp(sparse.amax(1, keepdim=True), sparse, has_object) + self.SMALL_NORM
+        return has_object / (1 + (norms / (self.DOUBTFUL * quantile(norms, self.USUAL_QUANTILE))) ** self.STEEPNESS)
 
     def forward(self, scene: Scene, saliency: Tensor, sparse: Tensor) -> Carried:
-        marks = ramp(saliency.amax(2), *self.PEAK)
-        graph, trust = self.diffusion.graph(scene), self.trust(marks, sparse)
+        has_object = ramp(saliency.amax(2), *self.PEAK)
+        graph, trust = self.diffusion.graph(scene), self.trust(has_object, sparse)
         first = self.diffusion(Evidence(saliency, trust[..., None].expand_as(saliency)), graph)
         confirmed = ramp(agreement(saliency, first, scene.regions.areas), *self.AGREEMENT)
         trust = trust * confirmed.clamp(min=self.LEAST_TRUST)
         carried = self.diffusion(Evidence(saliency, trust[..., None].expand_as(saliency)), graph)
-        nearness = (frame_gaps(trust) / -self.REACH).clamp(min=-30.0).exp()  # The clamp avoids slow denormals.
+        nearness = (frame_gaps(trust) / -self.REACH_FRAMES).clamp(min=-30.0).exp()  # The clamp avoids slow denormals.
         reach = (trust / (trust.amax(1, keepdim=True) + 1e-6)) @ nearness
         reach = ramp(reach, 0.1, 0.6)
-        return Carried(carried * reach[..., None], marks, trust, reach)
+        return Carried(carried * reach[..., None], has_object, trust, reach)
