@@ -60,7 +60,7 @@ def cross_entropy(saliency: Tensor, truth: Tensor) -> Tensor:
     return F.binary_cross_entropy(0.01 + 0.98 * saliency, truth)
 
 
-def rng(saliency: Tensor, truth: Tensor) -> Tensor:
+def dice(saliency: Tensor, truth: Tensor) -> Tensor:
     pixels = [-2, -1]
     return 1 - ((2 * (saliency * truth).sum(pixels) + 1) / (saliency.sum(pixels) + truth.sum(pixels) + 1)).mean()
 
@@ -121,7 +121,7 @@ def main(arguments: list[str] | None = None) -> dict[str, dict[str, float]]:
     choosing, training = others[::4], [clip for index, clip in enumerate(others) if index % 4]
 
     spans, steps = (Spans(training, 5), 14) if given.small else (Spans(training, 10), 40)
-    fitted = {loss.__name__: fit(spoiled(given.device), loss, spans, steps) for loss in (cross_entropy, rng)}
+    fitted = {loss.__name__: fit(spoiled(given.device), loss, spans, steps) for loss in (cross_entropy, dice)}
     trials = {name: score(model, choosing) for name, model in fitted.items()}
     best = fitted[max(trials, key=lambda name: trials[name]["J"])]
     if given.output:

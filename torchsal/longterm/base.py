@@ -23,7 +23,6 @@ from ..vision.frames import SHORT_SIDE, ExposureGain, Footage, ResizeClips, as_c
 from ..vision.letterbox import crop, find_crops, full_frame
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling
-from ..vision.tensors import min_max_scale
 from ..vision.upsampling import ResultUpsampler, map_confidence, result_from_dict
 from . import contracts
 from .analysis import Analysis, Measurements, replace_maps
@@ -173,11 +172,11 @@ class ClipModel(Stage):
         if given is None:
             learned = self.learn(scene, features, low_level, state)
             presence = motion_presence(scene, None if state is None else state.maps)
-            maps = self.paint(min_max_scale(learned.saliency, 0.5) * presence, scene)
+            maps = self.paint(learned.saliency * presence, scene)
         else:
             peak = low_level.amax([1, 2], keepdim=True).clamp(min=self.FAINTEST_MAP)
             learned = self.learn(scene, features, low_level / peak, state)
-            maps = self.paint(min_max_scale(learned.saliency, 0.5), scene)
+            maps = self.paint(learned.saliency, scene)
             agreed = agreement(low_level / peak, learned.saliency, scene.regions.areas)
             maps = keep_given_detail(maps, given.to(maps.dtype) / peak[..., None], agreed)
         no_planes = torch.jit.annotate(dict[str, Tensor], {})

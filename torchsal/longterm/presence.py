@@ -11,11 +11,13 @@ from .trusted_diffusion import frame_gaps
 class Presence(Stage):
     """An object that leaves the frame, or goes behind something, dwindles first. One that stops is whole to the last.
 
-    So a frame that marks nothing keeps the object if the nearest frame that marks it shows about its usual area.
+    So a frame that marks nothing keeps the object if the nearest frame that marks it shows about its usual area,
+    and the transfer finds much of that again.
     """
 
-    SPAN = 12.0  # A frame's weight in another's usual area falls by a factor of e over this many frames.
-    WHOLE = (0.55, 0.8)  # The share of its usual area up to which an object is leaving, and from which it is whole.
+    SPAN = 20.0  # A frame's weight in another's usual area falls by a factor of e over this many frames.
+    WHOLE = (0.65, 0.8)  # The share of its usual area up to which an object is leaving, and from which it is whole.
+    FOUND = (0.35, 0.6)  # The same for what the transfer finds in a frame that marks nothing.
     SHARPNESS = 2.0  # The nearest frame that marks anything outweighs the next by e to this power.
 
     def forward(self, saliency: Tensor, areas: Tensor, has_object: Tensor) -> Tensor:
@@ -23,8 +25,10 @@ class Presence(Stage):
         area, gaps = (ramp(saliency, 0.3, 0.7) * areas).sum(2, keepdim=True), frame_gaps(has_object)
         penalty = (1 - has_object[:, None]) * (1e3 + self.SHARPNESS * saliency.shape[1])  # It outweighs any gap.
         usual_area = _weights(penalty + gaps / self.SPAN) @ area
-        wholeness = _weights(penalty + gaps * self.SHARPNESS) @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
-        return torch.maximum(has_object, wholeness[..., 0])
+        nearest = _weights(penalty + gaps * self.SHARPNESS)
+        was_whole = nearest @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
+        is_found = ramp(area / (nearest @ usual_area + 1e-6), *self.FOUND)
+        return torch.maximum(has_object, (was_whole * is_found)[..., 0])
 
 
 def _weights(costs: Tensor) -> Tensor:
