@@ -28,6 +28,7 @@ MODELS = {
     "Default": (LongTermSaliency, 0.6),
     "Default, stride 2": (lambda: LongTermSaliency(stride=2), 0.6),
     "Default, stride 1": (lambda: LongTermSaliency(stride=1), 0.6),
+    "paper()": (LongTermSaliency.paper, ""),
     "Tracker, boxes": (lambda: KeyObjectTracker(segment=False), 1),
     "Tracker, masks": (KeyObjectTracker, 2.5),
     "Default on the references": (lambda: use_kernels(LongTermSaliency(), False), 10),
@@ -55,7 +56,7 @@ def stills(footage):
 def test_forward(name, footage, front_end, race):
     model, video = MODELS[name][0](), read_video(footage)
     model(video[:2])
-    race(name, lambda: model(video), front_end, MODELS[name][1], rounds=4 if MODELS[name][1] < 5 else 1)
+    race(name, lambda: model(video), front_end, MODELS[name][1], rounds=4 if (MODELS[name][1] or 0) < 5 else 1)
 
 
 def test_objects(footage, race, timed):

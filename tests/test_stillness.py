@@ -93,7 +93,7 @@ def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
 def test_a_window_after_the_waking_one_keeps_its_real_context():
     real, previews = torch.rand(16, 3, 8, 8), torch.zeros(2, 3, 4, 4)
     buffer = SimpleNamespace(previews_end=16, peek=lambda start, stop: [real[start:stop]])
-    analyser = SimpleNamespace(buffer=buffer, reduce=lambda frames: frames, ask_for_previews=lambda wanted: None)
+    analyser = SimpleNamespace(size=(8, 8), short_side=4, buffer=buffer, reduce=lambda frames: frames)
     state = WindowedState(frame_count=16, frames=[real[:14], previews], context=10, waiting=6)
     LongTermAnalyser.switch_previews(analyser, state, was_idle=False)
     assert torch.equal(torch.cat(state.frames), real)

@@ -7,11 +7,15 @@ import torch
 from tests.cli.support import scene
 from tests.everyday import film, pixel_f
 from tests.io.footage import write_folder, write_video
+from tests.objects.scenes import along
 from torchsal import LongTermSaliency
+from torchsal.fusion.embedding import SuperpixelEmbedding
 from torchsal.fusion.interpolation import FittedInterpolation
 from torchsal.fusion.rounds import Fusion
+from torchsal.fusion.weights import shipped_embedding
+from torchsal.longterm.resemblance import Resemblance
+from torchsal.training import embedding, interpolation
 from torchsal.training import fusion as shipped
-from torchsal.training import interpolation
 from torchsal.training.fine_tuning import AugmentedBatches, hold_out
 from torchsal.training.fusion import GeneratedBatches
 from torchsal.training.fusion_loop import FitSchedule, ReplayBuffer, fit_fusion
@@ -173,3 +177,13 @@ def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_cli
     first, last = (torch.load(tmp_path / name / "default.pt") for name in ("first", "all"))
     Fusion().load_state_dict(last)
     assert not any(torch.equal(first[name], last[name]) for name in first if name.endswith("weight"))
+
+
+def test_the_embedding_learns_through_the_transfer_to_tell_look_alikes_apart():
+    moving_one, still_one = (0.2, along((0, -0.5, 0), (12, -0.2, 0))), (0.2, lambda _: (0.4, 0))
+    video, ids = film(13, moving_one, still_one, size=(48, 80), coats=(0, 0))
+    example = embedding.make_example(LongTermSaliency(), video, torch.stack([ids == 1, ids >= 0], 1).float())
+    stages = SuperpixelEmbedding(), embedding.fit_embedding([example], 120), shipped_embedding()
+    on_colours, fitted, shipped = (embedding.transfer_loss(stage, Resemblance(), example) for stage in stages)
+    assert fitted < 0.85 * on_colours
+    assert shipped < on_colours

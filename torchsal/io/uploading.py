@@ -56,18 +56,17 @@ class FrameUploader:
                 packed[index] = packed[first_index[frame]]
         return packed
 
-    def previews(self, frames: Sequence[Pixels], size: Sequence[int], may_repeat: bool) -> Tensor:
+    def previews(self, frames: Sequence[Pixels], size: Sequence[int]) -> Tensor:
         """Return the frames of a source that `has_previews` at a smaller `size`.
 
-        With `may_repeat`, if every second frame and the last are all alike, each stands for the next one too.
+        If every second frame and the last are all alike, each stands for the next one too.
         """
-        if may_repeat:
-            sampled = self.pack([*frames[:-1:2], frames[-1]], None, size).numpy()
-            steps = np.abs(np.diff(sampled[..., :: self.SPARSE, :: self.SPARSE].astype(np.int16), axis=0))
-            if steps.mean((1, 2, 3)).max(initial=0) <= self.ALIKE:
-                rows = np.append(np.arange(len(frames) - 1) // 2, len(sampled) - 1)
-                return upload(torch.from_numpy(sampled[rows]), self.device)
-        return upload(self.pack(frames, None, size), self.device)
+        sampled = self.pack([*frames[:-1:2], frames[-1]], None, size).numpy()
+        steps = np.abs(np.diff(sampled[..., :: self.SPARSE, :: self.SPARSE].astype(np.int16), axis=0))
+        if steps.mean((1, 2, 3)).max(initial=0) > self.ALIKE:
+            return upload(self.pack(frames, None, size), self.device)
+        rows = np.append(np.arange(len(frames) - 1) // 2, len(sampled) - 1)
+        return upload(torch.from_numpy(sampled[rows]), self.device)
 
     def __call__(self, frames: Sequence[Pixels]) -> Tensor:
         planar = self.upload_format(frames)

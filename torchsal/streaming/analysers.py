@@ -118,14 +118,10 @@ class LongTermAnalyser:
         batches = [batch[:: self.stillness.STRIDE] for batch in state.frames]
         return self.stillness([*batches, *views, *([] if ahead is None else [ahead])])
 
-    def ask_for_previews(self, wanted: bool) -> None:
-        is_smaller = min(self.size) > self.short_side
-        self.buffer.preview_size = working_size(*self.size, StillnessTest.SHORT_SIDE) if wanted and is_smaller else None
-
     def switch_previews(self, state: WindowedState, was_idle: bool) -> None:
         """Ask for previews while nothing happens, and for a window's real frames once something does."""
-        self.ask_for_previews(state.is_idle)
-        self.buffer.is_idle = state.is_idle
+        small = working_size(*self.size, StillnessTest.SHORT_SIDE)
+        self.buffer.preview_size = small if state.is_idle and min(self.size) > self.short_side else None
         if not state.is_idle and self.buffer.previews_end > state.frame_count - state.waiting:
             frames = list(map(self.reduce, self.buffer.peek(state.frame_count - state.waiting, state.frame_count)))
             # The real frames of an idle context are gone, and nothing moved in them.

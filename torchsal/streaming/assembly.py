@@ -70,7 +70,6 @@ def _windowed_estimator(
         lookahead=None if has_lag else Lookahead(buffer.sample_ahead(), reduce, buffer.device),
         buffer=buffer,
     )
-    analyser.ask_for_previews(skips_still and not has_lag)  # With a lag, the first windows are analysed anyway.
     return WindowedEstimator(first_step, analyser, *common_arguments)
 
 

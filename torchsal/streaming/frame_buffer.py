@@ -98,7 +98,6 @@ class FrameBuffer(ABC):
         rate: how many come in a second, if that is known.
         seams: as in `stream`. It knows of a frame's seam by the time that `batches` gives the frame.
         preview_size: while it is set, `batches` may give frames at this size, where that is quicker. See `peek`.
-        is_idle: while it is set, a preview may stand for the next one too.
         previews_end: the number of the frame after the last that was given so.
         lead_in: how many frames `batches` gives before the first that gets a result. `seams`, `sample_ahead` and `peek`
             count them too.
@@ -109,7 +108,6 @@ class FrameBuffer(ABC):
     count: int | None = None
     rate: Fraction | None = None
     preview_size: Sequence[int] | None = None
-    is_idle = False
     previews_end = 0
     lead_in = 0
     stop: int | None = None
@@ -262,7 +260,7 @@ class _SourceBuffer(FrameBuffer):
                 yield torch.empty(0, 3, *self.size, dtype=torch.uint8, device=self.device)
                 continue
             small = self.preview_size if previews else None
-            batch = self.uploader.previews(frames, small, self.is_idle) if small else self.uploader(frames)
+            batch = self.uploader.previews(frames, small) if small else self.uploader(frames)
             given += len(frames)
             self.previews_end = given if small else self.previews_end
             if holds:

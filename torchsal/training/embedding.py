@@ -22,7 +22,7 @@ from ..vision.scene import Scene
 from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
 from .losses import decode_masks
 from .objects.generator import ObjectSceneGenerator
-from .optimiser import Muon, initialise_weights, learning_rate
+from .optimiser import initialise_weights, run_steps
 from .scenes.assets import AssetLibrary
 from .scenes.encounters import ENCOUNTERS
 from .scenes.generator import SceneGenerator, pick_source
@@ -99,16 +99,14 @@ def transfer_loss(embedding: SuperpixelEmbedding, voting: Resemblance, example: 
 def fit_embedding(examples: list[EmbeddedClip], steps: int) -> SuperpixelEmbedding:
     embedding, generator, device = SuperpixelEmbedding(), torch.Generator().manual_seed(0), examples[0].labels.device
     initialise_weights(embedding, generator)
-    optimiser, voting, losses = Muon(embedding.to(device)), Resemblance().to(device), []
-    for step in range(steps):
+    voting = Resemblance().to(device)
+
+    def next_loss() -> Tensor:
         chosen = torch.randint(len(examples), [CLIPS_A_STEP], generator=generator).tolist()
-        loss = torch.stack([transfer_loss(embedding, voting, examples[index]) for index in chosen]).mean()
-        optimiser.descend(loss, learning_rate(RATE, step, steps), max_norm=3.0)
-        losses.append(loss.detach())
-        if (step + 1) % max(steps // 10, 1) == 0:
-            print(f"step {step + 1} of {steps}: loss {torch.stack(losses).mean():.4f}", flush=True)
-            losses.clear()
-    return embedding.requires_grad_(False)
+        return torch.stack([transfer_loss(embedding, voting, examples[index]) for index in chosen]).mean()
+
+    run_steps(embedding.to(device), next_loss, steps, RATE)
+    return embedding
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -23,7 +23,7 @@ from ..vision.in_between import ReferenceFlow, frames_in_between
 from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
 from .losses import decode_masks, soft_iou
 from .objects.generator import ObjectSceneGenerator
-from .optimiser import Muon, initialise_weights, learning_rate
+from .optimiser import initialise_weights, run_steps
 from .scenes.actors import Actor
 from .scenes.assets import AssetLibrary
 from .scenes.backgrounds import Backdrop
@@ -149,18 +149,15 @@ def interpolation_loss(stage: FittedInterpolation, crops: Crops) -> Tensor:
 def fit_interpolation(examples: list[Crops], steps: int, device: torch.device) -> FittedInterpolation:
     stage, generator = FittedInterpolation(), torch.Generator().manual_seed(0)
     initialise_weights(stage, generator)
-    optimiser, losses = Muon(stage.to(device)), []
     rows = [(crops, row) for crops in examples for row in range(len(crops["target"]))]
-    for step in range(steps):
+
+    def next_loss() -> Tensor:
         chosen = [rows[index] for index in torch.randint(len(rows), [CROPS_A_STEP], generator=generator).tolist()]
         crops = {name: torch.stack([crops[name][row] for crops, row in chosen]).to(device) for name in examples[0]}
-        loss = interpolation_loss(stage, crops)
-        optimiser.descend(loss, learning_rate(RATE, step, steps), max_norm=3.0)
-        losses.append(loss.detach())
-        if (step + 1) % max(steps // 20, 1) == 0:
-            print(f"step {step + 1} of {steps}: loss {torch.stack(losses).mean():.4f}", flush=True)
-            losses.clear()
-    return stage.requires_grad_(False)
+        return interpolation_loss(stage, crops)
+
+    run_steps(stage.to(device), next_loss, steps, RATE)
+    return stage
 
 
 def main(arguments: list[str] | None = None) -> None:

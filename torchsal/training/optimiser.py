@@ -1,5 +1,7 @@
 """What the fits of all convolutional networks share: the initial weights, the learning rate and the optimiser."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -76,3 +78,16 @@ class Muon:
         if max_norm is not None:
             nn.utils.clip_grad_norm_(self.network.parameters(), max_norm)
         self.step(rate)
+
+
+def run_steps(network: nn.Module, next_loss: Callable[[], Tensor], steps: int, rate: float) -> None:
+    """Fit `network` by `Muon` at a peak `rate`, print the mean loss twenty times, and freeze it."""
+    optimiser, losses = Muon(network), []
+    for step in range(steps):
+        loss = next_loss()
+        optimiser.descend(loss, learning_rate(rate, step, steps), max_norm=3.0)
+        losses.append(loss.detach())
+        if (step + 1) % max(steps // 20, 1) == 0:
+            print(f"step {step + 1} of {steps}: loss {torch.stack(losses).mean():.4f}", flush=True)
+            losses.clear()
+    network.requires_grad_(False)
