@@ -24,8 +24,8 @@ def test_sound_frames_mend_spoiled_ones(build, device):
 
 
 def test_a_good_map_keeps_what_is_finer_than_a_superpixel():
-    video, truth = render_clip(6, SIZE)
-    truth[:, :, ::8] &= torch.arange(SIZE[0])[:, None] % 16 < 8  # Slits of one pixel, which no colour shows.
+    video, truth = render_clip(6, (120, 200))
+    truth[:, :, ::8] &= torch.arange(120)[:, None] % 16 < 8  # Slits of one pixel, which no colour shows.
     assert fit(LongTermSaliency.paper()(video, low_level=truth.float()).mask, truth) > 0.99
 
 
