@@ -33,7 +33,8 @@ struct PrepareSplit {
 
 // A call takes a band of rows. The thread at the start of a run of one object writes and measures that whole run.
 struct SplitBand {
-  static constexpr int kRows = 32;
+  // The CPU's `add`, `lower` and `raise` are not atomic, so there a band is the whole frame.
+  static constexpr int kRows = kOnGpu ? 32 : INT_MAX;
   Planes<const uint8_t> masks;
   Planes<const int> labels;
   const int *columns, *numbers;
