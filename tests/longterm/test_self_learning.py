@@ -61,3 +61,12 @@ def test_an_object_is_not_marked_before_it_comes_or_after_it_has_gone():
     assert fit(masks[24:40], truth[24:40] > 0) > 0.85
     assert is_empty.sum() > 30
     assert not masks[is_empty].any()
+
+
+@pytest.mark.parametrize(("start", "length"), [(3, 16), (3, 28), (6, 16), (10, 16)])
+def test_an_object_is_not_marked_in_the_few_empty_frames_at_the_ends_of_a_clip(start, length):
+    video, truth = film(2 * start + length, (0.17, along((start, -1.1, 0), (start + length, 1.1, 0))), size=SIZE)
+    masks, is_empty = LongTermSaliency.paper()(video).mask, ~truth.any((1, 2))
+    assert fit(masks[start + 5 : -start - 5], truth[start + 5 : -start - 5] > 0) > 0.85
+    assert is_empty.sum() >= 2 * start
+    assert not masks[is_empty].any()

@@ -7,13 +7,8 @@ from ..ops import link_distances
 from ..runtime.stage import Stage, weight
 from ..vision.adjacency import geodesic_distance
 from ..vision.scene import Scene, normalised_centres
-from ..vision.tensors import median, quantile, ramp
+from ..vision.tensors import median, quantile, ramp, scale_by_quantile
 from .evidence import Evidence
-
-
-def _scale_by_quantile(values: Tensor, fraction: float) -> Tensor:
-    """Scale the last dimension so that its `fraction` quantile is 1, and clamp at 1. The maximum may be an outlier."""
-    return (values / (quantile(values, fraction) + 1e-6)).clamp(max=1)
 
 
 class MotionSaliency(Stage):
@@ -47,14 +42,14 @@ class MotionSaliency(Stage):
         steps = link_distances(scene.regions.colours.flatten(0, 1), links.indices.flatten(0, 1)).view(contact.shape)
         mean_step = (steps * contact).sum([2, 3], keepdim=True) / (contact.sum([2, 3], keepdim=True) + 1e-6)
         costs = (steps - self.FREE_STEP * mean_step).clamp(min=0)
-        return _scale_by_quantile(geodesic_distance(scene.regions.border, links, costs, self.HOPS), self.PEAK_QUANTILE)
+        return scale_by_quantile(geodesic_distance(scene.regions.border, links, costs, self.HOPS), self.PEAK_QUANTILE)
 
     def evidence_weights(self, scene: Scene) -> Tensor:
         """Return `(B, T, N)`: high in frames where the object stands out, and low where the flow is unfounded."""
         residual, gain, certainty = scene.motion.residual, scene.motion.gain, scene.motion.certainty[..., None]
         # Flow spills from an object onto flat background. Motion without gain there is no evidence either way.
-        moving = _scale_by_quantile(residual, self.PEAK_QUANTILE)
-        unexplained = moving * (1 - _scale_by_quantile(gain, self.GAIN_QUANTILE))
+        moving = scale_by_quantile(residual, self.PEAK_QUANTILE)
+        unexplained = moving * (1 - scale_by_quantile(gain, self.GAIN_QUANTILE))
         contrast = quantile(residual, self.PEAK_QUANTILE) / (median(residual) + self.FLOW_NOISE) * certainty
         mean_contrast = (contrast.sum(1, keepdim=True) + 1e-6) / (certainty.sum(1, keepdim=True) + 1e-6)
         return (1 - self.UNEXPLAINED_PENALTY * unexplained) * contrast / mean_contrast
@@ -66,8 +61,7 @@ class MotionSaliency(Stage):
         score = score * (self.ENCLOSURE_FLOOR + self.distance_to_border(scene)) ** self.enclosure
         background = torch.minimum(median(score), self.MAX_BACKGROUND * quantile(score, self.LOW_QUANTILE))
         score = (score - background).clamp(min=0)
-        saliency = (score / quantile(score, self.PEAK_QUANTILE).clamp(min=self.MIN_PEAK)).clamp(max=1)
-        return Evidence(saliency, self.evidence_weights(scene))
+        return Evidence(scale_by_quantile(score, self.PEAK_QUANTILE, self.MIN_PEAK), self.evidence_weights(scene))
 
 
 def motion_presence(

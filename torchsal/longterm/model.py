@@ -22,7 +22,7 @@ from ..fusion.weights import DINOV2_FEATURES, shipped_embedding, shipped_fusion,
 from ..vision.dinov2 import DINOv2
 from ..vision.frames import SHORT_SIDE, Footage, even_working_size, working_size
 from ..vision.scene import FrontEnd, Scene, half_size_scene
-from ..vision.tensors import median, ramp
+from ..vision.tensors import median, soft_mask
 from . import contracts
 from .analysis import Analysis, Measurements, SuperpixelCues
 from .appearance import AppearanceModel
@@ -161,24 +161,19 @@ class LongTermSaliency(ClipModel):
     ) -> Analysis:
         # 1. Measure flow, superpixels, the camera and low-level saliency.
         measured = self.measure(footage, overrides, state)
-        scene, superpixels = measured.scene, self.diffuse(measured)
-        is_given, has_colours = overrides.low_level is not None, overrides.features is None
-        low_level = measured.evidence.saliency if is_given else superpixels.saliency
-        can_embed = self.embedding is not None and has_colours and self.background is not None
-        if self.fusion is None or (is_given and not can_embed):
-            return self.decide_by_learning(measured, superpixels.features, low_level, overrides.low_level, state)
+        if self.fusion is None or overrides.low_level is not None:
+            return self.run_learning_alone(measured, overrides, state, ahead)
 
         # 2. Gather the cues that motion alone gives.
+        scene, superpixels = measured.scene, self.diffuse(measured)
         planes, survey = self.first_pass_cues(measured, superpixels, state, ahead)
 
         # 3. The network labels each frame, and describes each superpixel for the learning.
         guess = self.fusion.first(scene, planes)
         contracts.check_guess(guess, scene)
         features = superpixels.features
-        if self.embedding is not None and has_colours:
+        if self.embedding is not None and overrides.features is None:
             features = self.embedding(scene, guess.state, features)
-        if is_given:  # The caller's map decides what the object is.
-            return self.decide_by_learning(measured, features, low_level, overrides.low_level, state)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
         unchanged = self.unchanged(scene, state)
@@ -205,6 +200,18 @@ class LongTermSaliency(ClipModel):
             confidence=decision.confidence,
             finest=maps,
         )
+
+    def run_learning_alone(
+        self, measured: Measurements, overrides: Overrides, state: WindowState | None, ahead: Tensor | None
+    ) -> Analysis:
+        """Let the learning decide, as in the paper. The network's first round only describes the superpixels."""
+        superpixels = self.diffuse(measured)
+        features, has_colours = superpixels.features, overrides.features is None
+        if self.fusion is not None and self.embedding is not None and self.background is not None and has_colours:
+            guess = self.fusion.first(measured.scene, self.first_pass_cues(measured, superpixels, state, ahead)[0])
+            features = self.embedding(measured.scene, guess.state, features)
+        low_level = superpixels.saliency if overrides.low_level is None else measured.evidence.saliency
+        return self.decide_by_learning(measured, features, low_level, overrides.low_level, state)
 
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         if self.fusion is None:
@@ -239,7 +246,7 @@ class LongTermSaliency(ClipModel):
         if self.background is None:
             raise ValueError("the fusion finds nothing without the background: keep it, or set fusion to None as well")
         scene, evidence, low_level = measured.scene, measured.evidence, superpixels.saliency
-        labels = ramp(low_level, 0.3, 0.7)
+        labels = soft_mask(low_level)
         likeness = self.likeness(scene, superpixels.features, labels)
         planes = {"frames": scene.frames, "superpixels": scene.half_labels, "first_likeness": likeness[:, :, None]}
         planes["low_level"] = torch.stack([evidence.saliency, evidence.weight / 2, low_level], 2)

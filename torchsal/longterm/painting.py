@@ -24,7 +24,7 @@ class Painting(Chunked):
             leaves them out.
     """
 
-    PARTNERS_SHARE = 0.6  # The weight of the two partner frames together, against 0.4 for the frame itself.
+    PARTNER_SHARE = 0.3  # The weight of each partner frame. It is under `level`, so that none marks a pixel by itself.
     SHARPNESS = 15.0  # The slope of the sigmoid at `level` that divides object from background colours.
     SMOOTHING = 0.03  # The blur's width on flat ground, in short sides: about one superpixel.
     SMOOTHING_EDGE = 0.6  # The change in colour that stops the blur. Only strong edges should.
@@ -40,7 +40,7 @@ class Painting(Chunked):
         painted = paint(rows["saliency"], rows["labels"])[:, None]
         others = paint(whole["saliency"][pairs], whole["coarse"][pairs])[:, None]
         others = warp(others, rows["flow"].flatten(0, 1)).unflatten(0, [-1, 2]).mean(1)
-        maps = torch.lerp(painted, resize(others, painted.shape[2], painted.shape[3]), self.PARTNERS_SHARE)
+        maps = torch.lerp(painted, resize(others, painted.shape[2], painted.shape[3]), rows["partners_share"])
         if self.colour is not None:
             odds = local_colour_odds(torch.sigmoid((maps - self.level) * self.SHARPNESS), frames)
             raised = maps * torch.exp(self.colour * odds.log())
@@ -53,6 +53,8 @@ class Painting(Chunked):
         """Return `(B, T, H, W)` maps of the size of the scene's frames, for `(B, T, N)` saliency."""
         rows = {"saliency": saliency, "frames": scene.frames, "labels": scene.labels, "flow": scene.flow}
         rows["partner_rows"] = flat_index(scene.partners, saliency.shape[1])
+        ahead, behind = scene.partners[..., None, None, None].unbind(2)  # Near a clip's ends they are one frame.
+        rows["partners_share"] = self.PARTNER_SHARE * (2 - (ahead == behind).to(saliency.dtype))
         whole = {"saliency": saliency.flatten(0, 1), "coarse": scene.half_labels.flatten(0, 1)}
         return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..runtime.stage import Stage
-from ..vision.tensors import ramp
+from ..vision.tensors import ramp, soft_mask, softmax_
 from .trusted_diffusion import frame_gaps
 
 
@@ -22,15 +22,10 @@ class Presence(Stage):
 
     def forward(self, saliency: Tensor, areas: Tensor, has_object: Tensor) -> Tensor:
         """Return `(B, T)` in [0, 1], for `(B, T, N)` saliency and areas, and `Carried.has_object`."""
-        area, gaps = (ramp(saliency, 0.3, 0.7) * areas).sum(2, keepdim=True), frame_gaps(has_object)
-        penalty = (1 - has_object[:, None]) * (1e3 + self.SHARPNESS * saliency.shape[1])  # It outweighs any gap.
-        usual_area = _weights(penalty + gaps / self.SPAN) @ area
-        nearest = _weights(penalty + gaps * self.SHARPNESS)
+        area, gaps = (soft_mask(saliency) * areas).sum(2, keepdim=True), frame_gaps(has_object)
+        penalty = (has_object[:, None] - 1) * (1e3 + self.SHARPNESS * saliency.shape[1])  # It outweighs any gap.
+        usual_area = softmax_(penalty - gaps / self.SPAN) @ area
+        nearest = softmax_(penalty - gaps * self.SHARPNESS)
         was_whole = nearest @ ramp(area / (usual_area + 1e-6), *self.WHOLE)
         is_found = ramp(area / (nearest @ usual_area + 1e-6), *self.FOUND)
         return torch.maximum(has_object, (was_whole * is_found)[..., 0])
-
-
-def _weights(costs: Tensor) -> Tensor:
-    """Return the softmin over the last dimension, without slow denormals."""
-    return (costs.detach().amin(-1, keepdim=True) - costs).clamp(min=-40.0).softmax(-1)

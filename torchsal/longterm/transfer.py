@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ..ops import distances, topology_cost
 from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage, weight
+from ..vision.tensors import softmax_
 from .patterns import Patterns, Targets
 
 
@@ -51,7 +52,7 @@ class Transfer(Stage):
             costs = topology_cost(apart, targets.rings, targets.gates, self.unmatched)
             # Against a pattern's mean cost, or one with unusual neighbours would lose to a plain one everywhere.
             score = score.addcmul_(costs - costs.mean(1, keepdim=True), self.topology, value=-1)
-        shares = score.sub_(score.detach().amax(2, keepdim=True)).clamp_(min=-40.0).softmax(2)  # No slow denormals.
+        shares = softmax_(score)
         return Votes(shares.bmm(patterns.saliency[..., None])[..., 0], shares)
 
 

@@ -9,7 +9,7 @@ from ..cues.diffusion import Diffusion
 from ..cues.evidence import Evidence
 from ..runtime.stage import Stage, make_constant
 from ..vision.scene import Scene
-from ..vision.tensors import quantile, ramp
+from ..vision.tensors import quantile, ramp, soft_mask
 
 
 class Carried(NamedTuple):
@@ -30,7 +30,7 @@ class Carried(NamedTuple):
 
 def agreement(first: Tensor, second: Tensor, areas: Tensor, least_area: float = 1e-4) -> Tensor:
     """Return the `(...)` soft IoU of what two `(..., N)` maps mark, on superpixels of these `areas`."""
-    first, second = ramp(first, 0.3, 0.7), ramp(second, 0.3, 0.7)
+    first, second = soft_mask(first), soft_mask(second)
     shared, either = (torch.minimum(first, second) * areas).sum(-1), (torch.maximum(first, second) * areas).sum(-1)
     return (shared + least_area) / (either + least_area)
 
@@ -55,13 +55,12 @@ class TrustedDiffusion(Stage):
     PEAK = (0.2, 0.6)  # The greatest value of a map that marks nothing, and the least of one that counts in full.
     AGREEMENT = (0.1, 0.6)  # The `agreement` with the first pass up to which a map is contradicted, and from which not.
     LEAST_TRUST = 0.02  # What a contradicted map keeps of its weight.
-    MIN_RANGE = 0.7  # A weaker carried map is not raised to 1. The object may have gone.
     REACH_FRAMES = 4.0  # A frame's reach falls by a factor of e over this many frames.
 
     def __init__(self) -> None:
         super().__init__()
         self.diffusion = make_constant(Diffusion(space=15.0, time=80.0, colour=22.0, gain=1.4, steps=30))
-        self.diffusion.MIN_RANGE = self.MIN_RANGE
+        self.diffusion.MIN_RANGE = 0.7  # A weaker carried map is not raised to 1. The object may have gone.
 
     def trust(self, has_object: Tensor, sparse: Tensor) -> Tensor:
         """Return each frame's weight in the first pass. All are `(B, T)`."""

@@ -60,7 +60,22 @@ def median(values: Tensor) -> Tensor:
     return quantile(values, 0.5)
 
 
+def scale_by_quantile(values: Tensor, fraction: float, min_peak: float = 1e-6) -> Tensor:
+    """Scale the last dimension so that its `fraction` quantile, or else `min_peak`, is 1, and clamp at 1."""
+    return (values / quantile(values, fraction).clamp(min=min_peak)).clamp(max=1)
+
+
 def min_max_scale(values: Tensor, min_range: float) -> Tensor:
     """Scale the last dimension to [0, 1]. A range under `min_range` is scaled less, so that noise stays small."""
     shifted = values - values.amin(-1, keepdim=True)
     return shifted / shifted.amax(-1, keepdim=True).clamp(min=min_range)
+
+
+def softmax_(scores: Tensor) -> Tensor:
+    """Return the softmax of the last dimension, without the denormals that slow a CPU. It overwrites `scores`."""
+    return scores.sub_(scores.detach().amax(-1, keepdim=True)).clamp_(min=-40.0).softmax(-1)
+
+
+def soft_mask(saliency: Tensor) -> Tensor:
+    """Return what `saliency` marks: 0 where it is clearly under one half, and 1 where it is clearly over."""
+    return ramp(saliency, 0.3, 0.7)
