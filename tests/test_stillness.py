@@ -35,6 +35,11 @@ def test_noise_and_drifting_light_need_no_model(objects):
     assert not results[1].saliency.any()
 
 
+def test_a_live_stream_rests_from_its_first_window():
+    results, windows = streamed(film(40, size=SIZE).video, lag=14)
+    assert (len(results), windows) == (40, 0)
+
+
 def test_an_object_between_two_still_stretches_is_found():
     video, truth = film(240, (0.12, along((125, -1, 0), (160, 1, 0))), size=SIZE)
     results, windows = streamed(iter(video), objects=True)
@@ -58,9 +63,11 @@ def test_the_least_that_the_model_finds_is_not_still(actor, gain):
     assert not StillnessTest()([(gain * film(64, actor, size=(240, 320)).video).round().byte()])
 
 
-@pytest.mark.parametrize(("short_side", "dtype"), [(64, torch.float32), (60, torch.float64), (32, torch.float32)])
-def test_previews_of_a_still_file_change_no_result(short_side, dtype, tmp_path, monkeypatch):
-    video = film(200, (0.12, along((150, -1, 0), (175, 1, 0))), size=(144, 192)).video
+@pytest.mark.parametrize(
+    ("short_side", "dtype", "start"), [(64, torch.float32, 150), (60, torch.float64, 150), (32, torch.float32, 58)]
+)
+def test_previews_of_a_still_file_change_no_result(short_side, dtype, start, tmp_path, monkeypatch):
+    video = film(start + 50, (0.12, along((start, -1, 0), (start + 25, 1, 0))), size=(144, 192)).video
     path = write_video(tmp_path / "a.mp4", video.permute(0, 2, 3, 1).contiguous().numpy(), options={"g": "1"})
     model, previews, make = LongTermSaliency(short_side=short_side).to(dtype), [], FrameUploader.previews
     monkeypatch.setattr(FrameUploader, "previews", lambda *given: previews.append(1) or make(*given))
@@ -93,7 +100,7 @@ def test_a_live_stream_rests_too_and_wakes_with_real_frames(tmp_path):
 def test_a_window_after_the_waking_one_keeps_its_real_context():
     real, previews = torch.rand(16, 3, 8, 8), torch.zeros(2, 3, 4, 4)
     buffer = SimpleNamespace(previews_end=16, peek=lambda start, stop: [real[start:stop]])
-    analyser = SimpleNamespace(size=(8, 8), short_side=4, buffer=buffer, reduce=lambda frames: frames)
+    analyser = SimpleNamespace(ask_for_previews=bool, buffer=buffer, reduce=lambda frames: frames)
     state = WindowedState(frame_count=16, frames=[real[:14], previews], context=10, waiting=6)
     LongTermAnalyser.switch_previews(analyser, state, was_idle=False)
     assert torch.equal(torch.cat(state.frames), real)

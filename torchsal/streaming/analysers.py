@@ -111,17 +111,23 @@ class LongTermAnalyser:
         if self.stillness is None:
             return False
         views = self.earlier_views(state)
-        if not state.is_idle and state.frame_count - state.views[0][0] < self.stillness.LEAST_FRAMES:
-            return False
         if state.model_state is not None and bool((state.model_state.maps > 0.5).any()):
             return False
         batches = [batch[:: self.stillness.STRIDE] for batch in state.frames]
         return self.stillness([*batches, *views, *([] if ahead is None else [ahead])])
 
+    def ask_for_previews(self, are_enough: bool) -> None:
+        is_smaller = are_enough and min(self.size) > self.short_side
+        self.buffer.preview_size = working_size(*self.size, StillnessTest.SHORT_SIDE) if is_smaller else None
+
+    def begin(self, frames: Tensor) -> None:
+        """Take the stream's first batch. If nothing moves in it, previews will probably do for the first window."""
+        if self.stillness is not None and frames.is_cpu:
+            self.ask_for_previews(self.stillness([frames[:: self.stillness.STRIDE]]))
+
     def switch_previews(self, state: WindowedState, was_idle: bool) -> None:
         """Ask for previews while nothing happens, and for a window's real frames once something does."""
-        small = working_size(*self.size, StillnessTest.SHORT_SIDE)
-        self.buffer.preview_size = small if state.is_idle and min(self.size) > self.short_side else None
+        self.ask_for_previews(state.is_idle)
         if not state.is_idle and self.buffer.previews_end > state.frame_count - state.waiting:
             frames = list(map(self.reduce, self.buffer.peek(state.frame_count - state.waiting, state.frame_count)))
             # The real frames of an idle context are gone, and nothing moved in them.

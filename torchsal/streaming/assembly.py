@@ -70,7 +70,7 @@ def _windowed_estimator(
         lookahead=None if has_lag else Lookahead(buffer.sample_ahead(), reduce, buffer.device),
         buffer=buffer,
     )
-    return WindowedEstimator(first_step, analyser, *common_arguments)
+    return WindowedEstimator(first_step, analyser, *common_arguments, analyser.begin)
 
 
 def build_stream(model: nn.Module, buffer: FrameBuffer, options: StreamOptions) -> Stream:

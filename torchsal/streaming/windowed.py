@@ -49,6 +49,7 @@ class WindowedEstimator:
         analyse: estimates the window in a state, given how many of its last frames will be the next one's first.
         seams: as in `stream`.
         copies: makes each estimate's `frames`, if objects are wanted.
+        begin: is shown the stream's first batch, once that is reduced.
     """
 
     reduce: Callable[[Tensor], Tensor]
@@ -57,6 +58,7 @@ class WindowedEstimator:
     cut_finder: CutFinder
     seams: Container[int]
     copies: WorkingCopies | None
+    begin: Callable[[Tensor], None] | None = None
 
     def start(self) -> WindowedState:
         return WindowedState()
@@ -90,6 +92,8 @@ class WindowedEstimator:
         check_video(frames)
         with self.cut_finder.running():
             frames = self.reduce(frames)
+            if state.frame_count == 0 and self.begin is not None:
+                self.begin(frames)
             state.last_frame, cuts = self.cut_finder(state.last_frame, frames, state.is_idle)
         first, start, full = state.frame_count, 0, self.plan.advance + self.plan.overlap
         while start < len(frames):
