@@ -9,7 +9,7 @@ from ..ops import blur, resize
 from ..runtime.chunks import Chunked, write_rows
 from ..vision.frames import as_kernel_input, check_video
 from ..vision.tensors import dilate_maps, ramp
-from .smoothing import FrameMatching, History, RunningMean, running_mean
+from .smoothing import FrameMatching, RunningMean, running_mean
 
 
 class Cutout(NamedTuple):
@@ -23,8 +23,8 @@ class MattingState(NamedTuple):
     """What `Matting` keeps of a shot: its last `frame`, and the running means of `masks` and `alpha`."""
 
     frame: Tensor
-    masks: list[History]
-    alpha: list[History]
+    masks: list[RunningMean]
+    alpha: list[RunningMean]
 
 
 class _ColourModel(NamedTuple):
@@ -171,7 +171,7 @@ class Matting(Chunked):
         frames = frames / 255 if frames.dtype == torch.uint8 else frames
         masks = _coverage(masks[:, None], frames.dtype)
         last, motion = self.matching(None if state is None else state.frame, frames, flow)
-        near, no_history = self.near_edge(masks, motion.flow), torch.jit.annotate(list[History], [])
+        near, no_history = self.near_edge(masks, motion.flow), torch.jit.annotate(list[RunningMean], [])
 
         aligned = RunningMean(masks, self.MASK_MEMORY * near * motion.aligned, motion.flow)
         mask_history, masks = running_mean(no_history if state is None else state.masks, aligned, self.ROUNDS)

@@ -27,43 +27,35 @@ class RunningMean(NamedTuple):
     flow: Tensor | None
 
 
-class History(NamedTuple):
-    """The fields of one round's `RunningMean` for the latest frames, a row at a time, so that none is moved along."""
-
-    means: list[Tensor]
-    carried: list[Tensor]
-    flow: list[Tensor]
-
-
-def _delay(latest: list[Tensor], values: Tensor, delay: int) -> tuple[Tensor, list[Tensor]]:
+def _delay(latest: Tensor | None, values: Tensor, delay: int) -> tuple[Tensor, Tensor]:
     """Return the rows that come `delay` before `values`, and the new `latest`. The first row is its own past."""
-    count, past = values.shape[0], latest if len(latest) > 0 else [values[:1]] * delay
-    if count == 1:
-        return past[0], past[1:] + [values]
-    delayed = torch.cat(past[:count] + [values[:-delay]])
-    return delayed, past[count:] + list(values[-delay:].clone().split(1))
+    count = values.shape[0]
+    past = values[:1].expand(delay, -1, -1, -1) if latest is None else latest
+    if count <= delay:
+        return past[:count], torch.cat([past[count:], values])
+    return torch.cat([past, values[:-delay]]), values[-delay:].clone()
 
 
-def running_mean(history: list[History], now: RunningMean, rounds: int) -> tuple[list[History], Tensor]:
+def running_mean(history: list[RunningMean], now: RunningMean, rounds: int) -> tuple[list[RunningMean], Tensor]:
     """Average each frame of `now` with up to `2 ** rounds - 1` earlier ones. Return the next `history` too.
 
     Each round doubles the runs of all frames at once, so no step is taken frame by frame, and the result is the same
     however a shot is divided into calls. `history` is empty for the first.
     """
-    kept: list[History] = []
+    kept: list[RunningMean] = []
     height, width = now.means.shape[2], now.means.shape[3]
     for index in range(rounds):
-        delay, past = 1 << index, history[index] if len(history) > 0 else History([], [], [])
-        means, last_means = _delay(past.means, now.means, delay)
-        carried, last_carried = _delay(past.carried, now.carried, delay)
-        flow, last_flow = now.flow, past.flow
+        delay, past = 1 << index, history[index] if len(history) > 0 else None
+        means, last_means = _delay(None if past is None else past.means, now.means, delay)
+        carried, last_carried = _delay(None if past is None else past.carried, now.carried, delay)
+        flow, last_flow = now.flow, now.flow
         if flow is not None:
             means = warp(means, resize_flow(flow, height, width))
+            if index < rounds - 1:  # No round follows the last, to need the longer run's flow.
+                earlier, last_flow = _delay(None if past is None else past.flow, flow, delay)
+                carried, flow = warp(carried, flow), flow + warp(earlier, flow)
+        kept.append(RunningMean(last_means, last_carried, last_flow))
         share = resize(now.carried / (1 + now.carried), height, width)
-        if flow is not None and index < rounds - 1:  # No round follows the last, to need the longer run's flow.
-            earlier, last_flow = _delay(past.flow, flow, delay)
-            carried, flow = warp(carried, flow), flow + warp(earlier, flow)
-        kept.append(History(last_means, last_carried, last_flow))
         now = RunningMean(torch.lerp(now.means, means, share), now.carried * carried, flow)
     return kept, now.means
 
@@ -95,7 +87,7 @@ class FrameMatching(Stage):
 
     def __init__(self) -> None:
         super().__init__()
-        self.flow, self.cut_score = DenseFlow(warps=2, steps=8), CutScore()
+        self.flow, self.cut_score = DenseFlow(warps=2, steps=8, full_size=False), CutScore()
 
     def agreement(self, distance: Tensor, size: list[int]) -> Tensor:
         return 1 - ramp(blur(resize(distance, size[0], size[1])), self.SAME, self.OTHER)
@@ -110,7 +102,7 @@ class FrameMatching(Stage):
         small = resize(frames, size[0], size[1])
         small_before = torch.cat([resize(before, size[0], size[1]), small[:-1]])
         if flow is None:
-            flow = self.flow(small, small_before)
+            flow = resize_flow(self.flow(small, small_before), size[0], size[1])
             is_same_shot = self.cut_score.under(small, small_before, flow)[:, None, None, None] < self.cut_score.CUT[0]
         else:
             flow = resize_flow(flow.to(small.dtype), size[0], size[1])
