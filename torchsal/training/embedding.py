@@ -4,7 +4,6 @@ Patterns from a few frames of a clip vote on all of those, by features and topol
 of all that moves, or of one object among several, so that the embedding must tell objects from each other too.
 """
 
-import argparse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from ..longterm.model import LongTermSaliency
 from ..longterm.overrides import Overrides
 from ..longterm.resemblance import Resemblance
 from ..vision.scene import Scene
+from .arguments import fit_parser
 from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
 from .losses import decode_masks
 from .objects.generator import ObjectSceneGenerator
@@ -110,11 +110,7 @@ def fit_embedding(examples: list[EmbeddedClip], steps: int) -> SuperpixelEmbeddi
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}")
-    parser.add_argument("--output", type=Path, default=EMBEDDING_FILE, help="the file to write")
-    parser.add_argument("--effort", type=float, default=1.0, help="scales the numbers of clips and of steps")
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser = fit_parser(__doc__, EMBEDDING_FILE)
     options = parser.parse_args(arguments)
     clips, steps = (max(round(options.effort * count), 1) for count in (CLIPS, STEPS))
     save_weights(fit_embedding(make_examples(options.data, clips, options.device), steps), options.output)

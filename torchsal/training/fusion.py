@@ -14,6 +14,7 @@ from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, FILES, FOLDER, save_fusion
 from ..longterm.model import LongTermSaliency
 from ..vision.dinov2 import DEFAULT_MODEL, DINOv2
+from .arguments import fit_parser
 from .fusion_loop import FitSchedule, LabelledBatch, fit_fusion, stack_clips
 from .labelled import LabelledClip, read_set
 from .scenes.assets import AssetLibrary
@@ -113,14 +114,10 @@ def fit_twice(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}")
-    parser.add_argument("--output", type=Path, default=FOLDER, help="the folder to write to")
+    parser = fit_parser(__doc__, FOLDER)
     parser.add_argument("--held-out", type=Path, default=Path("out/held-out"), help="the folder for the first fits")
     parser.add_argument("--only", choices=["default", "dinov2"], help="dinov2 starts from the default's first fit")
-    parser.add_argument("--effort", type=float, default=1.0, help="scales the number of batches")
     parser.add_argument("--features-from", default=DEFAULT_MODEL, help="a folder that holds DINOv2")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
     sets = read_sets(options.data)
     for folder in (options.output, options.held_out):

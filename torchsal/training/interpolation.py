@@ -5,7 +5,6 @@ masks, which stand for those of SAM 2. Its target is the same kind of map of the
 are never used. Examples are kept in the work folder, so the same command goes on after an interruption.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from ..ops import blur
 from ..runtime.precision import has_fast_bfloat16
 from ..vision.frames import ExposureGain
 from ..vision.in_between import ReferenceFlow, frames_in_between
+from .arguments import fit_parser
 from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
 from .losses import decode_masks, soft_iou
 from .objects.generator import ObjectSceneGenerator
@@ -161,12 +161,8 @@ def fit_interpolation(examples: list[Crops], steps: int, device: torch.device) -
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the sets {', '.join(SET_SHARES)}")
-    parser.add_argument("--output", type=Path, default=INTERPOLATION_FILE, help="the file to write")
+    parser = fit_parser(__doc__, INTERPOLATION_FILE)
     parser.add_argument("--work", type=Path, default=Path("out/interpolation"), help="the folder for the examples")
-    parser.add_argument("--effort", type=float, default=1.0, help="scales the numbers of clips and of steps")
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
     steps = max(round(options.effort * STEPS), 1)
     examples = make_examples(options.data, options.effort, options.work, options.device)

@@ -6,16 +6,14 @@ With `--start`, earlier weights take the place of the first fit, and no fold is 
 Whatever is finished is kept in the work folder, so the same command goes on after an interruption.
 """
 
-import argparse
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from ...objects.detections import DetectionDecoder
 from ...objects.detector import Detector
 from ...objects.weights import WEIGHTS_FILE, load_networks, save_networks
+from ..arguments import fit_parser
 from .association import fit_association
 from .detected_clips import detect_clip
 from .detector import fit_detector
@@ -29,15 +27,11 @@ ASSOCIATION_STEPS = 12_000  # The steps of the linker's fit in the last pass. Th
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds the labelled sets; see docs/training.md")
-    parser.add_argument("--output", type=Path, default=WEIGHTS_FILE, help="the file to write")
+    parser = fit_parser(__doc__, WEIGHTS_FILE)
     parser.add_argument("--work", type=Path, default=Path("out/objects"), help="for clips, checkpoints and the folds")
-    parser.add_argument("--effort", type=float, default=1.0, help="scales the numbers of clips and of steps")
     variants = parser.add_mutually_exclusive_group()
     variants.add_argument("--start", type=Path, help="weights whose detector is fitted on, with all clips")
     variants.add_argument("--without-topology", action="store_true", help="fit only the folds, for an ablation")
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args(arguments)
     counts = BATCHES, FIRST_STEPS, LATER_STEPS, ASSOCIATION_STEPS
     count, first_steps, later_steps, steps = (max(round(options.effort * count), 1) for count in counts)

@@ -98,5 +98,19 @@ SQUARES = BatchSpec(
     common=0.4,
 )
 """Long clips of small people, from which the association learns who is who after they have stood together."""
-BATCH_SPECS = (*[MIXED] * 7, *[LARGE, LONG, SQUARES] * 2, *[SHADOWS] * 5, *[PEOPLE, MEETINGS] * 3, SWARMS, ROADS)
+TRAFFIC = BatchSpec(
+    kinds={"traffic": 1},
+    sizes={(240, 428): 0.6, (180, 320): 0.4},
+    lengths={16: 0.5, 32: 0.5},
+    true_masks=0,
+)
+"""Cars in neighbouring lanes, which move alike and are two, and lorries, whose cab and load are one."""
+BATCH_SPECS = (
+    *[MIXED] * 7,
+    *[LARGE, LONG, SQUARES] * 2,
+    *[SHADOWS] * 5,
+    *[PEOPLE, MEETINGS, TRAFFIC] * 3,
+    SWARMS,
+    ROADS,
+)
 """Batch number `n` is drawn from the spec at `n` modulo their number."""

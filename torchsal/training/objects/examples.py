@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ...longterm.model import LongTermSaliency
+from ...longterm.planning import strides_for_motion
 from ...objects.detector import cell_flow
 from ...objects.inputs import InputResampler
 from ...vision.estimates import estimate_from_result
@@ -36,6 +37,8 @@ FOLDS = {
 """How the `SET/NAME` of each fold's clips begins. A fit on one fold is scored on the other. The rest are common."""
 SET_ODDS = {"davis-train": 1, "streets": 1.5, "pedestrians": 1.2, "instances": 0.5, "handheld": 0.8, "fixed-camera": 0}
 """The sets that are read, and the odds of each as real footage. One without ids gives only cutouts and backgrounds."""
+LEAST_ANALYSED = 6
+"""A short clip gets the stride that a long one with its motion would, if that leaves this many frames to analyse."""
 RenderedBatch = tuple[GeneratedClip, str, bool, bool]
 """Clips with a leading `B`, their fold, whether they are real, and whether their true masks replace the model's."""
 
@@ -115,7 +118,7 @@ class ObjectDataset(Dataset[RenderedBatch]):
 
 @torch.no_grad()
 def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
-    """Return the clips with the model's maps and flow, on its device."""
+    """Return the clips with the model's maps and flow, on its device. This sets the model's stride."""
     clips, fold, is_real, uses_true_masks = batch
     frames, masks, owners, boxes = (torch.as_tensor(field, device=model.precision.device) for field in clips)
     frames, resampler = frames.permute(0, 1, 4, 2, 3).contiguous(), InputResampler().to(frames.device)
@@ -124,6 +127,7 @@ def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
             results = (result_from_saliency(mask.float(), mask.new_ones(len(mask))) for mask in masks)
             estimates = list(map(estimate_from_result, results))
         else:
+            model.stride = max(min(int(strides_for_motion(frames).min()), frames.shape[1] // LEAST_ANALYSED), 1)
             estimates = model.estimates(frames, False)
         rect = full_frame(frames)
         inputs = [resampler(estimates[index]._replace(frames=clip), rect, None) for index, clip in enumerate(frames)]
