@@ -51,6 +51,12 @@ def test_slower_motion_gets_a_longer_stride_also_in_the_dark_and_between_bars(sp
     assert [stride_of(clip) for clip in (video, video // 3, F.pad(video, [0, 0, 40, 40]))] == [stride] * 3
 
 
+@pytest.mark.parametrize(("pixels_a_frame", "stride"), [(0.5, 4), (3, 2), (6, 1)])
+def test_a_small_ball_beside_something_large_and_slow_sets_the_stride(pixels_a_frame, stride):
+    ball = 4 / 240, lambda t: ((t - 18) * pixels_a_frame / 240, -0.3)
+    assert stride_of(film(36, (0.22, lambda t: (0.004 * t, 0.2)), ball, size=(240, 400)).video) == stride
+
+
 def test_a_short_clip_keeps_enough_frames():
     video = with_speed(0.005).video
     assert [stride_of(video[:count]) for count in (1, 17, 18, 26, 27)] == [1, 1, 2, 2, 3]

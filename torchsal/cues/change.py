@@ -46,8 +46,8 @@ class Change(NamedTuple):
 
 def change_score(distance: Tensor, spread: Tensor, noise: float = 0.01) -> Tensor:
     """Score a distance in colour from 0 to 1 against the usual one, `spread + noise`. Three times that scores 0.5."""
-    squares = distance.square()
-    return squares / (squares + (3 * (spread + noise)).square())
+    squares, usual = distance.square(), spread + noise
+    return squares / squares.addcmul(usual, usual, value=3 * 3)
 
 
 class PlateComparison(Chunked):

@@ -59,7 +59,7 @@ class PlateFit(Chunked):
         plate = weighted_mode(colours, weights)
 
         errors = squared_errors(colours, plate)
-        inliers, distances = 1 / (1 + errors / self.TOLERANCE**2).square(), (errors + 1e-9).sqrt()
+        inliers, distances = torch.rsub(errors, 1, alpha=-(self.TOLERANCE**-2)).pow(-2), (errors + 1e-9).sqrt()
         agreement = quality * inliers
         credit = background.square().square() * reliability.clamp(min=1)
         support = agreement * (credit + ramp(ghost_score, 0.0, self.SURE_GHOST_SCORE) * 4)

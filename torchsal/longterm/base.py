@@ -17,9 +17,10 @@ from ..ops import resize
 from ..result import Result
 from ..runtime.chunks import set_chunk_size, write_rows
 from ..runtime.replay import forget_graphs, run_with_graph
+from ..runtime.settings import SHORT_SIDE
 from ..runtime.stage import Stage
 from ..vision.estimates import Estimate
-from ..vision.frames import SHORT_SIDE, ExposureGain, Footage, ResizeClips, as_clips, check_video, working_size
+from ..vision.frames import ExposureGain, Footage, ResizeClips, as_clips, check_video, working_size
 from ..vision.letterbox import crop, find_crops, full_frame
 from ..vision.scene import Scene
 from ..vision.superpixels import MapPooling

@@ -19,8 +19,9 @@ from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
 from ..fusion.rounds import Fusion
 from ..fusion.weights import DINOV2_FEATURES, shipped_embedding, shipped_fusion, shipped_interpolation
+from ..runtime.settings import SHORT_SIDE
 from ..vision.dinov2 import DINOv2
-from ..vision.frames import SHORT_SIDE, Footage, even_working_size, working_size
+from ..vision.frames import Footage, even_working_size, working_size
 from ..vision.scene import FrontEnd, Scene, half_size_scene
 from ..vision.tensors import median, soft_mask
 from . import contracts

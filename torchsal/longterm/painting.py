@@ -53,8 +53,8 @@ class Painting(Chunked):
         """Return `(B, T, H, W)` maps of the size of the scene's frames, for `(B, T, N)` saliency."""
         rows = {"saliency": saliency, "frames": scene.frames, "labels": scene.labels, "flow": scene.flow}
         rows["partner_rows"] = flat_index(scene.partners, saliency.shape[1])
-        ahead, behind = scene.partners[..., None, None, None].unbind(2)  # Near a clip's ends they are one frame.
-        rows["partners_share"] = self.PARTNER_SHARE * (2 - (ahead == behind).to(saliency.dtype))
+        ahead, behind = scene.partners.reshape(saliency.shape[0], -1, 2, 1, 1, 1).unbind(2)
+        rows["partners_share"] = self.PARTNER_SHARE * (2 - (ahead == behind).to(saliency.dtype))  # A frame counts once.
         whole = {"saliency": saliency.flatten(0, 1), "coarse": scene.half_labels.flatten(0, 1)}
         return self.over_clips(rows, whole, [], scene.labels.shape[2] * scene.labels.shape[3])["maps"]
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..ops import resize
 from ..ops.tracing import can_read_back
 from ..vision.frames import as_kernel_input, working_size
 from ..vision.letterbox import CropRect, crop, crops_within, full_frame, lit_lines
+from ..vision.tensors import median
 
 
 class ClipPlan(NamedTuple):
@@ -18,31 +20,57 @@ class ClipPlan(NamedTuple):
     stride: int
 
 
-def abruptness(clips: Tensor, samples: int = 12, short_side: int = 15, noise: float = 1e-6) -> Tensor:
-    """Return `(B,)`: how badly the mean of a frame's two neighbours predicts it, against how much frames change.
-
-    It is near 0 for motion well under a pixel of a thumbnail with this `short_side`, and about 1.2 for unrelated
-    frames or flicker. Whatever changes most decides, be it the camera or one small object. It looks at up to
-    `samples` frames, and a mean squared change under `noise` counts for little.
-    """
+def sample_triples(clips: Tensor, samples: int = 12, short_side: int = 60) -> Tensor:
+    """Return `(B, n, 3, 3, h, w)`: up to `samples` runs of three frames of each clip, shrunk to this `short_side`."""
     count, (height, width) = clips.shape[1], working_size(clips.shape[3], clips.shape[4], short_side, 3.0, 1)
     clips, step = clips.detach(), (count + samples - 3) // samples
     triples = [clips[:, offset : count - 2 + offset : step].flatten(0, 1) for offset in range(3)]
     small = torch.stack([resize(as_kernel_input(frames, frames), height, width) for frames in triples], 1)
-    small = small.view(clips.shape[0], -1, 3, 3 * height * width)
+    return small.view(clips.shape[0], -1, 3, 3, height, width)
+
+
+def abruptness(triples: Tensor, short_side: int = 15, noise: float = 1e-6) -> Tensor:
+    """Return `(B,)`: how badly the mean of a frame's two neighbours predicts it, against how much frames change.
+
+    It is near 0 for motion well under a pixel of a thumbnail with this `short_side`, and about 1.2 for unrelated
+    frames or flicker. Whatever changes most decides, be it the camera or one small object. A mean squared change
+    under `noise` counts for little.
+    """
+    height, width = working_size(triples.shape[4], triples.shape[5], short_side, 3.0, 1)
+    small = resize(triples.flatten(0, 2), height, width).view(triples.shape[0], -1, 3, 3 * height * width)
     steps = small.diff(dim=2)
     floor = 4 * noise * small.amax([1, 2, 3]).clamp(0.125, 0.5).square()  # Dark clips are brightened for analysis.
     change = floor.add(steps.square().mean([1, 2, 3]), alpha=2)
     return (steps.diff(dim=2).square().mean([1, 2, 3]) / change).sqrt()
 
 
-def choose_strides(clips: Tensor, stride: int | None, bounds: tuple[float, float, float] = (0.8, 0.45, 0.36)) -> Tensor:
-    """Return the `(B,)` strides. Unless given, they are 1, plus 1 for each of the `bounds` above the `abruptness`."""
+def speck_abruptness(triples: Tensor, near: int = 5, far: int = 13, share: float = 0.7, noise: float = 0.012) -> Tensor:
+    """Return `(B,)`: the same for the most abrupt of the small things that move alone, as a ball does beside a player.
+
+    The models lose such a thing once it moves by more than its own size. It has this `share` of the squared change
+    in a square of `far` pixels within one of `near` pixels, beyond `noise`, and does so in half of the `triples`.
+    """
+    steps = triples.flatten(0, 1).diff(dim=1)
+    change, error = steps.square().sum([1, 2])[:, None], steps.diff(dim=1).square().sum(2)
+    own = F.avg_pool2d(change, near, 1, near // 2, divisor_override=1) + 1e-9
+    around = F.avg_pool2d(change, far, 1, far // 2, divisor_override=1)
+    ratios = F.avg_pool2d(error, near, 1, near // 2, divisor_override=2) / own * (own.sub(around, alpha=share) > noise)
+    return median(ratios.amax([1, 2, 3]).view(triples.shape[0], -1))[:, 0].sqrt()
+
+
+def strides_for_motion(clips: Tensor, bounds: tuple[float, float, float] = (0.78, 0.44, 0.35)) -> Tensor:
+    """Return the `(B,)` strides that the motion allows: 1, plus 1 for each of the `bounds` above its abruptness."""
+    triples = sample_triples(clips)
+    measured = torch.maximum(abruptness(triples), speck_abruptness(triples))
+    return 1 + (measured < bounds[0]) + (measured < bounds[1]) + (measured < bounds[2])
+
+
+def choose_strides(clips: Tensor, stride: int | None) -> Tensor:
+    """Return the `(B,)` strides: the given one, or else those for the motion, as far as the clips' length allows."""
     most = most_stride(clips.shape[1], stride)
     if stride is not None or most == 1:
         return torch.full([clips.shape[0]], most, device=clips.device)
-    measured = abruptness(clips)
-    return (1 + (measured < bounds[0]) + (measured < bounds[1]) + (measured < bounds[2])).clamp(max=most)
+    return strides_for_motion(clips).clamp(max=most)
 
 
 def most_stride(count: int, stride: int | None, least_frames: int = 9, least_if_given: int = 4) -> int:

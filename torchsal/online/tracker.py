@@ -13,11 +13,12 @@ from ..ops import resize, resize_flow, upsample
 from ..result import Result
 from ..runtime.chunks import write_rows
 from ..runtime.replay import forget_graphs, run_with_graph
+from ..runtime.settings import SHORT_SIDE
 from ..runtime.stage import Stage, weight
 from ..runtime.transfer import read_back
 from ..vision.estimates import Estimate, estimate_from_result
 from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
-from ..vision.frames import SHORT_SIDE, as_clips, as_kernel_input, check_frame, working_size
+from ..vision.frames import as_clips, as_kernel_input, check_frame, working_size
 from ..vision.letterbox import CropRect, crop, find_crops, full_frame, is_lit_outside
 from ..vision.shots import CutScore
 from ..vision.upsampling import map_confidence, result_from_dict, result_to_dict, upsample_to_frames

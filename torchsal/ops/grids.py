@@ -31,6 +31,8 @@ def neighbours(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 def labels_at(labels: Tensor, height: int, width: int) -> Tensor:
     """Resample `(B, H, W)` labels to another size."""
     down, across = labels.shape[1], labels.shape[2]
+    if down == 2 * height and across == 2 * width:
+        return labels[:, 1::2, 1::2].contiguous()
     rows = torch.arange(down, 2 * down * height, 2 * down, device=labels.device) // (2 * height)
     columns = torch.arange(across, 2 * across * width, 2 * across, device=labels.device) // (2 * width)
     if height > down:  # Picking columns is the slow step, so it runs at the smaller height.

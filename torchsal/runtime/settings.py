@@ -8,6 +8,8 @@ from ..ops import use_kernels
 from ..ops.switch import uses_kernels
 from .chunks import set_chunk_size
 
+SHORT_SIDE = 240
+"""The size at which the models analyse frames by default, and for which their networks were fitted."""
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -22,7 +24,7 @@ class ModelSettings(NamedTuple):
     @staticmethod
     def of(model: nn.Module) -> "ModelSettings":
         """Read any module's settings. One that lacks a setting gets the default."""
-        chunk_size, short_side = getattr(model, "chunk_size", None), getattr(model, "short_side", 240)
+        chunk_size, short_side = getattr(model, "chunk_size", None), getattr(model, "short_side", SHORT_SIDE)
         return ModelSettings(uses_kernels(model), chunk_size or None, short_side, getattr(model, "stride", None))
 
     def apply(self, stage: Module) -> Module:

@@ -10,9 +10,6 @@ from ..ops import resize
 from ..ops.tracing import can_read_back
 from ..runtime.chunks import Chunk, Chunked, map_chunks
 
-SHORT_SIDE = 240
-"""The size at which the models analyse frames by default, and for which their networks were fitted."""
-
 
 class Footage(NamedTuple):
     """`B` clips of `T` frames, ready for a model.

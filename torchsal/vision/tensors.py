@@ -18,7 +18,7 @@ def systematic_sample(weights: Tensor, count: int) -> Tensor:
     """Draw `(..., count)` indices in proportion to `(..., N)` weights, by systematic sampling without randomness."""
     weights = weights.detach()
     # A sum of integers is the same in any order, and so on any device.
-    totals = (weights * (2.0**30 / weights.amax(-1, keepdim=True).clamp(min=1e-20))).long().cumsum(-1)
+    totals = (weights / weights.amax(-1, keepdim=True).clamp(min=1e-20) * 2.0**30).long().cumsum(-1)
     positions = torch.arange(1, 2 * count, 2, device=weights.device) * totals[..., -1:] // (2 * count)
     return torch.searchsorted(totals, positions).clamp(max=weights.shape[-1] - 1)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SAVE = "maps,masks,boxes,overlay"
 DEFAULT_ASPECT = "9:16"
-SHORT_SIDE = 240
+SHORT_SIDE = 240  # As in `runtime.settings`, which `--help` cannot import without torch.
 
 
 class Settings(NamedTuple):
