@@ -40,6 +40,17 @@ def test_a_live_stream_rests_from_its_first_window():
     assert (len(results), windows) == (40, 0)
 
 
+def test_a_shot_of_two_frames_is_analysed():
+    video, truth = film(2, (0.2, lambda t: (0.08 * t, 0)), size=SIZE)
+    assert pixel_f(torch.stack([result.mask for result in streamed(video)[0]]), truth) > 0.85
+
+
+def test_drawing_on_a_result_makes_no_cut():
+    for result in stream(LongTermSaliency(), film(5, size=SIZE).video, lag=0):
+        assert result.shot == 0
+        result.frame.copy_(result.frame.flip(1, 2))
+
+
 def test_an_object_between_two_still_stretches_is_found():
     video, truth = film(240, (0.12, along((125, -1, 0), (160, 1, 0))), size=SIZE)
     results, windows = streamed(iter(video), objects=True)

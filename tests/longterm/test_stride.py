@@ -1,5 +1,6 @@
 """Analysing one frame in several: which stride a clip gets, and what the frames in between get."""
 
+import cv2
 import pytest
 import torch
 import torch.nn.functional as F
@@ -54,7 +55,15 @@ def test_slower_motion_gets_a_longer_stride_also_in_the_dark_and_between_bars(sp
 @pytest.mark.parametrize(("pixels_a_frame", "stride"), [(0.5, 4), (3, 2), (6, 1)])
 def test_a_small_ball_beside_something_large_and_slow_sets_the_stride(pixels_a_frame, stride):
     ball = 4 / 240, lambda t: ((t - 18) * pixels_a_frame / 240, -0.3)
-    assert stride_of(film(36, (0.22, lambda t: (0.004 * t, 0.2)), ball, size=(240, 400)).video) == stride
+    video = film(36, (0.22, lambda t: (0.004 * t, 0.2)), ball, size=(240, 400)).video
+    assert [stride_of(video), stride_of(video // 5)] == [stride, stride]
+
+
+def test_a_time_code_is_no_ball():
+    video = film(36, (0.22, lambda t: (0.004 * t, 0.2)), size=(240, 400)).video.permute(0, 2, 3, 1).contiguous()
+    for index, frame in enumerate(video.numpy()):
+        cv2.putText(frame, f"12:00:01:{index % 30:02d}", (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+    assert stride_of(video.permute(0, 3, 1, 2)) == 4
 
 
 def test_a_short_clip_keeps_enough_frames():

@@ -48,7 +48,7 @@ def running_mean(history: list[RunningMean], now: RunningMean, rounds: int) -> t
         delay, past = 1 << index, history[index] if len(history) > 0 else None
         means, last_means = _delay(None if past is None else past.means, now.means, delay)
         carried, last_carried = _delay(None if past is None else past.carried, now.carried, delay)
-        flow, last_flow = now.flow, now.flow
+        flow, last_flow = now.flow, torch.jit.annotate(Tensor | None, None)
         if flow is not None:
             means = warp(means, resize_flow(flow, height, width))
             if index < rounds - 1:  # No round follows the last, to need the longer run's flow.

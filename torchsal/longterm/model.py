@@ -17,7 +17,7 @@ from ..cues.propagation import MaskPropagation
 from ..cues.residuals import ResidualMotion
 from ..cues.trajectories import Trajectories
 from ..cues.walks import Graph
-from ..fusion.rounds import Fusion
+from ..fusion.rounds import FirstGuess, Fusion
 from ..fusion.weights import DINOV2_FEATURES, shipped_embedding, shipped_fusion, shipped_interpolation
 from ..runtime.settings import SHORT_SIDE
 from ..vision.dinov2 import DINOv2
@@ -170,11 +170,7 @@ class LongTermSaliency(ClipModel):
         planes, survey = self.first_pass_cues(measured, superpixels, state, ahead)
 
         # 3. The network labels each frame, and describes each superpixel for the learning.
-        guess = self.fusion.first(scene, planes)
-        contracts.check_guess(guess, scene)
-        features = superpixels.features
-        if self.embedding is not None and overrides.features is None:
-            features = self.embedding(scene, guess.state, features)
+        guess, features = self.first_round(scene, planes, superpixels.features, overrides)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
         unchanged = self.unchanged(scene, state)
@@ -209,8 +205,8 @@ class LongTermSaliency(ClipModel):
         superpixels = self.diffuse(measured)
         features, has_colours = superpixels.features, overrides.features is None
         if self.fusion is not None and self.embedding is not None and self.background is not None and has_colours:
-            guess = self.fusion.first(measured.scene, self.first_pass_cues(measured, superpixels, state, ahead)[0])
-            features = self.embedding(measured.scene, guess.state, features)
+            planes = self.first_pass_cues(measured, superpixels, state, ahead)[0]
+            features = self.first_round(measured.scene, planes, features, overrides)[1]
         low_level = superpixels.saliency if overrides.low_level is None else measured.evidence.saliency
         return self.decide_by_learning(measured, features, low_level, overrides.low_level, state)
 
@@ -268,6 +264,18 @@ class LongTermSaliency(ClipModel):
         del planes["first_distance"]  # At this size it is the contrast's first channel.
         planes["drift"] = change.carried
         return planes, survey
+
+    def first_round(
+        self, scene: Scene, planes: dict[str, Tensor], features: Tensor, overrides: Overrides
+    ) -> tuple[FirstGuess, Tensor]:
+        """Return the network's first labels, and the `features` with any embedding. A caller's own stay as they are."""
+        if self.fusion is None:
+            raise ValueError("expected a model that has a fusion")
+        guess = self.fusion.first(scene, planes)
+        contracts.check_guess(guess, scene)
+        if self.embedding is not None and overrides.features is None:
+            features = self.embedding(scene, guess.state, features)
+        return guess, features
 
     def second_pass_cues(
         self,

@@ -21,15 +21,19 @@ class ClipPlan(NamedTuple):
 
 
 def sample_triples(clips: Tensor, samples: int = 12, short_side: int = 60) -> Tensor:
-    """Return `(B, n, 3, 3, h, w)`: up to `samples` runs of three frames of each clip, shrunk to this `short_side`."""
+    """Return `(B, n, 3, 3, h, w)`: up to `samples` runs of three frames of each clip, shrunk to this `short_side`.
+
+    Dark clips are brightened, as they are for their analysis. The colours of the others are doubled.
+    """
     count, (height, width) = clips.shape[1], working_size(clips.shape[3], clips.shape[4], short_side, 3.0, 1)
     clips, step = clips.detach(), (count + samples - 3) // samples
     triples = [clips[:, offset : count - 2 + offset : step].flatten(0, 1) for offset in range(3)]
     small = torch.stack([resize(as_kernel_input(frames, frames), height, width) for frames in triples], 1)
-    return small.view(clips.shape[0], -1, 3, 3, height, width)
+    small = small.view(clips.shape[0], -1, 3, 3, height, width)
+    return small / small.amax([1, 2, 3, 4, 5], keepdim=True).clamp(0.125, 0.5)
 
 
-def abruptness(triples: Tensor, short_side: int = 15, noise: float = 1e-6) -> Tensor:
+def abruptness(triples: Tensor, short_side: int = 15, noise: float = 2e-6) -> Tensor:
     """Return `(B,)`: how badly the mean of a frame's two neighbours predicts it, against how much frames change.
 
     It is near 0 for motion well under a pixel of a thumbnail with this `short_side`, and about 1.2 for unrelated
@@ -39,23 +43,23 @@ def abruptness(triples: Tensor, short_side: int = 15, noise: float = 1e-6) -> Te
     height, width = working_size(triples.shape[4], triples.shape[5], short_side, 3.0, 1)
     small = resize(triples.flatten(0, 2), height, width).view(triples.shape[0], -1, 3, 3 * height * width)
     steps = small.diff(dim=2)
-    floor = 4 * noise * small.amax([1, 2, 3]).clamp(0.125, 0.5).square()  # Dark clips are brightened for analysis.
-    change = floor.add(steps.square().mean([1, 2, 3]), alpha=2)
-    return (steps.diff(dim=2).square().mean([1, 2, 3]) / change).sqrt()
+    return (steps.diff(dim=2).square().mean([1, 2, 3]) / (2 * (steps.square().mean([1, 2, 3]) + noise))).sqrt()
 
 
-def speck_abruptness(triples: Tensor, near: int = 5, far: int = 13, share: float = 0.7, noise: float = 0.012) -> Tensor:
+def speck_abruptness(triples: Tensor, near: int = 5, far: int = 13, share: float = 0.7, noise: float = 0.04) -> Tensor:
     """Return `(B,)`: the same for the most abrupt of the small things that move alone, as a ball does beside a player.
 
     The models lose such a thing once it moves by more than its own size. It has this `share` of the squared change
     in a square of `far` pixels within one of `near` pixels, beyond `noise`, and does so in half of the `triples`.
+    What always changes in one place, as a time code does, is no such thing.
     """
-    steps = triples.flatten(0, 1).diff(dim=1)
-    change, error = steps.square().sum([1, 2])[:, None], steps.diff(dim=1).square().sum(2)
+    steps = triples.diff(dim=2)
+    change, error = steps.square().sum([2, 3]), steps.diff(dim=2).square().sum([2, 3])
     own = F.avg_pool2d(change, near, 1, near // 2, divisor_override=1) + 1e-9
     around = F.avg_pool2d(change, far, 1, far // 2, divisor_override=1)
-    ratios = F.avg_pool2d(error, near, 1, near // 2, divisor_override=2) / own * (own.sub(around, alpha=share) > noise)
-    return median(ratios.amax([1, 2, 3]).view(triples.shape[0], -1))[:, 0].sqrt()
+    is_speck = own.sub(around, alpha=share).sub(own.mean(1, keepdim=True), alpha=0.5) > noise
+    ratios = F.avg_pool2d(error, near, 1, near // 2, divisor_override=2) / own * is_speck
+    return median(ratios.amax([2, 3]))[:, 0].sqrt()
 
 
 def strides_for_motion(clips: Tensor, bounds: tuple[float, float, float] = (0.78, 0.44, 0.35)) -> Tensor:

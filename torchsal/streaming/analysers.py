@@ -106,11 +106,16 @@ class LongTermAnalyser:
             state.views = [*state.views[-1:], (first, state.frames[0][:1].clone())]
         return earlier
 
-    def is_idle(self, state: WindowedState, ahead: Tensor | None) -> bool:
-        """Return whether a window needs no analysis: nothing moves in it or `ahead` of it, and no object waits."""
+    def is_idle(self, state: WindowedState, ahead: Tensor | None, is_last: bool) -> bool:
+        """Return whether a window needs no analysis: nothing moves in it or `ahead` of it, and no object waits.
+
+        A slow object may show only in a later window. None follows one that `is_last`, so a short one is analysed.
+        """
         if self.stillness is None:
             return False
         views = self.earlier_views(state)
+        if is_last and not state.is_idle and state.frame_count - state.views[0][0] < self.stillness.LEAST_FRAMES:
+            return False
         if state.model_state is not None and bool((state.model_state.maps > 0.5).any()):
             return False
         batches = [batch[:: self.stillness.STRIDE] for batch in state.frames]
@@ -138,7 +143,7 @@ class LongTermAnalyser:
         ahead = None
         if shared and self.lookahead is not None:
             ahead = self.lookahead.later_views(state.frame_count - 1, state.frames[-1][-1:])
-        was_idle, state.is_idle = state.is_idle, self.is_idle(state, ahead)
+        was_idle, state.is_idle = state.is_idle, self.is_idle(state, ahead, shared == 0)
         self.switch_previews(state, was_idle)
         if state.is_idle:
             state.model_state, like = None, as_kernel_input(state.frames[0][:0], self.precision)

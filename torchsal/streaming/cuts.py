@@ -35,11 +35,11 @@ class CutFinder(Stage):
         if is_idle and last is not None and last.sparse.shape[2:] == sparse.shape[2:]:
             steps = sparse.diff(dim=0, prepend=last.sparse).abs_().mean([1, 2, 3])
             if float(steps.amax()) < self.SAME:
-                return LastFrame(frames[-1:], sparse[-1:], last.score), [False] * len(frames)
+                return LastFrame(frames[-1:].clone(), sparse[-1:], last.score), [False] * len(frames)
         thumbnails = self.cut_score.thumbnail(frames)
         before = torch.cat([thumbnails[:1] if last is None else self.cut_score.thumbnail(last.frame), thumbnails[:-1]])
         scores = self.cut_score(thumbnails, before)
         if last is None:
             scores[0] = self.cut_score.USUAL
         earlier = torch.cat([scores[:1] if last is None else last.score, scores[:-1]])
-        return LastFrame(frames[-1:], sparse[-1:], scores[-1:]), self.cut_score.is_cut(scores, earlier).tolist()
+        return LastFrame(frames[-1:].clone(), sparse[-1:], scores[-1:]), self.cut_score.is_cut(scores, earlier).tolist()

@@ -58,6 +58,7 @@ class ContrastSaliency(Chunked):
         edge, the object may be in the partner alone. Such a frame is left to the learning, unless all are such.
         """
         motion, (partner, other) = scene.motion, scene.partners.unbind(2)
+        # A clip's first and last frames have one partner anyway. If that is the next frame, none was still.
         is_one_sided = (partner == other) & (partner > 1) & (partner < partner.shape[1] - 2)
         certainty = motion_certainty(motion.significance, 2, *self.MOVING)
         at_edge = motion_certainty(motion.significance * scene.regions.border, 1, *self.MOVING)
