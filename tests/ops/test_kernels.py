@@ -54,6 +54,19 @@ def test_large_input_equals_its_reference(name, device):
     torch.testing.assert_close(operator(*arguments), reference(*arguments), atol=tolerance, rtol=tolerance)
 
 
+@every
+def test_several_cpu_threads_give_what_one_does(name):
+    (operator, _, arguments), usual = case(name, torch.device("cpu"), 1, (61, 107)), torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        expected = operator(*arguments)
+        torch.set_num_threads(2)
+        for _ in range(10):
+            torch.testing.assert_close(operator(*arguments), expected, atol=0, rtol=0)
+    finally:
+        torch.set_num_threads(usual)
+
+
 @pytest.mark.parametrize("name", ["sparse_step", "region_sums"])
 def test_large_batches_pass_the_limit_of_a_grid(name, device):
     operator, reference, arguments = case(name, device, 66_000, (2, 2))

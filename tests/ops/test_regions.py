@@ -8,7 +8,6 @@ import torch
 from scipy import ndimage
 
 from torchsal import ops
-from torchsal.ops import split_masks
 from torchsal.ops.merging import merge_fragments
 
 pytestmark = pytest.mark.usefixtures("both_ways")
@@ -83,14 +82,3 @@ def test_connected_superpixels_script_and_need_no_read_back():
     expected = ops.slic(frames, 6, connected=True).labels
     assert torch.equal(torch.jit.script(ops.slic)(frames, 6, connected=True).labels, expected)
     assert ops.slic(frames.to("meta"), 6, connected=True).labels.shape == expected.shape
-
-
-def test_one_frame_is_measured_exactly_by_several_threads():
-    masks, labels = torch.rand(1, 512, 512) < 0.5, torch.zeros(1, 1, 1, dtype=torch.int32)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(4)
-    try:
-        areas = {int(split_masks(masks, labels, labels[0, 0] + 1)[1][0, 0, 4]) for _ in range(20)}
-    finally:
-        torch.set_num_threads(threads)
-    assert areas == {int(masks.sum())}
