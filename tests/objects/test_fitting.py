@@ -64,6 +64,16 @@ def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
     assert seen > 0
 
 
+def test_a_tiled_clip_keeps_the_labels_of_one_tile():
+    clip = ObjectSceneGenerator(Rng(0), AssetLibrary([]), (48, 64), np.arange(2.0)).compose("swarm")
+    tiled, has_box = clip.tiled(4), clip.boxes[..., 2] > 0
+    assert np.array_equal(tiled.frames[:, 96:144, 128:192], clip.frames)
+    assert np.array_equal(tiled.owners[:, 24:36, 32:48], clip.owners)
+    assert (tiled.owners >= 0).sum() == clip.owners.size
+    assert has_box.any()
+    assert np.array_equal(tiled.boxes, clip.boxes + np.array([32, 24, 32, 24]) * has_box[..., None])
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_retake_moves_boxes_as_it_moves_masks(data, seed):
     paths = "davis-train/videos/discs.mp4", "streets/videos/tud-discs.mp4"

@@ -13,6 +13,7 @@ class BatchSpec(NamedTuple):
         true_masks: the chance that a composed batch gets its true masks in place of the model's, as a user's may be.
         common: the chance that a batch uses the clips of no fold.
         real: the chance that a batch is real footage: first for a common batch, and then for that of a fold.
+        tiles: how often each clip is repeated down and across.
     """
 
     kinds: dict[str, float]
@@ -21,6 +22,7 @@ class BatchSpec(NamedTuple):
     true_masks: float
     common: float = 0.7
     real: tuple[float, float] = (0, 0)
+    tiles: int = 1
 
 
 MIXED = BatchSpec(
@@ -69,6 +71,14 @@ SWARMS = BatchSpec(
     true_masks=0.7,
 )
 """Small things that are close but apart, and large ones that are cut in two but whole."""
+VAST_SWARMS = BatchSpec(
+    kinds={"swarm": 0.85, "arena": 0.15},
+    sizes={(48, 64): 0.5, (60, 80): 0.5},
+    lengths={8: 1},
+    true_masks=0.8,
+    tiles=4,
+)
+"""Hundreds of small things that fill the frame, and are not one thing with holes."""
 ROADS = BatchSpec(
     kinds={"oncoming": 0.55, "traffic": 0.2, "procession": 0.25},
     sizes={(108, 192): 0.5, (180, 320): 0.5},
@@ -111,6 +121,7 @@ BATCH_SPECS = (
     *[SHADOWS] * 5,
     *[PEOPLE, MEETINGS, TRAFFIC] * 3,
     SWARMS,
+    VAST_SWARMS,
     ROADS,
 )
 """Batch number `n` is drawn from the spec at `n` modulo their number."""

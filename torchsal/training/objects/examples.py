@@ -111,7 +111,8 @@ class ObjectDataset(Dataset[RenderedBatch]):
         for _ in range(max(self.FRAMES // length, 1)):
             generator = ObjectSceneGenerator(rng, self.libraries[fold], size, uneven_times(rng, length))
             real = self.pick_real_clip(rng, fold) if is_real else None
-            clips.append(generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.augment(real))
+            clip = generator.compose(rng.pick_key(spec.kinds)) if real is None else generator.augment(real)
+            clips.append(clip.tiled(spec.tiles))
         uses_true_masks = not is_real and rng.chance(spec.true_masks)
         return GeneratedClip(*map(np.stack, zip(*clips, strict=True))), fold, is_real, uses_true_masks
 

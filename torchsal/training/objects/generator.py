@@ -41,6 +41,15 @@ class GeneratedClip(NamedTuple):
     owners: np.ndarray
     boxes: np.ndarray
 
+    def tiled(self, tiles: int) -> "GeneratedClip":
+        """Return the clip `tiles` times down and across. Only a middle tile is labelled, as ids are few."""
+        before, cells = tiles // 2, np.array(self.owners.shape[1:])
+        padding = [(0, 0), *np.outer(cells, [before, tiles - 1 - before])]
+        owners = np.pad(self.owners, padding, constant_values=UNKNOWN)
+        boxes = (self.boxes + np.tile(before * cells[::-1], 2) * (self.boxes[..., 2:3] > 0)).astype(np.float32)
+        frames, masks = np.tile(self.frames, (1, tiles, tiles, 1)), np.tile(self.masks, (1, tiles, tiles))
+        return GeneratedClip(frames, masks, owners, boxes)
+
 
 def uneven_times(rng: Rng, count: int) -> np.ndarray:
     """Return the times of `count` frames, which may repeat, freeze or skip as recorders and live sources do."""
