@@ -64,8 +64,9 @@ def test_a_composed_objects_box_holds_all_that_shows_of_it(kind, data):
     assert seen > 0
 
 
-def test_a_tiled_clip_keeps_the_labels_of_one_tile():
-    clip = ObjectSceneGenerator(Rng(0), AssetLibrary([]), (48, 64), np.arange(2.0)).compose("swarm")
+def test_a_tiled_clip_keeps_the_labels_of_one_tile(data):
+    library = AssetLibrary([[read_instance_clip(data / "davis-train/videos/discs.mp4", data / "outlines").clip]])
+    clip = ObjectSceneGenerator(Rng(0), library, (48, 64), np.arange(2.0)).compose("swarm")
     tiled, has_box = clip.tiled(4), clip.boxes[..., 2] > 0
     assert np.array_equal(tiled.frames[:, 96:144, 128:192], clip.frames)
     assert np.array_equal(tiled.owners[:, 24:36, 32:48], clip.owners)
