@@ -221,7 +221,7 @@ def read_painted_mask(path: Path, is_object: bool = True, expects_void: bool = F
         if image.mode[0] == "I" and _are_deep_labels(np.array(image)):
             return PaintedMask(path, read_ids(path))
         is_palette, is_shaded = image.mode == "P", image.format in ("JPEG", "MPO") or image.mode[0] in "IF"
-        planes = np.array(image.convert("RGBA"), np.int16).transpose(2, 0, 1)
+        planes = np.array(image.convert("RGBA"), np.int16).transpose(2, 0, 1).copy()
         colours, alpha = image_to_rgb(image).astype(np.int16) if image.mode[0] in "IF" else planes[:3], planes[3]
     contrast, canvas = _canvas_contrast(path, colours, alpha, is_object)
     may_hold_ids = is_palette or not (is_shaded or alpha.min() < 255 or np.ptp(colours, axis=0).any())
