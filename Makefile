@@ -54,7 +54,7 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-# Refits the weights that ship, and prints their scores on held-out clips. See docs/training.md.
+# Refits the weights that ship, from the present ones, and prints their scores on held-out clips. See docs/training.md.
 weights: .venv/.installed
 	$(BIN)/python -m torchsal.training.fusion "$(DATA)" --effort $(EFFORT)
 	$(BIN)/python -m torchsal.training.embedding "$(DATA)" --effort $(EFFORT)

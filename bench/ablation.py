@@ -1,6 +1,6 @@
-"""What each part gives, on the clips that are held out of the fit: python -m bench.ablation DATA WEIGHTS
+"""What each part gives, on the clips that are held out of the fit: python -m bench.ablation DATA
 
-Each row starts from the same held-out weights, takes one part away, and is fitted again on the same clips.
+Each row starts from the shipped weights, takes one part away, and is fitted again on the same clips.
 """
 
 import argparse
@@ -15,7 +15,8 @@ from torchsal import LongTermSaliency
 from torchsal.fusion.planes import PlaneEncoder
 from torchsal.longterm.patterns import Patterns, Targets
 from torchsal.longterm.transfer import Votes
-from torchsal.training.fusion import ClipSets, fit_on_sets, read_sets, select_clips
+from torchsal.training.datasets import ClipSets, read_sets
+from torchsal.training.fusion import RATE, fit_on_sets
 from torchsal.training.labelled import read_set
 from torchsal.training.scoring import mean_scores, score_clip
 
@@ -47,7 +48,7 @@ def remove_topology(model: Any) -> None:
 
 def remove_plate(model: Any) -> None:
     """Hide from the fusion every plane that comes from the background."""
-    hidden = ("distance", "ratio", "contrast", "noise", "trust", "drift")
+    hidden = ("distance", "ratio", "contrast", "noise", "trust", "drift", "peak")
 
     def hide(_encoding: nn.Module, arguments: Any) -> Any:
         planes, *rest = arguments
@@ -69,12 +70,10 @@ VARIANTS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def fit_variant(variant: str, weights: Path, sets: ClipSets, batches: float, device: str) -> LongTermSaliency:
+def fit_variant(variant: str, sets: ClipSets, stages: float, device: str) -> LongTermSaliency:
     model = LongTermSaliency()
-    assert model.fusion is not None
-    model.fusion.load_state_dict(torch.load(weights, weights_only=True))
     VARIANTS[variant](model)
-    fit_on_sets(model.to(device), select_clips(sets, held_out=False), batches, 0.003, seed=7)
+    fit_on_sets(model.to(device), sets, stages, RATE, Path("out/ablation") / variant, seed=7)
     return model
 
 
@@ -87,17 +86,15 @@ def score_sets(model: LongTermSaliency, tests: ClipSets) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="as for make weights")
-    parser.add_argument("weights", type=Path, help="the out/held-out/default.pt that it wrote")
     parser.add_argument("--without", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--also", nargs="*", default=[], help="more sets in the data folder to score on")
-    parser.add_argument("--batches", type=float, default=18)
+    parser.add_argument("--stages", type=float, default=0.5)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     options = parser.parse_args()
     sets = read_sets(options.data)
-    tests = select_clips(sets, held_out=True) | {name: read_set(options.data / name, 720) for name in options.also}
+    tests = read_sets(options.data, held_out=True) | {name: read_set(options.data / name, 720) for name in options.also}
     rows = {
-        name: score_sets(fit_variant(name, options.weights, sets, options.batches, options.device), tests)
-        for name in options.without
+        name: score_sets(fit_variant(name, sets, options.stages, options.device), tests) for name in options.without
     }
     print_table("Without", rows, list(tests))
 

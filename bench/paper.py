@@ -20,7 +20,7 @@ from torchsal.metrics.protocol import scored_range
 from torchsal.ops import resize
 from torchsal.plot import plot_frame
 from torchsal.synthetic import render_clip
-from torchsal.training.fusion import HELD_OUT
+from torchsal.training.datasets import SETS
 from torchsal.vision.scene import Scene
 from torchsal.vision.superpixels import paint
 
@@ -180,7 +180,7 @@ def main() -> None:
             by_clip[name].append(values)
     scores = {name: torch.stack(values) for name, values in by_clip.items()}
     print_tables(scores, "All clips")
-    is_held_out = torch.tensor([name in HELD_OUT["davis-train"].split() for name in names])
+    is_held_out = torch.tensor([name in SETS["davis-train"].held_out.split() for name in names])
     if is_held_out.sum() > 1:
         print_tables({name: values[is_held_out] for name, values in scores.items()}, "The held-out clips")
     options.figures.mkdir(parents=True, exist_ok=True)

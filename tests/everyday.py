@@ -64,6 +64,18 @@ def rippling(t, land, places):
     return 0.3 * land(places) + 0.25 + 0.02 * waves
 
 
+def belt(t, land, places):
+    """A textured band that runs across still ground."""
+    running = 0.8 * land((places - torch.tensor([0.012 * t, 0])).flip(-1))
+    return torch.where(places[..., 1].abs() < 0.25, running, land(places))
+
+
+def drifting_sky(t, land, places):
+    """Faint clouds, which the wind moves."""
+    clouds = land((places - torch.tensor([0.0004 * t, 0])) / 4).mean(0)
+    return torch.tensor([0.45, 0.55, 0.7]).view(3, 1, 1) + 0.3 * (clouds - 0.4)
+
+
 def stamped():
     video = film(20, camera=panning).video
     digits = torch.rand(1, 1, 4, 30, generator=torch.Generator().manual_seed(1)) > 0.5

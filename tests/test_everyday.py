@@ -4,11 +4,14 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from tests.everyday import (
+    belt,
     clouded,
     compressed,
     dissolved,
+    drifting_sky,
     film,
     flashed,
     lamp_lit,
@@ -67,6 +70,30 @@ def test_an_object_of_16_pixels_in_720p_is_found(model, device):
     out = model(video.to(device))
     assert pixel_f(out.mask, truth) > 0.7
     assert (out.boxes.cpu() - mask_boxes(truth > 0)).abs().max() <= 4
+
+
+@pytest.mark.parametrize("speed", [0.003, 0.012])
+def test_a_speck_on_a_steady_path_is_found_and_the_clouds_are_not(model, speed, device):
+    bird = (1.2 / 240, lambda t: (speed * (t - 20), 0.2 * speed * t - 0.2))
+    video, truth = film(40, bird, size=(240, 320), ground=drifting_sky, noise=0.008)
+    mask, near = model(video.to(device)).mask.cpu(), F.max_pool2d(truth.float(), 13, 1, 6) > 0
+    assert (mask & near).flatten(1).any(1).float().mean() > 0.9
+    assert not (mask & ~near).any()
+
+
+def test_a_small_slow_object_is_found_beside_a_clear_one(model, device):
+    video, truth = film(
+        32, CROSSING, (0.04, lambda t: (0.4 - 0.002 * t, -0.3)), size=(144, 240), camera=lambda t: (0.004 * t, 0)
+    )
+    assert pixel_f(model(video.to(device)).mask[:, :55], truth[:, :55]) > 0.75
+
+
+def test_things_on_a_belt_are_found_with_little_of_the_belt(model, device):
+    things = [(0.1, lambda t, start=start: (0.012 * t + start, 0.03)) for start in (-0.7, -0.2, 0.3)]
+    video, truth = film(32, *things, ground=belt)
+    mask, on_belt = model(video.to(device)).mask.cpu(), slice(24, 72)
+    assert mask[truth > 0].float().mean() > 0.9
+    assert mask[:, on_belt][truth[:, on_belt] == 0].float().mean() < 0.15
 
 
 def test_an_object_that_moves_a_twentieth_of_a_pixel_a_frame_is_found(model, device):

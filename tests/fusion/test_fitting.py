@@ -12,13 +12,15 @@ from torchsal import LongTermSaliency
 from torchsal.fusion.embedding import SuperpixelEmbedding
 from torchsal.fusion.interpolation import FittedInterpolation
 from torchsal.fusion.rounds import Fusion
-from torchsal.fusion.weights import shipped_embedding
+from torchsal.fusion.weights import shipped_embedding, shipped_fusion
 from torchsal.longterm.resemblance import Resemblance
-from torchsal.training import embedding, interpolation
+from torchsal.training import embedding, fusion_batches, interpolation
 from torchsal.training import fusion as shipped
-from torchsal.training.fine_tuning import AugmentedBatches, hold_out
-from torchsal.training.fusion import GeneratedBatches
-from torchsal.training.fusion_loop import FitSchedule, ReplayBuffer, fit_fusion
+from torchsal.training.datasets import SETS
+from torchsal.training.fine_tuning import fine_tune, hold_out
+from torchsal.training.fusion_batches import GeneratedBatches
+from torchsal.training.fusion_loop import LabelledBatch, ReplayBuffer, analyse_windows
+from torchsal.training.fusion_stages import FitPlan
 from torchsal.training.labelled import COVERED, UNLABELLED, LabelledClip, read_clip
 from torchsal.training.optimiser import Muon
 from torchsal.training.scenes.actors import followed_actor
@@ -40,8 +42,9 @@ def labelled(seed=0, frames=18):
 @pytest.fixture
 def small(monkeypatch):
     """Generated batches of small, short clips."""
-    monkeypatch.setattr(shipped, "SIZE_ODDS", {(48, 80): 1})
-    monkeypatch.setattr(shipped, "LENGTH_ODDS", {3: 1, 12: 2})
+    monkeypatch.setattr(fusion_batches, "SIZE_ODDS", {(48, 80): 1})
+    monkeypatch.setattr(fusion_batches, "LENGTH_ODDS", {3: 1, 12: 2})
+    monkeypatch.setattr(fusion_batches, "WINDOW_ODDS", {9: 1})
 
 
 def test_a_step_moves_each_kernel_along_its_gradients_singular_vectors():
@@ -65,7 +68,7 @@ def test_the_buffer_forgets_its_oldest_frames_and_draws_one_size_at_a_time():
 def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly():
     def fitted(batches):
         model = LongTermSaliency(fusion=Fusion())
-        list(fit_fusion(model, AugmentedBatches([labelled()], 240, 0), FitSchedule(batches, 8, 8, 8, 1e8, 0.01)))
+        list(fine_tune(model, [labelled()], batches, steps=8, rate=0.01))
         return model
 
     video, truth = film(10, (0.15, lambda t: (0.3 - 0.05 * t, -0.1)), size=(48, 80), seed=1)
@@ -76,13 +79,22 @@ def test_a_fit_from_nothing_finds_the_object_of_another_clip_and_repeats_exactly
 
 
 def test_a_batch_follows_from_its_seed_and_number(small):
-    sets = [[labelled()]]
-    first, again, other = (GeneratedBatches(sets, [0.3], 24, seed) for seed in (0, 0, 1))
+    sets = {"davis-train": [labelled()]}
+    first, again, other = (GeneratedBatches(sets, 24, seed) for seed in (0, 0, 1))
     batches = [first[number] for number in range(12)]
-    assert all(map(torch.equal, batches[7], again[7]))
+    torch.testing.assert_close(batches[7], again[7], atol=0, rtol=0)
     assert not torch.equal(batches[7].frames[0, 0], other[7].frames[0, 0])
     shown = torch.cat([((batch.masks > 127) & (batch.masks != UNLABELLED)).flatten(1).any(1) for batch in batches])
     assert 0.6 < shown.float().mean() < 1
+
+
+def test_a_later_window_of_a_batch_is_told_of_the_object_that_has_stopped():
+    video, truth = film(24, (0.2, along((0, -0.5, 0), (8, 0, 0), (24, 0, 0))), size=(48, 80))
+    batch = LabelledBatch(video.permute(0, 2, 3, 1)[None], truth[None], torch.tensor([False]), [(0, 14), (10, 24)])
+    (first, _), (second, masks) = analyse_windows(LongTermSaliency(), batch)
+    assert "unchanged" not in first.planes
+    assert torch.equal(masks[0], truth[10:])
+    assert pixel_f(second.planes["unchanged"][0, :, 0] > 0.5, truth[10:, ::2, ::2]) > 0.8
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -158,25 +170,32 @@ def test_the_interpolation_is_fitted_without_the_held_out_clips_and_resumes(tmp_
     assert all(values.any() for values in first.values())
 
 
-def test_make_weights_writes_a_fusion_whose_first_fit_never_saw_the_held_out_clips(small, tmp_path, monkeypatch):
-    for name, held_out in shipped.HELD_OUT.items():
-        for clip in (held_out.split()[0], "other"):
+def test_make_weights_goes_on_from_a_checkpoint_resumes_and_sees_no_held_out_clip(small, tmp_path, monkeypatch, capsys):
+    for name in ("davis-train", "fixed-camera"):
+        for clip in (SETS[name].held_out.split()[0], "other"):
             (tmp_path / name / "masks").mkdir(parents=True, exist_ok=True)
             (tmp_path / name / "videos").mkdir(exist_ok=True)
             write_video(tmp_path / name / f"videos/{clip}.mp4", scene(4)[0])
             write_folder(tmp_path / name / "masks" / clip, scene(4)[1])
     seen, start = [], AssetLibrary.__init__
-    monkeypatch.setattr(AssetLibrary, "__init__", lambda self, sets: start(self, sets) or seen.append(self.clips))
-    monkeypatch.setattr(shipped, "FitSchedule", lambda _, *rest: FitSchedule(1, 1, 2, *rest[2:]))
-    options = ["--only", "default", "--device", "cpu", "--output", tmp_path / "all", "--held-out", tmp_path / "first"]
-    shipped.main([str(word) for word in (tmp_path, *options)])
-    assert [{clip.name for clip in clips} for clips in seen if clips] == [
-        {"other"},
-        {"other", "bear", "caviar2", "birds"},
-    ]
-    first, last = (torch.load(tmp_path / name / "default.pt") for name in ("first", "all"))
-    Fusion().load_state_dict(last)
-    assert not any(torch.equal(first[name], last[name]) for name in first if name.endswith("weight"))
+    monkeypatch.setattr(AssetLibrary, "__init__", lambda self, sets: start(self, sets) or seen.extend(self.clips))
+    monkeypatch.setattr(shipped, "FitPlan", lambda *plan: FitPlan(2, 2, 4, 2, 2, *plan[-2:]))
+
+    def fitted():
+        options = "--only=default", "--device=cpu", f"--output={tmp_path}", f"--work={tmp_path}/work"
+        shipped.main([str(tmp_path), *options])
+        return torch.load(tmp_path / "default.pt")
+
+    whole, work = fitted(), tmp_path / "work/default-0"
+    assert {clip.name for clip in seen} == {"other"}
+    assert "held out, fixed-camera" in capsys.readouterr().out
+    steps = [(whole[name] - before).abs().max() for name, before in shipped_fusion().state_dict().items()]
+    assert 0 < max(steps) < 0.01
+
+    kept = (work / "examples/00002.pt").stat().st_mtime_ns
+    (work / "weights-2.pt").unlink(), (work / "examples/00003.pt").unlink()
+    torch.testing.assert_close(fitted(), whole, atol=0, rtol=0)
+    assert (work / "examples/00002.pt").stat().st_mtime_ns == kept
 
 
 def test_the_embedding_learns_through_the_transfer_to_tell_look_alikes_apart():

@@ -1,5 +1,7 @@
 """The fusion as a part of the model."""
 
+from itertools import product
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,11 +9,15 @@ import torch.nn.functional as F
 from tests.everyday import film, pixel_f
 from tests.scenes import empty, moving
 from torchsal import LongTermSaliency
+from torchsal.cues.paths import SteadyPaths
 from torchsal.fusion import planes
 from torchsal.fusion.network import Stem
 from torchsal.fusion.planes import Plane, PlaneEncoder
-from torchsal.fusion.weights import FILES, FOLDER
+from torchsal.fusion.rounds import Fusion
+from torchsal.fusion.weights import FILES, FOLDER, shipped_fusion
 from torchsal.metrics import jaccard
+
+MEASURED_LATER = {"first_peak", "peak", "unchanged"}  # By the rounds themselves, or only in a stream.
 
 
 def test_the_shipped_weights_are_under_a_megabyte_each():
@@ -21,8 +27,40 @@ def test_the_shipped_weights_are_under_a_megabyte_each():
 def test_the_cues_give_every_plane_that_the_network_reads():
     given = LongTermSaliency().analyse(moving(4, (48, 64)).video).planes
     tables = planes.FIRST_REGIONS, planes.FIRST_PIXELS, planes.SECOND_REGIONS, planes.SECOND_PIXELS, planes.FINE_PIXELS
-    expected = {plane.name: plane.channels for table in tables for plane in table if plane not in planes.SHARP_PIXELS}
+    derived = MEASURED_LATER | {plane.name for plane in planes.SHARP_PIXELS}
+    expected = {plane.name: plane.channels for table in tables for plane in table if plane.name not in derived}
     assert {name: given[name].shape[1] for name in expected} == expected
+
+
+def test_the_best_path_is_that_of_a_search_over_every_velocity():
+    masks = torch.rand(1, 6, 1, 14, 18, generator=torch.Generator().manual_seed(0)) ** 20
+    marks = F.pad(F.max_pool2d(masks[0, :, 0], 3, 2, 1), [6, 6, 6, 6, 2, 2])
+    expected = torch.zeros(6, 7, 9)
+    for t, y, x in torch.ones_like(expected).nonzero().tolist():
+        steps = torch.tensor([-2, -1, 1, 2])
+        along = (marks[t + 2 + steps, y + 6 + v * steps, x + 6 + u * steps] for v, u in product(range(-3, 4), repeat=2))
+        expected[t, y, x] = max(values.mean() for values in along)
+    torch.testing.assert_close(SteadyPaths()(masks)[0, :, 0], expected)
+
+
+def test_a_fusion_with_fewer_planes_loads_with_no_weight_on_the_newer_ones():
+    def without_newer(tables, weight):
+        is_older = [plane.name not in MEASURED_LATER | {"path"} for plane in tables for _ in range(plane.channels)]
+        return torch.tensor(is_older + [True] * (weight.shape[1] - len(is_older)))
+
+    state, fusion = shipped_fusion().state_dict(), Fusion()
+    tables = {
+        "first.network": planes.FIRST_REGIONS + planes.FIRST_PIXELS,
+        "second.network": planes.SECOND_REGIONS + planes.SECOND_PIXELS,
+        "second.outline": planes.FINE_PIXELS,
+    }
+    older, expected = dict(state), dict(state)
+    for layer, table in tables.items():
+        weight = state[name := f"{layer}.stem.weight"]
+        is_older = without_newer(table, weight)
+        older[name], expected[name] = weight[:, is_older], weight * is_older[:, None, None]
+    fusion.load_state_dict(older)
+    torch.testing.assert_close(dict(fusion.state_dict()), expected, atol=0, rtol=0)
 
 
 def test_planes_are_scaled_and_bent_and_a_missing_one_has_no_opinion():

@@ -17,6 +17,7 @@ from torchsal import KeyObjectTracker, LongTermSaliency, read_video, stream
 from torchsal.cli import main
 from torchsal.fusion.rounds import Fusion
 from torchsal.longterm.migration import MERGED, MOVED, REPLACED
+from torchsal.models import load_weights
 from torchsal.ops import kernel_status
 
 STORED = Path(__file__).parent / "0.1.0"
@@ -103,6 +104,15 @@ def test_every_value_of_a_state_dict_lands_or_is_named(path, recwarn):
     loaded, named = model.state_dict(), {str(warning.message).split()[0] for warning in recwarn}
     assert named == saved.keys() & set(REPLACED)
     assert all(torch.equal(loaded[(MOVED | MERGED).get(key, key)], saved[key]) for key in saved.keys() - named)
+
+
+def test_what_fit_wrote_lands_whole_beside_zeros_for_the_newer_planes(video):
+    model, path = LongTermSaliency(), STORED.with_name("0.3.0") / "fitted.pt"
+    load_weights(model, path)
+    loaded = model.state_dict()
+    for name, values in torch.load(path).items():
+        assert torch.equal(loaded[name][loaded[name] != 0], values[values != 0])
+    assert fit(model(video).mask, stored("truth") > 0) > 0.9
 
 
 def test_the_papers_stored_weights_keep_their_ratios_to_the_defaults(video):

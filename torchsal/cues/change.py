@@ -19,7 +19,7 @@ class Change(NamedTuple):
     Fields have a quarter of the working size, unless they say otherwise.
 
     Attributes:
-        distance: `(B, T, 1, ., .)`, the RMS difference in colour. In the second pass it has the working size.
+        distance: `(B, T, 1, ., .)`, the RMS difference in colour. It has half size, and in the second pass full size.
         ratio: `(B, T, 3, ., .)`, each colour's difference over its sum. In the second pass it has half size.
         contrast: `(B, T, 4, ., .)`: the distance; the plate's gradient; the ratio's gradient, which is small under a
             change of lighting; and the logarithm of the lighting's gain, over 4.
@@ -81,7 +81,7 @@ class PlateComparison(Chunked):
         contrast = [distance, gradient_norm(half_plate), gradient_norm(ratio), log_gain]
         contrast = [resize(plane, height, width) for plane in contrast]
         return {
-            "distance": distance if is_sharp else contrast[0],
+            "distance": distance,
             "ratio": ratio if is_sharp else resize(ratio, height, width),
             "contrast": torch.cat(contrast, 1),
             "noise": noise,

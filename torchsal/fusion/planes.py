@@ -37,6 +37,7 @@ SPEED = Plane("speed", 1, 0.3)
 MISMATCH = Plane("mismatch", 3, 0.02)
 PAINTED = Plane("painted", 1, 0.5)
 COLOUR_ODDS = Plane("colour_odds", 1, 1.5)
+UNCHANGED = Plane("unchanged", 2, 0.3)  # From `UnchangedMarks`.
 
 FIRST_REGIONS = [
     Plane("motion", 2, 0.3),  # This and the next three are from `ResidualMotion`.
@@ -57,6 +58,8 @@ FIRST_PIXELS = [
     Plane("variation", 1, 0.03),
     Plane("drift", 2, 0.3),
     *_change_planes("first_"),
+    Plane("first_peak", 1, 0.015),  # The largest distance from the plate in each cell. A mean would hide a speck.
+    UNCHANGED,
 ]
 SECOND_REGIONS = [
     Plane("learned", 2, 0.4),  # The self-learning's transferred and blended maps.
@@ -72,10 +75,13 @@ SECOND_PIXELS = [
     COLOUR_ODDS,
     PAINTED,
     *_change_planes(""),
+    Plane("peak", 1, 0.02),
+    Plane("path", 1, 0.4),  # From `SteadyPaths`.
+    UNCHANGED,
 ]
 SHARP_PIXELS = [Plane("detail", 4, 0.02), Plane("distance", 4, 0.025)]
 """One channel at the working size each, which is four on the flow's grid."""
-FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04), *SHARP_PIXELS]
+FINE_PIXELS = [COLOURS, SPEED, MISMATCH, COLOUR_ODDS, PAINTED, Plane("ratio", 3, 0.04), *SHARP_PIXELS, UNCHANGED]
 
 
 class PlaneEncoder(Stage):

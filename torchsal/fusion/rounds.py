@@ -1,6 +1,6 @@
 """The fusion: a network that decides in two rounds, between which the cues learn from its labels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,6 +11,7 @@ from ..runtime.chunks import Chunk, Chunked
 from ..runtime.stage import Stage
 from ..vision.scene import Scene, fusion_size
 from ..vision.superpixels import paint
+from .migration import add_newer_planes
 from .network import Convolution, OutlineNetwork, UNet
 from .planes import FINE_PIXELS, FIRST_PIXELS, FIRST_REGIONS, SECOND_PIXELS, SECOND_REGIONS, Plane, PlaneEncoder
 from .steadying import Decision, TemporalSmoothing, soft_clip_logits
@@ -89,9 +90,12 @@ class FirstRound(Round):
     def __init__(self, features: int) -> None:
         super().__init__(FIRST_REGIONS, FIRST_PIXELS, "first_fits", features)
         self.network, self.out = UNet(self.channels, [WIDTH, 48, 64, 64], STATE), Convolution(STATE, 1, 1)
+        self.names.append("first_distance")
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
-        return self.coarse_inputs(chunk.rows, chunk.sizes[0], chunk.sizes[1:])
+        rows = chunk.rows.copy()
+        rows["first_peak"] = F.max_pool2d(rows["first_distance"], 2, ceil_mode=True)
+        return self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:])
 
     def decide(self, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """Return the `(n, 1, ., .)` log-odds, and the state."""
@@ -120,6 +124,7 @@ class SecondRound(Round):
 
     def inputs(self, chunk: Chunk) -> dict[str, Tensor]:
         rows = chunk.rows.copy()
+        rows["peak"] = F.max_pool2d(rows["distance"], 4, ceil_mode=True)
         output, superpixels = self.coarse_inputs(rows, chunk.sizes[0], chunk.sizes[1:]), rows["superpixels"]
         brightness = F.pixel_unshuffle(rows["frames"].mean(1, keepdim=True), 2)
         rows["detail"] = brightness - brightness.mean(1, keepdim=True)
@@ -161,3 +166,7 @@ class Fusion(Stage):
     def __init__(self, features: int = 0) -> None:
         super().__init__()
         self.first, self.second, self.features = FirstRound(features), SecondRound(features), features
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
+        add_newer_planes(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)

@@ -29,13 +29,12 @@ class TemporalSmoothing(Chunked):
     """Turn log-odds into maps that hold steady over time.
 
     A frame's log-odds are lowered if the network rates its mask low, or those of both its neighbours: that is more
-    likely a false alarm than an object, above all in a clip whose objects show clearly.
+    likely a false alarm than an object.
 
     Each map is then mixed with those of its partner frames, along the flow.
     """
 
     LEAST_RATING = -0.5  # The rating, as log-odds, below which a frame's mask is doubted.
-    BEST_RATING_SHARE = 0.14  # `LEAST_RATING` rises by this share of the clip's best rating.
     STEEPNESS = 8.0  # A frame's log-odds fall by this much for each unit by which its rating is too low.
     PARTNERS_SHARE = 0.4  # The weight of both partners. Under one half, wrong flow cannot flip a sure pixel.
 
@@ -51,8 +50,7 @@ class TemporalSmoothing(Chunked):
     def forward(self, scene: Scene, logits: Tensor, rating: Tensor) -> Decision:
         """Take `(B, T, H, W)` log-odds and their `(B, T)` rating."""
         lasting = torch.minimum(rating, rating[:, adjacent_frames(logits)[0]].amax(2))
-        least = self.LEAST_RATING + self.BEST_RATING_SHARE * lasting.amax(1, keepdim=True).clamp(min=0)
-        doubt = F.softplus(least - lasting, 6.0) * self.STEEPNESS
+        doubt = F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS
         rows = {"logits": logits, "doubt": doubt, "flow": scene.flow}
         rows["partners"] = flat_index(scene.partners, logits.shape[1])
         whole = {"logits": logits.flatten(0, 1), "doubt": doubt.flatten()}

@@ -12,6 +12,7 @@ from ..cues.diffusion import Diffusion
 from ..cues.evidence import broadcast_to_regions
 from ..cues.features import ColourFeatures, LearnedFeatures, fold_channels
 from ..cues.motion import MotionSaliency
+from ..cues.paths import SteadyPaths
 from ..cues.plates import Plates
 from ..cues.propagation import MaskPropagation
 from ..cues.residuals import ResidualMotion
@@ -38,7 +39,7 @@ from .paper.model import PaperSaliency
 from .patterns import PatternSampler
 from .resemblance import Resemblance
 from .transfer import Transfer
-from .window_state import UnchangedPixels, WindowState, context_frames, keep_still_objects
+from .window_state import UnchangedMarks, WindowState, context_frames
 
 
 class LongTermSaliency(ClipModel):
@@ -116,7 +117,7 @@ class LongTermSaliency(ClipModel):
         self.classifier = RidgeClassifier() if self.fusion.features else None
         self.embedding = shipped_embedding() if features is None and not self.fusion.features else None
         self.residuals, self.trajectories, self.propagation = ResidualMotion(), Trajectories(), MaskPropagation()
-        self.unchanged = UnchangedPixels()
+        self.unchanged, self.paths = UnchangedMarks(), SteadyPaths()
         self.chunk_size = chunk_size
 
     @staticmethod
@@ -173,16 +174,13 @@ class LongTermSaliency(ClipModel):
         guess, features = self.first_round(scene, planes, superpixels.features, overrides)
 
         # 4. Learn the object's appearance and the background from the labels of all frames.
-        unchanged = self.unchanged(scene, state)
-        labels = keep_still_objects(guess.labels, unchanged, state)
         planes, learned, plates, change = self.second_pass_cues(
-            measured, superpixels, features, planes, survey, labels, state
+            measured, superpixels, features, planes, survey, guess.labels, state
         )
 
         # 5. The network decides each pixel.
         decision = self.fusion.second(scene, planes, guess)
         contracts.check_decision(decision, scene)
-        maps = keep_still_objects(decision.maps[:, :, None], unchanged, state)[:, :, 0]
         return Analysis(
             scene=scene,
             guide=measured.guide,
@@ -193,9 +191,9 @@ class LongTermSaliency(ClipModel):
             low_level=superpixels.saliency,
             learned=learned,
             planes=planes,
-            maps=maps,
+            maps=decision.maps,
             confidence=decision.confidence,
-            finest=maps,
+            finest=decision.maps,
         )
 
     def run_learning_alone(
@@ -261,8 +259,9 @@ class LongTermSaliency(ClipModel):
         contracts.check_survey(surveyed, scene)
         survey, change = surveyed
         planes.update(change_planes(change, "first_"))
-        del planes["first_distance"]  # At this size it is the contrast's first channel.
         planes["drift"] = change.carried
+        if state is not None:
+            planes["unchanged"] = self.unchanged(scene, state)
         return planes, survey
 
     def first_round(
@@ -291,6 +290,7 @@ class LongTermSaliency(ClipModel):
         scene, planes = measured.scene, first_planes.copy()
         superpixel_labels, propagated = self.propagation(scene, labels, superpixels.graph)
         planes.update(propagated)
+        planes["path"] = self.paths(labels)
         likeness = self.likeness(scene, superpixels.features, superpixel_labels)
         planes["likeness"] = likeness[:, :, None]
         if self.classifier is not None:

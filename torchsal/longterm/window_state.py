@@ -111,34 +111,26 @@ def _sharpen_known(known: Tensor) -> Tensor:
     return ramp(known, 0.1, 0.4)
 
 
-class UnchangedPixels(Chunked):
-    """Return `(B, T, 1, h, w)` in [0, 1]: where each frame looks like the middle one that two windows share."""
+class UnchangedMarks(Chunked):
+    """Find what the previous window marked and has not changed since. No other cue knows that it once moved."""
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        difference = (chunk.rows["frames"] - chunk.whole["reference"][chunk.rows["clips"]]).abs().mean(1, keepdim=True)
-        return {"unchanged": 1 - ramp(change_score(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)}
+        clips = chunk.rows["clips"]
+        difference = (chunk.rows["frames"] - chunk.whole["reference"][clips]).abs().mean(1, keepdim=True)
+        changed = ramp(change_score(blur(blur(difference), 2), difference.new_zeros([])), 0.3, 0.7)
+        return {"unchanged": chunk.whole["marks"][clips] * (1 - changed)}
 
-    def forward(self, scene: Scene, state: WindowState | None) -> Tensor | None:
-        if state is None:
-            return None
-        frames, (clips, count, height, width) = scene.half_frames, scene.labels.shape
+    def forward(self, scene: Scene, state: WindowState) -> Tensor:
+        """Return `(B, T, 2, h, w)` in [0, 1]: those marks, and the part of them whose background was never seen."""
+        frames, (clips, count, height, width) = scene.half_frames, scene.half_labels.shape
+        middle, known = state.maps.shape[1] // 2, state.known
+        marked = resize(state.maps[:, middle, None], height, width)
+        on_unseen = marked
+        if known is not None:  # Growing the unseen part leaves no seam between it and what the other cues find.
+            on_unseen = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
         rows = {"frames": frames, "clips": torch.arange(clips, device=frames.device)[:, None].expand(-1, count)}
-        whole = {"reference": frames[:, state.maps.shape[1] // 2]}
-        return self.over_clips(rows, whole, [], height * width)["unchanged"]
-
-
-def keep_still_objects(maps: Tensor, unchanged: Tensor | None, state: WindowState | None) -> Tensor:
-    """Add to `(B, T, 1, ., .)` maps what the previous window marked on an unseen background, while it is `unchanged`.
-
-    No cue of this window can know that such an object once moved.
-    """
-    if state is None or unchanged is None:
-        return maps
-    height, width, known = maps.shape[3], maps.shape[4], state.known
-    marked = resize(state.maps[:, state.maps.shape[1] // 2, None], height, width)
-    if known is not None:  # Growing the unseen part leaves no seam between it and what the cues find.
-        marked = marked * resize(dilate_maps(dilate_maps(1 - _sharpen_known(known))), height, width)
-    return torch.maximum(maps, resize(unchanged.flatten(0, 1), height, width).view(maps.shape).mul_(marked[:, None]))
+        whole = {"reference": frames[:, middle], "marks": torch.cat([marked, on_unseen], 1)}
+        return self.over_clips(rows, whole, [], 4 * height * width)["unchanged"]
 
 
 def context_frames(

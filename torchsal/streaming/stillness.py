@@ -21,7 +21,7 @@ class StillnessTest(Chunked):
     """
 
     SHORT_SIDE = 120  # The size at which the models compare a frame with its background.
-    LEAST_RANGE = 0.035  # The range of colours that any pixel of a bright picture is allowed.
+    LEAST_RANGE = 0.025  # The range of colours that any pixel of a bright picture is allowed.
     NOISE = 1.8  # The allowed range grows by this many times the median pixel's range.
     NOISIEST = 0.05  # The largest median range that counts as noise.
     TREMOR = 0.15  # The allowed range grows by this much for each unit of the gradient beside the pixel.

@@ -6,6 +6,10 @@ from pathlib import Path
 import torch
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def fit_parser(description: str | None, output: Path) -> argparse.ArgumentParser:
     """Return a parser of the data's folder, the `output` to write, the effort and the device."""
     parser = argparse.ArgumentParser(description=description)
@@ -14,5 +18,5 @@ def fit_parser(description: str | None, output: Path) -> argparse.ArgumentParser
         "--output", type=Path, default=output, help=f"the {'file' if output.suffix else 'folder'} to write"
     )
     parser.add_argument("--effort", type=float, default=1.0, help="scales the numbers of clips and of steps")
-    parser.add_argument("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", type=torch.device, default=best_device())
     return parser

@@ -19,13 +19,13 @@ from ..longterm.overrides import Overrides
 from ..longterm.resemblance import Resemblance
 from ..vision.scene import Scene
 from .arguments import fit_parser
-from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
+from .datasets import ClipSets, pick_clip, read_sets
 from .losses import decode_masks
 from .objects.generator import ObjectSceneGenerator
 from .optimiser import initialise_weights, run_steps
 from .scenes.assets import AssetLibrary
 from .scenes.encounters import ENCOUNTERS
-from .scenes.generator import SceneGenerator, pick_source
+from .scenes.generator import SceneGenerator
 from .scenes.rng import Rng
 from .scenes.streets.street import STREET_SCENES
 
@@ -57,7 +57,7 @@ def generate_clip(rng: Rng, sets: ClipSets, library: AssetLibrary) -> tuple[Tens
         truth = torch.from_numpy(bodies == rng.pick(range(1, len(areas) + 1), areas.tolist())).float()
         known = torch.ones_like(truth)
     else:
-        source = pick_source(rng, list(sets.values()), [SET_SHARES[name] for name in sets])
+        source = pick_clip(rng, sets)
         frames, masks = SceneGenerator(rng, library, size, times).generate(source)
         truth, known = decode_masks(torch.from_numpy(masks))
     return torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous(), torch.stack([truth, known], 1)
@@ -80,7 +80,7 @@ def make_example(model: LongTermSaliency, frames: Tensor, truth: Tensor) -> Embe
 
 def make_examples(data: Path, count: int, device: torch.device) -> list[EmbeddedClip]:
     """Return those of `count` generated clips that show an object. The held-out clips are not used."""
-    sets, model = select_clips(read_sets(data), held_out=False), LongTermSaliency().to(device)
+    sets, model = read_sets(data), LongTermSaliency().to(device)
     library = AssetLibrary(list(sets.values()))
     clips = (generate_clip(Rng(13, number), sets, library) for number in range(count))
     examples = (make_example(model, frames.to(device), truth.to(device)) for frames, truth in clips)

@@ -3,18 +3,22 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..longterm.model import LongTermSaliency
 from ..vision.frames import even_working_size
-from .fusion_loop import FitSchedule, LabelledBatch, fit_fusion, stack_clips
+from .fusion_loop import LabelledBatch, ReplayBuffer, load_batches, measure_samples, take_steps
 from .labelled import LabelledClip
+from .optimiser import Muon, initialise_weights, learning_rate
 from .scenes.arrays import encode_mask, to_bytes
 from .scenes.augmentation import AugmentedClip
 from .scenes.rng import Rng
 
 HOLD_OUT_EVERY = 4  # One labelled frame in this many is held out.
+FRAMES = 8  # The frames of a step, and those of a batch that go into the replay buffer.
+BUFFER_BYTES = 5e8  # The size of that buffer.
 
 
 class AugmentedBatches(Dataset[LabelledBatch]):
@@ -34,7 +38,8 @@ class AugmentedBatches(Dataset[LabelledBatch]):
         length = min(self.LENGTH, len(clip.frames))
         augmented = AugmentedClip(rng, clip, np.arange(length, dtype=float), (height, width), self.STRENGTH)
         images, coverage, unknown = map(np.stack, zip(*map(augmented.render, range(length)), strict=True))
-        return stack_clips([(to_bytes(images), encode_mask(coverage, unknown))], length)
+        frames, masks = torch.from_numpy(to_bytes(images)), torch.from_numpy(encode_mask(coverage, unknown))
+        return LabelledBatch(frames[None], masks[None], torch.tensor([False]), [(0, length)])
 
 
 def hold_out(clips: list[LabelledClip]) -> tuple[list[LabelledClip], list[LabelledClip]]:
@@ -55,7 +60,18 @@ def hold_out(clips: list[LabelledClip]) -> tuple[list[LabelledClip], list[Labell
     return [clip for clip in fitted if clip.masks], [clip for clip in scored if clip.masks]
 
 
-def fine_tune(model: LongTermSaliency, clips: list[LabelledClip], batches: int) -> Iterator[Tensor]:
-    """Fit the model's fusion further at a low learning rate, and yield the loss after each of the `batches`."""
-    schedule = FitSchedule(batches, steps=3, frames=8, buffered_frames=8, buffer_bytes=1e9, rate=0.002)
-    return fit_fusion(model, AugmentedBatches(clips, model.short_side, seed=0), schedule)
+def fine_tune(
+    model: LongTermSaliency, clips: list[LabelledClip], batches: int, steps: int = 3, rate: float = 0.002
+) -> Iterator[Tensor]:
+    """Fit the model's fusion in place, by this many `steps` after each of the `batches`, and yield each loss."""
+    assert model.fusion is not None
+    fusion, generator = model.fusion, torch.Generator().manual_seed(0)
+    initialise_weights(fusion, generator)
+    optimiser, buffer = Muon(fusion), ReplayBuffer(BUFFER_BYTES, generator)
+    dataset = AugmentedBatches(clips, model.short_side, seed=0)
+    for number, batch in enumerate(load_batches(dataset, range(batches), model.precision.is_cuda)):
+        if samples := measure_samples(model, batch, FRAMES, generator):
+            buffer.add(samples)
+        rates = [learning_rate(rate, number * steps + step, batches * steps) for step in range(steps)]
+        yield take_steps(fusion, optimiser, buffer, FRAMES, rates) if buffer.batches else torch.zeros([])
+    fusion.requires_grad_(False).zero_grad()

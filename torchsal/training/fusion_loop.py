@@ -1,4 +1,4 @@
-"""The training loop of the fusion, which both `make weights` and `torchsal fit` run.
+"""The steps of a fit of the fusion, which `make weights` and `torchsal fit` share.
 
 Measuring a clip costs far more than a step on one of its frames. So the model runs once on each batch of clips, the
 network's inputs for some frames go into a replay buffer, and the steps sample from that. The second round's planes
@@ -7,59 +7,47 @@ come from the first round as it was then, so both rounds learn together.
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import cv2
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from ..fusion.planes import PlaneEncoder
 from ..fusion.rounds import Fusion
+from ..longterm.analysis import Analysis
 from ..longterm.model import LongTermSaliency
 from ..longterm.overrides import Overrides
+from ..longterm.window_state import next_window_state
 from ..runtime.chunks import Chunk
 from ..runtime.precision import has_fast_bfloat16
-from .labelled import UNLABELLED
 from .losses import decode_masks, mask_loss, soft_iou, stray_loss
-from .optimiser import Muon, initialise_weights, learning_rate
+from .model_labels import with_other_movers_unlabelled
+from .optimiser import Muon
 
 Samples = dict[str, Tensor]
 """The `masks` of some frames and both rounds' inputs, whose names start with `first.` and `second.`."""
-
-
-class FitSchedule(NamedTuple):
-    """How long a fit takes, and how fast it learns.
-
-    Attributes:
-        batches: the number of batches of clips.
-        steps: the number of optimiser steps after each batch.
-        frames: the number of frames in a step.
-        buffered_frames: the most labelled frames of a batch that go into the replay buffer.
-        buffer_bytes: the size of the replay buffer.
-        rate: the highest learning rate.
-    """
-
-    batches: int
-    steps: int
-    frames: int
-    buffered_frames: int
-    buffer_bytes: float
-    rate: float
+PLANE_LEVELS = 127 / PlaneEncoder.LARGEST  # Planes are kept as int8, with this many levels to their unit.
 
 
 class LabelledBatch(NamedTuple):
-    """`(B, T + E, H, W, 3)` uint8 `frames`, and `(B, T, H, W)` uint8 `masks`. The last `E` lie beyond the window."""
+    """`B` clips of `T` frames.
+
+    Attributes:
+        frames: `(B, T, H, W, 3)` uint8.
+        masks: `(B, T, H, W)` uint8.
+        is_partial: `(B,)`, whether things may move in a clip that its masks leave out.
+        windows: the start and the stop of each run of frames that is analysed together. Each passes its state on to
+            the next, as in a stream. The last looks ahead to any frames after it.
+    """
 
     frames: Tensor
     masks: Tensor
-
-
-def stack_clips(clips: list[tuple[np.ndarray, np.ndarray]], window: int) -> LabelledBatch:
-    """Return a batch of clips, each its frames and masks. The first `window` frames keep their masks."""
-    frames, masks = (torch.from_numpy(np.stack(field)) for field in zip(*clips, strict=True))
-    return LabelledBatch(frames, masks[:, :window])
+    is_partial: Tensor
+    windows: list[tuple[int, int]]
 
 
 class ReplayBuffer:
@@ -91,33 +79,78 @@ class ReplayBuffer:
         return {name: torch.cat([batch[name][run] for batch, run in runs]) for name in order[0]}
 
 
-@torch.no_grad()
-def measure_samples(model: LongTermSaliency, batch: LabelledBatch, indices: Tensor) -> Samples:
-    """Run the model on a batch, and return the frames at `indices`, among all `B * T`, in half precision."""
-    assert model.fusion is not None
-    frames, masks, indices = (values.to(model.precision.device, non_blocking=True) for values in (*batch, indices))
-    length = masks.shape[1]
-    clips, later = frames.permute(0, 1, 4, 2, 3).contiguous().tensor_split([length], 1)
-    with model.running():
-        ahead = later if later.numel() else None
-        planes = model.analyse_clips(clips, Overrides(None, None, None), ahead, False).planes
-    chosen = (indices // length, indices % length)
-    rows = {name: values[chosen] for name, values in planes.items()}
+def analyse_windows(model: LongTermSaliency, batch: LabelledBatch) -> Iterator[tuple[Analysis, Tensor]]:
+    """Yield the analysis of each window of a batch, and its masks."""
+    clips, state = batch.frames.to(model.precision.device).permute(0, 1, 4, 2, 3).contiguous(), None
+    next_starts = [start for start, _ in batch.windows[1:]]
+    for (start, stop), next_start in zip_longest(batch.windows, next_starts):
+        ahead = clips[:, stop:] if next_start is None and stop < clips.shape[1] else None
+        with model.running():
+            footage = model.prepare(clips[:, start:stop])
+            analysis = model.analyse_frames(footage, Overrides(None, None, None), state, ahead, False)
+            if next_start is not None:
+                state = next_window_state(analysis, analysis.maps[:, next_start - start :])
+        yield analysis, batch.masks[:, start:stop].to(clips.device)
+
+
+def choose_frames(maps: Tensor, masks: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Return the indices of up to `count` of `n` frames that have labels. Those with poor `maps` are likelier."""
+    truth, known = decode_masks(masks)
+    odds = ((1.15 - soft_iou((maps > 0.5) * known, truth, 1.0)) * known.flatten(1).any(1)).cpu()
+    count = min(count, int(odds.count_nonzero()))
+    return torch.multinomial(odds, count, generator=generator) if count else torch.zeros(0, dtype=torch.long)
+
+
+def network_inputs(fusion: Fusion, rows: dict[str, Tensor]) -> Samples:
+    """Return both rounds' inputs for some `rows` of the planes, in few bytes."""
     sizes = [rows["place"].shape[2], *((side + 1) // 2 for side in rows["superpixels"].shape[1:])]
-    samples = {"masks": masks[chosen]}
-    for prefix, stage in (("first.", model.fusion.first), ("second.", model.fusion.second)):
+    samples = {}
+    for prefix, stage in (("first.", fusion.first), ("second.", fusion.second)):
         for name, values in stage.inputs(Chunk(rows, {}, sizes)).items():
+            if name in ("planes", "fine"):
+                values = (values.nan_to_num() * PLANE_LEVELS).round().to(torch.int8)
             name = name if name in ("features", "superpixels") else prefix + name  # Both rounds share these.
             samples[name] = values.nan_to_num().bfloat16() if values.is_floating_point() else values
     return samples
+
+
+@torch.no_grad()
+def measure_samples(model: LongTermSaliency, batch: LabelledBatch, count: int, generator: torch.Generator) -> Samples:
+    """Run the model on a batch, and return about `count` of its labelled frames, in random order. It may have none."""
+    assert model.fusion is not None
+    parts = []
+    for analysis, masks in analyse_windows(model, batch):
+        indices = choose_frames(
+            analysis.maps.flatten(0, 1), masks.flatten(0, 1), -(-count // len(batch.windows)), generator
+        )
+        if len(indices) == 0:
+            continue
+        chosen = (indices // masks.shape[1], indices % masks.shape[1])
+        rows, masks = {name: values[chosen] for name, values in analysis.planes.items()}, masks[chosen]
+        for row in batch.is_partial[chosen[0]].nonzero()[:, 0].tolist():
+            mask = with_other_movers_unlabelled(masks[row].numpy(force=True), rows["speed"][row, 0].numpy(force=True))
+            masks[row] = torch.from_numpy(mask)
+        parts.append(network_inputs(model.fusion, rows) | {"masks": masks})
+    if not parts:
+        return {}
+    order = torch.randperm(sum(len(part["masks"]) for part in parts), generator=generator)
+    return {name: torch.cat([part[name] for part in parts])[order] for name in parts[0]}
+
+
+def decode_inputs(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Undo the packing of `network_inputs`."""
+    if values.dtype == torch.int8:
+        return values.to(dtype).div_(PLANE_LEVELS)
+    return values.to(dtype) if values.is_floating_point() else values
 
 
 def fusion_loss(fusion: Fusion, samples: Samples) -> Tensor:
     """Return the loss of both rounds' masks, and of the second round's estimate of its own IoU."""
     device = samples["masks"].device.type
     autocast = has_fast_bfloat16(device)
-    if not autocast:
-        samples = {name: values.float() if values.is_floating_point() else values for name, values in samples.items()}
+    samples = {
+        name: decode_inputs(values, torch.bfloat16 if autocast else torch.float32) for name, values in samples.items()
+    }
     first, second = (
         {name.removeprefix(prefix): values for name, values in samples.items()} for prefix in ("first.", "second.")
     )
@@ -134,7 +167,7 @@ def fusion_loss(fusion: Fusion, samples: Samples) -> Tensor:
     rating, area = fusion.second.rate(probabilities, maps.detach().float())
     iou = soft_iou((probabilities > 0.5) * known, truth, 1e-3)
     rating_loss = F.binary_cross_entropy_with_logits(rating, iou, area.clamp(max=1))
-    return loss + stray_loss(logits, truth, known) + 0.1 * rating_loss
+    return loss + 2.5 * stray_loss(logits, truth, known) + 0.1 * rating_loss
 
 
 def drop_features(samples: Samples, generator: torch.Generator) -> Samples:
@@ -164,26 +197,11 @@ def load_batches(dataset: Dataset[Any], numbers: Iterable[int], on_gpu: bool) ->
         cv2.setNumThreads(threads)
 
 
-def fit_fusion(
-    model: LongTermSaliency, dataset: Dataset[LabelledBatch], schedule: FitSchedule, seed: int = 0
-) -> Iterator[Tensor]:
-    """Fit the model's fusion in place, on its device, and yield the loss after each batch.
-
-    `seed` decides the weights of layers that are still zero, and the order of frames.
-    """
-    assert model.fusion is not None
-    fusion, generator = model.fusion, torch.Generator().manual_seed(seed)
-    initialise_weights(fusion, generator)
-    optimiser, buffer = Muon(fusion), ReplayBuffer(schedule.buffer_bytes, generator)
-    for number, batch in enumerate(load_batches(dataset, range(schedule.batches), model.precision.is_cuda)):
-        labelled = (batch.masks.flatten(0, 1)[:, ::8, ::8].flatten(1).amin(1) != UNLABELLED).nonzero()[:, 0]
-        indices = labelled[torch.randperm(len(labelled), generator=generator)[: schedule.buffered_frames]]
-        if len(indices):
-            buffer.add(measure_samples(model, batch, indices))
-        loss = torch.zeros([])
-        for step in range(schedule.steps if buffer.batches else 0):
-            loss = fusion_loss(fusion, drop_features(buffer.sample(schedule.frames), generator))
-            rate = learning_rate(schedule.rate, number * schedule.steps + step, schedule.batches * schedule.steps)
-            optimiser.descend(loss, rate, max_norm=3.0)
-        yield loss.detach()
-    fusion.requires_grad_(False).zero_grad()
+def take_steps(fusion: Fusion, optimiser: Muon, buffer: ReplayBuffer, frames: int, rates: Iterable[float]) -> Tensor:
+    """Take a step on this many `frames` of the `buffer` at each of the learning `rates`, and return the mean loss."""
+    losses = []
+    for rate in rates:
+        loss = fusion_loss(fusion, drop_features(buffer.sample(frames), buffer.generator))
+        optimiser.descend(loss, rate, max_norm=3.0)
+        losses.append(loss.detach())
+    return torch.stack(losses).mean()

@@ -20,7 +20,7 @@ from ..runtime.precision import has_fast_bfloat16
 from ..vision.frames import ExposureGain
 from ..vision.in_between import ReferenceFlow, frames_in_between
 from .arguments import fit_parser
-from .fusion import SET_SHARES, ClipSets, read_sets, select_clips
+from .datasets import ClipSets, pick_clip, read_sets
 from .losses import decode_masks, soft_iou
 from .objects.generator import ObjectSceneGenerator
 from .optimiser import initialise_weights, run_steps
@@ -29,7 +29,7 @@ from .scenes.assets import AssetLibrary
 from .scenes.backgrounds import Backdrop
 from .scenes.encounters import ENCOUNTERS
 from .scenes.figures import random_figure
-from .scenes.generator import SceneGenerator, pick_source
+from .scenes.generator import SceneGenerator
 from .scenes.rng import Rng
 from .scenes.streets.street import STREET_SCENES
 
@@ -68,7 +68,7 @@ def generate_clip(kind: str, rng: Rng, sets: ClipSets, library: AssetLibrary) ->
         generator = ObjectSceneGenerator(rng, library, size, times)
         frames, masks = generator.record(*generator.object_scene(rng.pick([*STREET_SCENES, *ENCOUNTERS])), 0.6)
     else:
-        source = pick_source(rng, list(sets.values()), [SET_SHARES[name] for name in sets])
+        source = pick_clip(rng, sets)
         frames, masks = SceneGenerator(rng, library, size, times).generate(source)
     return torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous() / 255, torch.from_numpy(masks)
 
@@ -126,7 +126,7 @@ def make_examples(data: Path, effort: float, work: Path, device: torch.device) -
     clips = [(kind, number) for kind, count in CLIPS.items() for number in range(max(round(effort * count), 1))]
     paths = [work / f"{kind}-{number}.pt" for kind, number in clips]
     if not all(path.exists() for path in paths):
-        sets, model = select_clips(read_sets(data), held_out=False), LongTermSaliency().to(device)
+        sets, model = read_sets(data), LongTermSaliency().to(device)
         library = AssetLibrary(list(sets.values()))
         work.mkdir(parents=True, exist_ok=True)
         for clip, path in zip(clips, paths, strict=True):

@@ -1,6 +1,7 @@
 """Labelled clips on disk: `videos/NAME.*` and pictures in `masks/NAME/`, for any of the frames."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,17 +21,32 @@ UNLABELLED = 255
 
 
 class LabelledClip(NamedTuple):
-    """A clip's `(H, W, 3)` uint8 `frames`, and the `(H, W)` `masks` of those that have one, by frame number."""
+    """A clip and its labels.
+
+    Attributes:
+        frames: `(H, W, 3)` uint8.
+        masks: `(H, W)` for the frames that have one, by frame number.
+        stride: that at which the model would analyse it, if that has been measured.
+        is_partial: whether things may move in it that the masks leave out.
+    """
 
     name: str
     frames: list[np.ndarray]
     masks: dict[int, np.ndarray]
+    stride: int = 1
+    is_partial: bool = False
 
 
 def downscale(image: np.ndarray, short_side: int, interpolation: int) -> np.ndarray:
     """Return `image` with a short side of at most `short_side`."""
     scale = short_side / min(image.shape[:2])
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if scale < 1 else image
+
+
+def read_frames(video: Path, short_side: int, most: int | None = None) -> list[np.ndarray]:
+    """Return all `(H, W, 3)` frames, or the first `most`, with a short side of at most `short_side`."""
+    images = (frame.permute(1, 2, 0).contiguous().numpy() for _, frame in islice(open_source(video).frames(), most))
+    return [downscale(image, short_side, cv2.INTER_AREA) for image in images]
 
 
 def read_label(path: Path, frame: np.ndarray) -> np.ndarray:

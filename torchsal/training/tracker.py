@@ -20,7 +20,7 @@ from ..online.map_weights import compactness_weights, weighted_sum
 from ..online.observer import Observation, Observer, to_flow_grid
 from ..online.tracker import KeyObjectTracker
 from ..vision.frame_pairs import MIN_DISPLACEMENT, max_displacement
-from .fusion import ClipSets, read_sets, select_clips
+from .datasets import ClipSets, read_sets
 from .losses import decode_masks, mask_loss, stray_loss
 from .optimiser import Muon, initialise_weights, learning_rate
 from .scenes.actors import OFF_SCREEN, Actor
@@ -194,9 +194,9 @@ def main(arguments: list[str] | None = None) -> None:
     network = BeliefNetwork()
     if options.start:
         network.load_state_dict(torch.load(options.start, weights_only=True))
-    sets = read_sets(options.data)
+    first_sets, held_out = (read_sets(options.data, held_out, SET_SHARES) for held_out in (False, True))
+    sets = {name: first_sets.get(name, []) + held_out.get(name, []) for name in first_sets | held_out}
     options.held_out.parent.mkdir(parents=True, exist_ok=True)
-    first_sets = select_clips(sets, held_out=False)
     fit_network(network, first_sets, options.steps, options.rate, options.seed, options.held_out)
     fit_network(network, sets, options.steps // 5, options.rate / 2, options.seed + 1, options.output)
 

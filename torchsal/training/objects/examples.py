@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ...longterm.model import LongTermSaliency
-from ...longterm.planning import strides_for_motion
+from ...longterm.planning import most_stride, strides_for_motion
 from ...objects.detector import cell_flow
 from ...objects.inputs import InputResampler
 from ...vision.estimates import estimate_from_result
 from ...vision.letterbox import full_frame
 from ...vision.upsampling import result_from_saliency
-from ..fusion import HELD_OUT
+from ..datasets import SETS
 from ..fusion_loop import load_batches
 from ..scenes.assets import AssetLibrary
 from ..scenes.rng import Rng
@@ -31,7 +31,7 @@ FOLDS = {
         "streets/mot",
         "instances/",
         "handheld/marple",
-        *(f"davis-train/{name}" for name in HELD_OUT["davis-train"].split()),
+        *(f"davis-train/{name}" for name in SETS["davis-train"].held_out.split()),
     ),
 }
 """How the `SET/NAME` of each fold's clips begins. A fit on one fold is scored on the other. The rest are common."""
@@ -128,7 +128,9 @@ def run_model(model: LongTermSaliency, batch: RenderedBatch) -> ExampleBatch:
             results = (result_from_saliency(mask.float(), mask.new_ones(len(mask))) for mask in masks)
             estimates = list(map(estimate_from_result, results))
         else:
-            model.stride = max(min(int(strides_for_motion(frames).min()), frames.shape[1] // LEAST_ANALYSED), 1)
+            model.stride = min(
+                int(strides_for_motion(frames).min()), most_stride(frames.shape[1], None, LEAST_ANALYSED)
+            )
             estimates = model.estimates(frames, False)
         rect = full_frame(frames)
         inputs = [resampler(estimates[index]._replace(frames=clip), rect, None) for index, clip in enumerate(frames)]

@@ -90,6 +90,7 @@ class ObjectSceneGenerator(SceneGenerator):
 
     def make_compositor(self, actors: list[Actor], background: np.ndarray, is_water: bool) -> Compositor:
         compositor = super().make_compositor(actors, background, is_water)
+        self.actors = actors
         compositor.labels = self.labels = InstanceLabels(len(self.times), self.size, MAX_ACTORS)
         if not compositor.reflects and self.rng.chance(0.35):  # A low sun from the side, whose shadows reach far.
             compositor.shadow_matrix = np.array([[1, self.rng.uniform(-2.5, 2.5)], [0, self.rng.uniform(0.15, 0.8)]])

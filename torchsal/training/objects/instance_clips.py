@@ -6,18 +6,16 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
 
-from ...io import open_source
 from ...io.labels.masks import read_ids
-from ...vision.sam2 import BOTTOM_RIGHT, SAM2, TOP_LEFT, Embedding
-from ..labelled import COVERED, LabelledClip, downscale
+from ...vision.sam2 import SAM2
+from ..arguments import best_device
+from ..labelled import COVERED, LabelledClip, downscale, read_frames
+from ..model_labels import masks_from_boxes, read_boxes
 from ..scenes.assets import ObjectSprite, add_pose
 
 SHORT_SIDE = 400  # Larger frames are shrunk to this many pixels on their short side.
 SPRITE_POSES = 16  # A cutout that has this many poses takes no more.
-MARGIN = 0.08  # A mask may reach beyond its box by this share of the box's size.
-HIDDEN_SHARE = 0.6  # An object is hidden if nearer ones have this share of its mask: SAM has outlined those.
 
 
 class InstanceClip(NamedTuple):
@@ -34,49 +32,12 @@ class InstanceClip(NamedTuple):
     boxes: np.ndarray | None
 
 
-def _read_boxes(path: Path, frames: int, scale: float) -> np.ndarray:
-    """Return the `(frames, K, 4)` boxes in a MOTChallenge file, multiplied by `scale`."""
-    rows = np.loadtxt(path, delimiter=",", ndmin=2)
-    numbers, columns = np.unique(rows[:, 1], return_inverse=True)
-    boxes, low = np.zeros((frames, len(numbers), 4), np.float32), rows[:, 2:4] - 1
-    boxes[rows[:, 0].astype(int) - 1, columns] = scale * np.hstack([low, low + rows[:, 4:6]])
-    return boxes
-
-
-@torch.no_grad()
-def masks_from_boxes(sam: SAM2, frame: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return `(H, W)` uint8 ids for an `(H, W, 3)` frame: the number of each pixel's box, from 1, or 0 for none.
-
-    `boxes` is `(K, 4)`, with zeros for none. The one whose bottom is lowest is taken to be nearest.
-    """
-    ids, size = np.zeros(frame.shape[:2], np.uint8), np.array(frame.shape[1::-1])
-    corners = boxes.reshape(-1, 2, 2).clip(0, size)
-    numbers = [number for number in np.argsort(-boxes[:, 3]) if (np.diff(corners[number], axis=0) >= 2).all()]
-    if not numbers:
-        return ids
-    low = (corners[numbers, 0].min(0) - 24).clip(0).astype(int)
-    high = np.minimum(corners[numbers, 1].max(0) + 24, size).astype(int)
-    window, corners = np.s_[low[1] : high[1], low[0] : high[0]], corners[numbers] - low
-    square = torch.from_numpy(cv2.resize(frame[window], (sam.size, sam.size))).permute(2, 0, 1)[None] / 255
-    image = Embedding(*(field.expand(len(numbers), -1, -1, -1) for field in sam.embed(square)))
-    answers = sam.prompt(image, torch.from_numpy(corners / (high - low)).to(sam.mean), [TOP_LEFT, BOTTOM_RIGHT])
-    for number, logits, (start, end) in zip(numbers, answers.logits[:, 0].numpy(force=True), corners, strict=True):
-        mask = cv2.resize(logits, (high - low).tolist(), interpolation=cv2.INTER_CUBIC) > 0
-        margin = MARGIN * (end - start)
-        (left, top), (right, bottom) = (start - margin).clip(0).astype(int), (end + margin + 1).astype(int)
-        clipped = np.zeros_like(mask)
-        clipped[top:bottom, left:right] = mask[top:bottom, left:right]
-        if (ids[window][clipped] > 0).sum() < HIDDEN_SHARE * clipped.sum():
-            ids[window][clipped & (ids[window] == 0)] = number + 1
-    return ids
-
-
 def _write_masks(frames: list[np.ndarray], boxes: np.ndarray, folder: Path) -> None:
     """Write the masks of the frames that have none in `folder` yet."""
     folder.mkdir(parents=True, exist_ok=True)
     missing = [number for number in range(len(frames)) if not (folder / f"{number:05}.png").exists()]
     if missing:
-        sam = SAM2().to("cuda" if torch.cuda.is_available() else "cpu")
+        sam = SAM2().to(best_device())
         for number in missing:
             cv2.imwrite(str(folder / "partial.png"), masks_from_boxes(sam, frames[number], boxes[number]))
             (folder / "partial.png").replace(folder / f"{number:05}.png")
@@ -87,12 +48,10 @@ def read_instance_clip(video: Path, mask_cache: Path) -> InstanceClip:
 
     The masks that SAM 2 makes from the boxes of such tracks are kept in `mask_cache`.
     """
-    source, folder, name = open_source(video), video.parents[1], video.stem
-    images = (frame.permute(1, 2, 0).contiguous().numpy() for _, frame in source.frames())
-    frames = [downscale(image, SHORT_SIDE, cv2.INTER_AREA) for image in images]
+    folder, name, frames = video.parents[1], video.stem, read_frames(video, SHORT_SIDE)
     boxes, labels = None, folder / "masks" / name
     if not labels.exists():
-        boxes = _read_boxes(folder / "tracks" / f"{name}.txt", len(frames), len(frames[0]) / source.size[0])
+        boxes = read_boxes(video, frames)
         labels = mask_cache / folder.name / name
         _write_masks(frames, boxes, labels)
     ids = {

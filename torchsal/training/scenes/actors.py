@@ -25,6 +25,8 @@ class Actor:
         trail: for a wake, dust or smoke: the `(T, 2)` step at which that is left behind.
         camouflage: a `(4, 4)` change of its colours and alpha, towards those of the ground.
         depths: `(T,)` its distance from the camera. Actors without any are drawn last, in their order.
+        emphasis: the factor from its opacity to its truth. Above 1, a faint speck still gets a mask of a few pixels.
+        travel: the pixels that it moves in the world, over all frames.
     """
 
     figure: Figure
@@ -37,6 +39,8 @@ class Actor:
     trail: np.ndarray | None = None
     camouflage: np.ndarray | None = None
     depths: np.ndarray | None = None
+    emphasis: float = 1.0
+    travel: float = np.inf
 
 
 def place_actor(
@@ -44,7 +48,8 @@ def place_actor(
 ) -> Actor:
     """Return an actor as the camera sees it, from its `(T, 2)` positions in the `world`."""
     positions = np.stack([camera.project(frame, position, disparity) for frame, position in enumerate(world)])
-    return Actor(figure, size, positions, clock, np.exp(camera.zoom + disparity * camera.dolly), camera.roll)
+    scales = np.exp(camera.zoom + disparity * camera.dolly)
+    return Actor(figure, size, positions, clock, scales, camera.roll, travel=np.ptp(world, axis=0).max())
 
 
 def place_scenery(figure: Figure, size: float, camera: Camera, position: np.ndarray, disparity: float) -> Actor:

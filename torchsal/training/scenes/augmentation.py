@@ -40,6 +40,8 @@ class AugmentedClip:
         The clip plays forwards or backwards, turns back at its ends, and may freeze for a while.
         """
         pace = rng.pick([1, 2, 3, 0.5], [0.65, 0.2, 0.08, 0.07]) if rng.chance(strength) else 1
+        if pace == 1 and clip.stride > 1 and rng.chance(0.7):
+            pace = clip.stride
         if len(times) > 12 and rng.chance(0.1 * strength):
             times = times - (times - rng.integer(len(times))).clip(0, rng.uniform(0.1, 0.5) * len(times))
         steps = (rng.sign() * pace * (times - times[rng.integer(max(len(times) - 2, 1))])).round().astype(int)

@@ -38,7 +38,7 @@ class Backdrop:
             floor = lower_contrast(library.texture(rng, rows, columns), rng.uniform(0, 0.95))
             self.image += below[..., None] * (floor - self.image)
 
-        relief = rng.log_uniform(0.2, 0.6) * rng.smooth_noise(rng.log_uniform(2, 6), height, width) * rng.chance(0.1)
+        relief = rng.log_uniform(0.2, 0.6) * rng.smooth_noise(rng.log_uniform(2, 6), height, width) * rng.chance(0.3)
         self.disparities = float32(((self.ys - horizon) / (0.6 * height)).clip(0, 1.5) + np.abs(relief))
         self.ripple_mask: np.ndarray | None = None
         if self.is_water or rng.chance(0.13):

@@ -166,7 +166,7 @@ class Compositor:
                 layer = layer if actor.camouflage is None else cv2.transform(layer, actor.camouflage)
                 *colours, alpha = cv2.split(layer)
                 image[box] = image[box] * cv2.merge([1 - alpha] * 3) + cv2.merge(colours)
-                coverage[box] += alpha * (actor.is_object - coverage[box])
+                coverage[box] += np.minimum(actor.emphasis * alpha, 1) * (actor.is_object - coverage[box])
                 if self.labels is not None:
                     self.labels.add_part(frame, number, box, alpha)
         return RenderedFrame(image, coverage)

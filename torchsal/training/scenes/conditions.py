@@ -104,7 +104,7 @@ def night_mode(rng: Rng, times: np.ndarray, size: Size) -> Effect:
 def precipitation(rng: Rng, times: np.ndarray, size: Size) -> Effect:
     """Rain, which is new in each frame, or snow, dust and gnats, which can be followed."""
     is_rain, side = rng.chance(0.5), max(size[0], 140)
-    count = int(rng.log_uniform(6, 350) * size[0] * size[1] / (side * side * 1.8)) + 2
+    count = int(rng.log_uniform(14, 350) * size[0] * size[1] / (side * side * 1.8)) + 2
     closeness = rng.generator.random(count) ** rng.uniform(1, 4)
     starts, fall = rng.generator.random((count, 2)) * size[::-1], np.array([rng.normal(0.3), 1])
     steps = (fall + rng.log_uniform(0.03, 0.8) * rng.normals(count, 2) * (not is_rain)) * (0.3 + closeness[:, None])
@@ -124,6 +124,26 @@ def precipitation(rng: Rng, times: np.ndarray, size: Size) -> Effect:
             cv2.line(layer, start, end, intensity, width)
         opacity = cv2.GaussianBlur(cv2.resize(layer, size[::-1], interpolation=cv2.INTER_AREA), (0, 0), blur)
         return _blend_colour(image, opacity / float32(255), colour)
+
+    return effect
+
+
+def strands(rng: Rng, times: np.ndarray, size: Size) -> Effect:
+    """Threads of a web, or blades of grass, that sway out of focus just before the lens."""
+    count, along = rng.pick([1, 2, 3, 5, 9]), np.linspace(0, 1, 16)[:, None]
+    hub = rng.generator.random(2) * size[::-1]
+    starts = hub + rng.normals(count, 1, 2) * size[0] * rng.pick([0.02, 0.15, 0.4])
+    lines = starts + (along - rng.pick([0, 0.5])) * rng.normals(count, 1, 2) * size[0] * rng.uniform(0.3, 0.9)
+    looseness = along**2 if rng.chance(0.4) else 4 * along * (1 - along)  # Held at one end, or at both.
+    reach = size[0] * rng.log_uniform(0.005, 0.06)
+    sways = reach * np.stack([rng.sway(times, 5, 25) + rng.sway(times, 20, 80) for _ in range(count)], 1)
+    width, blur = rng.pick([1, 1, 2, 3]), rng.uniform(0.7, 3)
+    strength, colour = rng.uniform(0.3, 1), rng.uniform(0.8, 1) if rng.chance(0.8) else 0.05
+
+    def effect(image: np.ndarray, frame: int) -> np.ndarray:
+        points = (8 * (lines + looseness * sways[frame, :, None])).astype(np.int32)
+        layer = cv2.polylines(np.zeros(size, np.uint8), list(points), False, (255,), width, cv2.LINE_AA, 3)
+        return _blend_colour(image, cv2.GaussianBlur(layer * float32(strength / 255), (0, 0), blur), colour)
 
     return effect
 
@@ -166,9 +186,10 @@ def caption(rng: Rng, times: np.ndarray, size: Size) -> Effect:
 
 EFFECT_ODDS: dict[Callable[[Rng, np.ndarray, Size], Effect], float] = {
     clouds: 0.08,
-    lamp: 0.11,
+    lamp: 0.17,
     night_mode: 0.045,
     precipitation: 0.16,
+    strands: 0.06,
     flicker_bands: 0.03,
     exposure: 0.16,
     defocus: 0.045,

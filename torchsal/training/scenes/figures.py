@@ -122,20 +122,20 @@ def random_figure(rng: Rng, library: AssetLibrary, size: float) -> Figure:
 
 
 def scenery_figure(rng: Rng, library: AssetLibrary, ground: np.ndarray, side: int) -> Figure:
-    """Return a post, a fence or a bush, at times much like the `ground`, for a frame whose short side is `side`."""
-    if rng.chance(0.55):
+    """Return a post, a fence, a bush or a rock, at times much like the `ground`, for a frame of this short `side`."""
+    if rng.chance(0.45):
         rows, columns = int(side * rng.uniform(0.8, 2.6)), max(int(side * rng.log_uniform(0.015, 0.3)), 2)
         alpha: np.ndarray = np.ones((rows, columns))
-    elif rng.chance(0.3):
+    elif rng.chance(0.25):
         rows, columns, gap = int(side * rng.uniform(0.3, 1.2)), 2 * side, side * rng.log_uniform(0.06, 0.4)
         bars = [np.arange(count) % gap < gap * rng.uniform(0.08, 0.25) for count in (rows, columns)]
         alpha = float32(bars[0][:, None] | bars[1])
     else:
-        rows, columns = (int(side * rng.uniform(0.3, 1.1)) for _ in "xy")
+        rows, columns = (int(side * rng.uniform(0.3, 1.7)) for _ in "xy")
         middle = np.outer(np.hanning(rows), np.hanning(columns))
         alpha = (middle * (1 + 0.5 * rng.smooth_noise(rng.log_uniform(4, 25), rows, columns)) - 0.3) * 20
     texture = library.texture(rng, rows, columns)
-    if rng.chance(0.25):
+    if rng.chance(0.35):
         texture = rng.uniform(0.4, 1.2) * cv2.resize(ground[::-1, :columns], (columns, rows))
     return rigid_figure(texture, alpha, rng.normal(0.1))
 

@@ -38,11 +38,14 @@ class SceneGenerator:
         self.rng, self.library, self.size, self.times, self.window = rng, library, size, times, window or len(times)
         self.screen, self.side = np.array(size[::-1]), min(size)
         self.has_tiny_objects = False  # Snow would look like them, so it is then left out.
+        self.pause_chance = 0.3 if self.window == len(times) else 0.6  # That of each figure that passes.
+        self.last_start = 0  # The frame by which every object has begun to move.
 
     def moving_actor(self, figure: Figure, size: float, camera: Camera, disparity: float) -> Actor:
         """Send a figure through the frame: fast or slow, with a pause, or on the spot."""
         rng, times, window, side = self.rng, self.times, self.window, self.side
-        clock = paused_clock(rng, times, window) if rng.chance(0.3 if window == len(times) else 0.6) else times
+        clock = paused_clock(rng, times, window) if rng.chance(self.pause_chance) else times
+        self.last_start = max(self.last_start, int(np.argmax(clock != clock[0])))
         style = rng.pick(["passing", "slow", "on the spot"], [0.8, 0.1, 0.1])
         speed = side * rng.log_uniform(0.003, 0.06) if rng.chance(0.88) else side * rng.log_uniform(0.06, 0.25)
         if style != "passing":
@@ -71,8 +74,9 @@ class SceneGenerator:
         sizes = rng.pick([(0.018, 0.06), (0.06, 0.45), (0.45, 1.3)], [0.25, 0.6, 0.17 * (count == 1)])
         typical_size = rng.log_uniform(*sizes) * self.side
         self.has_tiny_objects = count > 0 and typical_size < max(0.05 * self.side, 8)
-        for _ in range(count):
-            size = max(typical_size * rng.log_uniform(0.65, 1.3), 5)
+        smallest = 0.2 if typical_size > 0.12 * self.side and rng.chance(0.45) else 0.65  # Some may be far away.
+        for number in range(count):
+            size = max(typical_size * rng.log_uniform(smallest if number else 0.65, 1.3), 5)
             figure = actors[-1].figure if actors and rng.chance(0.15) else random_figure(rng, self.library, size)
             actor = self.moving_actor(figure, size, camera, disparity)
             if size > 0.1 * self.side and self.window > 6 and rng.chance(0.08):  # It shows for a moment.
@@ -85,7 +89,7 @@ class SceneGenerator:
         """Return one large object: "followed" by the camera, "swaying" at one end, or "creeping" as a whole."""
         rng, times = self.rng, self.times
         size = self.side * rng.log_uniform(0.3 if motion == "swaying" else 0.13, 0.6 if motion == "creeping" else 1.15)
-        if motion == "swaying" and self.library.cutouts and rng.chance(0.45):
+        if motion == "swaying" and self.library.cutouts and rng.chance(0.6):
             return self.bust(camera)
         figure = random_figure(rng, self.library, size)
         if motion == "followed":
@@ -137,15 +141,15 @@ class SceneGenerator:
         motion = "followed"
         if self.window > 6 and not is_driving:
             if not is_travelling:
-                motion = rng.pick(["followed", "swaying", "creeping"], [0.74, 0.13, 0.13])
+                motion = rng.pick(["followed", "swaying", "creeping"], [0.7, 0.18, 0.12])
             if rng.chance(0.35 if background.is_water else 0.1 * is_travelling):
                 motion = "creeping"
         has_subject = not is_empty and (motion != "followed" or (not is_fixed and rng.chance(0.6)))
         if has_subject:
             actors.append(self.subject(camera, motion, background.disparity_at(np.array([0, 0.15 * self.side]))))
-        count = 0 if is_empty else rng.pick([0, 0, 0, 0, 1] if has_subject else [1, 1, 1, 2, 2, 3, 6])
+        count = 0 if is_empty else rng.pick([0, 0, 0, 1, 1, 2] if has_subject else [1, 1, 2, 2, 3, 3, 6])
         actors += self.passers_by(count, camera, rng.uniform(0.2, 0.8))
-        if has_scenery and rng.chance(0.5 if is_travelling else 0.12):
+        if has_scenery and rng.chance(0.65 if is_travelling else 0.12):
             actors += [self.scenery(background, rng.log_uniform(0.7, 3)) for _ in range(rng.pick([1, 2]))]
         return actors
 
@@ -200,8 +204,8 @@ class SceneGenerator:
             actors += self.passers_by(rng.pick([1, 2]), camera, 0)
             for actor in actors:  # The footage's own camera is not known, so one that rests on the screen may not rest.
                 actor.positions += np.outer(self.times - np.median(self.times), rng.normals(2) * 0.004 * self.side)
-        elif rng.chance(0.1):
-            actors.append(self.subject(camera, "followed"))
+        elif rng.chance(0.15):
+            actors.append(self.subject(camera, rng.pick(["followed", "creeping"]) if self.window > 6 else "followed"))
         compositor = self.make_compositor(actors, augmented.render(0).image, rng.chance(0.15))
 
         def render(frame: int) -> RenderedFrame:
