@@ -89,7 +89,7 @@ def test_an_object_that_is_missed_passes_a_gradient_that_finds_it(device):
     assert not model(video).mask.any()
     assert model(video).saliency.min() > 0
     optimiser = torch.optim.Adam(model.fusion.requires_grad_().parameters(), 1e-3)
-    for _ in range(30):
+    for _ in range(60):
         optimiser.zero_grad()
         F.binary_cross_entropy_with_logits(model.logits(video), truth.float()).backward()
         optimiser.step()

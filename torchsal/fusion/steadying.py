@@ -39,11 +39,10 @@ class TemporalSmoothing(Chunked):
     PARTNERS_SHARE = 0.4  # The weight of both partners. Under one half, wrong flow cannot flip a sure pixel.
 
     def each_chunk(self, chunk: Chunk) -> dict[str, Tensor]:
-        rows, whole, partners = chunk.rows, chunk.whole, chunk.rows["partners"].flatten()
-        probabilities = soft_clip_logits(rows["logits"] - rows["doubt"][:, None, None]).sigmoid_()
-        flow = resize(rows["flow"].flatten(0, 1) * 2, probabilities.shape[1], probabilities.shape[2])
-        others = warp(whole["logits"][partners, None], flow)[:, 0]
-        others = others.sub_(whole["doubt"][partners, None, None]).sigmoid_().unflatten(0, [-1, 2])
+        probabilities = soft_clip_logits(chunk.rows["logits"]).sigmoid_()
+        flow = resize(chunk.rows["flow"].flatten(0, 1) * 2, probabilities.shape[1], probabilities.shape[2])
+        others = warp(chunk.whole["logits"][chunk.rows["partners"].flatten(), None], flow)[:, 0]
+        others = others.sigmoid().unflatten(0, [-1, 2])
         maps = probabilities.mul(1 - self.PARTNERS_SHARE).add_(others.sum(1), alpha=self.PARTNERS_SHARE / 2)
         return {"maps": maps, "area": torch.linalg.vector_norm(probabilities, dim=[1, 2]).square()}
 
@@ -51,8 +50,7 @@ class TemporalSmoothing(Chunked):
         """Take `(B, T, H, W)` log-odds and their `(B, T)` rating."""
         lasting = torch.minimum(rating, rating[:, adjacent_frames(logits)[0]].amax(2))
         doubt = F.softplus(self.LEAST_RATING - lasting, 6.0) * self.STEEPNESS
-        rows = {"logits": logits, "doubt": doubt, "flow": scene.flow}
-        rows["partners"] = flat_index(scene.partners, logits.shape[1])
-        whole = {"logits": logits.flatten(0, 1), "doubt": doubt.flatten()}
-        output = self.over_clips(rows, whole, [], logits.shape[2] * logits.shape[3])
+        logits = logits - doubt[..., None, None]
+        rows = {"logits": logits, "flow": scene.flow, "partners": flat_index(scene.partners, logits.shape[1])}
+        output = self.over_clips(rows, {"logits": logits.flatten(0, 1)}, [], logits.shape[2] * logits.shape[3])
         return Decision(output["maps"], rating.sigmoid() * output["area"] / (output["area"] + 1))

@@ -33,25 +33,25 @@ STANDSTILL_SHARE = 0.3  # The share of streamed clips in which everything comes 
 LEAST_TRAVEL = 1.5  # An object of a crowd that moves by fewer pixels than this is unlabelled.
 
 
-class Timing(NamedTuple):
+class BatchTiming(NamedTuple):
     """The `times` of a batch's frames, and the start and stop of its `windows`. Later frames are looked ahead to."""
 
     times: np.ndarray
     windows: list[tuple[int, int]]
 
 
-def random_timing(rng: Rng) -> Timing:
+def random_timing(rng: Rng) -> BatchTiming:
     if rng.chance(STREAMED_SHARE):
         length = rng.pick_key(WINDOW_ODDS)
         advance = length - 2 - rng.integer(length // 2 - 1)
         windows = [(number * advance, number * advance + length) for number in range(rng.pick([2, 3, 3, 4]))]
-        return Timing(np.arange(windows[-1][1], dtype=float), windows)
+        return BatchTiming(np.arange(windows[-1][1], dtype=float), windows)
     length = rng.pick_key(LENGTH_ODDS)
     ahead = [length + 20, length + 45, length + 70] if length >= 12 and rng.chance(LOOKAHEAD_SHARE) else []
-    return Timing(np.array([*range(length), *ahead], float), [(0, length)])
+    return BatchTiming(np.array([*range(length), *ahead], float), [(0, length)])
 
 
-def with_standstill(rng: Rng, timing: Timing) -> np.ndarray:
+def with_standstill(rng: Rng, timing: BatchTiming) -> np.ndarray:
     """Return times that stop late in the first window. They creep on, so that each frame has noise of its own."""
     stop = timing.windows[0][1] * rng.uniform(0.55, 1)
     return np.minimum(timing.times, stop + 1e-4 * timing.times)
@@ -72,7 +72,7 @@ class GeneratedBatches(Dataset[LabelledBatch]):
         self.sets, self.frames, self.seed = sets, frames, seed
         self.library = AssetLibrary(list(sets.values()))
 
-    def generate(self, rng: Rng, size: Size, timing: Timing) -> tuple[np.ndarray, np.ndarray, bool]:
+    def generate(self, rng: Rng, size: Size, timing: BatchTiming) -> tuple[np.ndarray, np.ndarray, bool]:
         """Return the frames and masks of one clip, and whether it is only partly labelled."""
         is_streamed, source = len(timing.windows) > 1, pick_clip(rng, self.sets)
         kind = rng.pick_key(SCENE_ODDS) if source is None else "figures"

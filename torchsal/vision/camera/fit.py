@@ -16,7 +16,7 @@ def normalise_points(points: Tensor, height: int, width: int) -> Tensor:
 
 def border_prior(points: Tensor, decay: float = 3.3) -> Tensor:
     """Weigh `(..., 2)` normalised points as likely background: 1 at the frame's edge, `exp(-decay)` at its centre."""
-    return torch.rsub(points.abs().amax(-1), -decay, alpha=-decay).exp_()
+    return torch.rsub(torch.linalg.vector_norm(points, float("inf"), -1), -decay, alpha=-decay).exp_()
 
 
 def camera_flow(fit: Tensor, like: Tensor) -> Tensor:

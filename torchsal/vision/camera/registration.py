@@ -68,7 +68,7 @@ class Registration(Chunked):
         weighted = jacobian * prior
         products, weighted = (jacobian[:, :, None] * weighted[:, None]).flatten(1, 2).mT, weighted.mT
         damping = (self.DAMPING * height * width * torch.eye(8, dtype=images.dtype, device=images.device)).flatten()
-        loose, tight = [(self.NOISE + pixels * texture).square() for pixels in self.TOLERANCES]
+        loose, tight = [torch.rsub(texture, self.NOISE, alpha=-pixels).square() for pixels in self.TOLERANCES]
         for step in range(self.STEPS):
             warped, inside = project(images, others, homographies)
             errors = warped.view(shape) - template
