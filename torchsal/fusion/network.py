@@ -50,9 +50,8 @@ class Stem(Convolution):
 
     def forward(self, parts: list[Tensor]) -> Tensor:  # type: ignore[override]
         maps: Tensor = self.bias
-        weights = (
-            self.weight.flatten(1).mT.expand(parts[0].shape[0], -1, -1).split([part.shape[1] for part in parts], 1)
-        )
+        matrices = self.weight.flatten(1).mT.expand(parts[0].shape[0], -1, -1)
+        weights = matrices.split([part.shape[1] for part in parts], 1)
         for index, part in enumerate(parts):  # A matrix product changes the layout for nothing.
             maps = torch.baddbmm(maps, part.flatten(2).mT, weights[index])
         return maps.unflatten(1, parts[0].shape[2:]).permute(0, 3, 1, 2)
